@@ -2,12 +2,14 @@
 //! tenant; and a transport that is bound to one tenant turns the plan into SQL.
 
 mod catalog;
-mod contract;
 mod operation;
 mod page;
 mod plan;
 mod postgres;
+mod quota;
+mod reading;
 mod schema;
+mod spec;
 mod sql;
 mod sqlite;
 mod tools;
@@ -16,13 +18,14 @@ mod url;
 mod value;
 mod write;
 
+pub mod contract;
 pub mod init;
 
 pub use catalog::{Catalog, Survey};
-pub use contract::{DatabaseSpec, EntitySpec};
 pub use operation::{OperationSpec, Operations};
 pub use postgres::Address;
 pub use schema::Schema;
+pub use spec::{DatabaseSpec, EntitySpec};
 pub use tools::capability;
 pub use transport::{Database, DatabaseError};
 pub use url::DatabaseUrl;

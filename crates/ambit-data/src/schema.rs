@@ -67,6 +67,8 @@ pub(crate) enum Reaction {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Column {
     pub(crate) name: String,
+    /// What callers know it by, if not its name.
+    pub(crate) alias: Option<String>,
     pub(crate) kind: Kind,
     /// The digits after a decimal's point.
     pub(crate) scale: Option<u8>,
@@ -218,6 +220,18 @@ impl ForeignKey {
 }
 
 impl Column {
+    /// With no constraint, and no type that the database enforces.
+    pub(crate) fn loose(name: &str, kind: Kind) -> Self {
+        let (alias, scale, native) = Default::default();
+        let (storage, source) = (Storage::Unchanged, Source::Stored);
+        Self { name: name.into(), alias, kind, scale, nullable: true, storage, source, native }
+    }
+
+    /// Its name as a field. This never reaches SQL.
+    pub(crate) fn label(&self) -> &str {
+        self.alias.as_deref().unwrap_or(&self.name)
+    }
+
     pub(crate) fn is_computed(&self) -> bool {
         matches!(self.source, Source::Computed(_))
     }

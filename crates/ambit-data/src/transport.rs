@@ -17,6 +17,7 @@ use crate::{
     operation::{Invocation, Template},
     page::MAX_ROWS_BYTES,
     plan::{Change, Operation, Select},
+    quota::Ceiling,
     schema::{Column, TableInfo},
     value::Cell,
     write::Writing,
@@ -54,14 +55,18 @@ pub trait Database: Send + Sync + 'static {
     fn bind(&self, caller: &Caller) -> Arc<dyn Transport>;
 }
 
-/// A database as one tenant sees it.
+/// Rows as one tenant sees them.
 ///
 /// It confines every table of a plan to that tenant. Without a tenant, it refuses a plan that needs one.
 #[async_trait]
-pub trait Transport: Send + Sync + 'static {
-    fn statement(&self, select: &Select) -> Result<Statement, Error>;
-
+pub trait Reader: Send + Sync + 'static {
     async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error>;
+}
+
+/// A database as one tenant sees it, which confines writes as it does reads.
+#[async_trait]
+pub trait Transport: Reader {
+    fn statement(&self, select: &Select) -> Result<Statement, Error>;
 
     /// The operator's own statement, which is bound to the caller, and confined no further.
     fn invocation(&self, invocation: &Invocation) -> Statement;
@@ -82,6 +87,8 @@ pub trait Transport: Send + Sync + 'static {
 pub struct Attempt {
     pub(crate) effect: Effect,
     pub(crate) leaves_receipt: bool,
+    /// None of these may be passed once it is written.
+    pub(crate) ceilings: Vec<Ceiling>,
 }
 
 impl Attempt {
@@ -89,6 +96,7 @@ impl Attempt {
         Ok(Self {
             effect: call.effect.clone().ok_or_else(|| Error::internal("a write has no effect key"))?,
             leaves_receipt,
+            ceilings: Vec::new(),
         })
     }
 }

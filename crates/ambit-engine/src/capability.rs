@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{CallContext, Check, Tool};
+use crate::{CallContext, Check, Dropped, Tool};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// Work that has not been polled yet.
@@ -19,10 +19,19 @@ pub struct Capability {
     /// What a model should know before it uses these tools. Any caller may read it.
     pub instructions: String,
     pub tools: Vec<Arc<dyn Tool>>,
+    pub unserved: Unserved,
     /// In the order of starting.
     pub hooks: Vec<Hooked>,
     pub checks: Vec<Check>,
     pub routes: Vec<Route>,
+}
+
+/// Tools that a capability knows of, and does not serve. Any caller may read this.
+#[derive(Debug, Clone, Default)]
+pub struct Unserved {
+    /// A client with a user interface runs these itself.
+    pub client_tools: Vec<String>,
+    pub dropped: Vec<Dropped>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]

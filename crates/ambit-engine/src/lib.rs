@@ -30,7 +30,7 @@ mod undo;
 pub use admission::{Limits, Phase};
 pub use agent::{Agent, AgentSpec, BudgetSpec, Models, Verifier};
 pub use approval::{ApprovalPage, ApprovalView, Decided, Decision, Notifier, STATUS_TOOL, status_capability};
-pub use capability::{BoxError, Capability, Hook, Hooked, Manifest, Route, RouteInput};
+pub use capability::{BoxError, Capability, Hook, Hooked, Manifest, Route, RouteInput, Unserved};
 pub use drive::Question;
 pub use engine::Engine;
 pub use gate::{Catalog, Explanation, Gate, ToolListing, Verdict, Writes};

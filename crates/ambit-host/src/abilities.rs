@@ -91,7 +91,7 @@ impl Config {
             network_policy: if has_tools && tools().all(is_confined) { "enforced" } else { "declared" },
             background_wake_up: is_durable && is_served,
             atomic_command_and_wake_up: is_durable,
-            human_decisions: has_tools && gate.policy().asks_for_approvals(),
+            human_decisions: has_tools && gate.asks_for_approvals(),
             typed_input: gate.agents().values().any(Agent::may_ask),
             reconciliation: is_durable && tools().any(|tool| tool.risk.changes_state()),
             compensation: gate.registry().served().any(|tool| tool.powers.undoes),

@@ -7,7 +7,9 @@ use ambit_core::{
     policy::{Effect, Policy, RuleSpec},
     text::quoted,
 };
-use ambit_engine::{AgentSpec, Capability, Dropped, Gate, Limits, Models, Registry, status_capability};
+use ambit_engine::{
+    AgentSpec, Capability, Dropped, Gate, Limits, Models, Registry, Unserved, status_capability,
+};
 use ambit_server::observe::variable;
 
 use crate::{Abilities, Config, Finding, SetupError, Shortfall, abilities::Parts};
@@ -49,6 +51,9 @@ pub struct Extras {
     pub resources: Vec<String>,
     pub rules: Vec<RuleSpec>,
     pub models: Models,
+    /// An app's manifest.
+    #[cfg(feature = "database")]
+    pub contract: Option<serde_json::Value>,
     pub agents: Vec<(AgentName, AgentSpec)>,
     #[cfg(feature = "http")]
     pub authenticators: Vec<std::sync::Arc<dyn ambit_server::auth::Authenticator>>,
@@ -91,7 +96,7 @@ impl Config {
         let mut gathered = Gathered::default();
         gathered.resources.extend(extras.resources);
         #[cfg(feature = "database")]
-        self.gather_data(purpose, &mut gathered).await?;
+        self.gather_data(purpose, extras.contract, &mut gathered).await?;
         #[cfg(feature = "http")]
         let web = self.gather_web(purpose, extras.authenticators, &mut gathered);
         let Gathered {
@@ -107,7 +112,18 @@ impl Config {
         capabilities.extend(extras.capabilities);
 
         let rules = [self.settings.rules.clone(), extras.rules].concat();
-        capabilities.extend(rules.iter().any(|rule| rule.effect == Effect::Approve).then(status_capability));
+        let mut tools = capabilities.iter().flat_map(|capability| &capability.tools);
+        let may_wait = rules.iter().any(|rule| rule.effect == Effect::Approve)
+            || tools.any(|tool| tool.spec().security.always_waits);
+        capabilities.extend(may_wait.then(status_capability));
+        let unserved = Unserved {
+            client_tools: capabilities
+                .iter()
+                .flat_map(|capability| capability.unserved.client_tools.clone())
+                .collect(),
+            dropped: capabilities.iter().flat_map(|capability| capability.unserved.dropped.clone()).collect(),
+        };
+        dropped.extend(unserved.dropped.clone());
         let registry = register(&mut capabilities)?;
         let registry =
             if self.settings.approvals.allow_critical { registry } else { registry.without_critical() };
@@ -127,7 +143,10 @@ impl Config {
         let policy = Policy::compile(&rules).map_err(|found| problems.extend(found)).unwrap_or_default();
         let instructions = capabilities.iter().map(|capability| capability.instructions.trim());
         let instructions = Vec::from_iter(instructions.filter(|text| !text.is_empty())).join("\n\n");
-        let gate = Gate::new(registry, policy, instructions).with_agents(agents).with_writes(self.writes());
+        let gate = Gate::new(registry, policy, instructions)
+            .with_unserved(unserved)
+            .with_agents(agents)
+            .with_writes(self.writes());
         let has_database = self.mentions(&KeyPath::of("database"));
         let (abilities, shortfalls) = self.assess(&gate, Parts { credentials, has_database });
         if purpose == Purpose::Serving(Profile::Production) {

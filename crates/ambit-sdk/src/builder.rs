@@ -85,6 +85,13 @@ impl Ambit {
         self
     }
 
+    /// Gives an app's manifest, in place of the `file` of `[contract]`. The rest of that table still applies.
+    #[cfg(feature = "database")]
+    pub fn contract(mut self, manifest: serde_json::Value) -> Self {
+        self.extras.contract = Some(manifest);
+        self
+    }
+
     /// Adds a way to sign in, after those of the configuration.
     #[cfg(feature = "http")]
     pub fn authenticator(mut self, authenticator: impl crate::auth::Authenticator) -> Self {

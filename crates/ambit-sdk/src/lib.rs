@@ -39,7 +39,7 @@
 //!
 //! | Feature | Gives |
 //! |---|---|
-//! | `database` | `[database]` and `[entities]` in the configuration |
+//! | `database` | `[database]` and what needs it in the configuration, and the module `contract` |
 //! | `http` | HTTP, OpenAPI, MCP over HTTP, and authentication |
 //! | `otlp` | Traces over OTLP |
 //! | `providers` | Models of OpenAI, Anthropic, Gemini and Ollama in the configuration |
@@ -107,6 +107,49 @@ pub mod model {
     pub use ambit_core::run::Finish;
     pub use ambit_engine::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult};
     pub use ambit_models::Script;
+    pub use async_trait::async_trait;
+}
+
+/// Reading an app's entities as its AgentContract describes them, through a transport of your own.
+///
+/// ```
+/// use ambit::contract::{Catalog, Executor, Read, Transport, async_trait};
+/// use ambit::{Error, Identity};
+/// use serde_json::{Value, json};
+///
+/// struct OneTenant;
+///
+/// #[async_trait]
+/// impl Transport for OneTenant {
+///     async fn read(&self, read: Read) -> Result<Vec<Vec<Value>>, Error> {
+///         // Here a host builds its query, and tests `read.tenant_column` against its own tenant.
+///         assert_eq!(read.columns, ["id", "full_name"]);
+///         Ok(vec![vec![json!(1), json!("Harbour Bakery")]])
+///     }
+/// }
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let contract = json!({
+///     "entities": [{ "key": "client", "fields": [{ "key": "fullName" }], "data": { "table": "clients" } }],
+///     "tools": [{
+///         "name": "listClients",
+///         "mode": "read",
+///         "execution": { "plane": "server", "kind": "entity_read", "entity": "client" },
+///     }],
+/// });
+/// let actor = Identity::new("someone".parse()?).with_tenant(Some("acme".parse()?));
+/// let executor = Executor::new(&Catalog::new(contract, &["clients"])?, OneTenant, actor);
+/// assert!(executor.handles("listClients"));
+/// assert_eq!(executor.execute("listClients", json!({})).await?["rows"][0]["fullName"], "Harbour Bakery");
+/// # Ok(())
+/// # }
+/// ```
+#[cfg(feature = "database")]
+pub mod contract {
+    pub use ambit_data::contract::{
+        Catalog, Comparison, Condition, Executor, InvalidContract, Listing, Order, Read, Total, Transport,
+    };
     pub use async_trait::async_trait;
 }
 

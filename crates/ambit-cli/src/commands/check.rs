@@ -1,4 +1,4 @@
-use ambit_core::Error;
+use ambit_core::{Error, text::printable};
 use ambit_engine::Dropped;
 use ambit_host::{Abilities, Assembly, Extras, Finding, Shortfall};
 use serde::Serialize;
@@ -14,6 +14,7 @@ use crate::{
 struct Report<'a> {
     status: &'static str,
     tools: Vec<&'a str>,
+    client_tools: &'a [String],
     entities: &'a [String],
     agents: Vec<&'a str>,
     journal: String,
@@ -48,6 +49,7 @@ pub(super) async fn run(context: &Context) -> Result<(), Failure> {
     let report = Report {
         status: "ready",
         tools,
+        client_tools: gate.client_tools(),
         entities,
         agents,
         journal,
@@ -65,6 +67,9 @@ fn describe(report: &Report<'_>) -> String {
     if !report.dropped.is_empty() {
         let dropped = report.dropped.iter().map(|dropped| [dropped.name.clone(), dropped.reason.clone()]);
         lines.push(format!("Left out:\n{}", indented(&columns(dropped))));
+    }
+    if !report.client_tools.is_empty() {
+        lines.push(format!("Left to the client: {}.", printable(&report.client_tools.join(", "))));
     }
     lines.push(format!("Journal: {}.", report.journal));
     if !report.agents.is_empty() {

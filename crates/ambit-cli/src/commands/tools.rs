@@ -8,7 +8,7 @@ pub(super) async fn run(caller: CallerFlags, context: &Context) -> Result<(), Fa
 }
 
 fn describe(catalog: &Catalog<'_>) -> String {
-    if catalog.tools.is_empty() && catalog.dropped.is_empty() {
+    if catalog.tools.is_empty() && catalog.dropped.is_empty() && catalog.client_tools.is_empty() {
         return "No rule gives this caller a tool. Name a role that one does, with `--role`.".into();
     }
     let offered = catalog.tools.iter().map(|tool| {
@@ -17,5 +17,9 @@ fn describe(catalog: &Catalog<'_>) -> String {
     });
     let withheld =
         catalog.dropped.iter().map(|tool| [tool.name.clone(), "withheld".into(), tool.reason.clone()]);
-    columns(offered.chain(withheld))
+    let of_clients = catalog
+        .client_tools
+        .iter()
+        .map(|name| [name.clone(), "client".into(), "A client with a user interface runs it.".into()]);
+    columns(offered.chain(of_clients).chain(withheld))
 }

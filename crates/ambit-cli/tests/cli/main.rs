@@ -2,6 +2,7 @@
 
 mod agents;
 mod calls;
+mod contract;
 mod evidence;
 mod faults;
 mod layers;

@@ -108,6 +108,11 @@ impl Policy {
             return Err(Denial::NoRule(facet.resource.cloned()));
         }
         let mut requirements: Vec<_> = matching.iter().filter_map(|rule| rule.requirement()).collect();
+        if requirements.is_empty() && call.tool.security.always_waits {
+            let confirm =
+                |rule: &&Rule| Requirement { rule: rule.name.clone(), approvers: vec![Approver::Requester] };
+            requirements.extend(matching.first().map(confirm));
+        }
         for requirement in requirements.iter_mut().filter(|_| call.tool.security.risk == Risk::R5) {
             requirement.approvers.retain(|approver| *approver != Approver::Requester);
         }
@@ -152,7 +157,9 @@ impl Policy {
         if !facets.iter().all(|facet| possible.iter().any(|rule| rule.may_cover(*facet))) {
             return Err(Denial::NoRule(resource.cloned()));
         }
-        if tool.security.risk >= Risk::R4 && !possible.iter().any(|rule| rule.effect == Effect::Approve) {
+        let has_approvers =
+            tool.security.always_waits || possible.iter().any(|rule| rule.effect == Effect::Approve);
+        if tool.security.risk >= Risk::R4 && !has_approvers {
             return Err(Denial::NoApprovers);
         }
         check_scopes(caller, tool)

@@ -30,33 +30,41 @@ impl ToolId {
     pub fn name(&self) -> &str {
         &self.name
     }
+    /// For a tool that someone else has named. Providers take capitals and hyphens too.
+    pub fn foreign(name: &str) -> Option<Self> {
+        Self::try_from(format!("{name}@1")).ok()
+    }
 }
 
 impl FromStr for ToolId {
     type Err = InvalidToolId;
 
     fn from_str(id: &str) -> Result<Self, InvalidToolId> {
+        match id.contains(|letter: char| letter.is_ascii_uppercase() || letter == '-') {
+            true => Err(InvalidToolId(quoted(id))),
+            false => id.to_owned().try_into(),
+        }
+    }
+}
+
+/// As it is stored, and so also one that is [`ToolId::foreign`].
+impl TryFrom<String> for ToolId {
+    type Error = InvalidToolId;
+
+    fn try_from(id: String) -> Result<Self, InvalidToolId> {
         let is_word = |word: &str| {
-            word.starts_with(|first: char| first.is_ascii_lowercase())
-                && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+            word.starts_with(|first: char| first.is_ascii_alphabetic())
+                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         };
         let is_version = |version: &str| !version.starts_with(['0', '+']) && version.parse::<u32>().is_ok();
         match id.split_once('@') {
             Some((path, version))
                 if path.len() <= MAX_NAME_BYTES && path.split('.').all(is_word) && is_version(version) =>
             {
-                Ok(Self { id: id.into(), name: path.replace('.', "_").into() })
+                Ok(Self { name: path.replace('.', "_").into(), id: id.into() })
             }
-            _ => Err(InvalidToolId(quoted(id))),
+            _ => Err(InvalidToolId(quoted(&id))),
         }
-    }
-}
-
-impl TryFrom<String> for ToolId {
-    type Error = InvalidToolId;
-
-    fn try_from(id: String) -> Result<Self, InvalidToolId> {
-        id.parse()
     }
 }
 

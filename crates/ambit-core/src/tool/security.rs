@@ -62,6 +62,9 @@ pub struct Security {
     pub data_classes: BTreeSet<DataClass>,
     pub reversibility: Reversibility,
     pub required_scopes: BTreeSet<Scope>,
+    /// Where the rules permit a call and name no approver, it waits for the person who asked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub always_waits: bool,
     /// The hosts that the tool connects to.
     pub egress: BTreeSet<String>,
     pub network_enforcement: NetworkEnforcement,
@@ -108,6 +111,7 @@ impl Security {
                 Risk::R2 | Risk::R4 | Risk::R5 => Reversibility::Irreversible,
             },
             required_scopes: BTreeSet::new(),
+            always_waits: false,
             egress: BTreeSet::new(),
             network_enforcement: NetworkEnforcement::DeclaredOk,
             max_calls_per_run: None,

@@ -1,6 +1,6 @@
 //! Checking one entity against its table, before it is linked to the others.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{KeyPath, Problem, Role, spelling::hint, text::quoted};
 use indexmap::IndexMap;
@@ -9,11 +9,14 @@ use serde_json::Value;
 
 use super::{Audience, Field, Fixed};
 use crate::{
-    Database, EntitySpec, Schema,
-    contract::{ComputedSpec, TenantSpec},
+    EntitySpec, Schema,
     schema::{Column, Native, Source, Storage, TableInfo},
+    spec::{ComputedSpec, TenantSpec},
     value::{Kind, Literal},
 };
+
+/// What the database says that each expression reads, by its table and its text.
+pub(super) type ColumnsRead = HashMap<(String, String), Result<Vec<String>, String>>;
 
 /// An entity whose own columns are resolved.
 pub(super) struct Draft<'a> {
@@ -29,11 +32,11 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) async fn resolve(
+    pub(super) fn resolve(
         name: &str,
         spec: &'a EntitySpec,
         schema: &'a Schema,
-        database: &dyn Database,
+        reads: &ColumnsRead,
         problems: &mut Vec<Problem>,
     ) -> Option<Self> {
         let at = KeyPath::of("entities").join(name);
@@ -54,12 +57,14 @@ impl<'a> Draft<'a> {
             tenant_column: None,
         };
         draft.apply_types(problems);
+        draft.apply_names(problems);
         draft.read_roles(problems);
         draft.add_stored_fields(problems);
         for (name, computed) in &spec.computed {
-            let field = draft.computed_field(name, computed, database).await;
+            let field = draft.computed_field(name, computed, reads);
             draft.fields.extend(field.map_err(|problem| problems.push(problem)));
         }
+        draft.describe_fields(problems);
         draft.mark_searched(problems);
         draft.find_tenant_column(problems);
         draft.find_key(problems);
@@ -120,6 +125,24 @@ impl<'a> Draft<'a> {
         }
     }
 
+    fn apply_names(&mut self, problems: &mut Vec<Problem>) {
+        for (name, alias) in &self.spec.rename {
+            self.change_column("rename", name, problems, |column| column.alias = Some(alias.clone()));
+        }
+    }
+
+    fn describe_fields(&mut self, problems: &mut Vec<Problem>) {
+        for (name, text) in &self.spec.descriptions {
+            let spelt = self.info.column(name).map_or(name, |column| &column.name);
+            match self.fields.iter_mut().find(|field| field.column.name == *spelt) {
+                Some(field) => field.description = Some(text.clone()),
+                None => problems.push(
+                    self.at.join("descriptions").join(name.as_str()).error("this is not among the fields"),
+                ),
+            }
+        }
+    }
+
     fn change_column(
         &mut self,
         key: &str,
@@ -158,6 +181,8 @@ impl<'a> Draft<'a> {
             let Some(column) = self.column(name, &at, problems) else { continue };
             if self.fields.iter().any(|field| Arc::ptr_eq(&field.column, &column)) {
                 problems.push(at.error(format!("{} is listed twice", quoted(name))));
+            } else if self.fields.iter().any(|field| field.column.label() == column.label()) {
+                problems.push(at.error(format!("another field is named {}", quoted(column.label()))));
             }
             // The database does not say what such a column is made from.
             if self.info.generated.contains(&column.name)
@@ -180,35 +205,36 @@ impl<'a> Draft<'a> {
     }
 
     /// It is as private as the columns that it reads, or it would give them away.
-    async fn computed_field(
+    fn computed_field(
         &self,
         name: &String,
         spec: &ComputedSpec,
-        database: &dyn Database,
+        reads: &ColumnsRead,
     ) -> Result<Field, Problem> {
         let at = self.at.join("computed").join(name.as_str());
         let mut taken =
             self.fields.iter().map(|field| &*field.column).chain(&self.info.columns).chain(&self.info.row_id);
-        if taken.any(|column| column.name.eq_ignore_ascii_case(name)) {
+        if taken
+            .any(|column| [&column.name, column.label()].iter().any(|taken| taken.eq_ignore_ascii_case(name)))
+        {
             return Err(at.error(format!("a column or field is named {} already", quoted(name))));
         }
         if spec.scale.is_some() && spec.kind != Kind::Decimal {
             return Err(at.join("scale").error("only a decimal has a scale"));
         }
-        let read = database.columns_read(self.info, &spec.sql).await;
-        let read = read.map_err(|why| at.join("sql").error(why))?;
+        let read = reads.get(&(self.info.name.clone(), spec.sql.clone())).cloned();
+        let read = read
+            .unwrap_or(Err("only a database can check it".into()))
+            .map_err(|why| at.join("sql").error(why))?;
         let column = Column {
-            name: name.clone(),
-            kind: spec.kind,
             scale: spec.scale,
-            nullable: true,
-            storage: Storage::Unchanged,
             source: Source::Computed(spec.sql.clone()),
             native: self
                 .info
                 .columns
                 .iter()
                 .find_map(|column| column.native.as_ref().and(Some(Native::Cast))),
+            ..Column::loose(name, spec.kind)
         };
         Ok(Field {
             audience: self.audience(read.iter().chain([name])),

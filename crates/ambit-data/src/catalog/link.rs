@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::{Link, Relation, Table, Tenancy, entity::Draft};
 use crate::{
     EntitySpec,
-    contract::{RelationSpec, TenantSpec},
+    spec::{RelationSpec, TenantSpec},
 };
 
 /// With the joins that a plan may have, this stays well inside what a database accepts.

@@ -15,8 +15,9 @@ use jiff::tz::TimeZone;
 pub(crate) use link::MAX_OWNERS;
 pub(crate) use owners::Owners;
 pub use survey::Survey;
+pub(crate) use survey::{Specs, check_grants, names_of};
 
-use crate::{schema::Column, value::Literal};
+use crate::{quota::Quotas, schema::Column, spec::Scopes, value::Literal};
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -25,6 +26,7 @@ pub struct Catalog {
     /// The zone of timestamps that are stored without one.
     pub(crate) time_zone: TimeZone,
     pub(crate) owners: Arc<Owners>,
+    pub(crate) quotas: Quotas,
 }
 
 impl Catalog {
@@ -46,6 +48,10 @@ pub(crate) struct Entity {
     pub(crate) relations: Vec<Relation>,
     /// The entities whose rows a deletion can take with it, or change.
     pub(crate) cascades_to: Vec<Resource>,
+    pub(crate) scopes: Scopes,
+    pub(crate) search_unseen: Vec<Arc<Column>>,
+    /// Only the tools of an app's contract write it.
+    pub(crate) is_contracts: bool,
 }
 
 impl Entity {

@@ -4,7 +4,7 @@ mod spec;
 mod template;
 mod tool;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use ambit_core::{Caller, KeyPath, Problem, text::quoted};
 use ambit_engine::{Capability, Manifest, Tool};
@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use spec::OperationSpec;
 pub(crate) use template::{Slot, Template};
+pub(crate) use tool::Named;
 
 use crate::{
     Database, DatabaseSpec,
@@ -50,7 +51,42 @@ pub(crate) enum Bound<'a> {
     Argument(&'a Literal),
 }
 
+impl Routine {
+    pub(crate) async fn check(
+        spec: &OperationSpec,
+        database: &dyn Database,
+        at: &KeyPath,
+    ) -> Result<Self, Vec<Problem>> {
+        let (template, writes) = (spec.template(at)?, spec.risk.changes_state());
+        let refuse = |why: String| vec![at.error(why)];
+        let described = database.describe(&template, writes).await;
+        let mut columns = described.map_err(|why| refuse(format!("the database refuses it: {why}")))?;
+        let mut names = HashSet::new();
+        if let Some(column) = columns.iter().find(|column| !names.insert(&column.name)) {
+            return Err(refuse(format!(
+                "its result has two columns named {}; rename one with `AS`",
+                quoted(&column.name)
+            )));
+        }
+        for (name, kind) in &spec.types {
+            match columns.iter_mut().find(|column| column.name == *name) {
+                None => return Err(refuse(format!("its result has no column {}", quoted(name)))),
+                Some(Column { native: Some(_), .. }) => {
+                    return Err(refuse("`types` is for SQLite; cast the column in the statement".into()));
+                }
+                Some(column) => column.kind = *kind,
+            }
+        }
+        Ok(Self { template, writes, columns })
+    }
+}
+
 impl Invocation {
+    /// Of a routine without parameters, whose rows Ambit reads itself.
+    pub(crate) fn bare(routine: Arc<Routine>) -> Self {
+        Self { routine, arguments: IndexMap::new(), outputs: Vec::new() }
+    }
+
     /// In the order of the statement's placeholders.
     pub(crate) fn values<'a>(&'a self, caller: Option<&'a Caller>) -> impl Iterator<Item = Bound<'a>> {
         self.routine.template.slots().map(move |slot| {
@@ -84,27 +120,13 @@ impl Operations {
         let (mut tools, mut problems) = (Vec::<Arc<dyn Tool>>::new(), Vec::new());
         for (name, spec) in specs {
             let at = KeyPath::of("operations").join(name.as_str());
-            let Ok(template) = spec.template(&at).map_err(|found| problems.extend(found)) else { continue };
-            let writes = spec.risk.changes_state();
-            let tool = async {
-                let columns = database
-                    .describe(&template, writes)
-                    .await
-                    .map_err(|why| format!("the database refuses it: {why}"))?;
-                let is_repeated = |(position, column): &(usize, &Column)| {
-                    columns[..*position].iter().any(|earlier| earlier.name == column.name)
-                };
-                if let Some((_, column)) = columns.iter().enumerate().find(is_repeated) {
-                    return Err(format!(
-                        "its result has two columns named {}; rename one with `AS`",
-                        quoted(&column.name)
-                    ));
-                }
-                tool::Named::new(name, spec, Routine { template, writes, columns }, database, settings)
-            };
-            match tool.await {
+            let tool = Routine::check(spec, &**database, &at).await.and_then(|routine| {
+                let id = format!("{name}@1").parse().map_err(|illegal| vec![at.error(illegal)])?;
+                Ok(Named::new(id, spec, routine, database, settings))
+            });
+            match tool {
                 Ok(tool) => tools.push(Arc::new(tool)),
-                Err(why) => problems.push(at.error(why)),
+                Err(found) => problems.extend(found),
             }
         }
         let manifest = Manifest {

@@ -35,6 +35,31 @@ pub(super) struct Parameter {
 }
 
 impl OperationSpec {
+    /// A read without parameters.
+    pub(crate) fn lookup(sql: &str) -> Self {
+        let (description, function, bind, parameters, shared, types) = Default::default();
+        Self { description, risk: Risk::R1, sql: Some(sql.into()), function, bind, parameters, shared, types }
+    }
+
+    /// A function that takes the tenant, the user and one JSON value, under these names.
+    pub(crate) fn of_function(
+        function: &str,
+        description: &str,
+        risk: Risk,
+        [tenant, user, payload]: [&str; 3],
+    ) -> Self {
+        let json = Parameter { kind: Kind::Json, description: None, optional: false };
+        Self {
+            description: description.into(),
+            risk,
+            sql: None,
+            function: Some(function.into()),
+            bind: [(tenant.into(), "{caller.tenant}".into()), (user.into(), "{caller.user}".into())].into(),
+            parameters: [(payload.into(), json)].into(),
+            ..Self::lookup("")
+        }
+    }
+
     pub(super) fn template(&self, at: &KeyPath) -> Result<Template, Vec<Problem>> {
         let sql = self.statement().map_err(|why| vec![at.error(why)])?;
         let template = Template::parse(&sql, |name| self.slot(name)).map_err(|why| vec![at.error(why)])?;

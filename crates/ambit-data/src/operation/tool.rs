@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use ambit_core::{
-    Digest, Error,
+    Caller, Digest, Error,
     text::quoted,
-    tool::{Routing, ToolSpec},
+    tool::{Routing, ToolId, ToolSpec},
 };
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Shown, Tool};
 use async_trait::async_trait;
@@ -16,14 +16,15 @@ use serde_json::{Map, Value, json};
 use super::{Invocation, OperationSpec, Routine, Slot, spec::Parameter};
 use crate::{
     Database, DatabaseSpec, plan,
-    schema::{Column, Source, Storage},
+    quota::Allowance,
+    schema::Column,
     transport::{Attempt, Transport, Until, tenant_required},
     value::{Kind, Literal},
     write::Writing,
 };
 
-pub(super) struct Named {
-    spec: ToolSpec,
+pub(crate) struct Named {
+    pub(crate) spec: ToolSpec,
     parameters: IndexMap<String, Parameter>,
     routine: Arc<Routine>,
     database: Arc<dyn Database>,
@@ -32,21 +33,13 @@ pub(super) struct Named {
 }
 
 impl Named {
-    pub(super) fn new(
-        name: &str,
+    pub(crate) fn new(
+        id: ToolId,
         declared: &OperationSpec,
-        mut routine: Routine,
+        routine: Routine,
         database: &Arc<dyn Database>,
         settings: &DatabaseSpec,
-    ) -> Result<Self, String> {
-        for (name, kind) in &declared.types {
-            let column = routine.columns.iter_mut().find(|column| column.name == *name);
-            let column = column.ok_or_else(|| format!("its result has no column {}", quoted(name)))?;
-            if column.native.is_some() {
-                return Err("`types` is for SQLite; cast the column in the statement".into());
-            }
-            column.kind = *kind;
-        }
+    ) -> Self {
         let properties: Map<_, _> =
             declared.parameters.iter().map(|(name, parameter)| (name.clone(), schema(parameter))).collect();
         let required = Vec::from_iter(
@@ -55,7 +48,8 @@ impl Named {
         let kinds = Vec::from_iter(declared.parameters.values().map(|parameter| parameter.kind));
         let slots = Vec::from_iter(routine.template.slots().map(Slot::name));
         let spec = ToolSpec {
-            id: format!("{name}@1").parse().map_err(|illegal| format!("{illegal}"))?,
+            title: id.name().into(),
+            id,
             // An approval is for this very statement.
             implementation: Digest::of_json(json!([
                 routine.template.text(|number, _| format!("${number}")),
@@ -64,7 +58,7 @@ impl Named {
                 settings.receipts
             ]))
             .to_string(),
-            title: name.into(),
+
             description: declared.description.clone(),
             routing: Routing::default(),
             input_schema: json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }),
@@ -72,14 +66,14 @@ impl Named {
             security: settings.security(declared.risk),
         };
         let (parameters, stored_in) = (declared.parameters.clone(), settings.time_zone.clone());
-        Ok(Self {
+        Self {
             spec,
             parameters,
             routine: routine.into(),
             database: database.clone(),
             stored_in,
             receipts: settings.receipts,
-        })
+        }
     }
 }
 
@@ -110,22 +104,21 @@ impl Tool for Named {
     }
 
     fn plan(&self, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
-        let caller = access.caller();
+        let invocation = self.invocation(&mut arguments, access.caller())?;
+        Ok(self.plan_of(invocation, arguments, Allowance::NONE, access.caller()))
+    }
+}
+
+impl Named {
+    /// It gives the arguments their canonical form.
+    pub(crate) fn invocation(&self, arguments: &mut Value, caller: &Caller) -> Result<Invocation, Error> {
         if caller.tenant().is_none() && self.routine.template.slots().any(|slot| *slot == Slot::Tenant) {
             return Err(tenant_required());
         }
         let mut literals = IndexMap::new();
         for (name, &Parameter { kind, .. }) in &self.parameters {
             let Some(value) = arguments.get_mut(name) else { continue };
-            let column = Column {
-                name: name.clone(),
-                kind,
-                scale: None,
-                nullable: true,
-                storage: Storage::Unchanged,
-                source: Source::Stored,
-                native: None,
-            };
+            let column = Column::loose(name, kind);
             let wrong = |wanted| {
                 Error::invalid_arguments(format!("{} must be {wanted}.", quoted(name)))
                     .with_details(json!({ "field": name }))
@@ -140,19 +133,29 @@ impl Tool for Named {
             name: column.name.clone(),
             format: column.format(&self.stored_in, caller.time_zone()),
         };
-        let invocation = Invocation {
+        Ok(Invocation {
             routine: self.routine.clone(),
             arguments: literals,
             outputs: self.routine.columns.iter().map(output).collect(),
-        };
+        })
+    }
+
+    pub(crate) fn plan_of(
+        &self,
+        invocation: Invocation,
+        arguments: Value,
+        allowance: Allowance,
+        caller: &Caller,
+    ) -> Plan {
         let preview = json!({ "does": self.spec.description, "arguments": arguments });
         let action = Call {
             transport: self.database.bind(caller),
             invocation: invocation.into(),
             preview,
+            allowance,
             receipts: self.receipts,
         };
-        Ok(Plan { arguments, resources: Vec::new(), action: Arc::new(action) })
+        Plan { arguments, resources: Vec::new(), action: Arc::new(action) }
     }
 }
 
@@ -160,6 +163,7 @@ struct Call {
     transport: Arc<dyn Transport>,
     invocation: Arc<Invocation>,
     preview: Value,
+    allowance: Allowance,
     receipts: bool,
 }
 
@@ -170,7 +174,8 @@ impl Action for Call {
     }
 
     /// Only running the statement would show more.
-    async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
+    async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
+        self.allowance.check(&*self.transport, &Until::of(call)).await?;
         Ok(Some(Preview {
             shown: Shown { preview: self.preview.clone(), private: Vec::new() },
             state: Value::Null,
@@ -179,8 +184,9 @@ impl Action for Call {
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
         if self.invocation.routine.writes {
-            let writing = Writing::Routine(self.invocation.clone());
-            return self.transport.apply(writing, Attempt::of(&call, self.receipts)?, Until::of(call)).await;
+            let (mut attempt, until) = (Attempt::of(&call, self.receipts)?, Until::of(call));
+            attempt.ceilings = self.allowance.ceilings(&*self.transport, &until).await?;
+            return self.transport.apply(Writing::Routine(self.invocation.clone()), attempt, until).await;
         }
         Ok(self
             .invocation

@@ -14,10 +14,11 @@ use super::{Comparison, Expr, Operand, Output, Predicate, Resolver, Select};
 use crate::{
     catalog::{Fixed, Owners},
     schema::Column,
+    spec::Scopes,
     value::{Cell, Kind, Literal, Raw},
 };
 
-const ENTITY_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "entity_not_writable");
+pub(crate) const ENTITY_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "entity_not_writable");
 const FIELD_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "field_not_writable");
 const INVALID_KEY: Reason = Reason::new(ErrorCode::BadRequest, "invalid_key");
 
@@ -36,7 +37,7 @@ pub(crate) struct WriteRequest {
     #[serde(default)]
     key: Map<String, Value>,
     #[serde(default)]
-    values: Map<String, Value>,
+    pub(crate) values: Map<String, Value>,
 }
 
 #[derive(Debug)]
@@ -92,6 +93,13 @@ pub(crate) fn plan_change(
             format!("{} can only be read.", quoted(&request.entity)),
         ));
     }
+    let Scopes { create, update, delete, .. } = &entity.scopes;
+    let scopes = match operation {
+        Operation::Create => create,
+        Operation::Update => update,
+        Operation::Delete => delete,
+    };
+    view.require(scopes, entity)?;
     let mut values = resolver.values(&mut request.values, operation)?;
     let mut row = resolver.select(1);
     match operation {
@@ -104,12 +112,11 @@ pub(crate) fn plan_change(
     let mut outputs = Vec::new();
     for field in view.fields(entity) {
         let operand = Operand::root(&field.column);
-        outputs.push(Output { name: field.column.name.clone(), format: view.format(&operand) });
+        outputs.push(Output { name: field.column.label().into(), format: view.format(&operand) });
         row.columns.push(Expr::Stored(operand));
     }
     let referrers = view.catalog.entities.values().filter(|other| {
-        other.relations.iter().any(|relation| relation.target == request.entity)
-            && (view.may_reach)(&other.name)
+        other.relations.iter().any(|relation| relation.target == request.entity) && view.reaches(other)
     });
     Ok(Change {
         entity: entity.name.clone(),
@@ -171,7 +178,7 @@ impl Resolver<'_> {
                 } else {
                     "cannot be written"
                 };
-                let others = quoted_list(writable.iter().map(|column| &column.name));
+                let others = quoted_list(writable.iter().map(|column| column.label()));
                 return Err(about(name, FIELD_NOT_WRITABLE, &format!("{why}. These can: {others}")));
             }
             if value.is_null() {
@@ -204,7 +211,7 @@ impl Resolver<'_> {
                 "This caller may not see this entity's key, so it cannot name a row.",
             ));
         }
-        let whole = format!("The key is {}", quoted_list(needed.iter().map(|column| &column.name)));
+        let whole = format!("The key is {}", quoted_list(needed.iter().map(|column| column.label())));
         let filter = self.each_field(key, |resolver, operand, name, value| {
             if operand.source != 0 || !root.key.contains(&operand.column) {
                 return Err(about(name, INVALID_KEY, &format!("is no part of the key. {whole}")));
@@ -223,9 +230,9 @@ impl Resolver<'_> {
                 None => Predicate::Compare(operand, Comparison::Equal, literal),
             })
         })?;
-        match needed.iter().find(|column| !key.contains_key(&column.name)) {
+        match needed.iter().find(|column| !key.contains_key(column.label())) {
             Some(missing) => {
-                Err(about(&missing.name, INVALID_KEY, &format!("is missing from `key`. {whole}")))
+                Err(about(missing.label(), INVALID_KEY, &format!("is missing from `key`. {whole}")))
             }
             None => Ok(filter),
         }
@@ -271,9 +278,15 @@ impl Change {
         })
     }
 
-    /// Those of these columns that the caller may see.
-    pub(crate) fn visible<'a>(&self, columns: impl IntoIterator<Item = &'a String>) -> Vec<&'a String> {
-        columns.into_iter().filter(|name| self.outputs.iter().any(|output| output.name == **name)).collect()
+    /// The columns of the fields that the caller may see.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.row.columns.iter().filter_map(|expr| Some(&*expr.operand()?.column))
+    }
+
+    /// The fields that the caller may see among the columns of these names.
+    pub(crate) fn visible<'a>(&self, columns: impl IntoIterator<Item = &'a String>) -> Vec<&str> {
+        let field = |name: &String| self.columns().find(|column| column.name == *name);
+        columns.into_iter().filter_map(field).map(Column::label).collect()
     }
 }
 

@@ -40,13 +40,12 @@ impl Resolver<'_> {
     /// Some searched field that the caller may see holds the text.
     pub(super) fn search(&self, text: &str) -> Result<Predicate, Error> {
         at_most(MAX_PATTERN_BYTES, text.len(), "bytes of text to search for")?;
-        let searched = self.view.fields(self.root).filter(|field| field.searched);
-        let operands = searched.map(|field| Operand { source: 0, column: field.column.clone() });
+        let operands = self.view.searched(self.root).map(Operand::root);
         let matches: Vec<_> =
             operands.map(|operand| Predicate::Text(operand, TextMatch::Contains, text.to_owned())).collect();
         if matches.is_empty() {
             let entity = quoted(self.root.name.as_str());
-            let message = format!("{entity} has no field to search. Use `where` with `contains` instead.");
+            let message = format!("{entity} has no field to search. Put a condition on a field instead.");
             return Err(Error::invalid_arguments(message));
         }
         Ok(Predicate::Any(matches))

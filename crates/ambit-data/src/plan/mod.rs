@@ -11,10 +11,13 @@ mod select;
 
 pub(crate) use aggregate::{AggregatePlan, plan_aggregate};
 use ambit_core::{Error, Reason};
-pub(crate) use change::{Assigned, Change, Operation, Reversal, WriteRequest, plan_change};
+pub(crate) use change::{
+    Assigned, Change, ENTITY_NOT_WRITABLE, Operation, Reversal, WriteRequest, plan_change,
+};
 pub(crate) use query::{QueryPlan, plan_query};
 pub(crate) use request::{AggregateRequest, Direction, Function, QueryRequest};
-pub(crate) use resolver::{Resolver, View};
+use resolver::Resolver;
+pub(crate) use resolver::View;
 
 pub(crate) use select::{Comparison, Expr, Operand, Predicate, Select, Sort, TextMatch};
 

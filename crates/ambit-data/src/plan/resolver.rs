@@ -1,9 +1,9 @@
 //! From names as they were typed to the catalog's, as far as the caller may see.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use ambit_core::{
-    Error, ErrorCode, Reason, Resource, Role,
+    Error, ErrorCode, Reason, Resource, Role, Scope,
     policy::Denial,
     spelling::{find, folded, hint, nearest},
     text::{abridged, quoted},
@@ -15,6 +15,7 @@ use super::{Operand, Select, at_most, select::Join};
 use crate::{
     Catalog,
     catalog::{Entity, Field, Relation},
+    schema::Column,
     value::Format,
 };
 
@@ -24,11 +25,12 @@ const MAX_PATH_DEPTH: usize = 8;
 const MAX_JOINS: usize = 24;
 const MAX_NAME_BYTES: usize = 1024;
 
-/// The catalog as one caller sees it. It has their roles and zone, and not their tenant.
+/// The catalog as one caller sees it. It has their roles, scopes and zone, and not their tenant.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) roles: &'a BTreeSet<Role>,
+    pub(crate) scopes: &'a BTreeSet<Scope>,
     pub(crate) zone: &'a TimeZone,
     /// Whether the rules could permit a call on an entity. No message names one that they could not.
     pub(crate) may_reach: &'a dyn Fn(&Resource) -> bool,
@@ -36,16 +38,56 @@ pub(crate) struct View<'a> {
 
 impl<'a> View<'a> {
     pub(crate) fn entity(self, typed: &str) -> Result<&'a Entity, Error> {
+        self.entity_among(typed, |_| true)
+    }
+
+    pub(crate) fn entity_among(
+        self,
+        typed: &str,
+        is_offered: impl Fn(&Entity) -> bool,
+    ) -> Result<&'a Entity, Error> {
         let entities = &self.catalog.entities;
-        entities
-            .get(typed)
-            .or_else(|| find(typed, entities.values(), |entity| entity.name.as_str()))
-            .ok_or_else(|| {
-                let visible =
-                    entities.values().map(|entity| &entity.name).filter(|name| (self.may_reach)(name));
-                let message = format!("There is no entity {}.", quoted(typed));
-                unknown(UNKNOWN_ENTITY, &message, typed, &visible.map(Resource::as_str).collect::<Vec<_>>())
-            })
+        let offered = entities.values().filter(|entity| is_offered(entity));
+        let exact = entities.get(typed).filter(|entity| is_offered(entity));
+        let Some(entity) = exact.or_else(|| find(typed, offered.clone(), |entity| entity.name.as_str()))
+        else {
+            let visible = offered.filter(|entity| self.reaches(entity)).map(|entity| entity.name.as_str());
+            let message = format!("There is no entity {}.", quoted(typed));
+            return Err(unknown(UNKNOWN_ENTITY, &message, typed, &Vec::from_iter(visible)));
+        };
+        self.require(&entity.scopes.read, entity).map(|()| entity)
+    }
+
+    /// Whether a message may name the entity.
+    pub(crate) fn reaches(self, entity: &Entity) -> bool {
+        entity.scopes.read.is_subset(self.scopes) && (self.may_reach)(&entity.name)
+    }
+
+    /// The scopes of an entity that the rules withhold are not named.
+    pub(super) fn require(self, scopes: &BTreeSet<Scope>, entity: &Entity) -> Result<(), Error> {
+        match Vec::from_iter(scopes.difference(self.scopes).cloned()) {
+            missing if missing.is_empty() => Ok(()),
+            missing if (self.may_reach)(&entity.name) => Err(Denial::ScopeMissing(missing).to_error()),
+            _ => Err(Denial::NoRule(Some(entity.name.clone())).to_error()),
+        }
+    }
+
+    pub(crate) fn searched(self, entity: &'a Entity) -> impl Iterator<Item = &'a Arc<Column>> {
+        self.fields(entity)
+            .filter(|field| field.searched)
+            .map(|field| &field.column)
+            .chain(&entity.search_unseen)
+    }
+
+    /// Plans a call that starts from one entity, and gives every entity that it touches.
+    pub(crate) fn starting_at<T>(
+        self,
+        root: &'a Entity,
+        plan: impl FnOnce(&mut Resolver<'a>) -> Result<T, Error>,
+    ) -> Result<(T, Vec<Resource>), Error> {
+        let mut resolver = Resolver { view: self, root, joins: Vec::new() };
+        let planned = plan(&mut resolver).map_err(|error| resolver.conceal(error))?;
+        Ok((planned, resolver.resources()))
     }
 
     pub(crate) fn fields(self, entity: &'a Entity) -> impl Iterator<Item = &'a Field> + Clone {
@@ -63,9 +105,7 @@ impl<'a> View<'a> {
     ) -> impl Iterator<Item = (&'a Relation, &'a Entity)> {
         let with_target =
             move |relation: &'a Relation| Some((relation, self.catalog.entities.get(&relation.target)?));
-        self.relations(entity)
-            .filter_map(with_target)
-            .filter(move |(_, target)| (self.may_reach)(&target.name))
+        self.relations(entity).filter_map(with_target).filter(move |(_, target)| self.reaches(target))
     }
 
     pub(crate) fn sees_key(self, entity: &'a Entity) -> bool {
@@ -85,12 +125,8 @@ pub(crate) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub(crate) fn new(view: View<'a>, root: &'a Entity) -> Self {
-        Self { view, root, joins: Vec::new() }
-    }
-
     /// Every entity that has been touched, the root first.
-    pub(crate) fn resources(&self) -> Vec<Resource> {
+    fn resources(&self) -> Vec<Resource> {
         let mut resources = vec![self.root.name.clone()];
         for (_, _, entity) in &self.joins {
             if !resources.contains(&entity.name) {
@@ -101,7 +137,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// An error about an entity that the rules withhold would describe it, so it becomes their refusal.
-    pub(crate) fn conceal(&self, error: Error) -> Error {
+    fn conceal(&self, error: Error) -> Error {
         let withheld = self.resources().into_iter().find(|resource| !(self.view.may_reach)(resource));
         withheld.map_or(error, |resource| Denial::NoRule(Some(resource)).to_error())
     }
@@ -111,8 +147,8 @@ impl<'a> Resolver<'a> {
         at_most(MAX_NAME_BYTES, path.len(), "bytes in a field's name")?;
         let (mut source, mut entity, mut rest, mut canonical) = (0, self.root, path.as_str(), String::new());
         for depth in 1.. {
-            if let Some(field) = find(rest, self.view.fields(entity), |field| &field.column.name) {
-                *path = canonical + &field.column.name;
+            if let Some(field) = find(rest, self.view.fields(entity), |field| field.column.label()) {
+                *path = canonical + field.column.label();
                 return Ok(Operand { source, column: field.column.clone() });
             }
             // Names may hold dots themselves, so each dot is tried as the end of the relation's name.
@@ -137,6 +173,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn join(&mut self, from: usize, relation: &'a Relation, target: &'a Entity) -> Result<usize, Error> {
+        self.view.require(&target.scopes.read, target)?;
         let known = self.joins.iter().position(|join| join.0 == from && std::ptr::eq(join.1, relation));
         let position = known.unwrap_or_else(|| {
             self.joins.push((from, relation, target));
@@ -148,9 +185,9 @@ impl<'a> Resolver<'a> {
 
     fn unknown_field(&self, entity: &'a Entity, typed: &str, walked: &str, rest: &str) -> Error {
         let view = self.view;
-        let own = view.fields(entity).map(|field| field.column.name.clone());
+        let own = view.fields(entity).map(|field| field.column.label().to_owned());
         let related = view.open_relations(entity).flat_map(|(relation, target)| {
-            view.fields(target).map(move |field| format!("{}.{}", relation.name, field.column.name))
+            view.fields(target).map(move |field| format!("{}.{}", relation.name, field.column.label()))
         });
         let names: Vec<_> = own.chain(related).collect();
         let within = if walked.is_empty() { String::new() } else { format!(", in {}", quoted(typed)) };

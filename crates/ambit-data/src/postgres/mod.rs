@@ -34,12 +34,12 @@ use self::{
 };
 use crate::{
     Database, DatabaseError, DatabaseSpec, Schema,
-    contract::RowSecurity,
     operation::{Invocation, MAX_ROWS, Template},
     plan::{Change, Select},
     schema::{Column, TableInfo},
+    spec::RowSecurity,
     sql::{Lookup, Sql, identifier},
-    transport::{Attempt, Foreseen, ONE_ROW, Rows, Statement, Transport, Until},
+    transport::{Attempt, Foreseen, ONE_ROW, Reader, Rows, Statement, Transport, Until},
     write::{LiveSchema, Result, Writing},
 };
 
@@ -150,13 +150,16 @@ impl Session {
 }
 
 #[async_trait]
+impl Reader for Session {
+    async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error> {
+        self.read(until, &self.sql(select)?, select.limit).await.map_err(of_a_read)
+    }
+}
+
+#[async_trait]
 impl Transport for Session {
     fn statement(&self, select: &Select) -> Result<Statement, Error> {
         Ok(self.sql(select)?.into_statement())
-    }
-
-    async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error> {
-        self.read(until, &self.sql(select)?, select.limit).await.map_err(of_a_read)
     }
 
     fn invocation(&self, invocation: &Invocation) -> Statement {

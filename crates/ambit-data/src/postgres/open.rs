@@ -110,7 +110,7 @@ impl Transaction for Open<'_> {
         match (literal, &column.source, &cell) {
 (Literal::Instant(instant), Source::UnixTime(unit), _) => Ok(instant.count_in(*unit).map_or(Cell::Null, Cell::Integer)),
 (Literal::Instant(instant), _, Cell::Text(text)) if Written::parse(text).is_none_or(|written| written.instant(&dialect.zone) != *instant) => {
-Err(Error::invalid_arguments(format!("{} has no time zone, and this time would read back as the first pass through a repeated hour.", quoted(&column.name))).into())
+Err(Error::invalid_arguments(format!("{} has no time zone, and this time would read back as the first pass through a repeated hour.", quoted(column.label()))).into())
 }
 _ => Ok(cell),
 }

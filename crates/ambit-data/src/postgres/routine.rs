@@ -14,7 +14,7 @@ use super::{
 use crate::{
     DatabaseError,
     operation::{Bound, Invocation, MAX_ROWS, Template},
-    schema::{Column, Native, Source, Storage},
+    schema::{Column, Native, Storage},
     sql::{Sql, list},
     value::{Cell, Kind, Literal},
     write::Result,
@@ -40,15 +40,7 @@ pub(super) async fn describe(client: &Client, template: &Template) -> Result<Vec
         .iter()
         .map(|column| {
             let (kind, native) = meaning(column.type_());
-            Column {
-                name: column.name().into(),
-                kind,
-                scale: None,
-                nullable: true,
-                storage: Storage::Text,
-                source: Source::Stored,
-                native: Some(native),
-            }
+            Column { storage: Storage::Text, native: Some(native), ..Column::loose(column.name(), kind) }
         })
         .collect();
     client.prepare(&wrapped(template, &columns, true)).await.map_err(DatabaseError::from)?;

@@ -24,6 +24,9 @@ pub(super) const READ: &str = "BEGIN READ ONLY";
 pub(super) const PREVIEW: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
 pub(super) const WRITE: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
 
+/// A count against a limit must see the rows of the write that held the lock before.
+pub(super) const COUNTED_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
 /// The server, as one caller reaches it, or else as the host does.
 #[derive(Clone)]
 pub(super) struct Session {

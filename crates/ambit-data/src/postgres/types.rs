@@ -62,6 +62,7 @@ impl Types {
         let nullable = !is_required && !self.chain(id).any(|domain| domain.is_required);
         let storage = if kind.is_number() { Storage::Number } else { Storage::Text };
         Ok(Column {
+            alias: None,
             name: name.into(),
             kind,
             scale,
@@ -113,5 +114,14 @@ pub(super) fn built_in(name: &str, modifier: i32) -> Option<(Kind, Native)> {
 /// One that Ambit only ever reads as its text, such as `ctid`, which tells rows apart that have no primary key.
 pub(super) fn as_text(name: &str, nullable: bool) -> Column {
     let (kind, storage, source) = (Kind::Text, Storage::Text, Source::Stored);
-    Column { name: name.into(), kind, scale: None, nullable, storage, source, native: Some(Native::Opaque) }
+    Column {
+        name: name.into(),
+        alias: None,
+        kind,
+        scale: None,
+        nullable,
+        storage,
+        source,
+        native: Some(Native::Opaque),
+    }
 }

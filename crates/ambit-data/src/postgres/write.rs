@@ -2,20 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ambit_core::{Error, Reason};
+use ambit_core::{Error, Reason, TenantId};
 use ambit_engine::{Output, Prepared, Proof};
 use tokio::time::sleep;
+use tokio_postgres::Client;
 
 use super::{
     pool::Lease,
     proof,
-    session::{PREVIEW, Session, WRITE},
+    session::{COUNTED_WRITE, PREVIEW, Session, WRITE},
+    wire,
 };
 use crate::{
     DatabaseError,
     plan::Change,
+    quota::Ceiling,
     sql::Sql,
     transport::{Attempt, Foreseen, Until},
+    value::{Cell, canonical_uuid},
     write::{Fault, Result, Work, Writing},
 };
 
@@ -57,8 +61,21 @@ impl Session {
         Ok(foreseen)
     }
 
+    /// A tenant's writes count in turn, each holding the lock until it has committed.
+    async fn check_ceilings(&self, client: &Client, ceilings: &[Ceiling]) -> Result<()> {
+        let tenant = self.tenant().map_or("", TenantId::as_str);
+        let lock = format!("ambit limits of {}", canonical_uuid(tenant).as_deref().unwrap_or(tenant));
+        for ceiling in ceilings {
+            let take = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))::text";
+            wire::query(client, take, &[Cell::Text(lock.clone()).into()]).await?;
+            ceiling.judge(&wire::fetch(client, &self.sql(&ceiling.count)?, 1).await?, 0)?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn write(&self, writing: &Writing, attempt: &Attempt, until: &Until) -> Result<Output> {
-        let (lease, effect) = (self.open(WRITE, until).await?, attempt.effect.clone());
+        let begin = if attempt.ceilings.is_empty() { WRITE } else { COUNTED_WRITE };
+        let (lease, effect) = (self.open(begin, until).await?, attempt.effect.clone());
         let (lease, output) = match writing {
             Writing::Row(change) => {
                 let write = move |work: Work<'_>| {
@@ -75,6 +92,7 @@ impl Session {
                 (lease, result.into())
             }
         };
+        lease.run(until, Box::pin(self.check_ceilings(lease.client(), &attempt.ceilings))).await?;
         let token = lease.run(until, proof::prepare(lease.client(), attempt)).await?;
         let prepared = Prepared { token, output };
         attempt.effect.prepare(prepared.clone()).await?;

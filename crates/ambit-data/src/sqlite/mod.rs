@@ -27,7 +27,7 @@ use crate::{
     plan::{Change, Select},
     schema::{Column, TableInfo},
     sql::{Lookup, Sql, identifier},
-    transport::{Attempt, Foreseen, Rows, Statement, Transport, Until},
+    transport::{Attempt, Foreseen, Reader, Rows, Statement, Transport, Until},
     write::{LiveSchema, Writing},
 };
 
@@ -119,14 +119,17 @@ impl Bound {
 }
 
 #[async_trait]
-impl Transport for Bound {
-    fn statement(&self, select: &Select) -> Result<Statement, Error> {
-        Ok(Sql::of(select, &SqliteDialect, self.caller.tenant(), Lookup::Join)?.into_statement())
-    }
-
+impl Reader for Bound {
     async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error> {
         let fetch = Fetch::new(select, self.caller.tenant(), until)?;
         Ok(self.file.readers.run(self.lane(), until.clone(), move |connection| fetch.run(connection)).await?)
+    }
+}
+
+#[async_trait]
+impl Transport for Bound {
+    fn statement(&self, select: &Select) -> Result<Statement, Error> {
+        Ok(Sql::of(select, &SqliteDialect, self.caller.tenant(), Lookup::Join)?.into_statement())
     }
 
     fn invocation(&self, invocation: &Invocation) -> Statement {
@@ -160,7 +163,11 @@ impl Transport for Bound {
             .await?
     }
 
-    async fn prove(&self, Attempt { effect, leaves_receipt }: Attempt, until: Until) -> Result<Proof, Error> {
+    async fn prove(
+        &self,
+        Attempt { effect, leaves_receipt, .. }: Attempt,
+        until: Until,
+    ) -> Result<Proof, Error> {
         if !leaves_receipt {
             return Ok(Proof::None);
         }

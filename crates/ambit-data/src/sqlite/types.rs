@@ -34,7 +34,7 @@ pub(super) fn column(name: String, declared: &str, nullable: bool, is_strict: bo
         Storage::Number
     };
     let scale = (kind == Kind::Decimal).then(|| scale(&declared)).flatten();
-    Column { name, kind, scale, nullable, storage, source: Source::Stored, native: None }
+    Column { name, alias: None, kind, scale, nullable, storage, source: Source::Stored, native: None }
 }
 
 fn scale(declared: &str) -> Option<u8> {

@@ -78,7 +78,8 @@ impl Tool for Describe {
         self.0.viewed(access, |view| {
             if typed.is_empty() {
                 let arguments = json!({});
-                let permitted = |entity: &&Entity| access.permits(&arguments, &entity.name);
+                let permitted =
+                    |entity: &&Entity| view.reaches(entity) && access.permits(&arguments, &entity.name);
                 let entities: Vec<_> = view.catalog.entities.values().filter(permitted).collect();
                 let resources = entities.iter().map(|entity| entity.name.clone()).collect();
                 return Ok(Plan { arguments, resources, action: Arc::new(Answer(list(&entities))) });
@@ -110,7 +111,7 @@ fn list(entities: &[&Entity]) -> Value {
 
 fn details<'a>(view: View<'a>, entity: &'a Entity) -> Details<'a> {
     let fields = view.fields(entity).map(|Field { column, description, .. }| FieldDetails {
-        name: &column.name,
+        name: column.label(),
         kind: column.kind,
         nullable: column.nullable,
         description: description.as_ref().map(|text| abridged(text, FIELD_BYTES).into_owned()),
@@ -121,17 +122,17 @@ fn details<'a>(view: View<'a>, entity: &'a Entity) -> Details<'a> {
     Details {
         summary: summary(entity, MAX_CELL_BYTES),
         fields: fields.collect(),
-        key: entity.key.iter().filter(|_| view.sees_key(entity)).map(|column| column.name.as_str()).collect(),
+        key: entity.key.iter().filter(|_| view.sees_key(entity)).map(|column| column.label()).collect(),
         relations: relations.collect(),
         writable: view
             .fields(entity)
             .filter(|field| field.writable)
-            .map(|field| field.column.name.as_str())
+            .map(|field| field.column.label())
             .collect(),
         search: view
             .fields(entity)
             .filter(|field| field.searched)
-            .map(|field| field.column.name.as_str())
+            .map(|field| field.column.label())
             .collect(),
     }
 }

@@ -101,7 +101,7 @@ pub(super) fn write_input(operation: Operation) -> Value {
 }
 
 /// It requires nothing, so that an MCP result which says that the write is waiting fits too.
-pub(super) fn write_output() -> Value {
+pub(crate) fn write_output() -> Value {
     open(&[], json!({ "row": { "type": "object" }, "truncated": flag() }))
 }
 

@@ -12,8 +12,10 @@ use serde_json::{Map, Value, json};
 
 use super::{IMPLEMENTATION, Source, Wording, request, schemas, statements};
 use crate::{
+    catalog::Entity,
     page,
-    plan::{Change, Operation, Reversal, WriteRequest, plan_change},
+    plan::{Change, ENTITY_NOT_WRITABLE, Operation, Reversal, WriteRequest, plan_change},
+    quota::Allowance,
     transport::{Attempt, Foreseen, Transport, Until},
     write::Writing,
 };
@@ -61,10 +63,7 @@ impl Tool for Write {
         let mut spec = source.spec(wording, schemas::write_input(*operation), schemas::write_output());
         spec.security = source.settings.security(risk);
         spec.routing.scope = Some("the caller's own rows".into());
-        // A missing receipt proves nothing about a write that was sent without one.
-        if source.settings.receipts {
-            spec.implementation = format!("{IMPLEMENTATION}+receipts");
-        }
+        spec.implementation = source.write_implementation();
         spec
     }
 
@@ -77,37 +76,60 @@ impl Tool for Write {
     }
 
     fn plan_undo(&self, arguments: Value, undo: Value, access: Access<'_>) -> Result<Plan, Error> {
-        self.plan_either(arguments, Some(serde_json::from_value(undo).map_err(Error::internal)?), access)
+        self.plan_either(arguments, Some(undo), access)
     }
 }
 
 impl Write {
-    fn plan_either(
+    fn plan_either(&self, arguments: Value, undo: Option<Value>, access: Access<'_>) -> Result<Plan, Error> {
+        self.0.plan_write(self.1, request(arguments)?, undo, access, |entity, _| match entity.is_contracts {
+            true => Err(Error::new(ENTITY_NOT_WRITABLE, "Only the app's own tools write this entity.")),
+            false => Ok(Vec::new()),
+        })
+    }
+}
+
+impl Source {
+    /// A missing receipt proves nothing about a write that was sent without one.
+    pub(crate) fn write_implementation(&self) -> String {
+        format!("{IMPLEMENTATION}{}", if self.settings.receipts { "+receipts" } else { "" })
+    }
+
+    /// `vet` may refuse the canonical request. It gives the keys of the limits that a new row counts against.
+    pub(crate) fn plan_write(
         &self,
-        arguments: Value,
-        reversal: Option<Reversal>,
+        operation: Operation,
+        mut request: WriteRequest,
+        undo: Option<Value>,
         access: Access<'_>,
+        vet: impl FnOnce(&Entity, &WriteRequest) -> Result<Vec<String>, Error>,
     ) -> Result<Plan, Error> {
-        let (Self(source, operation), mut request) = (self, request::<WriteRequest>(arguments)?);
-        source.starting_at(&request.entity.clone(), access, |resolver| {
-            let change = plan_change(resolver, *operation, &mut request)?;
-            let change = match reversal {
+        let reversal = undo.map(serde_json::from_value::<Reversal>).transpose().map_err(Error::internal)?;
+        self.viewed(access, |view| {
+            let entity = view.entity(&request.entity)?;
+            let ((change, limits), mut resources) = view.starting_at(entity, |resolver| {
+                Ok((plan_change(resolver, operation, &mut request)?, vet(entity, &request)?))
+            })?;
+            let mut change = match reversal {
                 Some(reversal) => change.reversed(reversal)?,
                 None => change,
             };
-            let (entity, mut resources) = (resolver.root, resolver.resources());
-            resources.extend(entity.cascades_to.iter().filter(|_| *operation == Operation::Delete).cloned());
-            let private =
-                entity.fields.iter().filter(|field| !field.audience.0.is_empty()).map(|field| Private {
-                    within: ["key", "before", "after", "row"].map(Into::into).into(),
-                    name: field.column.name.clone(),
-                    roles: field.audience.0.clone(),
-                });
+            resources.extend(entity.cascades_to.iter().filter(|_| operation == Operation::Delete).cloned());
+            let private = entity
+                .fields
+                .iter()
+                .filter(|field| !field.audience.0.is_empty() && field.audience.includes(view.roles));
+            let private = private.map(|field| Private {
+                within: ["key", "before", "after", "row"].map(Into::into).into(),
+                name: field.column.label().into(),
+                roles: field.audience.0.clone(),
+            });
             let action = WriteRow {
-                transport: source.transport(access, &change.row)?,
-                private: private.filter(|field| !change.visible([&field.name]).is_empty()).collect(),
+                transport: self.transport(access, change.row.needs_tenant())?,
+                private: private.collect(),
+                allowance: self.catalog.quotas.charge(&mut change, &limits, view.zone),
                 change: change.into(),
-                receipts: source.settings.receipts,
+                receipts: self.settings.receipts,
             };
             Ok(Plan { arguments: json!(request), resources, action: Arc::new(action) })
         })
@@ -118,6 +140,7 @@ struct WriteRow {
     transport: Arc<dyn Transport>,
     change: Arc<Change>,
     private: Vec<Private>,
+    allowance: Allowance,
     receipts: bool,
 }
 
@@ -131,7 +154,9 @@ impl Action for WriteRow {
     }
 
     async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
-        let foreseen = self.transport.foresee(self.change.clone(), Until::of(call)).await?;
+        let until = Until::of(call);
+        self.allowance.check(&*self.transport, &until).await?;
+        let foreseen = self.transport.foresee(self.change.clone(), until).await?;
         let state = json!(foreseen.state);
         Ok(Some(Preview {
             shown: Shown { preview: self.show(foreseen), private: self.private.clone() },
@@ -140,9 +165,9 @@ impl Action for WriteRow {
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
-        self.transport
-            .apply(Writing::Row(self.change.clone()), Attempt::of(&call, self.receipts)?, Until::of(call))
-            .await
+        let (mut attempt, until) = (Attempt::of(&call, self.receipts)?, Until::of(call));
+        attempt.ceilings = self.allowance.ceilings(&*self.transport, &until).await?;
+        self.transport.apply(Writing::Row(self.change.clone()), attempt, until).await
     }
 
     async fn prove(&self, call: CallContext) -> Result<Proof, Error> {
@@ -155,18 +180,21 @@ impl WriteRow {
     fn show(&self, Foreseen { before, cascade, .. }: Foreseen) -> Value {
         let Change { entity, operation, outputs, key, values, .. } = &*self.change;
         let after = values.iter().filter_map(|(column, value)| {
-            let output = outputs.iter().find(|output| output.name == column.name)?;
-            Some((column.name.clone(), value.read_as(column).to_json(&output.format, usize::MAX)))
+            let output = outputs.iter().find(|output| output.name == column.label())?;
+            Some((output.name.clone(), value.read_as(column).to_json(&output.format, usize::MAX)))
         });
         let after: Map<_, _> = after.collect();
         let mut preview = json!({ "operation": operation, "entity": entity });
         if let Some(read) = before.map(|cells| page::single(cells, outputs)) {
-            let only = |names: Vec<&String>| {
+            let only = |names: Vec<&str>| {
                 Value::from_iter(names.into_iter().map(|name| (name, read["row"][name].clone())))
             };
             preview["key"] = only(self.change.visible(key.iter().map(|column| &column.name)));
-            preview["before"] =
-                if after.is_empty() { read["row"].clone() } else { only(after.keys().collect()) };
+            preview["before"] = if after.is_empty() {
+                read["row"].clone()
+            } else {
+                only(after.keys().map(String::as_str).collect())
+            };
             if read["truncated"] == true {
                 preview["truncated"] = true.into();
             }

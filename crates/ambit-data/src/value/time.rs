@@ -54,6 +54,15 @@ impl Instant {
         Self(local.saturating_sub(duration(offset)))
     }
 
+    /// Every column of timestamps can hold this.
+    pub(crate) fn to_the_second(moment: Timestamp) -> Self {
+        Self(
+            Offset::UTC
+                .to_datetime(moment)
+                .saturating_sub(SignedDuration::from_nanos(moment.subsec_nanosecond().into())),
+        )
+    }
+
     /// A repeated time is its first occurrence, and a skipped one moves forward.
     fn local(local: DateTime, zone: &TimeZone) -> Self {
         let (AmbiguousOffset::Unambiguous { offset }

@@ -10,7 +10,7 @@ use crate::{plan::Change, schema::ForeignKey};
 
 pub(super) const CONSTRAINT_FAILED: Reason = Reason::new(ErrorCode::Conflict, "constraint_failed");
 
-pub(super) fn naming(reason: Reason, fields: &[&String], what: &str) -> Error {
+pub(super) fn naming(reason: Reason, fields: &[&str], what: &str) -> Error {
     let subject = if fields.is_empty() { "A field that is not offered".into() } else { quoted_list(fields) };
     Error::new(reason, format!("{subject} {what}. Nothing was changed."))
         .with_details(json!({ "fields": fields }))
@@ -69,9 +69,9 @@ impl Violation {
 
     pub(super) fn explain(self, change: &Change) -> Error {
         let tenant = change.row.root.tenant_column().map(|column| &column.name);
-        let mentioned = change.outputs.iter().map(|output| &output.name);
-        let mentioned: Vec<_> =
-            mentioned.filter(|name| Some(*name) != tenant && mentions(&self.subject, name)).collect();
+        let mentioned = change.columns().map(|column| &column.name);
+        let mentioned =
+            change.visible(mentioned.filter(|name| Some(*name) != tenant && mentions(&self.subject, name)));
         let what = match self.broken {
             // If no field is named, it may be a trigger's own statement that failed.
             Broken::Unique if !mentioned.is_empty() => "must be unique, and that value is taken",

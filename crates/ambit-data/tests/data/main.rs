@@ -2,6 +2,7 @@
 
 mod cascades;
 mod contract;
+mod entities;
 mod faults;
 mod init;
 mod limits;

@@ -6,10 +6,12 @@ use ambit_core::{
 };
 use ambit_data::{
     DatabaseError, DatabaseSpec, EntitySpec, OperationSpec, Operations, Schema, Survey,
+    contract::{Contract, ContractSpec, Manifest},
     init::{Choices, Proposal},
 };
 use ambit_engine::{
-    CallReply, CallRequest, Decision, Dropped, Engine, Gate, Registry, RunView, Viewer, new_request_id,
+    CallReply, CallRequest, Capability, Decision, Dropped, Engine, Gate, Registry, RunView, Viewer,
+    new_request_id,
 };
 use ambit_store::{Keyring, Ledger, MemoryJournal};
 use indexmap::IndexMap;
@@ -94,6 +96,8 @@ struct File {
     entities: IndexMap<String, EntitySpec>,
     #[serde(default)]
     operations: IndexMap<String, OperationSpec>,
+    #[serde(default)]
+    contract: ContractSpec,
     rules: Option<Vec<RuleSpec>>,
 }
 
@@ -118,7 +122,12 @@ impl App {
 
     pub(crate) async fn on(db: Db, contract: &str) -> Self {
         let contract = format!("[database]\nurl = '{}'\n{contract}", db.url);
-        Self::configured(db, &contract).await
+        Self::configured(db, &contract, None).await
+    }
+
+    pub(crate) async fn described(db: Db, contract: &str, manifest: Value) -> Self {
+        let contract = format!("[database]\nurl = '{}'\n{contract}", db.url);
+        Self::configured(db, &contract, Some(manifest)).await
     }
 
     /// With the contract that `init` writes.
@@ -128,20 +137,31 @@ impl App {
 
     pub(crate) async fn chosen(db: Db, choices: &Choices) -> Self {
         let contract = Proposal::new(&db.schema().await, choices).unwrap().to_toml(&db.url);
-        Self::configured(db, &contract).await.checked()
+        Self::configured(db, &contract, None).await.checked()
     }
 
-    async fn configured(db: Db, contract: &str) -> Self {
-        let File { database: settings, entities, operations, rules } = toml::from_str(contract).unwrap();
+    async fn configured(db: Db, contract: &str, manifest: Option<Value>) -> Self {
+        let File { database: settings, entities, operations, contract: spec, rules } =
+            toml::from_str(contract).unwrap();
         let database = settings.open(db.file.parent().unwrap()).unwrap();
-        let Survey { catalog, mut problems, dropped } =
-            Survey::take(&*database, &settings, &entities).await.unwrap();
+        let (Survey { catalog, mut problems, dropped }, own) = match manifest
+            .map(|manifest| Manifest::parse(manifest).unwrap().into())
+        {
+            Some(manifest) => {
+                Contract { manifest, spec: &spec }.survey(&database, &settings, &entities).await.unwrap()
+            }
+            None => (Survey::take(&*database, &settings, &entities).await.unwrap(), Capability::default()),
+        };
         problems.extend(catalog.check_against(&*database).await);
         let operations = Operations::check(&database, &settings, &operations).await;
         problems.extend(operations.problems);
         let registry = Registry::new(
-            [ambit_data::capability(catalog, database, &settings).tools, operations.capability.tools]
-                .concat(),
+            [
+                ambit_data::capability(catalog, database, &settings).tools,
+                operations.capability.tools,
+                own.tools,
+            ]
+            .concat(),
         )
         .unwrap();
         let rules = rules.unwrap_or_else(|| {
@@ -149,8 +169,11 @@ impl App {
             vec![RuleSpec::new(Effect::Allow), serde_json::from_value(deletes).unwrap()]
         });
         let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await.unwrap();
-        let engine =
-            Engine::new(Gate::new(registry, Policy::compile(&rules).unwrap(), String::new()), ledger);
+        let engine = Engine::new(
+            Gate::new(registry, Policy::compile(&rules).unwrap(), own.instructions)
+                .with_unserved(own.unserved),
+            ledger,
+        );
         let caller = Issuer::Local.issue(Identity::new("user".parse().unwrap()));
         let mut app = Self { db, engine, problems, dropped, caller };
         app.as_tenant("1").as_role("reader");
@@ -176,6 +199,12 @@ impl App {
 
     pub(crate) fn as_role(&mut self, role: &str) -> &mut Self {
         self.change_caller(|identity| identity.roles = [role.parse().unwrap()].into())
+    }
+
+    pub(crate) fn with_scopes(&mut self, scopes: &[&str]) -> &mut Self {
+        self.change_caller(|identity| {
+            identity.scopes = scopes.iter().map(|scope| scope.parse().unwrap()).collect()
+        })
     }
 
     pub(crate) fn in_zone(&mut self, zone: &str) -> &mut Self {
@@ -209,6 +238,15 @@ impl App {
             .unwrap()
             .map(|reply| reply.result)
             .map_err(|refusal| refusal.error)
+    }
+
+    pub(crate) async fn approve(&self, approval: &str) {
+        let id = self
+            .engine
+            .decide(&self.caller, approval, &Decision { approved: true, comment: None }, None)
+            .await
+            .unwrap();
+        self.engine.decided(&self.caller, &id).await.unwrap();
     }
 
     pub(crate) async fn preview(&self, tool: &str, arguments: Value) -> Result<Value, Error> {

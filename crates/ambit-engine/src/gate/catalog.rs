@@ -18,7 +18,7 @@ pub struct Catalog<'a> {
     pub instructions: &'a str,
     pub tools: Vec<ToolListing<'a>>,
     /// The names of tools that a client with a user interface runs itself.
-    pub client_tools: Vec<&'a str>,
+    pub client_tools: &'a [String],
     pub dropped: Vec<Dropped>,
 }
 
@@ -59,8 +59,8 @@ impl Gate {
         Catalog {
             instructions: &self.instructions,
             tools: self.offered(caller).map(Registration::listing).collect(),
-            client_tools: Vec::new(),
-            dropped: withheld.map(|(_, dropped)| dropped).collect(),
+            client_tools: self.client_tools(),
+            dropped: withheld.map(|(_, dropped)| dropped).chain(self.unserved.dropped.clone()).collect(),
         }
     }
 

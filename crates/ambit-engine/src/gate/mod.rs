@@ -18,13 +18,14 @@ use serde_json::Value;
 pub(crate) use stages::{Halt, outcome_unknown, record_result};
 use tokio::sync::Mutex;
 
-use crate::{Agent, Registry};
+use crate::{Agent, Registry, Unserved};
 
 /// The tools, the rules over them, and the agents that may use them.
 pub struct Gate {
     registry: Registry,
     policy: Policy,
     instructions: String,
+    unserved: Unserved,
     agents: IndexMap<AgentName, Agent>,
     pub(crate) writes: Writes,
 }
@@ -40,7 +41,22 @@ pub(crate) struct Passage<'a> {
 
 impl Gate {
     pub fn new(registry: Registry, policy: Policy, instructions: String) -> Self {
-        Self { registry, policy, instructions, agents: IndexMap::new(), writes: Writes::default() }
+        Self {
+            registry,
+            policy,
+            instructions,
+            unserved: Unserved::default(),
+            agents: IndexMap::new(),
+            writes: Writes::default(),
+        }
+    }
+
+    pub fn with_unserved(self, unserved: Unserved) -> Self {
+        Self { unserved, ..self }
+    }
+
+    pub fn client_tools(&self) -> &[String] {
+        &self.unserved.client_tools
     }
 
     pub fn with_writes(self, writes: Writes) -> Self {
@@ -58,6 +74,10 @@ impl Gate {
 
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    pub fn asks_for_approvals(&self) -> bool {
+        self.policy.asks_for_approvals() || self.registry.served().any(|tool| tool.spec.security.always_waits)
     }
 
     pub fn registry(&self) -> &Registry {

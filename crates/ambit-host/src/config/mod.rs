@@ -31,6 +31,8 @@ pub(crate) struct Settings {
     pub(crate) entities: IndexMap<String, ambit_data::EntitySpec>,
     #[cfg(feature = "database")]
     pub(crate) operations: IndexMap<String, ambit_data::OperationSpec>,
+    #[cfg(feature = "database")]
+    pub(crate) contract: Option<ambit_data::contract::ContractSpec>,
     #[cfg(feature = "http")]
     pub(crate) server: ambit_server::http::ServerSpec,
     #[cfg(feature = "http")]
@@ -131,10 +133,10 @@ fn is_unused(at: &KeyPath, purpose: Purpose) -> bool {
     matches!(at.keys().first(), Some(Key::Name(table)) if unused.contains(&table.as_str()))
 }
 
-fn read_bounded(file: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read_bounded(file: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if fs::File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("a configuration holds at most {MAX_FILE_BYTES} bytes")));
+        return Err(io::Error::other(format!("such a file holds at most {MAX_FILE_BYTES} bytes")));
     }
     Ok(bytes)
 }

@@ -6,6 +6,7 @@ mod approving_over_http;
 mod authoring;
 mod catalog;
 mod conformance;
+mod contract;
 mod credentials;
 mod durability;
 mod lifecycle;

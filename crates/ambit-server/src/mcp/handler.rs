@@ -135,8 +135,8 @@ impl ServerHandler for Handler {
             cancel: context.ct.clone(),
             progress: context.meta.get_progress_token().map(|_| reports),
         };
-        let asking = Asking::of(&context, self.has_session)
-            .filter(|_| self.engine.gate().policy().asks_for_approvals());
+        let asking =
+            Asking::of(&context, self.has_session).filter(|_| self.engine.gate().asks_for_approvals());
         let subject = (asking.is_some() || call.request_state.is_some()).then(|| confirm::subject(&request));
         let (approval, answer) = match call.request_state.zip(subject) {
             Some((state, subject)) => confirm::retried(&self.engine, subject, &state, call.input_responses)?,

@@ -11,10 +11,11 @@ pub(super) use receipt::prove;
 use rusqlite::{Connection, ffi};
 
 use self::open::Open;
-use super::{Bound, introspect, routine};
+use super::{Bound, dialect::SqliteDialect, fetch, introspect, routine};
 use crate::{
     DatabaseError, Schema,
     plan::Change,
+    sql::{Lookup, Sql},
     transport::{Attempt, Foreseen, Until, WRITE_LOCK_WAIT},
     write::{Broken, Fault, Result, Violation, Work, Writing},
 };
@@ -116,6 +117,10 @@ fn write(transaction: &Connection, bound: &Bound, writing: &Writing, attempt: &A
             routine::write(transaction, &bound.sql_of(invocation), invocation)?.into()
         }
     };
+    for ceiling in &attempt.ceilings {
+        let count = Sql::of(&ceiling.count, &SqliteDialect, bound.caller.tenant(), Lookup::Join)?;
+        ceiling.judge(&fetch::rows(transaction, &count, 1)?, 0)?;
+    }
     if attempt.leaves_receipt {
         receipt::leave(transaction, &attempt.effect, &output)?;
     }

@@ -54,8 +54,8 @@ impl Transaction for Open<'_> {
 
     fn encode(&self, literal: &Literal, column: &Column, old: Option<&Raw>) -> Result<Cell> {
         let altered = |why: &str| {
-            let message = format!("SQLite cannot take this value of {}: {why}.", quoted(&column.name));
-            Err(Error::invalid_arguments(message).with_details(json!({ "field": column.name })).into())
+            let message = format!("SQLite cannot take this value of {}: {why}.", quoted(column.label()));
+            Err(Error::invalid_arguments(message).with_details(json!({ "field": column.label() })).into())
         };
         Ok(match (literal, &column.source, cell(literal)) {
             (Literal::Instant(instant), Source::UnixTime(unit), _) => {

@@ -1,9 +1,9 @@
 //! What the operator declares: `[database]` and `[entities]`, as they were written.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{collections::BTreeSet, num::NonZeroU32, time::Duration};
 
 use ambit_core::{
-    Caller, DataClass, Role,
+    Caller, DataClass, Role, Scope,
     tool::{Risk, Security},
 };
 use indexmap::IndexMap;
@@ -22,7 +22,7 @@ pub struct DatabaseSpec {
     /// The zone of timestamps that are stored without one.
     #[serde(default = "utc", with = "jiff::fmt::serde::tz::required")]
     pub time_zone: TimeZone,
-    /// The entities that are offered. An empty list narrows nothing.
+    /// The entities that are offered, by their own or their table's name. An empty list narrows nothing.
     #[serde(default)]
     pub grants: Vec<String>,
     pub timeout_ms: Option<NonZeroU32>,
@@ -134,6 +134,13 @@ pub struct EntitySpec {
     pub(crate) writable: Vec<String>,
     #[serde(default)]
     pub(crate) types: IndexMap<String, Kind>,
+    /// For a column, the name of its field.
+    #[serde(default)]
+    pub(crate) rename: IndexMap<String, String>,
+    #[serde(default)]
+    pub(crate) descriptions: IndexMap<String, String>,
+    #[serde(default)]
+    pub(crate) scopes: Scopes,
     /// Columns that hold a time as a count since 1970.
     #[serde(default)]
     pub(crate) unix_time: IndexMap<String, TimeUnit>,
@@ -145,6 +152,22 @@ pub struct EntitySpec {
     pub(crate) computed: IndexMap<String, ComputedSpec>,
     #[serde(default)]
     pub(crate) relations: IndexMap<String, RelationSpec>,
+    /// Columns that are searched, and never shown.
+    #[serde(skip)]
+    pub(crate) search_unseen: Vec<String>,
+    /// Only the tools of an app's contract write it, because they always wait for a person.
+    #[serde(skip)]
+    pub(crate) is_contracts: bool,
+}
+
+/// What a caller must hold to use an entity. A write needs `read` too.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Scopes {
+    pub(crate) read: BTreeSet<Scope>,
+    pub(crate) create: BTreeSet<Scope>,
+    pub(crate) update: BTreeSet<Scope>,
+    pub(crate) delete: BTreeSet<Scope>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -1,6 +1,8 @@
-//! The contract, held against the live schema.
+//! Entities, held against the live schema.
 
-use crate::support::{App, SHOP, shop};
+use serde_json::json;
+
+use crate::support::{App, SHOP, delete, shop};
 
 const INVOICE: &str = "[entities.Invoice]\ntenant = 'CustomerId'\nfields = ['City']";
 
@@ -107,4 +109,25 @@ async fn a_generated_column_beside_a_restricted_one_is_doubted() {
     let sql = "CREATE TABLE t (salary INTEGER, annual AS (salary * 12))";
     assert!(App::new(sql, contract).await.problems[0].message.contains("`annual` is generated"));
     assert_eq!(App::new(sql, &format!("{contract}\nroles.annual = ['hr']")).await.problems, []);
+}
+
+#[tokio::test]
+async fn an_entity_can_rename_and_describe_its_fields_and_require_scopes() {
+    let sql =
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, c1 TEXT, c2 TEXT); INSERT INTO t VALUES (1, 'Faro', NULL)";
+    let entity = "grants = ['t']\n[entities.places]\ntable = 't'\nshared = true\nfields = ['id', 'c1', 'c2']\nwritable = ['c1']\n";
+    let rest = "rename.c1 = 'city'\ndescriptions.c1 = 'Where.'\nscopes.delete = ['purge']";
+    let mut app = App::new(sql, &format!("{entity}{rest}")).await;
+    let described = app.call("data_describe", json!({ "entity": "places" })).await.unwrap();
+    assert_eq!(
+        described["entities"][0]["fields"][1],
+        json!({ "name": "city", "type": "text", "nullable": true, "description": "Where." })
+    );
+    assert_eq!(app.refusal("data_delete", delete("places", 1)).await, "scope_missing");
+    assert_eq!(
+        app.with_scopes(&["purge"]).call("data_delete", delete("places", 1)).await.unwrap()["row"]["city"],
+        "Faro"
+    );
+    let clash = App::unchecked(sql, &format!("{entity}rename.c1 = 'c2'")).await;
+    assert!(clash.problems[0].message.contains("another field is named `c2`"));
 }

@@ -1,0 +1,182 @@
+//! A contract's reads for a host that has its own way to its rows.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use ambit_core::{Error, Identity, Problem, Reason, Schema, Scope, policy::Denial, text::quoted};
+use ambit_engine::{Dropped, Unserved};
+use serde_json::Value;
+
+use super::{
+    entities::Reach,
+    manifest::Manifest,
+    own_transport::{Relay, Transport},
+    read::Read,
+    sort::{Served, Work},
+};
+use crate::{
+    Survey,
+    catalog::check_grants,
+    plan::View,
+    transport::{Until, tenant_required},
+};
+
+/// A contract or a grant that is wrong. The text names each mistake.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidContract(String);
+
+/// A contract's tools in three parts: the reads that an [`Executor`] runs, those that a client runs, and the rest.
+/// It is cheap to clone.
+#[derive(Clone)]
+pub struct Catalog(Arc<Parts>);
+
+struct Parts {
+    manifest: Arc<Manifest>,
+    entities: Arc<crate::Catalog>,
+    instructions: String,
+    reads: Vec<Entry>,
+    unserved: Unserved,
+}
+
+struct Entry {
+    listing: Listing,
+    input: Schema,
+    scopes: BTreeSet<Scope>,
+    read: Read,
+}
+
+/// A tool, as a model is told of it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Listing {
+    /// As the contract names it.
+    pub name: String,
+    /// As the contract describes it.
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub input_schema: Value,
+}
+
+impl Catalog {
+    /// From an app's manifest, or its `agent` alone. Each grant is an entity's key or table; none narrows nothing.
+    pub fn new(manifest: Value, grants: &[&str]) -> Result<Self, InvalidContract> {
+        let manifest = Manifest::parse(manifest).map_err(InvalidContract)?;
+        let (grants, mut schema) =
+            (Vec::from_iter(grants.iter().map(ToString::to_string)), crate::Schema::default());
+        manifest.agent.entities.iter().for_each(|entity| entity.imagine(&mut schema));
+        let (specs, dropped) = manifest.entity_specs(&schema, Reach::OneTable);
+        let survey = Survey::imagined(&schema, &manifest.with_granted_keys(&grants), &specs);
+
+        let qualified = manifest.qualified_tables();
+        let unknown = check_grants(&grants, manifest.names().chain(qualified.iter().map(String::as_str)));
+        let mistakes = survey
+            .problems
+            .into_iter()
+            .filter(Problem::is_error)
+            .map(|problem| format!("{}: {}", problem.at, problem.message));
+        let mistakes = Vec::from_iter(
+            unknown.into_iter().map(|problem| format!("in the grants: {}", problem.message)).chain(mistakes),
+        );
+        if !mistakes.is_empty() {
+            return Err(InvalidContract(mistakes.join("\n")));
+        }
+
+        let (served, mut unserved) = manifest.sort(&survey.catalog, false);
+        let mut reads = Vec::new();
+        for Served { id, description, input_schema, scopes, work } in served {
+            let name = id.name().to_owned();
+            match (work, Schema::compile(&input_schema)) {
+                (Work::Read(read), Ok(input)) => reads.push(Entry {
+                    listing: Listing { name, description, input_schema },
+                    input,
+                    scopes,
+                    read,
+                }),
+                _ => unserved.dropped.push(Dropped {
+                    name,
+                    reason: "an executor reads entities, and calls no function".into(),
+                }),
+            }
+        }
+        let withheld = specs.keys().filter(|key| !survey.catalog.entities.contains_key(*key));
+        unserved.dropped.extend(
+            withheld
+                .map(|key| Dropped { name: key.clone(), reason: "it is not granted".into() })
+                .chain(dropped),
+        );
+        Ok(Self(Arc::new(Parts {
+            instructions: manifest.instructions(),
+            manifest: manifest.into(),
+            entities: survey.catalog,
+            reads,
+            unserved,
+        })))
+    }
+
+    /// The persona and the domain notes.
+    pub fn instructions(&self) -> &str {
+        &self.0.instructions
+    }
+
+    /// The tools that an [`Executor`] handles.
+    pub fn tools(&self) -> impl Iterator<Item = &Listing> {
+        self.0.reads.iter().map(|entry| &entry.listing)
+    }
+
+    /// The names of the tools that a client with a user interface runs itself. Every write is among them.
+    pub fn client_tools(&self) -> &[String] {
+        &self.0.unserved.client_tools
+    }
+
+    /// Each tool, entity and field that is left out, with the reason. This is for the operator, not for tenants.
+    pub fn dropped(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.unserved.dropped.iter().map(|dropped| (dropped.name.as_str(), dropped.reason.as_str()))
+    }
+}
+
+/// Runs a catalog's reads for one actor. It holds no credentials, applies no rules and keeps no record.
+pub struct Executor {
+    catalog: Catalog,
+    relay: Relay,
+    actor: Identity,
+}
+
+impl Executor {
+    /// The transport must be bound to the actor's tenant. Days begin in the actor's time zone, and a permission
+    /// of the contract requires the actor's scope `feature:action`.
+    pub fn new(catalog: &Catalog, transport: impl Transport, actor: Identity) -> Self {
+        Self {
+            relay: Relay { transport: Box::new(transport), manifest: catalog.0.manifest.clone() },
+            catalog: catalog.clone(),
+            actor,
+        }
+    }
+
+    /// Whether this is one of [`Catalog::tools`].
+    pub fn handles(&self, tool: &str) -> bool {
+        self.entry(tool).is_some()
+    }
+
+    /// Gives what the same tool gives through the gate. The transport has 60 seconds.
+    pub async fn execute(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
+        let entry = self
+            .entry(tool)
+            .ok_or_else(|| Error::new(Reason::UNKNOWN_TOOL, format!("There is no tool {}.", quoted(tool))))?;
+        let Identity { tenant, roles, scopes, time_zone: zone, .. } = &self.actor;
+        if !entry.scopes.is_subset(scopes) {
+            return Err(Denial::ScopeMissing(entry.scopes.difference(scopes).cloned().collect()).to_error());
+        }
+        let reading = {
+            let view = View { catalog: &self.catalog.0.entities, roles, scopes, zone, may_reach: &|_| true };
+            entry.read.plan(view, entry.input.admit(arguments)?, |_, _| true)?
+        };
+        if tenant.is_none() && reading.steps.needs_tenant() {
+            return Err(tenant_required());
+        }
+        reading.steps.run(&self.relay, &Until::for_the_host()).await
+    }
+
+    fn entry(&self, tool: &str) -> Option<&Entry> {
+        self.catalog.0.reads.iter().find(|entry| entry.listing.name == tool)
+    }
+}

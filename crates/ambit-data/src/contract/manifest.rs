@@ -1,0 +1,318 @@
+//! An app's manifest, as it was written. Members that are not named here are ignored.
+
+use std::collections::HashMap;
+
+use ambit_core::Scope;
+use indexmap::IndexMap;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+use crate::quota::Cap;
+
+/// Within these, a null means something.
+const VERBATIM: [&str; 4] = ["parameters", "payloadSchema", "filters", "domainKnowledge"];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Manifest {
+    pub(super) agent: Agent,
+    pub(super) limit_declarations: Vec<LimitDeclaration>,
+    /// Read only where plans are used.
+    billing: Value,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub(super) struct Agent {
+    persona: Persona,
+    domain_knowledge: Value,
+    pub(super) entities: Vec<Entity>,
+    pub(super) tools: Vec<Tool>,
+    pub(super) rpcs: Vec<Rpc>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct Persona {
+    name: String,
+    system_prompt: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+pub(super) struct Entity {
+    pub(super) key: String,
+    pub(super) label: Option<String>,
+    pub(super) permission: Option<Permission>,
+    pub(super) limit_key: Option<String>,
+    #[serde(default)]
+    pub(super) fields: Vec<Field>,
+    #[serde(default)]
+    pub(super) data: Data,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+pub(super) struct Field {
+    pub(super) key: String,
+    pub(super) label: Option<String>,
+    #[serde(default, rename = "type")]
+    pub(super) kind: FieldKind,
+    #[serde(default)]
+    pub(super) required: bool,
+    #[serde(default)]
+    pub(super) searchable: bool,
+    pub(super) hint: Option<String>,
+    #[serde(default)]
+    options: Vec<Value>,
+    pub(super) relation_table: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum FieldKind {
+    #[serde(alias = "textarea", alias = "email", alias = "phone", alias = "url")]
+    Text,
+    Currency,
+    Boolean,
+    Date,
+    Datetime,
+    Password,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub(super) struct Data {
+    pub(super) table: String,
+    pub(super) schema: Option<String>,
+    tenant_scoped: Option<bool>,
+    tenant_id_column: Option<String>,
+    pub(super) search_columns: Option<Vec<String>>,
+    pub(super) select_columns: Option<String>,
+    pub(super) column_map: IndexMap<String, String>,
+    pub(super) filters: IndexMap<String, Value>,
+    /// The `kind` of its rows, in a table that holds several.
+    pub(super) archetype_kind: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+pub(super) struct Tool {
+    pub(super) name: String,
+    pub(super) description: Option<String>,
+    #[serde(default)]
+    pub(super) mode: Mode,
+    pub(super) parameters: Option<Map<String, Value>>,
+    pub(super) permission: Option<Permission>,
+    pub(super) limit_key: Option<String>,
+    #[serde(default)]
+    pub(super) execution: Execution,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Mode {
+    Read,
+    #[serde(alias = "write")]
+    Persist,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, expecting = "an object")]
+pub(super) struct Execution {
+    plane: Option<String>,
+    kind: String,
+    entity: String,
+    rpc: String,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Plane<'a> {
+    Client,
+    /// `None` leaves the entity to the call.
+    Entity(Option<&'a str>),
+    Rpc(&'a str),
+    Unknown,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+pub(super) struct Rpc {
+    pub(super) name: String,
+    #[serde(default)]
+    pub(super) kind: Mode,
+    pub(super) description: Option<String>,
+    pub(super) payload_schema: Option<Map<String, Value>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(expecting = "an object")]
+pub(super) struct Permission {
+    feature: Scope,
+    action: Scope,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+pub(super) struct LimitDeclaration {
+    pub(super) key: String,
+    pub(super) table: String,
+    #[serde(default)]
+    pub(super) period: Period,
+    pub(super) kind_filter: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Period {
+    #[default]
+    Total,
+    Month,
+    #[serde(other)]
+    Unknown,
+}
+
+impl Manifest {
+    /// A whole manifest, or its `agent` alone. The error names the member that is wrong.
+    pub fn parse(mut document: Value) -> Result<Self, String> {
+        remove_nulls(&mut document);
+        if !document.is_object() {
+            return Err("a manifest is a JSON object".into());
+        }
+        let mut manifest: Self = read(&document)?;
+        if ["agent", "manifestVersion"].iter().all(|member| document.get(member).is_none()) {
+            manifest.agent = read(&document)?;
+        }
+        Ok(manifest)
+    }
+
+    /// By plan, and then by the key of a limit.
+    pub(super) fn caps(&self) -> Result<HashMap<String, HashMap<String, Cap>>, String> {
+        #[derive(Deserialize)]
+        struct Plan {
+            id: String,
+            #[serde(default)]
+            entitlements: Entitlements,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Entitlements {
+            limits: HashMap<String, Cap>,
+        }
+        let plans: Vec<Plan> = read(&self.billing["plans"])
+            .map_err(|why| format!("in the manifest's `billing.plans`: {why}"))?;
+        Ok(plans.into_iter().map(|plan| (plan.id, plan.entitlements.limits)).collect())
+    }
+
+    pub(super) fn instructions(&self) -> String {
+        let Agent { persona: Persona { name, system_prompt }, domain_knowledge, .. } = &self.agent;
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let notes = match domain_knowledge {
+            Value::Null => Vec::new(),
+            Value::Array(notes) => notes.iter().map(text).collect(),
+            Value::Object(topics) => {
+                topics.iter().map(|(topic, note)| format!("{topic}: {}", text(note))).collect()
+            }
+            note => vec![text(note)],
+        };
+        let name =
+            if name.trim().is_empty() { String::new() } else { format!("Your name is {}.", name.trim()) };
+        let parts = [name, system_prompt.clone(), notes.join("\n")];
+        Vec::from_iter(parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty())).join("\n\n")
+    }
+}
+
+fn read<T: DeserializeOwned>(document: &Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(document).map_err(|mistake| mistake.to_string())
+}
+
+fn remove_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_nulls),
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members
+                .iter_mut()
+                .filter(|(name, _)| !VERBATIM.contains(&name.as_str()))
+                .for_each(|(_, member)| remove_nulls(member));
+        }
+        _ => {}
+    }
+}
+
+impl Field {
+    /// The values that it may be given. Empty if any will do.
+    pub(super) fn choices(&self) -> Vec<String> {
+        let values = self.options.iter().map(|option| option.get("value").unwrap_or(option));
+        values.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into)).collect()
+    }
+}
+
+impl Data {
+    /// `None` if every tenant sees every row.
+    pub(super) fn tenant_column(&self) -> Option<&str> {
+        self.tenant_scoped.unwrap_or(true).then(|| self.tenant_id_column.as_deref().unwrap_or("tenant_id"))
+    }
+
+    pub(super) fn qualified(&self) -> String {
+        self.schema.as_ref().map_or_else(|| self.table.clone(), |schema| format!("{schema}.{}", self.table))
+    }
+}
+
+impl Tool {
+    pub(super) fn plane(&self) -> Plane<'_> {
+        let Execution { plane, kind, entity, rpc } = &self.execution;
+        match (plane.as_deref(), kind.as_str()) {
+            (None | Some("client"), _) => Plane::Client,
+            (Some("server"), "entity_read") => Plane::Entity(Some(entity.as_str()).filter(|key| *key != "*")),
+            (Some("server"), "rpc") => Plane::Rpc(rpc),
+            _ => Plane::Unknown,
+        }
+    }
+
+    /// Each with its schema.
+    pub(super) fn properties(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.parameters.iter().filter_map(|schema| schema.get("properties")?.as_object()).flatten()
+    }
+
+    pub(super) fn property(&self, name: &str) -> Option<&Value> {
+        self.parameters.as_ref()?.get("properties")?.get(name)
+    }
+
+    pub(super) fn requires(&self, name: &str) -> bool {
+        self.parameters
+            .iter()
+            .filter_map(|schema| schema.get("required")?.as_array())
+            .flatten()
+            .any(|required| required == name)
+    }
+
+    /// Whether it may be called on this entity.
+    pub(super) fn covers(&self, key: &str) -> bool {
+        match self.plane() {
+            Plane::Entity(Some(own)) => own == key,
+            Plane::Entity(None) => {
+                let listed = self.property("entity").and_then(|entity| entity["enum"].as_array());
+                listed.is_none_or(|keys| keys.iter().any(|listed| listed == key))
+            }
+            Plane::Client | Plane::Rpc(_) | Plane::Unknown => false,
+        }
+    }
+}
+
+impl Permission {
+    pub(super) fn scope(&self) -> Scope {
+        self.scope_to(self.action.as_str())
+    }
+
+    /// A name that would be too long for a scope is left at its feature, and so still requires one.
+    pub(super) fn scope_to(&self, action: &str) -> Scope {
+        format!("{}:{action}", self.feature).parse().unwrap_or_else(|_| self.feature.clone())
+    }
+}

@@ -1,0 +1,179 @@
+//! Each of a contract's tools is served, left to the client, or dropped with a reason.
+
+use std::collections::{BTreeSet, HashSet};
+
+use ambit_core::{Schema, Scope, text::quoted, tool::ToolId};
+use ambit_engine::{Dropped, Unserved};
+use serde_json::{Map, Value, json};
+
+use super::{
+    form::Form,
+    manifest::{Manifest, Mode, Plane, Rpc, Tool},
+    read::Read,
+    write::Write,
+};
+use crate::Catalog;
+
+/// A tool that the server can run, if its database agrees.
+pub(super) struct Served {
+    pub(super) id: ToolId,
+    pub(super) description: String,
+    pub(super) input_schema: Value,
+    pub(super) scopes: BTreeSet<Scope>,
+    pub(super) work: Work,
+}
+
+pub(super) enum Work {
+    Read(Read),
+    Write(Write),
+    Call(Call),
+}
+
+pub(super) struct Call {
+    pub(super) function: String,
+    pub(super) writes: bool,
+    pub(super) limit_key: Option<String>,
+    /// A tool of the app's stands for the function, and the client can run that.
+    pub(super) is_a_tool: bool,
+}
+
+/// Why a tool is not served.
+enum Fate {
+    Client,
+    Dropped(String),
+}
+
+impl From<&str> for Fate {
+    fn from(reason: &str) -> Self {
+        Self::Dropped(reason.into())
+    }
+}
+
+struct Sorter<'a> {
+    manifest: &'a Manifest,
+    catalog: &'a Catalog,
+    allows_writes: bool,
+    unserved: Unserved,
+}
+
+impl Manifest {
+    pub(super) fn sort(&self, catalog: &Catalog, allows_writes: bool) -> (Vec<Served>, Unserved) {
+        let mut sorter = Sorter { manifest: self, catalog, allows_writes, unserved: Unserved::default() };
+        let (mut served, mut names) = (Vec::new(), HashSet::new());
+        let mut place = |sorter: &mut Sorter<'_>, name: &String, sorted: Result<Served, Fate>| {
+            let name = sorted.as_ref().map_or(name.as_str(), |served| served.id.name()).to_owned();
+            match if names.insert(name.clone()) {
+                sorted
+            } else {
+                Err("an earlier tool has this name".into())
+            } {
+                Ok(tool) => served.push(tool),
+                Err(Fate::Client) => sorter.unserved.client_tools.push(name),
+                Err(Fate::Dropped(reason)) => sorter.unserved.dropped.push(Dropped { name, reason }),
+            }
+        };
+        for tool in &self.agent.tools {
+            let sorted = sorter.tool(tool);
+            place(&mut sorter, &tool.name, sorted);
+        }
+        // Beside its tool, a function would be a way round that tool's permission and limit.
+        let has_no_tool = |rpc: &&Rpc| {
+            !self.agent.tools.iter().any(|tool| matches!(tool.plane(), Plane::Rpc(name) if name == rpc.name))
+        };
+        for rpc in self.agent.rpcs.iter().filter(has_no_tool) {
+            let sorted = sorter.function(rpc);
+            place(&mut sorter, &rpc.name, sorted);
+        }
+        (served, sorter.unserved)
+    }
+}
+
+impl Sorter<'_> {
+    fn tool(&mut self, tool: &Tool) -> Result<Served, Fate> {
+        let rpc = |name: &str| self.manifest.agent.rpcs.iter().find(|rpc| rpc.name == name);
+        let writes = tool.mode == Mode::Persist
+            || matches!(tool.plane(), Plane::Rpc(name) if rpc(name).is_some_and(|rpc| rpc.kind != Mode::Read));
+        let mut scopes = BTreeSet::from_iter(tool.permission.iter().map(|permission| permission.scope()));
+        let (input_schema, work) = match tool.plane() {
+            Plane::Client => return Err(Fate::Client),
+            _ if writes && !self.allows_writes => return Err(Fate::Client),
+            _ if tool.mode == Mode::Unknown => {
+                return Err("its `mode` is neither `read` nor `persist`".into());
+            }
+            Plane::Rpc(function) if let Some(rpc) = rpc(function) => {
+                let call = Call {
+                    function: function.into(),
+                    writes,
+                    limit_key: tool.limit_key.clone(),
+                    is_a_tool: true,
+                };
+                (closed(tool.parameters.as_ref().or(rpc.payload_schema.as_ref())), Work::Call(call))
+            }
+            Plane::Rpc(_) | Plane::Unknown if writes => return Err(Fate::Client),
+            Plane::Rpc(function) => {
+                return Err(Fate::Dropped(format!(
+                    "`rpcs` does not declare its function {}",
+                    quoted(function)
+                )));
+            }
+            Plane::Unknown => return Err("Ambit does not know its `execution`".into()),
+            Plane::Entity(own) => {
+                let (entities, dropped) = (Form::entities(tool, self.catalog), &mut self.unserved.dropped);
+                let Some(first) = entities.first() else {
+                    return Err("no entity of its is in the contract, in the database and granted".into());
+                };
+                scopes.extend(first.scopes.read.iter().filter(|_| own.is_some()).cloned());
+                if writes {
+                    let write = Write::new(tool, &entities, dropped).ok_or(Fate::Client)?;
+                    (write.form.schema.clone(), Work::Write(write))
+                } else {
+                    let read = Read::new(tool, &entities, dropped).map_err(Fate::Dropped)?;
+                    (read.form.schema.clone(), Work::Read(read))
+                }
+            }
+        };
+        Served::new(&tool.name, tool.description.as_deref(), input_schema, scopes, work)
+    }
+
+    fn function(&self, rpc: &Rpc) -> Result<Served, Fate> {
+        let writes = rpc.kind != Mode::Read;
+        if writes && !self.allows_writes {
+            return Err("it writes, and `allow_server_writes` is not set".into());
+        }
+        let call = Call { function: rpc.name.clone(), writes, limit_key: None, is_a_tool: false };
+        Served::new(
+            &rpc.name,
+            rpc.description.as_deref(),
+            closed(rpc.payload_schema.as_ref()),
+            BTreeSet::new(),
+            Work::Call(call),
+        )
+    }
+}
+
+impl Served {
+    fn new(
+        name: &str,
+        description: Option<&str>,
+        input_schema: Value,
+        scopes: BTreeSet<Scope>,
+        work: Work,
+    ) -> Result<Self, Fate> {
+        let id = ToolId::foreign(name)
+            .ok_or("a tool's name starts with a letter, and has at most 64 letters, digits, `_` and `-`")?;
+        Schema::compile(&input_schema)
+            .map_err(|why| Fate::Dropped(format!("its parameters are no valid schema: {why}")))?;
+        let description = description.filter(|text| !text.trim().is_empty()).unwrap_or(name).into();
+        Ok(Self { id, description, input_schema, scopes, work })
+    }
+}
+
+/// A function may read members that its app never meant a model to send.
+fn closed(declared: Option<&Map<String, Value>>) -> Value {
+    let mut schema = declared.cloned().unwrap_or_default();
+    schema.entry("type").or_insert(json!("object"));
+    if schema.contains_key("properties") {
+        schema.entry("additionalProperties").or_insert(json!(false));
+    }
+    schema.into()
+}

@@ -1,0 +1,115 @@
+//! A contract's write of one row → the request of a data tool.
+
+use ambit_core::{
+    Error,
+    text::{quoted, quoted_list},
+};
+use ambit_engine::{Access, Dropped, Plan};
+use heck::ToSnakeCase;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    columns::ID,
+    form::Form,
+    manifest::{Manifest, Tool},
+};
+use crate::{
+    catalog::Entity,
+    plan::{Operation, WriteRequest},
+    tools::{Source, request},
+};
+
+pub(super) struct Write {
+    pub(super) form: Form,
+    pub(super) operation: Operation,
+    limit_key: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    #[serde(default)]
+    id: Value,
+    #[serde(default)]
+    values: Map<String, Value>,
+}
+
+impl Write {
+    /// A contract does not say what a write does, so its name must, and its parameters must agree.
+    pub(super) fn new(tool: &Tool, entities: &[&Entity], dropped: &mut Vec<Dropped>) -> Option<Self> {
+        let (entity, id) = (json!({ "type": "string" }), json!({ "type": ["string", "integer"] }));
+        let values = json!({ "type": "object", "description": "Fields, with their values." });
+        let has_id = tool.property(ID).is_some();
+        let (operation, needed, known): (_, &[_], _) = match tool.name.to_snake_case().split('_').next()? {
+            "create" | "add" => (Operation::Create, &[], json!({ "entity": entity, "values": values })),
+            "update" | "edit" if has_id => {
+                (Operation::Update, &[ID], json!({ "entity": entity, "id": id, "values": values }))
+            }
+            "delete" | "remove" if has_id => {
+                (Operation::Delete, &[ID], json!({ "entity": entity, "id": id }))
+            }
+            _ => return None,
+        };
+        let entities = Vec::from_iter(entities.iter().copied().filter(|entity| entity.is_writable()));
+        let mut unknown = Vec::new();
+        let form =
+            Form::new(tool, &entities, known, needed, &mut unknown).ok().filter(|_| !entities.is_empty())?;
+        dropped.extend(unknown);
+        Some(Self { form, operation, limit_key: tool.limit_key.clone() })
+    }
+
+    pub(super) fn plan(
+        &self,
+        source: &Source,
+        manifest: &Manifest,
+        arguments: Value,
+        undo: Option<Value>,
+        access: Access<'_>,
+    ) -> Result<Plan, Error> {
+        let change = source.viewed(access, |view| {
+            let entity = self.form.entity(view, &arguments)?;
+            let (Asked { id, mut values }, fields) = self.form.read(arguments)?;
+            values.extend(fields);
+            let column = entity
+                .key
+                .iter()
+                .find(|column| entity.table.tenant_column() != Some(column))
+                .or(entity.key.first());
+            let key = Map::from_iter(
+                column
+                    .filter(|_| self.operation != Operation::Create)
+                    .map(|column| (column.label().into(), id)),
+            );
+            request(json!({ "entity": entity.name, "key": key, "values": values }))
+        })?;
+        source.plan_write(self.operation, change, undo, access, |entity, change| {
+            self.vet(manifest, entity, change)
+        })
+    }
+
+    /// Holds the values to what the app's own forms would accept.
+    fn vet(&self, manifest: &Manifest, entity: &Entity, change: &WriteRequest) -> Result<Vec<String>, Error> {
+        let declared = manifest
+            .entity(entity.name.as_str())
+            .ok_or_else(|| Error::internal("the entity is not the contract's"))?;
+        let is_writable =
+            |key: &str| entity.fields.iter().any(|field| field.writable && field.column.label() == key);
+        for field in declared.fields.iter().filter(|field| is_writable(&field.key)) {
+            let choices = field.choices();
+            let is_choice = |value: &Value| {
+                choices.contains(&value.as_str().map_or_else(|| value.to_string(), Into::into))
+            };
+            let wanted = match change.values.get(&field.key) {
+                None if field.required && self.operation == Operation::Create => "is required".into(),
+                Some(value) if field.required && (value.is_null() || value == "") => "is required".into(),
+                None | Some(Value::Null) => continue,
+                Some(Value::Array(values)) if values.iter().all(is_choice) => continue,
+                Some(value) if choices.is_empty() || is_choice(value) => continue,
+                Some(_) => format!("must be one of {}", quoted_list(&choices)),
+            };
+            return Err(Error::invalid_arguments(format!("{} {wanted}.", quoted(&field.key)))
+                .with_details(json!({ "field": field.key })));
+        }
+        Ok(self.limit_key.iter().chain(&declared.limit_key).cloned().collect())
+    }
+}

@@ -1,0 +1,85 @@
+mod limits;
+mod reads;
+mod writes;
+
+use serde_json::{Value, json};
+
+use crate::support::{App, Db, Maker};
+
+const TABLES: &str = "
+    CREATE TABLE salons (id int PRIMARY KEY, plan text);
+    CREATE TABLE people (
+        id SERIAL PRIMARY KEY, tenant_id int NOT NULL, kind text, full_name text UNIQUE, nickname text, phone_number text, notes text
+    );
+    CREATE TABLE bookings (id SERIAL PRIMARY KEY, salon int NOT NULL, client_id int, status text, price numeric(10, 2), created_at timestamp);
+    CREATE TABLE colours (id int PRIMARY KEY, name text, recipe text);
+    INSERT INTO salons VALUES (1, 'free'), (2, 'pro');
+    INSERT INTO people (tenant_id, kind, full_name, nickname, notes) VALUES
+        (1, 'client', 'First client', 'Uno', 'private'), (1, 'staff', 'First stylist', NULL, NULL), (2, 'client', 'First elsewhere', NULL, NULL);
+    INSERT INTO bookings (salon, client_id, status, price, created_at) VALUES
+        (1, 1, 'done', 10.5, '2020-01-31 23:30:00'), (1, 1, 'open', 20, '2020-02-10 10:00:00'), (2, 3, 'open', 99, '2020-02-10 10:00:00');
+    INSERT INTO colours VALUES (1, 'red', 'private');";
+
+const FUNCTIONS: &str = "
+    CREATE FUNCTION book(p_tenant_id int, p_actor_user_id text, p_payload jsonb) RETURNS jsonb LANGUAGE sql AS $$
+        INSERT INTO bookings (salon, status, created_at)
+        SELECT p_tenant_id, p_actor_user_id, now() FROM generate_series(1, (p_payload->>'times')::int);
+        SELECT jsonb_build_object('ok', true) $$;
+    CREATE FUNCTION echo(p_tenant_id int, p_actor_user_id text, p_payload jsonb) RETURNS jsonb LANGUAGE sql AS $$
+        SELECT jsonb_build_array(p_tenant_id, p_actor_user_id, p_payload) $$;";
+
+const WRITES: &str = "[[rules]]\neffect = 'allow'\n[contract]\nallow_server_writes = true\n";
+
+fn manifest() -> Value {
+    serde_json::from_str(include_str!("salon.json")).unwrap()
+}
+
+fn db(maker: Maker) -> Db {
+    match maker {
+        Maker::Sqlite => Db::new(&TABLES.replace("SERIAL", "INTEGER").replace("timestamp", "text")),
+        Maker::Postgres => Db::of(maker, &format!("{TABLES}{FUNCTIONS}")),
+    }
+}
+
+async fn salon(maker: Maker, settings: &str) -> App {
+    let mut app = App::described(db(maker), settings, manifest()).await.checked();
+    app.with_scopes(&["clients:read", "clients:create", "clients:edit", "agenda:read"]);
+    app
+}
+
+/// The contract's own tools, those of the client, and what is dropped.
+fn parts(app: &App) -> [Vec<String>; 3] {
+    let catalog = app.engine.gate().catalog(app.caller());
+    [
+        catalog
+            .tools
+            .iter()
+            .map(|tool| tool.name.to_owned())
+            .filter(|name| !name.starts_with("data_"))
+            .collect(),
+        catalog.client_tools.to_vec(),
+        catalog.dropped.into_iter().map(|dropped| dropped.name).collect(),
+    ]
+}
+
+fn client(name: &str) -> Value {
+    json!({ "entity": "person:client", "values": { "name": name } })
+}
+
+macro_rules! on_both {
+    ($($test:ident),*) => {$(
+        mod $test {
+            #[tokio::test(flavor = "multi_thread")]
+            async fn on_sqlite() {
+                Box::pin(super::$test(super::Maker::Sqlite)).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs PostgreSQL, which scripts/test installs"]
+            async fn on_postgresql() {
+                Box::pin(super::$test(super::Maker::Postgres)).await;
+            }
+        }
+    )*};
+}
+use on_both;
