@@ -7,6 +7,12 @@ use crate::support::{App, Maker, assert_refused};
 
 const PLAN: &str = "plan = 'SELECT plan FROM salons WHERE id = {caller.tenant}'\n";
 
+/// A receipt is left between the count and the commit, where without a lock each write would miss the others.
+const SLOW_COMMITS: &str = "
+    CREATE TABLE ambit_receipts (effect text PRIMARY KEY, written_ms bigint NOT NULL);
+    CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END $$;
+    CREATE TRIGGER slow AFTER INSERT ON ambit_receipts FOR EACH ROW EXECUTE FUNCTION slow()";
+
 on_both!(
     concurrent_creates_stop_at_the_cap,
     a_tenants_plan_gives_its_caps,
@@ -27,11 +33,11 @@ async fn race(app: &App, tool: &str, arguments: impl Fn(usize) -> Value) -> usiz
 }
 
 async fn concurrent_creates_stop_at_the_cap(maker: Maker) {
-    let mut app = salon(maker, &format!("{WRITES}limits = {{ clients = 4, bookings_month = -1 }}")).await;
+    let mut app =
+        salon(maker, &format!("receipts = true\n{WRITES}limits = {{ clients = 4, bookings_month = -1 }}"))
+            .await;
     if maker == Maker::Postgres {
-        // It brings the transactions to their counts together, where without a lock each would miss the others.
-        app.db.psql("CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END $$;
-            CREATE TRIGGER slow AFTER INSERT ON people FOR EACH ROW EXECUTE FUNCTION slow()");
+        app.db.psql(SLOW_COMMITS);
     }
     assert_eq!(race(&app, "createRecord", |n| client(&n.to_string())).await, 3);
     assert_eq!(app.column("id", json!({ "entity": "person:client" })).await.as_array().unwrap().len(), 4);
@@ -76,7 +82,8 @@ async fn a_month_begins_in_the_callers_zone(maker: Maker) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn a_function_cannot_pass_the_cap() {
-    let app = salon(Maker::Postgres, &format!("{WRITES}{PLAN}")).await;
+    let app = salon(Maker::Postgres, &format!("receipts = true\n{WRITES}{PLAN}")).await;
+    app.db.psql(SLOW_COMMITS);
     assert_eq!(app.refusal("bookVisit", json!({ "times": 4 })).await, "quota_reached");
     assert_eq!(race(&app, "bookVisit", |_| json!({ "times": 1 })).await, 3);
     assert_eq!(app.db.psql("SELECT count(*) FROM bookings WHERE status = 'user'"), "3");
