@@ -48,16 +48,10 @@ pub(crate) struct Quota {
     pub(crate) key: String,
     /// Those that count.
     pub(crate) rows: Arc<Table>,
-    pub(crate) month: Option<Month>,
+    /// For a monthly cap, the column that says when a row was created.
+    pub(crate) month: Option<Arc<Column>>,
     /// For a tenant whose plan has none.
     pub(crate) cap: Option<Cap>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Month {
-    /// When a row was created.
-    pub(crate) column: Arc<Column>,
-    pub(crate) is_defaulted: bool,
 }
 
 #[derive(Debug)]
@@ -87,21 +81,10 @@ impl Quotas {
         self.chosen(|quota| keys.contains(&quota.key), zone)
     }
 
-    /// For a new row: those with these keys, and those that would count it. The row is given its time of creation
-    /// if the database gives it none, since no month would count it otherwise.
-    pub(crate) fn charge(&self, change: &mut Change, keys: &[String], zone: &TimeZone) -> Allowance {
+    /// For a new row: those with these keys, and those that would count it.
+    pub(crate) fn of_change(&self, change: &Change, keys: &[String], zone: &TimeZone) -> Allowance {
         let is_new = change.operation == Operation::Create;
-        let allowance =
-            self.chosen(|quota| is_new && (keys.contains(&quota.key) || quota.would_count(change)), zone);
-        for quota in allowance.quotas.iter().filter(|quota| quota.rows.name == change.row.root.name) {
-            if let Some(Month { column, is_defaulted: false }) = &quota.month
-                && change.values.iter().all(|(given, _)| given.name != column.name)
-            {
-                let now = Literal::Instant(Instant::to_the_second(Timestamp::now()));
-                change.values.push((column.clone(), Assigned::Typed(now)));
-            }
-        }
-        allowance
+        self.chosen(|quota| is_new && (keys.contains(&quota.key) || quota.would_count(change)), zone)
     }
 
     fn chosen(&self, applies: impl Fn(&Quota) -> bool, zone: &TimeZone) -> Allowance {
@@ -125,12 +108,8 @@ impl Quota {
     fn count(&self, zone: &TimeZone) -> Select {
         let start =
             Instant::day(Instant::to_the_second(Timestamp::now()).date_in(zone).first_of_month(), zone).0;
-        let since = |month: &Month| {
-            Predicate::Compare(
-                Operand::root(&month.column),
-                Comparison::GreaterOrEqual,
-                Literal::Instant(start),
-            )
+        let since = |created| {
+            Predicate::Compare(Operand::root(created), Comparison::GreaterOrEqual, Literal::Instant(start))
         };
         Select {
             columns: vec![Expr::CountRows],

@@ -50,6 +50,8 @@ pub trait Database: Send + Sync + 'static {
     async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, String>;
 
     /// The cheapest read that shows the database is there.
+    fn has_functions(&self) -> bool;
+
     async fn ping(&self) -> Result<(), DatabaseError>;
 
     fn bind(&self, caller: &Caller) -> Arc<dyn Transport>;

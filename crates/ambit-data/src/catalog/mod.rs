@@ -7,13 +7,17 @@ mod sample;
 mod survey;
 mod writable;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use ambit_core::{Resource, Role};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 pub(crate) use link::MAX_OWNERS;
 pub(crate) use owners::Owners;
+pub(crate) use sample::misfit;
 pub use survey::Survey;
 pub(crate) use survey::{Specs, check_grants, names_of};
 
@@ -27,6 +31,8 @@ pub struct Catalog {
     pub(crate) time_zone: TimeZone,
     pub(crate) owners: Arc<Owners>,
     pub(crate) quotas: Quotas,
+    /// By table, the column for a row's time of creation that its app fills in, and the database does not.
+    pub(crate) stamps: HashMap<String, Arc<Column>>,
 }
 
 impl Catalog {

@@ -5,7 +5,7 @@ use ambit_core::{KeyPath, Problem, text::quoted};
 use super::Catalog;
 use crate::{
     Database,
-    schema::Source,
+    schema::{Column, Source},
     value::{Cell, Kind, time::Written},
 };
 
@@ -36,22 +36,31 @@ impl Catalog {
             for column in
                 columns.filter(|column| matches!(column.kind, Kind::Timestamp | Kind::Date | Kind::Boolean))
             {
-                let sample = database.sample(&entity.table.name, &column.name).await.unwrap_or_default();
-                let Some((key, value)) =
-                    sample.rows.iter().flatten().find_map(|cell| remedy(column.kind, cell))
-                else {
-                    continue;
-                };
-                problems.push(KeyPath::of("entities").join(entity.name.as_str()).warning(format!(
-                    "{} holds values that are no {}, which conditions and totals pass over; if all are so, add `{key} = {{ {:?} = \"{value}\" }}`",
+                let Some((key, value)) = misfit(database, &entity.table.name, column).await else { continue };
+                let mut message = format!(
+                    "{} holds values that are no {}, which conditions and totals pass over",
                     quoted(&column.name),
-                    column.kind,
-                    column.name,
-                )));
+                    column.kind
+                );
+                if !entity.is_contracts {
+                    message +=
+                        &format!("; if all are so, add `{key} = {{ {:?} = \"{value}\" }}`", column.name);
+                }
+                problems.push(KeyPath::of("entities").join(entity.name.as_str()).warning(message));
             }
         }
         problems
     }
+}
+
+/// If some of a column's first values are not of its kind, the setting under which they would be understood.
+pub(crate) async fn misfit(
+    database: &dyn Database,
+    table: &str,
+    column: &Column,
+) -> Option<(&'static str, &'static str)> {
+    let sample = database.sample(table, &column.name).await.ok()?;
+    sample.rows.iter().flatten().find_map(|cell| remedy(column.kind, cell))
 }
 
 /// The setting under which this cell would be understood. `None` if it is already.

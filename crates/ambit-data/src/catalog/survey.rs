@@ -116,7 +116,14 @@ impl Survey {
             entities.insert(name.to_owned(), entity);
         }
         Self {
-            catalog: Catalog { entities, time_zone: zone.clone(), owners, quotas: Quotas::default() }.into(),
+            catalog: Catalog {
+                entities,
+                time_zone: zone.clone(),
+                owners,
+                quotas: Quotas::default(),
+                stamps: Default::default(),
+            }
+            .into(),
             problems,
             dropped,
         }

@@ -12,6 +12,7 @@ use crate::{
 };
 
 pub(super) const ID: &str = "id";
+pub(super) const TENANT: &str = "tenant_id";
 pub(super) const KIND: &str = "kind";
 pub(super) const CREATED: &str = "created_at";
 pub(super) const UPDATED: &str = "updated_at";
@@ -142,7 +143,7 @@ impl FieldKind {
             Self::Boolean => Kind::Boolean,
             Self::Date => Kind::Date,
             Self::Datetime => Kind::Timestamp,
-            Self::Other => Kind::Any,
+            Self::Relation | Self::Other => Kind::Any,
         }
     }
 }

@@ -78,16 +78,16 @@ impl Manifest {
         if !key.iter().all(|column| column == tenant || spec.fields.contains(column)) {
             return Vec::new();
         }
-        let is_counted_by_kind = self
-            .limit_declarations
-            .iter()
-            .any(|limit| limit.kind_filter.is_some() && limit.table == entity.data.table);
+        let is_counted_by_kind = self.limit_declarations.iter().any(|limit| {
+            limit.kind_filter.is_some()
+                && [&entity.data.table, &entity.data.qualified()].contains(&&limit.table)
+        });
         let is_writable = |(field, name): &(&Field, &String)| {
-            let is_checked = field.relation_table.is_none()
+            let is_checked = (field.relation_table.is_none() && field.kind != FieldKind::Relation)
                 || spec.relations.values().any(|relation| relation.on.contains_key(*name))
                 || table.foreign_keys.iter().any(|key| key.columns.contains(name));
             let is_the_apps = [CREATED, UPDATED].map(folded).contains(&folded(name))
-                || (*name == KIND && is_counted_by_kind)
+                || (folded(name) == KIND && is_counted_by_kind)
                 || (key.contains(name) && table.defaulted.contains(name));
             spec.fields.contains(name)
                 && is_checked
@@ -172,9 +172,12 @@ impl<'a> Mapping<'a> {
     }
 
     fn filter(&self) -> Result<IndexMap<String, Value>, String> {
-        let kind = self.entity.data.archetype_kind.as_ref().filter(|_| self.table.has_exactly(KIND));
-        let mut filter = IndexMap::from_iter(kind.map(|kind| (KIND.into(), json!(kind))));
+        let kind = self.table.column(KIND).zip(self.entity.data.archetype_kind.as_ref());
+        let mut filter = IndexMap::from_iter(kind.map(|(column, kind)| (column.name.clone(), json!(kind))));
         for (name, value) in &self.entity.data.filters {
+            if value.is_array() || value.is_object() {
+                return Err(format!("its filter on {} is no single value", quoted(name)));
+            }
             filter.insert(
                 self.needed(name, "a filter")?,
                 if value.is_null() { json!({ "is_null": true }) } else { value.clone() },
@@ -256,11 +259,15 @@ impl<'a> Mapping<'a> {
         let searchable =
             || entity.fields.iter().filter(|field| field.searchable).map(|field| field.key.clone()).collect();
         for name in entity.data.search_columns.clone().unwrap_or_else(searchable) {
-            let column = entity.column(&name, self.table).filter(|column| {
-                spec.types.get(&column.name).unwrap_or(&column.kind).may_hold_text()
-                    && self.declared(column).is_none_or(|field| field.kind != FieldKind::Password)
-            });
+            let column = entity
+                .column(&name, self.table)
+                .filter(|column| spec.types.get(&column.name).unwrap_or(&column.kind).may_hold_text());
             match column {
+                Some(column)
+                    if self.declared(column).is_some_and(|field| field.kind == FieldKind::Password) =>
+                {
+                    self.drop(&name, "it is not searched, as it holds a password")
+                }
                 Some(column) if spec.fields.contains(&column.name) => spec.search.push(column.name.clone()),
                 Some(column) => spec.search_unseen.push(column.name.clone()),
                 None => self.drop(&name, "it is not searched, as it is no column of text"),

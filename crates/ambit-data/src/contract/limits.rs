@@ -1,25 +1,28 @@
 //! Limit declarations say what is counted. The caps come from `[contract]`, or from the manifest's plans.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use ambit_core::{
     KeyPath, Problem,
     spelling::{find, hint},
-    text::quoted,
+    text::{quoted, quoted_list},
 };
 
 use super::{
     Contract,
-    columns::{CREATED, KIND},
+    columns::{CREATED, KIND, TENANT},
     entities::meant_kind,
-    manifest::{LimitDeclaration, Period},
+    manifest::{LimitDeclaration, Manifest, Period},
 };
 use crate::{
     Database, OperationSpec, Schema,
-    catalog::{Fixed, Table, Tenancy},
+    catalog::{Fixed, Table, Tenancy, misfit},
     operation::Routine,
-    quota::{Cap, Month, Plans, Quota, Quotas},
-    schema::Column,
+    quota::{Cap, Plans, Quota, Quotas},
+    schema::{Column, TableInfo},
     value::{Kind, Literal},
 };
 
@@ -38,7 +41,23 @@ impl Contract<'_> {
             problems.push(at.join("limits").join(key.as_str()).error(message));
         }
         let plans = self.plans(database).await.map_err(|found| problems.extend(found)).ok().flatten();
-        let mut all = Vec::new();
+        let (mut all, agent) = (Vec::new(), &self.manifest.agent);
+        let used = agent
+            .entities
+            .iter()
+            .map(|entity| &entity.limit_key)
+            .chain(agent.tools.iter().map(|tool| &tool.limit_key));
+        for key in BTreeSet::from_iter(used.flatten())
+            .into_iter()
+            .filter(|key| keys().all(|declared| declared != *key))
+        {
+            let message = format!(
+                "the manifest declares no limit {}, so that `limitKey` caps nothing.{}",
+                quoted(key),
+                hint(key, keys())
+            );
+            problems.extend(self.spec.allow_server_writes.then(|| at.warning(message)));
+        }
         for limit in declarations {
             let of_plans =
                 plans.iter().flat_map(|plans| plans.caps.values()).filter_map(|caps| caps.get(&limit.key));
@@ -49,9 +68,18 @@ impl Contract<'_> {
                     at.warning(format!("the limit {key} has no cap; give it one in `limits`, or set `plan`")),
                 );
             }
+            let lacking =
+                plans.iter().flat_map(|plans| &plans.caps).filter(|(_, caps)| !caps.contains_key(&limit.key));
+            let lacking = BTreeSet::from_iter(lacking.map(|(plan, _)| plan));
+            if !lacking.is_empty() && !self.spec.limits.contains_key(&limit.key) {
+                problems.push(
+                    at.warning(format!("the limit {key} has no cap under the plan {}", quoted_list(lacking))),
+                );
+            }
             if caps.iter().any(|cap| matches!(cap, Cap::AtMost(_))) {
                 let quota = self
-                    .quota(limit, schema)
+                    .quota(limit, schema, database)
+                    .await
                     .map_err(|why| format!("the limit {key} cannot be counted: {why}"));
                 all.extend(quota.map(Arc::new).map_err(|why| problems.push(at.error(why))));
             }
@@ -73,27 +101,26 @@ impl Contract<'_> {
         }))
     }
 
-    fn quota(&self, limit: &LimitDeclaration, schema: &Schema) -> Result<Quota, String> {
-        let mut entities = self.manifest.agent.entities.iter().map(|entity| &entity.data);
-        let data = entities.find(|data| data.table == limit.table || data.qualified() == limit.table);
-        let table = data.and_then(|data| data.table_in(schema)).or_else(|| schema.table(&limit.table));
-        let table = table.ok_or_else(|| schema.why_no_table(&limit.table))?;
-        let column = |name: &str| {
-            let column = find(name, table.columns.iter(), |column| &column.name)
-                .ok_or_else(|| table.why_no_column(name))?;
-            Ok::<_, String>(Arc::new(Column {
-                kind: meant_kind(column, None).unwrap_or(column.kind),
-                ..column.clone()
-            }))
-        };
+    async fn quota(
+        &self,
+        limit: &LimitDeclaration,
+        schema: &Schema,
+        database: &dyn Database,
+    ) -> Result<Quota, String> {
+        let (table, tenant) = self.manifest.counted_by(limit, schema)?;
+        let column = |name: &str| meant(table, name).ok_or_else(|| table.why_no_column(name));
         let month = match limit.period {
             Period::Total => None,
-            Period::Month => match column(CREATED)? {
-                column if column.kind == Kind::Timestamp => {
-                    Some(Month { is_defaulted: table.defaulted.contains(&column.name), column })
+            Period::Month => {
+                let created = column(CREATED)?;
+                let is_untyped = created.native.is_none();
+                if created.kind != Kind::Timestamp
+                    || (is_untyped && misfit(database, &table.name, &created).await.is_some())
+                {
+                    return Err(format!("{} does not hold timestamps", quoted(&created.name)));
                 }
-                column => return Err(format!("{} is no timestamp", quoted(&column.name))),
-            },
+                Some(created)
+            }
             Period::Unknown => return Err("its `period` is neither `month` nor `total`".into()),
         };
         let of_kind =
@@ -102,9 +129,7 @@ impl Contract<'_> {
             name: table.name.clone(),
             quoted: table.quoted.clone(),
             is_view: table.is_view,
-            tenancy: Tenancy::Column(column(
-                data.and_then(|data| data.tenant_column()).unwrap_or("tenant_id"),
-            )?),
+            tenancy: Tenancy::Column(column(tenant)?),
             filter: limit.kind_filter.iter().map(of_kind).collect::<Result<_, _>>()?,
             indexed: table.indexed.clone(),
         };
@@ -115,4 +140,60 @@ impl Contract<'_> {
             cap: self.spec.limits.get(&limit.key).copied(),
         })
     }
+}
+
+impl Manifest {
+    /// The table that a limit counts, and its tenant's column. The entities that name the limit know best.
+    fn counted_by<'a>(
+        &'a self,
+        limit: &LimitDeclaration,
+        schema: &'a Schema,
+    ) -> Result<(&'a TableInfo, &'a str), String> {
+        let on_table = self
+            .agent
+            .entities
+            .iter()
+            .filter(|entity| [&entity.data.table, &entity.data.qualified()].contains(&&limit.table));
+        let (naming, others): (Vec<_>, Vec<_>) =
+            on_table.partition(|entity| entity.limit_key.as_ref() == Some(&limit.key));
+        let mut candidates =
+            if naming.is_empty() { others } else { naming }.into_iter().filter_map(|entity| {
+                let table = entity.data.table_in(schema)?;
+                Some((table, entity.column(entity.data.tenant_column()?, table)?.name.as_str()))
+            });
+        let Some((table, tenant)) = candidates.next() else {
+            let table =
+                schema.table(&limit.table).or_else(|| schema.table(limit.table.strip_prefix("public.")?));
+            return table.map(|table| (table, TENANT)).ok_or_else(|| schema.why_no_table(&limit.table));
+        };
+        match candidates.all(|(other, column)| other.name == table.name && column == tenant) {
+            true => Ok((table, tenant)),
+            false => Err(format!(
+                "the entities on {} differ in schema or tenant column; give one of them its `limitKey`",
+                quoted(&limit.table)
+            )),
+        }
+    }
+
+    /// See [`crate::Catalog::stamps`]. No month would count a row without its time.
+    pub(super) fn stamps(&self, schema: &Schema) -> HashMap<String, Arc<Column>> {
+        let counted =
+            self.limit_declarations.iter().filter_map(|limit| Some(self.counted_by(limit, schema).ok()?.0));
+        let tables =
+            self.agent.entities.iter().filter_map(|entity| entity.data.table_in(schema)).chain(counted);
+        let stamp = |table: &TableInfo| {
+            let is_unfilled = |created: &Arc<Column>| {
+                created.kind == Kind::Timestamp
+                    && !table.defaulted.contains(&created.name)
+                    && !table.generated.contains(&created.name)
+            };
+            Some((table.name.clone(), meant(table, CREATED).filter(is_unfilled)?))
+        };
+        tables.filter_map(stamp).collect()
+    }
+}
+
+fn meant(table: &TableInfo, name: &str) -> Option<Arc<Column>> {
+    let column = find(name, table.columns.iter(), |column| &column.name)?;
+    Some(Arc::new(Column { kind: meant_kind(column, None).unwrap_or(column.kind), ..column.clone() }))
 }

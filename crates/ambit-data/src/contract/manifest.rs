@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use ambit_core::Scope;
 use indexmap::IndexMap;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
+use super::columns::TENANT;
 use crate::quota::Cap;
 
 /// Within these, a null means something.
@@ -29,6 +30,8 @@ pub(super) struct Agent {
     pub(super) entities: Vec<Entity>,
     pub(super) tools: Vec<Tool>,
     pub(super) rpcs: Vec<Rpc>,
+    /// Their place is beside `agent`. Here they count too, so that no limit is lost.
+    limit_declarations: Vec<LimitDeclaration>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,6 +45,7 @@ struct Persona {
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub(super) struct Entity {
     pub(super) key: String,
+    #[serde(default, deserialize_with = "prose")]
     pub(super) label: Option<String>,
     pub(super) permission: Option<Permission>,
     pub(super) limit_key: Option<String>,
@@ -55,6 +59,7 @@ pub(super) struct Entity {
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub(super) struct Field {
     pub(super) key: String,
+    #[serde(default, deserialize_with = "prose")]
     pub(super) label: Option<String>,
     #[serde(default, rename = "type")]
     pub(super) kind: FieldKind,
@@ -62,25 +67,40 @@ pub(super) struct Field {
     pub(super) required: bool,
     #[serde(default)]
     pub(super) searchable: bool,
+    #[serde(default, deserialize_with = "prose")]
     pub(super) hint: Option<String>,
     #[serde(default)]
-    options: Vec<Value>,
+    options: Value,
     pub(super) relation_table: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(from = "String")]
 pub(super) enum FieldKind {
-    #[serde(alias = "textarea", alias = "email", alias = "phone", alias = "url")]
     Text,
     Currency,
     Boolean,
     Date,
     Datetime,
     Password,
+    Relation,
     #[default]
-    #[serde(other)]
     Other,
+}
+
+impl From<String> for FieldKind {
+    fn from(name: String) -> Self {
+        match name.to_ascii_lowercase().as_str() {
+            "text" | "textarea" | "email" | "phone" | "url" => Self::Text,
+            "currency" => Self::Currency,
+            "boolean" => Self::Boolean,
+            "date" => Self::Date,
+            "datetime" => Self::Datetime,
+            "password" => Self::Password,
+            "relation" => Self::Relation,
+            _ => Self::Other,
+        }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -188,7 +208,9 @@ impl Manifest {
         let mut manifest: Self = read(&document)?;
         if ["agent", "manifestVersion"].iter().all(|member| document.get(member).is_none()) {
             manifest.agent = read(&document)?;
+            manifest.limit_declarations.clear();
         }
+        manifest.limit_declarations.append(&mut manifest.agent.limit_declarations);
         Ok(manifest)
     }
 
@@ -204,6 +226,9 @@ impl Manifest {
         #[serde(default)]
         struct Entitlements {
             limits: HashMap<String, Cap>,
+        }
+        if self.billing["plans"].is_null() {
+            return Err("the manifest has no `billing.plans`; give the caps in `limits`".into());
         }
         let plans: Vec<Plan> = read(&self.billing["plans"])
             .map_err(|why| format!("in the manifest's `billing.plans`: {why}"))?;
@@ -232,6 +257,11 @@ fn read<T: DeserializeOwned>(document: &Value) -> Result<T, String> {
     serde_path_to_error::deserialize(document).map_err(|mistake| mistake.to_string())
 }
 
+/// Wording in another form, such as one text for each language, is left out.
+fn prose<'de, D: Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {
+    Ok(Value::deserialize(member)?.as_str().map(Into::into))
+}
+
 fn remove_nulls(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(remove_nulls),
@@ -249,7 +279,11 @@ fn remove_nulls(value: &mut Value) {
 impl Field {
     /// The values that it may be given. Empty if any will do.
     pub(super) fn choices(&self) -> Vec<String> {
-        let values = self.options.iter().map(|option| option.get("value").unwrap_or(option));
+        if let Some(labelled) = self.options.as_object() {
+            return labelled.keys().cloned().collect();
+        }
+        let values =
+            self.options.as_array().into_iter().flatten().map(|option| option.get("value").unwrap_or(option));
         values.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into)).collect()
     }
 }
@@ -257,7 +291,7 @@ impl Field {
 impl Data {
     /// `None` if every tenant sees every row.
     pub(super) fn tenant_column(&self) -> Option<&str> {
-        self.tenant_scoped.unwrap_or(true).then(|| self.tenant_id_column.as_deref().unwrap_or("tenant_id"))
+        self.tenant_scoped.unwrap_or(true).then(|| self.tenant_id_column.as_deref().unwrap_or(TENANT))
     }
 
     pub(super) fn qualified(&self) -> String {
@@ -266,6 +300,11 @@ impl Data {
 }
 
 impl Tool {
+    /// Whether it stands for this function, on whichever plane.
+    pub(super) fn calls(&self, rpc: &Rpc) -> bool {
+        self.execution.rpc == rpc.name
+    }
+
     pub(super) fn plane(&self) -> Plane<'_> {
         let Execution { plane, kind, entity, rpc } = &self.execution;
         match (plane.as_deref(), kind.as_str()) {

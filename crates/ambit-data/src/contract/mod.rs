@@ -1,6 +1,7 @@
 //! An app's own description of itself, the AgentContract → the catalog that `ambit.toml` would give, and its tools.
 
 mod columns;
+mod doubts;
 mod entities;
 mod executor;
 mod form;
@@ -62,6 +63,7 @@ impl Contract<'_> {
             KeyPath::of("entities").join(name.as_str()).error("the contract has an entity of this name")
         }));
         specs.extend(own.clone());
+        problems.extend(self.doubts(&schema, &specs).into_iter().map(|doubt| at.warning(doubt)));
         let qualified = self.manifest.qualified_tables();
         problems.extend(check_grants(
             &settings.grants,
@@ -84,6 +86,7 @@ impl Contract<'_> {
         let mut survey = Survey::within(&schema, &**database, &granted, &specs).await;
         problems.extend(survey.problems.into_iter().map(|problem| relocated(problem, own)));
         if let Some(catalog) = Arc::get_mut(&mut survey.catalog) {
+            catalog.stamps = self.manifest.stamps(&schema);
             catalog.quotas = self.quotas(&schema, &**database, &mut problems).await;
         }
         let source = Source {

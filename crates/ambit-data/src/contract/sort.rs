@@ -12,7 +12,7 @@ use super::{
     read::Read,
     write::Write,
 };
-use crate::Catalog;
+use crate::{Catalog, tools::is_data_tool};
 
 /// A tool that the server can run, if its database agrees.
 pub(super) struct Served {
@@ -77,9 +77,7 @@ impl Manifest {
             place(&mut sorter, &tool.name, sorted);
         }
         // Beside its tool, a function would be a way round that tool's permission and limit.
-        let has_no_tool = |rpc: &&Rpc| {
-            !self.agent.tools.iter().any(|tool| matches!(tool.plane(), Plane::Rpc(name) if name == rpc.name))
-        };
+        let has_no_tool = |rpc: &&Rpc| !self.agent.tools.iter().any(|tool| tool.calls(rpc));
         for rpc in self.agent.rpcs.iter().filter(has_no_tool) {
             let sorted = sorter.function(rpc);
             place(&mut sorter, &rpc.name, sorted);
@@ -107,7 +105,8 @@ impl Sorter<'_> {
                     limit_key: tool.limit_key.clone(),
                     is_a_tool: true,
                 };
-                (closed(tool.parameters.as_ref().or(rpc.payload_schema.as_ref())), Work::Call(call))
+                let own = tool.parameters.as_ref().filter(|schema| schema.contains_key("properties"));
+                (closed(own.or(rpc.payload_schema.as_ref()).or(tool.parameters.as_ref())), Work::Call(call))
             }
             Plane::Rpc(_) | Plane::Unknown if writes => return Err(Fate::Client),
             Plane::Rpc(function) => {
@@ -161,6 +160,9 @@ impl Served {
     ) -> Result<Self, Fate> {
         let id = ToolId::foreign(name)
             .ok_or("a tool's name starts with a letter, and has at most 64 letters, digits, `_` and `-`")?;
+        if is_data_tool(id.name()) {
+            return Err("one of Ambit's own tools has this name".into());
+        }
         Schema::compile(&input_schema)
             .map_err(|why| Fate::Dropped(format!("its parameters are no valid schema: {why}")))?;
         let description = description.filter(|text| !text.trim().is_empty()).unwrap_or(name).into();

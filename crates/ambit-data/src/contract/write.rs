@@ -2,6 +2,7 @@
 
 use ambit_core::{
     Error,
+    spelling::folded,
     text::{quoted, quoted_list},
 };
 use ambit_engine::{Access, Dropped, Plan};
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     catalog::Entity,
-    plan::{Operation, WriteRequest},
+    plan::{ENTITY_NOT_WRITABLE, Operation, WriteRequest},
     tools::{Source, request},
 };
 
@@ -40,7 +41,9 @@ impl Write {
         let (entity, id) = (json!({ "type": "string" }), json!({ "type": ["string", "integer"] }));
         let values = json!({ "type": "object", "description": "Fields, with their values." });
         let has_id = tool.property(ID).is_some();
-        let (operation, needed, known): (_, &[_], _) = match tool.name.to_snake_case().split('_').next()? {
+        let name = tool.name.to_snake_case();
+        let (verb, object) = name.split_once('_')?;
+        let (operation, needed, known): (_, &[_], _) = match verb {
             "create" | "add" => (Operation::Create, &[], json!({ "entity": entity, "values": values })),
             "update" | "edit" if has_id => {
                 (Operation::Update, &[ID], json!({ "entity": entity, "id": id, "values": values }))
@@ -50,6 +53,9 @@ impl Write {
             }
             _ => return None,
         };
+        if !is_a_row(object, entities) {
+            return None;
+        }
         let entities = Vec::from_iter(entities.iter().copied().filter(|entity| entity.is_writable()));
         let mut unknown = Vec::new();
         let form =
@@ -67,7 +73,15 @@ impl Write {
         access: Access<'_>,
     ) -> Result<Plan, Error> {
         let change = source.viewed(access, |view| {
-            let entity = self.form.entity(view, &arguments)?;
+            let entity = self.form.entity(view, &arguments).map_err(|unknown| {
+                match view.entity(arguments["entity"].as_str().unwrap_or_default()) {
+                    Ok(entity) => Error::new(
+                        ENTITY_NOT_WRITABLE,
+                        format!("This tool does not write {}.", quoted(entity.name.as_str())),
+                    ),
+                    Err(_) => unknown,
+                }
+            })?;
             let (Asked { id, mut values }, fields) = self.form.read(arguments)?;
             values.extend(fields);
             let column = entity
@@ -112,4 +126,14 @@ impl Write {
         }
         Ok(self.limit_key.iter().chain(&declared.limit_key).cloned().collect())
     }
+}
+
+/// Whether a tool's name speaks of a whole row. `removeDiscount` on orders removes no order.
+fn is_a_row(object: &str, entities: &[&Entity]) -> bool {
+    let word = |text: &str| folded(&text.replace(' ', "")).trim_end_matches('s').to_owned();
+    let names = |entity: &Entity| {
+        let parts = entity.name.as_str().split([':', '.']).chain(entity.description.as_deref());
+        parts.map(word).any(|name| name == word(object))
+    };
+    ["record", "row", "entity"].contains(&object) || matches!(entities, [entity] if names(entity))
 }

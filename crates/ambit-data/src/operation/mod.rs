@@ -59,6 +59,9 @@ impl Routine {
     ) -> Result<Self, Vec<Problem>> {
         let (template, writes) = (spec.template(at)?, spec.risk.changes_state());
         let refuse = |why: String| vec![at.error(why)];
+        if spec.is_function() && !database.has_functions() {
+            return Err(refuse("a database function needs PostgreSQL".into()));
+        }
         let described = database.describe(&template, writes).await;
         let mut columns = described.map_err(|why| refuse(format!("the database refuses it: {why}")))?;
         let mut names = HashSet::new();

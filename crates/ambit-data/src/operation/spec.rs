@@ -60,6 +60,10 @@ impl OperationSpec {
         }
     }
 
+    pub(super) fn is_function(&self) -> bool {
+        self.function.is_some()
+    }
+
     pub(super) fn template(&self, at: &KeyPath) -> Result<Template, Vec<Problem>> {
         let sql = self.statement().map_err(|why| vec![at.error(why)])?;
         let template = Template::parse(&sql, |name| self.slot(name)).map_err(|why| vec![at.error(why)])?;

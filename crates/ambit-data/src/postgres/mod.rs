@@ -130,6 +130,10 @@ impl Database for Postgres {
             .unwrap_or_else(|fault| vec![format!("its roles cannot be checked: {}", of_the_host(fault))])
     }
 
+    fn has_functions(&self) -> bool {
+        true
+    }
+
     async fn ping(&self) -> Result<(), DatabaseError> {
         self.ask("SELECT".into()).await.map(drop)
     }

@@ -94,6 +94,10 @@ impl Database for Sqlite {
             .map_err(|error| error.to_string())?
     }
 
+    fn has_functions(&self) -> bool {
+        false
+    }
+
     async fn ping(&self) -> Result<(), DatabaseError> {
         let read = |connection: &mut rusqlite::Connection| {
             connection.query_row("PRAGMA schema_version", [], |_| Ok(()))

@@ -60,6 +60,11 @@ pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: 
     }
 }
 
+pub(crate) fn is_data_tool(name: &str) -> bool {
+    let verbs = ["describe", "query", "aggregate", "search", "create", "update", "delete"];
+    name.strip_prefix("data_").is_some_and(|verb| verbs.contains(&verb))
+}
+
 /// A database that is merely busy is as busy for every other host, so traffic should stay.
 async fn health(database: Arc<dyn Database>) -> Health {
     match tokio::time::timeout(PING_TIME, database.ping()).await {

@@ -8,15 +8,17 @@ use ambit_core::{
 };
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Private, Proof, Shown, Tool};
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{IMPLEMENTATION, Source, Wording, request, schemas, statements};
 use crate::{
     catalog::Entity,
     page,
-    plan::{Change, ENTITY_NOT_WRITABLE, Operation, Reversal, WriteRequest, plan_change},
+    plan::{Assigned, Change, ENTITY_NOT_WRITABLE, Operation, Reversal, WriteRequest, plan_change},
     quota::Allowance,
     transport::{Attempt, Foreseen, Transport, Until},
+    value::{Literal, time::Instant},
     write::Writing,
 };
 
@@ -114,6 +116,13 @@ impl Source {
                 Some(reversal) => change.reversed(reversal)?,
                 None => change,
             };
+            if let Some(created) = self.catalog.stamps.get(&change.row.root.name)
+                && operation == Operation::Create
+                && change.values.iter().all(|(given, _)| given.name != created.name)
+            {
+                let now = Literal::Instant(Instant::to_the_second(Timestamp::now()));
+                change.values.push((created.clone(), Assigned::Typed(now)));
+            }
             resources.extend(entity.cascades_to.iter().filter(|_| operation == Operation::Delete).cloned());
             let private = entity
                 .fields
@@ -127,7 +136,7 @@ impl Source {
             let action = WriteRow {
                 transport: self.transport(access, change.row.needs_tenant())?,
                 private: private.collect(),
-                allowance: self.catalog.quotas.charge(&mut change, &limits, view.zone),
+                allowance: self.catalog.quotas.of_change(&change, &limits, view.zone),
                 change: change.into(),
                 receipts: self.settings.receipts,
             };

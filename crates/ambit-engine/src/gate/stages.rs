@@ -112,6 +112,12 @@ impl Gate {
     }
 
     fn unknown(&self, caller: &Caller, name: &str, pins: Option<&Pins>) -> Error {
+        if self.client_tools().iter().any(|tool| tool == name) {
+            return Error::new(
+                Reason::UNKNOWN_TOOL,
+                format!("Only the app's own client runs {}.", quoted(name)),
+            );
+        }
         let known =
             self.offered(caller).filter(|tool| pins.is_none_or(|pins| pins.tools.contains(&tool.reference)));
         let hint = hint(name, known.map(|tool| tool.spec.name()));

@@ -1,4 +1,5 @@
 mod limits;
+mod oddities;
 mod reads;
 mod writes;
 

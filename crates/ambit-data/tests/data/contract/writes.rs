@@ -47,7 +47,7 @@ async fn a_persist_tool_always_waits_and_can_be_undone(maker: Maker) {
         ("createRecord", booking(json!({ "status": "lost" })), "invalid_arguments"),
         ("createRecord", booking(json!({ "createdAt": "2020-01-01" })), "field_not_writable"),
         ("createRecord", json!({ "entity": "person:client", "values": {} }), "invalid_arguments"),
-        ("createRecord", json!({ "entity": "colour", "values": { "name": "blue" } }), "unknown_entity"),
+        ("createRecord", json!({ "entity": "colour", "values": { "name": "blue" } }), "entity_not_writable"),
         ("data_create", client("Unconfirmed"), "unknown_tool"),
     ] {
         assert_eq!(
