@@ -42,7 +42,8 @@ pub fn canonical_json(mut value: Value) -> String {
     serde_json_canonicalizer::to_string(&value).expect("every JSON value has a canonical form")
 }
 
-fn quote_unsafe_integers(value: &mut Value) {
+/// Turns the integers that a double cannot hold into strings.
+pub fn quote_unsafe_integers(value: &mut Value) {
     match value {
         Value::Number(number) => {
             if number.as_i128().is_some_and(|integer| integer.unsigned_abs() > MAX_SAFE_INTEGER.into()) {

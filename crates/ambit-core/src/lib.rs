@@ -6,6 +6,7 @@ mod error;
 mod names;
 mod problem;
 mod schema;
+mod template;
 
 pub mod policy;
 pub mod run;
@@ -14,7 +15,7 @@ pub mod text;
 pub mod tool;
 
 pub use caller::{Caller, Identity, Issuer};
-pub use digest::{Digest, MAX_SAFE_INTEGER, canonical_json};
+pub use digest::{Digest, MAX_SAFE_INTEGER, canonical_json, quote_unsafe_integers};
 pub use error::{Error, ErrorBody, ErrorCode, ErrorEnvelope, Reason};
 pub use names::{
     AgentName, DataClass, IdempotencyKey, InvalidName, RequestId, Resource, Role, RuleName, RunId, Scope,
@@ -22,5 +23,6 @@ pub use names::{
 };
 pub use problem::{Key, KeyPath, Problem, Severity};
 pub use schema::{
-    InvalidSchema, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, Schema, check_argument_size, json_size,
+    InvalidSchema, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, Schema, check_argument_size, json_size, portable,
 };
+pub use template::{CallerText, percent_encoded};

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, num::NonZeroU32, time::Duration};
 
 use ambit_core::{
-    Caller, DataClass, Role, Scope,
+    CallerText, DataClass, Role, Scope,
     tool::{Risk, Security},
 };
 use indexmap::IndexMap;
@@ -62,9 +62,9 @@ impl DatabaseSpec {
 /// What each of a caller's transactions begins with, for PostgreSQL's own policies to read.
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct RowSecurity {
-    pub(crate) role: Option<Template>,
+    pub(crate) role: Option<CallerText>,
     #[serde(default)]
-    pub(crate) settings: IndexMap<SettingName, Template>,
+    pub(crate) settings: IndexMap<SettingName, CallerText>,
 }
 
 /// Only an application's own settings, which have a dot, and so none that Ambit relies on.
@@ -79,36 +79,6 @@ impl TryFrom<String> for SettingName {
         name.contains('.')
             .then_some(Self(name))
             .ok_or("write a name with a dot, in quotes, such as \"app.tenant\"")
-    }
-}
-
-/// Text in which `{caller.tenant}` and `{caller.user}` stand for the caller's.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct Template(String);
-
-const TENANT: &str = "{caller.tenant}";
-const USER: &str = "{caller.user}";
-
-impl TryFrom<String> for Template {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_known = !text.replace(TENANT, "").replace(USER, "").contains("{caller");
-        is_known.then_some(Self(text)).ok_or("only `{caller.tenant}` and `{caller.user}` can be filled in")
-    }
-}
-
-impl Template {
-    /// The text, if it is the same for every caller.
-    pub(crate) fn fixed(&self) -> Option<&str> {
-        Some(self.0.as_str()).filter(|text| !text.contains("{caller"))
-    }
-
-    /// Without a tenant, that part is empty. What is filled in is not read again.
-    pub(crate) fn fill(&self, caller: &Caller) -> String {
-        let parts = self.0.split(TENANT).map(|part| part.replace(USER, caller.user().as_str()));
-        Vec::from_iter(parts).join(caller.tenant().map_or("", |tenant| tenant.as_str()))
     }
 }
 

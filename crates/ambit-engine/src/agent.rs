@@ -184,14 +184,14 @@ impl AgentSpec {
             pattern.matches(tool.spec.name()) || pattern.matches(tool.spec.id.as_str())
         };
         for (index, (pattern, written)) in patterns.iter().zip(&self.tools).enumerate() {
-            if !registry.served().any(|tool| matches(pattern, tool)) {
-                let hint = hint(written, registry.served().map(|tool| tool.spec.name()));
+            if !registry.registered().any(|tool| matches(pattern, tool)) {
+                let hint = hint(written, registry.registered().map(|tool| tool.spec.name()));
                 let message = format!("{} matches no tool that is served.{hint}", quoted(written));
                 problems.push(at.join("tools").join(index).error(message));
             }
         }
         registry
-            .served()
+            .registered()
             .filter(|tool| patterns.iter().any(|pattern| matches(pattern, tool)))
             .cloned()
             .collect()

@@ -41,7 +41,7 @@ pub use model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolR
 pub use once::Once;
 pub use preview::{Preview, Private, Shown, describe};
 pub use readiness::{Check, Checked, Health};
-pub use registry::{Dropped, Flaw, Registration, Registry, RegistryError};
+pub use registry::{Dropped, Flaw, Registration, Registry, RegistryError, withheld};
 pub use request::{CallReply, CallRequest, Refusal};
 pub use resolve::Resolution;
 pub use runs::RunRequest;

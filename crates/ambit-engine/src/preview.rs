@@ -16,7 +16,7 @@ pub struct Preview {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Shown {
-    /// Members named `before` and `after` are shown side by side.
+    /// Members named `before` and `after` are shown side by side, and one named `diff` line by line.
     pub preview: Value,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub private: Vec<Private>,
@@ -57,10 +57,10 @@ pub fn describe(preview: &Value) -> Vec<String> {
     let is_side = |(key, value): &(&String, &Value)| {
         ["before", "after"].contains(&key.as_str()) && (value.is_object() || value.is_null())
     };
-    let others = members
-        .iter()
-        .filter(|member| !is_side(member))
-        .map(|(key, value)| format!("{}: {}", name(key), visible(value)));
+    let others = members.iter().filter(|member| !is_side(member)).flat_map(|(key, value)| match value {
+        Value::String(diff) if key == "diff" => diff.split_terminator('\n').map(diff_line).collect(),
+        _ => vec![format!("{}: {}", name(key), visible(value))],
+    });
     let keys: indexmap::IndexSet<_> =
         [side("before"), side("after")].into_iter().flatten().flat_map(Map::keys).collect();
     let sides =
@@ -71,4 +71,9 @@ pub fn describe(preview: &Value) -> Vec<String> {
             [None, new] => format!("+ {}: {}", name(key), new.map(visible).unwrap_or_default()),
         });
     others.chain(sides).collect()
+}
+
+fn diff_line(line: &str) -> String {
+    let quoted = visible(&line.into());
+    format!("| {}", quoted[1..quoted.len() - 1].replace("\\\"", "\""))
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use ambit_core::{
-    InvalidSchema, Schema,
+    Error, InvalidSchema, Reason, Schema,
     run::ToolRef,
     text::quoted,
     tool::{Contradiction, NetworkEnforcement, Reversibility, Risk, ToolId, ToolSpec},
@@ -57,8 +57,9 @@ pub enum Flaw {
 }
 
 pub struct Registry {
-    served: IndexMap<String, Arc<Registration>>,
-    withheld: Vec<(ToolSpec, &'static str)>,
+    registered: IndexMap<String, Arc<Registration>>,
+    /// Those whose own metadata keeps them from being served.
+    unfit: Vec<(ToolSpec, &'static str)>,
 }
 
 impl Registry {
@@ -66,7 +67,7 @@ impl Registry {
     pub fn new(tools: Vec<Arc<dyn Tool>>) -> Result<Self, Vec<RegistryError>> {
         let tools: Vec<_> = tools.into_iter().map(|tool| (tool.spec(), tool)).collect();
         let names: BTreeSet<_> = tools.iter().map(|(spec, _)| spec.name().to_owned()).collect();
-        let mut registry = Self { served: IndexMap::new(), withheld: Vec::new() };
+        let mut registry = Self { registered: IndexMap::new(), unfit: Vec::new() };
         let (mut taken, mut errors) = (BTreeSet::new(), Vec::new());
         for (spec, tool) in tools {
             let mut flaws = flaws(&spec, &names);
@@ -78,12 +79,12 @@ impl Registry {
                 Schema::compile(&spec.output_schema).map_err(|why| flaws.push(Flaw::OutputSchema(why)));
             errors.extend(flaws.into_iter().map(|flaw| RegistryError { tool: spec.id.clone(), flaw }));
             if let Some(reason) = reason_to_withhold(&spec, tool.powers()) {
-                registry.withheld.push((spec, reason));
+                registry.unfit.push((spec, reason));
             } else if let (Ok(input), Ok(output)) = (input, output) {
                 let reference = ToolRef { id: spec.id.clone(), digest: spec.registration_digest() };
                 let description = spec.rendered_description();
                 let name = spec.name().to_owned();
-                registry.served.insert(
+                registry.registered.insert(
                     name,
                     Arc::new(Registration {
                         spec,
@@ -102,29 +103,46 @@ impl Registry {
 
     /// Tools of the risk R5 are off unless the operator has enabled them.
     pub fn without_critical(mut self) -> Self {
-        let critical = self.served.extract_if(.., |_, tool| tool.spec.security.risk == Risk::R5);
-        self.withheld.extend(critical.map(|(_, tool)| (tool.spec.clone(), CRITICAL_IS_OFF)));
+        let critical = self.registered.extract_if(.., |_, tool| tool.spec.security.risk == Risk::R5);
+        self.unfit.extend(critical.map(|(_, tool)| (tool.spec.clone(), CRITICAL_IS_OFF)));
         self
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Registration>> {
-        self.served.get(name)
+        self.registered.get(name)
     }
 
     pub fn exactly(&self, reference: &ToolRef) -> Option<&Arc<Registration>> {
         self.get(reference.id.name()).filter(|tool| tool.reference == *reference)
     }
 
-    /// In the order of registration.
-    pub fn served(&self) -> impl Iterator<Item = &Arc<Registration>> {
-        self.served.values()
+    /// In the order of registration, with those that are withheld only for the present.
+    pub fn registered(&self) -> impl Iterator<Item = &Arc<Registration>> {
+        self.registered.values()
     }
 
-    pub fn withheld(&self) -> impl Iterator<Item = (&ToolSpec, Dropped)> {
-        let dropped =
-            |spec: &ToolSpec, reason: &str| Dropped { name: spec.name().into(), reason: reason.into() };
-        self.withheld.iter().map(move |(spec, reason)| (spec, dropped(spec, reason)))
+    pub fn served(&self) -> impl Iterator<Item = &Arc<Registration>> {
+        self.registered().filter(|registration| registration.tool.withheld().is_none())
     }
+
+    pub fn unfit(&self) -> impl Iterator<Item = (&ToolSpec, Dropped)> {
+        self.unfit.iter().map(|(spec, reason)| dropped(spec, (*reason).into()))
+    }
+
+    /// All that are not served.
+    pub fn withheld(&self) -> impl Iterator<Item = (&ToolSpec, Dropped)> {
+        let for_now = self.registered().filter_map(|tool| Some(dropped(&tool.spec, tool.tool.withheld()?)));
+        self.unfit().chain(for_now)
+    }
+}
+
+fn dropped(spec: &ToolSpec, reason: String) -> (&ToolSpec, Dropped) {
+    (spec, Dropped { name: spec.name().into(), reason })
+}
+
+/// The answer to a call of a tool that is [`Tool::withheld`].
+pub fn withheld(reason: &str) -> Error {
+    Error::new(Reason::UNKNOWN_TOOL, format!("This tool is withheld: {reason}."))
 }
 
 fn flaws(spec: &ToolSpec, names: &BTreeSet<String>) -> Vec<Flaw> {
@@ -143,7 +161,7 @@ fn flaws(spec: &ToolSpec, names: &BTreeSet<String>) -> Vec<Flaw> {
 }
 
 fn reason_to_withhold(spec: &ToolSpec, powers: Powers) -> Option<&'static str> {
-    if spec.security.network_enforcement == NetworkEnforcement::Required {
+    if spec.security.network_enforcement == NetworkEnforcement::Required && !powers.is_confined {
         Some("it requires enforced egress, and the egress of in-process code can only be declared")
     } else if spec.security.risk >= Risk::R3 && !powers.previews {
         Some("its risk requires a preview, and it gives none")

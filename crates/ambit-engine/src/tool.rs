@@ -31,17 +31,24 @@ pub trait Tool: Send + Sync + 'static {
         Powers::default()
     }
 
+    /// Why it cannot be offered or called at present. The answer may change while the host runs.
+    fn withheld(&self) -> Option<String> {
+        None
+    }
+
     /// Plans the reversal of a call with these arguments, from what its [`Output`] left for that.
     fn plan_undo(&self, _arguments: Value, _undo: Value, _access: Access<'_>) -> Result<Plan, Error> {
         Err(Error::internal("the tool left an undo, and plans none"))
     }
 }
 
-/// What a tool's writes come with. The registry holds these against its risk.
+/// What a tool comes with. The registry holds these against its metadata.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Powers {
     pub previews: bool,
     pub undoes: bool,
+    /// The kernel holds it to its folders and its egress.
+    pub is_confined: bool,
 }
 
 pub struct Plan {
@@ -108,6 +115,8 @@ pub struct Effect {
     pub previewed: Option<Value>,
     /// What an earlier attempt last gave to [`Self::prepare`].
     pub prepared: Option<Prepared>,
+    /// A target that deduplicates by the key may be sent the write again, to learn its outcome.
+    pub may_resend: bool,
     pub(crate) recorder: Option<mpsc::Sender<(Prepared, oneshot::Sender<()>)>>,
 }
 
@@ -133,6 +142,7 @@ impl Effect {
             sent_at,
             previewed,
             prepared: write.and_then(|write| run.payload(write.prepared?)),
+            may_resend: false,
             recorder: None,
         }
     }

@@ -6,6 +6,8 @@ use ambit_core::{
     tool::{NetworkEnforcement, Risk, Security},
 };
 use ambit_engine::{Agent, Gate};
+#[cfg(feature = "sources")]
+use ambit_tools::enforced as confinement;
 use serde::Serialize;
 
 use crate::Config;
@@ -25,6 +27,8 @@ pub struct Abilities {
     pub cancellation: bool,
     /// Some tool runs confined.
     pub sandbox: bool,
+    /// What the kernel holds those tools to: `files`, `network`, `modes` and, from Linux 6.12, `signals`.
+    pub confinement: Vec<&'static str>,
     /// `enforced` if every tool is held to its egress, and otherwise `declared`.
     pub network_policy: &'static str,
     /// A server resumes runs and expires their questions and approvals, with no request.
@@ -70,6 +74,12 @@ pub(crate) struct Parts {
     /// `None` if HTTP is not served.
     pub(crate) credentials: Option<Vec<&'static str>>,
     pub(crate) has_database: bool,
+    pub(crate) unconfined: Vec<KeyPath>,
+}
+
+#[cfg(not(feature = "sources"))]
+fn confinement() -> &'static [&'static str] {
+    &[]
 }
 
 impl Config {
@@ -88,6 +98,7 @@ impl Config {
             streaming: gate.agents().values().any(Agent::streams),
             cancellation: has_tools || !gate.agents().is_empty(),
             sandbox: tools().any(is_confined),
+            confinement: if tools().any(is_confined) { confinement().into() } else { Vec::new() },
             network_policy: if has_tools && tools().all(is_confined) { "enforced" } else { "declared" },
             background_wake_up: is_durable && is_served,
             atomic_command_and_wake_up: is_durable,
@@ -116,7 +127,7 @@ impl Config {
                 lack("authentication", &KeyPath::of("auth"), "nobody signs in; `ambit keys new` makes a key")
             }),
         ];
-        let for_tools = gate.registry().withheld().map(|(spec, dropped)| {
+        let for_tools = gate.registry().unfit().map(|(spec, dropped)| {
             let lacks = match spec.security.risk {
                 _ if is_confined(&spec.security) => "enforced_network_policy",
                 Risk::R5 if !self.settings.approvals.allow_critical => "critical_writes",
@@ -132,7 +143,10 @@ impl Config {
                 ),
             )
         });
-        let shortfalls = general.into_iter().flatten().chain(for_tools).collect();
+        let remedy =
+            "the kernel does not confine this command; use Linux 6.2 or later, and no `unsafe_local`";
+        let for_commands = parts.unconfined.iter().map(|at| lack("sandbox", at, remedy));
+        let shortfalls = general.into_iter().flatten().chain(for_tools).chain(for_commands).collect();
         (abilities, shortfalls)
     }
 }

@@ -87,6 +87,8 @@ pub(crate) struct Gathered {
     pub(crate) limits: Limits,
     /// The ways to sign in, if HTTP is served.
     pub(crate) credentials: Option<Vec<&'static str>>,
+    /// The commands that the kernel does not confine.
+    pub(crate) unconfined: Vec<KeyPath>,
     /// A mistake keeps some tools from being known.
     pub(crate) is_partial: bool,
 }
@@ -97,6 +99,8 @@ impl Config {
         gathered.resources.extend(extras.resources);
         #[cfg(feature = "database")]
         self.gather_data(purpose, extras.contract, &mut gathered).await?;
+        #[cfg(feature = "sources")]
+        Box::pin(self.gather_sources(&mut gathered)).await?;
         #[cfg(feature = "http")]
         let web = self.gather_web(purpose, extras.authenticators, &mut gathered);
         let Gathered {
@@ -107,6 +111,7 @@ impl Config {
             mut problems,
             limits,
             credentials,
+            unconfined,
             is_partial,
         } = gathered;
         capabilities.extend(extras.capabilities);
@@ -148,7 +153,7 @@ impl Config {
             .with_agents(agents)
             .with_writes(self.writes());
         let has_database = self.mentions(&KeyPath::of("database"));
-        let (abilities, shortfalls) = self.assess(&gate, Parts { credentials, has_database });
+        let (abilities, shortfalls) = self.assess(&gate, Parts { credentials, has_database, unconfined });
         if purpose == Purpose::Serving(Profile::Production) {
             problems.extend(shortfalls.iter().map(Shortfall::problem));
         }

@@ -21,6 +21,8 @@ pub enum SetupError {
     #[cfg(feature = "database")]
     #[error("cannot read the database {place}: {cause}")]
     Database { place: String, cause: ambit_data::DatabaseError },
+    #[error("cannot lock {at}: {cause}")]
+    Upstream { at: ambit_core::KeyPath, cause: String },
     #[error("cannot use the journal {}: {cause}", file.display())]
     Journal { file: PathBuf, cause: StoreError },
     #[error("cannot use the host key in {source_name}: {cause}")]
@@ -41,7 +43,7 @@ impl SetupError {
             #[cfg(feature = "database")]
             Self::Database { cause, .. } => !cause.is_transient(),
             Self::Key { cause, .. } => matches!(cause, KeyError::TooShort),
-            Self::Journal { .. } | Self::KeyLost(_) => false,
+            Self::Upstream { .. } | Self::Journal { .. } | Self::KeyLost(_) => false,
         }
     }
 }

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use crate::{Config, Purpose, SetupError};
 
 const STATE_FOLDER: &str = ".ambit";
-const KEY_VARIABLE: &str = "AMBIT_KEY";
+pub(crate) const KEY_VARIABLE: &str = "AMBIT_KEY";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -80,7 +80,7 @@ impl Config {
         is_shared.then(|| format!("other users can read the host key; run `chmod 600 {}`", file.display()))
     }
 
-    fn key_file(&self) -> PathBuf {
+    pub(crate) fn key_file(&self) -> PathBuf {
         self.resolve(STATE_FOLDER).join("key")
     }
 

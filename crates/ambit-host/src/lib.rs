@@ -9,7 +9,11 @@ mod database;
 mod error;
 mod host;
 mod journal;
+#[cfg(feature = "sources")]
+mod lock;
 pub mod process;
+#[cfg(feature = "sources")]
+mod sources;
 #[cfg(feature = "http")]
 mod web;
 mod writes;

@@ -43,6 +43,7 @@
 //! | `http` | HTTP, OpenAPI, MCP over HTTP, and authentication |
 //! | `otlp` | Traces over OTLP |
 //! | `providers` | Models of OpenAI, Anthropic, Gemini and Ollama in the configuration |
+//! | `sources` | `[files]`, `[commands]`, `[http]` and `[mcp]` in the configuration, and the module `confine` |
 //!
 //! All are on by default. Standard input and output need none of them.
 #![warn(missing_docs)]
@@ -173,4 +174,30 @@ pub mod contract {
 pub mod auth {
     pub use ambit_server::auth::{Authenticator, Principal};
     pub use async_trait::async_trait;
+}
+
+/// The boundaries of the built-in file and command tools, for tools of your own.
+///
+/// ```
+/// use ambit::confine::{Environment, Executable, Process, Root};
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), ambit::BoxError> {
+/// # let folder = tempfile::tempdir()?;
+/// let root = Root::open(&folder)?;
+/// root.write("notes/today.txt", b"one two three")?;
+/// assert_eq!(root.file("../elsewhere").unwrap_err().reason().as_str(), "outside_root");
+///
+/// let count = Process::new(&Executable::resolve("wc")?)
+///     .arguments(["-w"])
+///     .environment(Environment::default().with("LC_ALL", "C"))
+///     .input(std::io::read_to_string(root.file("notes/today.txt")?)?);
+/// // In a tool, `call.stop().guard(count.run())` also ends it when the call is cancelled.
+/// assert_eq!(count.run().await?.stdout.trim_ascii(), b"3");
+/// # Ok(())
+/// # }
+/// ```
+#[cfg(feature = "sources")]
+pub mod confine {
+    pub use ambit_tools::{Entry, Environment, Executable, Finished, Kind, Process, Root};
 }

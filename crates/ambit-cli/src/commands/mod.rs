@@ -7,6 +7,7 @@ mod evidence;
 mod explain;
 mod init;
 mod keys;
+mod lock;
 mod run;
 mod runs;
 mod serve;
@@ -46,6 +47,12 @@ pub(crate) enum Command {
     },
     /// Run an agent until it ends or waits for a person
     Run(run::Run),
+    /// Pin the tools of upstream MCP servers and OpenAPI documents, and show what changed
+    Lock {
+        /// Write nothing, and fail if the lock is out of date
+        #[arg(long)]
+        check: bool,
+    },
     /// Make API keys
     #[command(subcommand)]
     Keys(keys::Keys),
@@ -96,6 +103,7 @@ impl Command {
             Self::Explain(call) => explain::run(call, context).await,
             Self::Stdio(caller) => serve::stdio(caller, context).await,
             Self::Serve { listen } => serve::http(&listen, context).await,
+            Self::Lock { check } => lock::run(check, context).await,
             Self::Keys(keys) => keys.run(context.output),
             Self::ValidateMetadata(files) => files.run(context.output),
             Self::Run(run) => run.run(context).await,

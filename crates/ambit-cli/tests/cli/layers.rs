@@ -18,11 +18,12 @@ fn dependencies(name: &str) -> Vec<String> {
 
 #[test]
 fn the_inner_crates_know_no_domain() {
-    let layers: [(_, &[&str]); 5] = [
+    let layers: [(_, &[&str]); 6] = [
         ("ambit-core", &[]),
         ("ambit-store", &["ambit-core"]),
         ("ambit-engine", &["ambit-core", "ambit-store"]),
         ("ambit-models", &["ambit-core", "ambit-engine"]),
+        ("ambit-tools", &["ambit-core", "ambit-engine"]),
         ("ambit-server", &["ambit-core", "ambit-engine"]),
     ];
     for (name, below) in layers {

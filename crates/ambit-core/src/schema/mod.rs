@@ -1,6 +1,7 @@
 //! JSON Schemas, compiled once, and what they do to arguments and results.
 
 mod coerce;
+pub mod portable;
 mod size;
 
 use std::sync::Arc;

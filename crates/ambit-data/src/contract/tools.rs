@@ -123,7 +123,7 @@ impl Tool for AppTool {
     }
 
     fn powers(&self) -> Powers {
-        Powers { previews: true, undoes: self.spec.security.risk == Risk::R3 }
+        Powers { previews: true, undoes: self.spec.security.risk == Risk::R3, ..Powers::default() }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

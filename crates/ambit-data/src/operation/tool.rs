@@ -100,7 +100,7 @@ impl Tool for Named {
     }
 
     fn powers(&self) -> Powers {
-        Powers { previews: true, undoes: false }
+        Powers { previews: true, undoes: false, ..Powers::default() }
     }
 
     fn plan(&self, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

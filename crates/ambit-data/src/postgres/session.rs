@@ -74,9 +74,9 @@ impl Session {
                 security
                     .settings
                     .iter()
-                    .map(|(name, value)| (name.0.as_str(), Cell::Text(value.fill(caller)))),
+                    .map(|(name, value)| (name.0.as_str(), Cell::Text(value.fill(caller.identity())))),
             );
-            match security.role.as_ref().map(|role| role.fill(caller)) {
+            match security.role.as_ref().map(|role| role.fill(caller.identity())) {
                 // To the server, the first means no role at all, and it would cut the second to another's name.
                 Some(role) if role == "none" || role.len() > 63 => {
                     return Err(DatabaseError::Privilege("this caller has no role".into()).into());

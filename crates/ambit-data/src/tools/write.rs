@@ -70,7 +70,7 @@ impl Tool for Write {
     }
 
     fn powers(&self) -> Powers {
-        Powers { previews: true, undoes: self.1 != Operation::Delete }
+        Powers { previews: true, undoes: self.1 != Operation::Delete, ..Powers::default() }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

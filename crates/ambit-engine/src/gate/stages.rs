@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{Ending, Gate, Surroundings, approve::Approved, cancelled, supervise};
-use crate::{Access, CallContext, Effect, Output, Plan, Prepared, Registration};
+use crate::{Access, CallContext, Effect, Output, Plan, Prepared, Registration, withheld};
 
 const APPROVAL_SPENT: Reason = Reason::new(ErrorCode::Conflict, "approval_spent");
 const MAX_RESULT_BYTES: usize = 4 * 1024 * 1024;
@@ -140,6 +140,9 @@ impl<'a> Found<'a> {
 
 impl<'a> Resolved<'a> {
     pub(super) fn validate(self, arguments: Value) -> Result<Validated<'a>, Error> {
+        if let Some(reason) = self.registration.tool.withheld() {
+            return Err(withheld(&reason));
+        }
         Ok(Validated(self, self.registration.input.admit(arguments)?))
     }
 }

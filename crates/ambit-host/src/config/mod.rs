@@ -3,6 +3,8 @@
 mod document;
 mod interpolate;
 mod reader;
+#[cfg(feature = "sources")]
+mod secrets;
 
 use std::{
     fmt, fs,
@@ -33,6 +35,17 @@ pub(crate) struct Settings {
     pub(crate) operations: IndexMap<String, ambit_data::OperationSpec>,
     #[cfg(feature = "database")]
     pub(crate) contract: Option<ambit_data::contract::ContractSpec>,
+    #[cfg(feature = "sources")]
+    pub(crate) files: IndexMap<String, ambit_tools::FilesSpec>,
+    #[cfg(feature = "sources")]
+    pub(crate) commands: IndexMap<String, ambit_tools::CommandSpec>,
+    #[cfg(feature = "sources")]
+    pub(crate) http: IndexMap<String, ambit_tools::ApiSpec>,
+    #[cfg(feature = "sources")]
+    pub(crate) mcp: IndexMap<String, ambit_tools::UpstreamSpec>,
+    /// Further texts that no source may give back.
+    #[cfg(feature = "sources")]
+    pub(crate) secrets: Vec<String>,
     #[cfg(feature = "http")]
     pub(crate) server: ambit_server::http::ServerSpec,
     #[cfg(feature = "http")]
@@ -44,7 +57,7 @@ pub(crate) struct Settings {
 
 /// A file that is TOML. Whatever in it could not be read is left out, and is reported with the rest.
 pub struct Config {
-    file: PathBuf,
+    pub(crate) file: PathBuf,
     document: Document,
     reading: Reading,
     pub(crate) settings: Settings,
@@ -115,6 +128,12 @@ impl Config {
     /// Whether the file has this key, even if its value could not be read.
     pub(crate) fn mentions(&self, key: &KeyPath) -> bool {
         self.document.has(key)
+    }
+
+    /// The keys whose values could not be read.
+    #[cfg(feature = "sources")]
+    pub(crate) fn unreadable(&self) -> impl Iterator<Item = &KeyPath> {
+        self.reading.problems().map(|problem| &problem.at)
     }
 
     fn locate(&self, Problem { severity, at, message }: Problem) -> Finding {

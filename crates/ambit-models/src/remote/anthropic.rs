@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use ambit_core::portable;
 use ambit_core::run::Finish;
 use ambit_engine::{Message, Prompt};
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     Fault, Wire,
     heard::{Call, Heard, extend, set_aside},
-    items, legal_arguments, legal_name, schema, some,
+    items, legal_arguments, legal_name, some,
 };
 use crate::ModelSpec;
 
@@ -36,7 +37,7 @@ impl Wire for Anthropic {
 
     fn body(&self, spec: &ModelSpec, prompt: Prompt<'_>) -> Value {
         let tools = prompt.tools.iter().map(|tool| {
-            json!({ "name": tool.name, "description": tool.description, "input_schema": schema::portable(&tool.input_schema) })
+            json!({ "name": tool.name, "description": tool.description, "input_schema": portable::object(&tool.input_schema) })
         });
         json!({
             "model": spec.model,

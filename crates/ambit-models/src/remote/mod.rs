@@ -11,7 +11,7 @@ mod schema;
 
 use std::{num::NonZeroU32, sync::OnceLock, time::Duration};
 
-use ambit_core::Error;
+use ambit_core::{Error, portable::items};
 use ambit_engine::{Model, ModelCard, Prompt, Reply, ToolCall};
 use async_trait::async_trait;
 use reqwest::{Client, header::HeaderValue, redirect::Policy};
@@ -153,10 +153,6 @@ fn without_nulls(mut object: Value) -> Value {
 /// `None` for no items, because providers refuse an empty list of tools.
 fn some(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Providers check the history too, so a name that a model made up must be legal when it goes back.

@@ -1,5 +1,6 @@
 //! Chat Completions, as OpenAI and its many imitators speak it.
 
+use ambit_core::portable;
 use ambit_core::run::Finish;
 use ambit_engine::{Message, Offer, Prompt};
 use serde_json::{Value, json};
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Fault, Wire,
     heard::{Call, Heard, extend, set_aside},
-    items, legal_arguments, legal_name, schema, some, without_nulls,
+    items, legal_arguments, legal_name, some, without_nulls,
 };
 use crate::ModelSpec;
 
@@ -111,7 +112,7 @@ fn add_piece(piece: &Value, calls: &mut Vec<Call>) {
 }
 
 pub(super) fn function(tool: &Offer) -> Value {
-    let parameters = schema::portable(&tool.input_schema);
+    let parameters = portable::object(&tool.input_schema);
     json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": parameters } })
 }
 

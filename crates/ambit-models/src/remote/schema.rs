@@ -1,118 +1,14 @@
-//! Schemas as providers accept them. They may come out looser, because the gate validates against the original.
+//! Schemas as Gemini accepts them. They may come out looser, because the gate validates against the original.
 
-use serde_json::{Map, Value, json};
+use ambit_core::portable::{self, Object, UNIONS, items, types};
+use serde_json::{Value, json};
 
-use super::items;
-
-type Object = Map<String, Value>;
-
-/// References can multiply a schema many times over.
-const MAX_INLINED: usize = 200;
-const UNIONS: [&str; 2] = ["anyOf", "oneOf"];
 const KEPT_FOR_GEMINI: [&str; 7] =
     ["description", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength"];
 
-/// An object schema with no reference, no combination at its root, and `items` on every array.
-pub(super) fn portable(schema: &Object) -> Value {
-    let root = Value::Object(schema.clone());
-    let mut schema = Inliner { root: &root, open: vec!["#"], left: MAX_INLINED }.inline(&root);
-    let parts = UNIONS.iter().filter_map(|union| schema.shift_remove(*union)).collect::<Vec<_>>();
-    let mut properties = schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-    for (name, member) in
-        parts.iter().flat_map(items).filter_map(|part| part["properties"].as_object()).flatten()
-    {
-        let known = properties.entry(name).or_insert_with(|| member.clone());
-        if known != member {
-            *known = json!({ "anyOf": [known, member] });
-        }
-    }
-    schema.retain(|keyword, _| !["enum", "const", "not"].contains(&keyword.as_str()));
-    schema.insert("properties".into(), properties.into());
-    schema.into()
-}
-
-struct Inliner<'a> {
-    root: &'a Value,
-    /// The references that are being inlined. Meeting one again is recursion.
-    open: Vec<&'a str>,
-    left: usize,
-}
-
-impl<'a> Inliner<'a> {
-    fn inline(&mut self, schema: &'a Value) -> Object {
-        let mut inlined = schema["$ref"].as_str().map(|target| self.follow(target)).unwrap_or_default();
-        for (keyword, value) in schema.as_object().into_iter().flatten() {
-            let value = match keyword.as_str() {
-                "properties" => {
-                    let members = value.as_object().into_iter().flatten();
-                    members.map(|(name, member)| (name.clone(), Value::from(self.inline(member)))).collect()
-                }
-                "anyOf" | "oneOf" | "prefixItems" => {
-                    items(value).iter().map(|part| Value::from(self.inline(part))).collect()
-                }
-                "items" | "additionalProperties" if value.is_object() => self.inline(value).into(),
-                // The rest either holds no reference, or is not needed to guide a model.
-                other
-                    if other.starts_with('$')
-                        || ["allOf", "definitions"].contains(&other)
-                        || refers(value) =>
-                {
-                    continue;
-                }
-                _ => value.clone(),
-            };
-            merge(&mut inlined, keyword, value);
-        }
-        for part in items(&schema["allOf"]) {
-            self.inline(part).into_iter().for_each(|(keyword, value)| merge(&mut inlined, &keyword, value));
-        }
-        if types(&inlined).contains(&"array") && !inlined.get("items").is_some_and(Value::is_object) {
-            inlined.insert("items".into(), json!({}));
-        }
-        inlined
-    }
-
-    fn follow(&mut self, reference: &'a str) -> Object {
-        let Some(target) = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer)) else {
-            return Object::new();
-        };
-        if self.open.contains(&reference) || self.left == 0 {
-            return Object::from_iter(
-                target.get("type").filter(|kind| *kind != "array").map(|kind| ("type".into(), kind.clone())),
-            );
-        }
-        self.left -= 1;
-        self.open.push(reference);
-        let inlined = self.inline(target);
-        self.open.pop();
-        inlined
-    }
-}
-
-fn refers(value: &Value) -> bool {
-    value["$ref"].is_string()
-        || value.as_object().into_iter().flat_map(Map::values).chain(items(value)).any(refers)
-}
-
-fn merge(schema: &mut Object, keyword: &str, value: Value) {
-    match (keyword, schema.get_mut(keyword), value) {
-        ("properties", Some(Value::Object(known)), Value::Object(more)) => known.extend(more),
-        ("required", Some(Value::Array(known)), Value::Array(more)) => {
-            known.retain(|name| !more.contains(name));
-            known.extend(more);
-        }
-        (_, _, value) => _ = schema.insert(keyword.into(), value),
-    }
-}
-
-fn types(schema: &Object) -> Vec<&str> {
-    let named = schema.get("type").into_iter().flat_map(|kind| items(kind).iter().chain([kind]));
-    named.filter_map(Value::as_str).collect()
-}
-
 /// Gemini's subset of OpenAPI. `None` if the tool takes nothing, because it refuses an object with no properties.
 pub(super) fn for_gemini(schema: &Object) -> Option<Value> {
-    Some(narrowed(&portable(schema))).filter(|schema| schema["type"] == "object")
+    Some(narrowed(&portable::object(schema))).filter(|schema| schema["type"] == "object")
 }
 
 fn narrowed(schema: &Value) -> Value {

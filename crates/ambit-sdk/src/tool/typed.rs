@@ -110,7 +110,11 @@ impl<S: Send + Sync + 'static> ambit_engine::Tool for Typed<S> {
     }
 
     fn powers(&self) -> Powers {
-        Powers { previews: self.0.functions.preview.is_some(), undoes: self.0.functions.undo.is_some() }
+        Powers {
+            previews: self.0.functions.preview.is_some(),
+            undoes: self.0.functions.undo.is_some(),
+            ..Powers::default()
+        }
     }
 
     fn plan(&self, arguments: Value, _: Access<'_>) -> Result<Plan, Error> {

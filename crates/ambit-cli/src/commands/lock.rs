@@ -1,0 +1,50 @@
+use ambit_core::text::printable;
+use ambit_tools::Change;
+use serde::Serialize;
+
+use super::Context;
+use crate::{
+    failure::Failure,
+    output::{counted, indented},
+};
+
+#[derive(Serialize)]
+struct Report {
+    tools: usize,
+    changes: Vec<Change>,
+    written: bool,
+}
+
+pub(super) async fn run(is_check: bool, context: &Context) -> Result<(), Failure> {
+    let config = context.read_config()?;
+    let (saved, present) = (config.saved_lock()?, config.present_lock().await?);
+    let changes = saved.changes_to(&present);
+    let is_current = changes.is_empty();
+    if !is_check && !is_current {
+        let unsaved =
+            |cause| Failure::Failed(format!("cannot write {}: {cause}", config.lock_file().display()));
+        config.save_lock(&present).map_err(unsaved)?;
+    }
+    context
+        .output
+        .show(&Report { tools: present.count(), changes, written: !is_check && !is_current }, describe)?;
+    if is_check && !is_current { Err(Failure::Reported) } else { Ok(()) }
+}
+
+fn describe(Report { tools, changes, written }: &Report) -> String {
+    // The reviewer must see all that the model will read.
+    let shown = |Change { source, tool, change, diff }: &Change| {
+        let lines = ambit_engine::describe(&serde_json::json!({ "diff": diff }));
+        format!("{source}: {change} {}\n{}\n", printable(tool), indented(&lines.join("\n")))
+    };
+    let (tools, differences) =
+        (counted(*tools, "tool", "tools"), counted(changes.len(), "change", "changes"));
+    let ending = match (changes.is_empty(), written) {
+        (true, _) => format!("ambit.lock is current, with {tools}."),
+        (false, true) => {
+            format!("Locked {tools}, with {differences}. A running server takes them up when it restarts.")
+        }
+        (false, false) => format!("ambit.lock lacks {differences}. Review, and run `ambit lock`."),
+    };
+    changes.iter().map(shown).chain([ending]).collect()
+}

@@ -1,0 +1,63 @@
+//! Reading, renewing and saving `ambit.lock`.
+
+use std::{
+    fs::Permissions,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+};
+
+use ambit_core::KeyPath;
+use ambit_tools::Lock;
+
+use crate::{Config, Purpose, SetupError, config::read_bounded};
+
+impl Config {
+    pub fn lock_file(&self) -> PathBuf {
+        self.resolve("ambit.lock")
+    }
+
+    /// An empty one, if there is no file.
+    pub fn saved_lock(&self) -> Result<Lock, SetupError> {
+        let file = self.lock_file();
+        match read_bounded(&file) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Lock::default()),
+            bytes => bytes
+                .and_then(|bytes| Lock::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(io::Error::other))
+                .map_err(|cause| SetupError::Unreadable { file, cause }),
+        }
+    }
+
+    /// What the documents and upstream servers say now. If one is missing, the lock would lose its tools, so that fails.
+    pub async fn present_lock(&self) -> Result<Lock, SetupError> {
+        self.judge(Purpose::Local, Vec::new())?;
+        let (site, mut lock, mut problems) = (self.site()?, Lock::default(), Vec::new());
+        for (name, spec) in self.settings.http.iter().filter(|(_, spec)| spec.openapi.is_some()) {
+            let at = KeyPath::of("http").join(name.as_str());
+            match spec.definitions(&at, &site) {
+                Ok(definitions) => lock.pin(&at, definitions),
+                Err(found) => problems.extend(found),
+            }
+        }
+        for (name, spec) in &self.settings.mcp {
+            let at = KeyPath::of("mcp").join(name.as_str());
+            match spec.definitions(name, &site).await {
+                Ok(listed) => {
+                    lock.pin(&at, listed.map_err(|cause| SetupError::Upstream { at: at.clone(), cause })?)
+                }
+                Err(found) => problems.extend(found),
+            }
+        }
+        self.judge(Purpose::Local, problems).map(|_| lock)
+    }
+
+    /// In one step, so that a server that starts meanwhile reads the old or the new.
+    pub fn save_lock(&self, lock: &Lock) -> io::Result<()> {
+        let mut new = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(self.resolve("."))?;
+        writeln!(new, "{}", serde_json::to_string_pretty(lock)?)?;
+        new.as_file().sync_all()?;
+        Ok(new.persist(self.lock_file()).map(drop)?)
+    }
+}

@@ -1,0 +1,73 @@
+//! `[files]`, `[commands]`, `[http]` and `[mcp]` → their tools.
+
+use std::path::{self, PathBuf};
+
+use ambit_core::{Key, KeyPath};
+use ambit_tools::{Lock, MIN_SECRET_BYTES, Secrets, Site, Sources};
+
+use crate::{Config, SetupError, assemble::Gathered};
+
+const TABLES: [&str; 4] = ["files", "commands", "http", "mcp"];
+
+impl Config {
+    pub(crate) async fn gather_sources(&self, gathered: &mut Gathered) -> Result<(), SetupError> {
+        if !TABLES.iter().any(|table| self.mentions(&KeyPath::of(table))) {
+            return Ok(());
+        }
+        let (settings, site, mut sources) = (&self.settings, self.site()?, Sources::default());
+        let lock = if settings.http.is_empty() && settings.mcp.is_empty() {
+            Lock::default()
+        } else {
+            self.saved_lock()?
+        };
+        settings.files.iter().for_each(|(name, spec)| sources.add_files(name, spec, &site));
+        settings.commands.iter().for_each(|(name, spec)| sources.add_command(name, spec, &site));
+        settings.http.iter().for_each(|(name, spec)| sources.add_api(name, spec, &site, &lock));
+        sources.add_upstreams(&settings.mcp, &site, &lock).await;
+
+        let names = settings
+            .files
+            .keys()
+            .chain(settings.commands.keys())
+            .chain(settings.http.keys())
+            .chain(settings.mcp.keys());
+        gathered.resources.extend(names.cloned());
+        gathered.capabilities.extend(sources.capabilities);
+        gathered.problems.extend(sources.problems);
+        let short =
+            settings.secrets.iter().enumerate().filter(|(_, secret)| secret.trim().len() < MIN_SECRET_BYTES);
+        let unmaskable = format!("a secret of fewer than {MIN_SECRET_BYTES} bytes cannot be masked");
+        gathered
+            .problems
+            .extend(short.map(|(index, _)| KeyPath::of("secrets").join(index).error(&unmaskable)));
+        gathered.unconfined = sources.unconfined;
+        let is_source =
+            |at: &KeyPath| TABLES.iter().any(|table| at.keys().first() == Some(&Key::from(*table)));
+        gathered.is_partial |= sources.is_partial || self.unreadable().any(is_source);
+        Ok(())
+    }
+
+    pub(crate) fn site(&self) -> Result<Site, SetupError> {
+        let absolute =
+            |file: PathBuf| path::absolute(&file).map_err(|cause| SetupError::Unreadable { file, cause });
+        let own_files =
+            [self.file.clone(), self.key_file(), self.lock_file()].into_iter().chain(self.journal_file());
+        Ok(Site {
+            folder: absolute(self.resolve("."))?,
+            own_files: own_files.map(absolute).collect::<Result<_, _>>()?,
+            database_file: self.database_file().map(absolute).transpose()?,
+            secrets: Secrets::new(self.secrets())
+                .map_err(|cause| SetupError::Usage(format!("cannot mask the secrets: {cause}")))?,
+        })
+    }
+
+    fn database_file(&self) -> Option<PathBuf> {
+        #[cfg(feature = "database")]
+        if let Some(ambit_data::DatabaseUrl::Sqlite(file)) =
+            self.settings.database.as_ref().map(|database| &database.url)
+        {
+            return Some(self.resolve(file));
+        }
+        None
+    }
+}

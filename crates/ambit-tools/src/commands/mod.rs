@@ -1,0 +1,193 @@
+//! `[commands.NAME]`: a program, as one tool.
+
+mod argv;
+mod tool;
+
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use ambit_core::{
+    CallerText, DataClass, KeyPath, Problem, Schema,
+    tool::{NetworkEnforcement, Risk},
+};
+use ambit_engine::Capability;
+pub(crate) use argv::{filled, line};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::tool::{Command, CommandTool};
+use crate::{
+    Environment, Executable, Site, Sources, enforced,
+    files::real,
+    process::SYSTEM_PATHS,
+    source::{Source, unfit_risk, unless},
+};
+
+const CANNOT_CONFINE: &str = "this kernel cannot confine it, which needs Linux 6.2 with Landlock and seccomp; `sandbox = \"unsafe_local\"` runs it unconfined";
+/// Escaped as JSON, both outputs still fit a result.
+const MAX_OUTPUT_BYTES: u32 = 256 * 1024;
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct CommandSpec {
+    description: String,
+    risk: Risk,
+    argv: Vec<CallerText>,
+    input: Option<Value>,
+    stdin: Option<CallerText>,
+    #[serde(default)]
+    env: IndexMap<String, CallerText>,
+    /// Where it starts. The configuration's own, if left out.
+    folder: Option<CallerText>,
+    #[serde(default)]
+    read: Vec<CallerText>,
+    #[serde(default)]
+    write: Vec<CallerText>,
+    #[serde(default)]
+    shared: bool,
+    #[serde(default)]
+    sandbox: Sandbox,
+    timeout_ms: Option<NonZeroU32>,
+    max_output_bytes: Option<NonZeroU32>,
+    max_memory_mib: Option<NonZeroU32>,
+    max_concurrent: Option<NonZeroU32>,
+    data_classes: Option<Vec<DataClass>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Sandbox {
+    #[default]
+    Kernel,
+    UnsafeLocal,
+}
+
+impl Sources {
+    pub fn add_command(&mut self, name: &str, spec: &CommandSpec, site: &Site) {
+        let source = Source {
+            table: "commands",
+            name,
+            timeout_ms: spec.timeout_ms,
+            data_classes: spec.data_classes.as_deref(),
+        };
+        if !spec.is_confined() || enforced().is_empty() {
+            self.unconfined.push(source.at().join("sandbox"));
+        }
+        if !spec.write.is_empty() && !spec.risk.changes_state() {
+            let doubt = "its risk says that it only reads, so `read_only` does not stop it from writing here";
+            self.problems.push(source.at().join("write").warning(doubt));
+        }
+        self.add(spec.capability(source, site));
+    }
+}
+
+impl CommandSpec {
+    fn is_confined(&self) -> bool {
+        self.sandbox == Sandbox::Kernel
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &CallerText> {
+        let paths = self.folder.iter().chain(&self.read).chain(&self.write);
+        self.argv.iter().chain(&self.stdin).chain(self.env.values()).chain(paths)
+    }
+
+    fn uses_tenant(&self) -> bool {
+        self.texts().any(CallerText::uses_tenant)
+    }
+
+    fn capability(&self, source: Source<'_>, site: &Site) -> Result<Capability, Vec<Problem>> {
+        let (executable, input) = self.check(source, site)?;
+        if self.is_confined() && enforced().is_empty() {
+            return Ok(source.capability(vec![source.withheld(source.name, self.risk, CANNOT_CONFINE)?]));
+        }
+        let texts = Vec::from_iter(self.texts().map(|text| site.secrets.mask(text.as_written())));
+        let behaviour = json!([texts, Vec::from_iter(self.env.keys()), self.argv.len(), self.write.len()]);
+        let output = json!({
+            "type": "object",
+            "properties": {
+                "exitCode": { "type": ["integer", "null"] },
+                "stdout": { "type": "string" },
+                "stderr": { "type": "string" },
+                "truncated": { "type": "boolean" },
+            },
+        });
+        let mut spec = source.tool(source.name, self.risk, &self.description, behaviour, [input, output])?;
+        if self.is_confined() {
+            spec.security.network_enforcement = NetworkEnforcement::Required;
+        }
+        Ok(source.capability(vec![Arc::new(CommandTool(Command::new(spec, self, executable, site).into()))]))
+    }
+
+    /// The program, and the schema of its arguments.
+    fn check(&self, source: Source<'_>, site: &Site) -> Result<(Executable, Value), Vec<Problem>> {
+        let (at, mut problems) = (source.at(), source.mistakes(self.uses_tenant(), self.shared));
+        let mut input = self.input.clone().unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
+        match Schema::compile(&input) {
+            Ok(_) => input["additionalProperties"] = false.into(),
+            Err(why) => problems.push(at.join("input").error(why)),
+        }
+        problems.extend(self.argv_mistakes(&input, &at));
+        problems.extend(self.folder_mistakes(site, &at));
+        problems.extend(environment_mistakes(&self.env, &at));
+        let is_pure =
+            self.risk == Risk::R0 && self.is_confined() && self.read.is_empty() && self.write.is_empty();
+        problems.extend(unfit_risk(self.risk).filter(|_| !is_pure).map(|why| at.join("risk").error(why)));
+        if self.description.trim().is_empty() {
+            problems.push(at.join("description").error("say what it does, for the model"));
+        }
+        if self.max_output_bytes.is_some_and(|max| max.get() > MAX_OUTPUT_BYTES) {
+            problems.push(at.join("max_output_bytes").error(format!("write at most {MAX_OUTPUT_BYTES}")));
+        }
+        match program(&self.argv, site) {
+            Ok(executable) => unless(problems).map(|()| (executable, input)),
+            Err(why) => Err(problems.into_iter().chain([at.join("argv").error(why)]).collect()),
+        }
+    }
+
+    fn folder_mistakes(&self, site: &Site, at: &KeyPath) -> Vec<Problem> {
+        let holds = |own: &Path| {
+            format!("holds Ambit's own {}, which no command may reach; move one of them", own.display())
+        };
+        let mut problems = Vec::new();
+        for (key, folders) in [("read", &self.read), ("write", &self.write)] {
+            for (index, folder) in folders.iter().enumerate() {
+                let Some(place) = folder.fixed().map(|folder| site.folder.join(folder)) else { continue };
+                if let Some(own) = own_file_in(&place, site) {
+                    problems.push(at.join(key).join(index).error(format!("it {}", holds(own))));
+                } else if key == "read" && !place.exists() {
+                    problems.push(at.join(key).join(index).error(format!("there is no {}", place.display())));
+                }
+            }
+        }
+        let exposed = SYSTEM_PATHS
+            .split_whitespace()
+            .find_map(|path| Some((path, own_file_in(Path::new(path), site)?)));
+        problems.extend(
+            exposed
+                .map(|(path, own)| at.error(format!("every command reads {path}, and that {}", holds(own)))),
+        );
+        problems
+    }
+}
+
+fn own_file_in<'a>(folder: &Path, site: &'a Site) -> Option<&'a PathBuf> {
+    let folder = real(folder);
+    // A link to the file could be replaced, so its own place counts too.
+    let lies_within = |path: &Path| real(path).starts_with(&folder);
+    site.own_files.iter().find(|own| lies_within(own) || own.parent().is_some_and(lies_within))
+}
+
+/// The first element of a command line.
+pub(crate) fn program(line: &[CallerText], site: &Site) -> Result<Executable, String> {
+    let name = line.first().and_then(CallerText::fixed).ok_or("start it with the name of a program")?;
+    let advice = if name.contains(' ') { "; write each argument as an element of its own" } else { "" };
+    Executable::resolve_from(name, &site.folder).map_err(|why| format!("{why}{advice}"))
+}
+
+pub(crate) fn environment_mistakes(env: &IndexMap<String, CallerText>, at: &KeyPath) -> Vec<Problem> {
+    let illegal = env.keys().filter(|name| !Environment::is_name(name));
+    illegal.map(|name| at.join("env").join(name.as_str()).error("no variable can have this name")).collect()
+}

@@ -1,0 +1,185 @@
+//! A command, as the gate sees it.
+
+use std::{fs, num::NonZeroU32, path::PathBuf, sync::Arc};
+
+use ambit_core::{CallerText, Error, ErrorCode, Identity, Reason, Resource, tool::ToolSpec};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Shown, Tool};
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::{
+    CommandSpec,
+    argv::{Element, fill, filled},
+    own_file_in,
+};
+use crate::{
+    Environment, Executable, Process, Site,
+    process::NOT_STARTED,
+    source::{caller, outcome_unknown, text_of},
+};
+
+const KILLED: Reason = Reason::new(ErrorCode::UpstreamError, "command_killed");
+const DEFAULT_CONCURRENCY: u32 = 8;
+const DEFAULT_OUTPUT_BYTES: u32 = 64 * 1024;
+const DEFAULT_MEMORY_MIB: u32 = 1024;
+
+pub(super) struct CommandTool(pub(super) Arc<Command>);
+
+pub(super) struct Command {
+    spec: ToolSpec,
+    declared: CommandSpec,
+    executable: Executable,
+    /// Those after the program.
+    elements: Vec<Element>,
+    stdin: Option<Element>,
+    site: Site,
+    places: Semaphore,
+}
+
+fn or(setting: Option<NonZeroU32>, default: u32) -> usize {
+    setting.map_or(default, NonZeroU32::get) as usize
+}
+
+impl Command {
+    pub(super) fn new(spec: ToolSpec, declared: &CommandSpec, executable: Executable, site: &Site) -> Self {
+        let element = |text| Element::of(text, &spec.input_schema);
+        Self {
+            elements: declared.argv.iter().skip(1).map(element).collect(),
+            stdin: declared.stdin.as_ref().map(element),
+            places: Semaphore::new(or(declared.max_concurrent, DEFAULT_CONCURRENCY)),
+            declared: declared.clone(),
+            site: site.clone(),
+            executable,
+            spec,
+        }
+    }
+}
+
+impl Tool for CommandTool {
+    fn spec(&self) -> ToolSpec {
+        self.0.spec.clone()
+    }
+
+    fn powers(&self) -> Powers {
+        Powers { previews: true, is_confined: self.0.declared.is_confined(), ..Powers::default() }
+    }
+
+    fn plan(&self, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
+        let Command { spec, declared, elements, stdin, .. } = &*self.0;
+        let caller = caller(access, declared.uses_tenant())?;
+        // Rules see the defaults too.
+        for (name, schema) in spec.input_schema["properties"].as_object().into_iter().flatten() {
+            if let Some(default) = schema.get("default").filter(|_| arguments[name].is_null()) {
+                arguments[name] = default.clone();
+            }
+        }
+        if let Some(Element::Argument(name)) =
+            elements.iter().rev().skip(1).find(|element| element.values(&arguments, caller).len() != 1)
+        {
+            return Err(Error::invalid_arguments(format!("`{name}` must be one value.")));
+        }
+        let input = stdin.as_ref().map(|stdin| match stdin {
+            Element::Text(text) => text.fill(caller),
+            Element::Argument(name) => arguments.get(name).map(text_of).unwrap_or_default(),
+        });
+        let action = Call {
+            command: self.0.clone(),
+            line: fill(elements, &arguments, caller)?,
+            input,
+            caller: caller.clone(),
+        };
+        Ok(Plan { arguments, resources: vec![Resource::new(spec.name())], action: Arc::new(action) })
+    }
+}
+
+struct Call {
+    command: Arc<Command>,
+    line: Vec<String>,
+    input: Option<String>,
+    caller: Identity,
+}
+
+impl Call {
+    fn shown(&self) -> Value {
+        let program = self.command.declared.argv.iter().take(1).map(CallerText::as_written);
+        let mut shown =
+            json!({ "argv": Vec::from_iter(program.chain(self.line.iter().map(String::as_str))) });
+        if let Some(input) = &self.input {
+            shown["stdin"] = input.as_str().into();
+        }
+        self.command.site.secrets.mask_json(&mut shown);
+        shown
+    }
+
+    fn process(&self) -> Result<Process, Error> {
+        let Command { spec, declared, executable, site, .. } = &*self.command;
+        let places = |folders: &[CallerText]| -> Vec<PathBuf> {
+            folders.iter().map(|folder| site.path_for(folder, &self.caller)).collect()
+        };
+        let (read, write) = (places(&declared.read), places(&declared.write));
+        let unusable = || {
+            Error::new(
+                NOT_STARTED,
+                "The command's folders cannot be used for this caller. Tell the operator.",
+            )
+        };
+        // A caller's name, or a link, may have made a folder another than the one that was checked.
+        if let Some(own) = read.iter().chain(&write).find_map(|folder| own_file_in(folder, site)) {
+            return Err(unusable().with_cause(format!("one of them holds {}", own.display())));
+        }
+        let mut unmade = write.iter().filter(|folder| !folder.exists());
+        unmade.try_for_each(fs::create_dir_all).map_err(|cause| unusable().with_cause(cause))?;
+
+        let set = |environment: Environment, (name, value): (&String, _)| {
+            environment.with(name, filled(value, &self.caller))
+        };
+        let process = Process::new(executable)
+            .arguments(&self.line)
+            .environment(declared.env.iter().fold(Environment::beside(executable), set))
+            .folder(
+                declared
+                    .folder
+                    .as_ref()
+                    .map_or_else(|| site.folder.clone(), |folder| site.path_for(folder, &self.caller)),
+            )
+            .input(self.input.as_deref().unwrap_or_default())
+            .timeout(spec.security.timeout)
+            .max_output_bytes(or(declared.max_output_bytes, DEFAULT_OUTPUT_BYTES))
+            .max_memory_bytes((or(declared.max_memory_mib, DEFAULT_MEMORY_MIB) as u64) << 20);
+        Ok(if declared.is_confined() { process.confined(read, write) } else { process })
+    }
+}
+
+#[async_trait]
+impl Action for Call {
+    fn explain(&self) -> Option<Value> {
+        Some(self.shown())
+    }
+
+    async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
+        Ok(Some(Preview { shown: Shown { preview: self.shown(), private: Vec::new() }, state: Value::Null }))
+    }
+
+    async fn run(&self, call: CallContext) -> Result<Output, Error> {
+        let Command { declared, site, places, .. } = &*self.command;
+        let stopped = || Error::new(Reason::CANCELLED, "The command was stopped.");
+        let _place = call.stop.run_until_cancelled(places.acquire()).await.ok_or_else(stopped)?;
+        let (process, is_write) = (self.process()?, declared.risk.changes_state());
+        let finished = match call.stop.run_until_cancelled(process.run()).await.ok_or_else(stopped).flatten()
+        {
+            Ok(finished) if is_write && finished.exit_code.is_none() => {
+                return Err(outcome_unknown(&Error::new(KILLED, "A signal ended the command.")));
+            }
+            Err(error) if is_write && *error.reason() != NOT_STARTED => return Err(outcome_unknown(&error)),
+            ended => ended?,
+        };
+        let [stdout, stderr] =
+            finished.masked(&site.secrets, or(declared.max_output_bytes, DEFAULT_OUTPUT_BYTES));
+        let mut result = json!({ "exitCode": finished.exit_code, "stdout": stdout, "stderr": stderr, "truncated": finished.truncated });
+        if let Some(signal) = finished.signal {
+            result["signal"] = signal.into();
+        }
+        Ok(result.into())
+    }
+}

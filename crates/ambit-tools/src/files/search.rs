@@ -1,0 +1,91 @@
+//! Finding text in the files below a path.
+
+use std::io::{self, BufRead, Read};
+
+use ambit_core::{Error, text::abridged};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Kind, folder::Folder, root::Below};
+
+const MAX_MATCHES: usize = 100;
+const MAX_ENTRIES: usize = 20_000;
+const MAX_SCANNED_BYTES: usize = 256 * 1024 * 1024;
+const MAX_LINE_BYTES: u64 = 1024 * 1024;
+const EXCERPT_BYTES: usize = 400;
+
+#[derive(Deserialize)]
+pub(super) struct Search {
+    text: String,
+}
+
+#[derive(Default)]
+struct Findings {
+    matches: Vec<Value>,
+    /// Files that are binary, protected or not regular, or cannot be read.
+    skipped: usize,
+    entries: usize,
+    scanned: usize,
+    is_cut: bool,
+}
+
+impl Search {
+    pub(super) fn run(&self, folder: &Folder<'_>, path: &Below) -> Result<Value, Error> {
+        let (wanted, mut found) = (self.text.to_lowercase(), Findings::default());
+        let mut ahead = match folder.file(path) {
+            Ok(_) => vec![(path.clone(), Kind::File)],
+            Err(_) => found.look_into(folder, path)?,
+        };
+        while let Some((path, kind)) = ahead.pop() {
+            let was_searched = match kind {
+                Kind::Folder => found.look_into(folder, &path).map(|more| ahead.extend(more)).is_ok(),
+                Kind::File => found.scan(folder, &path, &wanted).unwrap_or(false),
+                _ => false,
+            };
+            found.skipped += usize::from(!was_searched);
+            if found.is_full() || folder.stop.is_cancelled() {
+                found.is_cut = true;
+                break;
+            }
+        }
+        found.matches.truncate(MAX_MATCHES);
+        Ok(json!({ "matches": found.matches, "skipped": found.skipped, "truncated": found.is_cut }))
+    }
+}
+
+impl Findings {
+    fn is_full(&self) -> bool {
+        self.matches.len() > MAX_MATCHES || self.scanned > MAX_SCANNED_BYTES
+    }
+
+    /// Last name first, as they are taken from the end.
+    fn look_into(&mut self, folder: &Folder<'_>, path: &Below) -> Result<Vec<(Below, Kind)>, Error> {
+        let mut listed = folder.entries(path)?;
+        let mut entries = Vec::from_iter(listed.by_ref().take(MAX_ENTRIES - self.entries));
+        self.entries += entries.len();
+        self.is_cut |= listed.next().is_some();
+        entries.sort_by(|a, b| b.name.cmp(&a.name));
+        Ok(entries.iter().map(|entry| (path.join(&entry.name), entry.kind)).collect())
+    }
+
+    /// Whether the file could be searched.
+    fn scan(&mut self, folder: &Folder<'_>, path: &Below, wanted: &str) -> io::Result<bool> {
+        let Some(mut text) = folder.text(folder.file(path).map_err(io::Error::other)?)? else {
+            return Ok(false);
+        };
+        let (mut bytes, mut number) = (Vec::new(), 1);
+        while !self.is_full() && text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
+            let line = String::from_utf8_lossy(&bytes);
+            if let Some(at) = line.to_lowercase().find(wanted) {
+                let excerpt = &line[line.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 2))..];
+                let (path, text) =
+                    (folder.secrets.mask(&path.to_string()), abridged(excerpt.trim_end(), EXCERPT_BYTES));
+                self.matches.push(json!({ "path": path, "line": number, "text": text }));
+            }
+            number += u64::from(bytes.ends_with(b"\n"));
+            self.scanned += bytes.len();
+            bytes.clear();
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,193 @@
+//! The four tools of a root, as the gate sees them.
+
+use std::{path::PathBuf, sync::Arc};
+
+use ambit_core::{
+    Error, ErrorCode, Reason, Resource,
+    text::{quoted, quoted_list},
+    tool::{Risk, ToolSpec},
+};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Tool};
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Files,
+    folder::Folder,
+    read::{List, Read},
+    root::Below,
+    search::Search,
+    write::Write,
+};
+use crate::source::caller;
+
+const NOT_WRITABLE: Reason = Reason::new(ErrorCode::Forbidden, "path_not_writable");
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verb {
+    List,
+    Read,
+    Search,
+    Write,
+}
+
+impl Verb {
+    pub(super) const ALL: [Self; 4] = [Self::List, Self::Read, Self::Search, Self::Write];
+
+    /// Its name, risk and description.
+    pub(super) fn about(self) -> (&'static str, Risk, &'static str) {
+        match self {
+            Self::List => ("list", Risk::R1, "List a folder, in the order of its names."),
+            Self::Read => ("read", Risk::R1, "Read a text file, or a range of it."),
+            Self::Search => {
+                ("search", Risk::R1, "Find the lines that hold a text, in any letter case, below a path.")
+            }
+            Self::Write => ("write", Risk::R3, "Create a text file, or replace all of one."),
+        }
+    }
+
+    pub(super) fn schemas(self) -> [Value; 2] {
+        let text = |description: &str| json!({ "type": "string", "description": description });
+        let count = |minimum: u8, description: &str| json!({ "type": "integer", "minimum": minimum, "description": description });
+        let (file, folder) =
+            (text("Relative, with `/` between names."), text("Relative. Leave it out for the top folder."));
+        let (properties, required, results): (_, &[&str], &[&str]) = match self {
+            Self::List => (
+                json!({ "path": folder, "cursor": text("The last page's `nextCursor`.") }),
+                &[],
+                &["entries", "truncated"],
+            ),
+            Self::Read => (
+                json!({
+                    "path": file,
+                    "startLine": count(1, "The first line to read, counting from 1."),
+                    "endLine": count(1, "The last line to read."),
+                    "offset": count(0, "The `nextOffset` of a result that was cut."),
+                    "maxBytes": count(1, "65536 by default, and at most 262144."),
+                }),
+                &["path"],
+                &["content", "binary", "truncated"],
+            ),
+            Self::Search => (
+                json!({ "text": { "type": "string", "minLength": 1, "maxLength": 1000 }, "path": folder }),
+                &["text"],
+                &["matches", "truncated"],
+            ),
+            Self::Write => (
+                json!({ "path": file, "content": text("The whole new text.") }),
+                &["path", "content"],
+                &["path", "bytes", "created"],
+            ),
+        };
+        [
+            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }),
+            json!({ "type": "object", "required": results }),
+        ]
+    }
+}
+
+pub(super) struct FileTool {
+    pub(super) spec: ToolSpec,
+    pub(super) verb: Verb,
+    pub(super) files: Arc<Files>,
+}
+
+enum Work {
+    List(List),
+    Read(Read),
+    Search(Search),
+    Write(Write),
+}
+
+impl Tool for FileTool {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    fn powers(&self) -> Powers {
+        Powers { previews: self.verb == Verb::Write, undoes: self.verb == Verb::Write, ..Powers::default() }
+    }
+
+    fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
+        let work = match self.verb {
+            Verb::List => List::deserialize(&arguments).map(Work::List),
+            Verb::Read => Read::deserialize(&arguments).map(Work::Read),
+            Verb::Search => Search::deserialize(&arguments).map(Work::Search),
+            Verb::Write => Ok(Work::Write(Write::of(arguments["content"].as_str().unwrap_or_default()))),
+        };
+        self.plan_of(
+            work.map_err(|why| Error::invalid_arguments(format!("A number is too large: {why}.")))?,
+            arguments,
+            access,
+        )
+    }
+
+    fn plan_undo(&self, arguments: Value, undo: Value, access: Access<'_>) -> Result<Plan, Error> {
+        self.plan_of(Work::Write(Write::undoing(undo)?), arguments, access)
+    }
+}
+
+impl FileTool {
+    fn plan_of(&self, work: Work, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
+        let Files { name, root, writable, site, .. } = &*self.files;
+        let place = site.path_for(root, caller(access, root.uses_tenant())?);
+        let path = Below::parse(arguments["path"].as_str().unwrap_or_default())?;
+        if self.verb == Verb::Write
+            && !writable.iter().any(|Below(folder)| path.0.starts_with(folder) && path.0 != *folder)
+        {
+            let folders = quoted_list(writable.iter().map(ToString::to_string));
+            let message =
+                format!("{} cannot be written. Choose a path below {folders}.", quoted(&path.to_string()));
+            return Err(Error::new(NOT_WRITABLE, message));
+        }
+        arguments["path"] = path.to_string().into();
+        let action = Call { files: self.files.clone(), place, path, work: work.into() };
+        Ok(Plan { arguments, resources: vec![Resource::new(name)], action: Arc::new(action) })
+    }
+}
+
+#[derive(Clone)]
+struct Call {
+    files: Arc<Files>,
+    place: PathBuf,
+    path: Below,
+    work: Arc<Work>,
+}
+
+impl Call {
+    async fn in_folder<T: Send + 'static>(
+        &self,
+        context: &CallContext,
+        task: impl FnOnce(&Self, &Folder<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (call, stop) = (self.clone(), context.stop.clone());
+        let task = move || task(&call, &Folder::new(&call.place, &call.files.site, stop));
+        tokio::task::spawn_blocking(task).await.map_err(Error::internal)?
+    }
+}
+
+#[async_trait]
+impl Action for Call {
+    async fn preview(&self, context: CallContext) -> Result<Option<Preview>, Error> {
+        self.in_folder(&context, |call, folder| match &*call.work {
+            Work::Write(write) => write.preview(folder, &call.path).map(Some),
+            _ => Ok(None),
+        })
+        .await
+    }
+
+    async fn run(&self, context: CallContext) -> Result<Output, Error> {
+        let previewed = context.effect.as_ref().and_then(|effect| effect.previewed.clone());
+        self.in_folder(&context, move |Self { files, path, work, .. }, folder| match &**work {
+            Work::List(list) => list.run(folder, path).map(Into::into),
+            Work::Read(read) => read.run(folder, path).map(Into::into),
+            Work::Search(search) => search.run(folder, path).map(Into::into),
+            Work::Write(write) => {
+                let _alone = files.writing.lock();
+                write.run(folder, path, previewed.as_ref())
+            }
+        })
+        .await
+    }
+}

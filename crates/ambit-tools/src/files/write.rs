@@ -1,0 +1,111 @@
+//! Replacing a file, showing that first, and putting it back.
+
+use std::io::Read;
+
+use ambit_core::{Digest, Error, ErrorCode, MAX_ARGUMENT_BYTES, Reason, text::quoted};
+use ambit_engine::{Output, Preview, Shown};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    folder::{Folder, protected},
+    root::{Below, UNKNOWN_FILE, failed},
+};
+use crate::lock::diff;
+
+const TOO_LARGE: Reason = Reason::new(ErrorCode::LimitExceeded, "file_too_large");
+const CHANGED: Reason = Reason::new(ErrorCode::Conflict, "file_changed");
+
+pub(super) struct Write {
+    /// `None` removes the file, which only an undo does.
+    content: Option<Vec<u8>>,
+    /// For an undo: what the write left, and the file must still hold.
+    over: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Undo {
+    /// In base64.
+    previous: Option<String>,
+    written: Option<Digest>,
+}
+
+fn digest(content: Option<&[u8]>) -> Option<Digest> {
+    content.map(|content| Digest::of(&[content]))
+}
+
+impl Write {
+    pub(super) fn of(content: &str) -> Self {
+        Self { content: Some(content.into()), over: None }
+    }
+
+    pub(super) fn undoing(undo: Value) -> Result<Self, Error> {
+        let Undo { previous, written } = serde_json::from_value(undo).map_err(Error::internal)?;
+        let content =
+            previous.map(|text| BASE64_STANDARD.decode(text)).transpose().map_err(Error::internal)?;
+        Ok(Self { content, over: written })
+    }
+
+    pub(super) fn preview(&self, folder: &Folder<'_>, path: &Below) -> Result<Preview, Error> {
+        let old = self.present(folder, path)?;
+        let change = match (&old, &self.content) {
+            (None, _) => "create",
+            (_, None) => "remove",
+            _ => "replace",
+        };
+        let [before, after] =
+            [&old, &self.content].map(|bytes| String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()));
+        let preview = json!({ "path": path.to_string(), "change": change, "diff": folder.secrets.mask(&diff(&before, &after)) });
+        Ok(Preview { shown: Shown { preview, private: Vec::new() }, state: json!(digest(old.as_deref())) })
+    }
+
+    pub(super) fn run(
+        &self,
+        folder: &Folder<'_>,
+        path: &Below,
+        previewed: Option<&Value>,
+    ) -> Result<Output, Error> {
+        let old = self.present(folder, path)?;
+        if previewed.is_some_and(|state| *state != json!(digest(old.as_deref()))) {
+            let message =
+                "The file has changed since the preview, so nothing was written. Read it, and propose again.";
+            return Err(Error::new(Reason::STALE_PREVIEW, message));
+        }
+        folder.put(path, self.content.as_deref())?;
+        let result = json!({ "path": path.to_string(), "bytes": self.content.as_ref().map_or(0, Vec::len), "created": old.is_none() });
+        let undo = Undo {
+            previous: old.map(|old| BASE64_STANDARD.encode(old)),
+            written: digest(self.content.as_deref()),
+        };
+        Ok(Output { result, undo: Some(json!(undo)) })
+    }
+
+    /// What the file holds, if it may be replaced.
+    fn present(&self, folder: &Folder<'_>, path: &Below) -> Result<Option<Vec<u8>>, Error> {
+        let (name, mut bytes) = (path.to_string(), Vec::new());
+        let old = match folder.file(path) {
+            Err(error) if *error.reason() == UNKNOWN_FILE => None,
+            file => {
+                file?
+                    .take(MAX_ARGUMENT_BYTES as u64 + 1)
+                    .read_to_end(&mut bytes)
+                    .map_err(|cause| failed(&name, &cause))?;
+                Some(bytes)
+            }
+        };
+        match old.as_deref() {
+            old if self.over.is_some() && self.over != digest(old) => Err(Error::new(
+                CHANGED,
+                format!("{} has changed since it was written, so it is left as it is.", quoted(&name)),
+            )),
+            Some(old) if old.len() > MAX_ARGUMENT_BYTES => Err(Error::new(
+                TOO_LARGE,
+                format!("{} exceeds 1 MiB, so replacing it could not be undone.", quoted(&name)),
+            )),
+            // Whoever has read it saw the mask, and would write that back.
+            Some(old) if self.over.is_none() && folder.secrets.are_in(old) => Err(protected(path)),
+            _ => Ok(old),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Someone else's schema, in a form that Ambit can enforce and that model providers accept.
+
+use ambit_core::{
+    Schema, json_size,
+    portable::{self, Inliner, Object, items, types},
+    text::quoted,
+};
+use serde_json::{Value, json};
+
+const MAX_SCHEMA_BYTES: usize = 64 * 1024;
+const MAX_LEVELS: usize = 24;
+const KEPT: &str = "type description enum default format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf \
+    minLength maxLength pattern items prefixItems minItems maxItems uniqueItems properties required \
+    additionalProperties minProperties maxProperties anyOf";
+
+/// `schema`, which lies in the document `root`, with no reference and in today's dialect.
+pub(crate) fn plain(root: &Value, schema: &Value) -> Result<Value, String> {
+    let mut inliner = Inliner::new(root);
+    let inlined = inliner.inline(schema);
+    match inliner.unresolved() {
+        Some(reference) => Err(format!(
+            "it refers to {}, which is not in its document, and nothing is fetched",
+            quoted(reference)
+        )),
+        None => Ok(tidied(inlined, MAX_LEVELS).into()),
+    }
+}
+
+/// A plain schema as that of a tool's arguments, where leaving one out says all that null would.
+pub(crate) fn arguments(schema: &Object) -> Value {
+    let mut schema = portable::object(schema);
+    schema["type"] = "object".into();
+    let required = items(&schema["required"]).to_vec();
+    let members = schema["properties"].as_object_mut().into_iter().flatten();
+    for (_, member) in members.filter(|(name, _)| !required.contains(&name.as_str().into())) {
+        let Some(member) = member.as_object_mut() else { continue };
+        if let [kind, "null"] | ["null", kind] = types(member)[..] {
+            member.insert("type".into(), kind.to_owned().into());
+            member
+                .get_mut("enum")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .for_each(|values| values.retain(|value| !value.is_null()));
+        }
+    }
+    schema
+}
+
+/// Why a tool cannot be served with this schema.
+pub(crate) fn check(schema: &Value) -> Result<(), String> {
+    if json_size(schema) > MAX_SCHEMA_BYTES {
+        return Err("its schema exceeds 64 KiB, which is too much for a model".into());
+    }
+    Schema::compile(schema).map(drop).map_err(|why| format!("its schema is invalid: {why}"))
+}
+
+fn tidied(mut schema: Object, levels: usize) -> Object {
+    let Some(levels) = levels.checked_sub(1) else { return Object::new() };
+    modernize(&mut schema);
+    drop_read_only(&mut schema);
+    // Without the patterns, what they admit would count as additional.
+    let is_patterned = schema.contains_key("patternProperties");
+    schema.retain(|keyword, value| match keyword.as_str() {
+        "required" => value.is_array(),
+        "default" => !value.is_null(),
+        "additionalProperties" => !is_patterned,
+        _ => KEPT.split_whitespace().any(|kept| kept == keyword),
+    });
+    for (keyword, value) in &mut schema {
+        let children = match (keyword.as_str(), value) {
+            ("properties", Value::Object(members)) => members.values_mut().collect(),
+            ("anyOf" | "prefixItems", Value::Array(parts)) => parts.iter_mut().collect(),
+            ("items" | "additionalProperties", child) => vec![child],
+            _ => Vec::new(),
+        };
+        for child in children.into_iter().filter_map(Value::as_object_mut) {
+            *child = tidied(std::mem::take(child), levels);
+        }
+    }
+    collapse_nullable_union(&mut schema);
+    schema
+}
+
+/// From the spellings of OpenAPI 3.0, and from those that some provider lacks.
+fn modernize(schema: &mut Object) {
+    if let Some(only) = schema.shift_remove("const") {
+        schema.insert("enum".into(), json!([only]));
+    }
+    if let Some(parts) = schema.shift_remove("oneOf") {
+        schema.insert("anyOf".into(), parts);
+    }
+    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if schema.get(flag).is_some_and(Value::is_boolean)
+            && schema.shift_remove(flag) == Some(true.into())
+            && let Some(bound) = schema.shift_remove(bound)
+        {
+            schema.insert(flag.into(), bound);
+        }
+    }
+    if schema.get("nullable") == Some(&true.into()) {
+        admit_null(schema);
+    }
+}
+
+fn admit_null(schema: &mut Object) {
+    if let Some(kind @ Value::String(_)) = schema.get_mut("type").filter(|kind| *kind != "null") {
+        *kind = json!([kind, "null"]);
+    }
+    for (keyword, null) in [("enum", Value::Null), ("anyOf", json!({ "type": "null" }))] {
+        if let Some(choices) =
+            schema.get_mut(keyword).and_then(Value::as_array_mut).filter(|choices| !choices.contains(&null))
+        {
+            choices.push(null);
+        }
+    }
+}
+
+/// A server sends those, and does not take them.
+fn drop_read_only(schema: &mut Object) {
+    let Some(members) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return };
+    let dropped = Vec::from_iter(
+        members
+            .iter()
+            .filter(|(_, member)| member["readOnly"] == true)
+            .map(|(name, _)| Value::from(name.as_str())),
+    );
+    members.retain(|_, member| member["readOnly"] != true);
+    if let Some(required) = schema.get_mut("required").and_then(Value::as_array_mut) {
+        required.retain(|name| !dropped.contains(name));
+    }
+}
+
+fn collapse_nullable_union(schema: &mut Object) {
+    let Some([first, second]) = schema.get("anyOf").map(items) else { return };
+    let other = match (first["type"] == "null", second["type"] == "null") {
+        (true, false) => second,
+        (false, true) => first,
+        _ => return,
+    };
+    let Some(mut merged) = other.as_object().filter(|_| other["type"].is_string()).cloned() else { return };
+    admit_null(&mut merged);
+    schema.shift_remove("anyOf");
+    merged.append(schema);
+    *schema = merged;
+}

@@ -1,0 +1,109 @@
+//! An OpenAPI document, and finding its operations.
+
+use std::{fs::File, io::Read, path::Path};
+
+use ambit_core::{portable::resolve, text::quoted};
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+const MAX_DOCUMENT_BYTES: u64 = 32 * 1024 * 1024;
+const MAX_REFERENCES_IN_A_ROW: usize = 16;
+pub(super) const METHODS: [&str; 7] = ["get", "head", "options", "post", "put", "patch", "delete"];
+
+/// The default is one with no operation.
+#[derive(Default)]
+pub(super) struct Document(pub(super) Value);
+
+/// An operation that has not been read yet.
+#[derive(Clone, Copy)]
+pub(super) struct Listed<'a> {
+    pub(super) method: &'a str,
+    pub(super) path: &'a str,
+    pub(super) operation: &'a Value,
+    /// Those that all methods of the path share.
+    pub(super) common_parameters: &'a Value,
+}
+
+impl Listed<'_> {
+    pub(super) fn route(self) -> String {
+        format!("{} {}", self.method.to_uppercase(), self.path)
+    }
+
+    pub(super) fn name(self) -> String {
+        self.operation["operationId"].as_str().map_or_else(|| self.route(), Into::into)
+    }
+
+    pub(super) fn matches(self, pattern: &str) -> bool {
+        let pattern = WildMatch::new(pattern);
+        pattern.matches(&self.name()) || pattern.matches(&self.route())
+    }
+}
+
+impl Document {
+    pub(super) fn read(file: &Path, folder: &Path) -> Result<Self, String> {
+        if file.starts_with("http:") || file.starts_with("https:") {
+            return Err(
+                "nothing is fetched; save the document beside the configuration, and name that file".into()
+            );
+        }
+        let (name, mut bytes) = (file.display(), Vec::new());
+        let read = File::open(folder.join(file))
+            .and_then(|file| file.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|cause| format!("cannot read {name}: {cause}"))? as u64 > MAX_DOCUMENT_BYTES {
+            return Err(format!("{name} exceeds 32 MiB"));
+        }
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(format!("{name} is not UTF-8; save it as UTF-8"));
+        }
+        let document: Value =
+            match file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+                true => serde_json::from_str(&text).map_err(|why| format!("{name} is not JSON: {why}"))?,
+                false => yaml(&text).map_err(|why| format!("{name} is not YAML: {why}"))?,
+            };
+        match crate::source::text_of(&document["openapi"]).split('.').collect::<Vec<_>>()[..] {
+            ["3", "0" | "1", ..] => Ok(Self(document)),
+            _ if document["swagger"].is_null() => Err(format!("{name} is no OpenAPI 3.0 or 3.1 document")),
+            _ => Err(format!("{name} is a Swagger 2 document; convert it to OpenAPI 3")),
+        }
+    }
+
+    pub(super) fn operations(&self) -> impl Iterator<Item = Listed<'_>> {
+        self.0["paths"].as_object().into_iter().flatten().flat_map(move |(path, item)| {
+            let item = self.follow(item).unwrap_or(item);
+            let listed = move |method| {
+                Some(Listed {
+                    method,
+                    path,
+                    operation: item.get(method)?,
+                    common_parameters: &item["parameters"],
+                })
+            };
+            METHODS.into_iter().filter_map(listed)
+        })
+    }
+
+    /// The object itself, where the document has a reference to it.
+    pub(super) fn follow<'a>(&'a self, mut value: &'a Value) -> Result<&'a Value, String> {
+        for _ in 0..MAX_REFERENCES_IN_A_ROW {
+            let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
+            let missing = || {
+                format!(
+                    "it refers to {}, which is not in its document, and nothing is fetched",
+                    quoted(reference)
+                )
+            };
+            value = resolve(&self.0, reference).ok_or_else(missing)?;
+        }
+        Err("its references go round in a circle".into())
+    }
+}
+
+/// As YAML 1.2, in which `no` is a word. The parser's budget ends an explosion of aliases.
+fn yaml(text: &str) -> Result<Value, serde_saphyr::Error> {
+    let budget = serde_saphyr::budget! { max_nodes: 3_000_000, max_events: 10_000_000, max_depth: 96 };
+    serde_saphyr::from_str_with_options(
+        text,
+        serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: budget },
+    )
+}

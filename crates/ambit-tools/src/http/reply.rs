@@ -1,0 +1,110 @@
+//! An API's reply → a bounded result, or an error that a model can act on.
+
+use std::time::Duration;
+
+use ambit_core::{Error, ErrorCode, Reason, quote_unsafe_integers, text::abridged};
+use encoding_rs::{Encoding, UTF_8};
+use mime::Mime;
+use reqwest::{
+    Response, StatusCode,
+    header::{CONTENT_TYPE, HeaderName, RETRY_AFTER},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Secrets,
+    egress::{UPSTREAM_UNAVAILABLE, failure},
+    source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, text_of},
+};
+
+const MAX_EXPLANATION_BYTES: usize = 800;
+
+pub(super) struct Reply {
+    pub(super) status: StatusCode,
+    /// How long the API asks to be left alone.
+    pub(super) pause: Option<Duration>,
+    media_type: Option<Mime>,
+    /// Decompressed.
+    bytes: Vec<u8>,
+    is_whole: bool,
+}
+
+impl Reply {
+    /// Without its body yet.
+    pub(super) fn new(response: &Response) -> Self {
+        let header = |name: HeaderName| response.headers().get(name)?.to_str().ok();
+        Self {
+            status: response.status(),
+            pause: header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
+            media_type: header(CONTENT_TYPE).and_then(|text| text.parse().ok()),
+            bytes: Vec::new(),
+            is_whole: false,
+        }
+    }
+
+    /// However this ends, what has arrived is kept.
+    pub(super) async fn receive(&mut self, mut response: Response) -> Result<(), Error> {
+        while let Some(chunk) = response.chunk().await.map_err(failure)? {
+            self.bytes.extend_from_slice(&chunk);
+            if self.bytes.len() > MAX_RESULT_BYTES {
+                self.bytes.truncate(MAX_RESULT_BYTES);
+                return Ok(());
+            }
+        }
+        self.is_whole = true;
+        Ok(())
+    }
+
+    /// JSON if it is that, and otherwise text. `None` if it is binary.
+    fn body(&self, secrets: &Secrets) -> Option<Value> {
+        let charset = self
+            .media_type
+            .as_ref()
+            .and_then(|media| Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes()));
+        let (text, ..) = charset.unwrap_or(UTF_8).decode(&self.bytes);
+        let is_text = self.media_type.as_ref().is_some_and(|media| media.type_() == mime::TEXT);
+        match serde_json::from_str(&text) {
+            _ if text.contains('\0') => None,
+            _ if text.is_empty() => Some(Value::Null),
+            Ok(mut json) if self.is_whole && !is_text && crate::source::is_shallow(&json) => {
+                secrets.mask_json(&mut json);
+                quote_unsafe_integers(&mut json);
+                Some(json)
+            }
+            _ => Some(secrets.mask_cut(&text, !self.is_whole).into()),
+        }
+    }
+
+    pub(super) fn result(&self, secrets: &Secrets) -> Value {
+        let (status, media_type) =
+            (self.status.as_u16(), self.media_type.as_ref().map(|media| secrets.mask(media.essence_str())));
+        match self.body(secrets) {
+            Some(body) => json!({ "status": status, "body": body, "truncated": !self.is_whole }),
+            None => {
+                json!({ "status": status, "body": null, "truncated": true, "binary": true, "contentType": media_type })
+            }
+        }
+    }
+
+    pub(super) fn error(&self, secrets: &Secrets) -> Error {
+        let reason = match self.status.as_u16() {
+            401 | 403 => Reason::new(ErrorCode::Forbidden, "upstream_forbidden"),
+            404 | 410 => Reason::new(ErrorCode::NotFound, "upstream_not_found"),
+            409 | 412 => Reason::new(ErrorCode::Conflict, "upstream_conflict"),
+            429 => Reason::new(ErrorCode::RateLimited, "upstream_rate_limited"),
+            300..=399 => crate::egress::EGRESS_DENIED,
+            408 | 500.. => UPSTREAM_UNAVAILABLE,
+            _ => UPSTREAM_REFUSED,
+        };
+        let said = match self.body(secrets) {
+            _ if self.status.is_redirection() => ", a redirect that is not followed.".into(),
+            _ if self.media_type.as_ref().is_some_and(|media| media.subtype() == mime::HTML) => {
+                ", with an HTML page.".into()
+            }
+            None | Some(Value::Null) => ".".into(),
+            Some(body) => format!(": {}", abridged(text_of(&body).trim(), MAX_EXPLANATION_BYTES)),
+        };
+        Error::new(reason, format!("The API answered {}{said}", self.status))
+            .with_details(json!({ "status": self.status.as_u16() }))
+    }
+}

@@ -1,0 +1,22 @@
+//! Sources of tools other than a database: folders, commands, HTTP APIs and other MCP servers.
+
+mod commands;
+mod egress;
+mod files;
+mod foreign;
+mod http;
+mod lock;
+mod mcp;
+mod process;
+mod secrets;
+mod source;
+
+pub use commands::CommandSpec;
+pub use egress::Reach;
+pub use files::{Entry, FilesSpec, Kind, Root};
+pub use http::ApiSpec;
+pub use lock::{Change, Definitions, Lock};
+pub use mcp::UpstreamSpec;
+pub use process::{Environment, Executable, Finished, Process, enforced};
+pub use secrets::{MIN_SECRET_BYTES, Secrets};
+pub use source::{Site, Sources};

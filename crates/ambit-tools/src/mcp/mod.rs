@@ -1,0 +1,178 @@
+//! `[mcp.NAME]`: another MCP server's tools, as they were locked.
+
+mod link;
+mod spec;
+mod tool;
+mod upstream;
+
+use std::{sync::Arc, time::Duration};
+
+use ambit_core::{
+    Problem,
+    spelling::hint,
+    text::{abridged, quoted},
+    tool::Risk,
+};
+use ambit_engine::{CancellationToken, Capability, Check, Hooked, Tool};
+use futures_util::future::join_all;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+pub use spec::UpstreamSpec;
+use wildmatch::WildMatch;
+
+use self::{
+    spec::Transport,
+    tool::{Pinned, UpstreamTool},
+    upstream::{Seen, Upstream},
+};
+use crate::{
+    Definitions, Lock, Site, Sources,
+    foreign::{self, Names},
+    lock::{self, digest},
+    source::NEEDS_TENANT,
+};
+
+/// How long a start waits to hear from its upstreams. Slower ones join later.
+const FIRST_LOOK: Duration = Duration::from_secs(5);
+const MAX_DESCRIPTION_BYTES: usize = 8192;
+
+impl Sources {
+    pub async fn add_upstreams(&mut self, specs: &IndexMap<String, UpstreamSpec>, site: &Site, lock: &Lock) {
+        let start = async |(name, spec): (&String, &UpstreamSpec)| {
+            let (upstream, looked) =
+                (Upstream::new(name, spec, spec.check(name, site)?, &site.secrets), CancellationToken::new());
+            tokio::spawn(Upstream::watch(Arc::downgrade(&upstream), looked.clone()));
+            let _ = tokio::time::timeout(FIRST_LOOK, looked.cancelled()).await;
+            Ok(upstream)
+        };
+        for started in join_all(specs.iter().map(start)).await {
+            let capability = started.and_then(|upstream| {
+                let (locked, seen) =
+                    (lock.of(&upstream.spec.source(&upstream.name).at()), upstream.seen.lock().clone());
+                self.is_partial |= locked.is_empty() && seen.tools.is_none();
+                self.problems.extend(upstream.doubts(&seen));
+                upstream.capability(&locked, &seen)
+            });
+            self.add(capability);
+        }
+    }
+}
+
+impl UpstreamSpec {
+    /// What it lists now, for the lock. The inner error says why it did not.
+    pub async fn definitions(
+        &self,
+        name: &str,
+        site: &Site,
+    ) -> Result<Result<Definitions, String>, Vec<Problem>> {
+        let upstream = Upstream::new(name, self, self.check(name, site)?, &site.secrets);
+        let listed = upstream.connect(&self.own_identity(), Duration::ZERO).await;
+        upstream.close().await;
+        let definitions = listed
+            .map(|listed| listed.tools.definitions.clone())
+            .map_err(|error| error.cause().unwrap_or(error.message()).into());
+        Ok(definitions.and_then(|definitions| match site.secrets.are_in(json!(definitions).to_string().as_bytes()) {
+            true => Err("it describes a tool with one of the configuration's secrets, which would reach the model".into()),
+            false => Ok(definitions),
+        }))
+    }
+}
+
+impl Upstream {
+    fn doubts(&self, Seen { tools, failure }: &Seen) -> Vec<Problem> {
+        let at = self.spec.source(&self.name).at();
+        let Some(listing) = tools else {
+            let cause = failure.as_deref().unwrap_or("it has not answered yet");
+            return vec![at.warning(format!("its tools fail until it is up: {cause}"))];
+        };
+        let names = || listing.definitions.keys().map(String::as_str);
+        let unmatched = self
+            .spec
+            .tools
+            .keys()
+            .filter(|pattern| !names().any(|name| WildMatch::new(pattern).matches(name)));
+        let doubt = |pattern: &String| {
+            at.join("tools").join(pattern.as_str()).warning(format!(
+                "it lists no tool {}.{}",
+                quoted(pattern),
+                hint(pattern, names())
+            ))
+        };
+        unmatched.map(doubt).collect()
+    }
+
+    fn capability(self: Arc<Self>, locked: &Definitions, seen: &Seen) -> Result<Capability, Vec<Problem>> {
+        let (source, mut tools) = (self.spec.source(&self.name), Vec::new());
+        let listed = seen.tools.iter().flat_map(|listing| listing.definitions.keys());
+        let mut names = Names::new(&self.name);
+        let pinned = names.assign(locked.keys().map(String::as_str));
+        let new = names.assign(listed.filter(|name| !locked.contains_key(*name)).map(String::as_str));
+        for (original, name) in pinned.into_iter().chain(new) {
+            let (risk, unrated) = (
+                self.spec.risk_of(original),
+                format!("give {} a risk under `tools` to serve it", quoted(original)),
+            );
+            let tool = match (risk, locked.get(original)) {
+                (Some(risk), Some(definition)) => self.tool(original, &name, risk, definition),
+                (Some(_), None) => Err(lock::NEW.into()),
+                (None, Some(_)) => Err(unrated),
+                (None, None) => Err(format!("{}; {unrated}", lock::NEW)),
+            };
+            tools.push(tool.or_else(|why| source.withheld(&name, risk.unwrap_or(Risk::R1), &why))?);
+        }
+        let (mut capability, watched) = (source.capability(tools), self.clone());
+        capability
+            .checks
+            .push(Check::new(&capability.manifest.name, move || std::future::ready(watched.health())));
+        capability.hooks.push(Hooked::Stop(Box::pin(async move {
+            self.close().await;
+            Ok(())
+        })));
+        Ok(capability)
+    }
+
+    /// The error says why it is withheld.
+    fn tool(
+        self: &Arc<Self>,
+        original: &str,
+        name: &str,
+        risk: Risk,
+        definition: &Value,
+    ) -> Result<Arc<dyn Tool>, String> {
+        let plain = foreign::plain(&definition["inputSchema"], &definition["inputSchema"])?;
+        let mut input = foreign::arguments(&plain.as_object().cloned().unwrap_or_default());
+        let bound = self.spec.bind.take_from(&mut input);
+        foreign::check(&input)?;
+        if !(self.spec.shared
+            || self.spec.connects_as_tenant()
+            || bound.iter().any(|bound| bound.text.uses_tenant()))
+        {
+            return Err(format!("it takes no argument that is bound to the tenant; {NEEDS_TENANT}"));
+        }
+        let texts =
+            ["description", "title"].into_iter().filter_map(|key| definition[key].as_str()).map(str::trim);
+        let description = abridged(
+            texts.chain([name]).find(|text| !text.is_empty()).unwrap_or(name),
+            MAX_DESCRIPTION_BYTES,
+        );
+        let pinned = Pinned { upstream: self.clone(), name: original.into(), digest: digest(definition) };
+        let host = self
+            .spec
+            .texts()
+            .chain(bound.iter().map(|bound| &bound.text))
+            .map(|text| self.secrets.mask(text.as_written()));
+        let behaviour = json!([original, pinned.digest, Vec::from_iter(host)]);
+        let output = json!({
+            "type": "object",
+            "properties": { "text": { "type": "string" }, "data": {}, "truncated": { "type": "boolean" } },
+        });
+        let spec = self.spec.source(&self.name).tool(name, risk, &description, behaviour, [input, output]);
+        let mut spec = spec.map_err(|_| "it has no legal name")?;
+        spec.security.egress.insert(match &self.transport {
+            Transport::Http(address, _) => address.authority().into(),
+            // Nothing confines it.
+            Transport::Stdio(..) => "*".into(),
+        });
+        Ok(Arc::new(UpstreamTool { spec, pinned: pinned.into(), bound }))
+    }
+}

@@ -1,0 +1,185 @@
+//! An upstream's tool, as the gate sees it.
+
+use std::{sync::Arc, time::Duration};
+
+use ambit_core::{
+    Digest, Error, Identity, Reason, Resource, json_size,
+    portable::{Object, items},
+    quote_unsafe_integers,
+    text::prefix,
+    tool::ToolSpec,
+};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Shown, Tool, withheld};
+use async_trait::async_trait;
+use rmcp::{
+    ServiceError,
+    model::{CallToolRequestParams, CallToolResponse, ErrorCode},
+};
+use serde_json::{Value, json};
+
+use super::upstream::{LISTING_LIFE, Listing, Upstream};
+use crate::{
+    Secrets,
+    egress::UPSTREAM_UNAVAILABLE,
+    foreign::Bound,
+    lock,
+    source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, caller, is_shallow, outcome_unknown},
+};
+
+pub(super) struct UpstreamTool {
+    pub(super) spec: ToolSpec,
+    pub(super) pinned: Arc<Pinned>,
+    pub(super) bound: Vec<Bound>,
+}
+
+/// A tool as it was locked.
+pub(super) struct Pinned {
+    pub(super) upstream: Arc<Upstream>,
+    /// The upstream's own.
+    pub(super) name: String,
+    pub(super) digest: Digest,
+}
+
+impl Pinned {
+    fn mismatch(&self, listing: &Listing) -> Option<&'static str> {
+        match listing.digests.get(&self.name) {
+            None => Some("its server no longer lists it"),
+            Some(digest) => (*digest != self.digest).then_some(lock::CHANGED),
+        }
+    }
+}
+
+impl Tool for UpstreamTool {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    fn powers(&self) -> Powers {
+        Powers { previews: true, ..Powers::default() }
+    }
+
+    fn withheld(&self) -> Option<String> {
+        self.pinned.mismatch(self.pinned.upstream.seen.lock().tools.as_ref()?).map(Into::into)
+    }
+
+    fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
+        let Upstream { name, spec, .. } = &*self.pinned.upstream;
+        let caller = caller(access, !spec.shared)?;
+        spec.bind.refuse_in(&arguments)?;
+        let mut sent = arguments.as_object().cloned().unwrap_or_default();
+        sent.extend(self.bound.iter().map(|bound| (bound.name.clone(), bound.value(caller))));
+        let action = Call { pinned: self.pinned.clone(), arguments: sent, caller: caller.clone() };
+        Ok(Plan { arguments, resources: vec![Resource::new(name)], action: Arc::new(action) })
+    }
+}
+
+struct Call {
+    pinned: Arc<Pinned>,
+    arguments: Object,
+    caller: Identity,
+}
+
+impl Call {
+    fn shown(&self) -> Value {
+        let Pinned { upstream, name, .. } = &*self.pinned;
+        let mut shown = json!({ "server": upstream.name, "tool": name, "arguments": self.arguments });
+        upstream.secrets.mask_json(&mut shown);
+        shown
+    }
+
+    /// If it was sent and the upstream did not say how it ended, the error is `outcome_unknown`.
+    async fn attempt(&self, max_listing_age: Duration, call: &CallContext) -> Result<Value, Error> {
+        let Pinned { upstream, name, .. } = &*self.pinned;
+        let stopped = || Error::new(Reason::CANCELLED, "The server behind this tool did not answer in time.");
+        let listed = call
+            .stop
+            .run_until_cancelled(upstream.connect(&self.caller, max_listing_age))
+            .await
+            .ok_or_else(stopped)??;
+        if let Some(reason) = self.pinned.mismatch(&listed.tools) {
+            return Err(withheld(reason));
+        }
+        // Dropping the request tells the upstream to cancel it.
+        let request = listed
+            .link
+            .peer()
+            .call_tool_once(CallToolRequestParams::new(name.clone()).with_arguments(self.arguments.clone()));
+        let refused = |said: &str| {
+            Error::new(UPSTREAM_REFUSED, format!("The tool failed: {}", upstream.secrets.mask(said)))
+        };
+        match call.stop.run_until_cancelled(request).await.ok_or_else(|| outcome_unknown(&stopped()))? {
+            Ok(CallToolResponse::Complete(reply)) => {
+                let result = result(json!(reply), &upstream.secrets);
+                if reply.is_error == Some(true) {
+                    Err(refused(result["text"].as_str().unwrap_or_default()))
+                } else {
+                    Ok(result)
+                }
+            }
+            Ok(CallToolResponse::InputRequired(_)) => {
+                Err(refused("it asks a person for input, which Ambit does not pass on."))
+            }
+            Err(ServiceError::McpError(error))
+                if [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND].contains(&error.code) =>
+            {
+                Err(refused(&error.message))
+            }
+            other => {
+                let cause = upstream
+                    .secrets
+                    .mask(&other.err().unwrap_or(ServiceError::UnexpectedResponse).to_string());
+                Err(outcome_unknown(&lost().with_cause(cause)))
+            }
+        }
+    }
+}
+
+fn lost() -> Error {
+    Error::new(
+        UPSTREAM_UNAVAILABLE,
+        "The server behind this tool failed, or its reply was lost or too large.",
+    )
+}
+
+#[async_trait]
+impl Action for Call {
+    fn explain(&self) -> Option<Value> {
+        Some(self.shown())
+    }
+
+    async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
+        Ok(Some(Preview { shown: Shown { preview: self.shown(), private: Vec::new() }, state: Value::Null }))
+    }
+
+    async fn run(&self, call: CallContext) -> Result<Output, Error> {
+        if call.effect.is_some() {
+            return self.attempt(Duration::ZERO, &call).await.map(Into::into);
+        }
+        let is_lost = |error: &Error| *error.reason() == Reason::OUTCOME_UNKNOWN;
+        let outcome = match self.attempt(LISTING_LIFE, &call).await {
+            // Listing anew replaces a connection that has died.
+            Err(error) if is_lost(&error) => self.attempt(Duration::ZERO, &call).await,
+            outcome => outcome,
+        };
+        outcome.map(Into::into).map_err(|error| {
+            if is_lost(&error) { lost().with_cause(error.cause().unwrap_or_default()) } else { error }
+        })
+    }
+}
+
+/// Its text and its structured content. The kinds of any other content are named.
+fn result(mut reply: Value, secrets: &Secrets) -> Value {
+    secrets.mask_json(&mut reply);
+    let (mut texts, mut omitted) = (Vec::new(), std::collections::BTreeSet::new());
+    for block in items(&reply["content"]) {
+        match block["text"].as_str().or(block["resource"]["text"].as_str()) {
+            Some(text) => texts.push(text),
+            None => omitted.extend(block["type"].as_str()),
+        }
+    }
+    let (text, mut data) = (texts.join("\n"), reply["structuredContent"].clone());
+    let fits = json_size(&data) <= MAX_RESULT_BYTES && is_shallow(&data);
+    quote_unsafe_integers(&mut data);
+    let is_cut = !fits || text.len() > MAX_RESULT_BYTES;
+    json!({ "text": prefix(&text, MAX_RESULT_BYTES), "data": fits.then_some(data), "omitted": omitted, "truncated": is_cut })
+}

@@ -1,0 +1,42 @@
+use std::{io, process::Stdio};
+
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use super::{
+    Process,
+    kernel::{self, Family},
+};
+
+/// A running process. Dropping it ends that, and every descendant.
+pub(crate) struct Child {
+    pub(crate) process: tokio::process::Child,
+    pub(super) family: Family,
+}
+
+pub(crate) struct Pipes {
+    pub(crate) stdin: ChildStdin,
+    pub(crate) stdout: ChildStdout,
+    pub(crate) stderr: ChildStderr,
+}
+
+impl Process {
+    pub(crate) fn spawn(&self) -> io::Result<(Child, Pipes)> {
+        let mut command = Command::new(self.executable.path());
+        command.args(&self.arguments).env_clear().envs(&self.environment.0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        let mut child = kernel::spawn(self, command).map(|(process, family)| Child { process, family })?;
+        match (child.process.stdin.take(), child.process.stdout.take(), child.process.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok((child, Pipes { stdin, stdout, stderr })),
+            _ => Err(io::ErrorKind::BrokenPipe.into()),
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.family.end();
+    }
+}

@@ -1,0 +1,37 @@
+//! Other systems confine nothing, and know a family only as a process group.
+
+use std::io;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+
+use super::Process;
+
+pub(crate) const SYSTEM_PATHS: &str = "";
+
+pub fn enforced() -> &'static [&'static str] {
+    &[]
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Family(Option<Pid>);
+
+impl Family {
+    pub(super) fn end(self) {
+        // It may have ended by itself.
+        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
+    }
+
+    pub(super) fn usage(self) -> (usize, u64) {
+        (1, 0)
+    }
+}
+
+pub(super) fn spawn(process: &Process, mut command: Command) -> io::Result<(Child, Family)> {
+    if process.confinement.is_some() {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    let child = command.process_group(0).spawn()?;
+    let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+    Ok((child, Family(group)))
+}

@@ -1,0 +1,112 @@
+//! Keeping the configuration's secrets out of whatever a source gives back.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Read},
+    mem,
+    sync::Arc,
+};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use ambit_core::percent_encoded;
+use serde_json::Value;
+
+/// Masking a shorter one would garble ordinary text, and so give it away.
+pub const MIN_SECRET_BYTES: usize = 6;
+pub(crate) const MASK: &str = "[redacted]";
+const CHUNK_BYTES: u64 = 64 * 1024;
+
+#[derive(Clone)]
+pub struct Secrets {
+    all: Arc<[String]>,
+    finder: AhoCorasick,
+}
+
+impl Secrets {
+    pub fn new(secrets: impl IntoIterator<Item = String>) -> Result<Self, aho_corasick::BuildError> {
+        let all: Arc<[String]> = secrets.into_iter().filter(|secret| !secret.is_empty()).collect();
+        let spellings = all.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES).flat_map(|secret| {
+            let in_json = Value::from(secret.as_str()).to_string();
+            [secret.clone(), percent_encoded(secret), in_json[1..in_json.len() - 1].to_owned()]
+        });
+        Ok(Self {
+            finder: AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings)?,
+            all,
+        })
+    }
+
+    pub(crate) fn are_in(&self, bytes: &[u8]) -> bool {
+        self.finder.is_match(bytes)
+    }
+
+    /// One of the operator's own settings, of which nothing is shown if it holds a secret, however short.
+    pub(crate) fn setting<'a>(&self, value: &'a str) -> &'a str {
+        if self.all.iter().any(|secret| value.contains(secret)) { MASK } else { value }
+    }
+
+    pub(crate) fn mask(&self, text: &str) -> String {
+        self.mask_cut(text, false)
+    }
+
+    /// A text that `is_cut` also loses its last bytes, which could be the start of a secret.
+    pub(crate) fn mask_cut(&self, text: &str, is_cut: bool) -> String {
+        let end = text.floor_char_boundary(self.settled(text.len(), is_cut));
+        String::from_utf8_lossy(&self.mask_before(text.as_bytes(), end).0).into_owned()
+    }
+
+    pub(crate) fn mask_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if self.are_in(text.as_bytes()) => *text = self.mask(text),
+            Value::Number(number) if self.are_in(number.to_string().as_bytes()) => *value = MASK.into(),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(members) => {
+                members.values_mut().for_each(|member| self.mask_json(member));
+                *members =
+                    mem::take(members).into_iter().map(|(name, member)| (self.mask(&name), member)).collect();
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn masking<R: Read>(&self, source: R) -> Masking<'_, R> {
+        Masking { secrets: self, source, unsettled: Vec::new(), ready: VecDeque::new() }
+    }
+
+    /// Before here, a secret that starts also ends within the bytes at hand.
+    fn settled(&self, length: usize, has_more: bool) -> usize {
+        length.saturating_sub(if has_more { self.finder.max_pattern_len() } else { 0 })
+    }
+
+    /// Also returns how many bytes that took, which is past `end` if a secret spans it.
+    fn mask_before(&self, bytes: &[u8], end: usize) -> (Vec<u8>, usize) {
+        let (mut masked, mut taken) = (Vec::with_capacity(end), 0);
+        for found in self.finder.find_iter(bytes).take_while(|found| found.start() < end) {
+            masked.extend([&bytes[taken..found.start()], MASK.as_bytes()].concat());
+            taken = found.end();
+        }
+        masked.extend(bytes.get(taken..end).unwrap_or_default());
+        (masked, taken.max(end))
+    }
+}
+
+/// A stream that is masked before it is cut into ranges, so that no range holds part of a secret.
+pub(crate) struct Masking<'a, R> {
+    secrets: &'a Secrets,
+    source: R,
+    unsettled: Vec<u8>,
+    ready: VecDeque<u8>,
+}
+
+impl<R: Read> Read for Masking<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut has_more = true;
+        while self.ready.is_empty() && has_more {
+            has_more = self.source.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.unsettled)? > 0;
+            let end = self.secrets.settled(self.unsettled.len(), has_more);
+            let (masked, taken) = self.secrets.mask_before(&self.unsettled, end);
+            self.unsettled.drain(..taken);
+            self.ready = masked.into();
+        }
+        self.ready.read(buffer)
+    }
+}

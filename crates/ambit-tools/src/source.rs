@@ -1,0 +1,212 @@
+//! What every kind of source shares: its place in the configuration, its tenancy, and its tools' metadata.
+
+use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
+
+use ambit_core::{
+    CallerText, DataClass, Digest, Error, ErrorCode, Identity, KeyPath, Problem, Reason,
+    tool::{Risk, Routing, Security, ToolId, ToolSpec},
+};
+use ambit_engine::{Access, Capability, Manifest, Plan, Powers, Tool, withheld};
+use serde_json::{Value, json};
+
+use crate::Secrets;
+
+pub(crate) const MAX_RESULT_BYTES: usize = 256 * 1024;
+pub(crate) const UPSTREAM_REFUSED: Reason = Reason::new(ErrorCode::BadRequest, "upstream_refused");
+pub(crate) const NEEDS_TENANT: &str =
+    "use `{caller.tenant}`, or say `shared = true` if it is the same for every tenant";
+
+/// What sources need to know of the host.
+#[derive(Clone)]
+pub struct Site {
+    /// Where relative paths start. Every path here is absolute.
+    pub folder: PathBuf,
+    /// The key, journal, configuration and lock. They need not exist yet.
+    pub own_files: Vec<PathBuf>,
+    /// A database that holds every tenant's rows.
+    pub database_file: Option<PathBuf>,
+    pub secrets: Secrets,
+}
+
+impl Site {
+    pub(crate) fn path_for(&self, path: &CallerText, caller: &Identity) -> PathBuf {
+        self.folder.join(path.fill_encoded(caller))
+    }
+}
+
+/// What the sources come to. They must not be served if any problem is an error.
+#[derive(Default)]
+pub struct Sources {
+    pub capabilities: Vec<Capability>,
+    pub problems: Vec<Problem>,
+    /// The commands that the kernel does not confine.
+    pub unconfined: Vec<KeyPath>,
+    /// Some source's tools are not known.
+    pub is_partial: bool,
+}
+
+impl Sources {
+    pub(crate) fn add(&mut self, made: Result<Capability, Vec<Problem>>) {
+        match made {
+            Ok(capability) => self.capabilities.push(capability),
+            Err(problems) => {
+                self.problems.extend(problems);
+                self.is_partial = true;
+            }
+        }
+    }
+}
+
+/// One `[TABLE.NAME]`.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub(crate) table: &'static str,
+    pub(crate) name: &'a str,
+    pub(crate) timeout_ms: Option<NonZeroU32>,
+    pub(crate) data_classes: Option<&'a [DataClass]>,
+}
+
+impl Source<'_> {
+    pub(crate) fn at(self) -> KeyPath {
+        KeyPath::of(self.table).join(self.name)
+    }
+
+    /// The mistakes that any source can have.
+    pub(crate) fn mistakes(self, uses_tenant: bool, is_shared: bool) -> Vec<Problem> {
+        const MAX_NAME_BYTES: usize = 40;
+        let (at, mut problems) = (self.at(), Vec::new());
+        if self.name.len() > MAX_NAME_BYTES || self.name.contains('.') || self.id(self.name).is_err() {
+            problems.push(at.error(format!("write a snake_case name of up to {MAX_NAME_BYTES} characters")));
+        }
+        match (uses_tenant, is_shared) {
+            (false, false) => problems.push(at.error(NEEDS_TENANT)),
+            (true, true) => {
+                problems.push(at.join("shared").error("it uses `{caller.tenant}`, so it is not shared"))
+            }
+            _ => {}
+        }
+        let security = self.security(Risk::R1);
+        problems.extend(security.contradictions().map(|why| at.join("timeout_ms").error(why)));
+        problems
+    }
+
+    fn id(self, name: &str) -> Result<ToolId, Vec<Problem>> {
+        format!("{name}@1").parse().map_err(|illegal| vec![self.at().error(illegal)])
+    }
+
+    fn security(self, risk: Risk) -> Security {
+        let usual = Security::new(risk);
+        let classes = self.data_classes.map_or_else(|| Vec::from_iter(self.table.parse()), Vec::from);
+        Security {
+            data_classes: classes.into_iter().collect(),
+            timeout: self.timeout_ms.map_or(usual.timeout, |ms| Duration::from_millis(ms.get().into())),
+            ..usual
+        }
+    }
+
+    pub(crate) fn timeout(self) -> Duration {
+        self.security(Risk::R1).timeout
+    }
+
+    /// An approval does not outlive a change of `behaviour`.
+    pub(crate) fn tool(
+        self,
+        name: &str,
+        risk: Risk,
+        description: &str,
+        behaviour: Value,
+        [input_schema, output_schema]: [Value; 2],
+    ) -> Result<ToolSpec, Vec<Problem>> {
+        Ok(ToolSpec {
+            id: self.id(name)?,
+            implementation: Digest::of_json(behaviour).to_string(),
+            title: name.into(),
+            description: description.into(),
+            routing: Routing::default(),
+            input_schema,
+            output_schema,
+            security: self.security(risk),
+        })
+    }
+
+    /// Stands in for a tool, so that rules and agents can still name it, and its callers learn why it is missing.
+    pub(crate) fn withheld(
+        self,
+        name: &str,
+        risk: Risk,
+        reason: &str,
+    ) -> Result<Arc<dyn Tool>, Vec<Problem>> {
+        let anything = || json!({ "type": "object" });
+        let spec = self.tool(name, risk, "Withheld.", Value::Null, [anything(), anything()])?;
+        Ok(Arc::new(Withheld { spec, reason: reason.into() }))
+    }
+
+    pub(crate) fn capability(self, tools: Vec<Arc<dyn Tool>>) -> Capability {
+        let (name, version) = (self.at().to_string(), env!("CARGO_PKG_VERSION").into());
+        Capability {
+            manifest: Manifest { name, version, ..Manifest::default() },
+            tools,
+            ..Capability::default()
+        }
+    }
+}
+
+struct Withheld {
+    spec: ToolSpec,
+    reason: String,
+}
+
+impl Tool for Withheld {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    fn powers(&self) -> Powers {
+        Powers { previews: true, ..Powers::default() }
+    }
+
+    fn withheld(&self) -> Option<String> {
+        Some(self.reason.clone())
+    }
+
+    fn plan(&self, _: Value, _: Access<'_>) -> Result<Plan, Error> {
+        Err(withheld(&self.reason))
+    }
+}
+
+pub(crate) fn unless(problems: Vec<Problem>) -> Result<(), Vec<Problem>> {
+    if problems.is_empty() { Ok(()) } else { Err(problems) }
+}
+
+/// Why a tool whose work is done elsewhere cannot have this risk.
+pub(crate) fn unfit_risk(risk: Risk) -> Option<&'static str> {
+    match risk {
+        Risk::R0 => Some("it reaches beyond its arguments, so a read is `R1`"),
+        Risk::R3 => Some("Ambit cannot undo it, so a write is `R2`, `R4` or `R5`"),
+        _ => None,
+    }
+}
+
+pub(crate) fn caller(access: Access<'_>, needs_tenant: bool) -> Result<&Identity, Error> {
+    let (caller, message) =
+        (access.caller().identity(), "This tool serves tenants, and the caller has none. Call as a tenant.");
+    if needs_tenant && caller.tenant.is_none() {
+        Err(Error::new(Reason::TENANT_REQUIRED, message))
+    } else {
+        Ok(caller)
+    }
+}
+
+/// A string as it is, and anything else as JSON.
+pub(crate) fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
+/// Deeper JSON, once it is within a record, could not be read back from the journal.
+pub(crate) fn is_shallow(value: &Value) -> bool {
+    ambit_core::check_argument_size(value).is_ok()
+}
+
+pub(crate) fn outcome_unknown(cause: &Error) -> Error {
+    Error::new(Reason::OUTCOME_UNKNOWN, cause.message()).with_cause(cause.cause().unwrap_or(cause.message()))
+}
