@@ -13,6 +13,7 @@ mod postgres;
 mod record;
 mod serve;
 mod setup;
+mod sources;
 mod stdio;
 mod support;
 mod writes;

@@ -89,3 +89,19 @@ async fn what_a_tool_logs_is_redacted_and_carries_the_request_id() {
     assert_eq!(lines[1]["cause"], "postgres://app:[redacted]@db/app is down");
     assert!(lines.iter().all(|line| line["request_id"] == "r-17"));
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux confines commands")]
+fn the_workspace_agent_meets_each_boundary_and_leaves_a_verified_draft() {
+    let shown = [
+        "a path outside the root: \"outside_root\"",
+        "a symlink: \"outside_root\"",
+        "a write outside drafts: \"path_not_writable\"",
+        "\"truncated\":true",
+        "too much time: \"timeout\"",
+        "Sign in with [redacted].",
+        "the artifact: \"We launch in May.\" [(\"is_the_saved_draft\", true)]",
+        "a cancellation: \"cancelled\"",
+    ];
+    assert_says(&Program::start("workspace_agent", &[]).output(), &shown);
+}

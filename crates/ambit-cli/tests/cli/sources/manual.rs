@@ -1,0 +1,39 @@
+use crate::support::Project;
+
+fn words<'a>(source: &'a str, constant: &str) -> impl Iterator<Item = &'a str> {
+    let text = source.split(&format!("const {constant}: &str =")).nth(1).unwrap().split('"').nth(1).unwrap();
+    text.split_whitespace().filter(|word| *word != "\\")
+}
+
+#[test]
+fn the_manual_lists_every_secret_name_and_system_path() {
+    let names = words(include_str!("../../../../ambit-tools/src/files/guard.rs"), "SECRET_NAMES");
+    let paths = words(include_str!("../../../../ambit-tools/src/process/linux/paths.rs"), "SYSTEM_PATHS");
+    let manual =
+        [include_str!("../../../../../docs/files.md"), include_str!("../../../../../docs/programs.md")]
+            .concat();
+    names.chain(paths).for_each(|word| assert!(manual.contains(&format!("`{word}`")), "{word}"));
+}
+
+#[test]
+fn the_manuals_samples_load() {
+    let pages = [
+        include_str!("../../../../../docs/files.md"),
+        include_str!("../../../../../docs/programs.md"),
+        include_str!("../../../../../docs/apis.md"),
+    ];
+    let samples = pages
+        .iter()
+        .flat_map(|page| page.split("```toml").skip(1))
+        .map(|rest| rest.split("```").next().unwrap());
+    let project = Project::of_sources(&samples.collect::<String>().replace("BILLING_TOKEN", "TOKEN"));
+    let account = "parameters: [{ name: id, in: path }, { name: accountId, in: query }]";
+    let paths = format!(
+        "/invoices: {{ {account}, get: {{ operationId: listInvoices }} }}, '/invoices/{{id}}': {{ {account}, get: {{}}, post: {{ operationId: refundInvoice }} }}"
+    );
+    project.put("billing.yaml", format!("openapi: 3.1.0\npaths: {{ {paths} }}"));
+    assert_eq!(project.json("lock")["tools"], 3);
+    for tool in ["docs_write", "billing_list_invoices", "billing_refund", "crm_add_note"] {
+        project.offer(tool).unwrap();
+    }
+}

@@ -1,0 +1,5 @@
+#![cfg(test)]
+
+mod process;
+mod reach;
+mod root;
