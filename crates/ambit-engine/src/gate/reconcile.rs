@@ -24,7 +24,7 @@ impl Gate {
             .replan(arguments?, undo_of(call, run))?;
         let hold = run.state.calls().get(call.0).and_then(|call| call.hold.as_ref());
         let previewed = hold.and_then(|hold| run.payload::<Basis>(hold.basis)).map(|basis| basis.state);
-        let may_resend = !self.writes.read_only && !run.state.is_cancelling();
+        let may_resend = !run.state.is_cancelling();
         Ok(Inquiry(planned, Effect { may_resend, ..Effect::of(run, call, previewed) }))
     }
 }

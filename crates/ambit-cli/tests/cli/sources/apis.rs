@@ -243,10 +243,10 @@ fn a_write_that_could_not_connect_is_known_not_to_have_happened() {
 
 #[test]
 fn after_a_crash_only_an_idempotent_write_is_sent_again() {
-    for (is_idempotent, flags, status) in [
-        (true, "", "completed"),
-        (false, "", "needs_reconciliation"),
-        (true, "read_only = true\n", "needs_reconciliation"),
+    for (is_idempotent, is_cancelled, status) in [
+        (true, false, "completed"),
+        (false, false, "needs_reconciliation"),
+        (true, true, "needs_reconciliation"),
     ] {
         let api = Mock::start(|_, earlier| {
             thread::sleep(Duration::from_secs(if earlier == 0 { 20 } else { 0 }));
@@ -260,7 +260,9 @@ fn after_a_crash_only_an_idempotent_write_is_sent_again() {
         let first = eventually(|| api.peek().pop());
         server.stop(Signal::KILL);
 
-        project.edit("[http.shop]", &format!("{flags}[http.shop]"));
+        if is_cancelled {
+project.json(&format!("runs cancel {}", project.json("runs list")["runs"][0]["runId"].as_str().unwrap()));
+}
         let _server = project.serve(&[("TOKEN", SECRET)]);
         eventually(|| (project.json("runs list")["runs"][0]["status"] == status).then_some(()));
         let sent = api.take();
