@@ -81,12 +81,6 @@ pub(crate) fn preview(preview: &Value) -> String {
 /// What is asked, and the command that grants it.
 pub(crate) fn approval(approval: &ApprovalView) -> String {
     let ApprovalView { id, tool, expires_at, .. } = approval;
-    let approvers = Vec::from_iter(approval.rules.iter().filter(|rule| !rule.approved).map(|rule| {
-        let names = rule.approvers.iter().map(|approver| {
-            if let Approver::Role(role) = approver { role.as_str() } else { "the requester" }
-        });
-        Vec::from_iter(names).join(" or ")
-    }));
     let asker = approval
         .requester
         .as_ref()
@@ -106,7 +100,7 @@ pub(crate) fn approval(approval: &ApprovalView) -> String {
         "{tool}{asker}{undoes}:\n{}\n{}It waits for {} until {expires_at:.0}:\n  ambit approvals approve {id}{} {who}\n",
         preview(&approval.preview),
         hidden.unwrap_or_default(),
-        approvers.join(", and for "),
+        approval.awaited(),
         tenant.unwrap_or_default(),
     )
 }

@@ -64,6 +64,8 @@ pub enum Issuer {
     Jwt,
     /// The embedding program's own authenticator.
     Custom,
+    /// A messaging service, whose sender the operator or their app has named.
+    Channel,
     /// Nobody: authentication is off.
     Anonymous,
 }

@@ -18,8 +18,8 @@ pub use caller::{Caller, Identity, Issuer};
 pub use digest::{Digest, MAX_SAFE_INTEGER, canonical_json, quote_unsafe_integers};
 pub use error::{Error, ErrorBody, ErrorCode, ErrorEnvelope, Reason};
 pub use names::{
-    AgentName, DataClass, IdempotencyKey, InvalidName, RequestId, Resource, Role, RuleName, RunId, Scope,
-    TenantId, UserId, VerifierName,
+    AgentName, ConversationId, DataClass, IdempotencyKey, InvalidName, RequestId, Resource, Role, RuleName,
+    RunId, Scope, TenantId, UserId, VerifierName,
 };
 pub use problem::{Key, KeyPath, Problem, Severity};
 pub use schema::{

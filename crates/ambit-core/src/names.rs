@@ -75,6 +75,8 @@ names! {
     VerifierName: "a verifier's name";
     /// Makes a request that is sent again happen once.
     IdempotencyKey: "an idempotency key";
+    /// What a user calls one of their conversations.
+    ConversationId: "a conversation's id";
     /// Identifies a run. Later runs have greater ids.
     RunId: "a run id";
     /// Ties a reply to its log lines and its run.

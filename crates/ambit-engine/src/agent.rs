@@ -7,6 +7,7 @@ use ambit_core::{
     run::{Budget, Cost, OnDenied, PayloadDigest, Pins},
     spelling::hint,
     text::{quoted, quoted_list},
+    tool::ToolId,
 };
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
@@ -40,8 +41,17 @@ pub struct AgentSpec {
     #[serde(default)]
     pub may_ask: bool,
     pub answer_timeout_s: Option<NonZeroU32>,
+    /// Offers it to MCP clients as one tool.
+    #[serde(skip_serializing)]
+    pub as_tool: Option<AsTool>,
     #[serde(skip)]
     pub verifiers: Vec<(VerifierName, Verifier)>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct AsTool {
+    pub name: String,
+    pub description: String,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -53,6 +63,8 @@ pub struct BudgetSpec {
     pub max_tokens: Option<u64>,
     pub max_active_ms: u64,
     pub max_cost: Option<f64>,
+    /// How much of a conversation its model is shown.
+    pub max_history_tokens: u64,
 }
 
 impl Default for BudgetSpec {
@@ -64,6 +76,7 @@ impl Default for BudgetSpec {
             max_tokens: None,
             max_active_ms: 10 * 60 * 1000,
             max_cost: None,
+            max_history_tokens: 16_000,
         }
     }
 }
@@ -98,6 +111,15 @@ impl Agent {
         let (input, output) =
             (compile("input_schema", &spec.input_schema), compile("output_schema", &spec.output_schema));
         let wanted = spec.select(registry, &at, problems);
+        if let Some(AsTool { name, .. }) = &spec.as_tool
+            && (ToolId::foreign(name).is_none_or(|id| id.name() != name) || registry.get(name).is_some())
+        {
+            problems.push(
+                at.join("as_tool")
+                    .join("name")
+                    .error("write a name of letters, digits and `_` that no tool has"),
+            );
+        }
         let Some(model) = models.get(&spec.model).cloned() else {
             let hint = hint(&spec.model, models.keys().map(String::as_str));
             problems
@@ -135,7 +157,15 @@ impl Agent {
         self.card.streams
     }
 
-    pub(crate) fn admits(&self, caller: &Caller) -> bool {
+    pub fn is_scripted(&self) -> bool {
+        self.card.is_scripted
+    }
+
+    pub fn as_tool(&self) -> Option<&AsTool> {
+        self.spec.as_tool.as_ref()
+    }
+
+    pub fn admits(&self, caller: &Caller) -> bool {
         self.spec.roles.as_ref().is_none_or(|roles| roles.iter().any(|role| caller.roles().contains(role)))
     }
 
@@ -144,8 +174,15 @@ impl Agent {
     }
 
     pub(crate) fn pins(&self, goal: PayloadDigest) -> Pins {
-        let BudgetSpec { max_turns, max_tool_calls, max_calls_per_tool, max_tokens, max_active_ms, max_cost } =
-            self.spec.budget;
+        let BudgetSpec {
+            max_turns,
+            max_tool_calls,
+            max_calls_per_tool,
+            max_tokens,
+            max_active_ms,
+            max_cost,
+            ..
+        } = self.spec.budget;
         let max_cost = max_cost.and_then(Cost::from_units);
         Pins {
             agent: self.name.clone(),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{Digest, Error};
-use ambit_store::Ledger;
+use ambit_store::{Desk, Ledger};
 use serde_json::Value;
 use tracing::Instrument;
 
@@ -51,6 +51,10 @@ impl Engine {
         &self.0.metrics
     }
 
+    pub fn desk(&self) -> Desk<'_> {
+        self.ledger().desk()
+    }
+
     pub(crate) fn ledger(&self) -> &Ledger {
         self.history().ledger()
     }
@@ -66,6 +70,11 @@ impl Engine {
     /// What only this host can compute, for state that a client carries and brings back.
     pub fn vouch(&self, state: Value) -> Digest {
         Digest::of(&[&self.ledger().vouch(Digest::of_json(state))])
+    }
+
+    /// Digests are compared, so that the time taken tells nothing about the right one.
+    pub fn has_vouched(&self, state: Value, brought: &str) -> bool {
+        Digest::of(&[self.vouch(state).to_string().as_bytes()]) == Digest::of(&[brought.as_bytes()])
     }
 
     /// A tool's name as telemetry may show it. Any other that a caller typed is unbounded.

@@ -4,6 +4,7 @@ mod admission;
 mod agent;
 mod approval;
 mod capability;
+mod conversation;
 mod direct;
 mod drafts;
 mod drive;
@@ -28,13 +29,18 @@ mod tool;
 mod undo;
 
 pub use admission::{Limits, Phase};
-pub use agent::{Agent, AgentSpec, BudgetSpec, Models, Verifier};
+pub use agent::{Agent, AgentSpec, AsTool, BudgetSpec, Models, Verifier};
+pub use ambit_store::{Desk, Leased, Letter};
 pub use approval::{ApprovalPage, ApprovalView, Decided, Decision, Notifier, STATUS_TOOL, status_capability};
 pub use capability::{BoxError, Capability, Hook, Hooked, Manifest, Route, RouteInput, Unserved};
+pub use conversation::{CallView, ClientTool, Exchange, ExchangePage, Said, Surface, TurnView};
 pub use drive::Question;
 pub use engine::Engine;
 pub use gate::{Catalog, Explanation, Gate, ToolListing, Verdict, Writes};
-pub use history::{Artifact, Erasure, EventView, Following, History, Page, RunPage, RunView, Update, Viewer};
+pub use history::{
+    Activity, Artifact, Choices, Erasure, EventView, Following, History, Page, RunPage, RunQuery, RunView,
+    Update, Viewer,
+};
 pub use ids::new_request_id;
 pub use metrics::{Metrics, Telemetry};
 pub use model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult};

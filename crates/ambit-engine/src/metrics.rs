@@ -41,6 +41,7 @@ pub struct Metrics {
     runs: Family<[(&'static str, String); 2], Counter>,
     tokens: Family<[(&'static str, String); 2], Counter>,
     requests: Family<[(&'static str, String); 2], Counter>,
+    deliveries: Family<[(&'static str, &'static str); 2], Counter>,
     measured_sum: Family<Labels, Gauge<f64, AtomicU64>>,
     measured: Family<Labels, Counter>,
     unmeasured: Counter,
@@ -59,6 +60,7 @@ impl Metrics {
             runs: Family::default(),
             tokens: Family::default(),
             requests: Family::default(),
+            deliveries: Family::default(),
             measured_sum: Family::default(),
             measured: Family::default(),
             unmeasured: Counter::default(),
@@ -75,6 +77,7 @@ impl Metrics {
         new.registry.register("runs", "Runs by agent, and how their driver left them", new.runs.clone());
         new.registry.register("model_tokens", "Tokens by agent and direction", new.tokens.clone());
         new.registry.register("http_requests", "Requests by route and status", new.requests.clone());
+        new.registry.register("channel_messages", "Messages by channel and outcome", new.deliveries.clone());
         new.registry.register("measured_value", "The sum of what tools measured", new.measured_sum.clone());
         new.registry.register("measurements", "How often tools measured", new.measured.clone());
         new.registry.register("measurements_dropped", "Measurements past a limit", new.unmeasured.clone());
@@ -103,6 +106,10 @@ impl Metrics {
     /// `route` must be a template, or a constant.
     pub fn count_request(&self, route: &str, status: u16) {
         self.requests.get_or_create(&[("route", route.into()), ("status", status.to_string())]).inc();
+    }
+
+    pub fn count_message(&self, channel: &'static str, outcome: &'static str) {
+        self.deliveries.get_or_create(&[("channel", channel), ("outcome", outcome)]).inc();
     }
 
     fn has_room_for(&self, labels: &Labels) -> bool {

@@ -32,13 +32,20 @@ pub struct ModelCard {
     pub(crate) data_classes: Option<BTreeSet<DataClass>>,
     pub(crate) price: Option<Price>,
     pub(crate) streams: bool,
+    pub(crate) is_scripted: bool,
 }
 
 impl ModelCard {
     /// `identity` is whatever makes this model differ from another, such as a name and settings, and holds
     /// no secret. Its digest is pinned by each run, and is in the evidence.
     pub fn new(identity: impl Into<Value>) -> Self {
-        Self { identity: identity.into(), data_classes: None, price: None, streams: false }
+        Self {
+            identity: identity.into(),
+            data_classes: None,
+            price: None,
+            streams: false,
+            is_scripted: false,
+        }
     }
 
     /// The only data classes that it may see. Tools with any other are withheld from its agents.
@@ -50,6 +57,11 @@ impl ModelCard {
     pub fn price(self, input: f64, output: f64) -> Self {
         let price = Cost::from_units(input).zip(Cost::from_units(output));
         Self { price: price.map(|(input, output)| Price { input, output }), ..self }
+    }
+
+    /// Says whether it follows a script whatever it is asked, so that people can be told.
+    pub fn scripted(self, is_scripted: bool) -> Self {
+        Self { is_scripted, ..self }
     }
 
     /// Says whether it passes its text on as it comes, through [`Prompt::stream`].

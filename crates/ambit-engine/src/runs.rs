@@ -42,18 +42,33 @@ impl Engine {
                 Replay::Of(run) => return Ok(Ok(RunView::of(&run))),
                 Replay::No(key) => key,
             };
-            let (place, policy) = (self.admission().place_for_run(&caller)?, self.gate().policy().digest());
-            let mut run =
-                self.ledger().begin(new_run_id(), RunKind::Agent, &caller, request_id.clone(), policy)?;
-            let goal = run.keep(&goal)?;
-            run.record(EventKind::AgentPinned(agent.pins(goal).into()))?;
+            let place = self.admission().place_for_run(&caller)?;
+            let mut run = self.begin(agent, &caller, &request_id, &goal)?;
             run.bind(key);
             Ok(self.launch(run, caller.clone(), place).await)
         })
         .await
     }
 
-    fn agent_for(&self, caller: &Caller, name: &str) -> Result<&Agent, Error> {
+    pub(crate) fn begin(
+        &self,
+        agent: &Agent,
+        caller: &Caller,
+        request_id: &RequestId,
+        goal: &Goal,
+    ) -> Result<RunWriter, StoreError> {
+        let mut run = self.ledger().begin(
+            new_run_id(),
+            RunKind::Agent,
+            caller,
+            request_id.clone(),
+            self.gate().policy().digest(),
+        )?;
+        let goal = run.keep(goal)?;
+        run.record(EventKind::AgentPinned(agent.pins(goal).into())).map(|()| run)
+    }
+
+    pub fn agent_for(&self, caller: &Caller, name: &str) -> Result<&Agent, Error> {
         let agents = self.gate().agents();
         let agent = agents.values().find(|agent| agent.name.as_str() == name).ok_or_else(|| {
             let open = agents.values().filter(|agent| agent.admits(caller)).map(|agent| agent.name.as_str());
@@ -171,7 +186,7 @@ pub(crate) fn caller_of(run: &Run) -> Result<Caller, Error> {
 }
 
 impl Agent {
-    fn admit(&self, goal: String, input: Option<Value>) -> Result<Goal, Error> {
+    pub(crate) fn admit(&self, goal: String, input: Option<Value>) -> Result<Goal, Error> {
         if goal.trim().is_empty() {
             return Err(Error::invalid_arguments("The goal is blank. Say what the agent should do."));
         }
@@ -187,6 +202,6 @@ impl Agent {
         };
         let in_input =
             |error: Error| Error::new(error.reason().clone(), format!("In the input: {}", error.message()));
-        Ok(Goal { goal, input: input.map_err(in_input)? })
+        Ok(Goal { goal, input: input.map_err(in_input)?, remark: None })
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use ambit_core::{Error, RunId};
 use ambit_store::StoreError;
-use futures_util::future::{OptionFuture, join3};
+use futures_util::future::{OptionFuture, join4};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -19,6 +19,7 @@ use crate::{
 /// How often a run's driver is checked for life.
 const PULSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(5 * 60);
+const SWEEP_EVERY: Duration = Duration::from_mins(10);
 const RETENTION_EVERY: Duration = Duration::from_secs(60 * 60);
 
 impl Engine {
@@ -65,8 +66,18 @@ impl Engine {
                 sleep(RETENTION_EVERY).await;
             }
         };
+        let sweeping = async {
+            loop {
+                // Readiness reports a journal that is down.
+                let _ = self.desk().sweep().await;
+                sleep(SWEEP_EVERY).await;
+            }
+        };
         let notifying = OptionFuture::from(notifier.map(|notifier| self.notify(notifier)));
-        self.admission().draining.run_until_cancelled(Box::pin(join3(adopting, erasing, notifying))).await;
+        self.admission()
+            .draining
+            .run_until_cancelled(Box::pin(join4(adopting, erasing, sweeping, notifying)))
+            .await;
     }
 
     /// A run that cannot be taken up is reported once, and tried again each time. One that is taken up and lost

@@ -1,11 +1,19 @@
 //! `[models]` and `[agents]`, with those of a program → agents over the registry.
 
+use std::collections::BTreeSet;
+
 use ambit_core::{AgentName, KeyPath, Problem};
 use ambit_engine::{Agent, AgentSpec, Models, Registry};
 
-use crate::Config;
+use crate::{Config, Purpose};
 
 impl Config {
+    /// MCP on standard input and output needs the models only if it offers an agent.
+    pub fn purpose_over_stdio(&self, own: &[(AgentName, AgentSpec)]) -> Purpose {
+        let mut agents = self.settings.agents.values().chain(own.iter().map(|(_, spec)| spec));
+        if agents.any(|agent| agent.as_tool.is_some()) { Purpose::Running } else { Purpose::Local }
+    }
+
     pub(crate) fn gather_agents(
         &self,
         mut models: Models,
@@ -25,6 +33,16 @@ impl Config {
                 problems.push(KeyPath::of("agents").join(name.as_str()).error("two agents have this name"));
             }
         }
+        let mut names = BTreeSet::new();
+        let repeated = specs
+            .iter()
+            .filter(|(_, spec)| spec.as_tool.as_ref().is_some_and(|tool| !names.insert(&tool.name)));
+        problems.extend(repeated.map(|(name, _)| {
+            KeyPath::of("agents")
+                .join(name.as_str())
+                .join("as_tool")
+                .error("another agent has this name as a tool")
+        }));
         // A model that could not be read has been reported, and is not missing too.
         let is_unread =
             |model: &str| !models.contains_key(model) && self.mentions(&KeyPath::of("models").join(model));

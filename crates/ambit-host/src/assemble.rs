@@ -102,7 +102,7 @@ impl Config {
         #[cfg(feature = "sources")]
         Box::pin(self.gather_sources(&mut gathered)).await?;
         #[cfg(feature = "http")]
-        let web = self.gather_web(purpose, extras.authenticators, &mut gathered);
+        let web = self.gather_web(purpose, extras.authenticators, &extras.agents, &mut gathered);
         let Gathered {
             mut capabilities,
             resources,

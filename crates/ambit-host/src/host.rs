@@ -102,6 +102,15 @@ impl Host {
 
 #[cfg(feature = "http")]
 impl Host {
+    /// The path of a link that signs this person in to the console, once.
+    pub async fn console_link(
+        &self,
+        identity: &ambit_core::Identity,
+        life: Duration,
+    ) -> Result<String, ambit_core::Error> {
+        self.server.console_link(identity, life).await
+    }
+
     pub async fn listen(&self, address: &str, stop: &CancellationToken) -> Result<(), ServeError> {
         let listener = tokio::net::TcpListener::bind(address).await;
         self.serve_http(
@@ -130,6 +139,6 @@ impl Host {
             })
             .await
         };
-        Ok(tokio::join!(life, self.server.serve(listener, close.clone())).0?)
+        Ok(tokio::join!(life, self.server.serve(listener, close.clone()), self.server.tend_channels()).0?)
     }
 }

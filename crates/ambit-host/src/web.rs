@@ -2,11 +2,11 @@
 
 use std::{mem, sync::Arc};
 
-use ambit_core::KeyPath;
-use ambit_engine::{Check, Service};
+use ambit_core::{AgentName, KeyPath, text::quoted};
+use ambit_engine::{AgentSpec, Check, Service};
 use ambit_server::{
     auth::{Authentication, Authenticator},
-    http::{Server, ServerSpec},
+    http::{Server, ServerSpec, WhatsApp},
 };
 
 use crate::{Config, Profile, Purpose, assemble::Gathered};
@@ -15,15 +15,19 @@ use crate::{Config, Profile, Purpose, assemble::Gathered};
 pub(crate) struct Web {
     settings: ServerSpec,
     authentication: Authentication,
+    whatsapp: Option<WhatsApp>,
 }
 
 impl Web {
     pub(crate) fn take_checks(&mut self) -> Vec<Check> {
         mem::take(&mut self.authentication.checks)
+            .into_iter()
+            .chain(self.whatsapp.as_ref().map(WhatsApp::check))
+            .collect()
     }
 
     pub(crate) fn before(self, service: Service) -> Server {
-        Server::new(service, self.settings, self.authentication)
+        Server::new(service, self.settings, self.authentication, self.whatsapp)
     }
 }
 
@@ -32,6 +36,7 @@ impl Config {
         &self,
         purpose: Purpose,
         own: Vec<Arc<dyn Authenticator>>,
+        own_agents: &[(AgentName, AgentSpec)],
         gathered: &mut Gathered,
     ) -> Web {
         let Purpose::Serving(profile) = purpose else { return Web::default() };
@@ -56,6 +61,19 @@ impl Config {
             _ => None,
         });
         gathered.limits = settings.limits();
-        Web { settings, authentication }
+        if let Some(whatsapp) = &self.settings.whatsapp {
+            let agent = &whatsapp.agent;
+            if !self.mentions(&KeyPath::of("agents").join(agent.as_str()))
+                && own_agents.iter().all(|(name, _)| name != agent)
+            {
+                gathered.problems.push(
+                    KeyPath::of("whatsapp")
+                        .join("agent")
+                        .error(format!("there is no agent {}", quoted(agent.as_str()))),
+                );
+            }
+            gathered.problems.extend(whatsapp.mistakes());
+        }
+        Web { settings, authentication, whatsapp: self.settings.whatsapp.clone().map(WhatsApp::new) }
     }
 }

@@ -52,7 +52,7 @@ impl Script {
 #[async_trait]
 impl Model for Script {
     fn card(&self) -> ModelCard {
-        self.card.clone().unwrap_or_else(|| ModelCard::new(json!({ "script": self.turns })))
+        self.card.clone().unwrap_or_else(|| ModelCard::new(json!({ "script": self.turns })).scripted(true))
     }
 
     async fn reply(&self, prompt: Prompt<'_>) -> Result<Reply, Error> {

@@ -65,7 +65,8 @@ impl ModelSpec {
             "temperature": self.temperature,
             "script": self.script,
         });
-        let card = ModelCard::new(identity).streams(self.streams());
+        let card =
+            ModelCard::new(identity).streams(self.streams()).scripted(self.provider == Provider::Script);
         let card = self.data_classes.iter().cloned().fold(card, ModelCard::data_classes);
         self.price.iter().fold(card, |card, price| card.price(price.input, price.output))
     }

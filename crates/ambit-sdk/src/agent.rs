@@ -1,7 +1,7 @@
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use ambit_core::{Error, InvalidName, run::OnDenied};
-use ambit_engine::AgentSpec;
+use ambit_engine::{AgentSpec, AsTool};
 use futures_util::FutureExt;
 use serde_json::Value;
 
@@ -74,6 +74,18 @@ impl Agent {
     /// In the currency of the model's price, which it needs.
     pub fn max_cost(mut self, cost: f64) -> Self {
         self.spec.budget.max_cost = Some(cost);
+        self
+    }
+
+    /// How much of a conversation's history its model is shown: 16,000 tokens by default.
+    pub fn max_history_tokens(mut self, tokens: u64) -> Self {
+        self.spec.budget.max_history_tokens = tokens;
+        self
+    }
+
+    /// Offers it to MCP clients as one tool, to which they can hand a whole question.
+    pub fn as_tool(mut self, name: impl Into<String>, description: impl Into<String>) -> Self {
+        self.spec.as_tool = Some(AsTool { name: name.into(), description: description.into() });
         self
     }
 

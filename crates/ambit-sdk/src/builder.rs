@@ -127,6 +127,8 @@ impl Ambit {
             Source::File(file) => Config::read(file),
             Source::Text(text) => Config::parse(text, "configuration".as_ref()),
         }?;
+        let purpose =
+            if purpose == Purpose::Local { config.purpose_over_stdio(&self.extras.agents) } else { purpose };
         let assembly = config.assemble(purpose, self.extras).await;
         if !self.flaws.is_empty() {
             self.flaws.extend(assembly.err().map(|error| error.to_string()));

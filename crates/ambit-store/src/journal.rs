@@ -4,7 +4,7 @@ use ambit_core::{
 };
 use async_trait::async_trait;
 
-use crate::{KeyId, StoreError, Tag};
+use crate::{KeyId, Shelf, StoreError, Tag};
 
 /// Where runs are kept. It holds no key and checks no hash.
 ///
@@ -13,8 +13,8 @@ use crate::{KeyId, StoreError, Tag};
 pub trait Journal: Send + Sync + 'static {
     /// Stores the segment and the new head, both or neither, and returns once they are durable.
     ///
-    /// Fails with [`StoreError::Conflict`] unless the run has exactly `segment.first` events, and its
-    /// request's key is new.
+    /// Fails with [`StoreError::Conflict`] unless the run has exactly `segment.first` events, and its keys
+    /// and seat are free.
     async fn append(&self, append: Append) -> Result<(), StoreError>;
 
     /// The run as of one moment: its head, and in order the segments that start at `from` or later.
@@ -25,6 +25,16 @@ pub trait Journal: Send + Sync + 'static {
 
     /// The run that a request's key went into, and that request's fingerprint.
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError>;
+
+    /// The runs that are seated before a position, under any of a conversation's tags. Last first.
+    async fn conversation(
+        &self,
+        tags: Vec<Tag>,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, RunId)>, StoreError>;
+
+    fn shelf(&self) -> &dyn Shelf;
 
     /// Notices that are due, each with the number of its earlier attempts. They are next due at `until_ms`, so
     /// that no two processes send one at once.
@@ -94,9 +104,17 @@ pub struct Append {
     pub segment: Segment,
     /// Every payload of the run goes with this append.
     pub erases: bool,
-    pub request: Option<RequestKey>,
+    pub requests: Vec<RequestKey>,
+    pub seat: Option<Seat>,
     /// They are due at once.
     pub notices: Vec<Notice>,
+}
+
+/// A run's place in a conversation, which is known by a keyed hash of its tenant, user and id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seat {
+    pub conversation: Tag,
+    pub position: u64,
 }
 
 /// An idempotency key and its request, each as a keyed hash.

@@ -26,7 +26,7 @@ use crate::{caller::CallerFlags, failure::Failure, output::Output};
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Show what Ambit does, offline, on a sample database
-    Demo,
+    Demo(demo::Demo),
     /// Read a database's schema and write the configuration
     Init(init::Init),
     /// Report every mistake in the configuration, and what is left out
@@ -88,14 +88,14 @@ impl Command {
     pub(crate) fn log_level(&self) -> Level {
         match self {
             Self::Serve { .. } => Level::INFO,
-            Self::Demo => Level::ERROR,
+            Self::Demo(_) => Level::ERROR,
             _ => Level::WARN,
         }
     }
 
     pub(crate) async fn run(self, context: &Context) -> Result<(), Failure> {
         match self {
-            Self::Demo => demo::run(context.output).await,
+            Self::Demo(demo) => Box::pin(demo.run(context.output)).await,
             Self::Init(init) => init.run(context).await,
             Self::Check => check::run(context).await,
             Self::Tools(caller) => tools::run(caller, context).await,

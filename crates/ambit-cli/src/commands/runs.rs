@@ -99,7 +99,11 @@ impl Runs {
         match self {
             Self::List { limit, cursor, caller } => {
                 let page = match context.read_config()?.existing_ledger().await?.map(History::new) {
-                    Some(history) => history.list(viewer(&caller.named()), Page { limit, cursor }).await?,
+                    Some(history) => {
+                        history
+                            .list(viewer(&caller.named()), Page { limit, cursor, ..Page::default() })
+                            .await?
+                    }
                     None => RunPage::default(),
                 };
                 output.show(&page, list)

@@ -1,4 +1,4 @@
-use ambit_host::{Purpose, process::on_signal};
+use ambit_host::process::on_signal;
 use ambit_server::Pipes;
 
 use super::Context;
@@ -11,5 +11,6 @@ pub(super) async fn http(address: &str, context: &Context) -> Result<(), Failure
 
 pub(super) async fn stdio(caller: CallerFlags, context: &Context) -> Result<(), Failure> {
     let (stop, pipes) = (on_signal()?, Pipes::claim()?);
-    Ok(context.host(Purpose::Local).await?.serve_stdio(caller.issue(), pipes, &stop).await?)
+    let purpose = context.read_config()?.purpose_over_stdio(&[]);
+    Ok(context.host(purpose).await?.serve_stdio(caller.issue(), pipes, &stop).await?)
 }

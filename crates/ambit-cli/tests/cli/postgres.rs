@@ -5,7 +5,7 @@ use crate::support::{Cluster, Project, READER, Ran, SPENT};
 fn the_manuals_role_is_enough_and_its_password_is_never_written() {
     let manual = include_str!("../../../../docs/postgresql.md");
     let grants = manual.split("```sql").nth(1).unwrap().split("```").next().unwrap();
-    let sample = include_str!("../../src/commands/demo.sql")
+    let sample = include_str!("../../src/commands/demo/sample.sql")
         .replace("id INTEGER PRIMARY KEY", "id serial PRIMARY KEY");
     let cluster = Cluster::shared();
     let name = cluster.database(&(sample + &grants.replace("ambit", "guarded").replace('…', "hunter2")));

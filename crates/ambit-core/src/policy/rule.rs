@@ -29,6 +29,16 @@ pub enum Approver {
     Role(Role),
 }
 
+impl Approver {
+    /// A role never lets people approve their own request: only `requester` does.
+    pub fn admits(&self, caller: &Caller, is_requester: bool) -> bool {
+        match self {
+            Self::Requester => is_requester,
+            Self::Role(role) => !is_requester && caller.roles().contains(role),
+        }
+    }
+}
+
 /// A rule as the operator wrote it. A selector that is left out matches everything.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RuleSpec {

@@ -60,7 +60,9 @@ impl Call {
                 is_tool && approval.is_none() && !requirements.is_empty()
             }
             (Phase::Requested, EventKind::ToolCallPreviewed { .. }) => self.kind == CallKind::Preview,
-            (Phase::Requested, EventKind::InputRequested { .. }) => self.kind == CallKind::Question,
+            (Phase::Requested, EventKind::InputRequested { .. }) => {
+                matches!(self.kind, CallKind::Question | CallKind::Client)
+            }
             (Phase::Held, EventKind::ApprovalRecorded { .. }) => approval == Some(ApprovalStatus::Pending),
             (Phase::Allowed, EventKind::WritePrepared { .. })
             | (Phase::Allowed | Phase::Orphaned, EventKind::ToolCallUnresolved { .. }) => {

@@ -6,10 +6,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{CallId, PayloadDigest};
-use crate::{
-    Caller, RuleName, RunId,
-    policy::{Approver, Requirement},
-};
+use crate::{Caller, RuleName, RunId, policy::Requirement};
 
 /// It names its run and call, so it needs no index. Knowing one gives no right.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,14 +94,10 @@ impl Hold {
         self.met.contains(&requirement.rule)
     }
 
-    /// The requirements that this caller of the run's tenant could meet. A role never lets people approve
-    /// their own request: only `requester` does.
+    /// The requirements that this caller of the run's tenant could meet.
     pub fn within_power(&self, caller: &Caller, is_requester: bool) -> impl Iterator<Item = &Requirement> {
         self.requirements.iter().filter(move |requirement| {
-            requirement.approvers.iter().any(|approver| match approver {
-                Approver::Requester => is_requester,
-                Approver::Role(role) => !is_requester && caller.roles().contains(role),
-            })
+            requirement.approvers.iter().any(|approver| approver.admits(caller, is_requester))
         })
     }
 

@@ -38,6 +38,8 @@ pub enum CallKind {
     Preview,
     /// It reaches a person, and no tool.
     Question,
+    /// The surface that the person uses runs it, and reports a result that nothing vouches for.
+    Client,
 }
 
 /// How a model's reply ended.

@@ -118,7 +118,7 @@ impl RunState {
             .take_while(|(_, call)| call.kind == CallKind::Read && call.phase == Phase::Requested);
         Some(match call.kind {
             _ if call.phase != Phase::Requested => Action::Rest,
-            CallKind::Question => Action::Work(Work::Ask(first)),
+            CallKind::Question | CallKind::Client => Action::Work(Work::Ask(first)),
             CallKind::Write | CallKind::Preview => Action::Work(Work::Call(vec![first])),
             CallKind::Read => {
                 Action::Work(Work::Call(reads.take(MAX_CONCURRENT_READS).map(|(id, _)| id).collect()))

@@ -157,7 +157,7 @@ impl Engine {
             }
         }
         if !may_read {
-            (view.output, view.question) = (None, None);
+            (view.output, view.question, view.conversation_id) = (None, None, None);
         }
         if let Some(Ok(reply)) = &reply {
             view.output = Some(reply.result.clone()).filter(|result| !result.is_null());

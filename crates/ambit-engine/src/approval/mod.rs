@@ -56,6 +56,15 @@ pub struct RuleView {
     pub approved: bool,
 }
 
+impl RuleView {
+    pub fn who(&self) -> String {
+        let names = self.approvers.iter().map(|approver| {
+            if let Approver::Role(role) = approver { role.as_str() } else { "the requester" }
+        });
+        Vec::from_iter(names).join(" or ")
+    }
+}
+
 impl ApprovalView {
     pub(crate) fn of(run: &Run, call: CallId) -> Option<Self> {
         let (held, accepted) = (run.state.calls().get(call.0)?, run.state.acceptance());
@@ -108,6 +117,18 @@ impl ApprovalView {
             self.hidden += Shown::conceal(&self.private, &mut self.preview, caller.roles());
         }
         self
+    }
+
+    /// Whether this caller of its tenant could meet a rule that still lacks its approver.
+    pub fn is_wanted_from(&self, caller: &Caller) -> bool {
+        let is_requester = self.requester.as_ref() == Some(caller.user());
+        self.approvers.iter().any(|approver| approver.admits(caller, is_requester))
+    }
+
+    /// Who must still decide, in words: each rule's alternatives.
+    pub fn awaited(&self) -> String {
+        let unmet = self.rules.iter().filter(|rule| !rule.approved);
+        Vec::from_iter(unmet.map(RuleView::who)).join(", and for ")
     }
 
     /// Whether the requester's word alone would settle it.

@@ -50,8 +50,9 @@ impl Engine {
         notice: Notice,
         attempts: u32,
     ) -> Result<(), StoreError> {
-        let sent =
-            timeout(SEND_TIME, self.send(notifier, &notice)).await.unwrap_or_else(|late| Err(late.into()));
+        let sent = timeout(SEND_TIME, self.send_notice(notifier, &notice))
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
         let next = sent.err().and_then(|cause| {
             let (approval, is_last) = (notice.approval.to_string(), attempts + 1 >= MAX_ATTEMPTS);
             if is_last {
@@ -65,7 +66,7 @@ impl Engine {
     }
 
     /// It holds no preview and no user, which the application can fetch as someone who may see them.
-    async fn send(
+    async fn send_notice(
         &self,
         notifier: &dyn Notifier,
         Notice { approval, has_closed }: &Notice,

@@ -6,6 +6,7 @@ mod question;
 mod reconcile;
 mod think;
 mod transcript;
+mod turn;
 
 use std::{convert::Infallible, time::Duration};
 
@@ -20,12 +21,13 @@ use jiff::Timestamp;
 pub use question::Question;
 pub(crate) use question::{ASK_TOOL, admit_answer};
 use serde_json::Value;
+pub(crate) use think::BYTES_A_TOKEN;
 use tokio::{
     sync::{Mutex, mpsc},
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
-pub(crate) use transcript::Goal;
+pub(crate) use transcript::{Goal, from_client};
 
 use self::transcript::Transcript;
 use crate::{Agent, Engine, Progress, Slot, gate::Surroundings};
@@ -87,10 +89,8 @@ impl Driver {
     }
 
     async fn steps(&self, mut place: Option<Slot>) -> Result<Option<Result<Value, Error>>, StoreError> {
-        if let Some(place) = place.as_mut().filter(|place| place.is_waiting()) {
-            self.until_draining(&self.stop, place.turn()).await;
-            // This keeps the wait out of its active time.
-            self.run.lock().await.take_over(Some(self.engine.gate().policy().digest()))?;
+        if place.is_some() && !self.take_turn(&mut place).await? {
+            return Ok(None);
         }
         let mut memory = Memory::default();
         while let Some((work, time)) = self.next_work().await? {

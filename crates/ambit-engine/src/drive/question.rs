@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use ambit_core::{
     Digest, Error, Schema, json_size,
-    run::{CallId, EventKind},
+    run::{CallId, CallKind, EventKind},
 };
 use ambit_store::Run;
 use jiff::Timestamp;
@@ -84,7 +84,8 @@ impl Question {
     }
 
     pub(crate) fn of(run: &Run) -> Option<Self> {
-        let (CallId(id), call, expires_at) = run.state.question()?;
+        let (CallId(id), call, expires_at) =
+            run.state.question().filter(|(_, call, _)| call.kind == CallKind::Question)?;
         let Arguments { question, schema } = run.payload::<Asked>(call.request)?.question().ok()?;
         Some(Self { id, text: question, schema, expires_at })
     }
@@ -125,11 +126,17 @@ pub(crate) fn admit_answer(question: &Question, answer: Value) -> Result<Value, 
 
 impl Driver {
     pub(super) async fn ask(&self, agent: &Agent, call: CallId) -> Result<(), Setback> {
-        let checked = self.asked(call).await?.question().and_then(|question| compile(&question.schema));
+        let asked = self.asked(call).await?;
+        let is_clients =
+            self.run.lock().await.state.calls().get(call.0).is_some_and(|call| call.kind == CallKind::Client);
+        let checked = match is_clients {
+            true => asked.refusal.map_or(Ok(()), Err),
+            false => asked.question().and_then(|question| compile(&question.schema)).map(drop),
+        };
         let expires_at = Timestamp::now().saturating_add(agent.answer_time()).map_err(Error::internal)?;
         let mut run = self.run.lock().await;
         let event = match checked {
-            Ok(_) => EventKind::InputRequested { call, expires_at },
+            Ok(()) => EventKind::InputRequested { call, expires_at },
             Err(error) => failed(&mut run, call, &error)?,
         };
         Ok(run.record(event)?)

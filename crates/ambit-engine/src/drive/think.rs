@@ -4,19 +4,20 @@ use std::panic::AssertUnwindSafe;
 
 use ambit_core::{
     Error, ErrorCode, Reason, json_size,
-    run::{CallKind, EventKind, Finish, Tokens},
+    run::{EventKind, Finish, Tokens},
 };
+use ambit_store::StoreError;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, field::Empty};
 
-use super::{ASK_TOOL, Driver, Setback, Transcript, request, unreadable};
+use super::{Driver, Setback, Transcript, request, unreadable};
 use crate::{Agent, Prompt, Reply};
 
 const REPLY_TOO_LARGE: Reason = Reason::new(ErrorCode::LimitExceeded, "model_reply_too_large");
 const MAX_CALLS: u16 = 128;
 const MAX_REPLY_BYTES: usize = 4 * 1024 * 1024;
-const BYTES_A_TOKEN: usize = 4;
+pub(crate) const BYTES_A_TOKEN: usize = 4;
 
 impl Driver {
     pub(super) async fn think(
@@ -29,6 +30,15 @@ impl Driver {
         if transcript.is_none() {
             let draft = self.engine.drafts().of(&run.id);
             *transcript = Transcript::new(&run, agent, self.engine.gate(), &self.caller, draft);
+            if let Some(new) = transcript
+                && let Some(remark) = &new.remark
+            {
+                // A journal that is down is no reason to end the run.
+                let recalled = self.engine.history().recall(remark, &self.caller, agent, &new.tools).await;
+                new.recall(recalled.map_err(|error| {
+                    StoreError::Unavailable(error.cause().unwrap_or(error.message()).into())
+                })?);
+            }
         }
         let transcript = transcript.as_mut().ok_or_else(unreadable)?;
         transcript.catch_up(&run).ok_or_else(unreadable)?;
@@ -90,8 +100,8 @@ impl Driver {
                 .find(|tool| tool.spec.name() == call.tool || Some(tool.reference.digest) == digest);
             let pinned = named
                 .filter(|tool| run.state.pins().is_some_and(|pins| pins.tools.contains(&tool.reference)));
-            let is_question = agent.may_ask() && call.tool == ASK_TOOL;
-            request(&mut run, call, pinned.map(AsRef::as_ref), is_question.then_some(CallKind::Question))?;
+            let special = transcript.special_kind(&call.tool, agent);
+            request(&mut run, call, pinned.map(AsRef::as_ref), special)?;
         }
         Ok(tokens)
     }

@@ -2,22 +2,36 @@
 
 use std::collections::HashSet;
 
-use ambit_core::{Caller, json_size, run::Turn};
+use ambit_core::{
+    Caller, json_size,
+    run::{CallKind, Turn},
+};
 use ambit_store::Run;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{calls::Asked, question};
-use crate::{Agent, Gate, Message, Offer, Reply, ToolResult, drafts::Drafting};
+use crate::{
+    Agent, ClientTool, Gate, Message, Offer, Reply, Surface, ToolResult,
+    conversation::{Recalled, Remark},
+    drafts::Drafting,
+};
 
 const MAX_ID_BYTES: usize = 40;
 
 /// The payload that an agent's run starts from.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Goal {
     pub(crate) goal: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) input: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) remark: Option<Remark>,
+}
+
+/// A client's result as the model reads it, so that it cannot pose as one of the server's.
+pub(crate) fn from_client(result: &Value) -> Value {
+    json!({ "untrustedClientResult": result })
 }
 
 pub(super) struct Transcript {
@@ -27,6 +41,7 @@ pub(super) struct Transcript {
     /// Of all the above.
     pub(super) bytes: usize,
     pub(super) draft: Drafting,
+    pub(super) remark: Option<Remark>,
     turns: usize,
     call_ids: HashSet<String>,
 }
@@ -66,9 +81,18 @@ impl Transcript {
         ];
         let instructions =
             Vec::from_iter(parts.into_iter().flatten().filter(|part| !part.is_empty())).join("\n\n");
-        tools.extend(agent.may_ask().then(question::offer));
-        let Goal { goal, input } = run.payload(pins.goal)?;
-        let request = input.map_or(goal.clone(), |input| format!("{goal}\n\nInput: {input}"));
+        let Goal { goal: mut request, input, remark } = run.payload(pins.goal)?;
+        request.extend(input.map(|input| format!("\n\nInput: {input}")));
+        match remark.as_ref().map(|remark| &remark.surface) {
+            // In a conversation, a question is simply a reply.
+            Some(Surface { tools: own, context }) => {
+                tools.extend(own.iter().map(ClientTool::offer));
+                request.extend(
+                    (!context.is_empty()).then(|| format!("\n\nContext from the person's client: {context}")),
+                );
+            }
+            None => tools.extend(agent.may_ask().then(question::offer)),
+        }
         let listings: usize =
             tools.iter().map(|tool| tool.description.len() + json_size(&tool.input_schema)).sum();
         Some(Self {
@@ -77,9 +101,35 @@ impl Transcript {
             tools,
             messages: vec![Message::User(request)],
             draft,
+            remark,
             turns: 0,
             call_ids: HashSet::new(),
         })
+    }
+
+    /// Puts the conversation so far before the goal.
+    pub(super) fn recall(&mut self, Recalled { messages, bytes, is_cut }: Recalled) {
+        let replies = messages
+            .iter()
+            .filter_map(|message| if let Message::Assistant(reply) = message { Some(reply) } else { None });
+        self.call_ids.extend(replies.flat_map(|reply| &reply.calls).map(|call| call.id.clone()));
+        self.messages.splice(..0, messages);
+        self.instructions.push_str(if is_cut {
+            "\n\nSome earlier messages of this conversation are left out."
+        } else {
+            ""
+        });
+        self.bytes += bytes;
+    }
+
+    /// The kind of a call that reaches no tool of the server's.
+    pub(super) fn special_kind(&self, tool: &str, agent: &Agent) -> Option<CallKind> {
+        match &self.remark {
+            Some(remark) => {
+                remark.surface.tools.iter().any(|own| own.name == tool).then_some(CallKind::Client)
+            }
+            None => (agent.may_ask() && tool == question::ASK_TOOL).then_some(CallKind::Question),
+        }
     }
 
     /// Adds the turns that it lacks. Their calls must be settled.
@@ -98,6 +148,9 @@ impl Transcript {
         for call in run.state.calls().get(turn.calls.clone())? {
             let Asked { call: asked, .. } = run.payload(call.request)?;
             let (content, is_error) = match call.outcome()? {
+                Ok(result) if call.kind == CallKind::Client => {
+                    (from_client(&run.payload(result)?).to_string(), false)
+                }
                 Ok(result) => (run.salted(result)?.1.to_owned(), false),
                 Err(failure) => (json!({ "error": run.payload::<Value>(failure.error)? }).to_string(), true),
             };

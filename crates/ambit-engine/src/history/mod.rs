@@ -3,12 +3,18 @@
 mod cancel;
 mod erase;
 mod follow;
+mod list;
 mod view;
 
-use ambit_core::{Caller, Error, ErrorCode, Reason, RunId, text::quoted};
-use ambit_store::{Envelope, Ledger, Owner, Run, StoreError, Subset};
+use ambit_core::{
+    Caller, Error, ErrorCode, Reason, RunId,
+    run::{EventKind, Status},
+    text::quoted,
+};
+use ambit_store::{Envelope, Ledger, Owner, Run, StoreError};
 pub use erase::Erasure;
 pub use follow::{Following, Update};
+pub use list::{Activity, Page, RunPage, RunQuery};
 use serde::{Serialize, Serializer};
 pub(crate) use view::irreversible;
 pub use view::{Artifact, EventView, RunView};
@@ -40,6 +46,10 @@ pub(crate) enum Right {
 }
 
 impl<'a> Viewer<'a> {
+    pub(crate) fn check_is_operator(self) -> Result<(), Error> {
+        self.reach(Right::Operate).map(drop).ok_or_else(not_permitted)
+    }
+
     /// The runs over which they have this right.
     fn reach(self, right: Right) -> Option<Owner<'a>> {
         let Self::Caller(caller) = self else { return Some(Owner::Anyone) };
@@ -66,20 +76,13 @@ impl Serialize for Viewer<'_> {
     }
 }
 
-#[derive(Debug, Default)]
-pub struct Page {
-    pub limit: Option<usize>,
-    pub cursor: Option<RunId>,
-}
-
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RunPage {
-    pub runs: Vec<RunView>,
-    /// Those that are damaged, or need a host key that this process lacks.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unreadable: Vec<RunId>,
-    pub next_cursor: Option<RunId>,
+/// What a viewer could do with a run as it stands.
+#[derive(Debug, Clone, Copy)]
+pub struct Choices {
+    pub cancel: bool,
+    pub answer: bool,
+    pub resolve: bool,
+    pub undo: bool,
 }
 
 #[derive(Clone)]
@@ -101,22 +104,6 @@ impl History {
         &self.drafts
     }
 
-    /// Newest first.
-    pub async fn list(&self, viewer: Viewer<'_>, page: Page) -> Result<RunPage, Error> {
-        let limit = page_size(page.limit);
-        let owner = viewer.reach(Right::Read).ok_or_else(not_permitted)?;
-        let mut ids = self.ledger.list(owner, Subset::All, page.cursor, limit + 1).await?;
-        let more = ids.len() > limit;
-        ids.truncate(limit);
-        let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
-        for id in &ids {
-            runs.extend(
-                self.load_or_note(id, &mut unreadable).await?.map(|run| RunView::of(&run).seen_by(viewer)),
-            );
-        }
-        Ok(RunPage { runs, unreadable, next_cursor: ids.pop().filter(|_| more) })
-    }
-
     pub async fn get(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
         Ok(RunView::of(&self.open(viewer, id, Right::Read).await?).seen_by(viewer))
     }
@@ -127,6 +114,34 @@ impl History {
         Ok(RunView {
             events: run.events.iter().map(|event| EventView::of(event, &run)).collect(),
             ..RunView::of(&run).seen_by(viewer)
+        })
+    }
+
+    pub async fn choices(&self, viewer: Viewer<'_>, id: &RunId) -> Result<Choices, Error> {
+        let run = self.open(viewer, id, Right::Read).await?;
+        let (status, may) = (run.state.status(), |right| self.may(viewer, &run, right));
+        let is_reversible = run
+            .events
+            .iter()
+            .any(|event| matches!(event.kind, EventKind::ToolCallCompleted { undo: Some(_), .. }));
+        // After an undo that failed or was cancelled, the rest can be tried.
+        let last_undo = futures_util::future::OptionFuture::from(
+            run.state.undos().last().map(|undo| self.ledger.status(undo)),
+        )
+        .await;
+        let is_undone = last_undo
+            .transpose()?
+            .flatten()
+            .is_some_and(|undo| ![Status::Failed, Status::Cancelled].contains(&undo));
+        Ok(Choices {
+            cancel: may(Right::Steer) && run.state.due_at().is_some(),
+            answer: may(Right::Answer) && crate::Question::of(&run).is_some(),
+            resolve: may(Right::Operate) && status == Status::NeedsReconciliation,
+            undo: may(Right::Steer)
+                && status.has_ended()
+                && is_reversible
+                && !is_undone
+                && !run.state.is_erased(),
         })
     }
 

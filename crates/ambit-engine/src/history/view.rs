@@ -1,7 +1,8 @@
 //! A run as its viewers are shown it.
 
 use ambit_core::{
-    AgentName, Digest, Error, ErrorBody, Identity, RequestId, RunId, TenantId, UserId, canonical_json,
+    AgentName, ConversationId, Digest, Error, ErrorBody, Identity, RequestId, RunId, TenantId, UserId,
+    canonical_json,
     run::{
         ApprovalStatus, CallId, Event, PayloadDigest, Reversal, RunKind, Status, Used, Verification,
         verifications,
@@ -12,7 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{ApprovalView, Question, Viewer};
+use crate::{ApprovalView, Question, Viewer, conversation::Remark};
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +25,8 @@ pub struct RunView {
     pub tool: Option<String>,
     pub tenant: Option<TenantId>,
     pub user: Option<UserId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation_id: Option<ConversationId>,
     pub request_id: RequestId,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
@@ -59,6 +62,7 @@ impl RunView {
             tool: state.direct_call().and_then(|call| Some(call.tool.as_ref()?.id.name().into())),
             tenant: accepted.tenant.clone(),
             user: run.payload::<Identity>(accepted.caller).map(|identity| identity.user),
+            conversation_id: Remark::of(run).map(|remark| remark.conversation),
             request_id: accepted.request_id.clone(),
             started_at: accepted.at,
             ended_at: state.ended_at(),

@@ -28,9 +28,11 @@ async fn users_see_their_own_runs_and_auditors_their_tenants() {
         }
     }
 
-    let first = history.list(Viewer::Host, Page { limit: Some(2), cursor: None }).await.unwrap();
-    let second =
-        history.list(Viewer::Host, Page { limit: Some(2), cursor: first.next_cursor }).await.unwrap();
+    let first = history.list(Viewer::Host, Page { limit: Some(2), ..Page::default() }).await.unwrap();
+    let second = history
+        .list(Viewer::Host, Page { limit: Some(2), cursor: first.next_cursor, ..Page::default() })
+        .await
+        .unwrap();
     assert_eq!((first.runs.len(), &second.runs[0].run_id, second.next_cursor), (2, &runs[0], None));
 }
 

@@ -13,7 +13,7 @@ use ambit_engine::{
     Viewer,
 };
 use ambit_store::{
-    Append, DriverId, Journal, KeyId, Keyring, Ledger, MemoryJournal, Notice, RunFilter, StoreError,
+    Append, DriverId, Journal, KeyId, Keyring, Ledger, MemoryJournal, Notice, RunFilter, Shelf, StoreError,
     StoredRun, Tag,
 };
 use async_trait::async_trait;
@@ -121,6 +121,19 @@ impl Journal for Watched {
 
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError> {
         self.inner.find_request(key).await
+    }
+
+    async fn conversation(
+        &self,
+        tags: Vec<Tag>,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, RunId)>, StoreError> {
+        self.inner.conversation(tags, before, limit).await
+    }
+
+    fn shelf(&self) -> &dyn Shelf {
+        self.inner.shelf()
     }
 
     async fn lease_notices(

@@ -50,6 +50,8 @@ pub(crate) struct Settings {
     pub(crate) server: ambit_server::http::ServerSpec,
     #[cfg(feature = "http")]
     pub(crate) auth: ambit_server::auth::AuthSpec,
+    #[cfg(feature = "http")]
+    pub(crate) whatsapp: Option<ambit_server::http::WhatsAppSpec>,
     pub(crate) rules: Vec<RuleSpec>,
     pub(crate) models: IndexMap<String, ambit_models::ModelSpec>,
     pub(crate) agents: IndexMap<AgentName, ambit_engine::AgentSpec>,
@@ -145,8 +147,8 @@ impl Config {
 /// A command is not held up by a secret that is not set, or any other mistake, in tables that it does not use.
 fn is_unused(at: &KeyPath, purpose: Purpose) -> bool {
     let unused: &[&str] = match purpose {
-        Purpose::Local => &["auth", "server", "models", "agents"],
-        Purpose::Running => &["auth", "server"],
+        Purpose::Local => &["auth", "server", "whatsapp", "models", "agents"],
+        Purpose::Running => &["auth", "server", "whatsapp"],
         Purpose::Serving(_) => &[],
     };
     matches!(at.keys().first(), Some(Key::Name(table)) if unused.contains(&table.as_str()))

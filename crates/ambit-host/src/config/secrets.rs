@@ -9,7 +9,7 @@ use super::{Config, interpolate::interpolate};
 use crate::journal::KEY_VARIABLE;
 
 /// The tables in which a key's name says whether its value is a credential.
-const CREDENTIAL_TABLES: [&str; 6] = ["auth", "env", "headers", "models", "query", "server"];
+const CREDENTIAL_TABLES: [&str; 7] = ["auth", "env", "headers", "models", "query", "server", "whatsapp"];
 
 impl Config {
     pub(crate) fn secrets(&self) -> Vec<String> {

@@ -44,6 +44,11 @@ impl Principal {
         Self { identity, issuer: Issuer::Custom, may_delegate: false, fingerprint: None }
     }
 
+    /// One whom a backend has vouched for earlier.
+    pub(crate) fn delegated(identity: Identity) -> Self {
+        Self { issuer: Issuer::Delegate, ..Self::new(identity) }
+    }
+
     /// One who may also name a caller in `Ambit-Tenant`, `Ambit-User` and `Ambit-Roles`: within the
     /// identity's roles, and within its tenant if it has one.
     pub fn delegating(identity: Identity) -> Self {

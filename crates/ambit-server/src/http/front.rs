@@ -25,14 +25,15 @@ use url::Url;
 use super::{
     MALFORMED_REQUEST, Site,
     access::AccessLine,
+    cors,
     headers::{self, Credential},
     reply::{Rejection, stalled},
     routes::{self, Entry},
+    whatsapp,
 };
 use crate::{auth::Principal, observe::follow_trace};
 
 const UNAUTHORIZED: Reason = Reason::new(ErrorCode::Unauthorized, "unauthorized");
-const ORIGIN_DENIED: Reason = Reason::new(ErrorCode::Forbidden, "origin_denied");
 const BODY_TOO_LARGE: Reason = Reason::new(ErrorCode::LimitExceeded, "body_too_large");
 const SIGN_IN_UNAVAILABLE: Reason = Reason::new(ErrorCode::NotReady, "sign_in_unavailable");
 const SIGN_IN_TIME: Duration = Duration::from_secs(10);
@@ -47,6 +48,7 @@ pub(crate) struct Visit {
     /// `None` on an open route.
     pub(crate) caller: Option<Caller>,
     pub(crate) may_delegate: bool,
+    pub(crate) address: IpAddr,
     pub(crate) request_id: RequestId,
     pub(crate) span: Span,
     /// Of a call over MCP, whose status does not show it.
@@ -71,8 +73,14 @@ pub(super) async fn pass(State(site): State<Arc<Site>>, request: Request, next: 
         %request_id,
     );
     follow_trace(&span, head.headers.get("traceparent").and_then(|value| value.to_str().ok()));
-    let visit =
-        Visit { caller: None, may_delegate: false, request_id, span: span.clone(), refusal: Arc::default() };
+    let visit = Visit {
+        address: [0; 4].into(),
+        caller: None,
+        may_delegate: false,
+        request_id,
+        span: span.clone(),
+        refusal: Arc::default(),
+    };
     site.answer(head, body, route, visit, next).instrument(span).await
 }
 
@@ -89,17 +97,28 @@ impl Site {
         let address = headers::client_address(&head.headers, peer, self.settings.trusted_proxies);
         let mut line =
             AccessLine::new(self.service.engine().metrics(), &visit.span, &head.method, route, address);
-        let (base, admitted) =
-            (self.base_url(&head.headers), self.admit(&head.headers, Entry::of(route), &mut line).await);
-        let body = self.read(body, admitted.is_ok()).await;
+        let (base, entry) = (self.base_url(&head.headers), Entry::of(route));
+        let cors = self.cors(&head.headers, entry);
+        // A browser asks first, and sends no credential with that.
+        let is_preflight = !cors.is_empty() && cors::is_preflight(&head.method, &head.headers);
+        let admitted =
+            if is_preflight { Ok(None) } else { self.admit(&head.headers, entry, &mut line).await };
+        let limit = if entry == Entry::WhatsApp {
+            whatsapp::MAX_PAYLOAD_BYTES
+        } else {
+            self.settings.max_body_bytes.get()
+        };
+        let body = self.read(body, limit, admitted.is_ok()).await;
         let is_unread = body.is_err();
 
         let response = match admitted.and_then(|signed_in| Ok((signed_in, body?))) {
+            Ok(_) if is_preflight => StatusCode::NO_CONTENT.into_response(),
             Ok((signed_in, body)) => {
                 let (caller, may_delegate) = signed_in.unzip();
                 head.extensions.insert(Visit {
                     caller,
                     may_delegate: may_delegate.unwrap_or(false),
+                    address,
                     ..visit.clone()
                 });
                 head.extensions.insert(Payload(body));
@@ -107,7 +126,8 @@ impl Site {
             }
             Err(rejection) => rejection.into_response(),
         };
-        let (response, error) = finish(response, &visit.request_id, &base, is_unread);
+        let (mut response, error) = finish(response, &visit.request_id, &base, is_unread);
+        response.headers_mut().extend(cors);
         line.replied(response.status(), error.or_else(|| Some(visit.refusal.get()?.error.clone())));
         response
     }
@@ -120,10 +140,16 @@ impl Site {
         entry: Entry,
         line: &mut AccessLine<'_>,
     ) -> Result<Option<(Caller, bool)>, Rejection> {
-        self.check_origin(headers)?;
+        self.check_origin(headers, entry)?;
         let principal = match (&self.authentication.anonymous, headers::credential(headers), entry) {
-            (_, _, Entry::Open) | (None, Credential::Absent, Entry::Optional) => return Ok(None),
+            (_, _, Entry::Open | Entry::WhatsApp) | (None, Credential::Absent, Entry::Optional) => {
+                return Ok(None);
+            }
             (Some(anonymous), ..) => anonymous.clone(),
+            (None, _, Entry::Console) => match self.session(headers).await? {
+                Some(principal) => principal,
+                None => return Ok(None),
+            },
             (None, Credential::Absent, _) => {
                 return Err(unauthorized().with_cause("no credential was sent").into());
             }
@@ -140,14 +166,13 @@ impl Site {
     }
 
     /// A valid credential passes whatever its address has failed at, so nobody can lock their neighbours out.
-    async fn sign_in(&self, credential: Credential<'_>, address: IpAddr) -> Result<Principal, Rejection> {
+    pub(super) async fn sign_in(
+        &self,
+        credential: Credential<'_>,
+        address: IpAddr,
+    ) -> Result<Principal, Rejection> {
         let cause = if let Credential::One(credential) = credential {
-            let judging = AssertUnwindSafe(self.authentication.authenticate(credential)).catch_unwind();
-            let judged = timeout(SIGN_IN_TIME, judging).await;
-            let judged = judged.map_err(|_| {
-                Error::new(SIGN_IN_UNAVAILABLE, "Signing in took too long. Try again shortly.")
-            })?;
-            match judged.unwrap_or_else(|_| Err(Error::internal("an authenticator panicked")))? {
+            match self.judge(credential).await? {
                 Some(principal) => return Ok(principal),
                 None => "the credential is unknown or invalid",
             }
@@ -158,33 +183,19 @@ impl Site {
         Err(unauthorized().with_cause(cause).into())
     }
 
-    /// A page on another site must not use a visitor's browser, or a name that it points at this machine.
-    fn check_origin(&self, headers: &HeaderMap) -> Result<(), Error> {
-        let local = || headers::host(headers).filter(headers::is_loopback);
-        if self.authentication.anonymous.is_some() && local().is_none() {
-            return Err(Error::new(
-                ORIGIN_DENIED,
-                "Authentication is off, so this server answers only to localhost.",
-            ));
-        }
-        let is_allowed = |origin: url::Origin| {
-            self.settings.allowed_origins.iter().any(|allowed| allowed.0 == origin)
-                || self.settings.public_url.as_ref().is_some_and(|own| own.0.origin() == origin)
-                || local().is_some_and(|own| own.origin() == origin)
-        };
-        let parse = |value: &HeaderValue| Some(Url::parse(value.to_str().ok()?).ok()?.origin());
-        match headers.get_all(header::ORIGIN).iter().all(|value| parse(value).is_some_and(is_allowed)) {
-            true => Ok(()),
-            false => Err(Error::new(
-                ORIGIN_DENIED,
-                "This origin is not allowed. The operator lists origins in `server.allowed_origins`.",
-            )),
-        }
+    pub(super) async fn judge(&self, credential: &str) -> Result<Option<Principal>, Error> {
+        let judged = timeout(
+            SIGN_IN_TIME,
+            AssertUnwindSafe(self.authentication.authenticate(credential)).catch_unwind(),
+        )
+        .await;
+        let judged = judged
+            .map_err(|_| Error::new(SIGN_IN_UNAVAILABLE, "Signing in took too long. Try again shortly."))?;
+        judged.unwrap_or_else(|_| Err(Error::internal("an authenticator panicked")))
     }
 
     /// The body of a refused request is read too, to keep its connection usable, but takes no memory.
-    async fn read(&self, mut body: Body, keep: bool) -> Result<Bytes, Error> {
-        let limit = self.settings.max_body_bytes.get();
+    async fn read(&self, mut body: Body, limit: usize, keep: bool) -> Result<Bytes, Error> {
         let too_large =
             || Error::new(BODY_TOO_LARGE, format!("A body holds at most {limit} bytes. Send less."));
         let (mut kept, mut size) = (Vec::new(), 0);

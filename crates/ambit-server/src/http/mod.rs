@@ -1,8 +1,12 @@
 //! HTTP: connections, the front that every request passes, and the routes behind it.
 
 mod access;
+mod ag_ui;
 mod approvals;
 mod connection;
+mod console;
+mod conversations;
+mod cors;
 mod front;
 mod headers;
 mod input;
@@ -13,15 +17,19 @@ mod reply;
 mod routes;
 mod runs;
 mod spec;
+mod streams;
 mod webhook;
+mod whatsapp;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use ambit_core::{Error, Identity};
 use ambit_engine::{Notifier, Service, Slots};
 pub(crate) use front::Visit;
 pub(crate) use headers::is_loopback;
 pub(crate) use reply::MALFORMED_REQUEST;
 pub use spec::ServerSpec;
+pub use whatsapp::{WhatsApp, WhatsAppSpec};
 
 use self::rate::Rates;
 use crate::{auth::Authentication, mcp::Streamable};
@@ -38,17 +46,35 @@ struct Site {
     mcp: Streamable,
     /// Event streams hold their connections, so each tenant gets a fair share of those.
     streams: Slots,
+    whatsapp: Option<WhatsApp>,
 }
 
 impl Server {
-    pub fn new(service: Service, settings: ServerSpec, authentication: Authentication) -> Self {
+    pub fn new(
+        service: Service,
+        settings: ServerSpec,
+        authentication: Authentication,
+        whatsapp: Option<WhatsApp>,
+    ) -> Self {
         let (rates, mcp) = (Rates::new(&settings), Streamable::new(service.engine().clone()));
         let streams = Slots::new(settings.max_connections.get().div_ceil(2) as usize, 0);
-        Self(Arc::new(Site { service, settings, authentication, rates, mcp, streams }))
+        Self(Arc::new(Site { service, settings, authentication, rates, mcp, streams, whatsapp }))
     }
 
     pub fn notifier(&self) -> Option<&dyn Notifier> {
         Some(self.0.settings.webhook.as_ref()?)
+    }
+
+    /// Handles what channels have received and have yet to send, until the service drains.
+    pub async fn tend_channels(&self) {
+        if let Some(whatsapp) = &self.0.whatsapp {
+            whatsapp.work(&self.0.service).await;
+        }
+    }
+
+    /// The path of a link that signs this person in to the console, once.
+    pub async fn console_link(&self, identity: &Identity, life: Duration) -> Result<String, Error> {
+        self.0.link(identity, life).await
     }
 
     pub fn is_anonymous(&self) -> bool {

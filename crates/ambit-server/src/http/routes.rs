@@ -15,13 +15,13 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    MALFORMED_REQUEST, Site, Visit, approvals,
+    MALFORMED_REQUEST, Site, Visit, ag_ui, approvals, console, conversations,
     front::{self, Payload, unauthorized},
     headers::idempotency_key,
     input::{Query, parameters, segments},
     openapi,
     reply::{METHOD_NOT_ALLOWED, Rejection},
-    runs,
+    runs, whatsapp,
 };
 
 const METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -35,12 +35,16 @@ pub(super) type Who = Extension<Visit>;
 pub(super) type Body = Extension<Payload>;
 
 /// What a route asks of a request.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Entry {
     Open,
     /// A credential is not needed, but one that is sent must be valid.
     Optional,
     SignedIn,
+    /// A session's cookie, without which the console asks the visitor to sign in.
+    Console,
+    /// Its body is signed.
+    WhatsApp,
 }
 
 impl Entry {
@@ -49,6 +53,8 @@ impl Entry {
         match route {
             None | Some("/health" | "/ready" | "/version" | METADATA | MCP_METADATA) => Self::Open,
             Some("/openapi.json") => Self::Optional,
+            Some(whatsapp::ROUTE) => Self::WhatsApp,
+            Some(route) if console::is_page(route) => Self::Console,
             Some(_) => Self::SignedIn,
         }
     }
@@ -73,6 +79,10 @@ pub(super) fn router(site: Arc<Site>) -> Router {
         .route("/capabilities/{name}/{*path}", any(capability_route))
         .merge(runs::router())
         .merge(approvals::router())
+        .merge(conversations::router())
+        .route("/agents/{name}/ag-ui", post(ag_ui::run))
+        .merge(whatsapp::router(&site))
+        .merge(console::router(&site))
         .fallback(async || unknown_route())
         .method_not_allowed_fallback(async || wrong_method())
         .layer(middleware::from_fn_with_state(site.clone(), front::pass))

@@ -1,23 +1,19 @@
 //! The `/runs` routes.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use ambit_core::{Error, ErrorCode, ErrorEnvelope, Reason, RunId};
-use ambit_engine::{Following, Page, Resolution, RunRequest, Update, Viewer};
+use ambit_core::{Error, ErrorEnvelope, Reason, RunId};
+use ambit_engine::{Following, Page, Resolution, RunQuery, RunRequest, Update, Viewer};
 use axum::{
     Extension, Json, Router,
     extract::State,
     http::{HeaderMap, StatusCode, Uri, header},
-    response::{
-        IntoResponse, Sse,
-        sse::{Event, KeepAlive},
-    },
+    response::{IntoResponse, sse::Event},
     routing::{get, post},
 };
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
 use super::{
     MALFORMED_REQUEST, Site, Visit,
@@ -25,10 +21,6 @@ use super::{
     input::{Query, segments},
     routes::{At, Body, Reply, Who},
 };
-
-/// A credential is checked only when a stream opens, so a stream must not outlive it by much.
-const STREAM_TIME: Duration = Duration::from_secs(10 * 60);
-const TOO_MANY_STREAMS: Reason = Reason::new(ErrorCode::Busy, "too_many_streams");
 
 pub(super) fn router() -> Router<Arc<Site>> {
     Router::new()
@@ -79,9 +71,19 @@ async fn start(
         .into_response())
 }
 
+pub(super) fn page(uri: &Uri) -> Result<Page, Error> {
+    let given = Query::of(uri, &["limit", "cursor", "status", "agent", "tool", "user"])?;
+    let query = RunQuery {
+        status: given.get("status")?,
+        agent: given.get("agent")?,
+        tool: given.get("tool")?,
+        user: given.get("user")?,
+    };
+    Ok(Page { limit: given.get("limit")?, cursor: given.get("cursor")?, query })
+}
+
 async fn list(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
-    let query = Query::of(&uri, &["limit", "cursor"])?;
-    let page = Page { limit: query.get("limit")?, cursor: query.get("cursor")? };
+    let page = page(&uri)?;
     Ok(Json(site.service.engine().history().list(Viewer::Caller(visit.caller()?), page).await?)
         .into_response())
 }
@@ -175,18 +177,11 @@ async fn events(State(site): At, Extension(visit): Who, uri: Uri, headers: Heade
     let from = last.transpose()?.map_or(0, |last| last.saturating_add(1));
     let following =
         Following { from, with_text: query.get("text")?.unwrap_or(false), stops_at_a_wait: false };
-    let place = site.streams.take(caller.into()).await;
-    let place =
-        place.ok_or_else(|| Error::new(TOO_MANY_STREAMS, "Too many event streams are open. Close some."))?;
+    let outlet = site.outlet(caller).await?;
     let updates =
         site.service.engine().history().follow(Viewer::Caller(caller), &run_id(&uri)?, following).await?;
 
-    let draining = site.service.draining();
-    let closing = async move {
-        let _place = place;
-        timeout(STREAM_TIME, draining.cancelled()).await
-    };
-    let events = updates.take_until(closing).map(move |update| {
+    let events = updates.map(move |update| {
         let (name, id, data) = match update {
             Ok(Update::Event(view)) => (view.event.kind.name(), Some(view.event.seq), json!(view)),
             Ok(Update::Text { offset, text }) => {
@@ -195,7 +190,7 @@ async fn events(State(site): At, Extension(visit): Who, uri: Uri, headers: Heade
             Err(error) => ("error", None, json!(ErrorEnvelope::new(error, visit.request_id.clone()))),
         };
         let event = id.iter().fold(Event::default(), |event, id| event.id(id.to_string()));
-        Ok::<_, Infallible>(event.event(name).data(data.to_string()))
+        event.event(name).data(data.to_string())
     });
-    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+    Ok(outlet.send(events, None))
 }

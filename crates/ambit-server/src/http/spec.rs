@@ -30,6 +30,8 @@ pub struct ServerSpec {
     read_timeout_ms: NonZeroU32,
     drain_timeout_ms: u32,
     pub(super) webhook: Option<Webhook>,
+    pub(super) console: bool,
+    console_session_s: NonZeroU32,
 }
 
 impl Default for ServerSpec {
@@ -51,6 +53,8 @@ impl Default for ServerSpec {
             read_timeout_ms: const { NonZeroU32::new(10_000).unwrap() },
             drain_timeout_ms: drain.as_millis() as u32,
             webhook: None,
+            console: true,
+            console_session_s: const { NonZeroU32::new(4 * 60 * 60).unwrap() },
         }
     }
 }
@@ -64,6 +68,10 @@ impl ServerSpec {
             queued_runs: self.max_queued_runs,
             drain: Duration::from_millis(self.drain_timeout_ms.into()),
         }
+    }
+
+    pub(super) fn session_time(&self) -> Duration {
+        Duration::from_secs(self.console_session_s.get().into())
     }
 
     /// For a request's head, and again for its body.

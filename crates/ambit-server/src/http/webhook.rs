@@ -8,13 +8,13 @@ use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
-use reqwest::{Client, header::CONTENT_TYPE, redirect::Policy};
+use reqwest::{Client, Response, header::CONTENT_TYPE, redirect::Policy};
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
 use sha2::Sha256;
 use url::Url;
 
-static CLIENT: LazyLock<reqwest::Result<Client>> =
+pub(super) static CLIENT: LazyLock<reqwest::Result<Client>> =
     LazyLock::new(|| Client::builder().redirect(Policy::none()).build());
 
 #[derive(Debug, Clone, Deserialize)]
@@ -56,9 +56,8 @@ impl TryFrom<String> for SigningKey {
     }
 }
 
-#[async_trait]
-impl Notifier for Webhook {
-    async fn send(&self, id: &str, body: &str) -> Result<(), BoxError> {
+impl Webhook {
+    pub(super) async fn post(&self, id: &str, body: &str) -> Result<Response, BoxError> {
         let now = Timestamp::now().as_second();
         let signature = Hmac::<Sha256>::new_from_slice(self.secret.0.expose_secret())?
             .chain_update(format!("{id}.{now}.{body}"))
@@ -71,8 +70,14 @@ impl Notifier for Webhook {
             .header("webhook-timestamp", now)
             .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())));
         // The URL may hold a token.
-        let status =
-            request.body(body.to_owned()).send().await.map_err(reqwest::Error::without_url)?.status();
+        Ok(request.body(body.to_owned()).send().await.map_err(reqwest::Error::without_url)?)
+    }
+}
+
+#[async_trait]
+impl Notifier for Webhook {
+    async fn send(&self, id: &str, body: &str) -> Result<(), BoxError> {
+        let status = self.post(id, body).await?.status();
         if status.is_success() { Ok(()) } else { Err(format!("it answered {status}").into()) }
     }
 }

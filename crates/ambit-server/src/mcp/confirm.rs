@@ -101,35 +101,43 @@ pub(super) fn retried(
     brought: &str,
     answers: Option<InputResponses>,
 ) -> Result<(ApprovalId, Option<ElicitResult>), ErrorData> {
-    let approval = brought.split_once('.').and_then(|(approval, _)| approval.parse().ok());
-    // Digests are compared, so that the time taken tells nothing about the right state.
-    let is_ours = |approval: &ApprovalId| {
-        Digest::of(&[state(engine, subject, approval).as_bytes()]) == Digest::of(&[brought.as_bytes()])
+    let ours = |(approval, tag): (&str, &str)| {
+        approval
+            .parse()
+            .ok()
+            .filter(|approval: &ApprovalId| engine.has_vouched(json!([subject, approval]), tag))
     };
-    let approval = approval.filter(is_ours).ok_or_else(|| {
+    let approval = brought.split_once('.').and_then(ours).ok_or_else(|| {
         ErrorData::invalid_params("This `requestState` does not belong to this call.", None)
     })?;
     Ok((approval, answers.and_then(|answers| ElicitResult::deserialize(answers.get(QUESTION)?).ok())))
 }
 
-/// A dialog that was dismissed decides nothing. An answer that is sent again gets the same reply.
+/// A dialog that was dismissed decides nothing, and gives `false`. An answer that is sent again counts once.
+pub(super) async fn decide(
+    engine: &Engine,
+    caller: &Caller,
+    approval: &ApprovalId,
+    answer: Option<ElicitResult>,
+) -> Result<bool, Error> {
+    let approved = match answer.map(|answer| answer.action) {
+        Some(ElicitationAction::Accept) => true,
+        Some(ElicitationAction::Decline) => false,
+        _ => return Ok(false),
+    };
+    let (decision, once) =
+        (Decision { approved, comment: None }, "elicitation".parse::<IdempotencyKey>().ok());
+    engine.decide(caller, &approval.to_string(), &decision, once.as_ref()).await.map(|_| true)
+}
+
+/// The reply of a direct call, after its user's answer.
 pub(super) async fn settle(
     engine: &Engine,
     caller: &Caller,
     approval: &ApprovalId,
     answer: Option<ElicitResult>,
 ) -> Result<Result<CallReply, Refusal>, Error> {
-    let approved = answer.and_then(|answer| match answer.action {
-        ElicitationAction::Accept => Some(true),
-        ElicitationAction::Decline => Some(false),
-        _ => None,
-    });
-    if let Some(approved) = approved {
-        let once: Option<IdempotencyKey> = "elicitation".parse().ok();
-        engine
-            .decide(caller, &approval.to_string(), &Decision { approved, comment: None }, once.as_ref())
-            .await?;
-    }
+    decide(engine, caller, approval, answer).await?;
     engine
         .decided(caller, approval)
         .await?

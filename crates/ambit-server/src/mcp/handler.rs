@@ -2,7 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use ambit_core::{Caller, IdempotencyKey, RequestId};
 use ambit_engine::{
-    CallReply, CallRequest, CancellationToken, Engine, Progress, Refusal, STATUS_TOOL, ToolListing,
+    Agent, CallReply, CallRequest, CancellationToken, Engine, Progress, Refusal, STATUS_TOOL, ToolListing,
     new_request_id,
 };
 use rmcp::{
@@ -20,6 +20,7 @@ use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
 
 use super::{
+    agent::{self, Errand},
     confirm::{self, Asking},
     content,
 };
@@ -96,7 +97,9 @@ impl ServerHandler for Handler {
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        self.engine.gate().registry().get(name).map(|registration| tool(&registration.listing()))
+        let registered =
+            self.engine.gate().registry().get(name).map(|registration| tool(&registration.listing()));
+        registered.or_else(|| agent::named(&self.engine, name)?.as_tool().map(agent::listing))
     }
 
     async fn list_tools(
@@ -104,8 +107,9 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools =
-            self.engine.gate().catalog(&self.arrival(&context)?.caller).tools.iter().map(tool).collect();
+        let (gate, caller) = (self.engine.gate(), self.arrival(&context)?.caller);
+        let agents = gate.agents().values().filter(|agent| agent.admits(&caller)).filter_map(Agent::as_tool);
+        let tools = gate.catalog(&caller).tools.iter().map(tool).chain(agents.map(agent::listing)).collect();
         Ok(ListToolsResult {
             ttl_ms: Some(LIST_TTL_MS),
             cache_scope: Some(CacheScope::Private),
@@ -137,6 +141,10 @@ impl ServerHandler for Handler {
         };
         let asking =
             Asking::of(&context, self.has_session).filter(|_| self.engine.gate().asks_for_approvals());
+        if let Some(agent) = agent::named(&self.engine, &request.tool) {
+            let errand = Errand { engine: &self.engine, agent, request, asking, context: &context };
+            return Box::pin(errand.run(call.request_state, call.input_responses)).instrument(span).await;
+        }
         let subject = (asking.is_some() || call.request_state.is_some()).then(|| confirm::subject(&request));
         let (approval, answer) = match call.request_state.zip(subject) {
             Some((state, subject)) => confirm::retried(&self.engine, subject, &state, call.input_responses)?,

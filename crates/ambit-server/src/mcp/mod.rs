@@ -1,5 +1,6 @@
 //! The Model Context Protocol. Only this module knows `rmcp`.
 
+mod agent;
 mod confirm;
 mod content;
 mod handler;

@@ -1,6 +1,8 @@
 //! The exact bytes that are hashed, authenticated and sealed. They are part of the stored format.
 
-use ambit_core::{Caller, Digest, IdempotencyKey, RunId, TenantId, UserId, run::PayloadDigest};
+use ambit_core::{
+    Caller, ConversationId, Digest, IdempotencyKey, RunId, TenantId, UserId, run::PayloadDigest,
+};
 
 use serde_json::Value;
 
@@ -35,6 +37,14 @@ pub(super) fn request_key(
 ) -> Vec<u8> {
     let (owner, after) = (owner(caller.tenant(), caller.user()), after.map_or("", RunId::as_str));
     joined(&[&owner, route.as_bytes(), key.as_str().as_bytes(), after.as_bytes()])
+}
+
+pub(super) fn conversation(caller: &Caller, id: &ConversationId) -> Vec<u8> {
+    joined(&[b"conversation", &owner(caller.tenant(), caller.user()), id.as_str().as_bytes()])
+}
+
+pub(super) fn shelved(kind: &str, name: &str) -> Vec<u8> {
+    joined(&[b"shelf", kind.as_bytes(), name.as_bytes()])
 }
 
 pub(super) fn vouched(state: Digest) -> Vec<u8> {

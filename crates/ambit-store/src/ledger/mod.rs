@@ -1,5 +1,6 @@
 //! Runs as the rest of Ambit sees them: chained and sealed going in, verified coming out.
 
+mod desk;
 mod layout;
 mod presence;
 mod reader;
@@ -11,7 +12,8 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use ambit_core::{RunId, TenantId, UserId};
+use ambit_core::{Caller, ConversationId, RunId, TenantId, UserId, run::Status};
+pub use desk::{Desk, Leased, Letter};
 use jiff::Timestamp;
 pub use layout::salted_digest;
 pub use reader::Run;
@@ -115,6 +117,14 @@ impl Ledger {
         Ok(self.journal.load(run, u64::MAX).await?.map_or(0, |stored| stored.head.length))
     }
 
+    /// Unverified, like the length. `None` for a run that is missing or damaged.
+    pub async fn status(&self, run: &RunId) -> Result<Option<Status>, StoreError> {
+        match self.journal.load(run, u64::MAX).await {
+            Err(StoreError::Damaged { .. }) => Ok(None),
+            stored => Ok(stored?.map(|stored| stored.head.status)),
+        }
+    }
+
     /// Newest first.
     pub async fn list(
         &self,
@@ -130,6 +140,18 @@ impl Ledger {
             Owner::User(tenant, user) => filter.owners = self.tags(tenant, user),
         }
         self.journal.list(filter).await
+    }
+
+    /// The runs of a caller's own conversation that come before a position, with theirs. Newest first.
+    pub async fn conversation(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, RunId)>, StoreError> {
+        let tags = self.keys.all().map(|key| key.index(&layout::conversation(caller, id))).collect();
+        self.journal.conversation(tags, before, limit).await
     }
 
     /// This holds also after the user's id has been erased.

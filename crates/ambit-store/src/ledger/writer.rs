@@ -1,14 +1,14 @@
 use std::{mem, ops::Deref, sync::atomic::Ordering};
 
 use ambit_core::{
-    Caller, Digest, RequestId, RunId,
+    Caller, ConversationId, Digest, RequestId, RunId,
     run::{ApprovalId, EVENT_VERSION, Event, EventKind, PayloadDigest, RunKind},
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Ledger, Run, layout, presence::Listed};
-use crate::{Append, Head, Notice, RequestKey, Segment, StoreError, Tag};
+use crate::{Append, Head, Notice, RequestKey, Seat, Segment, StoreError, Tag};
 
 /// A run that is being written. Events take effect in its state at once, and in the journal at `commit`.
 pub struct RunWriter {
@@ -20,7 +20,8 @@ pub struct RunWriter {
     lines: String,
     unsealed: Vec<PayloadDigest>,
     notices: Vec<Notice>,
-    request: Option<RequestKey>,
+    requests: Vec<RequestKey>,
+    seat: Option<Seat>,
     /// Tells this process that the run has a driver in it, for as long as the writer lives.
     driving: Option<Listed>,
     is_driver: bool,
@@ -63,7 +64,8 @@ impl Ledger {
             lines: String::new(),
             unsealed: Vec::new(),
             notices: Vec::new(),
-            request: None,
+            requests: Vec::new(),
+            seat: None,
             driving: None,
             is_driver: false,
         }
@@ -127,7 +129,15 @@ impl RunWriter {
 
     /// Has the next commit take this idempotency key, or else be a conflict.
     pub fn bind(&mut self, request: Option<RequestKey>) {
-        self.request = request;
+        self.requests.extend(request);
+    }
+
+    /// Has the next commit take this place in a conversation, or else be a conflict.
+    pub fn seat(&mut self, caller: &Caller, id: &ConversationId, position: u64) {
+        self.seat = Some(Seat {
+            conversation: self.ledger.keys.current().index(&layout::conversation(caller, id)),
+            position,
+        });
     }
 
     /// Makes this writer the run's driver, once it commits. An earlier one then loses at its next append.
@@ -178,8 +188,9 @@ impl RunWriter {
             self.driving.get_or_insert_with(|| self.ledger.driving.list(&self.run.id));
         }
         let segment = Segment { first: self.committed(), events: self.lines.clone(), payloads: self.seal()? };
-        let (erases, request, notices) = (self.state.is_erased(), self.request, self.notices.clone());
-        let append = Append { head: self.head(), segment, erases, request, notices };
+        let (erases, requests, notices) =
+            (self.state.is_erased(), self.requests.clone(), self.notices.clone());
+        let append = Append { head: self.head(), segment, erases, requests, seat: self.seat, notices };
         let outcome = self.ledger.journal.append(append).await;
         let has_failed = matches!(outcome, Err(StoreError::Unavailable(_)));
         self.ledger.last_commit_failed.store(has_failed, Ordering::Relaxed);
@@ -187,7 +198,7 @@ impl RunWriter {
         self.committed = self.events.len();
         self.lines.clear();
         self.unsealed.clear();
-        (self.notices, self.request) = (Vec::new(), None);
+        (self.notices, self.requests, self.seat) = Default::default();
         self.ledger.watching.wake(&self.id);
         Ok(())
     }

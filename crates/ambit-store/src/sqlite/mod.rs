@@ -2,9 +2,10 @@
 
 mod drivers;
 mod format;
+mod shelf;
 mod writer;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use ambit_core::{Digest, RunId, TenantId};
 use async_trait::async_trait;
@@ -13,7 +14,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params_from_iter, types::Valu
 
 use self::{drivers::Drivers, writer::Writer};
 use crate::{
-    Append, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, StoreError, StoredRun,
+    Append, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, Shelf, StoreError, StoredRun,
     Subset, Tag,
 };
 
@@ -75,6 +76,32 @@ impl Journal for SqliteJournal {
                 .transpose()
         })
         .await
+    }
+
+    async fn conversation(
+        &self,
+        tags: Vec<Tag>,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, RunId)>, StoreError> {
+        self.with_connection(move |connection| {
+            let (before, mut merged) = (before.try_into().unwrap_or(i64::MAX), BTreeMap::new());
+            let mut find = connection.prepare_cached(
+                "SELECT position, run FROM messages WHERE conversation = ? AND position < ? ORDER BY position DESC LIMIT ?",
+            )?;
+            for tag in tags {
+                for row in find.query_map((tag, before, limit as i64), |row| row.try_into())? {
+                    let (position, run): (i64, String) = row?;
+                    merged.insert(position.cast_unsigned(), run.parse().map_err(StoreError::unavailable)?);
+                }
+            }
+            Ok(merged.into_iter().rev().take(limit).collect())
+        })
+        .await
+    }
+
+    fn shelf(&self) -> &dyn Shelf {
+        self
     }
 
     async fn lease_notices(

@@ -52,3 +52,34 @@ CREATE TABLE notices (
 ) STRICT;
 
 CREATE INDEX notices_by_due ON notices (due_ms);
+
+-- The run that each message of a conversation started.
+CREATE TABLE messages (
+    conversation BLOB NOT NULL,
+    position     INTEGER NOT NULL,
+    run          TEXT NOT NULL,
+    PRIMARY KEY (conversation, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE slips (
+    id         BLOB PRIMARY KEY,
+    sealed     BLOB NOT NULL,
+    expires_ms INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX slips_by_expiry ON slips (expires_ms);
+
+-- A letter that is settled has no content, and is not due.
+CREATE TABLE letters (
+    seq        INTEGER PRIMARY KEY,
+    id         BLOB NOT NULL UNIQUE,
+    lane       BLOB NOT NULL,
+    sealed     BLOB,
+    due_ms     INTEGER,
+    attempts   INTEGER NOT NULL,
+    expires_ms INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX letters_by_due ON letters (due_ms) WHERE due_ms IS NOT NULL;
+CREATE INDEX letters_by_lane ON letters (lane, seq) WHERE due_ms IS NOT NULL;
+CREATE INDEX letters_by_expiry ON letters (expires_ms);

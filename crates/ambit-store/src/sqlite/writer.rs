@@ -93,13 +93,21 @@ fn commit(connection: &mut Connection, batch: &[Job]) -> rusqlite::Result<Vec<Re
 /// A conflict writes nothing and spares the rest of the batch. Any other failure takes the batch with it.
 fn write(
     connection: &Connection,
-    Append { head, segment, erases, request, notices }: &Append,
+    Append { head, segment, erases, requests, seat, notices }: &Append,
 ) -> rusqlite::Result<Result<(), StoreError>> {
     let (run, status, chain) = (head.run.as_str(), head.status.to_string(), head.chain.as_bytes());
     let (first, length) = (segment.first.cast_signed(), head.length.cast_signed());
     let (driver, due_ms) = (head.driver.map(|driver| driver.0), head.due_ms);
-    if let Some(request) = request
-        && connection.prepare_cached("SELECT 1 FROM requests WHERE key = ?")?.exists([request.key])?
+    for request in requests {
+        if connection.prepare_cached("SELECT 1 FROM requests WHERE key = ?")?.exists([request.key])? {
+            return Ok(Err(StoreError::Conflict));
+        }
+    }
+    let seat = seat.map(|seat| (seat.conversation, seat.position.cast_signed()));
+    if let Some(seat) = seat
+        && connection
+            .prepare_cached("SELECT 1 FROM messages WHERE conversation = ? AND position = ?")?
+            .exists(seat)?
     {
         return Ok(Err(StoreError::Conflict));
     }
@@ -131,7 +139,14 @@ fn write(
             .prepare_cached("INSERT INTO payloads VALUES (?, ?, ?)")?
             .execute(params![run, first, sealed])?;
     }
-    if let Some(request) = request {
+    if let Some((conversation, position)) = seat {
+        connection.prepare_cached("INSERT INTO messages VALUES (?, ?, ?)")?.execute((
+            conversation,
+            position,
+            run,
+        ))?;
+    }
+    for request in requests {
         connection.prepare_cached("INSERT INTO requests VALUES (?, ?, ?)")?.execute((
             request.key,
             request.fingerprint,

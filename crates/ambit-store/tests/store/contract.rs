@@ -5,8 +5,8 @@ use ambit_core::{
     run::{ApprovalId, CallId, Status},
 };
 use ambit_store::{
-    Append, DriverId, Head, Journal, KeyId, MemoryJournal, Notice, RequestKey, RunFilter, Segment,
-    SqliteJournal, StoreError, StoredRun, Subset,
+    Append, DriverId, Head, Journal, KeyId, MemoryJournal, Notice, RequestKey, RunFilter, SealedLetter, Seat,
+    Segment, SqliteJournal, StoreError, StoredRun, Subset,
 };
 use futures_util::future::join_all;
 
@@ -42,6 +42,9 @@ contract!(
     a_request_key_is_taken_once_with_its_append,
     a_notice_is_leased_to_one_sender_until_it_is_settled,
     runs_are_listed_while_they_wait_for_approval,
+    a_seat_in_a_conversation_is_taken_once,
+    a_slip_is_taken_once_and_expires,
+    a_lane_gives_out_its_letters_once_and_in_order,
 );
 
 /// Two events of run `number`. Odd runs belong to one tenant and even ones to another, over three owners.
@@ -61,7 +64,8 @@ fn append(number: u8, first: u64) -> Append {
     Append {
         head,
         erases: false,
-        request: None,
+        requests: Vec::new(),
+        seat: None,
         notices: Vec::new(),
         segment: Segment { first, events: "é\nb\n".into(), payloads: (first == 0).then(|| vec![0, 255]) },
     }
@@ -167,7 +171,7 @@ async fn only_runs_that_are_still_due_are_listed_as_due(journal: &dyn Journal) {
 
 async fn a_request_key_is_taken_once_with_its_append(journal: &dyn Journal) {
     let keyed = |number, first| Append {
-        request: Some(RequestKey { key: [7; 32], fingerprint: [number; 32] }),
+        requests: vec![RequestKey { key: [7; 32], fingerprint: [number; 32] }],
         ..append(number, first)
     };
     assert!(journal.append(keyed(1, 2)).await.is_err());
@@ -200,4 +204,57 @@ async fn runs_are_listed_while_they_wait_for_approval(journal: &dyn Journal) {
     journal.append(append(3, 2)).await.unwrap();
     assert_eq!(subset(journal, Subset::WaitingForApproval, "").await, [2, 1].map(RunId::from_uuid));
     assert_eq!(subset(journal, Subset::WaitingForApproval, "tenant-1").await, [RunId::from_uuid(1)]);
+}
+
+async fn a_seat_in_a_conversation_is_taken_once(journal: &dyn Journal) {
+    let seated = |number, tag, position| {
+        journal.append(Append { seat: Some(Seat { conversation: [tag; 32], position }), ..append(number, 0) })
+    };
+    for (number, tag, position) in [(5, 1, 0), (4, 1, 1), (3, 2, 2), (2, 9, 0)] {
+        seated(number, tag, position).await.unwrap();
+    }
+    assert!(matches!(seated(1, 1, 1).await, Err(StoreError::Conflict)));
+    assert_eq!(journal.load(&RunId::from_uuid(1), 0).await.unwrap(), None);
+    for (before, expected) in [(u64::MAX, [(2, 3), (1, 4)]), (2, [(1, 4), (0, 5)])] {
+        let listed = journal.conversation(vec![[1; 32], [2; 32]], before, 2).await.unwrap();
+        assert_eq!(listed, expected.map(|(position, number)| (position, RunId::from_uuid(number))));
+    }
+}
+
+async fn a_slip_is_taken_once_and_expires(journal: &dyn Journal) {
+    let (shelf, id) = (journal.shelf(), [1; 32]);
+    for (id, content) in [(id, 1), (id, 2), ([2; 32], 3)] {
+        shelf.put_slip(id, vec![content], 10).await.unwrap();
+    }
+    assert_eq!([shelf.slip(id, 9).await.unwrap(), shelf.slip(id, 10).await.unwrap()], [Some(vec![2]), None]);
+    let taken = join_all((0..10).map(|_| shelf.take_slip(id, 9))).await;
+    assert_eq!(Vec::from_iter(taken.into_iter().filter_map(Result::unwrap)), [[2]]);
+    shelf.sweep(10).await.unwrap();
+    assert_eq!(shelf.slip([2; 32], 0).await.unwrap(), None);
+}
+
+async fn a_lane_gives_out_its_letters_once_and_in_order(journal: &dyn Journal) {
+    let shelf = journal.shelf();
+    let letter =
+        |id, lane| SealedLetter { id: [id; 32], lane: [lane; 32], sealed: vec![id], expires_ms: 1000 };
+    let lease = async |now| {
+        let leased = shelf.lease_letters(now, now + 10, 9).await.unwrap();
+        Vec::from_iter(std::collections::BTreeMap::from_iter(
+            leased.into_iter().map(|lease| (lease.sealed[0], lease.attempts)),
+        ))
+    };
+    shelf.post(vec![letter(2, 1), letter(1, 1), letter(3, 2), letter(2, 3)]).await.unwrap();
+    assert_eq!(
+        [lease(0).await, lease(9).await, lease(10).await],
+        [vec![(2, 0), (3, 0)], vec![], vec![(2, 1), (3, 1)]]
+    );
+
+    for (id, next) in [(2, None), (2, Some(0)), (3, Some(500))] {
+        shelf.settle_letter([id; 32], next).await.unwrap();
+    }
+    shelf.post(vec![letter(2, 4)]).await.unwrap();
+    assert_eq!(lease(100).await, [(1, 0)]);
+    shelf.sweep(1000).await.unwrap();
+    shelf.post(vec![letter(2, 4)]).await.unwrap();
+    assert_eq!(lease(1000).await, [(2, 0)]);
 }

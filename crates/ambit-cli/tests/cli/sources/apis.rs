@@ -261,8 +261,11 @@ fn after_a_crash_only_an_idempotent_write_is_sent_again() {
         server.stop(Signal::KILL);
 
         if is_cancelled {
-project.json(&format!("runs cancel {}", project.json("runs list")["runs"][0]["runId"].as_str().unwrap()));
-}
+            project.json(&format!(
+                "runs cancel {}",
+                project.json("runs list")["runs"][0]["runId"].as_str().unwrap()
+            ));
+        }
         let _server = project.serve(&[("TOKEN", SECRET)]);
         eventually(|| (project.json("runs list")["runs"][0]["status"] == status).then_some(()));
         let sent = api.take();

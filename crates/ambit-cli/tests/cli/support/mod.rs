@@ -37,7 +37,7 @@ pub(crate) struct Ran {
 impl Project {
     pub(crate) fn bare() -> Self {
         let project = Self(tempfile::tempdir().unwrap());
-        project.sql("app.db", include_str!("../../../src/commands/demo.sql"));
+        project.sql("app.db", include_str!("../../../src/commands/demo/sample.sql"));
         project
     }
 

@@ -32,11 +32,6 @@ impl Program {
         Self { output: BufReader::new(child.stdout.take().unwrap()), child, folder }
     }
 
-    /// All of it, to its end.
-    pub(crate) fn output(&mut self) -> String {
-        std::io::read_to_string(&mut self.output).unwrap()
-    }
-
     pub(crate) fn log(&self) -> String {
         fs::read_to_string(self.folder.path().join("log")).unwrap()
     }

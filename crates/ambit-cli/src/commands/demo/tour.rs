@@ -1,57 +1,34 @@
 //! The whole story on a sample database, through the same code as the other commands.
 
-use std::fs;
-
 use ambit_core::{Caller, Error, Identity, Issuer, UserId};
 use ambit_engine::{ApprovalView, CallRequest, Decision, Engine, Page, RunRequest, Viewer, new_request_id};
-use ambit_host::Purpose;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Context, audit, call, evidence, init::Init, runs};
 use crate::{
+    commands::{Context, audit, call, evidence, runs},
     failure::Failure,
-    output::{Output, indented},
+    output::indented,
     story,
 };
 
 const QUESTION: &str = "What have I spent in all?";
 
 #[derive(Serialize)]
-struct Step {
+pub(super) struct Step {
     title: &'static str,
     command: String,
     output: String,
 }
 
-pub(super) async fn run(output: Output) -> Result<(), Failure> {
-    let folder = tempfile::tempdir()?;
-    let database = folder.path().join("sample.db");
-    let created =
-        rusqlite::Connection::open(&database).and_then(|new| new.execute_batch(include_str!("demo.sql")));
-    created.map_err(Error::internal)?;
-    let context =
-        Context { config: folder.path().join("ambit.toml"), profile: None, read_only: false, output };
-
-    let (url, tenant) = (format!("sqlite:{}", database.display()), Some("accounts.id".into()));
-    let init = Init {
-        url,
-        tenant,
-        shared: vec!["products".into()],
-        writable: vec!["invoices".into()],
-        ..Init::default()
-    };
+/// `tables` is what `init` has said.
+pub(super) async fn steps(engine: &Engine, context: &Context, tables: String) -> Result<Vec<Step>, Failure> {
     let mut steps = vec![Step {
         title: "Ambit reads the schema, and works out who owns each row.",
         command: "ambit init sqlite:sample.db --tenant accounts.id --shared products --writable invoices"
             .into(),
-        output: init.write(&context.config, false).await?.tables(),
+        output: tables,
     }];
-
-    fs::write(&context.config, fs::read_to_string(&context.config)? + include_str!("demo.toml"))?;
-    let service = context.host(Purpose::Running).await?.service;
-    service.start().await?;
-    let engine = service.engine();
     let spending = json!({
         "entity": "invoice_lines",
         "metrics": [{ "fn": "sum", "field": "amount", "as": "spent" }],
@@ -86,12 +63,12 @@ pub(super) async fn run(output: Output) -> Result<(), Failure> {
     steps.push(Step {
         title: "An edit to that record would show.",
         command: "ambit audit verify".into(),
-        output: audit::describe(&audit::verify(&context).await?),
+        output: audit::describe(&audit::verify(context).await?),
     });
-    output.show(&steps, |steps| steps.iter().zip(1..).map(describe).collect())
+    Ok(steps)
 }
 
-fn caller(tenant: &str, role: &str) -> Caller {
+pub(super) fn caller(tenant: &str, role: &str) -> Caller {
     let user = if role == "approver" { "reviewer".parse().ok() } else { None };
     Issuer::Local.issue(
         Identity::new(user.unwrap_or_else(UserId::local))
@@ -191,6 +168,6 @@ async fn call(engine: &Engine, tool: &str, arguments: &Value, tenant: &str, role
     }
 }
 
-fn describe((step, number): (&Step, u32)) -> String {
+pub(super) fn describe((step, number): (&Step, u32)) -> String {
     format!("{number}. {}\n\n  $ {}\n{}\n\n", step.title, step.command, indented(&step.output))
 }

@@ -1,3 +1,5 @@
+mod shelf;
+
 use std::{
     collections::BTreeMap,
     ops::Bound::{Excluded, Unbounded},
@@ -7,7 +9,10 @@ use ambit_core::{RunId, run::Status};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::{Append, DriverId, Journal, KeyId, Notice, RunFilter, StoreError, StoredRun, Subset, Tag};
+use self::shelf::MemoryShelf;
+use crate::{
+    Append, DriverId, Journal, KeyId, Notice, RunFilter, Seat, Shelf, StoreError, StoredRun, Subset, Tag,
+};
 
 /// A journal that ends with the process, for tests and examples.
 #[derive(Default)]
@@ -15,6 +20,8 @@ pub struct MemoryJournal {
     runs: Mutex<BTreeMap<RunId, StoredRun>>,
     keys: Mutex<Vec<KeyId>>,
     requests: Mutex<BTreeMap<Tag, (RunId, Tag)>>,
+    seats: Mutex<BTreeMap<Seat, RunId>>,
+    shelf: MemoryShelf,
     /// Each with when it is due, and its attempts.
     notices: Mutex<Vec<(Notice, i64, u32)>>,
 }
@@ -23,13 +30,16 @@ pub struct MemoryJournal {
 impl Journal for MemoryJournal {
     async fn append(
         &self,
-        Append { head, segment, erases, request, notices }: Append,
+        Append { head, segment, erases, requests: keys, seat, notices }: Append,
     ) -> Result<(), StoreError> {
         let (mut runs, mut requests, id) = (self.runs.lock(), self.requests.lock(), head.run.clone());
+        let mut seats = self.seats.lock();
+        if keys.iter().any(|request| requests.contains_key(&request.key))
+            || seat.is_some_and(|seat| seats.contains_key(&seat))
+        {
+            return Err(StoreError::Conflict);
+        }
         match runs.get_mut(&head.run) {
-            _ if request.is_some_and(|request| requests.contains_key(&request.key)) => {
-                return Err(StoreError::Conflict);
-            }
             None if segment.first == 0 => {
                 runs.insert(head.run.clone(), StoredRun { head, segments: vec![segment] });
             }
@@ -40,7 +50,8 @@ impl Journal for MemoryJournal {
             }
             _ => return Err(StoreError::Conflict),
         }
-        requests.extend(request.map(|request| (request.key, (id, request.fingerprint))));
+        requests.extend(keys.iter().map(|request| (request.key, (id.clone(), request.fingerprint))));
+        seats.extend(seat.map(|seat| (seat, id)));
         self.notices.lock().extend(notices.into_iter().map(|notice| (notice, 0, 0)));
         Ok(())
     }
@@ -71,6 +82,28 @@ impl Journal for MemoryJournal {
 
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError> {
         Ok(self.requests.lock().get(&key).cloned())
+    }
+
+    async fn conversation(
+        &self,
+        tags: Vec<Tag>,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, RunId)>, StoreError> {
+        let seats = self.seats.lock();
+        let under = |conversation| {
+            seats
+                .range(Seat { conversation, position: 0 }..Seat { conversation, position: before })
+                .rev()
+                .take(limit)
+        };
+        let merged: BTreeMap<_, _> =
+            tags.into_iter().flat_map(under).map(|(seat, run)| (seat.position, run.clone())).collect();
+        Ok(merged.into_iter().rev().take(limit).collect())
+    }
+
+    fn shelf(&self) -> &dyn Shelf {
+        &self.shelf
     }
 
     async fn lease_notices(

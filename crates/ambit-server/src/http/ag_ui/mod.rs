@@ -1,0 +1,205 @@
+//! AG-UI: one request does what is new in the client's input, and streams what follows until the run ends or waits.
+
+mod input;
+mod thread;
+
+use std::collections::VecDeque;
+
+use ambit_core::{
+    Caller, ConversationId, Error, ErrorCode, IdempotencyKey, Reason, RequestId, RunId, run::ApprovalId,
+};
+use ambit_engine::{Engine, Exchange, Following, Said, Update, Viewer};
+use axum::{Extension, extract::State, http::request::Parts, response::sse::Event};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use serde_json::Value;
+
+use self::{
+    input::Input,
+    thread::{Place, Thread, call_id, failure},
+};
+use super::{
+    headers::idempotency_key,
+    input::{Query, segments},
+    routes::{At, Body, Reply, Who},
+};
+
+const STREAM_CLOSED: Reason = Reason::new(ErrorCode::NotReady, "stream_closed");
+const SNAPSHOT_EXCHANGES: usize = 50;
+
+pub(super) async fn run(State(site): At, Extension(visit): Who, Extension(body): Body, head: Parts) -> Reply {
+    Query::of(&head.uri, &[])?;
+    let (input, caller, engine) = (body.json::<Input>()?, visit.caller()?, site.service.engine());
+    let agent = segments(&head.uri).into_iter().nth(1).unwrap_or_default();
+    engine.agent_for(caller, &agent)?;
+    let outlet = site.outlet(caller).await?;
+    let request = Request {
+        engine,
+        caller,
+        input: &input,
+        agent,
+        id: visit.request_id.clone(),
+        once: idempotency_key(&head.headers)?,
+    };
+    let telling = Box::pin(request.take_in()).await?;
+
+    let event = |event: &Value| Event::default().data(event.to_string());
+    let batches = stream::try_unfold(telling, |telling| Box::pin(telling.next()))
+        .map(|batch| batch.unwrap_or_else(|error| vec![failure(&error)]));
+    let closed =
+        Error::new(STREAM_CLOSED, "The stream was closed, and the run goes on. Send the same input again.");
+    Ok(outlet
+        .send(batches.flat_map(stream::iter).map(move |next| event(&next)), Some(event(&failure(&closed)))))
+}
+
+struct Request<'a> {
+    engine: &'a Engine,
+    caller: &'a Caller,
+    input: &'a Input,
+    agent: String,
+    id: RequestId,
+    once: Option<IdempotencyKey>,
+}
+
+impl Request<'_> {
+    async fn take_in(self) -> Result<Telling, Error> {
+        let (Self { engine, caller, input, .. }, said) = (&self, self.input.last_said()?);
+        let history = engine.history();
+        // Read before anything is done, so that all that follows is streamed.
+        let mut known =
+            history.conversation(caller, &input.thread_id, Some(SNAPSHOT_EXCHANGES), None).await?.exchanges;
+        let (mut moved, dismissed) = self.decide().await?;
+        moved.extend(self.supply(&known).await?);
+        let goes_on = |Exchange { run, turns, .. }: &Exchange| Place {
+            run: run.run_id.clone(),
+            events: run.event_types.len(),
+            turns: turns.len(),
+        };
+        let mut places = VecDeque::from_iter(
+            known.iter().filter(|exchange| moved.contains(&exchange.run.run_id)).map(goes_on),
+        );
+
+        if let Some((id, text)) = said {
+            let is_new = known.iter().all(|exchange| exchange.message_id != id);
+            // With nothing else to tell, a known message is that of a client whose stream was cut, and is told anew.
+            if is_new || places.is_empty() {
+                let (agent, conversation, request_id) =
+                    (self.agent.clone(), input.thread_id.clone(), self.id.clone());
+                let said = Said {
+                    caller: (*caller).clone(),
+                    agent,
+                    conversation,
+                    id,
+                    text,
+                    surface: input.surface(),
+                    request_id,
+                };
+                let run = engine.send(said, self.once.as_ref()).await?.run_id;
+                known.retain(|exchange| exchange.run.run_id != run);
+                let exchange = history.exchange(caller, &input.thread_id, &run).await?;
+                places.extend(exchange.is_some().then_some(Place { run, events: 0, turns: 0 }));
+                known.extend(exchange.map(|exchange| Exchange { turns: Vec::new(), ..exchange }));
+            }
+        } else if places.is_empty() {
+            places.extend(known.last().map(goes_on));
+        }
+        let mut thread = Thread::new(input.thread_id.clone(), input.run_id.clone());
+        known.iter().for_each(|exchange| thread.remember(exchange));
+        thread.start();
+        let (engine, caller, conversation) = ((*engine).clone(), (*caller).clone(), input.thread_id.clone());
+        Ok(Telling {
+            engine,
+            caller,
+            conversation,
+            thread,
+            places,
+            updates: None,
+            last: None,
+            dismissed,
+            is_over: false,
+        })
+    }
+
+    /// The runs whose approvals were decided, and the approvals that were dismissed.
+    async fn decide(&self) -> Result<(Vec<RunId>, Vec<String>), Error> {
+        let (mut moved, mut dismissed, once) = (Vec::new(), Vec::new(), "ag-ui".parse().ok());
+        let entries =
+            self.input.resume.iter().flatten().map(|entry| Ok((&entry.interrupt_id, entry.decision()?)));
+        for (approval, decision) in entries.collect::<Result<Vec<_>, Error>>()? {
+            let Some(decision) = decision else {
+                dismissed.push(approval.clone());
+                continue;
+            };
+            match self.engine.decide(self.caller, approval, &decision, once.as_ref()).await {
+                // It was decided elsewhere, or has expired. The run shows how, and the client must get past its card.
+                Err(error) if error.code() == ErrorCode::Conflict => {}
+                decided => _ = decided?,
+            }
+            moved.extend(approval.parse().map(|id: ApprovalId| id.run));
+        }
+        Ok((moved, dismissed))
+    }
+
+    /// The runs that awaited a result which the input has.
+    async fn supply(&self, known: &[Exchange]) -> Result<Vec<RunId>, Error> {
+        let mut moved = Vec::new();
+        for exchange in known.iter().filter(|exchange| !exchange.run.status.has_ended()) {
+            let run = &exchange.run.run_id;
+            for call in exchange.calls().filter(|call| call.is_clients && call.outcome.is_none()) {
+                if let Some(result) = self.input.result_of(&call_id(run, call.id))? {
+                    self.engine.supply(self.caller, run, call.id, &result).await?;
+                    moved.push(run.clone());
+                }
+            }
+        }
+        Ok(moved)
+    }
+}
+
+struct Telling {
+    engine: Engine,
+    caller: Caller,
+    conversation: ConversationId,
+    thread: Thread,
+    /// The runs that are yet to be followed.
+    places: VecDeque<Place>,
+    /// Those of the first of them.
+    updates: Option<BoxStream<'static, Result<Update, Error>>>,
+    last: Option<Exchange>,
+    dismissed: Vec<String>,
+    is_over: bool,
+}
+
+impl Telling {
+    async fn next(mut self) -> Result<Option<(Vec<Value>, Self)>, Error> {
+        let history = self.engine.history();
+        while self.thread.events.is_empty() && !self.is_over {
+            match (self.places.front_mut(), &mut self.updates) {
+                (None, _) => {
+                    self.thread.finish(self.last.as_ref(), &self.caller, &self.dismissed);
+                    self.is_over = true;
+                }
+                (Some(place), None) => {
+                    let following = Following { from: place.events, with_text: true, stops_at_a_wait: true };
+                    self.updates =
+                        Some(history.follow(Viewer::Caller(&self.caller), &place.run, following).await?);
+                }
+                (Some(place), Some(updates)) => match updates.try_next().await? {
+                    Some(update) => self.thread.tell(update, place),
+                    None => {
+                        (self.last, self.updates) =
+                            (history.exchange(&self.caller, &self.conversation, &place.run).await?, None);
+                        // Someone may have carried it on since it came to rest.
+                        if self.last.as_ref().is_none_or(|last| last.run.event_types.len() <= place.events) {
+                            self.places.pop_front();
+                        }
+                    }
+                },
+            }
+        }
+        let events = std::mem::take(&mut self.thread.events);
+        Ok((!events.is_empty()).then_some((events, self)))
+    }
+}

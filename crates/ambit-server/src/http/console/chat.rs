@@ -1,0 +1,157 @@
+//! A conversation with an agent.
+
+use ambit_core::{ConversationId, Error, percent_encoded, run::Status, text::printable};
+use ambit_engine::{
+    Agent, CallView, Exchange, Following, Page as Listing, Said, Surface, Update, new_request_id,
+};
+use axum::response::sse::Event;
+use futures_util::StreamExt;
+use maud::{Markup, html};
+use serde_json::json;
+
+use super::{
+    Page,
+    layout::{complaint, empty},
+    preview::json as as_json,
+};
+use crate::http::routes::Reply;
+
+const RECENT_RUNS: usize = 100;
+
+fn path(agent: &str, conversation: &str) -> String {
+    format!("/chat?agent={}&id={}", percent_encoded(agent), percent_encoded(conversation))
+}
+
+pub(super) async fn show(page: Page) -> Reply {
+    if page.field("id").is_empty() {
+        return choose(&page).await;
+    }
+    let (caller, id) = (page.caller()?, page.parsed::<ConversationId>("id")?);
+    let agent = page.engine().agent_for(caller, page.field("agent"))?;
+    let history = page.engine().history().conversation(caller, &id, None, page.parsed("before").ok()).await?;
+    let here = path(agent.name.as_str(), id.as_str());
+    Ok(page.framed("Chat", html! {
+        div.heading.split {
+            div { h1 { (agent.name) } p { "It acts as you, under the same rules." } }
+            a.button href=(page.url("/chat")) { "New chat" }
+        }
+        @if agent.is_scripted() { p.notice { "This agent's model is scripted: it does the same whatever you write." } }
+        div.stack.thread #live data-live role="log" {
+            @if let Some(before) = history.earlier {
+                a.button #earlier data-version=(before) href=(page.url(&format!("{here}&before={before}"))) { "Earlier messages" }
+            }
+            @if history.erased > 0 { p.quiet #erased data-version=(history.erased) { (history.erased) " of these messages were erased." } }
+            @for exchange in &history.exchanges { (page.exchange(exchange, &here)) }
+            @if history.exchanges.is_empty() { (empty("Ask something", "A change that needs approval waits for it.")) }
+        }
+        form.composer method="post" action=(page.url("/chat")) {
+            (page.form_fields())
+            input type="hidden" name="agent" value=(agent.name);
+            input type="hidden" name="id" value=(id);
+            textarea name="text" rows="1" required autofocus aria-label="Message" placeholder="Write a message" data-enter-sends {}
+            button.primary { "Send" }
+        }
+    }))
+}
+
+async fn choose(page: &Page) -> Reply {
+    let caller = page.caller()?;
+    let agents: Vec<&Agent> =
+        page.engine().gate().agents().values().filter(|agent| agent.admits(caller)).collect();
+    let mut listing = Listing { limit: Some(RECENT_RUNS), ..Listing::default() };
+    listing.query.user = Some(caller.user().clone());
+    let mut recent = page.engine().history().list(page.viewer()?, listing).await?.runs;
+    let mut seen = std::collections::HashSet::new();
+    recent.retain(|run| run.conversation_id.clone().is_some_and(|id| seen.insert(id)));
+    let new = new_request_id().as_str().replace("req", "chat");
+    Ok(page.framed("Chat", html! {
+        div.heading { h1 { "Chat" } p { "Choose an agent to talk to." } }
+        @if agents.is_empty() { (empty("No agents", "None is configured for your roles.")) }
+        div.tiles {
+            @for agent in agents {
+                a.card href=(page.url(&path(agent.name.as_str(), &new))) {
+                    div.split { h2 { (agent.name) } @if agent.is_scripted() { span.badge { "Scripted" } } }
+                    p.quiet { (agent.as_tool().map_or("Start a new conversation.", |tool| &tool.description)) }
+                }
+            }
+        }
+        @if !recent.is_empty() {
+            section {
+                h2 { "Your recent conversations" }
+                ul.card.rows {
+                    @for (run, agent, id) in recent.iter().filter_map(|run| Some((run, run.agent.as_ref()?, run.conversation_id.as_ref()?))) {
+                        li { a.split href=(page.url(&path(agent.as_str(), id.as_str()))) { strong { (agent) } span.quiet { (page.time(run.started_at)) } } }
+                    }
+                }
+            }
+        }
+    }))
+}
+
+impl Page {
+    fn exchange(&self, Exchange { text, turns, run, .. }: &Exchange, here: &str) -> Markup {
+        let (id, version) = (&run.run_id, run.event_types.len());
+        html! {
+            div.exchange id=(id) data-version=(version) {
+                p.bubble.text { (text) }
+                @for turn in turns {
+                    @if !turn.text.trim().is_empty() { p.answer.text { (turn.text) } }
+                    @for call in &turn.calls { (step(call)) }
+                }
+                @if run.status == Status::Running {
+                    p.answer.text.draft data-stream=(self.url(&format!("/runs/{id}/draft?from={version}"))) {}
+                }
+                @for approval in &run.approvals { (self.card(approval, here)) }
+                @if let Some(body) = &run.error { (complaint(&body.error)) }
+                (self.steering(id, here, html! {
+                    @if run.status == Status::Cancelled { span.quiet { "Cancelled." } }
+                    a.quiet href=(self.url(&format!("/runs/{id}"))) { "See the run" }
+                    @if run.status == Status::Running { button.small name="action" value="cancel" { "Stop" } }
+                }))
+            }
+        }
+    }
+}
+
+fn step(CallView { tool, arguments, outcome, .. }: &CallView) -> Markup {
+    let (tone, label) = match outcome {
+        Some(Ok(_)) => ("good", "Done"),
+        Some(Err(error)) if error["reason"] == "approval_rejected" => ("bad", "Rejected"),
+        Some(Err(error)) if error["code"] == "forbidden" => ("bad", "Denied"),
+        Some(Err(_)) => ("bad", "Failed"),
+        None => ("warn", "Not done"),
+    };
+    html! {
+        details.step {
+            summary { code { (printable(tool)) } " " span.badge.(tone) { (label) } }
+            (as_json(arguments))
+            @if let Some(Ok(content) | Err(content)) = outcome { (as_json(content)) }
+        }
+    }
+}
+
+pub(super) async fn send(page: Page) -> Reply {
+    let said = Said {
+        caller: page.caller()?.clone(),
+        agent: page.field("agent").into(),
+        conversation: page.parsed("id")?,
+        id: page.parsed("once")?,
+        text: page.field("text").into(),
+        surface: Surface::default(),
+        request_id: page.visit.request_id.clone(),
+    };
+    page.engine().send(said, None).await?;
+    Ok(page.redirect(&path(page.field("agent"), page.field("id"))))
+}
+
+/// The coming reply, from its start. An event without text says that the page is out of date.
+pub(super) async fn draft(page: Page) -> Reply {
+    let outlet = page.site.outlet(page.caller()?).await?;
+    let following = Following { from: page.parsed("from")?, with_text: true, stops_at_a_wait: true };
+    let updates = page.engine().history().follow(page.viewer()?, &page.run_id()?, following).await?;
+    let event = |update: Result<Update, Error>| match update {
+        Ok(Update::Text { offset, text }) => json!({ "restarts": offset == 0, "text": text }),
+        _ => json!({}),
+    };
+    Ok(outlet.send(updates.map(move |update| Event::default().data(event(update).to_string())), None))
+}

@@ -1,0 +1,61 @@
+//! From a sender to a caller.
+
+use std::time::Duration;
+
+use ambit_core::{Caller, Error, ErrorCode, Identity, Issuer, Reason, Role, Scope, TenantId, UserId};
+use ambit_engine::{BoxError, new_request_id};
+use jiff::tz::TimeZone;
+use reqwest::StatusCode;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::{WhatsApp, inbound::Sender, outbound::json_of};
+use crate::http::webhook::Webhook;
+
+const LOOKUP_FAILED: Reason = Reason::new(ErrorCode::UpstreamError, "lookup_failed");
+const LOOKUP_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Found {
+    user: UserId,
+    tenant: Option<TenantId>,
+    #[serde(default)]
+    roles: Vec<Role>,
+    #[serde(default)]
+    scopes: Vec<Scope>,
+    #[serde(default, with = "jiff::fmt::serde::tz::optional")]
+    time_zone: Option<TimeZone>,
+}
+
+impl WhatsApp {
+    /// Asked anew each time, so that a sender whom the app has unlinked is unknown at once.
+    pub(super) async fn identify(&self, sender: &Sender) -> Result<Option<Caller>, Error> {
+        let identity = match (sender.ids().find_map(|id| self.senders.get(id)), &self.spec.lookup) {
+            (None, Some(lookup)) => {
+                let found = timeout(LOOKUP_TIME, look_up(lookup, sender))
+                    .await
+                    .unwrap_or_else(|late| Err(late.into()));
+                found.map_err(|cause| {
+                    Error::new(LOOKUP_FAILED, "The app did not say who the sender is.").with_cause(cause)
+                })?
+            }
+            (listed, _) => listed.cloned(),
+        };
+        Ok(identity.map(|identity| Issuer::Channel.issue(identity)))
+    }
+}
+
+async fn look_up(lookup: &Webhook, sender: &Sender) -> Result<Option<Identity>, BoxError> {
+    let response = lookup
+        .post(new_request_id().as_str(), &json!({ "type": "whatsapp.sender", "data": sender }).to_string())
+        .await?;
+    let Found { user, tenant, roles, scopes, time_zone } = match response.status() {
+        StatusCode::OK => serde_json::from_value(json_of(response).await?)?,
+        StatusCode::NOT_FOUND => return Ok(None),
+        status => return Err(format!("the lookup answered {status}").into()),
+    };
+    let identity = Identity::new(user).with_tenant(tenant).with_roles(roles).with_scopes(scopes);
+    Ok(Some(identity.with_time_zone(time_zone.unwrap_or(TimeZone::UTC))))
+}

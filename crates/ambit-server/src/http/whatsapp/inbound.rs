@@ -1,0 +1,88 @@
+//! What Meta's webhook says. Whatever in it is unknown is passed over, since Meta would send it again for days.
+
+use ambit_core::portable::items;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// At least one of the two is known.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Sender {
+    /// Scoped to the business.
+    pub(super) user_id: Option<String>,
+    pub(super) phone: Option<String>,
+}
+
+impl Sender {
+    pub(super) fn ids(&self) -> impl Iterator<Item = &str> {
+        self.user_id.iter().chain(&self.phone).map(String::as_str)
+    }
+
+    pub(super) fn key(&self) -> &str {
+        self.ids().next().unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Message {
+    pub(super) id: String,
+    pub(super) sender: Sender,
+    pub(super) at: Timestamp,
+    pub(super) content: Content,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Content {
+    Text(String),
+    /// The id of a reply button.
+    Button(String),
+    Unsupported,
+}
+
+/// A reply that the API took, and then could not deliver.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Undelivered {
+    pub(super) id: String,
+    pub(super) code: Option<i64>,
+}
+
+/// Those for this number, with the messages in the order in which they were written.
+pub(super) fn read(payload: &Value, phone_number_id: &str) -> (Vec<Message>, Vec<Undelivered>) {
+    let changes = items(&payload["entry"]).iter().flat_map(|entry| items(&entry["changes"]));
+    let ours = changes.filter(|change| change["field"] == "messages").map(|change| &change["value"]);
+    let ours = ours.filter(|value| value["metadata"]["phone_number_id"] == phone_number_id);
+    let mut messages =
+        Vec::from_iter(ours.clone().flat_map(|value| items(&value["messages"])).filter_map(message));
+    messages.sort_by_key(|message| message.at);
+    let failed =
+        ours.flat_map(|value| items(&value["statuses"])).filter(|status| status["status"] == "failed");
+    let undelivered = |status: &Value| {
+        Some(Undelivered { id: text(&status["id"])?, code: status["errors"][0]["code"].as_i64() })
+    };
+    (messages, failed.filter_map(undelivered).collect())
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.trim().is_empty()).map(Into::into)
+}
+
+fn message(message: &Value) -> Option<Message> {
+    let sender = Sender { user_id: text(&message["from_user_id"]), phone: text(&message["from"]) };
+    let content = match message["type"].as_str()? {
+        // None of these asks for an answer, and one in a group is not its sender's alone.
+        "reaction" | "system" | "request_welcome" => return None,
+        _ if sender.key().is_empty() || message["group_id"].is_string() => return None,
+        "text" => text(&message["text"]["body"]).map(Content::Text),
+        "button" => text(&message["button"]["text"]).map(Content::Text),
+        "interactive" => text(&message["interactive"]["button_reply"]["id"]).map(Content::Button),
+        _ => None,
+    };
+    let seconds = message["timestamp"].as_i64().or_else(|| message["timestamp"].as_str()?.parse().ok());
+    let at = seconds
+        .and_then(|seconds| Timestamp::from_second(seconds).ok())
+        .unwrap_or(Timestamp::MAX)
+        .min(Timestamp::now());
+    Some(Message { id: text(&message["id"])?, sender, at, content: content.unwrap_or(Content::Unsupported) })
+}

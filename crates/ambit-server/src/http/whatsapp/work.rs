@@ -1,0 +1,134 @@
+//! The inbox and outbox: letters in the journal, dealt with by whichever process leases them.
+
+use std::time::{Duration, Instant};
+
+use ambit_core::{Error, RunId};
+use ambit_engine::{Engine, Leased, Letter, Service};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{
+    WhatsApp,
+    converse::Chat,
+    inbound::{Message, Sender, Undelivered},
+    outbound::{self, NotSent},
+};
+
+/// Meta sends a message again for up to seven days.
+pub(super) const MEMORY: Duration = Duration::from_hours(8 * 24);
+const WINDOW: SignedDuration = SignedDuration::from_hours(24);
+const LEASE: Duration = Duration::from_secs(15);
+const AT_ONCE: usize = 64;
+const IDLE: Duration = Duration::from_millis(250);
+/// With pauses that double from a second, this is about half an hour.
+const MAX_SENDS: u32 = 12;
+const MAX_PAUSE: Duration = Duration::from_mins(1);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Job {
+    Hear(Message),
+    Follow { run: RunId, seen: usize, sender: Sender },
+    Send { to: Sender, message: Value },
+    Report(Undelivered),
+}
+
+pub(super) enum Progress {
+    Done,
+    Waiting(Duration),
+}
+
+fn backoff(attempts: u32) -> Duration {
+    Duration::from_secs(1 << attempts.min(MAX_SENDS))
+}
+
+impl WhatsApp {
+    pub(super) async fn post(&self, engine: &Engine, letters: Vec<Letter<Job>>) -> Result<(), Error> {
+        engine.desk().post(letters, MEMORY).await?;
+        self.posted.notify_one();
+        Ok(())
+    }
+
+    /// Once the service drains, it finishes what it has leased.
+    pub(in crate::http) async fn work(&self, service: &Service) {
+        let (engine, draining, mut at_work) = (service.engine(), service.draining(), FuturesUnordered::new());
+        while !draining.is_cancelled() {
+            // Readiness reports a journal that is down.
+            let leased = engine.desk().lease(LEASE, AT_ONCE - at_work.len()).await.unwrap_or_default();
+            at_work.extend(leased.into_iter().map(|letter| Box::pin(self.deal_with(engine, letter))));
+            tokio::select! {
+                Some(()) = at_work.next() => {}
+                _ = timeout(IDLE, self.posted.notified()) => {}
+            }
+        }
+        at_work.count().await;
+    }
+
+    async fn deal_with(&self, engine: &Engine, letter: Leased<Job>) {
+        let chat = |sender| Chat { channel: self, engine, sender };
+        let progress = match &letter.content {
+            Some(Job::Hear(message)) => match chat(&message.sender).hear(message).await {
+                Err(error) if Timestamp::now().duration_since(message.at) > WINDOW => {
+                    Ok(self.give_up(engine, "unhandled", &error.to_string()))
+                }
+                progress => progress,
+            },
+            Some(Job::Follow { run, seen, sender }) => chat(sender).follow(run, *seen, letter.attempts).await,
+            Some(Job::Send { to, message }) => self.send(chat(to), message, letter.attempts).await,
+            Some(Job::Report(Undelivered { code, .. })) => Ok(self.give_up(
+                engine,
+                "undelivered",
+                &format!("a status says that it failed, with the code {}", Value::from(*code)),
+            )),
+            None => {
+                Ok(self.give_up(engine, "unhandled", "it cannot be opened with this process's host keys"))
+            }
+        };
+        let again = match progress {
+            Ok(Progress::Done) => None,
+            Ok(Progress::Waiting(pause)) => Some(pause),
+            Err(error) => {
+                tracing::warn!(
+                    reason = error.reason().as_str(),
+                    cause = error.cause(),
+                    "a WhatsApp message is not handled yet"
+                );
+                Some(backoff(letter.attempts).min(MAX_PAUSE))
+            }
+        };
+        // One that cannot be settled is due again when its lease ends.
+        let _ = engine.desk().settle(letter, again).await;
+    }
+
+    async fn send(&self, chat: Chat<'_>, message: &Value, attempts: u32) -> Result<Progress, Error> {
+        // If that is not known, the API refuses a late message itself.
+        if chat.last_heard().await?.is_some_and(|heard| Timestamp::now().duration_since(heard) >= WINDOW) {
+            return Ok(self.give_up(
+                chat.engine,
+                "window_closed",
+                "its recipient last wrote more than 24 hours ago",
+            ));
+        }
+        Ok(match outbound::send(&self.spec, chat.sender, message.clone()).await {
+            Ok(()) => {
+                chat.engine.metrics().count_message("whatsapp", "sent");
+                Progress::Done
+            }
+            Err(NotSent { cause, may_pass: true }) if attempts + 1 < MAX_SENDS => {
+                tracing::warn!(cause, attempts = attempts + 1, "a WhatsApp reply is not sent yet");
+                Progress::Waiting(backoff(attempts))
+            }
+            Err(NotSent { cause, .. }) => self.give_up(chat.engine, "undelivered", &cause),
+        })
+    }
+
+    fn give_up(&self, engine: &Engine, outcome: &'static str, cause: &str) -> Progress {
+        tracing::error!(outcome, cause, "a WhatsApp message was given up");
+        engine.metrics().count_message("whatsapp", outcome);
+        *self.last_failure.lock() = Some(Instant::now());
+        Progress::Done
+    }
+}
