@@ -27,7 +27,18 @@ impl Secrets {
         let all: Arc<[String]> = secrets.into_iter().filter(|secret| !secret.is_empty()).collect();
         let spellings = all.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES).flat_map(|secret| {
             let in_json = Value::from(secret.as_str()).to_string();
-            [secret.clone(), percent_encoded(secret), in_json[1..in_json.len() - 1].to_owned()]
+            let in_json = &in_json[1..in_json.len() - 1];
+            let escaped = |unit| {
+                char::from_u32(u32::from(unit))
+                    .filter(char::is_ascii)
+                    .map_or_else(|| format!("\\u{unit:04x}"), Into::into)
+            };
+            [
+                secret.clone(),
+                percent_encoded(secret),
+                in_json.into(),
+                in_json.encode_utf16().map(escaped).collect(),
+            ]
         });
         Ok(Self {
             finder: AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings)?,

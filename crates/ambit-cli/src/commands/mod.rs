@@ -108,7 +108,7 @@ impl Command {
             Self::ValidateMetadata(files) => files.run(context.output),
             Self::Run(run) => run.run(context).await,
             Self::Evidence(evidence) => evidence.run(context).await,
-            Self::Runs(runs) => runs.run(context).await,
+            Self::Runs(runs) => Box::pin(runs.run(context)).await,
             Self::Approvals(approvals) => approvals.run(context).await,
             Self::Audit(audit) => audit.run(context).await,
         }

@@ -22,7 +22,9 @@ impl Config {
 
 fn names_a_secret(name: &str) -> bool {
     let is_telling = |word: &str| {
-        ["auth", "key", "pass", "sig", "signature"].iter().any(|known| word.eq_ignore_ascii_case(known))
+        ["auth", "key", "pass", "pat", "sig", "signature"]
+            .iter()
+            .any(|known| word.eq_ignore_ascii_case(known))
     };
     looks_secret(name) || name.split(['-', '_']).any(is_telling)
 }

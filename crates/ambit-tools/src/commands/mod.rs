@@ -162,6 +162,13 @@ impl CommandSpec {
                 }
             }
         }
+        let start =
+            self.folder.as_ref().filter(|folder| !self.write.contains(folder)).and_then(CallerText::fixed);
+        problems.extend(
+            start
+                .filter(|folder| !site.folder.join(folder).is_dir())
+                .map(|folder| at.join("folder").error(format!("there is no folder {folder}"))),
+        );
         let exposed = SYSTEM_PATHS
             .split_whitespace()
             .find_map(|path| Some((path, own_file_in(Path::new(path), site)?)));

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const KILLED: Reason = Reason::new(ErrorCode::UpstreamError, "command_killed");
+const NO_FOLDER: Reason = Reason::new(ErrorCode::NotFound, "unknown_folder");
 const DEFAULT_CONCURRENCY: u32 = 8;
 const DEFAULT_OUTPUT_BYTES: u32 = 64 * 1024;
 const DEFAULT_MEMORY_MIB: u32 = 1024;
@@ -131,18 +132,23 @@ impl Call {
         let mut unmade = write.iter().filter(|folder| !folder.exists());
         unmade.try_for_each(fs::create_dir_all).map_err(|cause| unusable().with_cause(cause))?;
 
+        let folder = declared
+            .folder
+            .as_ref()
+            .map_or_else(|| site.folder.clone(), |folder| site.path_for(folder, &self.caller));
+        if !folder.is_dir() {
+            return Err(Error::new(
+                NO_FOLDER,
+                "The folder in which this command runs does not exist yet for this caller.",
+            ));
+        }
         let set = |environment: Environment, (name, value): (&String, _)| {
             environment.with(name, filled(value, &self.caller))
         };
         let process = Process::new(executable)
             .arguments(&self.line)
             .environment(declared.env.iter().fold(Environment::beside(executable), set))
-            .folder(
-                declared
-                    .folder
-                    .as_ref()
-                    .map_or_else(|| site.folder.clone(), |folder| site.path_for(folder, &self.caller)),
-            )
+            .folder(folder)
             .input(self.input.as_deref().unwrap_or_default())
             .timeout(spec.security.timeout)
             .max_output_bytes(or(declared.max_output_bytes, DEFAULT_OUTPUT_BYTES))

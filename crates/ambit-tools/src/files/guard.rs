@@ -12,7 +12,7 @@ use wildmatch::WildMatch;
 use crate::Site;
 
 /// Of files and folders, in any letter case.
-const SECRET_NAMES: &str = ".ambit ambit.toml ambit.lock .env .env.* *.env .envrc .git .git-credentials .hg .svn .ssh \
+const SECRET_NAMES: &str = ".ambit ambit.toml ambit.lock .env .env.* .env-* *.env .envrc .git .git-credentials .hg .svn .ssh \
     .gnupg .aws .azure .gcloud .kube .docker .netrc .npmrc .pypirc .pgpass .my.cnf .htpasswd .vault-token .*_history \
     id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.tfstate *.tfstate.* \
     *.tfvars credentials credentials.json service-account*.json secrets.json secrets.toml secrets.yaml secrets.yml";
@@ -20,7 +20,8 @@ const SECRET_NAMES: &str = ".ambit ambit.toml ambit.lock .env .env.* *.env .envr
 pub(super) fn is_secret_name(name: &str) -> bool {
     static PATTERNS: LazyLock<Vec<WildMatch>> =
         LazyLock::new(|| SECRET_NAMES.split_whitespace().map(WildMatch::new_case_insensitive).collect());
-    PATTERNS.iter().any(|pattern| pattern.matches(name))
+    let copied = ["~", ".bak", ".old", ".orig"].iter().filter_map(|ending| name.strip_suffix(ending));
+    copied.chain([name]).any(|name| PATTERNS.iter().any(|pattern| pattern.matches(name)))
 }
 
 /// The path without links, as far as it exists.

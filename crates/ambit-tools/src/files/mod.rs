@@ -58,6 +58,16 @@ impl Sources {
             timeout_ms: spec.timeout_ms,
             data_classes: spec.data_classes.as_deref(),
         };
+        let above =
+            spec.root.as_written().split_once("{caller").and_then(|(start, _)| start.rsplit_once('/'));
+        if let Some((folder, _)) = above.filter(|(folder, _)| !site.folder.join(folder).is_dir()) {
+            self.problems.push(
+                source
+                    .at()
+                    .join("root")
+                    .warning(format!("there is no folder {folder} yet, so every tenant's is empty")),
+            );
+        }
         self.add(spec.capability(source, site));
     }
 }

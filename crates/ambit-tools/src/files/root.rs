@@ -4,6 +4,7 @@ use std::{
     fmt,
     fs::File,
     io::{self, Write},
+    os::unix::fs::fchown,
     path::Path,
 };
 
@@ -11,7 +12,7 @@ use ambit_core::{Error, ErrorCode, Reason, text::quoted};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::{
     ambient_authority,
-    fs::{Dir, FileType, OpenOptions},
+    fs::{Dir, FileType, MetadataExt, OpenOptions},
 };
 use cap_tempfile::TempFile;
 use serde::Serialize;
@@ -159,7 +160,11 @@ impl Root {
         }
         let replace = || {
             let mut new = TempFile::new(&folder)?;
-            old.map(|old| new.as_file().set_permissions(old.permissions())).transpose()?;
+            if let Some(old) = old {
+                // Only root may give a file away.
+                let _ = fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
+                new.as_file().set_permissions(old.permissions())?;
+            }
             new.write_all(content)?;
             new.as_file().sync_all()?;
             new.replace(&name)

@@ -77,6 +77,14 @@ impl Findings {
         while !self.is_full() && text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
             let line = String::from_utf8_lossy(&bytes);
             if let Some(at) = line.to_lowercase().find(wanted) {
+                // In lower case, a letter may have another length.
+                let mut lowered = 0;
+                let at = line
+                    .find(|letter: char| {
+                        lowered += letter.to_lowercase().map(char::len_utf8).sum::<usize>();
+                        lowered > at
+                    })
+                    .unwrap_or_default();
                 let excerpt = &line[line.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 2))..];
                 let (path, text) =
                     (folder.secrets.mask(&path.to_string()), abridged(excerpt.trim_end(), EXCERPT_BYTES));

@@ -1,6 +1,6 @@
 //! Replacing a file, showing that first, and putting it back.
 
-use std::io::Read;
+use std::{borrow::Cow, io::Read};
 
 use ambit_core::{Digest, Error, ErrorCode, MAX_ARGUMENT_BYTES, Reason, text::quoted};
 use ambit_engine::{Output, Preview, Shown};
@@ -35,6 +35,11 @@ fn digest(content: Option<&[u8]>) -> Option<Digest> {
     content.map(|content| Digest::of(&[content]))
 }
 
+/// As a read decodes it.
+fn text(content: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(content).0
+}
+
 impl Write {
     pub(super) fn of(content: &str) -> Self {
         Self { content: Some(content.into()), over: None }
@@ -54,8 +59,7 @@ impl Write {
             (_, None) => "remove",
             _ => "replace",
         };
-        let [before, after] =
-            [&old, &self.content].map(|bytes| String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()));
+        let [before, after] = [&old, &self.content].map(|bytes| text(bytes.as_deref().unwrap_or_default()));
         let preview = json!({ "path": path.to_string(), "change": change, "diff": folder.secrets.mask(&diff(&before, &after)) });
         Ok(Preview { shown: Shown { preview, private: Vec::new() }, state: json!(digest(old.as_deref())) })
     }
@@ -104,7 +108,9 @@ impl Write {
                 format!("{} exceeds 1 MiB, so replacing it could not be undone.", quoted(&name)),
             )),
             // Whoever has read it saw the mask, and would write that back.
-            Some(old) if self.over.is_none() && folder.secrets.are_in(old) => Err(protected(path)),
+            Some(old) if self.over.is_none() && folder.secrets.are_in(text(old).as_bytes()) => {
+                Err(protected(path))
+            }
             _ => Ok(old),
         }
     }

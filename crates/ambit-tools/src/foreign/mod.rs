@@ -4,6 +4,6 @@ mod bind;
 mod names;
 mod schema;
 
-pub(crate) use bind::{Bindings, Bound};
+pub(crate) use bind::{Bindings, Bound, hosts_own, member_names, passes_for};
 pub(crate) use names::Names;
 pub(crate) use schema::{arguments, check, plain};

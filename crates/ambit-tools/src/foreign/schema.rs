@@ -26,14 +26,16 @@ pub(crate) fn plain(root: &Value, schema: &Value) -> Result<Value, String> {
     }
 }
 
-/// A plain schema as that of a tool's arguments, where leaving one out says all that null would.
+/// A plain schema as that of a tool's arguments, where leaving out one that has no default says all that null would.
 pub(crate) fn arguments(schema: &Object) -> Value {
     let mut schema = portable::object(schema);
     schema["type"] = "object".into();
     let required = items(&schema["required"]).to_vec();
     let members = schema["properties"].as_object_mut().into_iter().flatten();
     for (_, member) in members.filter(|(name, _)| !required.contains(&name.as_str().into())) {
-        let Some(member) = member.as_object_mut() else { continue };
+        let Some(member) = member.as_object_mut().filter(|member| !member.contains_key("default")) else {
+            continue;
+        };
         if let [kind, "null"] | ["null", kind] = types(member)[..] {
             member.insert("type".into(), kind.to_owned().into());
             member
@@ -63,6 +65,10 @@ fn tidied(mut schema: Object, levels: usize) -> Object {
     schema.retain(|keyword, value| match keyword.as_str() {
         "required" => value.is_array(),
         "default" => !value.is_null(),
+        // These classes are ASCII here, and may be Unicode to the server, which checks for itself.
+        "pattern" => {
+            !["\\w", "\\b"].iter().any(|class| value.as_str().is_some_and(|pattern| pattern.contains(class)))
+        }
         "additionalProperties" => !is_patterned,
         _ => KEPT.split_whitespace().any(|kept| kept == keyword),
     });

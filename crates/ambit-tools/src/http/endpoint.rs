@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Secrets,
     egress::header_value,
-    foreign::{self, Bindings, Bound},
+    foreign::{self, Bound, hosts_own, passes_for},
     source::text_of,
 };
 
@@ -25,8 +25,11 @@ pub(super) struct Endpoint {
     pub(super) input: Value,
     /// Those that are sent, each with its binding if the host fills it in.
     parameters: Vec<(Parameter, Option<Bound>)>,
-    bound_in_body: Vec<Bound>,
-    pub(super) uses_tenant: bool,
+    /// The bindings within the body, or within another argument.
+    nested: Vec<Bound>,
+    /// Every request names the tenant.
+    pub(super) is_scoped: bool,
+    pub(super) needs_tenant: bool,
 }
 
 pub(super) struct Request {
@@ -71,34 +74,31 @@ impl Endpoint {
                 _ => {}
             }
         }
-        let mut bound_in_body = Vec::new();
         if let Some(Body { required, schema, .. }) = &operation.body {
-            let mut schema = schema.clone();
-            bound_in_body = api.spec.bind.take_from(&mut schema);
+            let (mut schema, names) =
+                (schema.clone(), Vec::from_iter(schema["properties"].as_object().into_iter().flatten()));
             // What a document does not mention is not offered.
-            let has_members = !bound_in_body.is_empty()
-                || schema["properties"].as_object().is_some_and(|members| !members.is_empty());
-            if has_members && schema["additionalProperties"].is_null() && schema["anyOf"].is_null() {
+            if !names.is_empty() && schema["additionalProperties"].is_null() && schema["anyOf"].is_null() {
                 schema["additionalProperties"] = false.into();
             }
-            members.push((BODY, *required, schema));
+            let carries_bound = names.iter().any(|(name, member)| api.spec.bind.find(name, member).is_some());
+            members.push((BODY, *required || carries_bound, schema));
         }
-        let mut bound = parameters.iter().filter_map(|(_, bound)| bound.as_ref()).chain(&bound_in_body);
-        let uses_tenant = api.spec.always_uses_tenant()
+        let mut input = input_schema(members)?;
+        let nested = api.spec.bind.take_from(&mut input);
+        foreign::check(&input)?;
+        let mut bound = parameters.iter().filter_map(|(_, bound)| bound.as_ref()).chain(&nested);
+        let is_scoped = api.spec.always_uses_tenant()
             || settings.uses_tenant()
-            || bound.any(|bound| bound.text.uses_tenant());
-        Ok(Self {
-            input: input_schema(members)?,
-            operation,
-            settings,
-            parameters,
-            bound_in_body,
-            uses_tenant,
-        })
+            || bound.clone().any(Bound::scopes_every_call);
+        let needs_tenant = is_scoped || bound.any(|bound| bound.text.uses_tenant());
+        Ok(Self { input, operation, settings, parameters, nested, is_scoped, needs_tenant })
     }
 
     pub(super) fn request(&self, arguments: &Value, caller: &Identity, api: &Api) -> Result<Request, Error> {
         api.spec.bind.refuse_in(arguments)?;
+        let mut arguments = arguments.clone();
+        self.nested.iter().try_for_each(|bound| bound.fill(&mut arguments, caller))?;
         let at = |place| self.parameters.iter().filter(move |(parameter, _)| parameter.place == place);
         let value = |(parameter, bound): &(Parameter, Option<Bound>)| {
             bound.as_ref().map_or_else(|| arguments[&parameter.name].clone(), |bound| bound.value(caller))
@@ -142,7 +142,7 @@ impl Endpoint {
         let header = |(name, text): (&String, _)| Ok((name.clone(), header_value(text, caller)?));
         let mut headers: Vec<_> =
             api.spec.headers.iter().chain(bound).map(header).collect::<Result<_, Error>>()?;
-        let body = self.body(arguments, caller)?;
+        let body = self.body(&arguments[BODY]);
         let content_type = self
             .operation
             .body
@@ -163,30 +163,23 @@ impl Endpoint {
             api.spec.url.as_written().split(['?', '&']).skip(1).filter_map(|pair| pair.split('=').next());
         let declared = self.operation.parameters.iter().map(|parameter| parameter.name.as_str());
         let names = api.spec.query.keys().map(String::as_str).chain(in_url).chain(declared);
-        let taken = Bindings(names.map(|name| (name.into(), api.spec.url.clone())).collect());
-        value.as_object().into_iter().flat_map(Object::keys).try_for_each(|name| taken.refuse(name))
+        let mut members = value.as_object().into_iter().flat_map(Object::keys);
+        members
+            .find(|member| names.clone().any(|name| passes_for(member, name)))
+            .map_or(Ok(()), |member| Err(hosts_own(member)))
     }
 
-    fn body(&self, arguments: &Value, caller: &Identity) -> Result<Option<(String, Value)>, Error> {
-        let (Some(declared), mut body) = (&self.operation.body, arguments[BODY].clone()) else {
-            return Ok(None);
-        };
-        if !self.bound_in_body.is_empty() && !body.is_object() && !body.is_null() {
-            return Err(Error::invalid_arguments("`body` must be an object."));
-        }
-        for bound in &self.bound_in_body {
-            body[&bound.name] = bound.value(caller);
-        }
+    fn body(&self, body: &Value) -> Option<(String, Value)> {
+        let declared = self.operation.body.as_ref().filter(|_| !body.is_null())?;
         let field = |(name, value): (&String, &Value)| encode::in_query(name, value, Style::DeepObject, true);
         let text = match Media::of(&declared.media_type) {
-            _ if body.is_null() => return Ok(None),
-            Some(Media::Json) => return Ok(Some((body.to_string(), body))),
+            Some(Media::Json) => return Some((body.to_string(), body.clone())),
             Some(Media::Form) => {
                 Vec::from_iter(body.as_object().into_iter().flatten().flat_map(field)).join("&")
             }
-            _ => text_of(&body),
+            _ => text_of(body),
         };
-        Ok(Some((text.clone(), text.into())))
+        Some((text.clone(), text.into()))
     }
 }
 
@@ -204,9 +197,7 @@ fn input_schema(members: Vec<(&str, bool, Value)>) -> Result<Value, String> {
         ("required", json!(required)),
         ("additionalProperties", false.into()),
     ];
-    let schema =
-        foreign::arguments(&members.into_iter().map(|(keyword, value)| (keyword.into(), value)).collect());
-    foreign::check(&schema).map(|()| schema)
+    Ok(foreign::arguments(&members.into_iter().map(|(keyword, value)| (keyword.into(), value)).collect()))
 }
 
 impl Request {

@@ -18,7 +18,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use spec::ApiSpec;
 
-use self::{choose::Chosen, endpoint::Endpoint, send::Sender, tool::ApiTool};
+use self::{choose::Chosen, endpoint::Endpoint, operation::Operation, send::Sender, tool::ApiTool};
 use crate::{
     Definitions, Lock, Reach, Secrets, Site, Sources,
     egress::{Address, header_mistakes},
@@ -47,7 +47,8 @@ impl Sources {
             self.problems
                 .push(source.at().warning("it gives no tool until you `pick` or declare an operation"));
         }
-        self.add(spec.capability(source, site, &lock.of(&source.at())));
+        let capability = spec.capability(source, site, &lock.of(&source.at()), &mut self.problems);
+        self.add(capability);
     }
 }
 
@@ -57,6 +58,7 @@ impl ApiSpec {
         source: Source<'_>,
         site: &Site,
         locked: &Definitions,
+        doubts: &mut Vec<Problem>,
     ) -> Result<Capability, Vec<Problem>> {
         let (at, reach) =
             (source.at(), Reach { private: self.allow_private, link_local: self.allow_link_local });
@@ -72,6 +74,9 @@ impl ApiSpec {
         let (Ok(address), Ok(chosen), true) = (address, chosen, problems.is_empty()) else {
             return Err(problems);
         };
+
+        let taken = chosen.iter().flat_map(|chosen| &chosen.operation).flat_map(Operation::names);
+        doubts.extend(self.bind.doubts(&Vec::from_iter(taken), &at));
 
         let sender = Sender::new(reach, source.timeout(), site.secrets.clone());
         let api = Arc::new(Api {
@@ -104,7 +109,7 @@ impl ApiSpec {
 impl Api {
     fn endpoint(&self, chosen: &Chosen, risk: Risk, locked: &Definitions) -> Result<Endpoint, String> {
         let endpoint = Endpoint::new(chosen.operation.clone()?, chosen.settings.clone(), self)?;
-        if !(endpoint.uses_tenant || self.spec.shared || chosen.settings.shared) {
+        if !(endpoint.is_scoped || self.spec.shared || chosen.settings.shared) {
             return Err(format!("nothing in its request names the tenant; {NEEDS_TENANT}"));
         }
         if let Some(header) = chosen.settings.idempotency_header.as_deref().filter(|_| !risk.changes_state())

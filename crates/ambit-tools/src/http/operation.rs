@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::document::{Document, Listed};
-use crate::{egress::placeholders, foreign::plain};
+use crate::{
+    egress::placeholders,
+    foreign::{member_names, plain},
+};
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 
@@ -68,6 +71,18 @@ pub(super) enum Media {
     Json,
     Form,
     Text,
+}
+
+impl Operation {
+    /// Of its parameters, and of the members within those and its body.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        let schemas = self
+            .parameters
+            .iter()
+            .map(|parameter| &parameter.schema)
+            .chain(self.body.iter().map(|body| &body.schema));
+        self.parameters.iter().map(|parameter| parameter.name.as_str()).chain(schemas.flat_map(member_names))
+    }
 }
 
 impl Media {

@@ -35,7 +35,7 @@ impl Tool for ApiTool {
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
         let request =
-            self.endpoint.request(&arguments, caller(access, self.endpoint.uses_tenant)?, &self.api)?;
+            self.endpoint.request(&arguments, caller(access, self.endpoint.needs_tenant)?, &self.api)?;
         let action = Call {
             request,
             idempotency_header: self.endpoint.settings.idempotency_header.clone(),

@@ -203,7 +203,7 @@ fn deepest(error: &rmcp::service::ClientInitializeError) -> String {
     std::iter::successors(Some(outermost), |&error| error.source()).last().unwrap_or(outermost).to_string()
 }
 
-/// Drains what a child logs, and keeps the last line for the case that it ends.
+/// Drains what a child logs, and keeps the likeliest cause for the case that it ends.
 fn last_words(mut stderr: ChildStderr) -> JoinHandle<Option<String>> {
     tokio::spawn(async move {
         let mut tail = Vec::new();
@@ -215,6 +215,12 @@ fn last_words(mut stderr: ChildStderr) -> JoinHandle<Option<String>> {
         {
             tail.drain(..tail.len().saturating_sub(MAX_LAST_WORDS_BYTES));
         }
-        String::from_utf8_lossy(&tail).lines().map(str::trim).rfind(|line| !line.is_empty()).map(Into::into)
+        let tail = String::from_utf8_lossy(&tail);
+        let mut lines = tail.lines().map(str::trim).filter(|line| !line.is_empty());
+        lines
+            .clone()
+            .rfind(|line| line.to_lowercase().contains("error"))
+            .or(lines.next_back())
+            .map(Into::into)
     })
 }

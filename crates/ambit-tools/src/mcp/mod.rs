@@ -27,7 +27,7 @@ use self::{
 };
 use crate::{
     Definitions, Lock, Site, Sources,
-    foreign::{self, Names},
+    foreign::{self, Bound, Names, member_names},
     lock::{self, digest},
     source::NEEDS_TENANT,
 };
@@ -51,6 +51,11 @@ impl Sources {
                     (lock.of(&upstream.spec.source(&upstream.name).at()), upstream.seen.lock().clone());
                 self.is_partial |= locked.is_empty() && seen.tools.is_none();
                 self.problems.extend(upstream.doubts(&seen));
+                let taken = Vec::from_iter(
+                    locked.values().flat_map(|definition| member_names(&definition["inputSchema"])),
+                );
+                self.problems
+                    .extend(upstream.spec.bind.doubts(&taken, &upstream.spec.source(&upstream.name).at()));
                 upstream.capability(&locked, &seen)
             });
             self.add(capability);
@@ -143,9 +148,7 @@ impl Upstream {
         let mut input = foreign::arguments(&plain.as_object().cloned().unwrap_or_default());
         let bound = self.spec.bind.take_from(&mut input);
         foreign::check(&input)?;
-        if !(self.spec.shared
-            || self.spec.connects_as_tenant()
-            || bound.iter().any(|bound| bound.text.uses_tenant()))
+        if !(self.spec.shared || self.spec.connects_as_tenant() || bound.iter().any(Bound::scopes_every_call))
         {
             return Err(format!("it takes no argument that is bound to the tenant; {NEEDS_TENANT}"));
         }

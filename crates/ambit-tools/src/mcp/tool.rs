@@ -66,8 +66,9 @@ impl Tool for UpstreamTool {
         let Upstream { name, spec, .. } = &*self.pinned.upstream;
         let caller = caller(access, !spec.shared)?;
         spec.bind.refuse_in(&arguments)?;
-        let mut sent = arguments.as_object().cloned().unwrap_or_default();
-        sent.extend(self.bound.iter().map(|bound| (bound.name.clone(), bound.value(caller))));
+        let mut sent = arguments.clone();
+        self.bound.iter().try_for_each(|bound| bound.fill(&mut sent, caller))?;
+        let sent = sent.as_object().cloned().unwrap_or_default();
         let action = Call { pinned: self.pinned.clone(), arguments: sent, caller: caller.clone() };
         Ok(Plan { arguments, resources: vec![Resource::new(name)], action: Arc::new(action) })
     }
@@ -119,8 +120,10 @@ impl Call {
             Ok(CallToolResponse::InputRequired(_)) => {
                 Err(refused("it asks a person for input, which Ambit does not pass on."))
             }
+            // Any other code leaves open how far a write had come.
             Err(ServiceError::McpError(error))
-                if [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND].contains(&error.code) =>
+                if call.effect.is_none()
+                    || [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND].contains(&error.code) =>
             {
                 Err(refused(&error.message))
             }

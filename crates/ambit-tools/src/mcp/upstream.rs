@@ -100,6 +100,9 @@ impl Upstream {
         if is_own {
             self.note(&listed);
         }
+        if max_age.is_zero() && listed.as_ref().is_ok_and(|listed| listed.at < asked) {
+            return Err(Error::new(BUSY, "The server behind this tool is busy. Try again."));
+        }
         listed.map_err(|cause| {
             Error::new(UPSTREAM_UNAVAILABLE, "The server behind this tool is not available.")
                 .with_cause(cause)
@@ -116,8 +119,9 @@ impl Upstream {
             Ok::<_, String>(Listed { link, tools: Listing { definitions, digests }.into(), at })
         };
         if let Some(known) = known {
-            // One that does one thing at a time cannot answer while a call runs.
-            let is_at_work = Arc::strong_count(&known.link) > 2;
+            // One that does one thing at a time cannot answer while a call runs. One that stays silent for longer has hung.
+            let is_at_work = Arc::strong_count(&known.link) > 2
+                && known.at.elapsed() < self.spec.source(&self.name).timeout();
             match list(known.link.clone()).await {
                 Err(_) if is_at_work && !known.link.peer().is_transport_closed() => return Ok(known),
                 Err(_) => {}

@@ -301,3 +301,41 @@ fn every_mistake_is_named() {
         "shared = true",
     ]);
 }
+
+#[test]
+fn a_bound_name_is_hidden_and_filled_at_any_depth() {
+    let api = Mock::start(|_, _| reply(200, "", ""));
+    let card = "{ type = 'object', required = ['account_id'], properties = { account_id.type = 'string', n.type = 'integer' } }";
+    let operation = |name: &str, body: &str| {
+        format!("operations.{name} = {{ method = 'POST', path = '/', risk = 'R1', body = {body} }}\n")
+    };
+    let project = Project::of_sources(
+        &[
+            format!(
+                "[http.a]\nurl = '{}'\nallow_private = true\nbind.account_id = '{{caller.tenant}}'\n",
+                api.url
+            ),
+            operation("union", &format!("{{ anyOf = [{card}, {{ type = 'string' }}] }}")),
+            operation("list", &format!("{{ type = 'array', items = {card} }}")),
+            operation("nested", &format!("{{ required = ['card'], properties.card = {card} }}")),
+        ]
+        .concat(),
+    );
+    let (given, filled) = (json!({ "n": 1 }), json!({ "n": 1, "account_id": "1" }));
+    for (tool, body, sent) in [
+        ("union", given.clone(), filled.clone()),
+        ("list", json!([given, given]), json!([filled, filled])),
+        ("nested", json!({ "card": given }), json!({ "card": filled })),
+    ] {
+        assert!(!project.offer(&format!("a_{tool}")).unwrap().to_string().contains("account_id"));
+        project.result(&format!("a_{tool}"), json!({ "body": body }));
+        assert_eq!(api.only().body, sent.to_string());
+    }
+    for (tool, body) in [("a_union", json!("all")), ("a_list", json!([]))] {
+        project.try_tool(tool, json!({ "body": body })).fails(1, "at least one object");
+    }
+    project.edit("required = ['card'], ", "");
+    project.has_mistakes(&["nothing in its request names the tenant"]);
+    project.edit("bind.account_id", "headers.T = '{caller.tenant}'\nbind.acount_id");
+    project.has_mistakes(&["Did you mean `account_id`"]);
+}

@@ -86,6 +86,8 @@ fn secret_files_and_the_hosts_own_are_never_served() {
         "app/ID_RSA",
         ".git/config",
         "harmless",
+        "a.key.bak",
+        ".env~",
         "ambit.lock",
     ] {
         project.try_tool("all_read", at(path)).fails(1, "protected_file");
@@ -196,8 +198,12 @@ fn a_write_is_previewed_as_a_diff_approved_and_undone() {
     project.approve(&undo(&created)["approvals"][0]).done();
     assert!(!project.path("docs/drafts/q/new.md").exists());
 
-    project.put("docs/drafts/holds.md", SECRET);
-    project.try_tool("docs_write", write("drafts/holds.md", "[redacted]")).fails(1, "protected_file");
+    for holding in
+        [SECRET.into(), Vec::from_iter(format!("\u{feff}{SECRET}").encode_utf16().flat_map(u16::to_le_bytes))]
+    {
+        project.put("docs/drafts/holds.md", holding);
+        project.try_tool("docs_write", write("drafts/holds.md", "[redacted]")).fails(1, "protected_file");
+    }
     project.put("docs/drafts/large.md", "x".repeat(2 << 20));
     project.try_tool("docs_write", write("drafts/large.md", "")).fails(1, "file_too_large");
 }

@@ -1,6 +1,7 @@
 use std::{sync::Arc, thread, time::Duration};
 
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::{Value, json};
 
 use super::{
@@ -40,7 +41,9 @@ impl Upstream {
                 message["method"].as_str().unwrap_or_default(),
                 params["name"].as_str().unwrap_or_default(),
             ) {
-                _ if state.is_down => return reply(502, "content-type: text/html\r\n", "<html>"),
+                _ if state.is_down => {
+                    return reply(502, "content-type: text/html\r\n", format!("<html>{SECRET}"));
+                }
                 ("", _) => return reply(405, "", ""),
                 _ if message["id"].is_null() => return reply(202, "", ""),
                 ("initialize", _) if state.is_stateless => return reply(400, "", ""),
@@ -62,6 +65,12 @@ impl Upstream {
                 (_, "lose" | "write_lose") => return Vec::new(),
                 (_, "fail" | "write_fail") => {
                     json!({ "content": text(&format!("Bad {SECRET}")), "isError": true })
+                }
+                (_, "throw") => {
+                    return json_reply(
+                        200,
+                        &json!({ "jsonrpc": "2.0", "id": message["id"], "error": { "code": -32603, "message": "No such entity." } }),
+                    );
                 }
                 (_, "flood") => {
                     json!({ "content": [text(&"x".repeat(1 << 20))[0], { "type": "image", "data": "", "mimeType": "image/png" }] })
@@ -158,6 +167,7 @@ fn a_schema_is_advertised_in_a_form_that_providers_accept() {
             "node": { "$ref": "#/$defs/Node" },
             "note": { "anyOf": [{ "type": "string" }, { "type": "null" }], "default": null },
             "tags": { "type": "array" },
+    "limit": { "anyOf": [{ "type": "integer" }, { "type": "null" }], "default": 10 },
         },
     });
     let odd = |name: &str, schema| json!({ "name": name, "inputSchema": schema });
@@ -172,12 +182,16 @@ fn a_schema_is_advertised_in_a_form_that_providers_accept() {
         "node": { "type": "object", "properties": { "next": { "type": "object" }, "kind": { "enum": ["a"] } } },
         "note": { "type": "string" },
         "tags": { "type": "array", "items": {} },
+    "limit": { "type": ["integer", "null"], "default": 10 },
     });
     assert_eq!(
         project.offer("up_odd").unwrap()["inputSchema"],
         json!({ "type": "object", "properties": properties })
     );
-    assert_eq!(project.result("up_odd", json!({ "note": null }))["data"], json!({ "tenant_id": "1" }));
+    assert_eq!(
+        project.result("up_odd", json!({ "note": null, "limit": null }))["data"],
+        json!({ "tenant_id": "1", "limit": null })
+    );
     project.try_tool("up_odd", json!({ "tenantId": "2" })).fails(1, "set by the host");
     assert!(project.offer("up_remote").unwrap_err().contains("nothing is fetched"));
     assert!(project.offer("up_unscoped").unwrap_err().contains("bound to the tenant"));
@@ -241,10 +255,11 @@ fn a_write_has_the_operators_risk_and_is_never_repeated() {
 
 #[test]
 fn every_reply_gets_a_bounded_and_clear_result() {
-    let upstream = Upstream::start(["fail", "flood", "lose", "stall"].map(tool));
+    let upstream = Upstream::start(["fail", "flood", "lose", "stall", "throw"].map(tool));
     upstream.state.lock().is_stateless = true;
     let project = upstream.locked();
     project.try_tool("up_fail", json!({})).fails(1, "Bad [redacted]");
+    project.try_tool("up_throw", json!({})).fails(1, "No such entity.");
     let flood = project.result("up_flood", json!({}));
     assert_eq!(
         (flood["text"].as_str().unwrap().len(), &flood["truncated"], &flood["omitted"]),
@@ -266,6 +281,7 @@ fn a_dead_upstream_degrades_readiness_and_is_reconnected() {
     let project = upstream.locked().with_key();
     project.append("[files.docs]\nroot = '.'\nshared = true");
     upstream.state.lock().is_down = true;
+    project.ambit("check", &Value::Null).fails(0, "its tools fail until it is up");
     let server = project.serve(&[("TOKEN", SECRET)]);
     for is_down in [true, false, true] {
         upstream.state.lock().is_down = is_down;
@@ -279,7 +295,6 @@ fn a_dead_upstream_degrades_readiness_and_is_reconnected() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn each_tenant_gets_its_own_child_with_only_the_declared_environment() {
     let start =
         "echo not JSON; env > env.$1; echo $$ > pid.$1; exec $0 stdio --config inner/ambit.toml --tenant $1";
@@ -298,21 +313,15 @@ fn each_tenant_gets_its_own_child_with_only_the_declared_environment() {
 
     let mut server = project.serve(&[("TOKEN", SECRET)]);
     let pid = |tenant: &str| {
-        project
-            .read(&format!("pid.{tenant}"))
-            .trim()
-            .parse()
-            .ok()
-            .and_then(rustix::process::Pid::from_raw)
-            .unwrap()
+        project.read(&format!("pid.{tenant}")).trim().parse().ok().and_then(Pid::from_raw).unwrap()
     };
     for _ in 0..2 {
         assert_eq!(call(&server, "up_docs_list")["result"]["data"]["entries"][0]["name"], "mine");
-        rustix::process::kill_process(pid("1"), rustix::process::Signal::KILL).unwrap();
+        kill_process(pid("1"), Signal::KILL).unwrap();
     }
     assert!(project.read("env.1").contains("DECLARED=yes") && !project.read("env.1").contains("TOKEN"));
-    assert_eq!(server.stop(rustix::process::Signal::TERM), Some(0));
-    assert!(rustix::process::test_kill_process(pid("probe")).is_err());
+    assert_eq!(server.stop(Signal::TERM), Some(0));
+    assert!(test_kill_process(pid("probe")).is_err());
 }
 
 #[test]
@@ -325,4 +334,24 @@ fn every_mistake_is_named() {
             "found no executable",
             "`list_as`",
         ]);
+}
+
+#[test]
+fn a_child_that_hangs_is_replaced_though_calls_keep_coming() {
+    let start = "echo $$ > pid; exec $0 stdio --config inner.toml";
+    let command = format!("['sh', '-c', '{start}', '{}']", env!("CARGO_BIN_EXE_ambit"));
+    let project = Project::of_sources(&format!(
+        "mcp.up = {{ command = {command}, shared = true, timeout_ms = 1000, tools.docs_list = 'R1' }}"
+    ))
+    .with_key();
+    project.put(
+        "inner.toml",
+        "store.url = 'memory:'\nfiles.docs = { root = '.', shared = true }\nrules = [{ effect = 'allow' }]",
+    );
+    project.run("lock").done();
+    let mut server = project.serve(&[]);
+    let hung = project.read("pid").trim().parse().ok().and_then(Pid::from_raw).unwrap();
+    kill_process(hung, Signal::STOP).unwrap();
+    assert!((0..30).any(|_| call(&server, "up_docs_list")["status"] == "completed"));
+    server.stop(Signal::TERM);
 }

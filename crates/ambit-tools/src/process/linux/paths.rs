@@ -16,7 +16,7 @@ use crate::process::Confinement;
 /// What programs need to start. Not all of `/usr` or `/etc`, where applications and their secrets are kept too.
 pub(crate) const SYSTEM_PATHS: &str = "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 \
     /usr/libexec /usr/share /usr/local/bin /usr/local/sbin /usr/local/lib /usr/local/libexec /usr/local/share \
-    /etc/alternatives /etc/fonts /etc/group /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/nsswitch.conf \
+    /etc/alternatives /etc/fonts /etc/gitconfig /etc/group /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/nsswitch.conf \
     /etc/passwd /etc/ssl/openssl.cnf /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu /dev/random /dev/urandom /dev/zero";
 
 /// The first that also governs truncation.
