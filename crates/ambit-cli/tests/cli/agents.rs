@@ -2,8 +2,8 @@
 
 use std::{
     fs::File,
-    io::{BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
+    io::Read,
+    net::TcpStream,
     process::{Child, Command, Stdio},
 };
 
@@ -13,45 +13,7 @@ use rustix::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{KEY, Project, READER, Ran, SPENT, eventually, read_request};
-
-/// An OpenAI-compatible server whose every reply the test gives by hand.
-struct Model(TcpListener);
-
-impl Model {
-    fn of(project: &Project) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        project.append(&format!(
-            "[models.main]\nprovider = 'openai'\nmodel = 'm'\nbase_url = 'http://{}/v1'\n\
-             [agents.assistant]\nmodel = 'main'\ninstructions = 'Help.'\ntools = ['data_*']",
-            listener.local_addr().unwrap()
-        ));
-        Self(listener)
-    }
-
-    /// The next request's messages, and its stream, on which the head of a reply has gone out.
-    fn asked(&self) -> (Vec<Value>, TcpStream) {
-        let mut stream = BufReader::new(eventually(|| self.0.accept().ok()).0);
-        let body: Value = serde_json::from_slice(&read_request(&mut stream).1).unwrap();
-        stream
-            .get_mut()
-            .write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")
-            .unwrap();
-        (body["messages"].as_array().unwrap().clone(), stream.into_inner())
-    }
-
-    fn call_for_the_total(&self) {
-        let call =
-            json!({ "index": 0, "id": "c", "function": { "name": "data_aggregate", "arguments": SPENT } });
-        send(&self.asked().1, json!({ "tool_calls": [call] }), Some("tool_calls"));
-    }
-}
-
-fn send(mut stream: &TcpStream, delta: Value, finish: Option<&str>) {
-    write!(stream, "data: {}\n\n", json!({ "choices": [{ "delta": delta, "finish_reason": finish }] }))
-        .unwrap();
-}
+use crate::support::{KEY, Model, Project, READER, Ran, eventually, send};
 
 fn latest(project: &Project) -> Value {
     project.run("runs list --json").json()["runs"][0].take()

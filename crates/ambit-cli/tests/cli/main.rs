@@ -5,6 +5,7 @@ mod calls;
 mod contract;
 mod evidence;
 mod faults;
+mod heads;
 mod layers;
 mod metadata;
 mod observing;

@@ -1,23 +1,10 @@
 //! Programs of other makers, as judges.
 
-use std::{
-    fs,
-    process::{Command, Stdio},
-};
+use std::fs;
 
 use serde_json::json;
 
-use crate::support::{KEY, Project, READER, RENAME, Ran, SPENT, WRITER};
-
-fn run(project: &Project, program: &str, arguments: &[&str]) -> Ran {
-    let mut command = Command::new(program);
-    command
-        .args(arguments)
-        .current_dir(project.path(""))
-        .env("NO_PROXY", "*")
-        .env("PYTHONDONTWRITEBYTECODE", "1");
-    Ran::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()), b"").done()
-}
+use crate::support::{KEY, Project, READER, RENAME, SPENT, WRITER};
 
 #[test]
 #[ignore = "needs the official MCP SDK, which scripts/test installs"]
@@ -29,7 +16,7 @@ fn the_official_python_client_lists_and_calls_the_tools_over_both_transports() {
     let tools = ["data_describe", "data_query", "data_aggregate", "data_search"];
     let expected = json!({ "tools": tools, "rows": [{ "spent": "48.10" }], "refused": true });
     for transport in [&stdio[..], &[&format!("{}/mcp", server.url), KEY]] {
-        let seen = run(&project, "python", &[&client, transport].concat()).json();
+        let seen = project.run_outsider("python", &[&client, transport].concat()).json();
         assert_eq!(seen, json!({ "2025-11-25": expected, "2026-07-28": expected }));
     }
 }
@@ -42,7 +29,8 @@ fn a_validator_accepts_the_openapi_document() {
     for request in [server.get("/openapi.json"), server.get("/openapi.json").bearer_auth(KEY)] {
         fs::write(project.path("openapi.json"), request.send().unwrap().text().unwrap()).unwrap();
         assert!(
-            run(&project, "openapi-spec-validator", &["--schema", "3.1", "openapi.json"])
+            project
+                .run_outsider("openapi-spec-validator", &["--schema", "3.1", "openapi.json"])
                 .stdout
                 .contains("OK")
         );
@@ -60,7 +48,7 @@ fn schemathesis_finds_no_fault_and_no_reply_outside_the_document() {
         "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
     let arguments =
         ["run", &document, "--header", &header, "--checks", checks, "--seed", "1", "--max-examples", "50"];
-    assert!(run(&project, "schemathesis", &arguments).stdout.contains("Tested: 4"));
+    assert!(project.run_outsider("schemathesis", &arguments).stdout.contains("Tested: 4"));
 }
 
 #[test]
@@ -70,7 +58,7 @@ fn an_independent_dsse_library_verifies_evidence() {
     let id = project.run(&format!("run assistant Total? {READER} --json")).done().json()["runId"].take();
     project.export(id.as_str().unwrap(), &project);
     let verifier = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/verify_dsse.py");
-    let statement = run(&project, "python", &[verifier, "run.json", "key.pem"]).json();
+    let statement = project.run_outsider("python", &[verifier, "run.json", "key.pem"]).json();
     assert_eq!(
         json!([statement["_type"], statement["subject"][0]["name"]]),
         json!(["https://in-toto.io/Statement/v1", id])
@@ -97,14 +85,19 @@ fn the_official_python_client_asks_its_user_where_the_rule_and_the_transport_all
         let server = (transport == "http").then(|| project.serve(&[]));
         let url = server.as_ref().map(|server| format!("{}/mcp", server.url));
         let stdio = || [env!("CARGO_BIN_EXE_ambit"), "stdio"].into_iter().chain(WRITER.split(' ')).collect();
-        let client =
-            [concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/mcp_confirm.py"), mode, action, RENAME];
-        let seen = run(
-            &project,
-            "python",
-            &[client.into(), url.as_ref().map_or_else(stdio, |url| vec![url, KEY])].concat(),
-        )
-        .json();
+        let client = [
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/mcp_confirm.py"),
+            mode,
+            action,
+            "data_update",
+            RENAME,
+        ];
+        let seen = project
+            .run_outsider(
+                "python",
+                &[client.into(), url.as_ref().map_or_else(stdio, |url| vec![url, KEY])].concat(),
+            )
+            .json();
         let was_shown = seen["asked"][0]
             .as_str()
             .is_some_and(|message| message.contains(r#""Sample Bakery" → "Renamed""#));

@@ -1,7 +1,7 @@
 """Proposes a write through the official MCP SDK, answers its dialog, and prints what came of it.
 
-Usage: mcp_confirm.py MODE ACTION UPDATE_ARGUMENTS COMMAND [ARGUMENT...]
-       mcp_confirm.py MODE ACTION UPDATE_ARGUMENTS URL KEY
+Usage: mcp_confirm.py MODE ACTION TOOL ARGUMENTS COMMAND [ARGUMENT...]
+       mcp_confirm.py MODE ACTION TOOL ARGUMENTS URL KEY
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from mcp import types
 from mcp_client import connect
 
 
-async def main(mode: str, action: str, arguments: str, *server: str) -> None:
+async def main(mode: str, action: str, tool: str, arguments: str, *server: str) -> None:
     asked = []
 
     async def answer(
@@ -22,7 +22,7 @@ async def main(mode: str, action: str, arguments: str, *server: str) -> None:
         return types.ElicitResult.model_validate({"action": action, "content": {}})
 
     async with connect(mode, *server, on_question=answer) as client:
-        result = await client.call_tool("data_update", json.loads(arguments))
+        result = await client.call_tool(tool, json.loads(arguments))
     outcome = {"error": result.is_error, "content": result.structured_content}
     print(json.dumps({"asked": asked, **outcome}))
 

@@ -6,11 +6,9 @@ use flate2::{Compression, write::GzEncoder};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{
-    SECRET,
-    mock::{Mock, json_reply, reply},
-};
+use super::SECRET;
 use crate::support::{KEY, Project, eventually};
+use crate::support::{Mock, json_reply, reply};
 
 fn shop(url: &str) -> Project {
     Project::of_sources(&format!(

@@ -7,7 +7,6 @@ mod commands;
 mod confinement;
 mod files;
 mod manual;
-mod mock;
 mod openapi;
 mod real;
 mod upstreams;

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::mock::{Mock, reply};
 use crate::support::Project;
+use crate::support::{Mock, reply};
 
 const DOCUMENT: &str = include_str!("openapi.yaml");
 

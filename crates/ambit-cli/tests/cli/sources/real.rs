@@ -1,34 +1,19 @@
 //! Servers that other people wrote.
 
-use std::{
-    env,
-    io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
-};
+use std::env;
 
 use serde_json::json;
 
-use crate::support::{Project, Ran};
-
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
+use crate::support::{Project, Ran, Running};
 
 #[test]
 #[ignore = "needs FastAPI; run scripts/test"]
 fn a_fastapi_app_is_fronted_through_its_own_document() {
     let project = Project::of_sources("");
-    let mut python = Command::new("python3");
-    python
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/shop_api.py"))
-        .current_dir(project.path(""))
-        .stdout(Stdio::piped());
-    let mut app = Running(python.spawn().unwrap());
-    let url = BufReader::new(app.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let app = Running::start(
+        project.outsider("python3").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/shop_api.py")),
+    );
+    let url = &app.url;
     project.append(&format!(
         "[http.shop]
         url = '{url}'

@@ -4,11 +4,9 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::{Value, json};
 
-use super::{
-    SECRET,
-    mock::{Mock, json_reply, reply},
-};
+use super::SECRET;
 use crate::support::{KEY, Project, Server, eventually};
+use crate::support::{Mock, json_reply, reply};
 
 #[derive(Default)]
 struct State {

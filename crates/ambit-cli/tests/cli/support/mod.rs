@@ -2,6 +2,9 @@
 #[expect(dead_code, reason = "the data crate's tests use the rest")]
 mod cluster;
 mod mcp;
+mod mock;
+mod model;
+mod outsider;
 mod server;
 
 use std::{
@@ -13,8 +16,11 @@ use std::{
 
 pub(crate) use cluster::Cluster;
 pub(crate) use mcp::{Mcp, Revision};
+pub(crate) use mock::{Mock, Request, json_reply, reply};
+pub(crate) use model::{Model, send};
+pub(crate) use outsider::Running;
 use serde_json::Value;
-pub(crate) use server::{KEY, Server, eventually, read_request};
+pub(crate) use server::{KEY, Server, client, eventually, read_request, within};
 use tempfile::TempDir;
 
 pub(crate) const READER: &str = "--tenant 1 --role reader";

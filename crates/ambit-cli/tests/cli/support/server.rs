@@ -9,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::{
+    blocking::{Client, RequestBuilder},
+    redirect::Policy,
+};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
@@ -25,6 +28,10 @@ pub(crate) struct Server {
     pub(crate) url: String,
 }
 
+pub(crate) fn client() -> Client {
+    Client::builder().no_proxy().redirect(Policy::none()).build().unwrap()
+}
+
 impl Project {
     pub(crate) fn with_key(self) -> Self {
         self.append(&format!("[[auth.keys]]\nkey = '{KEY}'\nuser = 'bot'\ntenant = '1'\nroles = ['reader']"));
@@ -35,8 +42,7 @@ impl Project {
         let (mut command, log) = (self.command("serve --listen 127.0.0.1:0"), self.path("log"));
         let child =
             command.envs(variables.iter().copied()).stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let mut server =
-            Server { child, log, client: Client::builder().no_proxy().build().unwrap(), url: String::new() };
+        let mut server = Server { child, log, client: client(), url: String::new() };
         server.url = server.logged("message", "listening")["url"].as_str().unwrap().into();
         eventually(|| server.get("/ready").send().unwrap().status().is_success().then_some(()));
         server
@@ -76,12 +82,17 @@ impl Drop for Server {
 }
 
 #[track_caller]
-pub(crate) fn eventually<T>(mut find: impl FnMut() -> Option<T>) -> T {
+pub(crate) fn eventually<T>(find: impl FnMut() -> Option<T>) -> T {
+    within(15, find)
+}
+
+#[track_caller]
+pub(crate) fn within<T>(seconds: u64, mut find: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         match find() {
             Some(found) => return found,
-            None => assert!(started.elapsed() < Duration::from_secs(15), "it never happened"),
+            None => assert!(started.elapsed() < Duration::from_secs(seconds), "it never happened"),
         }
         thread::sleep(Duration::from_millis(5));
     }

@@ -11,15 +11,15 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 #[derive(Debug, Clone)]
-pub(super) struct Request {
+pub(crate) struct Request {
     /// Such as `GET /path?query`.
-    pub(super) line: String,
+    pub(crate) line: String,
     headers: Vec<String>,
-    pub(super) body: String,
+    pub(crate) body: String,
 }
 
 impl Request {
-    pub(super) fn header(&self, name: &str) -> Option<&str> {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     }
 
@@ -34,14 +34,14 @@ impl Request {
     }
 }
 
-pub(super) struct Mock {
-    pub(super) url: String,
+pub(crate) struct Mock {
+    pub(crate) url: String,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Mock {
     /// `answer` also learns how many requests with that line came before. No bytes is a dropped connection.
-    pub(super) fn start(answer: impl Fn(&Request, usize) -> Vec<u8> + Send + Sync + 'static) -> Self {
+    pub(crate) fn start(answer: impl Fn(&Request, usize) -> Vec<u8> + Send + Sync + 'static) -> Self {
         let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
         let mock =
             Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
@@ -60,23 +60,23 @@ impl Mock {
         mock
     }
 
-    pub(super) fn peek(&self) -> Vec<Request> {
+    pub(crate) fn peek(&self) -> Vec<Request> {
         self.requests.lock().clone()
     }
 
-    pub(super) fn take(&self) -> Vec<Request> {
+    pub(crate) fn take(&self) -> Vec<Request> {
         std::mem::take(&mut self.requests.lock())
     }
 
     #[track_caller]
-    pub(super) fn only(&self) -> Request {
+    pub(crate) fn only(&self) -> Request {
         let [only] = self.take().try_into().unwrap();
         only
     }
 }
 
 /// Each header ends in CRLF.
-pub(super) fn reply(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
+pub(crate) fn reply(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     let head = format!(
         "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
         body.as_ref().len()
@@ -84,6 +84,6 @@ pub(super) fn reply(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Vec<u
     [head.as_bytes(), body.as_ref()].concat()
 }
 
-pub(super) fn json_reply(status: u16, body: &Value) -> Vec<u8> {
+pub(crate) fn json_reply(status: u16, body: &Value) -> Vec<u8> {
     reply(status, "content-type: application/json\r\n", body.to_string())
 }

@@ -1,0 +1,318 @@
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    thread,
+    time::Duration,
+};
+
+use reqwest::{blocking::Response, header::HeaderMap};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use url::form_urlencoded::Serializer;
+
+use super::{Assistant, BACKEND, COLLEAGUE, MARKUP, NEIGHBOUR, OWNER, Person, REVIEWER, text};
+use crate::support::{KEY, Mock, Project, RENAME, Ran, client, eventually};
+
+/// A visitor without scripts, who keeps their cookie and the token of the last form that they saw.
+#[derive(Clone, Default)]
+struct Visitor {
+    cookie: String,
+    csrf: String,
+}
+
+#[derive(Debug)]
+struct Seen {
+    status: u16,
+    headers: HeaderMap,
+    html: String,
+}
+
+impl Visitor {
+    fn see(&mut self, response: Response) -> Seen {
+        let seen = Seen {
+            status: response.status().as_u16(),
+            headers: response.headers().clone(),
+            html: response.text().unwrap(),
+        };
+        if let Some(cookie) = seen.headers.get("set-cookie") {
+            self.cookie = cookie.to_str().unwrap().split(';').next().unwrap().into();
+        }
+        if let Some((_, rest)) = seen.html.split_once(r#"name="csrf" value=""#) {
+            self.csrf = rest.split('"').next().unwrap().into();
+        }
+        seen
+    }
+
+    fn open(&mut self, url: &str, path: &str) -> Seen {
+        self.see(client().get(format!("{url}/console{path}")).header("cookie", &self.cookie).send().unwrap())
+    }
+
+    fn submit(&mut self, url: &str, path: &str, fields: &[(&str, &str)]) -> Seen {
+        let form =
+            Serializer::new(String::new()).append_pair("csrf", &self.csrf).extend_pairs(fields).finish();
+        self.see(
+            client()
+                .post(format!("{url}/console{path}"))
+                .header("cookie", &self.cookie)
+                .body(form)
+                .send()
+                .unwrap(),
+        )
+    }
+
+    fn sign_in(&mut self, url: &str, fields: &[(&str, &str)]) -> Seen {
+        self.open(url, "/sign-in");
+        self.submit(url, "/sign-in", fields)
+    }
+
+    fn is_signed_in(&mut self, url: &str) -> bool {
+        self.open(url, "/approvals").status == 200
+    }
+}
+
+impl Assistant {
+    fn url(&self) -> &str {
+        &self.server.url
+    }
+
+    fn link(&self, person: Person) -> String {
+        text(&person.sends(self.server.post("/console/links", "")).1["url"]).into()
+    }
+
+    fn visitor(&self, person: Person) -> Visitor {
+        let mut visitor = Visitor::default();
+        visitor.sign_in(self.url(), &[("token", self.link(person).rsplit('=').next().unwrap())]);
+        assert!(visitor.is_signed_in(self.url()));
+        visitor
+    }
+}
+
+fn with_key(more: &str) -> Assistant {
+    Assistant::start(
+        "approver",
+        &format!("{more}\n[[auth.keys]]\nkey = '{KEY}'\nuser = 'bot'\ntenant = '1'\nroles = ['reader']"),
+    )
+}
+
+#[test]
+#[ignore = "needs Chromium, which scripts/test installs"]
+fn a_browser_signs_in_chats_approves_a_write_and_undoes_it() {
+    let assistant = Assistant::start("approver", "");
+    assistant
+        .project
+        .sql("app.db", "")
+        .execute("UPDATE accounts SET name = ?1 || ' before'", [MARKUP])
+        .unwrap();
+    let links = [OWNER, REVIEWER].map(|person| assistant.link(person));
+    Ran::of(assistant.project.node("browser.mts").args(links).arg(MARKUP), b"").done();
+
+    let statuses = Value::from_iter(
+        assistant.runs(OWNER).iter().map(|run| json!([run["status"], run["undoes"].is_object()])),
+    );
+    assert!(statuses.as_array().unwrap().contains(&json!(["completed", true])), "{statuses}");
+    assert_eq!(assistant.account_name(), format!("{MARKUP} before"));
+    fs::write(assistant.project.path("key.pem"), assistant.project.run("evidence key").stdout).unwrap();
+    assistant.project.run("evidence verify run.json --key key.pem").done();
+}
+
+#[test]
+fn a_key_gives_a_guarded_session_that_ends_with_a_sign_out_or_with_the_key() {
+    let (mut assistant, mut visitor) = (with_key(""), Visitor::default());
+    assert_eq!(visitor.open(assistant.url(), "/runs").headers["location"], "/console/sign-in?next=%2Fruns");
+    assert_eq!(visitor.sign_in(assistant.url(), &[("credential", "wrong")]).status, 403);
+    let mut planted = visitor.clone();
+    let signed = visitor.sign_in(
+        assistant.url(),
+        &[("credential", &format!(" {KEY}\n")), ("next", "https://other.example.com")],
+    );
+    assert_eq!(signed.headers["location"], "/console/approvals");
+    assert!(
+        signed.headers["set-cookie"].to_str().unwrap().ends_with("; Path=/console; HttpOnly; SameSite=Lax")
+    );
+    assert!(visitor.is_signed_in(assistant.url()) && !planted.is_signed_in(assistant.url()));
+    assert_eq!(
+        assistant.server.get("/tools").header("cookie", &visitor.cookie).send().unwrap().status(),
+        401
+    );
+
+    for path in ["/sign-in", "/approvals", "/runs", "/runs/unknown", "/tools", "/chat"] {
+        let headers = visitor.open(assistant.url(), path).headers;
+        let policy = headers["content-security-policy"].to_str().unwrap();
+        assert!(
+            policy.starts_with("default-src 'none'")
+                && policy.contains("frame-ancestors 'none'")
+                && !policy.contains("unsafe")
+        );
+    }
+
+    let mut copied = visitor.clone();
+    visitor.submit(assistant.url(), "/sign-out", &[]);
+    assert!(!copied.is_signed_in(assistant.url()));
+    visitor.sign_in(assistant.url(), &[("credential", KEY)]);
+    assistant.restart(Signal::TERM);
+    assert!(visitor.is_signed_in(assistant.url()));
+    assistant.project.edit(KEY, &KEY.replace("reader", "other"));
+    assistant.restart(Signal::TERM);
+    assert!(!visitor.is_signed_in(assistant.url()));
+}
+
+#[test]
+fn a_link_comes_only_from_a_backend_and_works_once_for_a_bounded_session() {
+    let assistant = with_key("[server]\nconsole_session_s = 2");
+    for key in [KEY, BACKEND] {
+        assert_eq!(
+            assistant.server.post("/console/links", "").bearer_auth(key).send().unwrap().status(),
+            403
+        );
+    }
+    let link = assistant.link(OWNER);
+    let (token, [mut first, mut second]) =
+        ([("token", link.rsplit('=').next().unwrap())], <[Visitor; 2]>::default());
+    assert_eq!(client().get(&link).send().unwrap().status(), 200);
+    assert_eq!(
+        [first.sign_in(assistant.url(), &token).status, second.sign_in(assistant.url(), &token).status],
+        [303, 403]
+    );
+    assert!(first.is_signed_in(assistant.url()) && !second.is_signed_in(assistant.url()));
+    thread::sleep(Duration::from_secs(2));
+    assert!(!first.is_signed_in(assistant.url()));
+}
+
+#[test]
+fn it_shows_and_allows_what_the_api_would_and_takes_only_its_own_forms() {
+    let assistant = Assistant::start("approver", "");
+    let proposed = OWNER.sends(assistant.server.post("/tools/data_update", RENAME)).1;
+    let (run, approval) = (
+        format!("/runs/{}", text(&proposed["runId"])),
+        format!("/approvals/{}", text(&proposed["approval"]["id"])),
+    );
+    for person in [COLLEAGUE, NEIGHBOUR] {
+        let mut visitor = assistant.visitor(person);
+        assert!(
+            ["/approvals", "/runs"]
+                .iter()
+                .all(|list| !visitor.open(assistant.url(), list).html.contains(text(&proposed["runId"])))
+        );
+        let by_console = [
+            visitor.open(assistant.url(), &run).status,
+            visitor.open(assistant.url(), &format!("{run}/draft?from=0")).status,
+            visitor.submit(assistant.url(), &run, &[("action", "cancel")]).status,
+            visitor.submit(assistant.url(), &approval, &[("decision", "approve")]).status,
+        ];
+        let by_api = person.sends(assistant.server.post(&format!("{approval}/approve"), "{}")).0;
+        assert_eq!(by_console, [404, 404, 404, by_api]);
+    }
+
+    let mut reviewer = assistant.visitor(REVIEWER);
+    assert_eq!(reviewer.submit(assistant.url(), "/tools/data_update", &[("action", "run")]).status, 404);
+    for csrf in [String::new(), assistant.visitor(OWNER).csrf] {
+        assert_eq!(
+            Visitor { csrf, ..reviewer.clone() }
+                .submit(assistant.url(), &approval, &[("decision", "approve")])
+                .status,
+            403
+        );
+    }
+    reviewer.submit(assistant.url(), &approval, &[("decision", "reject"), ("comment", "Not today")]);
+    assert!(assistant.visitor(OWNER).open(assistant.url(), &run).html.contains("Not today"));
+    assert_eq!(assistant.account_name(), "Sample Bakery");
+}
+
+#[test]
+fn runs_are_filtered_paged_counted_answered_and_cancelled() {
+    let script = "[{ calls = [{ tool = 'ask_user', arguments = { question = 'How many?', schema = { type = 'integer' } } }] }, { text = 'So {result/answer}.' }]";
+    let assistant = Assistant::start(
+        "approver",
+        &format!(
+            "[models.s]\nprovider = 'script'\nscript = {script}\n[agents.asker]\nmodel = 's'\ninstructions = ''\nmay_ask = true"
+        ),
+    );
+    let mut visitor = assistant.visitor(OWNER);
+    for entity in ["invoices", "invoices", "invoices", "payroll"] {
+        visitor.submit(
+            assistant.url(),
+            "/tools/data_query",
+            &[("action", "run"), ("argument.entity", entity), ("argument.limit", "1")],
+        );
+    }
+    let mut count = |query: &str| {
+        let html = visitor.open(assistant.url(), &format!("/runs?{query}")).html;
+        assert!(html.contains("<dt>Calls</dt><dd>4</dd>"), "{html}");
+        (html.matches(r#"class="run""#).count(), html.contains("Older"))
+    };
+    let queries = [
+        "status=&agent=&tool=&user=",
+        "status=failed",
+        "status=completed&limit=2",
+        "tool=data_search",
+        "user=colleague",
+    ];
+    assert_eq!(queries.map(&mut count), [(4, false), (1, false), (2, true), (0, false), (0, false)]);
+
+    for (action, expected) in
+        [("answer", json!(["completed", "So 3."])), ("cancel", json!(["cancelled", null]))]
+    {
+        let waiting = assistant.rested(
+            OWNER,
+            &OWNER.sends(assistant.server.post("/runs", r#"{"agent":"asker","goal":"Go"}"#)).1,
+        );
+        let (path, question) =
+            (format!("/runs/{}", text(&waiting["runId"])), waiting["question"]["id"].to_string());
+        assert!(visitor.open(assistant.url(), &path).html.contains("How many?"));
+        assert_eq!(
+            visitor
+                .submit(
+                    assistant.url(),
+                    &path,
+                    &[("action", action), ("question", &question), ("answer", "3")]
+                )
+                .status,
+            303
+        );
+        let ended = assistant.rested(OWNER, &waiting);
+        assert_eq!(json!([ended["status"], ended["output"]]), expected);
+    }
+}
+
+#[test]
+fn an_operator_resolves_a_write_whose_reply_was_lost() {
+    let api = Mock::start(|_, _| Vec::new());
+    let assistant = Assistant::start("approver", &format!(
+        "[http.shop]\nurl = '{}'\nallow_private = true\nshared = true\noperations.ping = {{ method = 'POST', path = '/ping', description = 'Pings.', risk = 'R2' }}
+        [[rules]]\neffect = 'allow'\ntools = ['shop_ping']", api.url));
+    assert_eq!(
+        OWNER.sends(assistant.server.post("/tools/shop_ping", "{}")).1["error"]["reason"],
+        "outcome_unknown"
+    );
+    let path = format!("/runs/{}", text(&assistant.runs(OWNER)[0]["runId"]));
+    for (person, may) in [(OWNER, false), (Person { roles: "operator", ..REVIEWER }, true)] {
+        let mut visitor = assistant.visitor(person);
+        assert_eq!(visitor.open(assistant.url(), &path).html.contains("Did the write happen?"), may);
+        assert_eq!(visitor.submit(assistant.url(), &path, &[("action", "failed")]).status == 303, may);
+    }
+    eventually(|| (assistant.runs(OWNER)[0]["status"] == "failed").then_some(()));
+}
+
+#[test]
+fn it_can_be_turned_off() {
+    let assistant = Assistant::start("approver", "[server]\nconsole = false");
+    assert_eq!(Visitor::default().open(assistant.url(), "/sign-in").status, 404);
+    assert_eq!(OWNER.sends(assistant.server.post("/console/links", "")).0, 404);
+}
+
+#[test]
+fn the_demo_says_that_it_is_scripted_and_signs_in_a_requester_and_an_approver() {
+    let folder = Project::bare();
+    let mut demo = folder.command("demo --serve").env("TMPDIR", folder.path("")).spawn().unwrap();
+    let lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let said = Vec::from_iter(lines.take_while(|line| !line.contains("Ctrl-C")));
+    let links = said.iter().filter_map(|line| line.trim().split_once("/console/sign-in?token="));
+    let inboxes = Vec::from_iter(links.map(|(url, rest)| {
+        let mut visitor = Visitor::default();
+        visitor.sign_in(url, &[("token", rest.split('&').next().unwrap())]);
+        visitor.open(url, "/approvals").html.contains(r#"value="approve""#)
+    }));
+    kill_process(Pid::from_child(&demo), Signal::INT).unwrap();
+    assert!(demo.wait().unwrap().success() && said[0].contains("scripted"));
+    assert_eq!(inboxes, [false, true]);
+}

@@ -1,0 +1,73 @@
+//! The manual's snippets, as they stand there.
+
+use std::{fs, process::Command};
+
+use super::{Assistant, BACKEND, OWNER, Person, ag_ui, events};
+use crate::support::{Project, Ran, Running, client};
+
+const YOUR_APP: &str = include_str!("../../../../../docs/your-app.md");
+
+fn snippets(page: &str, language: &str) -> String {
+    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).collect()
+}
+
+fn serves_its_own_user(assistant: &Assistant, backend: &mut Command) {
+    let app = Running::start(backend.env("AMBIT_URL", &assistant.server.url).env("AMBIT_API_KEY", BACKEND));
+    let chat = |cookie| {
+        let request = client()
+            .post(format!("{}/assistant", app.url))
+            .header("cookie", cookie)
+            .header("ambit-tenant", "2");
+        request.body(ag_ui::input(&[("1", "total")]).to_string()).send().unwrap()
+    };
+    assert!(!chat("session=none").status().is_success());
+    let reply = chat("session=valid");
+    assert!(reply.headers()["content-type"].as_bytes().starts_with(b"text/event-stream"));
+    assert!(ag_ui::spoken(&events(&reply.text().unwrap())).contains("48.10"));
+    assert_eq!(assistant.runs(Person { user: "4711", ..OWNER }).len(), 1);
+
+    let sent_on =
+        client().get(format!("{}/approvals", app.url)).header("cookie", "session=valid").send().unwrap();
+    let link = sent_on.headers()["location"].to_str().unwrap();
+    assert!(link.starts_with(&format!("{}/console/sign-in?token=", assistant.server.url)), "{link}");
+}
+
+#[test]
+#[ignore = "needs FastAPI, which scripts/test installs"]
+fn the_python_backend_works() {
+    let assistant = Assistant::start("approver", "");
+    let project = &assistant.project;
+    fs::write(project.path("assistant.py"), snippets(YOUR_APP, "python")).unwrap();
+    fs::write(project.path("your_app.py"), include_str!("../../clients/your_app.py")).unwrap();
+    serves_its_own_user(&assistant, project.outsider("python").arg("your_app.py"));
+}
+
+#[test]
+#[ignore = "needs Node.js and TypeScript, which scripts/test installs"]
+fn the_typescript_backend_works_and_its_types_check() {
+    let assistant = Assistant::start("approver", "");
+    let (project, mut node) = (&assistant.project, assistant.project.node("your_app.mts"));
+    fs::write(project.path("assistant.mts"), snippets(YOUR_APP, "typescript")).unwrap();
+    serves_its_own_user(&assistant, &mut node);
+    let options = "--strict --noEmit --skipLibCheck --allowImportingTsExtensions --module nodenext --types node assistant.mts";
+    project.run_outsider("tsc", &Vec::from_iter(options.split(' ')));
+}
+
+#[test]
+fn the_samples_of_settings_load() {
+    let project = Project::writable();
+    project.append(&snippets(include_str!("../../../../../docs/agents.md"), "toml"));
+    project.append(
+        &snippets(include_str!("../../../../../docs/conversations.md"), "toml")
+            .replace("[agents.assistant]", ""),
+    );
+    project.append(&snippets(include_str!("../../../../../docs/whatsapp.md"), "toml"));
+    let names = [
+        "MODEL_KEY",
+        "WHATSAPP_APP_SECRET",
+        "WHATSAPP_VERIFY_TOKEN",
+        "WHATSAPP_ACCESS_TOKEN",
+        "LOOKUP_SECRET",
+    ];
+    Ran::of(project.command("check").envs(names.map(|name| (name, BACKEND))), b"").done();
+}

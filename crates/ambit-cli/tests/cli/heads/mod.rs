@@ -1,0 +1,205 @@
+//! One agent behind every head, with a model that does what the person's first word says.
+
+mod ag_ui;
+mod console;
+mod conversations;
+mod manual;
+mod mcp;
+mod whatsapp;
+
+use reqwest::blocking::RequestBuilder;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use self::whatsapp::Cloud;
+use crate::support::{Mock, Project, RENAME, Request, SPENT, Server, eventually, json_reply};
+
+const BACKEND: &str = "backend-0123456789abcdefghijklmnopqrstuvwxyz";
+const MARKUP: &str = "<script>document.title='ran'</script><img src=/loaded> ![x](/loaded)";
+
+#[derive(Clone, Copy)]
+struct Person {
+    tenant: &'static str,
+    user: &'static str,
+    roles: &'static str,
+}
+
+const OWNER: Person = Person { tenant: "1", user: "owner", roles: "writer" };
+const COLLEAGUE: Person = Person { tenant: "1", user: "colleague", roles: "writer" };
+const REVIEWER: Person = Person { tenant: "1", user: "reviewer", roles: "approver" };
+const NEIGHBOUR: Person = Person { tenant: "2", user: "owner", roles: "writer,approver,operator" };
+
+impl Person {
+    fn signs(self, request: RequestBuilder) -> RequestBuilder {
+        let named = [("ambit-tenant", self.tenant), ("ambit-user", self.user), ("ambit-roles", self.roles)];
+        named
+            .into_iter()
+            .fold(request.bearer_auth(BACKEND), |request, (name, value)| request.header(name, value))
+    }
+
+    /// The status and the body.
+    #[track_caller]
+    fn sends(self, request: RequestBuilder) -> (u16, Value) {
+        let response = self.signs(request).send().unwrap();
+        (response.status().as_u16(), response.text().unwrap().parse().unwrap())
+    }
+}
+
+fn think(request: &Request, _: usize) -> Vec<u8> {
+    let body: Value = request.body.parse().unwrap();
+    let messages = body["messages"].as_array().unwrap();
+    let since = messages.iter().rposition(|message| message["role"] == "user").unwrap();
+    let said = messages[since]["content"].as_str().unwrap();
+    let (word, rest) = said.split_once(' ').unwrap_or((said, ""));
+    let rename = ("data_update", RENAME.replace(r#""Renamed""#, &json!(rest).to_string()));
+    let calls = match word {
+        "total" => vec![("data_query", r#"{"entity":"products"}"#.into()), ("data_aggregate", SPENT.into())],
+        "rename" => vec![rename],
+        "browse" => vec![("open_page", r#"{"path":"/settings"}"#.into()), rename],
+        _ => Vec::new(),
+    };
+    let results = Vec::from_iter(messages[since..].iter().filter(|message| message["role"] == "tool"));
+    let (message, finish) = match (calls.get(results.len()), results.last()) {
+        (Some((name, arguments)), _) => (
+            json!({ "tool_calls": [{ "id": "c", "function": { "name": name, "arguments": arguments } }] }),
+            "tool_calls",
+        ),
+        (None, Some(last)) => {
+            (json!({ "content": format!("Result: {}", last["content"].as_str().unwrap()) }), "stop")
+        }
+        (None, None) => (json!({ "content": format!("You said: {said}") }), "stop"),
+    };
+    json_reply(200, &json!({ "choices": [{ "message": message, "finish_reason": finish }] }))
+}
+
+struct Assistant {
+    server: Server,
+    project: Project,
+    model: Mock,
+}
+
+impl Project {
+    /// A write waits for `approver`.
+    fn with_backend(approver: &str) -> Self {
+        let project = Self::writable();
+        project.edit("approvers = [\"approver\"]", &format!("approvers = ['{approver}']"));
+        project.append(&format!("[[auth.keys]]\nkey = '{BACKEND}'\nuser = 'backend'\ndelegate = true\nroles = ['reader', 'writer', 'approver', 'operator']"));
+        project.append("[[rules]]\neffect = 'deny'\nresources = ['products']");
+        project
+    }
+}
+
+impl Assistant {
+    /// `more` goes on with the agent's table.
+    fn start(approver: &str, more: &str) -> Self {
+        let (project, model) = (Project::with_backend(approver), Mock::start(think));
+        project.append(&format!(
+            "[models.main]
+            provider = 'openai'
+            model = 'm'
+            stream = false
+            base_url = '{}'
+            [agents.assistant]
+            model = 'main'
+            instructions = 'Help.'
+            tools = ['data_*']
+            as_tool = {{ name = 'ask_assistant', description = 'Answers questions about the account.' }}
+            {more}",
+            model.url
+        ));
+        Self { server: project.serve(&[]), project, model }
+    }
+
+    fn restart(&mut self, signal: Signal) {
+        self.server.stop(signal);
+        self.server = self.project.serve(&[]);
+    }
+
+    fn get(&self, person: Person, path: &str) -> Value {
+        person.sends(self.server.get(path)).1
+    }
+
+    fn runs(&self, person: Person) -> Vec<Value> {
+        self.get(person, "/runs")["runs"].as_array().unwrap().clone()
+    }
+
+    /// The run, once it has ended or waits.
+    fn rested(&self, person: Person, run: &Value) -> Value {
+        let path = format!("/runs/{}", text(&run["runId"]));
+        eventually(|| Some(self.get(person, &path)).filter(|run| run["status"] != "running"))
+    }
+
+    fn approve(&self, approval: &Value) {
+        assert_eq!(
+            REVIEWER
+                .sends(self.server.post(&format!("/approvals/{}/approve", text(&approval["id"])), "{}"))
+                .0,
+            200
+        );
+    }
+
+    fn last_prompt(&self) -> Value {
+        self.model.peek().pop().unwrap().body.parse().unwrap()
+    }
+
+    fn account_name(&self) -> String {
+        self.project.select("SELECT name FROM accounts WHERE id = 1")
+    }
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value:#}"))
+}
+
+#[track_caller]
+fn each(list: &Value, member: &str) -> Value {
+    list.as_array().unwrap_or_else(|| panic!("{list:#}")).iter().map(|item| item[member].clone()).collect()
+}
+
+fn events(stream: &str) -> Vec<Value> {
+    stream.lines().filter_map(|line| line.strip_prefix("data: ")).map(|data| data.parse().unwrap()).collect()
+}
+
+#[test]
+fn the_same_question_through_three_heads_gives_the_same_calls_decisions_and_rows() {
+    let cloud = Cloud::start();
+    let assistant = Assistant::start("approver", &cloud.settings());
+
+    let in_app = ag_ui::spoken(&ag_ui::run(&assistant.server, OWNER, &ag_ui::input(&[("m", "total")])));
+    let over_mcp =
+        mcp::ask(&assistant, OWNER, json!({ "question": "total" }))["structuredContent"]["answer"].take();
+    whatsapp::deliver(&assistant, &[whatsapp::written("m", "total")]);
+    let answers = json!([in_app, over_mcp, cloud.texts(1)[0]]);
+    assert!(in_app.contains(r#""rows":[{"spent":"48.10"}]"#), "{in_app}");
+    assert_eq!(answers, json!([in_app, in_app, in_app]));
+
+    let record = |run: &Value| {
+        let stream = OWNER
+            .signs(assistant.server.get(&format!("/runs/{}/events", text(&run["runId"]))))
+            .send()
+            .unwrap();
+        let steps = events(&stream.text().unwrap())
+            .into_iter()
+            .filter(|event| text(&event["type"]).starts_with("ToolCall"));
+        Vec::from_iter(
+            steps.map(|event| json!([event["type"], event["rules"], event["reason"], event["payload"]])),
+        )
+    };
+    let records = Vec::from_iter(assistant.runs(OWNER).iter().map(record));
+    let kinds = Value::from_iter(records[0].iter().map(|step| step[0].clone()));
+    assert_eq!(
+        kinds,
+        json!([
+            "ToolCallRequested",
+            "ToolCallDenied",
+            "ToolCallRequested",
+            "ToolCallAllowed",
+            "ToolCallCompleted"
+        ])
+    );
+    assert!(records[0][3][1].is_array(), "{:#?}", records[0]);
+    assert_eq!(records, vec![records[0].clone(); 3]);
+    let prompts = Vec::from_iter(assistant.model.peek().into_iter().map(|request| request.body));
+    assert_eq!([&prompts[3..6], &prompts[6..]], [&prompts[..3]; 2]);
+}
