@@ -248,10 +248,6 @@ impl AgentSpec {
                 cost.error("it cannot be enforced, because the model has no `price`"),
             ),
             (is_ask_taken, at.join("may_ask").error(format!("a tool is named `{ASK_TOOL}` already"))),
-            (
-                self.answer_timeout_s.is_some() && !self.may_ask,
-                at.join("answer_timeout_s").error("it needs `may_ask = true`"),
-            ),
             (is_repeated, at.error("two of its verifiers have the same name")),
         ];
         mistakes.into_iter().filter(|(holds, _)| *holds).map(|(_, problem)| problem).collect()

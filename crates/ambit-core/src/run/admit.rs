@@ -63,6 +63,8 @@ impl Call {
             (Phase::Requested, EventKind::InputRequested { .. }) => {
                 matches!(self.kind, CallKind::Question | CallKind::Client)
             }
+            // A client runs the calls of a turn in any order.
+            (Phase::Requested, EventKind::InputProvided { .. }) => self.kind == CallKind::Client,
             (Phase::Held, EventKind::ApprovalRecorded { .. }) => approval == Some(ApprovalStatus::Pending),
             (Phase::Allowed, EventKind::WritePrepared { .. })
             | (Phase::Allowed | Phase::Orphaned, EventKind::ToolCallUnresolved { .. }) => {

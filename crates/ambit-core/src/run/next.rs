@@ -72,7 +72,7 @@ impl RunState {
         if self.question().is_some_and(|(_, _, expires_at)| now >= expires_at) {
             return Err(Error::new(
                 INPUT_EXPIRED,
-                "Nobody answered the agent's question in time. Start a new run.",
+                "The answer or result that the agent waited for did not come in time. Start a new run.",
             ));
         }
         if let Some((call, _)) = self.holds().find(|(_, hold)| now >= hold.expires_at) {

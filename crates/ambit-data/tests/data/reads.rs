@@ -112,7 +112,7 @@ async fn a_mistake_teaches_the_nearest_names() {
             json!({ "entity": "Line", "where": [{ "field": "LineId", "op": "in", "value": "1, 3" }] }),
             "must be a list",
         ),
-        ("data_search", json!({ "text": " " }), "`text` is blank"),
+        ("data_search", json!({ "text": " " }), "text is blank"),
     ];
     for (tool, arguments, lesson) in cases {
         let error = app.call(tool, arguments).await.unwrap_err();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use ambit_core::{
     Caller, Digest, Error, ErrorCode, Reason, RunId, check_argument_size, json_size,
-    run::{CallId, CallKind, EventKind, Status},
+    run::{CallId, CallKind, EventKind},
     text::quoted,
     tool::ToolId,
 };
@@ -96,9 +96,7 @@ impl Engine {
             if run.state.due_at().is_some_and(|due| due <= jiff::Timestamp::now()) {
                 return self.wait(Viewer::Host, id).await.map(|_| Err(StoreError::Conflict));
             }
-            if run.state.status() == Status::NeedsReconciliation
-                || run.state.question().is_none_or(|(asked, ..)| asked != call)
-            {
+            if run.state.due_at().is_none() {
                 return Ok(Ok(()));
             }
             let mut run = self.ledger().edit(run);

@@ -26,7 +26,7 @@ pub(super) struct Cloud {
 
 impl Cloud {
     pub(super) fn start() -> Self {
-        let (faults, accepted): (Arc<Mutex<VecDeque<u32>>>, Arc<Mutex<Vec<Value>>>) = Default::default();
+        let (faults, accepted) = (Arc::new(Mutex::new(VecDeque::new())), Arc::new(Mutex::new(Vec::new())));
         let shared = (faults.clone(), accepted.clone());
         let api = Mock::start(move |request, _| {
             let message: Value = request.body.parse().unwrap();
@@ -221,7 +221,7 @@ fn a_button_works_once_and_only_for_the_sender_who_got_it() {
     );
 
     assistant.restart(Signal::TERM);
-    deliver(&assistant, &[pressed("5", approve)]);
+    deliver(&assistant, &[with(pressed("5", approve), "from_user_id", "US.new")]);
     assert!(cloud.texts(1)[0].contains("*Renamed*"));
     assistant.project.sql("app.db", "UPDATE accounts SET name = 'Sample Bakery'");
     deliver(
@@ -248,7 +248,7 @@ fn a_write_that_another_person_approves_has_no_buttons_and_is_reported_later() {
 fn the_apps_lookup_names_a_sender_and_an_unknown_one_reaches_no_model() {
     let app = Mock::start(|request, earlier| match request.body.contains("US.known") {
         _ if earlier == 0 => json_reply(500, &json!({})),
-        true => json_reply(200, &json!({ "user": "owner", "tenant": "2", "roles": ["reader"] })),
+        true => json_reply(200, &json!({ "user": 4711, "tenant": 2, "roles": ["reader"], "scopes": null })),
         false => json_reply(404, &json!({})),
     });
     let (cloud, assistant) =

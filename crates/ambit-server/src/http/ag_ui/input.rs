@@ -23,8 +23,14 @@ struct Message {
     role: String,
     #[serde(default)]
     content: Value,
+    tool_calls: Option<Vec<Call>>,
     tool_call_id: Option<String>,
     error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    id: String,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +66,13 @@ impl Input {
             .parse()
             .map_err(|_| Error::invalid_arguments("A message's `id` is 1 to 256 bytes of text."))?;
         Ok(Some((id, message.text()?)))
+    }
+
+    pub(super) fn has_seen(&self, call: &str) -> bool {
+        self.messages
+            .iter()
+            .flat_map(|message| message.tool_calls.iter().flatten())
+            .any(|seen| seen.id == call)
     }
 
     /// What the client reports for one of its own calls.

@@ -6,9 +6,10 @@ mod thread;
 use std::collections::VecDeque;
 
 use ambit_core::{
-    Caller, ConversationId, Error, ErrorCode, IdempotencyKey, Reason, RequestId, RunId, run::ApprovalId,
+    Caller, ConversationId, Error, ErrorCode, IdempotencyKey, Reason, RequestId, RunId,
+    run::{ApprovalId, Status},
 };
-use ambit_engine::{Engine, Exchange, Following, Said, Update, Viewer};
+use ambit_engine::{CallView, Engine, Exchange, Following, Said, Update, Viewer};
 use axum::{Extension, extract::State, http::request::Parts, response::sse::Event};
 use futures_util::{
     StreamExt, TryStreamExt,
@@ -27,6 +28,7 @@ use super::{
 };
 
 const STREAM_CLOSED: Reason = Reason::new(ErrorCode::NotReady, "stream_closed");
+const MESSAGE_EDITED: Reason = Reason::new(ErrorCode::Conflict, "message_edited");
 const SNAPSHOT_EXCHANGES: usize = 50;
 
 pub(super) async fn run(State(site): At, Extension(visit): Who, Extension(body): Body, head: Parts) -> Reply {
@@ -70,6 +72,14 @@ impl Request<'_> {
         // Read before anything is done, so that all that follows is streamed.
         let mut known =
             history.conversation(caller, &input.thread_id, Some(SNAPSHOT_EXCHANGES), None).await?.exchanges;
+        if said.as_ref().is_some_and(|(id, text)| {
+            known.iter().any(|earlier| earlier.message_id == *id && earlier.text != *text)
+        }) {
+            return Err(Error::new(
+                MESSAGE_EDITED,
+                "A message cannot be edited. Send the new text under a new id.",
+            ));
+        }
         let (mut moved, dismissed) = self.decide().await?;
         moved.extend(self.supply(&known).await?);
         let goes_on = |Exchange { run, turns, .. }: &Exchange| Place {
@@ -77,14 +87,21 @@ impl Request<'_> {
             events: run.event_types.len(),
             turns: turns.len(),
         };
-        let mut places = VecDeque::from_iter(
-            known.iter().filter(|exchange| moved.contains(&exchange.run.run_id)).map(goes_on),
-        );
+        // The client may have missed a part of an earlier run, when its stream was cut.
+        let has_news = |exchange: &&Exchange| {
+            let run = &exchange.run;
+            let is_unseen =
+                |call: &CallView| call.outcome.is_none() && !input.has_seen(&call_id(&run.run_id, call.id));
+            moved.contains(&run.run_id)
+                || run.status == Status::Running
+                || (!run.status.has_ended() && exchange.calls().any(is_unseen))
+        };
+        let mut places = VecDeque::from_iter(known.iter().filter(has_news).map(goes_on));
 
         if let Some((id, text)) = said {
             let is_new = known.iter().all(|exchange| exchange.message_id != id);
             // With nothing else to tell, a known message is that of a client whose stream was cut, and is told anew.
-            if is_new || places.is_empty() {
+            if is_new || moved.is_empty() {
                 let (agent, conversation, request_id) =
                     (self.agent.clone(), input.thread_id.clone(), self.id.clone());
                 let said = Said {
@@ -98,6 +115,7 @@ impl Request<'_> {
                 };
                 let run = engine.send(said, self.once.as_ref()).await?.run_id;
                 known.retain(|exchange| exchange.run.run_id != run);
+                places.retain(|place| place.run != run);
                 let exchange = history.exchange(caller, &input.thread_id, &run).await?;
                 places.extend(exchange.is_some().then_some(Place { run, events: 0, turns: 0 }));
                 known.extend(exchange.map(|exchange| Exchange { turns: Vec::new(), ..exchange }));
@@ -116,7 +134,7 @@ impl Request<'_> {
             thread,
             places,
             updates: None,
-            last: None,
+            told: Vec::new(),
             dismissed,
             is_over: false,
         })
@@ -167,7 +185,8 @@ struct Telling {
     places: VecDeque<Place>,
     /// Those of the first of them.
     updates: Option<BoxStream<'static, Result<Update, Error>>>,
-    last: Option<Exchange>,
+    /// Those that have come to rest.
+    told: Vec<Exchange>,
     dismissed: Vec<String>,
     is_over: bool,
 }
@@ -178,7 +197,7 @@ impl Telling {
         while self.thread.events.is_empty() && !self.is_over {
             match (self.places.front_mut(), &mut self.updates) {
                 (None, _) => {
-                    self.thread.finish(self.last.as_ref(), &self.caller, &self.dismissed);
+                    self.thread.finish(&self.told, &self.caller, &self.dismissed);
                     self.is_over = true;
                 }
                 (Some(place), None) => {
@@ -189,10 +208,11 @@ impl Telling {
                 (Some(place), Some(updates)) => match updates.try_next().await? {
                     Some(update) => self.thread.tell(update, place),
                     None => {
-                        (self.last, self.updates) =
-                            (history.exchange(&self.caller, &self.conversation, &place.run).await?, None);
+                        let rested = history.exchange(&self.caller, &self.conversation, &place.run).await?;
+                        self.updates = None;
                         // Someone may have carried it on since it came to rest.
-                        if self.last.as_ref().is_none_or(|last| last.run.event_types.len() <= place.events) {
+                        if rested.as_ref().is_none_or(|rested| rested.run.event_types.len() <= place.events) {
+                            self.told.extend(rested);
                             self.places.pop_front();
                         }
                     }

@@ -162,15 +162,17 @@ impl Thread {
     }
 
     /// Only what the caller can decide is an interrupt, since a client sends nothing more until it has answered those.
-    pub(super) fn finish(&mut self, last: Option<&Exchange>, caller: &Caller, dismissed: &[String]) {
-        let Some(exchange @ Exchange { run, .. }) = last else {
+    pub(super) fn finish(&mut self, told: &[Exchange], caller: &Caller, dismissed: &[String]) {
+        let Some(Exchange { run, .. }) = told.last() else {
             return self.end(json!({ "type": "success" }));
         };
         if let Some(body) = &run.error {
             return self.events.push(failure(&body.error));
         }
-        let (own, others): (Vec<_>, Vec<_>) =
-            run.approvals.iter().partition(|approval| approval.is_wanted_from(caller));
+        let (own, others): (Vec<_>, Vec<_>) = told
+            .iter()
+            .flat_map(|exchange| &exchange.run.approvals)
+            .partition(|approval| approval.is_wanted_from(caller));
         for approval in others {
             self.events.push(json!({ "type": "CUSTOM", "name": "ambit.approval", "value": approval }));
             self.reply(
@@ -184,10 +186,10 @@ impl Thread {
         let interrupts = Vec::from_iter(
             own.into_iter().filter(|approval| !dismissed.contains(&approval.id.to_string())).map(interrupt),
         );
-        let pending = exchange
-            .calls()
-            .filter(|call| call.is_clients && call.outcome.is_none())
-            .map(|call| call_id(&run.run_id, call.id));
+        let pending = told.iter().filter(|exchange| !exchange.run.status.has_ended()).flat_map(|exchange| {
+            let awaited = exchange.calls().filter(|call| call.is_clients && call.outcome.is_none());
+            awaited.map(|call| call_id(&exchange.run.run_id, call.id))
+        });
         self.end(match (run.status, Vec::from_iter(pending)) {
             (Status::Cancelled, _) => json!({ "type": "cancelled" }),
             _ if !interrupts.is_empty() => json!({ "type": "interrupt", "interrupts": interrupts }),

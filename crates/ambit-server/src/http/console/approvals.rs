@@ -17,6 +17,7 @@ pub(super) async fn inbox(page: Page) -> Reply {
         div.heading { h1 { "Approvals" } p { "Changes that wait for your decision. Nothing happens until you approve." } }
         @match page.field("decided") {
             "approve" => p.notice.good role="status" { "Approved." },
+            "approve-for-agent" => p.notice.good role="status" { "Approved. The agent now makes the change, unless the data has changed meanwhile, and tells its user." },
             "reject" => p.notice role="status" { "Rejected. Nothing was changed." },
             _ => {},
         }
@@ -83,6 +84,9 @@ pub(super) async fn decide(page: Page) -> Reply {
         return Err(body.error.into());
     }
     Ok(match page.field("back") {
+        INBOX if decision.approved && run.agent.is_some() => {
+            page.redirect(&format!("{INBOX}?decided=approve-for-agent"))
+        }
         INBOX => page.redirect(&format!("{INBOX}?decided={word}")),
         back => page.redirect(back),
     })

@@ -1,6 +1,10 @@
 //! A conversation with an agent.
 
-use ambit_core::{ConversationId, Error, percent_encoded, run::Status, text::printable};
+use ambit_core::{
+    ConversationId, Error, percent_encoded,
+    run::Status,
+    text::{abridged, printable},
+};
 use ambit_engine::{
     Agent, CallView, Exchange, Following, Page as Listing, Said, Surface, Update, new_request_id,
 };
@@ -17,6 +21,8 @@ use super::{
 use crate::http::routes::Reply;
 
 const RECENT_RUNS: usize = 100;
+const RECENT_CONVERSATIONS: usize = 20;
+const MAX_TITLE_BYTES: usize = 80;
 
 fn path(agent: &str, conversation: &str) -> String {
     format!("/chat?agent={}&id={}", percent_encoded(agent), percent_encoded(conversation))
@@ -44,6 +50,7 @@ pub(super) async fn show(page: Page) -> Reply {
             @for exchange in &history.exchanges { (page.exchange(exchange, &here)) }
             @if history.exchanges.is_empty() { (empty("Ask something", "A change that needs approval waits for it.")) }
         }
+        @if !page.field("before").is_empty() { a.button href=(page.url(&here)) { "Latest messages" } }
         form.composer method="post" action=(page.url("/chat")) {
             (page.form_fields())
             input type="hidden" name="agent" value=(agent.name);
@@ -60,9 +67,15 @@ async fn choose(page: &Page) -> Reply {
         page.engine().gate().agents().values().filter(|agent| agent.admits(caller)).collect();
     let mut listing = Listing { limit: Some(RECENT_RUNS), ..Listing::default() };
     listing.query.user = Some(caller.user().clone());
-    let mut recent = page.engine().history().list(page.viewer()?, listing).await?.runs;
+    let mut latest = page.engine().history().list(page.viewer()?, listing).await?.runs;
     let mut seen = std::collections::HashSet::new();
-    recent.retain(|run| run.conversation_id.clone().is_some_and(|id| seen.insert(id)));
+    latest.retain(|run| run.conversation_id.clone().is_some_and(|id| seen.insert(id)));
+    let mut recent = Vec::new();
+    for (run, id) in
+        latest.iter().filter_map(|run| Some((run, run.conversation_id.as_ref()?))).take(RECENT_CONVERSATIONS)
+    {
+        recent.extend(page.engine().history().exchange(caller, id, &run.run_id).await?);
+    }
     let new = new_request_id().as_str().replace("req", "chat");
     Ok(page.framed("Chat", html! {
         div.heading { h1 { "Chat" } p { "Choose an agent to talk to." } }
@@ -79,8 +92,8 @@ async fn choose(page: &Page) -> Reply {
             section {
                 h2 { "Your recent conversations" }
                 ul.card.rows {
-                    @for (run, agent, id) in recent.iter().filter_map(|run| Some((run, run.agent.as_ref()?, run.conversation_id.as_ref()?))) {
-                        li { a.split href=(page.url(&path(agent.as_str(), id.as_str()))) { strong { (agent) } span.quiet { (page.time(run.started_at)) } } }
+                    @for (text, run, agent, id) in recent.iter().filter_map(|Exchange { text, run, .. }| Some((text, run, run.agent.as_ref()?, run.conversation_id.as_ref()?))) {
+                        li { a.split href=(page.url(&path(agent.as_str(), id.as_str()))) { span { (abridged(text, MAX_TITLE_BYTES)) } span.quiet { (agent) " · " (page.time(run.started_at)) } } }
                     }
                 }
             }
@@ -96,7 +109,7 @@ impl Page {
                 p.bubble.text { (text) }
                 @for turn in turns {
                     @if !turn.text.trim().is_empty() { p.answer.text { (turn.text) } }
-                    @for call in &turn.calls { (step(call)) }
+                    @for call in &turn.calls { (step(call, run.status)) }
                 }
                 @if run.status == Status::Running {
                     p.answer.text.draft data-stream=(self.url(&format!("/runs/{id}/draft?from={version}"))) {}
@@ -113,13 +126,14 @@ impl Page {
     }
 }
 
-fn step(CallView { tool, arguments, outcome, .. }: &CallView) -> Markup {
+fn step(CallView { tool, arguments, outcome, .. }: &CallView, status: Status) -> Markup {
     let (tone, label) = match outcome {
         Some(Ok(_)) => ("good", "Done"),
         Some(Err(error)) if error["reason"] == "approval_rejected" => ("bad", "Rejected"),
         Some(Err(error)) if error["code"] == "forbidden" => ("bad", "Denied"),
         Some(Err(_)) => ("bad", "Failed"),
-        None => ("warn", "Not done"),
+        None if status.has_ended() => ("", "Not done"),
+        None => ("warn", "Waiting"),
     };
     html! {
         details.step {
@@ -140,7 +154,9 @@ pub(super) async fn send(page: Page) -> Reply {
         surface: Surface::default(),
         request_id: page.visit.request_id.clone(),
     };
-    page.engine().send(said, None).await?;
+    if !said.text.trim().is_empty() {
+        page.engine().send(said, None).await?;
+    }
     Ok(page.redirect(&path(page.field("agent"), page.field("id"))))
 }
 

@@ -30,6 +30,10 @@ fn risk(risk: Risk) -> Markup {
     html! { span.badge.(tone) { (risk) " · " (label) } }
 }
 
+fn summary<'a>(tool: &'a ToolListing<'_>) -> &'a str {
+    tool.description.lines().next().unwrap_or_default()
+}
+
 pub(super) async fn list(page: Page) -> Reply {
     let catalog = page.engine().gate().catalog(page.caller()?);
     Ok(page.framed("Tools", html! {
@@ -38,9 +42,9 @@ pub(super) async fn list(page: Page) -> Reply {
         div.tiles {
             @for tool in &catalog.tools {
                 a.card href=(page.url(&format!("/tools/{}", tool.name))) {
-                    div.split { code.chip { (tool.name) } (risk(tool.security.risk)) }
-                    h2 { (tool.title) }
-                    p.quiet.clamped { (tool.description.lines().next().unwrap_or_default()) }
+                    div { h2 { (tool.title) } code.quiet { (tool.name) } }
+                    p.quiet.clamped { (summary(tool)) }
+                    footer { (risk(tool.security.risk)) }
                 }
             }
         }
@@ -92,13 +96,13 @@ fn form(page: &Page, tool: &ToolListing<'_>, outcome: Option<Result<CallReply, R
         @if let Some(outcome) = outcome { (shown(page, outcome)) }
         form.card.stack method="post" action=(page.url(&format!("/tools/{}", tool.name))) {
             (page.form_fields())
-            p.quiet.text { (tool.description) }
+            p.quiet { (summary(tool)) }
             div.fields {
                 @for (name, member) in schema["properties"].as_object().into_iter().flatten() {
                     (field(page, name, member, items(&schema["required"]).contains(&name.as_str().into())))
                 }
             }
-            details { summary { "Input schema" } (json(&schema)) }
+            details { summary { "What a model is told" } p.quiet.text { (tool.description) } (json(&schema)) }
             div.actions {
                 // Enter presses the first button, which for a write is the harmless one.
                 @if writes { button name="action" value="preview" { "Dry run" } }

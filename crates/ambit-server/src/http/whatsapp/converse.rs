@@ -25,6 +25,10 @@ pub(super) struct Chat<'a> {
     pub(super) sender: &'a Sender,
 }
 
+fn button_state(verb: &str, approval: &str, to: &str) -> Value {
+    json!(["whatsapp button", verb, approval, to])
+}
+
 impl Chat<'_> {
     /// It is done once its run has ended or waits, so the sender's next message is handled after that.
     pub(super) async fn hear(&self, Message { id, at, content, .. }: &Message) -> Result<Progress, Error> {
@@ -39,7 +43,11 @@ impl Chat<'_> {
         let (started, excuse) = match content {
             Content::Text(text) => (self.send(&caller, id, text).await, &said.failed),
             Content::Button(button) => (self.press(&caller, id, button).await, &said.closed),
-            Content::Unsupported => return self.say(id, texts(&said.unsupported)).await,
+            Content::Unsupported => {
+                // An album comes as one message for each picture.
+                let name = format!("unsupported {} {}", self.sender.key(), at.strftime("%F %R"));
+                return self.say(&name, texts(&said.unsupported)).await;
+            }
         };
         let run = match started {
             Err(error) if !error.code().is_retryable() => {
@@ -71,13 +79,14 @@ impl Chat<'_> {
         Ok(self.engine.send(said, None).await?.run_id)
     }
 
-    fn button_state(&self, verb: &str, approval: &str) -> Value {
-        json!(["whatsapp button", verb, approval, self.sender.key()])
-    }
-
     async fn press(&self, caller: &Caller, id: &str, button: &str) -> Result<RunId, Error> {
         let (verb, approval) = match Vec::from_iter(button.split(' '))[..] {
-            [verb, approval, tag] if self.engine.has_vouched(self.button_state(verb, approval), tag) => {
+            [verb, approval, tag]
+                if self
+                    .sender
+                    .ids()
+                    .any(|to| self.engine.has_vouched(button_state(verb, approval, to), tag)) =>
+            {
                 (verb, approval)
             }
             _ => {
@@ -141,8 +150,9 @@ impl Chat<'_> {
     /// `None` unless the sender can decide it, and see all of it.
     fn ask(&self, approval: &ApprovalView, caller: &Caller) -> Option<Vec<Value>> {
         let id = approval.is_wanted_from(caller).then(|| approval.id.to_string())?;
-        let buttons =
-            VERBS.map(|verb| format!("{verb} {id} {}", self.engine.vouch(self.button_state(verb, &id))));
+        let buttons = VERBS.map(|verb| {
+            format!("{verb} {id} {}", self.engine.vouch(button_state(verb, &id, self.sender.key())))
+        });
         confirmation(&approval.tool, &approval.preview, buttons, &self.channel.spec.texts)
     }
 

@@ -7,7 +7,7 @@ use ambit_engine::{BoxError, new_request_id};
 use jiff::tz::TimeZone;
 use reqwest::StatusCode;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{WhatsApp, inbound::Sender, outbound::json_of};
@@ -38,6 +38,7 @@ impl WhatsApp {
                     .await
                     .unwrap_or_else(|late| Err(late.into()));
                 found.map_err(|cause| {
+                    self.note_failure();
                     Error::new(LOOKUP_FAILED, "The app did not say who the sender is.").with_cause(cause)
                 })?
             }
@@ -47,12 +48,22 @@ impl WhatsApp {
     }
 }
 
+/// Apps give their ids as numbers, and null for what they lack.
+fn tidied(found: Value) -> Value {
+    let given = found.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    given
+        .map(|(name, value)| {
+            (name, value.as_number().map_or_else(|| value.clone(), |id| id.to_string().into()))
+        })
+        .collect()
+}
+
 async fn look_up(lookup: &Webhook, sender: &Sender) -> Result<Option<Identity>, BoxError> {
     let response = lookup
         .post(new_request_id().as_str(), &json!({ "type": "whatsapp.sender", "data": sender }).to_string())
         .await?;
     let Found { user, tenant, roles, scopes, time_zone } = match response.status() {
-        StatusCode::OK => serde_json::from_value(json_of(response).await?)?,
+        StatusCode::OK => serde_json::from_value(tidied(json_of(response).await?))?,
         StatusCode::NOT_FOUND => return Ok(None),
         status => return Err(format!("the lookup answered {status}").into()),
     };

@@ -40,7 +40,7 @@ use super::{
 pub(super) const ROUTE: &str = "/channels/whatsapp";
 pub(super) const MAX_PAYLOAD_BYTES: usize = 3 * 1024 * 1024;
 const NOT_FROM_META: Reason = Reason::new(ErrorCode::Forbidden, "bad_signature");
-/// How long readiness shows a message that was given up.
+/// How long readiness shows a message that was given up, or a lookup that failed.
 const FAILURE_SHOWS: Duration = Duration::from_mins(5);
 
 pub struct WhatsApp {
@@ -62,6 +62,10 @@ impl WhatsApp {
             let has_failed = last_failure.lock().is_some_and(|at| at.elapsed() < FAILURE_SHOWS);
             std::future::ready(if has_failed { Health::Degraded } else { Health::Ready })
         })
+    }
+
+    fn note_failure(&self) {
+        *self.last_failure.lock() = Some(Instant::now());
     }
 
     fn is_signed(&self, body: &[u8], headers: &HeaderMap) -> bool {

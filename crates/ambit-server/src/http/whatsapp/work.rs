@@ -1,6 +1,6 @@
 //! The inbox and outbox: letters in the journal, dealt with by whichever process leases them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ambit_core::{Error, RunId};
 use ambit_engine::{Engine, Leased, Letter, Service};
@@ -128,7 +128,7 @@ impl WhatsApp {
     fn give_up(&self, engine: &Engine, outcome: &'static str, cause: &str) -> Progress {
         tracing::error!(outcome, cause, "a WhatsApp message was given up");
         engine.metrics().count_message("whatsapp", outcome);
-        *self.last_failure.lock() = Some(Instant::now());
+        self.note_failure();
         Progress::Done
     }
 }

@@ -27,10 +27,18 @@ function merge(shown, fresh) {
     const known = old.get(part.id);
     return known?.getAttribute("data-version") === part.getAttribute("data-version") ? known : part;
   });
+  const [cards, focused] = [[...shown.querySelectorAll(".approval")], document.activeElement];
   for (const part of old.values()) if (!parts.includes(part)) part.remove();
   parts.forEach((part, index) => {
     if (shown.children[index] !== part) shown.insertBefore(part, shown.children[index] ?? null);
   });
+  // A card may be within a part that has changed around it.
+  for (const card of cards) {
+    const twin = document.getElementById(card.id);
+    if (twin !== card && twin?.dataset.version === card.getAttribute("data-version")) twin.replaceWith(card);
+  }
+  if (focused instanceof HTMLElement && focused !== document.activeElement)
+    focused.focus({ preventScroll: true });
   shown.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
 }
 
