@@ -23,7 +23,6 @@ pub mod init;
 
 pub use catalog::{Catalog, Survey};
 pub use operation::{OperationSpec, Operations};
-pub use postgres::Address;
 pub use schema::Schema;
 pub use spec::{DatabaseSpec, EntitySpec};
 pub use tools::capability;

@@ -5,13 +5,10 @@ use std::{
     sync::Arc,
 };
 
+use ambit_postgres::Address;
 use serde::Deserialize;
 
-use crate::{
-    Database, DatabaseError, DatabaseSpec,
-    postgres::{Address, Postgres},
-    sqlite::Sqlite,
-};
+use crate::{Database, DatabaseError, DatabaseSpec, postgres::Postgres, sqlite::Sqlite};
 
 /// Where a database is. It is shown without its password.
 #[derive(Debug, Clone, Deserialize)]

@@ -27,6 +27,10 @@ pub struct Limits {
     pub queued_runs: usize,
     /// How long a shutdown lets calls go on.
     pub drain: Duration,
+    /// Otherwise agents' runs, and all that is scheduled, are left to other replicas.
+    pub is_worker: bool,
+    /// How long a run whose definitions this process lacks is left to other replicas.
+    pub handover: Duration,
 }
 
 impl Default for Limits {
@@ -37,6 +41,8 @@ impl Default for Limits {
             concurrent_runs: const { NonZeroUsize::new(256).unwrap() },
             queued_runs: 4096,
             drain: Duration::from_secs(10),
+            is_worker: true,
+            handover: Duration::from_mins(1),
         }
     }
 }
@@ -53,26 +59,31 @@ pub enum Phase {
 pub(crate) struct Admission {
     phase: Mutex<Phase>,
     pub(crate) slots: Slots,
-    runs: Slots,
+    pub(crate) runs: Slots,
     pub(crate) work: TaskTracker,
+    /// Fires when starting is over, however it went.
+    pub(crate) started: CancellationToken,
     /// Fires when a shutdown begins.
     pub(crate) draining: CancellationToken,
     /// The parent of every call's signal to stop.
     pub(crate) halt: CancellationToken,
-    drain: Duration,
+    pub(crate) limits: Limits,
 }
 
 impl Admission {
     pub(crate) fn new(limits: Limits, phase: Phase) -> Self {
-        Self {
-            phase: Mutex::new(phase),
+        let admission = Self {
+            phase: Mutex::new(Phase::Starting),
+            started: CancellationToken::new(),
             slots: Slots::new(limits.concurrent_calls.get(), limits.queued_calls),
             runs: Slots::new(limits.concurrent_runs.get(), limits.queued_runs),
             work: TaskTracker::new(),
             draining: CancellationToken::new(),
             halt: CancellationToken::new(),
-            drain: limits.drain,
-        }
+            limits,
+        };
+        admission.advance(phase);
+        admission
     }
 
     pub(crate) fn phase(&self) -> Phase {
@@ -83,6 +94,9 @@ impl Admission {
     pub(crate) fn advance(&self, to: Phase) {
         let mut phase = self.phase.lock();
         *phase = to.max(*phase);
+        if *phase >= Phase::Ready {
+            self.started.cancel();
+        }
         if *phase >= Phase::Draining {
             self.draining.cancel();
         }
@@ -104,12 +118,10 @@ impl Admission {
     /// Runs last long, so they have slots of their own, and nobody is kept waiting for one.
     pub(crate) fn place_for_run(&self, caller: &Caller) -> Result<Slot, Error> {
         self.check_serving()?;
-        self.runs
-            .enter(caller.into())
-            .ok_or_else(|| Error::new(QUEUE_FULL, "Too many runs are waiting. Try again shortly."))
+        self.runs.enter(caller.into()).ok_or_else(too_many_runs)
     }
 
-    fn check_serving(&self) -> Result<(), Error> {
+    pub(crate) fn check_serving(&self) -> Result<(), Error> {
         let message = "Ambit is starting or shutting down. Try again shortly.";
         (self.phase() == Phase::Ready).then_some(()).ok_or_else(|| Error::new(NOT_SERVING, message))
     }
@@ -118,8 +130,12 @@ impl Admission {
     pub(crate) async fn drain(&self) -> bool {
         self.advance(Phase::Draining);
         self.work.close();
-        let is_drained = timeout(self.drain, self.work.wait()).await.is_ok();
+        let is_drained = timeout(self.limits.drain, self.work.wait()).await.is_ok();
         self.halt.cancel();
         timeout(LAST_WAIT, self.work.wait()).await.is_ok() && is_drained
     }
+}
+
+pub(crate) fn too_many_runs() -> Error {
+    Error::new(QUEUE_FULL, "Too many runs are waiting. Try again shortly.")
 }

@@ -102,15 +102,19 @@ impl Engine {
             Driver { engine: self.clone(), run: run.into(), caller, request_id, stop: cancel, progress };
         let (driven, Driver { run, request_id, .. }) = (Box::pin(driver.drive(None)).await, driver);
         let (run, status) = (run.into_inner(), Status::Completed);
-        let run_id = run.id.clone();
+        let (run_id, is_intent) =
+            (run.id.clone(), run.state.direct_call().is_some_and(|call| call.is_unsettled_write()));
         Ok(match driven {
             Ok(Some(Ok(result))) => {
                 Ok(Ok(CallReply { tool, request_id, run_id, status, result, approval: None, preview: None }))
             }
             Ok(Some(Err(error))) => Ok(Err(Refusal { error, request_id, run_id: Some(run_id) })),
             Ok(None) => Ok(CallReply::of(&run, ApprovalView::of(&run, CallId(0)))),
-            // Only a write commits before it runs. To call its loss retryable would invite a second one.
-            Err(error) if run.committed() > 0 => {
+            // Only a write commits before it runs. To call its loss retryable would invite a second one,
+            // since whoever finds that record carries the write out.
+            Err(error)
+                if run.committed() > 0 || (is_intent && matches!(error, StoreError::Unconfirmed(_))) =>
+            {
                 Ok(Err(Refusal { error: outcome_unknown(&error.into()), request_id, run_id: Some(run_id) }))
             }
             Err(error) => Err(error),

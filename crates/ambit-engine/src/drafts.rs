@@ -1,18 +1,20 @@
-//! A model's text while it is still coming. It is never stored, and reaches only followers in this process.
+//! A model's text while it is still coming. It is never stored.
 
 use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::RunId;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use uuid::Uuid;
 
 const MAX_DRAFT_BYTES: usize = 1024 * 1024;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Draft {
     /// The number of events before it.
     pub(crate) after: u64,
-    /// Grows whenever the text starts anew.
+    /// Changes whenever the text starts anew, in whichever process.
     pub(crate) attempt: u64,
     pub(crate) text: String,
 }
@@ -28,6 +30,31 @@ pub(crate) struct Drafting {
 }
 
 impl Drafts {
+    pub(crate) fn runs(&self) -> Vec<RunId> {
+        self.0.lock().keys().cloned().collect()
+    }
+
+    /// `None` if nobody here writes or follows it.
+    pub(crate) fn read<T>(&self, run: &RunId, look: impl FnOnce(&Draft) -> T) -> Option<T> {
+        self.0.lock().get(run).map(|draft| look(&draft.borrow()))
+    }
+
+    /// Takes in what another process has written, from `offset` on. A part that leaves a gap is passed over.
+    pub(crate) fn receive(&self, run: &RunId, offset: usize, part: Draft) {
+        self.0.lock().get(run).inspect(|draft| {
+            draft.send_if_modified(|draft| {
+                if draft.attempt != part.attempt && offset == 0 && part.after >= draft.after {
+                    *draft = part;
+                    return true;
+                }
+                let new = draft.text.len().checked_sub(offset).and_then(|known| part.text.get(known..));
+                new.filter(|_| draft.attempt == part.attempt)
+                    .inspect(|new| draft.text.push_str(new))
+                    .is_some()
+            });
+        });
+    }
+
     pub(crate) fn of(&self, run: &RunId) -> Drafting {
         let mut drafts = self.0.lock();
         let draft = drafts.entry(run.clone()).or_default().clone();
@@ -37,8 +64,9 @@ impl Drafts {
 
 impl Drafting {
     pub(crate) fn begin(&self, after: u64) {
-        self.draft
-            .send_modify(|draft| *draft = Draft { after, attempt: draft.attempt + 1, text: String::new() });
+        self.draft.send_modify(|draft| {
+            *draft = Draft { after, attempt: Uuid::now_v7().as_u64_pair().1, text: String::new() }
+        });
     }
 
     pub(crate) fn restart(&self) {

@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{Digest, Error};
-use ambit_store::{Desk, Ledger};
+use ambit_store::{Cluster, Desk, Ledger};
+use futures_util::future::OptionFuture;
 use serde_json::Value;
 use tracing::Instrument;
 
@@ -49,6 +50,12 @@ impl Engine {
 
     pub fn metrics(&self) -> &Arc<Metrics> {
         &self.0.metrics
+    }
+
+    /// In the OpenMetrics text format.
+    pub async fn render_metrics(&self) -> String {
+        let backlog = OptionFuture::from(self.ledger().cluster().map(Cluster::backlog)).await;
+        self.metrics().render(self.admission().runs.load(), backlog.and_then(Result::ok))
     }
 
     pub fn desk(&self) -> Desk<'_> {

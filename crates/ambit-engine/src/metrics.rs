@@ -11,6 +11,7 @@ use ambit_core::{
     run::{Status, Tokens},
     text::prefix,
 };
+use ambit_store::Backlog;
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
@@ -36,6 +37,9 @@ pub struct Metrics {
     slots: Slots,
     running: Gauge,
     queued: Gauge,
+    runs_running: Gauge,
+    queue_depth: Gauge,
+    queue_age: Gauge<f64, AtomicU64>,
     calls: Family<[(&'static str, String); 2], Counter>,
     call_seconds: Family<[(&'static str, String); 1], Histogram>,
     runs: Family<[(&'static str, String); 2], Counter>,
@@ -55,6 +59,9 @@ impl Metrics {
             slots,
             running: Gauge::default(),
             queued: Gauge::default(),
+            runs_running: Gauge::default(),
+            queue_depth: Gauge::default(),
+            queue_age: Gauge::default(),
             calls: Family::default(),
             call_seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
             runs: Family::default(),
@@ -68,6 +75,13 @@ impl Metrics {
         };
         new.registry.register("calls_running", "Calls that hold a slot", new.running.clone());
         new.registry.register("calls_queued", "Calls that wait for a slot", new.queued.clone());
+        new.registry.register("runs_running", "Runs that hold a slot", new.runs_running.clone());
+        new.registry.register(
+            "queue_depth",
+            "Runs that wait for a slot, in any replica",
+            new.queue_depth.clone(),
+        );
+        new.registry.register("queue_age_seconds", "The longest wait for a worker", new.queue_age.clone());
         new.registry.register("calls", "Calls by tool and outcome", new.calls.clone());
         new.registry.register(
             "call_seconds",
@@ -117,8 +131,10 @@ impl Metrics {
         series.contains(labels) || (series.len() < MAX_SERIES && series.insert(labels.clone()))
     }
 
-    /// In the OpenMetrics text format.
-    pub fn render(&self) -> String {
+    pub(crate) fn render(&self, (driven, waiting): (usize, usize), backlog: Option<Backlog>) -> String {
+        self.runs_running.set(driven as i64);
+        self.queue_depth.set(waiting as i64 + backlog.map_or(0, |backlog| backlog.runs.cast_signed()));
+        self.queue_age.set(backlog.map_or(0.0, |backlog| backlog.longest_wait.as_secs_f64()));
         let (running, queued) = self.slots.load();
         self.running.set(running as i64);
         self.queued.set(queued as i64);

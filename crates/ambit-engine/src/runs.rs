@@ -7,7 +7,6 @@ use ambit_core::{
     text::quoted,
 };
 use ambit_store::{Run, RunWriter, StoreError};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tracing::Instrument;
 
@@ -17,6 +16,7 @@ use crate::{
     history::{Right, retrying},
     ids::new_run_id,
     once::Replay,
+    placement::Placement,
 };
 
 const UNKNOWN_AGENT: Reason = Reason::new(ErrorCode::NotFound, "unknown_agent");
@@ -42,8 +42,8 @@ impl Engine {
                 Replay::Of(run) => return Ok(Ok(RunView::of(&run))),
                 Replay::No(key) => key,
             };
-            let place = self.admission().place_for_run(&caller)?;
             let mut run = self.begin(agent, &caller, &request_id, &goal)?;
+            let place = self.place_new(&run, &caller).await?;
             run.bind(key);
             Ok(self.launch(run, caller.clone(), place).await)
         })
@@ -100,7 +100,7 @@ impl Engine {
             let open = open
                 .filter(|_| run.state.due_at().is_some())
                 .ok_or_else(|| closed("the run is not waiting for this answer"))?;
-            if run.state.status() == Status::Running || Timestamp::now() >= open.expires_at {
+            if run.state.status() == Status::Running || run.now() >= open.expires_at {
                 let run = self.wait(Viewer::Host, id).await?;
                 return if run.status == Status::Failed {
                     Err(closed("the question has expired"))
@@ -119,7 +119,15 @@ impl Engine {
 
     /// Commits what has been recorded on a run that has no driver, and drives it if it then has work. The inner
     /// result is the commit's.
-    pub(crate) async fn carry_on(&self, mut run: RunWriter) -> Result<Result<RunView, StoreError>, Error> {
+    pub(crate) async fn carry_on(&self, run: RunWriter) -> Result<Result<RunView, StoreError>, Error> {
+        self.carry_on_in(run, None).await
+    }
+
+    pub(crate) async fn carry_on_in(
+        &self,
+        mut run: RunWriter,
+        reserved: Option<Slot>,
+    ) -> Result<Result<RunView, StoreError>, Error> {
         // The calls that an earlier driver left half done are sorted out by the event that takes the run over.
         let is_abandoned = run.committed() == run.state.length() && run.state.status() == Status::Running;
         if is_abandoned || settle(&mut run)?.is_some() {
@@ -134,20 +142,30 @@ impl Engine {
                 .filter(|(_, call)| is_under_way(call))
                 .try_for_each(|(_, call)| self.gate().writes.check(call.kind))?;
             let caller = caller_of(&run)?;
-            let place = self.admission().place_for_run(&caller)?;
-            run.take_over(Some(self.gate().policy().digest()))?;
+            let place = self.place(&run, &caller, reserved)?;
+            match place {
+                Placement::Here(_) => run.take_over(Some(self.gate().policy().digest()))?,
+                Placement::Elsewhere if is_abandoned => return Ok(Ok(RunView::of(&run))),
+                Placement::Elsewhere => {}
+            }
             return Ok(self.launch(run, caller, place).await);
         }
         Ok(run.commit().await.map(|()| RunView::of(&run)))
     }
 
-    /// Commits, and gives the run a task of its own.
+    /// Commits, and gives the run a task of its own, or else leaves it to a worker.
     pub(crate) async fn launch(
         &self,
         mut run: RunWriter,
         caller: Caller,
-        place: Slot,
+        place: Placement,
     ) -> Result<RunView, StoreError> {
+        let Placement::Here(place) = place else {
+            if run.state.has_driver() {
+                run.record(EventKind::RunSuspended)?;
+            }
+            return run.commit().await.map(|()| RunView::of(&run));
+        };
         let counted = self.admission().work.token();
         run.commit().await?;
         let (view, request_id) = (RunView::of(&run), run.state.acceptance().request_id.clone());

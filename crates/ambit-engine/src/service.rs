@@ -69,7 +69,7 @@ impl Service {
     ) -> Self {
         let engine = Engine::in_phase(gate, ledger, limits, Phase::Starting);
         let (mut mounted, mut hooks) = (Vec::new(), Hooks::default());
-        checks.insert(0, engine.journal_check());
+        checks.splice(..0, [engine.journal_check()].into_iter().chain(engine.worker_check()));
         for capability in capabilities {
             hooks
                 .ahead

@@ -98,8 +98,10 @@ impl From<Value> for Output {
 #[derive(Debug, Clone)]
 pub enum Proof {
     Happened(Output),
-    /// It did not, and that attempt no longer can.
+    /// It did not, and that attempt no longer can, or the target drops a second one.
     DidNotHappen,
+    /// It has not so far, which is proof only if the process that made the attempt has ended.
+    NotFound,
     None,
 }
 

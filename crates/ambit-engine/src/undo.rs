@@ -72,7 +72,7 @@ impl Engine {
         let caller = if let Viewer::Caller(caller) = viewer { caller.clone() } else { caller_of(&original)? };
         let id = announced.clone().unwrap_or_else(new_run_id);
         let mut undo = self.begin_undo(id.clone(), &caller, request_id, &original, reversal)?;
-        let place = self.admission().place_for_run(&caller)?;
+        let place = self.place_new(&undo, &caller).await?;
         // The original names its undo first. Whoever then makes that run, it is made once.
         if announced.is_none() {
             let mut original = self.ledger().edit(original);

@@ -87,7 +87,7 @@ impl Config {
         let tools = || gate.registry().served().map(|tool| &tool.spec.security);
         // The registry serves a tool only with what its metadata requires.
         let is_confined = |tool: &Security| tool.network_enforcement == NetworkEnforcement::Required;
-        let (is_durable, exposure) = (self.journal_file().is_some(), self.key_exposure());
+        let (is_durable, exposure) = (self.journal_place().is_some(), self.key_exposure());
         let (is_served, has_tools) = (parts.credentials.is_some(), tools().next().is_some());
         let chosen = |all: &[(&'static str, bool)]| {
             all.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| *name).collect()

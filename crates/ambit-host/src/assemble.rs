@@ -76,6 +76,13 @@ pub struct Assembly {
     pub(crate) web: crate::web::Web,
 }
 
+impl Assembly {
+    /// Leaves agents' runs, and all that is scheduled, to other replicas.
+    pub fn without_worker(self) -> Self {
+        Self { limits: Limits { is_worker: false, ..self.limits }, ..self }
+    }
+}
+
 /// What each table of the configuration contributes.
 #[derive(Default)]
 pub(crate) struct Gathered {
@@ -167,7 +174,7 @@ impl Config {
             warnings,
             dropped,
             capabilities,
-            limits,
+            limits: Limits { handover: self.handover().unwrap_or(limits.handover), ..limits },
             #[cfg(feature = "http")]
             web,
         })

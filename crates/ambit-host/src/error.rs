@@ -23,8 +23,8 @@ pub enum SetupError {
     Database { place: String, cause: ambit_data::DatabaseError },
     #[error("cannot lock {at}: {cause}")]
     Upstream { at: ambit_core::KeyPath, cause: String },
-    #[error("cannot use the journal {}: {cause}", file.display())]
-    Journal { file: PathBuf, cause: StoreError },
+    #[error("cannot use the journal {place}: {cause}")]
+    Journal { place: String, cause: StoreError },
     #[error("cannot use the host key in {source_name}: {cause}")]
     Key { source_name: String, cause: KeyError },
     #[error("the journal's host key is missing; restore {}, or set AMBIT_KEY", .0.display())]

@@ -3,7 +3,9 @@
 use std::{io, time::Duration};
 
 use ambit_core::Caller;
-use ambit_engine::{CancellationToken, LifecycleError, Service};
+use ambit_engine::{CancellationToken, Duties, LifecycleError, Service};
+#[cfg(feature = "http")]
+use ambit_server::http::Routes;
 use ambit_server::{Pipes, serve_stdio};
 use ambit_store::Ledger;
 
@@ -62,13 +64,22 @@ impl Host {
         }
     }
 
-    /// Resumes runs, expires what waits, erases by age and calls the webhook, until the host shuts down.
+    /// Resumes runs, expires what waits, erases by age and empties the outboxes, until the host shuts down.
     pub async fn tend(&self) {
         #[cfg(feature = "http")]
-        let notifier = self.server.notifier();
+        let (notifier, courier) = (self.server.notifier(), self.server.courier());
         #[cfg(not(feature = "http"))]
-        let notifier = None;
-        self.service.engine().tend(self.retention, notifier).await;
+        let (notifier, courier) = (None, None);
+        self.service.engine().tend(Duties { retention: self.retention, notifier, courier }).await;
+    }
+
+    /// From the start to the end of the shutdown, which `stop` begins.
+    pub async fn work(&self, stop: &CancellationToken) -> Result<(), LifecycleError> {
+        let life = self.during(stop, async {
+            stop.run_until_cancelled(self.service.draining().cancelled()).await;
+            tracing::info!("draining");
+        });
+        tokio::join!(life, self.tend()).0
     }
 
     /// Starts, does the work, and shuts down, also if the work fails. `stop` cuts a start short.
@@ -111,10 +122,16 @@ impl Host {
         self.server.console_link(identity, life).await
     }
 
-    pub async fn listen(&self, address: &str, stop: &CancellationToken) -> Result<(), ServeError> {
+    pub async fn listen(
+        &self,
+        address: &str,
+        routes: Routes,
+        stop: &CancellationToken,
+    ) -> Result<(), ServeError> {
         let listener = tokio::net::TcpListener::bind(address).await;
         self.serve_http(
             listener.map_err(|cause| ServeError::Listen { address: address.into(), cause })?,
+            routes,
             stop,
         )
         .await
@@ -123,6 +140,7 @@ impl Host {
     pub async fn serve_http(
         &self,
         listener: tokio::net::TcpListener,
+        routes: Routes,
         stop: &CancellationToken,
     ) -> Result<(), ServeError> {
         let address = listener.local_addr()?;
@@ -133,12 +151,8 @@ impl Host {
         let life = async {
             let _close = close.drop_guard_ref();
             tracing::info!(url = format!("http://{address}"), "listening");
-            self.during(stop, async {
-                stop.run_until_cancelled(self.tend()).await;
-                tracing::info!("draining");
-            })
-            .await
+            self.work(stop).await
         };
-        Ok(tokio::join!(life, self.server.serve(listener, close.clone()), self.server.tend_channels()).0?)
+        Ok(tokio::join!(life, self.server.serve(listener, routes, close.clone())).0?)
     }
 }

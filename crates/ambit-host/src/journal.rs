@@ -11,6 +11,8 @@ use std::{
 
 use ambit_core::{KeyPath, text::weakness};
 use ambit_server::observe::variable;
+#[cfg(feature = "replicas")]
+use ambit_store::{Address, Copied, Place, PostgresJournal, SchemaName};
 use ambit_store::{Journal, KeyError, Keyring, Ledger, MemoryJournal, SqliteJournal, StoreError};
 use serde::Deserialize;
 
@@ -24,13 +26,18 @@ pub(crate) const KEY_VARIABLE: &str = "AMBIT_KEY";
 pub(crate) struct StoreSpec {
     url: StoreUrl,
     retention_days: Option<NonZeroU32>,
+    #[cfg(feature = "replicas")]
+    schema: SchemaName,
+    handover_s: Option<u32>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
-enum StoreUrl {
+pub enum StoreUrl {
     Memory,
     Sqlite(PathBuf),
+    #[cfg(feature = "replicas")]
+    Postgres(Box<Address>),
 }
 
 impl Default for StoreUrl {
@@ -39,25 +46,51 @@ impl Default for StoreUrl {
     }
 }
 
+/// The error never repeats the URL, which may hold a password.
 impl TryFrom<String> for StoreUrl {
-    type Error = &'static str;
+    type Error = String;
 
-    fn try_from(url: String) -> Result<Self, Self::Error> {
-        match url.strip_prefix("sqlite://").or_else(|| url.strip_prefix("sqlite:")) {
-            Some(file) if !file.is_empty() => Ok(Self::Sqlite(file.into())),
-            _ if url == "memory:" => Ok(Self::Memory),
-            _ => Err("write `sqlite:PATH` or `memory:`"),
+    fn try_from(url: String) -> Result<Self, String> {
+        match url.trim().split_once(':') {
+            Some(("memory", "")) => Ok(Self::Memory),
+            Some(("sqlite", path)) if !["", "//"].contains(&path) => {
+                Ok(Self::Sqlite(path.strip_prefix("//").unwrap_or(path).into()))
+            }
+            #[cfg(feature = "replicas")]
+            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
+                Ok(Self::Postgres(Box::new(url.trim().parse()?)))
+            }
+            #[cfg(not(feature = "replicas"))]
+            Some(("postgres" | "postgresql", _)) => {
+                Err("this program was built without the feature `replicas`".into())
+            }
+            _ => Err("write `sqlite:PATH`, `postgres://USER@HOST/DATABASE` or `memory:`".into()),
         }
     }
 }
 
 impl Config {
-    /// `None` for a journal in memory.
-    pub fn journal_file(&self) -> Option<PathBuf> {
+    /// Where the journal is, as it may be shown. `None` for one in memory.
+    pub fn journal_place(&self) -> Option<String> {
         match &self.settings.store.url {
             StoreUrl::Memory => None,
-            StoreUrl::Sqlite(file) => Some(self.resolve(file)),
+            StoreUrl::Sqlite(file) => Some(self.resolve(file).display().to_string()),
+            #[cfg(feature = "replicas")]
+            StoreUrl::Postgres(address) => Some(format!("{address}, schema {}", self.settings.store.schema)),
         }
+    }
+
+    pub(crate) fn journal_file(&self) -> Option<PathBuf> {
+        if let StoreUrl::Sqlite(file) = &self.settings.store.url { Some(self.resolve(file)) } else { None }
+    }
+
+    /// Whether several machines can use the journal.
+    pub fn is_shared(&self) -> bool {
+        self.journal_place().is_some() && self.journal_file().is_none()
+    }
+
+    pub(crate) fn handover(&self) -> Option<Duration> {
+        self.settings.store.handover_s.map(|seconds| Duration::from_secs(seconds.into()))
     }
 
     /// How long after its end a run keeps its payloads.
@@ -67,7 +100,7 @@ impl Config {
 
     /// Why the host key does not protect payloads, and the remedy. One that is yet to be made will.
     pub(crate) fn key_exposure(&self) -> Option<String> {
-        if self.journal_file().is_none() {
+        if self.journal_place().is_none() {
             return Some("the key of a journal in memory ends with the process; write `sqlite:PATH`".into());
         }
         if let Some(keys) = variable(KEY_VARIABLE) {
@@ -84,40 +117,70 @@ impl Config {
         self.resolve(STATE_FOLDER).join("key")
     }
 
+    /// Fails on a mistake that would leave the journal's place in doubt.
+    pub fn check_store(&self) -> Result<(), SetupError> {
+        self.judge(Purpose::Local, Vec::new()).map(drop)
+    }
+
     /// The journal, if one has been written. This needs no database, and creates nothing.
     pub async fn existing_ledger(&self) -> Result<Option<Ledger>, SetupError> {
-        self.judge(Purpose::Local, Vec::new())?;
-        // If it cannot be told whether the file exists, opening it gives the reason.
-        match self.journal_file().filter(|file| file.try_exists().unwrap_or(true)) {
-            Some(_) => self.ledger().await.map(Some),
-            None => Ok(None),
-        }
+        self.check_store()?;
+        let exists = match &self.settings.store.url {
+            StoreUrl::Memory => false,
+            // If it cannot be told whether the file exists, opening it gives the reason.
+            StoreUrl::Sqlite(file) => self.resolve(file).try_exists().unwrap_or(true),
+            #[cfg(feature = "replicas")]
+            StoreUrl::Postgres(address) => {
+                self.place(address).has_journal().await.map_err(|cause| self.unusable(cause))?
+            }
+        };
+        if exists { self.ledger().await.map(Some) } else { Ok(None) }
     }
 
     /// Fails if the first call could not create the journal. It leaves nothing behind.
-    pub fn check_journal_can_be_made(&self) -> Result<(), SetupError> {
-        let Some(file) = self.journal_file() else { return Ok(()) };
-        let nearest = file.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
-        let trial = tempfile::tempfile_in(nearest).map(drop);
-        trial.map_err(|cause| SetupError::Journal { file, cause: StoreError::Unavailable(cause.to_string()) })
+    pub async fn check_journal_can_be_made(&self) -> Result<(), SetupError> {
+        let trial = match &self.settings.store.url {
+            StoreUrl::Memory => Ok(()),
+            StoreUrl::Sqlite(file) => {
+                let file = self.resolve(file);
+                let nearest =
+                    file.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
+                tempfile::tempfile_in(nearest).map(drop).map_err(unavailable)
+            }
+            #[cfg(feature = "replicas")]
+            StoreUrl::Postgres(address) => self.place(address).check_may_create().await,
+        };
+        trial.map_err(|cause| self.unusable(cause))
     }
 
     /// The journal, which is created on first use, and its key too.
     pub async fn ledger(&self) -> Result<Ledger, SetupError> {
-        let file = self.journal_file();
-        let failed = |cause| SetupError::Journal { file: file.clone().unwrap_or_default(), cause };
-        let (journal, keys): (Arc<dyn Journal>, _) = match &file {
-            None => (Arc::new(MemoryJournal::default()), Keyring::ephemeral()),
-            Some(file) => {
-                prepare_folder(file).map_err(|cause| failed(StoreError::Unavailable(cause.to_string())))?;
-                let journal = SqliteJournal::open(file).map_err(failed)?;
-                let is_new = journal.keys().await.map_err(failed)?.is_empty();
-                (Arc::new(journal), self.host_key(is_new)?)
-            }
+        let failed = |cause| self.unusable(cause);
+        let journal = Box::pin(self.journal()).await.map_err(failed)?;
+        let keys = match self.settings.store.url {
+            StoreUrl::Memory => Keyring::ephemeral(),
+            _ => self.host_key(journal.keys().await.map_err(failed)?.is_empty())?,
         };
         // Any command can open or close an approval. It leaves the notice for a server to send.
         let has_webhook = self.mentions(&KeyPath::of("server").join("webhook"));
         Ok(Ledger::open(journal, keys).await.map_err(failed)?.with_notices(has_webhook))
+    }
+
+    async fn journal(&self) -> Result<Arc<dyn Journal>, StoreError> {
+        Ok(match &self.settings.store.url {
+            StoreUrl::Memory => Arc::new(MemoryJournal::default()),
+            StoreUrl::Sqlite(file) => {
+                let file = self.resolve(file);
+                prepare_folder(&file).map_err(unavailable)?;
+                Arc::new(SqliteJournal::open(&file)?)
+            }
+            #[cfg(feature = "replicas")]
+            StoreUrl::Postgres(address) => Arc::new(PostgresJournal::open(self.place(address)).await?),
+        })
+    }
+
+    fn unusable(&self, cause: StoreError) -> SetupError {
+        SetupError::Journal { place: self.journal_place().unwrap_or_default(), cause }
     }
 
     /// A new key is made only for a new journal. Beside an old one, it would hide that the real key is lost.
@@ -138,6 +201,33 @@ impl Config {
             cause => SetupError::Key { source_name: file.display().to_string(), cause },
         })
     }
+}
+
+#[cfg(feature = "replicas")]
+impl Config {
+    fn place<'a>(&'a self, address: &'a Address) -> Place<'a> {
+        Place { address, schema: &self.settings.store.schema, folder: self.folder() }
+    }
+
+    /// Of this configuration, it takes only the host key and the schema's name.
+    pub async fn copy_journal(
+        &self,
+        from: &Path,
+        to: &Address,
+        progress: impl Fn(&Copied),
+    ) -> Result<Copied, SetupError> {
+        let unreadable = |cause| SetupError::Journal { place: from.display().to_string(), cause };
+        let unwritable = |cause| SetupError::Journal { place: to.to_string(), cause };
+        fs::metadata(from).map_err(unavailable).map_err(unreadable)?;
+        let source = Arc::new(SqliteJournal::open(from).map_err(unreadable)?);
+        Ledger::open(source.clone(), self.host_key(false)?).await.map_err(unreadable)?;
+        let target = PostgresJournal::open(self.place(to)).await.map_err(unwritable)?;
+        ambit_store::copy(&source, target.into(), self.host_key(false)?, progress).await.map_err(unwritable)
+    }
+}
+
+fn unavailable(cause: io::Error) -> StoreError {
+    StoreError::Unavailable(cause.to_string())
 }
 
 /// Ambit's own folder also keeps itself out of version control, because it holds the key.

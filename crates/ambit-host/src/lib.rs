@@ -23,3 +23,4 @@ pub use assemble::{Assembly, Extras, Profile, Purpose};
 pub use config::{Config, Finding};
 pub use error::SetupError;
 pub use host::{Host, ServeError};
+pub use journal::StoreUrl;

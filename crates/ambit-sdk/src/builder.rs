@@ -146,7 +146,7 @@ impl Ambit {
     pub fn serve_http(self, address: &str) -> ExitCode {
         main(Level::INFO, async {
             let stop = on_signal()?;
-            Ok(self.assemble().await?.0.listen(address, &stop).await?)
+            Ok(self.assemble().await?.0.listen(address, ambit_server::http::Routes::All, &stop).await?)
         })
     }
 

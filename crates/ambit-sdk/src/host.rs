@@ -105,7 +105,7 @@ impl Host {
             std::future::pending().await
         };
         tokio::select! {
-            served = self.0.serve_http(listener, &stopping) => Ok(served?),
+            served = self.0.serve_http(listener, ambit_server::http::Routes::All, &stopping) => Ok(served?),
             never = relay => never,
         }
     }

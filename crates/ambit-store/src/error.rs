@@ -8,6 +8,9 @@ pub enum StoreError {
     Conflict,
     #[error("{0}")]
     Unavailable(String),
+    /// The append may have been stored all the same.
+    #[error("{0}")]
+    Unconfirmed(String),
     #[error("it is some other database, not an Ambit journal")]
     NotAJournal,
     #[error("it has format {found}, and this Ambit reads up to format {supported}; upgrade Ambit")]
@@ -41,6 +44,8 @@ pub enum Damage {
     IllegalEvent(#[from] IllegalEvent),
     #[error("the payloads stored with event {0} were altered")]
     AlteredPayloads(u64),
+    #[error("it has gone on differently in each of the two journals")]
+    Diverged,
     #[error("the payload of event {0} is missing")]
     MissingPayload(u64),
 }
@@ -48,7 +53,7 @@ pub enum Damage {
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Unavailable(_) => Self::new(
+            StoreError::Unavailable(_) | StoreError::Unconfirmed(_) => Self::new(
                 Reason::JOURNAL_UNAVAILABLE,
                 "The journal is unavailable, and nothing is returned without a record. Try again later.",
             )

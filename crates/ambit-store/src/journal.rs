@@ -4,7 +4,7 @@ use ambit_core::{
 };
 use async_trait::async_trait;
 
-use crate::{KeyId, Shelf, StoreError, Tag};
+use crate::{Clock, Cluster, KeyId, Shelf, StoreError, Tag};
 
 /// Where runs are kept. It holds no key and checks no hash.
 ///
@@ -51,17 +51,25 @@ pub trait Journal: Send + Sync + 'static {
     /// The host keys that have written here.
     async fn keys(&self) -> Result<Vec<KeyId>, StoreError>;
 
-    /// Notes that a host key writes here. Repeating it changes nothing.
-    async fn enroll(&self, key: KeyId) -> Result<(), StoreError>;
+    /// Notes that a host key writes here, if it is new and exactly `known` others are.
+    async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError>;
 
     /// What heads name this opening of the journal by. It is alive from the first append that names it.
     fn driver(&self) -> DriverId;
 
-    /// Whether another opening of the journal is still there.
-    async fn is_alive(&self, driver: DriverId) -> Result<bool, StoreError>;
+    /// Whether another opening of the journal, which this run names as its driver, is still at work.
+    async fn is_alive(&self, driver: DriverId, run: &RunId) -> Result<bool, StoreError>;
 
-    /// Changes soon after another opening has appended. It is cheap enough to ask many times a second.
-    async fn outside_version(&self) -> Result<i64, StoreError>;
+    /// Returns at once if the run has more than `length` events, and else soon after another opening has appended one.
+    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError>;
+
+    fn clock(&self) -> Clock {
+        Clock::default()
+    }
+
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        None
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

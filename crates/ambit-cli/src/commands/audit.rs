@@ -1,4 +1,7 @@
+use std::fmt;
+
 use ambit_core::{Error, RunId};
+use ambit_store::Damage;
 use clap::Subcommand;
 use serde::Serialize;
 
@@ -21,9 +24,21 @@ pub(super) struct Report {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Damaged {
+pub(super) struct Damaged {
     run_id: RunId,
     damage: String,
+}
+
+impl From<(RunId, Damage)> for Damaged {
+    fn from((run_id, damage): (RunId, Damage)) -> Self {
+        Self { run_id, damage: damage.to_string() }
+    }
+}
+
+impl fmt::Display for Damaged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}: {}", self.run_id, self.damage)
+    }
 }
 
 impl Audit {
@@ -41,9 +56,7 @@ pub(super) async fn verify(context: &Context) -> Result<Report, Failure> {
     };
     let ledger = context.read_config()?.existing_ledger().await?.ok_or_else(missing)?;
     let audit = ledger.audit().await.map_err(Error::from)?;
-    let damaged =
-        audit.damaged.into_iter().map(|(run_id, damage)| Damaged { run_id, damage: damage.to_string() });
-    let damaged: Vec<_> = damaged.collect();
+    let damaged: Vec<_> = audit.damaged.into_iter().map(Damaged::from).collect();
     Ok(Report { verified: damaged.is_empty(), runs: audit.runs, events: audit.events, damaged })
 }
 
@@ -52,6 +65,6 @@ pub(super) fn describe(report: &Report) -> String {
     if report.verified {
         return format!("Verified {runs} with {} events. Every chain is intact.", report.events);
     }
-    let damaged = report.damaged.iter().map(|Damaged { run_id, damage }| format!("{run_id}: {damage}\n"));
+    let damaged = report.damaged.iter().map(ToString::to_string);
     format!("{}Damaged: {} of {runs}.", damaged.collect::<String>(), report.damaged.len())
 }

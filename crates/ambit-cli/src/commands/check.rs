@@ -29,19 +29,19 @@ pub(super) async fn run(context: &Context) -> Result<(), Failure> {
     let config = context.read_config()?;
     let Assembly { gate, entities, warnings, dropped, abilities, shortfalls, .. } =
         &config.assemble(context.serving()?, Extras::default()).await?;
-    let journal = match (config.journal_file(), config.existing_ledger().await?) {
+    let journal = match (config.journal_place(), config.existing_ledger().await?) {
         (None, _) => "in memory, so nothing is kept".into(),
-        (Some(file), None) => {
-            config.check_journal_can_be_made()?;
-            format!("{}, which the first call creates", file.display())
+        (Some(place), None) => {
+            config.check_journal_can_be_made().await?;
+            format!("{place}, which the first call creates")
         }
-        (Some(file), Some(ledger)) => {
+        (Some(place), Some(ledger)) => {
             let missing = ledger.missing_keys().await.map_err(Error::from)?;
             let missing: String = missing
                 .iter()
                 .map(|key| format!("; runs under the key {key}, which is not given, cannot be read"))
                 .collect();
-            format!("{}, which opens with the host key{missing}", file.display())
+            format!("{place}, which opens with the host key{missing}")
         }
     };
     let tools = gate.registry().served().map(|tool| tool.spec.name()).collect();

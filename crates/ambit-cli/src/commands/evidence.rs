@@ -58,7 +58,7 @@ impl Evidence {
                 let config = context.read_config()?;
                 config.existing_ledger().await?;
                 config
-                    .journal_file()
+                    .journal_place()
                     .ok_or_else(|| Failure::usage("a journal in memory has no key that lasts"))?;
                 let key = config.ledger().await?.public_key().to_string();
                 context.output.show(&json!({ "publicKey": key }), |_| key.clone())

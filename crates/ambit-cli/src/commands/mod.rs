@@ -11,6 +11,7 @@ mod lock;
 mod run;
 mod runs;
 mod serve;
+mod store;
 mod tools;
 mod validate_metadata;
 
@@ -40,11 +41,9 @@ pub(crate) enum Command {
     /// Serve MCP on standard input and output, as one caller
     Stdio(CallerFlags),
     /// Serve HTTP and MCP, as each caller who signs in
-    Serve {
-        /// The address and port
-        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
-        listen: String,
-    },
+    Serve(serve::Serve),
+    /// Drive the runs of a journal in PostgreSQL, and serve no caller
+    Worker(serve::Worker),
     /// Run an agent until it ends or waits for a person
     Run(run::Run),
     /// Pin the tools of upstream MCP servers and OpenAPI documents, and show what changed
@@ -68,6 +67,9 @@ pub(crate) enum Command {
     /// Check the journal for tampering
     #[command(subcommand)]
     Audit(audit::Audit),
+    /// Move a journal from SQLite to PostgreSQL
+    #[command(subcommand)]
+    Store(store::Store),
     /// Check an MCP registry's server.json against its package
     ValidateMetadata(validate_metadata::Files),
 }
@@ -87,7 +89,7 @@ impl Command {
 
     pub(crate) fn log_level(&self) -> Level {
         match self {
-            Self::Serve { .. } => Level::INFO,
+            Self::Serve(_) | Self::Worker(_) => Level::INFO,
             Self::Demo(_) => Level::ERROR,
             _ => Level::WARN,
         }
@@ -102,7 +104,9 @@ impl Command {
             Self::Call(call) => call.run(context).await,
             Self::Explain(call) => explain::run(call, context).await,
             Self::Stdio(caller) => serve::stdio(caller, context).await,
-            Self::Serve { listen } => serve::http(&listen, context).await,
+            Self::Serve(serve) => serve.run(context).await,
+            Self::Worker(worker) => worker.run(context).await,
+            Self::Store(store) => store.run(context).await,
             Self::Lock { check } => lock::run(check, context).await,
             Self::Keys(keys) => keys.run(context.output),
             Self::ValidateMetadata(files) => files.run(context.output),

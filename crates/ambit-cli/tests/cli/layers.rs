@@ -20,7 +20,7 @@ fn dependencies(name: &str) -> Vec<String> {
 fn the_inner_crates_know_no_domain() {
     let layers: [(_, &[&str]); 6] = [
         ("ambit-core", &[]),
-        ("ambit-store", &["ambit-core"]),
+        ("ambit-store", &["ambit-core", "ambit-postgres"]),
         ("ambit-engine", &["ambit-core", "ambit-store"]),
         ("ambit-models", &["ambit-core", "ambit-engine"]),
         ("ambit-tools", &["ambit-core", "ambit-engine"]),

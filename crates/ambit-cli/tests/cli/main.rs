@@ -12,6 +12,7 @@ mod observing;
 mod outsiders;
 mod postgres;
 mod record;
+mod replicas;
 mod serve;
 mod setup;
 mod sources;

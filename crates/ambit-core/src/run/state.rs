@@ -174,6 +174,10 @@ impl RunState {
         self.used
     }
 
+    pub fn last_at(&self) -> Timestamp {
+        self.last_at
+    }
+
     pub fn ended_at(&self) -> Option<Timestamp> {
         self.ending.as_ref().map(|ending| ending.at)
     }

@@ -1,8 +1,9 @@
 //! What PostgreSQL's errors mean. Their details, and the words of some, repeat values, and so are dropped.
 
-use std::{error::Error as StdError, io, iter};
+use std::{error::Error as _, io};
 
 use ambit_core::Error;
+use ambit_postgres::{ConnectError, with_causes};
 use tokio_postgres::error::SqlState;
 
 use crate::{
@@ -10,9 +11,13 @@ use crate::{
     write::{Broken, Fault, Violation},
 };
 
-pub(super) fn with_causes(error: &(dyn StdError + 'static)) -> String {
-    Vec::from_iter(iter::successors(Some(error), |error| (*error).source()).map(ToString::to_string))
-        .join(": ")
+impl From<ConnectError> for DatabaseError {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Silent => Self::Unreachable(error.to_string()),
+            ConnectError::Failed(error) => error.into(),
+        }
+    }
 }
 
 impl From<tokio_postgres::Error> for DatabaseError {

@@ -3,6 +3,7 @@ WITH relations AS (
   SELECT c.oid, c.relkind, c.relname, c.relispartition, n.nspname, n.oid AS namespace
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+    AND coalesce(obj_description(n.oid, 'pg_namespace'), '') NOT LIKE 'Ambit''s journal%'
 ), readable AS (
   SELECT * FROM relations
   WHERE NOT relispartition AND has_schema_privilege(namespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT')

@@ -1,6 +1,5 @@
 //! PostgreSQL as a source of data.
 
-mod address;
 mod dialect;
 mod doubts;
 mod errors;
@@ -10,7 +9,6 @@ mod pool;
 mod proof;
 mod routine;
 mod session;
-mod tls;
 mod types;
 mod wire;
 mod write;
@@ -20,9 +18,9 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-pub use address::Address;
 use ambit_core::{Caller, Error, TenantId};
 use ambit_engine::{Output, Proof};
+use ambit_postgres::Address;
 use async_trait::async_trait;
 
 use self::{

@@ -12,6 +12,7 @@ use super::ApprovalView;
 use crate::{
     CallReply, Engine, Once, Refusal, RunView, Shown, Viewer,
     drive::failed,
+    gate::outcome_unknown,
     history::{Right, retrying, unknown_run},
     once::Replay,
 };
@@ -141,11 +142,19 @@ impl Engine {
         let (viewer, load) = (Viewer::Caller(caller), async |id: &RunId| {
             self.history().open(Viewer::Host, id, Right::Read).await
         });
-        let mut run = load(id).await?;
-        if run.state.acceptance().kind != RunKind::Agent {
+        let rested = async {
+            let run = load(id).await?;
+            if run.state.acceptance().kind == RunKind::Agent {
+                return Ok(run);
+            }
             self.wait(Viewer::Host, id).await?;
-            run = load(id).await?;
-        }
+            load(id).await
+        };
+        // The decision is durable, so its write may be on its way.
+        let in_doubt = |error: Error| {
+            if *error.reason() == Reason::JOURNAL_UNAVAILABLE { outcome_unknown(&error) } else { error }
+        };
+        let run = rested.await.map_err(in_doubt)?;
         let (mut view, may_read) =
             (RunView::of(&run).seen_by(viewer), self.history().may(viewer, &run, Right::Read));
         let mut reply = run.state.direct_call().map(|_| CallReply::of(&run, view.approvals.first().cloned()));

@@ -78,7 +78,7 @@ impl ApprovalView {
         let mut view = Self {
             id: ApprovalId { run: run.id.clone(), call },
             run_id: run.id.clone(),
-            status: hold.status_at(Timestamp::now()),
+            status: hold.status_at(run.now()),
             tool: held.tool.as_ref()?.id.name().into(),
             undoes: run.state.reversal().map(|reversal| reversal.of.clone()),
             tenant: accepted.tenant.clone(),
@@ -194,7 +194,7 @@ impl History {
     }
 
     fn is_wanted(&self, viewer: Viewer<'_>, run: &Run, hold: &Hold) -> bool {
-        let is_open = hold.status_at(Timestamp::now()) == ApprovalStatus::Pending;
+        let is_open = hold.status_at(run.now()) == ApprovalStatus::Pending;
         let Viewer::Caller(caller) = viewer else { return is_open };
         is_open
             && run.state.acceptance().tenant.as_ref() == caller.tenant()

@@ -7,7 +7,6 @@ use ambit_core::run::ApprovalStatus;
 use ambit_store::{Notice, StoreError};
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -31,17 +30,26 @@ pub trait Notifier: Send + Sync + 'static {
 impl Engine {
     pub(crate) async fn notify(&self, notifier: &dyn Notifier) {
         loop {
-            let now = Timestamp::now().as_millisecond();
             // Readiness reports a journal that is down.
-            let due =
-                self.ledger().journal().lease_notices(now, now + LEASE_MS, AT_ONCE).await.unwrap_or_default();
-            if due.is_empty() {
+            if !self.send_notices(notifier, AT_ONCE).await.unwrap_or(false) {
                 sleep(IDLE).await;
             }
-            // One that cannot be settled is due again when its lease ends.
+        }
+    }
+
+    /// Returns whether any was due.
+    pub(crate) async fn send_notices(
+        &self,
+        notifier: &dyn Notifier,
+        limit: usize,
+    ) -> Result<bool, StoreError> {
+        let now = self.ledger().now().as_millisecond();
+        let due = self.ledger().journal().lease_notices(now, now + LEASE_MS, limit).await?;
+        // One that cannot be settled is due again when its lease ends.
+        let sent =
             join_all(due.into_iter().map(|(notice, attempts)| self.deliver(notifier, notice, attempts)))
                 .await;
-        }
+        Ok(!sent.is_empty())
     }
 
     async fn deliver(
@@ -60,7 +68,7 @@ impl Engine {
                 return None;
             }
             tracing::warn!(approval, %cause, attempts = attempts + 1, "the webhook failed");
-            Some(Timestamp::now().as_millisecond() + MAX_PAUSE_MS.min(1000 << attempts))
+            Some(self.ledger().now().as_millisecond() + MAX_PAUSE_MS.min(1000 << attempts))
         });
         self.ledger().journal().settle_notice(notice, next).await
     }

@@ -93,7 +93,7 @@ impl Engine {
                 return Ok(Ok(()));
             }
             // The calls before it are still being made, or its time is up.
-            if run.state.due_at().is_some_and(|due| due <= jiff::Timestamp::now()) {
+            if run.state.due_at().is_some_and(|due| due <= run.now()) {
                 return self.wait(Viewer::Host, id).await.map(|_| Err(StoreError::Conflict));
             }
             if run.state.due_at().is_none() {

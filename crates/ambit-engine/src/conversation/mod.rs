@@ -84,9 +84,9 @@ impl Engine {
                 position,
                 surface: surface.clone(),
             };
-            let place = self.admission().place_for_run(&caller)?;
             let mut run =
                 self.begin(agent, &caller, &request_id, &Goal { remark: Some(remark), ..goal.clone() })?;
+            let place = self.place_new(&run, &caller).await?;
             keys.into_iter().for_each(|key| run.bind(key));
             run.seat(&caller, &conversation, position);
             Ok(self.launch(run, caller.clone(), place).await)

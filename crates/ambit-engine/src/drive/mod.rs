@@ -11,13 +11,11 @@ mod turn;
 use std::{convert::Infallible, time::Duration};
 
 use ambit_core::{
-    Caller, Error, Reason, RequestId,
+    Caller, Error, RequestId,
     run::{Action, EventKind, Failure, RunKind, Work},
-    text::quoted,
 };
 use ambit_store::{RunWriter, StoreError};
 pub(crate) use calls::{failed, request};
-use jiff::Timestamp;
 pub use question::Question;
 pub(crate) use question::{ASK_TOOL, admit_answer};
 use serde_json::Value;
@@ -131,7 +129,7 @@ impl Driver {
             }
             // Otherwise the commit has met a request to cancel.
             if run.state.length() == length {
-                return Ok(work.map(|work| (work, run.state.time_left(Timestamp::now()))));
+                return Ok(work.map(|work| (work, run.state.time_left(run.now()))));
             }
         }
     }
@@ -157,19 +155,7 @@ impl Driver {
     async fn agent(&self) -> Result<&Agent, Error> {
         let run = self.run.lock().await;
         let pins = run.state.pins().ok_or_else(|| Error::internal("a direct call has no agent"))?;
-        let changed = |what: String| {
-            let message = format!("{what} has changed or gone since this run began. Start a new run.");
-            Error::new(Reason::REGISTRATION_CHANGED, message)
-        };
-        let agent = self.engine.gate().agents().get(&pins.agent).filter(|agent| agent.digest == pins.digest);
-        let agent = agent.ok_or_else(|| changed(format!("The agent {}", quoted(pins.agent.as_str()))))?;
-        if agent.model_digest != pins.model {
-            return Err(changed("The agent's model".into()));
-        }
-        match pins.tools.iter().find(|tool| self.engine.gate().registry().exactly(tool).is_none()) {
-            Some(tool) => Err(changed(format!("The tool {}", quoted(tool.id.name())))),
-            None => Ok(agent),
-        }
+        self.engine.gate().pinned_agent(pins)
     }
 
     /// Passes on a request to cancel, from any process. It ends only if the run has another driver.
@@ -204,7 +190,7 @@ impl Driver {
 /// Records whatever follows from the state alone, and returns the work that is then due.
 pub(crate) fn settle(run: &mut RunWriter) -> Result<Option<Work>, StoreError> {
     loop {
-        match run.state.next_action(Timestamp::now()) {
+        match run.state.next_action(run.now()) {
             Action::Work(work) => return Ok(Some(work)),
             Action::Rest => return Ok(None),
             Action::End(event) => run.record(event)?,

@@ -133,8 +133,8 @@ impl Driver {
             true => asked.refusal.map_or(Ok(()), Err),
             false => asked.question().and_then(|question| compile(&question.schema)).map(drop),
         };
-        let expires_at = Timestamp::now().saturating_add(agent.answer_time()).map_err(Error::internal)?;
         let mut run = self.run.lock().await;
+        let expires_at = run.now().saturating_add(agent.answer_time()).map_err(Error::internal)?;
         let event = match checked {
             Ok(()) => EventKind::InputRequested { call, expires_at },
             Err(error) => failed(&mut run, call, &error)?,

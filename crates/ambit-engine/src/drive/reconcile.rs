@@ -29,12 +29,16 @@ impl Driver {
             }
         }
         let mut run = self.run.lock().await;
+        // On another machine, that driver may only be paused, and yet send its write.
+        let has_ended = self.engine.ledger().cluster().is_none();
         match proof {
             Ok(Proof::Happened(output)) => {
                 run.record(EventKind::WriteReconciled { call, happened: true, by: None })?;
                 record_result(&mut run, call, &output)?;
             }
-            Ok(Proof::DidNotHappen) => {
+            Ok(absent @ (Proof::DidNotHappen | Proof::NotFound))
+                if has_ended || matches!(absent, Proof::DidNotHappen) =>
+            {
                 run.record(EventKind::WriteReconciled { call, happened: false, by: None })?
             }
             unproven => {

@@ -9,7 +9,6 @@ use ambit_core::{
 };
 use ambit_store::{Run, RunWriter};
 use futures_util::FutureExt;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
@@ -93,8 +92,7 @@ impl<'a> Budgeted<'a> {
             EventKind::ToolCallPreviewed { call: id, preview: run.keep(&shown.preview)? }
         } else {
             let basis = run.keep(&Basis { arguments: planned.as_plan().arguments.clone(), state })?;
-            let expires_at =
-                Timestamp::now().saturating_add(writes.approval_time).map_err(Error::internal)?;
+            let expires_at = run.now().saturating_add(writes.approval_time).map_err(Error::internal)?;
             EventKind::ApprovalRequested {
                 call: id,
                 requirements,

@@ -4,6 +4,7 @@ mod approve;
 mod catalog;
 mod execute;
 mod explain;
+mod pinned;
 mod reconcile;
 mod stages;
 

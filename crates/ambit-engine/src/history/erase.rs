@@ -42,7 +42,7 @@ impl History {
 
     /// Runs that ended longer ago than `age`.
     pub async fn erase_older_than(&self, age: Duration) -> Result<Erasure, Error> {
-        let cutoff = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH);
+        let cutoff = self.ledger.now().checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH);
         self.erase_all(Owner::Anyone, Some(cutoff)).await
     }
 

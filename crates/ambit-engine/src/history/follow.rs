@@ -69,13 +69,14 @@ impl Follower {
                 return Ok(Some((text, self)));
             }
             let (id, length) = (self.run.id.clone(), self.run.state.length());
+            let drafted = self.draft.wait_for(|draft| is_new(draft, length, self.shown)).map(drop);
             tokio::select! {
-                            grown = self.ledger.grown(&id, length) => {
-                                grown?;
-                                self.run = self.ledger.refresh(self.run).await?.ok_or_else(|| unknown_run(&id))?;
-                            }
-            () = self.draft.wait_for(|draft| is_new(draft, length, self.shown)).map(drop), if self.following.with_text => {}
-                        }
+                grown = self.ledger.grown(&id, length) => {
+                    grown?;
+                    self.run = self.ledger.refresh(self.run).await?.ok_or_else(|| unknown_run(&id))?;
+                }
+                () = drafted, if self.following.with_text => {}
+            }
         }
     }
 

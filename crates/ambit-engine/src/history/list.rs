@@ -92,7 +92,7 @@ impl History {
     pub async fn activity(&self, viewer: Viewer<'_>, hours: u8) -> Result<(Vec<Activity>, bool), Error> {
         const HOUR: SignedDuration = SignedDuration::from_hours(1);
         let this_hour =
-            Timestamp::from_second(Timestamp::now().as_second() / HOUR.as_secs() * HOUR.as_secs())
+            Timestamp::from_second(self.ledger.now().as_second() / HOUR.as_secs() * HOUR.as_secs())
                 .map_err(Error::internal)?;
         let hour =
             |ago: u8| Activity { from: this_hour - HOUR * i32::from(ago), calls: 0, denials: 0, failures: 0 };

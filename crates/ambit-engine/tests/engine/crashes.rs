@@ -171,7 +171,7 @@ async fn a_run_that_crashes_at_any_journal_position_reaches_the_same_outcome() {
 #[tokio::test(start_paused = true)]
 async fn a_run_whose_every_driver_dies_at_the_same_step_is_failed() {
     let world = World::default();
-    for _ in 0..21 {
+    for _ in 0..9 {
         // Each process lives to take the run up, and dies before the model's reply is stored.
         see_through(&world.process(1, false).await).await.unwrap_err();
     }

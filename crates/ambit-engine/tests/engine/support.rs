@@ -153,20 +153,20 @@ impl Journal for Watched {
         self.inner.keys().await
     }
 
-    async fn enroll(&self, key: KeyId) -> Result<(), StoreError> {
-        self.inner.enroll(key).await
+    async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError> {
+        self.inner.enroll(key, known).await
     }
 
     fn driver(&self) -> DriverId {
         self.driver
     }
 
-    async fn is_alive(&self, driver: DriverId) -> Result<bool, StoreError> {
-        self.inner.is_alive(driver).await
+    async fn is_alive(&self, driver: DriverId, run: &RunId) -> Result<bool, StoreError> {
+        self.inner.is_alive(driver, run).await
     }
 
-    async fn outside_version(&self) -> Result<i64, StoreError> {
-        self.inner.outside_version().await
+    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+        self.inner.grown(run, length).await
     }
 }
 

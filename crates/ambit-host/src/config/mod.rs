@@ -111,7 +111,11 @@ impl Config {
     }
 
     pub(crate) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.file.parent().unwrap_or(Path::new("")).join(path)
+        self.folder().join(path)
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(Path::new(""))
     }
 
     /// The warnings among the file's own problems and these, or else all of them.

@@ -34,6 +34,7 @@ pub(super) struct Functions<S> {
     pub(super) preview: Option<Step<S>>,
     pub(super) undo: Option<Step<S, (Value, Left), ()>>,
     pub(super) lookup: Option<Step<S, Value, Option<Value>>>,
+    pub(super) is_deduplicated: bool,
 }
 
 pub(super) fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Error> {
@@ -79,6 +80,7 @@ impl<S: 'static> Functions<S> {
             preview: None,
             undo: None,
             lookup: None,
+            is_deduplicated: false,
         }
     }
 }
@@ -189,7 +191,8 @@ impl<S: Send + Sync + 'static> Action for Pending<S> {
         };
         let previewed = context.effect.as_ref().and_then(|effect| effect.previewed.clone());
         let found = lookup(self.input.clone(), self.call(context)?).await?;
-        Ok(found.map_or(Proof::DidNotHappen, |output| Proof::Happened(self.output(output, previewed))))
+        let absent = if self.tool.functions.is_deduplicated { Proof::DidNotHappen } else { Proof::NotFound };
+        Ok(found.map_or(absent, |output| Proof::Happened(self.output(output, previewed))))
     }
 }
 

@@ -91,9 +91,18 @@ where
         self
     }
 
+    /// Says that the target drops a write whose [`Call::effect_key`] it has seen, so a second attempt does no harm.
+    pub fn deduplicated(mut self) -> Self {
+        self.0.is_deduplicated = true;
+        self
+    }
+
     /// Finds the write by [`Call::effect_key`], when its outcome is in doubt. After a crash, `None` has it sent
-    /// again with the same key, so give that only if the first attempt can no longer take effect, or the target
-    /// drops a repeated key. An error pauses the run.
+    /// again with the same key, so give that only if a request of a process that has ended can no longer take
+    /// effect. An error pauses the run.
+    ///
+    /// With a journal in PostgreSQL, that process may only be paused. There `None` pauses the run too, unless the
+    /// write is [`deduplicated`](Self::deduplicated).
     pub fn lookup<F>(mut self, lookup: impl Fn(I, Call<S>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Option<O>, Error>> + Send + 'static,

@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Server, connection, routes};
+use super::{Routes, Server, connection, routes};
 
 const TOO_MANY_CONNECTIONS: Reason = Reason::new(ErrorCode::Busy, "too_many_connections");
 /// Connections past the bound that are told so. Further ones are just closed.
@@ -25,11 +25,18 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 impl Server {
     /// Answers until `close` fires, in every phase of the service, so that a balancer can see it drain.
-    pub async fn serve(&self, listener: TcpListener, close: CancellationToken) {
+    pub async fn serve(&self, listener: TcpListener, routes: Routes, close: CancellationToken) {
+        tokio::join!(
+            self.accept(listener, routes, &close),
+            close.run_until_cancelled(self.0.mcp.heed_other_replicas())
+        );
+    }
+
+    async fn accept(&self, listener: TcpListener, routes: Routes, close: &CancellationToken) {
         if self.0.authentication.authenticators.is_empty() && !self.is_anonymous() {
             tracing::warn!("nobody can sign in; `ambit keys new` makes a key");
         }
-        let (router, read_time) = (routes::router(self.0.clone()), self.0.settings.read_time());
+        let (router, read_time) = (routes::router(self.0.clone(), routes), self.0.settings.read_time());
         let places =
             Arc::new(Semaphore::new(possible_connections(self.0.settings.max_connections.get().into())));
         let (refusals, mut connections) = (Arc::new(Semaphore::new(MAX_REFUSALS)), JoinSet::new());

@@ -24,10 +24,11 @@ mod whatsapp;
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{Error, Identity};
-use ambit_engine::{Notifier, Service, Slots};
+use ambit_engine::{Courier, Notifier, Service, Slots};
 pub(crate) use front::Visit;
 pub(crate) use headers::is_loopback;
 pub(crate) use reply::MALFORMED_REQUEST;
+pub use routes::Routes;
 pub use spec::ServerSpec;
 pub use whatsapp::{WhatsApp, WhatsAppSpec};
 
@@ -65,11 +66,8 @@ impl Server {
         Some(self.0.settings.webhook.as_ref()?)
     }
 
-    /// Handles what channels have received and have yet to send, until the service drains.
-    pub async fn tend_channels(&self) {
-        if let Some(whatsapp) = &self.0.whatsapp {
-            whatsapp.work(&self.0.service).await;
-        }
+    pub fn courier(&self) -> Option<&dyn Courier> {
+        Some(self.0.whatsapp.as_ref()?)
     }
 
     /// The path of a link that signs this person in to the console, once.

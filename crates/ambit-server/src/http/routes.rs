@@ -64,15 +64,32 @@ pub(super) fn is_probe(route: &str) -> bool {
     ["/health", "/ready", "/metrics"].contains(&route)
 }
 
-pub(super) fn router(site: Arc<Site>) -> Router {
+/// Which routes a process has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Routes {
+    All,
+    /// Those by which a worker is watched.
+    Probes,
+}
+
+pub(super) fn router(site: Arc<Site>, routes: Routes) -> Router {
     Router::new()
         .route("/health", get(async || Json(json!({ "status": "ok" }))))
         .route("/ready", get(ready))
         .route("/version", get(version))
+        .route("/metrics", get(metrics))
+        .merge(if routes == Routes::All { for_callers(&site) } else { Router::new() })
+        .fallback(async || unknown_route())
+        .method_not_allowed_fallback(async || wrong_method())
+        .layer(middleware::from_fn_with_state(site.clone(), front::pass))
+        .with_state(site)
+}
+
+fn for_callers(site: &Arc<Site>) -> Router<Arc<Site>> {
+    Router::new()
         .route("/openapi.json", get(describe))
         .route(METADATA, get(resource_metadata))
         .route(MCP_METADATA, get(resource_metadata))
-        .route("/metrics", get(metrics))
         .route("/tools", get(list))
         .route("/tools/{name}", post(call))
         .route("/mcp", post(mcp))
@@ -81,12 +98,8 @@ pub(super) fn router(site: Arc<Site>) -> Router {
         .merge(approvals::router())
         .merge(conversations::router())
         .route("/agents/{name}/ag-ui", post(ag_ui::run))
-        .merge(whatsapp::router(&site))
-        .merge(console::router(&site))
-        .fallback(async || unknown_route())
-        .method_not_allowed_fallback(async || wrong_method())
-        .layer(middleware::from_fn_with_state(site.clone(), front::pass))
-        .with_state(site)
+        .merge(whatsapp::router(site))
+        .merge(console::router(site))
 }
 
 impl Visit {
@@ -153,7 +166,7 @@ async fn metrics(State(site): At, Extension(visit): Extension<Visit>) -> Reply {
         .into());
     }
     let kind = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    Ok((kind, site.service.engine().metrics().render()).into_response())
+    Ok((kind, site.service.engine().render_metrics().await).into_response())
 }
 
 async fn list(State(site): At, Extension(visit): Extension<Visit>) -> Reply {

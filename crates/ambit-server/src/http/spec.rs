@@ -36,7 +36,7 @@ pub struct ServerSpec {
 
 impl Default for ServerSpec {
     fn default() -> Self {
-        let Limits { concurrent_calls, queued_calls, concurrent_runs, queued_runs, drain } =
+        let Limits { concurrent_calls, queued_calls, concurrent_runs, queued_runs, drain, .. } =
             Limits::default();
         Self {
             public_url: None,
@@ -67,6 +67,7 @@ impl ServerSpec {
             concurrent_runs: self.max_concurrent_runs,
             queued_runs: self.max_queued_runs,
             drain: Duration::from_millis(self.drain_timeout_ms.into()),
+            ..Limits::default()
         }
     }
 

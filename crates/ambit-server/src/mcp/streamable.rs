@@ -9,6 +9,7 @@ use axum::{
     http::{HeaderValue, Request, header, request::Parts},
     response::Response,
 };
+use futures_util::StreamExt;
 use parking_lot::Mutex;
 use rmcp::{
     RoleServer,
@@ -29,14 +30,18 @@ const MAX_COMPLAINT_BYTES: usize = 4096;
 pub(crate) struct Streamable {
     service: StreamableHttpService<Handler, NeverSessionManager>,
     running: Running,
+    engine: Engine,
 }
 
 impl Streamable {
     pub(crate) fn new(engine: Engine) -> Self {
         let running = Running::default();
         let calls = running.clone();
-        let handler =
-            Handler { engine, has_session: false, identify: Arc::new(move |context| calls.arrival(context)) };
+        let handler = Handler {
+            engine: engine.clone(),
+            has_session: false,
+            identify: Arc::new(move |context| calls.arrival(context)),
+        };
         // Hosts, origins and sizes have been checked for every route alike.
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
@@ -46,6 +51,15 @@ impl Streamable {
         Self {
             service: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
             running,
+            engine,
+        }
+    }
+
+    /// A balancer may send a cancellation to another replica than its call.
+    pub(crate) async fn heed_other_replicas(&self) {
+        let mut cancellations = self.engine.history().ledger().signals(CANCELLED);
+        while let Some(key) = cancellations.next().await {
+            self.running.cancel(&key);
         }
     }
 
@@ -55,8 +69,10 @@ impl Streamable {
         mut head: Parts,
         body: Bytes,
     ) -> Result<Response, Error> {
-        if let Some(id) = cancelled_request(&body) {
-            self.running.cancel(&key(caller, id));
+        if let Some(key) = cancelled_request(&body).map(|id| key(caller, id))
+            && !self.running.cancel(&key)
+        {
+            self.engine.history().ledger().signal(CANCELLED, &[key]).await;
         }
         // The reply is JSON unless the client asks for progress, so a client need not accept a stream.
         head.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
@@ -115,10 +131,13 @@ impl Running {
     }
 
     /// Two clients of one user may use the same id, and then nothing says whose call is meant.
-    fn cancel(&self, key: &Key) {
-        if let Some([only]) = self.0.lock().get(key).map(Vec::as_slice) {
+    /// Returns whether any call has this key.
+    fn cancel(&self, key: &Key) -> bool {
+        let running = self.0.lock();
+        if let Some([only]) = running.get(key).map(Vec::as_slice) {
             only.cancel();
         }
+        running.contains_key(key)
     }
 }
 

@@ -38,12 +38,14 @@ pub fn start(level: Level) -> Observation {
         NonBlockingBuilder::default().buffered_lines_limit(UNWRITTEN_LINES).finish(io::stderr());
     let wanted = variable("AMBIT_LOG").or_else(|| variable("RUST_LOG")).unwrap_or_default();
     let levels = EnvFilter::builder().with_default_directive(level.into()).parse_lossy(wanted);
-    // Below their errors, these libraries log whole messages, with arguments, rows and headers. The errors of
-    // rmcp quote addresses too, which may hold a secret.
-    let is_talkative = |target: &str| ["hyper", "reqwest", "h2"].iter().any(|name| target.starts_with(name));
+    // Below their errors, these libraries log whole messages, with arguments, rows and headers.
+    let is_talkative = |target: &str| {
+        ["hyper", "reqwest", "h2", "tokio_postgres"].iter().any(|name| target.starts_with(name))
+    };
+    // The errors of the first quote addresses, which may hold a secret. The second repeats each outage for each job.
+    let is_muted = |target: &str| ["rmcp", "graphile_worker"].iter().any(|name| target.starts_with(name));
     let without_content = filter_fn(move |event| {
-        !event.target().starts_with("rmcp")
-            && (!is_talkative(event.target()) || *event.level() == Level::ERROR)
+        !is_muted(event.target()) && (!is_talkative(event.target()) || *event.level() == Level::ERROR)
     });
     // Spans give a line its request id, at whatever level it is logged.
     let spans = filter_fn(|span| span.is_span() && span.target().starts_with("ambit"));

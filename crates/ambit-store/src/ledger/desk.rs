@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Ledger, layout};
@@ -28,14 +27,6 @@ pub struct Leased<T> {
     pub attempts: u32,
 }
 
-fn after(time: Duration) -> i64 {
-    Timestamp::now().as_millisecond().saturating_add(time.as_millis().try_into().unwrap_or(i64::MAX))
-}
-
-fn now() -> i64 {
-    after(Duration::ZERO)
-}
-
 impl Ledger {
     pub fn desk(&self) -> Desk<'_> {
         Desk(self)
@@ -45,24 +36,24 @@ impl Ledger {
 impl Desk<'_> {
     pub async fn keep(self, name: &str, value: &impl Serialize, life: Duration) -> Result<(), StoreError> {
         let id = self.id("slip", name);
-        self.0.journal.shelf().put_slip(id, self.seal(id, value)?, after(life)).await
+        self.0.journal.shelf().put_slip(id, self.seal(id, value)?, self.after(life)).await
     }
 
     pub async fn look<T: DeserializeOwned>(self, name: &str) -> Result<Option<T>, StoreError> {
         let id = self.id("slip", name);
-        Ok(self.0.journal.shelf().slip(id, now()).await?.and_then(|sealed| self.open(id, &sealed)))
+        Ok(self.0.journal.shelf().slip(id, self.now()).await?.and_then(|sealed| self.open(id, &sealed)))
     }
 
     pub async fn take<T: DeserializeOwned>(self, name: &str) -> Result<Option<T>, StoreError> {
         let id = self.id("slip", name);
-        Ok(self.0.journal.shelf().take_slip(id, now()).await?.and_then(|sealed| self.open(id, &sealed)))
+        Ok(self.0.journal.shelf().take_slip(id, self.now()).await?.and_then(|sealed| self.open(id, &sealed)))
     }
 
     /// Returns once they are durable. They are remembered for `life`.
     pub async fn post<T: Serialize>(self, letters: Vec<Letter<T>>, life: Duration) -> Result<(), StoreError> {
         let seal = |Letter { name, lane, content }: Letter<T>| {
             let (id, lane) = (self.id("letter", &name), self.id("lane", &lane));
-            Ok(SealedLetter { id, lane, sealed: self.seal(id, &content)?, expires_ms: after(life) })
+            Ok(SealedLetter { id, lane, sealed: self.seal(id, &content)?, expires_ms: self.after(life) })
         };
         let sealed = letters.into_iter().map(seal).collect::<Result<Vec<_>, StoreError>>()?;
         if sealed.is_empty() { Ok(()) } else { self.0.journal.shelf().post(sealed).await }
@@ -73,7 +64,8 @@ impl Desk<'_> {
         time: Duration,
         limit: usize,
     ) -> Result<Vec<Leased<T>>, StoreError> {
-        let leases = self.0.journal.shelf().lease_letters(now(), after(time), limit).await?.into_iter();
+        let leases =
+            self.0.journal.shelf().lease_letters(self.now(), self.after(time), limit).await?.into_iter();
         Ok(leases
             .map(|lease| Leased {
                 id: lease.id,
@@ -85,11 +77,19 @@ impl Desk<'_> {
 
     /// Without `again`, it has been dealt with.
     pub async fn settle<T>(self, letter: Leased<T>, again: Option<Duration>) -> Result<(), StoreError> {
-        self.0.journal.shelf().settle_letter(letter.id, again.map(after)).await
+        self.0.journal.shelf().settle_letter(letter.id, again.map(|pause| self.after(pause))).await
     }
 
     pub async fn sweep(self) -> Result<(), StoreError> {
-        self.0.journal.shelf().sweep(now()).await
+        self.0.journal.shelf().sweep(self.now()).await
+    }
+
+    fn now(self) -> i64 {
+        self.0.now().as_millisecond()
+    }
+
+    fn after(self, time: Duration) -> i64 {
+        self.now().saturating_add(time.as_millis().try_into().unwrap_or(i64::MAX))
     }
 
     fn id(self, kind: &str, name: &str) -> Tag {

@@ -5,6 +5,7 @@ mod layout;
 mod presence;
 mod reader;
 mod requests;
+mod signals;
 mod writer;
 
 use std::sync::{
@@ -21,8 +22,11 @@ pub use requests::Claim;
 pub use writer::RunWriter;
 
 use self::presence::Roster;
-use crate::{Damage, Envelope, Journal, KeyId, Keyring, PublicKey, RunFilter, StoreError, Subset, Tag};
+use crate::{
+    Cluster, Damage, Envelope, Journal, KeyId, Keyring, PublicKey, RunFilter, StoreError, Subset, Tag,
+};
 
+const MAX_RIVALS: usize = 16;
 const PAGE: usize = 512;
 /// Far more than a process admits, so that its own runs hide no abandoned one.
 const MAX_DUE: usize = 100_000;
@@ -55,22 +59,28 @@ pub struct Audit {
 impl Ledger {
     /// Refuses a journal that none of these keys has written to, unless it is new.
     pub async fn open(journal: Arc<dyn Journal>, keys: Keyring) -> Result<Self, StoreError> {
-        let known = journal.keys().await?;
-        if let Some(latest) = known.last().filter(|_| known.iter().all(|id| keys.get(*id).is_none())) {
-            return Err(StoreError::WrongKey(*latest));
-        }
-        if !known.contains(&keys.current().id) {
-            journal.enroll(keys.current().id).await?;
-        }
-        let (driving, watching) = Default::default();
-        Ok(Self {
+        enroll(&*journal, &keys).await?;
+        let (driving, watching, last_commit_failed) = Default::default();
+        let ledger = Self {
             journal,
             keys: Arc::new(keys),
-            last_commit_failed: Arc::default(),
+            last_commit_failed,
             driving,
             watching,
             keeps_notices: false,
-        })
+        };
+        if ledger.cluster().is_some() {
+            ledger.keep_leases();
+        }
+        Ok(ledger)
+    }
+
+    pub fn cluster(&self) -> Option<&dyn Cluster> {
+        self.journal.cluster()
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.journal.clock().now()
     }
 
     /// Has every commit that opens or closes an approval also store a notice of that.
@@ -84,7 +94,7 @@ impl Ledger {
 
     /// Asks the journal for a write that changes nothing.
     pub async fn probe(&self) -> Result<(), StoreError> {
-        self.journal.enroll(self.keys.current().id).await
+        self.journal.enroll(self.keys.current().id, 0).await
     }
 
     /// The host keys that have written here, and that this process lacks. Their runs cannot be read or found.
@@ -108,7 +118,8 @@ impl Ledger {
 
     async fn load_after(&self, id: &RunId, earlier: Option<Run>) -> Result<Option<Run>, StoreError> {
         let stored = self.journal.load(id, earlier.as_ref().map_or(0, |run| run.state.length())).await?;
-        let verified = stored.map(|stored| Run::verify(earlier, &stored, &self.keys)).transpose();
+        let verified =
+            stored.map(|stored| Run::verify(earlier, &stored, &self.keys, self.journal.clock())).transpose();
         verified.map_err(|damage| StoreError::Damaged { run: id.clone(), damage })
     }
 
@@ -168,8 +179,8 @@ impl Ledger {
     }
 
     /// The runs that have something to do, and nobody to do it. Oldest first.
-    pub async fn abandoned(&self, now: Timestamp) -> Result<Vec<RunId>, StoreError> {
-        let due = self.list(Owner::Anyone, Subset::DueBy(now.as_millisecond()), None, MAX_DUE).await?;
+    pub async fn abandoned(&self) -> Result<Vec<RunId>, StoreError> {
+        let due = self.list(Owner::Anyone, Subset::DueBy(self.now().as_millisecond()), None, MAX_DUE).await?;
         let mut abandoned = Vec::new();
         for run in due.into_iter().rev().filter(|run| !self.driving.has(run)) {
             let driver = match self.journal.load(&run, u64::MAX).await {
@@ -212,4 +223,19 @@ impl Ledger {
             }
         }
     }
+}
+
+/// Of processes that open a new journal together with different keys, one gets in.
+async fn enroll(journal: &dyn Journal, keys: &Keyring) -> Result<(), StoreError> {
+    for _ in 0..MAX_RIVALS {
+        let known = journal.keys().await?;
+        if let Some(latest) = known.last().filter(|_| known.iter().all(|id| keys.get(*id).is_none())) {
+            return Err(StoreError::WrongKey(*latest));
+        }
+        if known.contains(&keys.current().id) {
+            return Ok(());
+        }
+        journal.enroll(keys.current().id, known.len()).await?;
+    }
+    Err(StoreError::Conflict)
 }

@@ -1,16 +1,18 @@
 //! Who drives a run, and waiting for it to grow.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ambit_core::RunId;
+use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::timeout};
+use tokio::{sync::Notify, time::sleep};
 
 use super::{Ledger, Run};
 use crate::{DriverId, StoreError};
 
-/// How soon another process's append is noticed.
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A lease lasts three times as long.
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// The runs that something in this process is concerned with, and by how many.
 #[derive(Clone, Default)]
@@ -52,6 +54,11 @@ impl Drop for Listed {
 }
 
 impl Ledger {
+    /// Whether this process is at work on it.
+    pub fn drives(&self, run: &RunId) -> bool {
+        self.driving.has(run)
+    }
+
     /// Whether a living process is at work on it.
     pub async fn is_driven(&self, run: &Run) -> Result<bool, StoreError> {
         self.is_at_work(run.driver, &run.id).await
@@ -62,7 +69,7 @@ impl Ledger {
             None => Ok(false),
             // This process may have given it up, when it could not write the journal.
             Some(driver) if driver == self.journal.driver() => Ok(self.driving.has(run)),
-            Some(driver) => self.journal.is_alive(driver).await,
+            Some(driver) => self.journal.is_alive(driver, run).await,
         }
     }
 
@@ -70,14 +77,25 @@ impl Ledger {
     pub async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
         let watching = self.watching.list(run);
         loop {
-            let (woken, version) = (watching.woken.notified(), self.journal.outside_version().await?);
-            if self.length(run).await? > length {
-                return Ok(());
+            tokio::select! {
+                biased;
+                () = watching.woken.notified() => {}
+                grown = self.journal.grown(run, length) => return grown,
             }
-            let mut woken = pin!(woken);
-            while timeout(LOOK_EVERY, &mut woken).await.is_err()
-                && self.journal.outside_version().await? == version
-            {}
         }
+    }
+
+    /// Keeps this process's runs from lapsing, for as long as the journal is in use.
+    pub(super) fn keep_leases(&self) {
+        let (journal, driving) = (Arc::downgrade(&self.journal), self.driving.clone());
+        tokio::spawn(async move {
+            let mut pause = RENEW_EVERY;
+            while let Some(journal) = sleep(pause).map(|()| journal.upgrade()).await
+                && let Some(cluster) = journal.cluster()
+            {
+                let runs = driving.0.lock().keys().cloned().collect();
+                pause = cluster.renew(runs).await.map_or(RETRY_AFTER, |()| RENEW_EVERY);
+            }
+        });
     }
 }

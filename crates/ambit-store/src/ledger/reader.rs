@@ -4,10 +4,11 @@ use ambit_core::{
     Digest, RunId,
     run::{Chain, EVENT_VERSION, Event, IllegalEvent, PayloadDigest, RunState, statement},
 };
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::layout;
-use crate::{Damage, DriverId, Keyring, StoredRun, Tag, keys::Unsealable};
+use crate::{Clock, Damage, DriverId, Keyring, StoredRun, Tag, keys::Unsealable};
 
 /// A run that has passed every check.
 #[derive(Debug)]
@@ -15,6 +16,7 @@ pub struct Run {
     pub id: RunId,
     pub state: RunState,
     pub events: Vec<Event>,
+    clock: Clock,
     pub(super) chain: Chain,
     pub(super) owner: Tag,
     pub(super) driver: Option<DriverId>,
@@ -25,12 +27,19 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn new(id: RunId, owner: Tag, first: Event, line: &str) -> Result<Self, IllegalEvent> {
+    pub(super) fn new(
+        id: RunId,
+        owner: Tag,
+        first: Event,
+        line: &str,
+        clock: Clock,
+    ) -> Result<Self, IllegalEvent> {
         let (state, chain) = (RunState::accept(&first)?, Chain::start(&id).link(line));
         Ok(Self {
             id,
             state,
             events: vec![first],
+            clock,
             chain,
             owner,
             driver: None,
@@ -51,7 +60,12 @@ impl Run {
     }
 
     /// `stored` holds the segments that come after `earlier`, or all of them.
-    pub(super) fn verify(earlier: Option<Self>, stored: &StoredRun, keys: &Keyring) -> Result<Self, Damage> {
+    pub(super) fn verify(
+        earlier: Option<Self>,
+        stored: &StoredRun,
+        keys: &Keyring,
+        clock: Clock,
+    ) -> Result<Self, Damage> {
         let head = &stored.head;
         let key = keys.get(head.key).ok_or(Damage::UnknownKey(head.key))?;
         if !key.is_authentic(&layout::head(head), &head.tag) {
@@ -66,11 +80,11 @@ impl Run {
             let event = event.ok_or(Damage::UnreadableEvent(seq))?;
             match &mut run {
                 Some(run) => run.push(event, line)?,
-                None => run = Some(Self::new(head.run.clone(), head.owner, event, line)?),
+                None => run = Some(Self::new(head.run.clone(), head.owner, event, line, clock)?),
             }
         }
         let mut run = run.ok_or(Damage::BrokenChain)?;
-        run.driver = head.driver;
+        (run.driver, run.clock) = (head.driver, clock);
         run.open_payloads(stored, keys, known)?;
         Ok(run)
     }
@@ -95,6 +109,11 @@ impl Run {
             |event: &&Event| event.kind.payloads().all(|digest| self.payloads.contains_key(&digest));
         let lacking = self.events.iter().skip(known).find(|event| !is_whole(event));
         lacking.map_or(Ok(()), |event| Err(Damage::MissingPayload(event.seq)))
+    }
+
+    /// By its journal's clock, which all who share the journal agree on.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
     }
 
     pub fn chain_head(&self) -> Digest {

@@ -40,10 +40,10 @@ impl Ledger {
         let (digest, identity) = salted(caller.identity())?;
         let (tenant, issuer) = (caller.tenant().cloned(), caller.issuer());
         let kind = EventKind::RunAccepted { kind, request_id, tenant, issuer, caller: digest, policy };
-        let event = Event { version: EVENT_VERSION, seq: 0, at: Timestamp::now(), kind };
+        let event = Event { version: EVENT_VERSION, seq: 0, at: self.now(), kind };
         let line = serde_json::to_string(&event).map_err(StoreError::unavailable)?;
         let owner = self.keys.current().index(&layout::owner(caller.tenant(), caller.user()));
-        let mut run = Run::new(id, owner, event, &line)?;
+        let mut run = Run::new(id, owner, event, &line, self.journal.clock())?;
         run.payloads.insert(digest, identity);
         Ok(RunWriter {
             committed: 0,
@@ -102,7 +102,7 @@ impl RunWriter {
     }
 
     pub fn record(&mut self, kind: EventKind) -> Result<(), StoreError> {
-        self.record_at(Timestamp::now(), kind)
+        self.record_at(self.now(), kind)
     }
 
     fn record_at(&mut self, at: Timestamp, kind: EventKind) -> Result<(), StoreError> {
@@ -192,7 +192,7 @@ impl RunWriter {
             (self.state.is_erased(), self.requests.clone(), self.notices.clone());
         let append = Append { head: self.head(), segment, erases, requests, seat: self.seat, notices };
         let outcome = self.ledger.journal.append(append).await;
-        let has_failed = matches!(outcome, Err(StoreError::Unavailable(_)));
+        let has_failed = matches!(outcome, Err(StoreError::Unavailable(_) | StoreError::Unconfirmed(_)));
         self.ledger.last_commit_failed.store(has_failed, Ordering::Relaxed);
         outcome?;
         self.committed = self.events.len();

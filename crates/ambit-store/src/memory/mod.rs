@@ -137,9 +137,9 @@ impl Journal for MemoryJournal {
         Ok(self.keys.lock().clone())
     }
 
-    async fn enroll(&self, key: KeyId) -> Result<(), StoreError> {
+    async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError> {
         let mut keys = self.keys.lock();
-        if !keys.contains(&key) {
+        if keys.len() == known && !keys.contains(&key) {
             keys.push(key);
         }
         Ok(())
@@ -150,11 +150,12 @@ impl Journal for MemoryJournal {
     }
 
     /// It is never opened twice.
-    async fn is_alive(&self, _: DriverId) -> Result<bool, StoreError> {
+    async fn is_alive(&self, _: DriverId, _: &RunId) -> Result<bool, StoreError> {
         Ok(false)
     }
 
-    async fn outside_version(&self) -> Result<i64, StoreError> {
-        Ok(0)
+    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+        let has_grown = self.runs.lock().get(run).is_some_and(|run| run.head.length > length);
+        if has_grown { Ok(()) } else { std::future::pending().await }
     }
 }

@@ -5,18 +5,22 @@ mod format;
 mod shelf;
 mod writer;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use ambit_core::{Digest, RunId, TenantId};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Row, params_from_iter, types::Value};
+use tokio::time::sleep;
 
 use self::{drivers::Drivers, writer::Writer};
 use crate::{
     Append, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, Shelf, StoreError, StoredRun,
     Subset, Tag,
 };
+
+/// How soon another process's append is noticed.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub struct SqliteJournal {
     /// Serves everything but appends, so that reading never holds up a commit.
@@ -37,7 +41,7 @@ impl SqliteJournal {
         })
     }
 
-    async fn with_connection<T: Send + 'static>(
+    pub(crate) async fn with_connection<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
@@ -156,9 +160,10 @@ impl Journal for SqliteJournal {
         .await
     }
 
-    async fn enroll(&self, key: KeyId) -> Result<(), StoreError> {
+    async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError> {
         self.with_connection(move |connection| {
-            connection.execute("INSERT INTO host_keys VALUES (?) ON CONFLICT DO NOTHING", [key.0])?;
+            let enroll = "INSERT INTO host_keys SELECT ? WHERE (SELECT count(*) FROM host_keys) = ? ON CONFLICT DO NOTHING";
+            connection.execute(enroll, (key.0, known as i64))?;
             Ok(())
         })
         .await
@@ -168,12 +173,20 @@ impl Journal for SqliteJournal {
         self.drivers.own
     }
 
-    async fn is_alive(&self, driver: DriverId) -> Result<bool, StoreError> {
+    async fn is_alive(&self, driver: DriverId, _: &RunId) -> Result<bool, StoreError> {
         self.drivers.is_alive(driver).map_err(StoreError::unavailable)
     }
 
-    async fn outside_version(&self) -> Result<i64, StoreError> {
-        self.writer.outside_version().await
+    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+        loop {
+            let version = self.writer.outside_version().await?;
+            if self.load(run, u64::MAX).await?.is_some_and(|run| run.head.length > length) {
+                return Ok(());
+            }
+            while self.writer.outside_version().await? == version {
+                sleep(LOOK_EVERY).await;
+            }
+        }
     }
 }
 

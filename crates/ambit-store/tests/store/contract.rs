@@ -26,6 +26,14 @@ macro_rules! contract {
                 super::$case(&super::SqliteJournal::open(&folder.path().join("journal.db")).unwrap()).await;
             }
         )*}
+
+        mod postgres {$(
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL, which scripts/test installs"]
+            async fn $case() {
+                super::$case(&crate::postgres::Database::new("").open().await.unwrap()).await;
+            }
+        )*}
     };
 }
 
@@ -37,6 +45,7 @@ contract!(
     lists_are_newest_first_filtered_and_paged,
     keys_are_enrolled_once_in_order,
     a_load_may_skip_what_is_known,
+    growth_is_waited_for,
     an_erasure_takes_the_payloads_of_its_run_alone,
     only_runs_that_are_still_due_are_listed_as_due,
     a_request_key_is_taken_once_with_its_append,
@@ -48,7 +57,7 @@ contract!(
 );
 
 /// Two events of run `number`. Odd runs belong to one tenant and even ones to another, over three owners.
-fn append(number: u8, first: u64) -> Append {
+pub(crate) fn append(number: u8, first: u64) -> Append {
     let head = Head {
         run: RunId::from_uuid(number.into()),
         tenant: format!("tenant-{}", number % 2).parse().ok(),
@@ -125,8 +134,8 @@ async fn lists_are_newest_first_filtered_and_paged(journal: &dyn Journal) {
 }
 
 async fn keys_are_enrolled_once_in_order(journal: &dyn Journal) {
-    for byte in [9, 1, 9] {
-        journal.enroll(KeyId([byte; 8])).await.unwrap();
+    for (byte, known) in [(9, 0), (5, 0), (1, 1), (9, 2)] {
+        journal.enroll(KeyId([byte; 8]), known).await.unwrap();
     }
     assert_eq!(journal.keys().await.unwrap(), [KeyId([9; 8]), KeyId([1; 8])]);
 }
@@ -141,6 +150,15 @@ async fn a_load_may_skip_what_is_known(journal: &dyn Journal) {
             Some(StoredRun { head: last.head.clone(), segments })
         );
     }
+}
+
+async fn growth_is_waited_for(journal: &dyn Journal) {
+    let run = RunId::from_uuid(1);
+    journal.append(append(1, 0)).await.unwrap();
+    journal.grown(&run, 1).await.unwrap();
+    assert!(
+        tokio::time::timeout(std::time::Duration::from_millis(120), journal.grown(&run, 2)).await.is_err()
+    );
 }
 
 async fn subset(journal: &dyn Journal, subset: Subset, tenant: &str) -> Vec<RunId> {

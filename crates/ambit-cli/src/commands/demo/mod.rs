@@ -7,6 +7,7 @@ use std::{fs, time::Duration};
 use ambit_core::{Error, Identity};
 use ambit_engine::CallRequest;
 use ambit_host::{Host, Profile, Purpose, ServeError, process::on_signal};
+use ambit_server::http::Routes;
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
@@ -66,7 +67,7 @@ impl Demo {
         let listener =
             TcpListener::bind(&address).await.map_err(|cause| ServeError::Listen { address, cause })?;
         output.show(&invite(&host, listener.local_addr()?.port()).await?, describe)?;
-        Ok(host.serve_http(listener, &stop).await?)
+        Ok(host.serve_http(listener, Routes::All, &stop).await?)
     }
 }
 

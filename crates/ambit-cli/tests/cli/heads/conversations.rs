@@ -51,6 +51,12 @@ fn a_history_outlives_the_process_and_a_redelivered_message_starts_nothing() {
         json!([last["messages"][0]["text"], earlier["messages"][0]["text"], earlier["nextCursor"]]),
         json!(["Next", "Xylophone", null])
     );
+}
+
+#[test]
+fn a_message_is_sealed_in_the_file() {
+    let assistant = Assistant::start("approver", "");
+    assistant.say(OWNER, "1", "Xylophone");
     for file in ["journal.db", "journal.db-wal"] {
         let bytes = fs::read(assistant.project.path(".ambit").join(file)).unwrap();
         assert!(!String::from_utf8_lossy(&bytes).contains("Xylophone"));

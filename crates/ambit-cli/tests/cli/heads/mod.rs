@@ -7,43 +7,16 @@ mod manual;
 mod mcp;
 mod whatsapp;
 
-use reqwest::blocking::RequestBuilder;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use self::whatsapp::Cloud;
-use crate::support::{Mock, Project, RENAME, Request, SPENT, Server, eventually, json_reply};
+use crate::support::{
+    BACKEND, COLLEAGUE, Mock, NEIGHBOUR, OWNER, Person, Project, RENAME, REVIEWER, Request, SPENT, Server,
+    each, events, eventually, json_reply, run_again_on_postgres, text,
+};
 
-const BACKEND: &str = "backend-0123456789abcdefghijklmnopqrstuvwxyz";
 const MARKUP: &str = "<script>document.title='ran'</script><img src=/loaded> ![x](/loaded)";
-
-#[derive(Clone, Copy)]
-struct Person {
-    tenant: &'static str,
-    user: &'static str,
-    roles: &'static str,
-}
-
-const OWNER: Person = Person { tenant: "1", user: "owner", roles: "writer" };
-const COLLEAGUE: Person = Person { tenant: "1", user: "colleague", roles: "writer" };
-const REVIEWER: Person = Person { tenant: "1", user: "reviewer", roles: "approver" };
-const NEIGHBOUR: Person = Person { tenant: "2", user: "owner", roles: "writer,approver,operator" };
-
-impl Person {
-    fn signs(self, request: RequestBuilder) -> RequestBuilder {
-        let named = [("ambit-tenant", self.tenant), ("ambit-user", self.user), ("ambit-roles", self.roles)];
-        named
-            .into_iter()
-            .fold(request.bearer_auth(BACKEND), |request, (name, value)| request.header(name, value))
-    }
-
-    /// The status and the body.
-    #[track_caller]
-    fn sends(self, request: RequestBuilder) -> (u16, Value) {
-        let response = self.signs(request).send().unwrap();
-        (response.status().as_u16(), response.text().unwrap().parse().unwrap())
-    }
-}
 
 fn think(request: &Request, _: usize) -> Vec<u8> {
     let body: Value = request.body.parse().unwrap();
@@ -76,17 +49,6 @@ struct Assistant {
     server: Server,
     project: Project,
     model: Mock,
-}
-
-impl Project {
-    /// A write waits for `approver`.
-    fn with_backend(approver: &str) -> Self {
-        let project = Self::writable();
-        project.edit("approvers = [\"approver\"]", &format!("approvers = ['{approver}']"));
-        project.append(&format!("[[auth.keys]]\nkey = '{BACKEND}'\nuser = 'backend'\ndelegate = true\nroles = ['reader', 'writer', 'approver', 'operator']"));
-        project.append("[[rules]]\neffect = 'deny'\nresources = ['products']");
-        project
-    }
 }
 
 impl Assistant {
@@ -147,20 +109,6 @@ impl Assistant {
     }
 }
 
-#[track_caller]
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value:#}"))
-}
-
-#[track_caller]
-fn each(list: &Value, member: &str) -> Value {
-    list.as_array().unwrap_or_else(|| panic!("{list:#}")).iter().map(|item| item[member].clone()).collect()
-}
-
-fn events(stream: &str) -> Vec<Value> {
-    stream.lines().filter_map(|line| line.strip_prefix("data: ")).map(|data| data.parse().unwrap()).collect()
-}
-
 #[test]
 fn the_same_question_through_three_heads_gives_the_same_calls_decisions_and_rows() {
     let cloud = Cloud::start();
@@ -202,4 +150,10 @@ fn the_same_question_through_three_heads_gives_the_same_calls_decisions_and_rows
     assert_eq!(records, vec![records[0].clone(); 3]);
     let prompts = Vec::from_iter(assistant.model.peek().into_iter().map(|request| request.body));
     assert_eq!([&prompts[3..6], &prompts[6..]], [&prompts[..3]; 2]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn every_head_behaves_the_same_with_the_journal_in_postgres() {
+    run_again_on_postgres("heads:: --skip sealed_in_the_file --skip manual");
 }

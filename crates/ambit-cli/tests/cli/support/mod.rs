@@ -5,6 +5,8 @@ mod mcp;
 mod mock;
 mod model;
 mod outsider;
+mod people;
+mod relay;
 mod server;
 
 use std::{
@@ -14,11 +16,13 @@ use std::{
     process::{Command, Stdio},
 };
 
-pub(crate) use cluster::Cluster;
+pub(crate) use cluster::{Cluster, journal_under_test, run_again_on_postgres};
 pub(crate) use mcp::{Mcp, Revision};
 pub(crate) use mock::{Mock, Request, json_reply, reply};
 pub(crate) use model::{Model, send};
 pub(crate) use outsider::Running;
+pub(crate) use people::{BACKEND, COLLEAGUE, NEIGHBOUR, OWNER, Person, REVIEWER, each, events, text};
+pub(crate) use relay::Relay;
 use serde_json::Value;
 pub(crate) use server::{KEY, Server, client, eventually, read_request, within};
 use tempfile::TempDir;

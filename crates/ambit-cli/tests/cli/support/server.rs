@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::BufRead,
     path::PathBuf,
-    process::Child,
+    process::{Child, Command},
     thread,
     time::{Duration, Instant},
 };
@@ -39,9 +39,14 @@ impl Project {
     }
 
     pub(crate) fn serve(&self, variables: &[(&str, &str)]) -> Server {
-        let (mut command, log) = (self.command("serve --listen 127.0.0.1:0"), self.path("log"));
+        self.listen(self.command("serve").envs(variables.iter().copied()), "log")
+    }
+
+    /// `log` is the name of a file.
+    pub(crate) fn listen(&self, command: &mut Command, log: &str) -> Server {
+        let log = self.path(log);
         let child =
-            command.envs(variables.iter().copied()).stderr(File::create(&log).unwrap()).spawn().unwrap();
+            command.args(["--listen", "127.0.0.1:0"]).stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut server = Server { child, log, client: client(), url: String::new() };
         server.url = server.logged("message", "listening")["url"].as_str().unwrap().into();
         eventually(|| server.get("/ready").send().unwrap().status().is_success().then_some(()));
@@ -68,9 +73,13 @@ impl Server {
         })
     }
 
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     /// Returns the exit code.
     pub(crate) fn stop(&mut self, signal: Signal) -> Option<i32> {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.signal(signal);
         eventually(|| self.child.try_wait().unwrap()).code()
     }
 }

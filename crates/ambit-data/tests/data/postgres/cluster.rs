@@ -1,7 +1,7 @@
 //! A real PostgreSQL server, and PgBouncer before it. Each ends with its owner, or with the tests' process.
 
 use std::{
-    fs,
+    env, fs,
     net::{TcpListener, TcpStream},
     os::unix::{
         fs::{MetadataExt, chown},
@@ -19,6 +19,30 @@ use std::{
 
 /// The server refuses to run as root.
 const NOBODY: u32 = 65534;
+const JOURNAL_VARIABLE: &str = "AMBIT_TEST_JOURNAL";
+
+/// The URL and schema of a new journal, while the tests are run again on PostgreSQL.
+pub(crate) fn journal_under_test() -> Option<(String, String)> {
+    static MADE: AtomicU32 = AtomicU32::new(0);
+    env::var(JOURNAL_VARIABLE)
+        .ok()
+        .map(|url| (url, format!("journal_{}", MADE.fetch_add(1, Ordering::Relaxed))))
+}
+
+/// Runs those tests of this binary again that the arguments select.
+pub(crate) fn run_again_on_postgres(arguments: &str) {
+    let cluster = Cluster::start(|_| "fsync = off".into());
+    let mut tests = Command::new(env::current_exe().unwrap());
+    let ran = tests
+        .args(arguments.split_whitespace())
+        .env("AMBIT_KEY", "test-0123456789abcdefghijklmnopqrstuvwxyz")
+        .env(JOURNAL_VARIABLE, cluster.url("postgres"))
+        .output()
+        .unwrap();
+    let journals =
+        cluster.psql("postgres", "SELECT count(*) FROM pg_tables WHERE tablename = 'runs'").unwrap();
+    assert!(ran.status.success() && journals != "0", "{}", String::from_utf8_lossy(&ran.stdout));
+}
 
 pub(crate) struct Cluster {
     pub(crate) folder: PathBuf,

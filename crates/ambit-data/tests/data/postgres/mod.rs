@@ -1,3 +1,4 @@
+#[expect(dead_code, reason = "other crates' tests use the rest")]
 mod cluster;
 mod connections;
 mod row_security;

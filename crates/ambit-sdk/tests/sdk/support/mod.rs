@@ -15,13 +15,19 @@ pub(crate) use probe::Probe;
 pub(crate) use program::Program;
 pub(crate) use served::{Reply, Revision, Served, Web};
 
+use crate::cluster::journal_under_test;
+
 /// Of the user `ana` in the tenant `a`, who is a reader.
 pub(crate) const KEY: &str = "reader-0123456789abcdefghijklmnopqrstuvwxyz";
 /// Of a backend with no tenant, which may name readers and writers.
 pub(crate) const BACKEND_KEY: &str = "backend-0123456789abcdefghijklmnopqrstuvwxyz";
 
 pub(crate) fn in_memory(toml: &str) -> Ambit {
-    Ambit::from_toml(format!("store.url = 'memory:'\n{toml}"))
+    let store = match journal_under_test() {
+        Some((url, schema)) => format!("store.url = '{url}'\nstore.schema = '{schema}'"),
+        None => "store.url = 'memory:'".into(),
+    };
+    Ambit::from_toml(format!("{store}\n{toml}"))
 }
 
 pub(crate) fn with_keys(toml: &str) -> Ambit {

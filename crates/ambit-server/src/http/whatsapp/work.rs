@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ambit_core::{Error, RunId};
-use ambit_engine::{Engine, Leased, Letter, Service};
+use ambit_engine::{CancellationToken, Courier, Engine, Leased, Letter};
+use async_trait::async_trait;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -45,17 +46,17 @@ fn backoff(attempts: u32) -> Duration {
     Duration::from_secs(1 << attempts.min(MAX_SENDS))
 }
 
-impl WhatsApp {
-    pub(super) async fn post(&self, engine: &Engine, letters: Vec<Letter<Job>>) -> Result<(), Error> {
-        engine.desk().post(letters, MEMORY).await?;
-        self.posted.notify_one();
-        Ok(())
+#[async_trait]
+impl Courier for WhatsApp {
+    async fn carry_one(&self, engine: &Engine) -> Result<bool, Error> {
+        let Some(letter) = engine.desk().lease(LEASE, 1).await?.pop() else { return Ok(false) };
+        Box::pin(self.deal_with(engine, letter)).await;
+        Ok(true)
     }
 
-    /// Once the service drains, it finishes what it has leased.
-    pub(in crate::http) async fn work(&self, service: &Service) {
-        let (engine, draining, mut at_work) = (service.engine(), service.draining(), FuturesUnordered::new());
-        while !draining.is_cancelled() {
+    async fn carry_all(&self, engine: &Engine, stop: &CancellationToken) {
+        let mut at_work = FuturesUnordered::new();
+        while !stop.is_cancelled() {
             // Readiness reports a journal that is down.
             let leased = engine.desk().lease(LEASE, AT_ONCE - at_work.len()).await.unwrap_or_default();
             at_work.extend(leased.into_iter().map(|letter| Box::pin(self.deal_with(engine, letter))));
@@ -65,6 +66,14 @@ impl WhatsApp {
             }
         }
         at_work.count().await;
+    }
+}
+
+impl WhatsApp {
+    pub(super) async fn post(&self, engine: &Engine, letters: Vec<Letter<Job>>) -> Result<(), Error> {
+        engine.desk().post(letters, MEMORY).await?;
+        self.posted.notify_one();
+        Ok(())
     }
 
     async fn deal_with(&self, engine: &Engine, letter: Leased<Job>) {

@@ -1,11 +1,11 @@
 //! `sslmode` and its certificates, with the meanings that libpq gives them.
 
 use std::{
+    error::Error,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use ambit_engine::BoxError;
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -50,7 +50,7 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    pub(super) fn connector(&self, folder: &Path) -> Result<(SslMode, MakeRustlsConnect), BoxError> {
+    pub(super) fn connector(&self, folder: &Path) -> Result<(SslMode, MakeRustlsConnect), Box<dyn Error>> {
         let file = self.roots.as_ref().filter(|roots| *roots != Path::new("system"));
         let mode = self.mode.unwrap_or(if self.roots.is_some() && file.is_none() {
             Mode::VerifyFull

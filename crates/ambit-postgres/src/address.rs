@@ -15,7 +15,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub(crate) fn has_password(&self) -> bool {
+    pub fn has_password(&self) -> bool {
         self.config.get_password().is_some()
     }
 }
@@ -58,8 +58,7 @@ impl FromStr for Address {
                 (if user.is_empty() { "" } else { "@" }, if pairs.is_empty() { "" } else { "?" });
             format!("{scheme}://{user}{at}{place}{mark}{}", pairs.join("&"))
         };
-        let mut config =
-            url(&passed_on).parse::<Config>().map_err(|error| super::errors::with_causes(&error))?;
+        let mut config = url(&passed_on).parse::<Config>().map_err(|error| crate::with_causes(&error))?;
         if let Some(password) = password {
             config.password(password);
         }

@@ -1,0 +1,90 @@
+use std::{env, future::poll_fn, ops::Deref, path::Path, time::Duration};
+
+use tokio::{task::AbortHandle, time::timeout};
+use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::{Address, with_causes};
+
+const CONNECT_TIME: Duration = Duration::from_secs(5);
+
+pub struct Connector {
+    config: Config,
+    tls: MakeRustlsConnect,
+}
+
+pub struct Connection {
+    client: Client,
+    task: AbortHandle,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("it did not answer in time")]
+    Silent,
+    #[error("{}", with_causes(.0))]
+    Failed(tokio_postgres::Error),
+}
+
+impl Connector {
+    /// The paths of certificates start from `folder`.
+    pub fn new(address: &Address, folder: &Path) -> Result<Self, String> {
+        let (mode, tls) = address.tls.connector(folder).map_err(|why| why.to_string())?;
+        let mut config = address.config.clone();
+        config.ssl_mode(mode);
+        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("ambit");
+        }
+        Ok(Self { config, tls })
+    }
+
+    pub async fn connect(&self) -> Result<Connection, ConnectError> {
+        self.connect_hearing(|_| ()).await
+    }
+
+    /// `hear` gets the payload of each notification.
+    pub async fn connect_hearing(
+        &self,
+        hear: impl Fn(&str) + Send + 'static,
+    ) -> Result<Connection, ConnectError> {
+        let patience = self.config.get_connect_timeout().map_or(CONNECT_TIME, |time| *time);
+        // With several hosts, the driver gives each that time.
+        let connecting = timeout(
+            patience * self.config.get_hosts().len().max(1) as u32,
+            Box::pin(async { self.config.clone().connect_timeout(patience).connect(self.tls.clone()).await }),
+        );
+        let (client, mut socket) =
+            connecting.await.map_err(|_| ConnectError::Silent)?.map_err(ConnectError::Failed)?;
+        let task = tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
+                if let AsyncMessage::Notification(notification) = message {
+                    hear(notification.payload());
+                }
+            }
+        });
+        Ok(Connection { client, task: task.abort_handle() })
+    }
+
+    /// Asks the server to stop what this connection is doing.
+    pub async fn cancel(&self, connection: &Connection) -> Result<(), tokio_postgres::Error> {
+        Box::pin(connection.cancel_token().cancel_query(self.tls.clone())).await
+    }
+}
+
+impl Deref for Connection {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+/// Otherwise it would stay open for as long as the server owes a reply.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}

@@ -1,0 +1,288 @@
+//! The journal in PostgreSQL, which any number of machines share.
+
+mod cluster;
+mod copy;
+mod format;
+mod graphile;
+mod growth;
+mod link;
+mod listener;
+mod shelf;
+mod worker;
+mod writer;
+
+use std::{
+    path::Path,
+    str::FromStr,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use ambit_core::{Digest, RunId, TenantId};
+pub use ambit_postgres::Address;
+use ambit_postgres::Connector;
+use async_trait::async_trait;
+pub use copy::{Copied, copy};
+pub use format::SchemaName;
+use parking_lot::Mutex;
+use tokio_postgres::Row;
+
+use self::{
+    growth::Growth,
+    link::{Link, Server},
+    listener::Listener,
+    writer::Writer,
+};
+use crate::{
+    Append, Clock, Cluster, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, Shelf,
+    StoreError, StoredRun, Subset, Tag,
+};
+
+const READERS: usize = 2;
+/// After an outage every lease has lapsed, and healthy drivers get this long to renew theirs.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct PostgresJournal {
+    own: DriverId,
+    writer: Writer,
+    /// For all else that a request may wait on.
+    readers: [Link; READERS],
+    /// Nothing holds up the leases.
+    pulse: Link,
+    clock: Mutex<Clock>,
+    growth: Arc<Growth>,
+    listener: OnceLock<Listener>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub address: &'a Address,
+    pub schema: &'a SchemaName,
+    /// Where the paths of certificates start.
+    pub folder: &'a Path,
+}
+
+impl Place<'_> {
+    fn server(self) -> Result<Arc<Server>, StoreError> {
+        let connector = Connector::new(self.address, self.folder).map_err(StoreError::Unavailable)?;
+        Ok(Arc::new(Server { connector, schema: self.schema.clone(), last_outage: Mutex::default() }))
+    }
+
+    pub async fn has_journal(self) -> Result<bool, StoreError> {
+        Ok(format::format_of(&Link::new(&self.server()?)).await? > 0)
+    }
+
+    /// Fails if this role could not make the journal. It makes nothing.
+    pub async fn check_may_create(self) -> Result<(), StoreError> {
+        let ask = "SELECT has_database_privilege(current_database(), 'CREATE')";
+        let may: bool = Link::new(&self.server()?).row(ask, &[]).await?.try_get(0)?;
+        may.then_some(())
+            .ok_or_else(|| StoreError::unavailable("to make it, the role needs CREATE on the database"))
+    }
+}
+
+impl PostgresJournal {
+    /// Opens the journal, and creates it if its schema is missing or empty.
+    pub async fn open(place: Place<'_>) -> Result<Self, StoreError> {
+        let (server, own) = (place.server()?, DriverId(rand::random()));
+        let pulse = Link::new(&server);
+        Box::pin(format::migrate(&server, format::format_of(&pulse).await?)).await?;
+        let journal = Self {
+            own,
+            writer: Writer::start(Link::new(&server), own),
+            readers: std::array::from_fn(|_| Link::new(&server)),
+            pulse,
+            clock: Mutex::default(),
+            growth: Growth::start(Link::new(&server)),
+            listener: OnceLock::new(),
+        };
+        journal.read_clock().await.map(|()| journal)
+    }
+
+    fn link(&self) -> &Link {
+        &self.readers[rand::random_range(..READERS)]
+    }
+}
+
+#[async_trait]
+impl Journal for PostgresJournal {
+    async fn append(&self, append: Append) -> Result<(), StoreError> {
+        self.writer.append(append).await
+    }
+
+    async fn load(&self, run: &RunId, from: u64) -> Result<Option<StoredRun>, StoreError> {
+        let load =
+            "SELECT tenant, owner, status, length, chain, driver, due_ms, key, tag, events.first, lines,
+                           (SELECT sealed FROM @journal.payloads WHERE run = id AND first = events.first)
+                    FROM @journal.runs LEFT JOIN @journal.events ON run = id AND first >= $2
+                    WHERE id = $1 ORDER BY events.first";
+        let rows = self.link().query(load, &[&run.as_str(), &signed(from)]).await?;
+        let Some(head) = rows.first().map(|row| read_head(run, row)) else { return Ok(None) };
+        let head =
+            head.ok_or_else(|| StoreError::Damaged { run: run.clone(), damage: Damage::ForgedHead })?;
+        let segment = |row: &Row| {
+            let first = row.try_get::<_, i64>(9).ok()?.cast_unsigned();
+            Some(Segment { first, events: row.try_get(10).ok()?, payloads: row.try_get(11).ok()? })
+        };
+        Ok(Some(StoredRun { head, segments: rows.iter().filter_map(segment).collect() }))
+    }
+
+    async fn list(
+        &self,
+        RunFilter { tenant, owners, subset, before, limit }: RunFilter,
+    ) -> Result<Vec<RunId>, StoreError> {
+        let (source, due) = match subset {
+            Subset::All => ("@journal.runs WHERE true", None),
+            Subset::DueBy(now) => ("@journal.runs WHERE due_ms <= $5", Some(now)),
+            Subset::WaitingForApproval => ("@journal.runs WHERE status = 'waiting_for_approval'", None),
+            Subset::Unerased => (
+                "@journal.runs JOIN @journal.payloads ON run = id WHERE first = 0 AND ($3 IS NULL OR run < $3)",
+                None,
+            ),
+        };
+        // The statement is planned for its values, so a condition on a null falls away.
+        let newest = |whose: &str| {
+            format!(
+                "SELECT id FROM {source} AND {whose} AND ($2 IS NULL OR tenant = $2) AND ($3 IS NULL OR id < $3) ORDER BY id DESC LIMIT $4"
+            )
+        };
+        let sql = match owners.len() {
+            0 => newest("true"),
+            _ => format!(
+                "SELECT id FROM unnest($1) AS wanted, LATERAL ({}) AS own ORDER BY id DESC LIMIT $4",
+                newest("owner = wanted")
+            ),
+        };
+        let (tenant, before) = (tenant.as_ref().map(TenantId::as_str), before.as_ref().map(RunId::as_str));
+        let rows =
+            self.link().query(&sql, &[&slices(&owners), &tenant, &before, &signed(limit), &due]).await?;
+        rows.iter().map(|row| parsed(row, 0)).collect()
+    }
+
+    async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError> {
+        let found = self
+            .link()
+            .query("SELECT run, fingerprint FROM @journal.requests WHERE key = $1", &[&&key[..]])
+            .await?;
+        found.first().map(|row| Ok((parsed(row, 0)?, bytes(row, 1)?))).transpose()
+    }
+
+    async fn conversation(
+        &self,
+        tags: Vec<Tag>,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, RunId)>, StoreError> {
+        let find = "SELECT DISTINCT ON (position) position, run FROM unnest($1) AS tag, LATERAL (
+                        SELECT * FROM @journal.messages WHERE conversation = tag AND position < $2 ORDER BY position DESC LIMIT $3
+                    ) AS seats ORDER BY position DESC LIMIT $3";
+        let rows = self.link().query(find, &[&slices(&tags), &signed(before), &signed(limit)]).await?;
+        rows.iter().map(|row| Ok((count(row, 0)?, parsed(row, 1)?))).collect()
+    }
+
+    fn shelf(&self) -> &dyn Shelf {
+        self
+    }
+
+    async fn lease_notices(
+        &self,
+        now_ms: i64,
+        until_ms: i64,
+        limit: usize,
+    ) -> Result<Vec<(Notice, u32)>, StoreError> {
+        let lease = "WITH due AS MATERIALIZED (
+                         SELECT approval, has_closed FROM @journal.notices WHERE due_ms <= $1 ORDER BY due_ms LIMIT $3 FOR UPDATE SKIP LOCKED
+                     )
+                     UPDATE @journal.notices SET due_ms = $2, attempts = attempts + 1 WHERE (approval, has_closed) IN (TABLE due)
+                     RETURNING approval, has_closed, attempts - 1";
+        let rows = self.link().query(lease, &[&now_ms, &until_ms, &signed(limit)]).await?;
+        rows.iter()
+            .map(|row| {
+                Ok((Notice { approval: parsed(row, 0)?, has_closed: row.try_get(1)? }, count(row, 2)?))
+            })
+            .collect()
+    }
+
+    async fn settle_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
+        let settle = match next_ms {
+            Some(_) => "UPDATE @journal.notices SET due_ms = $3 WHERE approval = $1 AND has_closed = $2",
+            None => "DELETE FROM @journal.notices WHERE approval = $1 AND has_closed = $2",
+        };
+        Ok(self
+            .link()
+            .query(settle, &[&notice.approval.to_string(), &notice.has_closed, &next_ms])
+            .await
+            .map(drop)?)
+    }
+
+    async fn keys(&self) -> Result<Vec<KeyId>, StoreError> {
+        let rows = self.link().query("SELECT id FROM @journal.host_keys ORDER BY position", &[]).await?;
+        rows.iter().map(|row| bytes(row, 0).map(KeyId)).collect()
+    }
+
+    async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError> {
+        let enroll = "INSERT INTO @journal.host_keys SELECT $2, $1 WHERE (SELECT count(*) FROM @journal.host_keys) = $2 ON CONFLICT DO NOTHING";
+        Ok(self.link().query(enroll, &[&&key.0[..], &signed(known)]).await.map(drop)?)
+    }
+
+    fn driver(&self) -> DriverId {
+        self.own
+    }
+
+    async fn is_alive(&self, _: DriverId, run: &RunId) -> Result<bool, StoreError> {
+        let ask = "SELECT FROM @journal.runs WHERE id = $1 AND touched_at + @journal.lease() > now()";
+        let is_leased = !self.link().query(ask, &[&run.as_str()]).await?.is_empty();
+        Ok(is_leased || self.pulse.server.last_outage.lock().is_some_and(|at| at.elapsed() < GRACE))
+    }
+
+    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+        let ask = "SELECT FROM @journal.runs WHERE id = $1 AND length > $2";
+        match self.link().query(ask, &[&run.as_str(), &signed(length)]).await?.first() {
+            Some(_) => Ok(()),
+            None => self.growth.past(run, length).await,
+        }
+    }
+
+    fn clock(&self) -> Clock {
+        *self.clock.lock()
+    }
+
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        Some(self)
+    }
+}
+
+fn read_head(run: &RunId, row: &Row) -> Option<Head> {
+    Some(Head {
+        run: run.clone(),
+        tenant: row.try_get::<_, Option<&str>>(0).ok()?.map(str::parse).transpose().ok()?,
+        owner: bytes(row, 1).ok()?,
+        status: parsed(row, 2).ok()?,
+        length: count(row, 3).ok()?,
+        chain: Digest::from_bytes(bytes(row, 4).ok()?),
+        driver: bytes(row, 5).ok().map(DriverId),
+        due_ms: row.try_get(6).ok()?,
+        key: KeyId(bytes(row, 7).ok()?),
+        tag: bytes(row, 8).ok()?,
+    })
+}
+
+fn signed(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+fn slices(tags: &[Tag]) -> Vec<&[u8]> {
+    tags.iter().map(|tag| &tag[..]).collect()
+}
+
+fn parsed<T: FromStr>(row: &Row, column: usize) -> Result<T, StoreError> {
+    row.try_get::<_, &str>(column)?.parse().map_err(|_| StoreError::unavailable("a stored name is malformed"))
+}
+
+fn count<T: TryFrom<i64, Error: ToString>>(row: &Row, column: usize) -> Result<T, StoreError> {
+    row.try_get::<_, i64>(column)?.try_into().map_err(StoreError::unavailable)
+}
+
+fn bytes<const LENGTH: usize>(row: &Row, column: usize) -> Result<[u8; LENGTH], StoreError> {
+    row.try_get::<_, &[u8]>(column)?.try_into().map_err(StoreError::unavailable)
+}
