@@ -1,9 +1,9 @@
-//! Runs that outlive their host, on a journal in a file.
+//! Runs that outlive their host, on a journal in a file or in PostgreSQL.
 
 use std::{fs, time::Duration};
 
 use ambit::{
-    Ambit, Capability, Host, Risk, Rule, Tool,
+    Ambit, Call, Capability, Error, Host, Risk, Rule, Tool, Write,
     model::{ModelCard, Reply, Script, ToolCall},
     run::{Report, Status},
 };
@@ -11,16 +11,27 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Probe, Puppet, begin, calls, eventually, helper, host_of, outcome, someone};
+use crate::{
+    cluster::{journal_under_test, psql},
+    support::{Probe, Puppet, begin, calls, eventually, helper, host_of, outcome, someone},
+};
 
 const DAY: Duration = Duration::from_hours(24);
 
-struct Folder(TempDir);
+struct Folder(TempDir, Option<(String, String)>);
 
 impl Folder {
     fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        fs::write(folder.0.path().join("ambit.toml"), "server.drain_timeout_ms = 50").unwrap();
+        let folder = Self(tempfile::tempdir().unwrap(), journal_under_test());
+        let store = folder
+            .1
+            .iter()
+            .map(|(url, schema)| format!("store = {{ url = '{url}', schema = '{schema}', handover_s = 0 }}\n"));
+        fs::write(
+            folder.0.path().join("ambit.toml"),
+            String::from_iter(store) + "server.drain_timeout_ms = 50",
+        )
+        .unwrap();
         folder
     }
 
@@ -34,9 +45,12 @@ impl Folder {
     }
 
     fn bytes(&self) -> u64 {
-        let journal = rusqlite::Connection::open(self.0.path().join(".ambit/journal.db")).unwrap();
         let sql =
             "SELECT (SELECT sum(length(lines)) FROM events) + (SELECT sum(length(sealed)) FROM payloads)";
+        if let Some((url, schema)) = &self.1 {
+            return psql(url, &format!("SET search_path = {schema}; {sql}")).unwrap().parse().unwrap();
+        }
+        let journal = rusqlite::Connection::open(self.0.path().join(".ambit/journal.db")).unwrap();
         journal.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap() as u64
     }
 }
@@ -236,4 +250,43 @@ async fn what_a_host_can_do_follows_from_its_parts() {
     let wanting =
         host_of(folder.ambit().capability(Capability::new("remote", "1.0.0").tool(remote)), &probe).await;
     assert_eq!(lacks(&wanting), ["authentication", "enforced_network_policy"]);
+}
+
+/// Only on one machine does the lack of a driver show that its process has ended.
+#[test]
+fn a_write_that_is_not_found_is_sent_again_only_if_its_first_attempt_can_do_no_harm() {
+    for is_deduplicated in [false, true] {
+        let folder = Folder::new();
+        let host = async |sent: Option<tokio::sync::mpsc::Sender<()>>| {
+            let send = move |(), _: Call| {
+                let sent = sent.clone();
+                async move {
+                    let Some(sent) = sent else { return Ok::<_, Error>(()) };
+                    sent.send(()).await.unwrap();
+                    std::future::pending().await
+                }
+            };
+            let write = Write::new(async |(), _: Call| Ok(()), send).lookup(async |(), _| Ok(None));
+            let tool = Tool::write(
+                "wire@1",
+                Risk::R2,
+                "Wires.",
+                if is_deduplicated { write.deduplicated() } else { write },
+            );
+            let ambit = folder.ambit().rule(Rule::allow()).capability(Capability::new("bank", "1.0.0").tool(tool));
+            let script = Script::new().call("wire", json!({})).answer("Done.");
+            host_of(ambit.model("m", script).agent(helper().tools(["wire"])), &Probe::new()).await
+        };
+        // Its runtime is dropped with the write under way, as in a crash.
+        let id = tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let (sent, mut is_sent) = tokio::sync::mpsc::channel(1);
+            let run = begin(&host(Some(sent)).await).await;
+            is_sent.recv().await.map(|()| run.id().to_owned()).unwrap()
+        });
+        let report = tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(async { host(None).await.run(&someone(), &id).await.unwrap().wait().await.unwrap() });
+        let is_safe = is_deduplicated || folder.1.is_none();
+        assert_eq!(report.status(), if is_safe { Status::Completed } else { Status::NeedsReconciliation });
+    }
 }

@@ -28,5 +28,7 @@ mod writes;
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn the_engine_behaves_the_same_with_its_journal_in_postgres() {
-    cluster::run_again_on_postgres("agents:: approvals:: approving_over_http:: runs:: stopping:: writes::");
+    cluster::run_again_on_postgres(
+        "agents:: approvals:: approving_over_http:: durability:: runs:: stopping:: writes::",
+    );
 }

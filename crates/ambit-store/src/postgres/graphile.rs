@@ -1,7 +1,7 @@
 //! Graphile Worker's way to the server. Its own driver lacks the URL's TLS modes and any time limit, and prepares
 //! statements by name, which a pooler loses.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use ambit_postgres::Connection;
 use futures_util::{FutureExt, stream};
@@ -10,7 +10,7 @@ use graphile_worker::{
     DbValue, Notification, NotificationStream, TransactionDriver,
 };
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::sleep};
 use tokio_postgres::{
     Row,
     types::{ToSql, Type},
@@ -22,6 +22,8 @@ use super::link::{Fault, Link, Server};
 /// A worker that is paused within one must not keep the others from sweeping.
 const BEGIN: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '3s'";
+/// A local queue asks again as soon as it has had an error, and would never let go of its thread.
+const PAUSE_BEFORE_ERROR: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct Driver {
@@ -51,18 +53,17 @@ impl Driver {
     }
 
     async fn guard<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, DbError> {
-        let outcome = self
-            .broken
-            .run_until_cancelled(work)
-            .await
-            .ok_or_else(|| DbError::new("the worker has stopped"))?;
-        outcome.map_err(|fault| match fault {
-            Fault::Refused { code, message } => DbError::with_code(message, code.code()),
-            fault => {
+        let error = match self.broken.run_until_cancelled(work).await {
+            Some(Ok(answer)) => return Ok(answer),
+            Some(Err(Fault::Refused { code, message })) => DbError::with_code(message, code.code()),
+            Some(Err(fault)) => {
                 self.broken.cancel();
                 DbError::new(fault.to_string())
             }
-        })
+            None => DbError::new("the worker has stopped"),
+        };
+        sleep(PAUSE_BEFORE_ERROR).await;
+        Err(error)
     }
 }
 

@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use graphile_worker::{
-    IntoTaskHandlerResult, LocalQueueConfig, TaskHandler, WorkerContext, WorkerOptions, WorkerRecoveryConfig,
+    IntoTaskHandlerResult, LocalQueueConfig, RefetchDelayConfig, TaskHandler, WorkerContext, WorkerOptions,
+    WorkerRecoveryConfig,
 };
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -106,6 +107,10 @@ impl Hands {
             .sweep_interval(HEARTBEAT)
             .sweep_threshold(DEAD_AFTER)
             .recovery_delay(Duration::ZERO);
+        // Without a delay, a local queue that has found nothing asks again at once. One notification ends it.
+        let delay = RefetchDelayConfig::default().with_duration(LOOK_EVERY).with_max_abort_threshold(1);
+        let queue =
+            LocalQueueConfig::default().with_size(AT_ONCE / 2).with_ttl(DEAD_AFTER).with_refetch_delay(delay);
         let worker = WorkerOptions::default()
             .database(driver)
             .schema(self.server.schema.jobs())
@@ -113,7 +118,7 @@ impl Hands {
             .add_extension(self.clone())
             .concurrency(AT_ONCE)
             .poll_interval(LOOK_EVERY)
-            .local_queue(LocalQueueConfig::default().with_size(AT_ONCE / 2).with_ttl(DEAD_AFTER))
+            .local_queue(queue)
             .complete_job_batch_delay(COMPLETION_DELAY)
             .worker_recovery(recovery)
             .listen_os_shutdown_signals(false)

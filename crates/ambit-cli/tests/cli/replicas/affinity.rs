@@ -28,7 +28,7 @@ fn a_run_is_streamed_approved_and_cancelled_through_other_replicas_than_its_driv
         let expected = heard.clone() + words;
         send(&reply, json!({ "content": words }), None);
         while heard.len() < expected.len() {
-            heard += updates.next().unwrap()["text"].as_str().unwrap_or_default();
+            heard += text(&updates.find(|update| update["offset"].is_number()).unwrap()["text"]);
         }
         assert_eq!(heard, expected);
     }

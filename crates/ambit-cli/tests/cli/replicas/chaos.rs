@@ -212,7 +212,16 @@ impl World {
                 // The model was told that the database was down; or a person must look.
                 (Some("completed"), None, false)
                 | (Some("needs_reconciliation"), None | Some("1"), false) => {}
-                seen => faults.push(format!("write {n} of {run}: {seen:?}")),
+                seen => {
+                    let story = format!(
+                        "SELECT lines FROM ambit.events WHERE run = '{run}' ORDER BY first;
+                         SELECT now(), * FROM ambit_jobs._private_jobs WHERE payload ->> 'id' = '{run}'"
+                    );
+                    faults.push(format!(
+                        "write {n}: {seen:?}\n{}",
+                        self.cluster.psql(&self.database, &story).unwrap()
+                    ));
+                }
             }
         }
         faults
@@ -242,12 +251,13 @@ fn trial(runs: u32, sabotage: &str) -> (Vec<String>, usize) {
 fn no_accepted_run_is_lost_and_no_write_doubled() {
     let runs = env::var("AMBIT_CHAOS_RUNS").map_or(100, |runs| runs.parse().unwrap());
     let (faults, acknowledged) = trial(runs, "");
-    assert_eq!(faults, [""; 0]);
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(acknowledged > runs as usize / 2);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn without_the_fence_the_checker_finds_damage() {
-    assert!(trial(60, REMOVE_THE_FENCE).0.concat().contains("Damaged"));
+    // Now and then, the replica is paused while it drives no run.
+    assert!((0..3).any(|_| trial(60, REMOVE_THE_FENCE).0.concat().contains("Damaged")));
 }

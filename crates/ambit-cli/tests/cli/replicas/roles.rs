@@ -102,3 +102,19 @@ fn servers_and_workers_run_apart_only_on_postgres_and_no_error_shows_its_passwor
     project.append("schema = 'a\"b'");
     project.run("worker").fails(2, "small letters");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn an_idle_worker_leaves_the_database_in_peace() {
+    let fleet = Fleet::new("");
+    let _worker = fleet.start("worker");
+    let statements = || {
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        fleet
+            .ask("SELECT xact_commit FROM pg_stat_database WHERE datname = current_database()")
+            .parse::<u64>()
+            .unwrap()
+    };
+    let [before, after] = [statements(), statements()];
+    assert!((1..100).contains(&(after - before)), "{before} to {after}");
+}

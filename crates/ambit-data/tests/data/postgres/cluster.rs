@@ -107,16 +107,7 @@ impl Cluster {
     }
 
     pub(crate) fn psql(&self, database: &str, sql: &str) -> Result<String, String> {
-        let script = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&script, sql).unwrap();
-        let ran = Command::new("psql")
-            .args([&self.url(database), "-XAtq", "-vON_ERROR_STOP=1", "-f"])
-            .arg(script.path())
-            .env("PGCLIENTENCODING", "UTF8")
-            .output()
-            .unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-        if ran.status.success() { Ok(text(&ran.stdout)) } else { Err(text(&ran.stderr)) }
+        psql(&self.url(database), sql)
     }
 
     /// In transaction mode, with one connection to the server. It runs while the child's input is open.
@@ -147,6 +138,19 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.server.wait().unwrap();
     }
+}
+
+pub(crate) fn psql(url: &str, sql: &str) -> Result<String, String> {
+    let script = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&script, sql).unwrap();
+    let ran = Command::new("psql")
+        .args([url, "-XAtq", "-vON_ERROR_STOP=1", "-f"])
+        .arg(script.path())
+        .env("PGCLIENTENCODING", "UTF8")
+        .output()
+        .unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if ran.status.success() { Ok(text(&ran.stdout)) } else { Err(text(&ran.stderr)) }
 }
 
 fn is_root() -> bool {

@@ -1,27 +1,19 @@
 //! What does Ambit add to SQL that is written by hand, on 10 million rows of 1,000 tenants?
 //!
 //! The real binary serves over stdio, with its default journal. The other side is a prepared statement on an open
-//! connection. They take turns, and every answer is compared. Run it with `cargo bench --bench postgres`.
-#![expect(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    reason = "a benchmark fails loudly"
-)]
-
-#[path = "../../ambit-data/tests/data/postgres/cluster.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod cluster;
-#[path = "../tests/cli/support/mcp.rs"]
-mod mcp;
+//! connection. They take turns, and every answer is compared.
 
 use std::{
     process::{Command, Stdio},
     time::Instant,
 };
 
-use mcp::{Mcp, Revision};
 use serde_json::{Value, json};
+
+use crate::{
+    cluster::Cluster,
+    mcp::{Mcp, Revision},
+};
 
 const SAMPLES: usize = 201;
 
@@ -62,8 +54,8 @@ fn reads() -> [(&'static str, &'static str, Value, &'static str); 3] {
 }
 
 #[tokio::main]
-async fn main() {
-    let cluster = cluster::Cluster::start(|_| {
+pub(crate) async fn compare() -> bool {
+    let cluster = Cluster::start(|_| {
         "fsync = off\nshared_buffers = 2GB\nmaintenance_work_mem = 1GB\nrandom_page_cost = 1.1".into()
     });
     let (name, folder) = (cluster.database(SCHEMA), tempfile::tempdir().unwrap());
@@ -111,5 +103,5 @@ async fn main() {
         println!("| {title} | {by_hand:.2} ms | {own:.2} ms | {allowed:.2} ms | {uses_indexes} |");
         is_met &= own <= allowed && uses_indexes;
     }
-    assert!(is_met, "a target was missed");
+    is_met
 }
