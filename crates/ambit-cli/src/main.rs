@@ -19,6 +19,9 @@ use crate::{
     output::Output,
 };
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Safe tools for AI agents: scoped to a tenant, denied by default, and recorded.
 #[derive(Parser)]
 #[command(name = "ambit", version)]

@@ -42,7 +42,7 @@ pub enum ErrorCode {
 }
 
 impl ErrorCode {
-    /// Every code.
+    #[doc(hidden)]
     pub const ALL: &[Self] = &[
         Self::BadRequest,
         Self::Unauthorized,

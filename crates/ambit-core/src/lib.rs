@@ -1,5 +1,6 @@
 //! The rules and records of Ambit. Nothing here does I/O, reads a clock or needs a runtime.
 
+mod address;
 mod caller;
 mod digest;
 mod error;
@@ -9,11 +10,13 @@ mod schema;
 mod template;
 
 pub mod policy;
+pub mod refusal;
 pub mod run;
 pub mod spelling;
 pub mod text;
 pub mod tool;
 
+pub use address::is_loopback;
 pub use caller::{Caller, Identity, Issuer};
 pub use digest::{Digest, MAX_SAFE_INTEGER, canonical_json, quote_unsafe_integers};
 pub use error::{Error, ErrorBody, ErrorCode, ErrorEnvelope, Reason};

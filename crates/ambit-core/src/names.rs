@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -21,7 +22,7 @@ fn check(name: &str, kind: &'static str) -> Result<(), InvalidName> {
 macro_rules! names {
     ($($(#[$doc:meta])* $name:ident: $kind:literal;)*) => {$(
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(Arc<str>);
 

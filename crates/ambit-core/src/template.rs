@@ -1,6 +1,7 @@
 //! Text of the operator's, into which the host fills who is calling.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Identity;
@@ -17,7 +18,7 @@ pub fn percent_encoded(text: &str) -> String {
 }
 
 /// Text in which `{caller.tenant}` and `{caller.user}` stand for the caller's.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct CallerText(String);
 

@@ -2,6 +2,9 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
+/// Masking a shorter one would garble ordinary text, and so give it away.
+pub const MIN_SECRET_BYTES: usize = 6;
+
 /// The longest prefix of at most `max_bytes` that ends on a character.
 pub fn prefix(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]

@@ -2,6 +2,7 @@
 //! tenant; and a transport that is bound to one tenant turns the plan into SQL.
 
 mod catalog;
+mod error;
 mod operation;
 mod page;
 mod plan;
@@ -22,9 +23,10 @@ pub mod contract;
 pub mod init;
 
 pub use catalog::{Catalog, Survey};
+pub use error::DatabaseError;
 pub use operation::{OperationSpec, Operations};
 pub use schema::Schema;
 pub use spec::{DatabaseSpec, EntitySpec};
 pub use tools::capability;
-pub use transport::{Database, DatabaseError};
+pub use transport::Database;
 pub use url::DatabaseUrl;

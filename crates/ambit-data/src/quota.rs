@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{Error, ErrorCode, Reason, text::quoted};
 use jiff::{Timestamp, tz::TimeZone};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -18,8 +19,9 @@ use crate::{
 
 const QUOTA_REACHED: Reason = Reason::new(ErrorCode::LimitExceeded, "quota_reached");
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "i64")]
+#[schemars(with = "i64")]
 pub(crate) enum Cap {
     Unlimited,
     AtMost(i64),

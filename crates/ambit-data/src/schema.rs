@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{spelling::hint, text::quoted};
+use schemars::JsonSchema;
 
 use crate::value::Kind;
 
@@ -124,7 +125,7 @@ pub(crate) enum Source {
     Computed(String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, JsonSchema)]
 pub(crate) enum TimeUnit {
     #[serde(rename = "s")]
     Seconds,

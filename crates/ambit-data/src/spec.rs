@@ -8,6 +8,7 @@ use ambit_core::{
 };
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,11 +17,12 @@ use crate::{DatabaseUrl, schema::TimeUnit, transport::WRITE_LOCK_WAIT, value::Ki
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_DATA_CLASS: &str = "database";
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct DatabaseSpec {
     pub url: DatabaseUrl,
     /// The zone of timestamps that are stored without one.
     #[serde(default = "utc", with = "jiff::fmt::serde::tz::required")]
+    #[schemars(with = "String")]
     pub time_zone: TimeZone,
     /// The entities that are offered, by their own or their table's name. An empty list narrows nothing.
     #[serde(default)]
@@ -60,7 +62,7 @@ impl DatabaseSpec {
 }
 
 /// What each of a caller's transactions begins with, for PostgreSQL's own policies to read.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct RowSecurity {
     pub(crate) role: Option<CallerText>,
     #[serde(default)]
@@ -68,7 +70,7 @@ pub(crate) struct RowSecurity {
 }
 
 /// Only an application's own settings, which have a dot, and so none that Ambit relies on.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub(crate) struct SettingName(pub(crate) String);
 
@@ -86,7 +88,7 @@ fn utc() -> TimeZone {
     TimeZone::UTC
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub struct EntitySpec {
     /// The entity's own name, if left out.
     pub(crate) table: Option<String>,
@@ -131,7 +133,7 @@ pub struct EntitySpec {
 }
 
 /// What a caller must hold to use an entity. A write needs `read` too.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Scopes {
     pub(crate) read: BTreeSet<Scope>,
@@ -140,14 +142,14 @@ pub(crate) struct Scopes {
     pub(crate) delete: BTreeSet<Scope>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "write a column's name, or `{ via = \"RELATION\" }`")]
 pub(crate) enum TenantSpec {
     Column(String),
     Via { via: String },
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct ComputedSpec {
     pub(crate) sql: String,
     #[serde(rename = "type")]
@@ -155,7 +157,7 @@ pub(crate) struct ComputedSpec {
     pub(crate) scale: Option<u8>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct RelationSpec {
     pub(crate) to: String,
     /// Each column here, and the target's column that it equals.

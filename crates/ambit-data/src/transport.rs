@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ambit_core::{Caller, Digest, Error, ErrorCode, Reason, Resource};
+use ambit_core::{Caller, Digest, Error, Resource};
 use ambit_engine::{CallContext, Effect, Output, Proof};
 use async_trait::async_trait;
 use serde::Serialize;
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Schema,
+    DatabaseError, Schema,
     operation::{Invocation, Template},
     page::MAX_ROWS_BYTES,
     plan::{Change, Operation, Select},
@@ -49,9 +49,9 @@ pub trait Database: Send + Sync + 'static {
     /// The columns of a statement's result, without running it. The error is the database's complaint.
     async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, String>;
 
-    /// The cheapest read that shows the database is there.
     fn has_functions(&self) -> bool;
 
+    /// The cheapest read that shows the database is there.
     async fn ping(&self) -> Result<(), DatabaseError>;
 
     fn bind(&self, caller: &Caller) -> Arc<dyn Transport>;
@@ -175,93 +175,5 @@ impl Rows {
     pub(crate) fn push(&mut self, cells: Vec<Cell>) {
         self.bytes += cells.iter().map(Cell::size).sum::<usize>();
         self.rows.push(cells);
-    }
-}
-
-pub(crate) fn tenant_required() -> Error {
-    Error::new(
-        Reason::TENANT_REQUIRED,
-        "This data belongs to tenants, and the caller has none. Call as a tenant.",
-    )
-}
-
-/// Why a database cannot be read. The text is for the operator.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum DatabaseError {
-    #[error("the file does not exist")]
-    Missing,
-    #[error("it is a folder, not a database file")]
-    Folder,
-    #[error("the file is not a SQLite database, or is encrypted")]
-    NotADatabase,
-    #[error("the file is corrupt; `PRAGMA integrity_check` shows where")]
-    Corrupt,
-    #[error("the database is locked by another program; try again when its transaction ends")]
-    Locked,
-    #[error("the server cannot be reached: {0}")]
-    Unreachable(String),
-    #[error("the server refuses the connection: {0}")]
-    Refused(String),
-    #[error("the role lacks a privilege: {0}")]
-    Privilege(String),
-    /// Another transaction got in the way, and the work can be done again.
-    #[error("other transactions keep changing the same rows")]
-    Contended,
-    #[error("it cannot be written")]
-    ReadOnly,
-    #[error("the work was interrupted")]
-    Interrupted,
-    #[error("the database no longer matches the configuration: {0}")]
-    Changed(String),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl DatabaseError {
-    /// Whether it may pass with no change by the operator.
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Locked | Self::Contended | Self::Unreachable(_) | Self::Interrupted)
-    }
-}
-
-impl From<DatabaseError> for Error {
-    fn from(error: DatabaseError) -> Self {
-        let failed = |reason| Reason::new(ErrorCode::UpstreamError, reason);
-        let (reason, message) = match error {
-            DatabaseError::Locked | DatabaseError::Contended => (
-                Reason::new(ErrorCode::Busy, "database_locked"),
-                "The database is locked by another program. Try again shortly.",
-            ),
-            DatabaseError::Unreachable(_) => {
-                (failed("database_unreachable"), "The database cannot be reached. Try again shortly.")
-            }
-            DatabaseError::Refused(_) => {
-                (failed("database_refused"), "The database refuses Ambit's connection. Tell the operator.")
-            }
-            DatabaseError::Privilege(_) => (
-                failed("database_privilege"),
-                "Ambit's role in the database lacks a privilege for this. Tell the operator.",
-            ),
-            DatabaseError::ReadOnly => {
-                (failed("database_read_only"), "The database cannot be written. Tell the operator.")
-            }
-            DatabaseError::Interrupted => {
-                (Reason::TIMEOUT, "The call ran past its time limit. Ask for less.")
-            }
-            DatabaseError::Missing | DatabaseError::Folder => {
-                (failed("database_missing"), "The database file is missing. Tell the operator.")
-            }
-            DatabaseError::Corrupt | DatabaseError::NotADatabase => {
-                (failed("database_corrupt"), "The database file is corrupt. Tell the operator.")
-            }
-            DatabaseError::Changed(_) => (
-                failed("schema_changed"),
-                "A table or column is gone from the database. Ask the operator to run `ambit check`.",
-            ),
-            DatabaseError::Other(_) => {
-                (failed("database_error"), "The database could not answer. The operator's log has the cause.")
-            }
-        };
-        Self::new(reason, message).with_cause(error)
     }
 }

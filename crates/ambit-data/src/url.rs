@@ -6,13 +6,15 @@ use std::{
 };
 
 use ambit_postgres::Address;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Database, DatabaseError, DatabaseSpec, postgres::Postgres, sqlite::Sqlite};
 
 /// Where a database is. It is shown without its password.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub enum DatabaseUrl {
     Sqlite(PathBuf),
     Postgres(Box<Address>),

@@ -11,6 +11,7 @@ use ambit_core::{
 };
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
@@ -22,7 +23,7 @@ const DEFAULT_ANSWER_SECONDS: u32 = 24 * 60 * 60;
 pub type Models = IndexMap<String, Arc<dyn Model>>;
 pub type Verifier = Arc<dyn Fn(Value, CallContext) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AgentSpec {
     pub model: String,
     pub instructions: String,
@@ -48,13 +49,13 @@ pub struct AgentSpec {
     pub verifiers: Vec<(VerifierName, Verifier)>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct AsTool {
     pub name: String,
     pub description: String,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BudgetSpec {
     pub max_turns: u32,

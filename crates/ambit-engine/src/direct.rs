@@ -57,12 +57,12 @@ impl Engine {
         };
         let (viewer, route) = (Viewer::Caller(&request.caller), format!("/tools/{}", request.tool));
         let arguments = if request.arguments.is_null() { &json!({}) } else { &request.arguments };
-        retrying(|| async {
+        Box::pin(retrying(|| async {
             match self.claim(viewer, &route, Some(key), arguments).await? {
                 Replay::Of(run) => self.first_reply(*run, &request.cancel).await.map(Ok),
                 Replay::No(key) => self.drive_direct(request.clone(), key).await,
             }
-        })
+        }))
         .await
     }
 
@@ -100,7 +100,7 @@ impl Engine {
 
         let driver =
             Driver { engine: self.clone(), run: run.into(), caller, request_id, stop: cancel, progress };
-        let (driven, Driver { run, request_id, .. }) = (Box::pin(driver.drive(None)).await, driver);
+        let (driven, Driver { run, request_id, .. }) = (driver.drive(None).await, driver);
         let (run, status) = (run.into_inner(), Status::Completed);
         let (run_id, is_intent) =
             (run.id.clone(), run.state.direct_call().is_some_and(|call| call.is_unsettled_write()));

@@ -122,7 +122,7 @@ impl Engine {
         let stop = self.admission().halt.child_token();
         let cancelled = std::mem::replace(&mut request.cancel, stop.clone());
         let stop_if_dropped = stop.drop_guard();
-        let mut task = self.admission().work.spawn(work(request));
+        let mut task = self.admission().work.spawn(Box::pin(work(request)));
         let ended = cancelled.run_until_cancelled(&mut task).await;
         drop(stop_if_dropped);
         match ended {

@@ -7,6 +7,7 @@ use ambit_core::{
     run::{Cost, Finish, Price, Tokens},
 };
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -60,6 +61,7 @@ impl ModelCard {
     }
 
     /// Says whether it follows a script whatever it is asked, so that people can be told.
+    #[doc(hidden)]
     pub fn scripted(self, is_scripted: bool) -> Self {
         Self { is_scripted, ..self }
     }
@@ -154,7 +156,7 @@ impl Reply {
 }
 
 /// A call that a model proposes.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// What its result is matched by. One that is empty, odd or used before is replaced.

@@ -32,6 +32,13 @@ pub struct Private {
     pub roles: Vec<Vec<Role>>,
 }
 
+impl Preview {
+    /// One that any approver may see whole, and that stands for no state.
+    pub fn public(preview: Value) -> Self {
+        Self { shown: Shown { preview, private: Vec::new() }, state: Value::Null }
+    }
+}
+
 impl Shown {
     /// Removes from a preview or result what these roles may not see, and returns how many names that took.
     pub(crate) fn conceal(private: &[Private], from: &mut Value, held: &BTreeSet<Role>) -> usize {

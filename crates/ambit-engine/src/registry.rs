@@ -117,7 +117,7 @@ impl Registry {
     }
 
     /// In the order of registration, with those that are withheld only for the present.
-    pub fn registered(&self) -> impl Iterator<Item = &Arc<Registration>> {
+    pub fn registered(&self) -> impl Iterator<Item = &Arc<Registration>> + Clone {
         self.registered.values()
     }
 

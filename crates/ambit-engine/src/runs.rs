@@ -191,7 +191,7 @@ impl Engine {
                 }
             }
         };
-        tokio::spawn(driving.instrument(span));
+        tokio::spawn(Box::pin(driving).instrument(span));
         Ok(view)
     }
 }

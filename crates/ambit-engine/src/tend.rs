@@ -6,7 +6,7 @@ use std::{
 };
 
 use ambit_core::{Error, RunId};
-use ambit_store::StoreError;
+use ambit_store::{Growth, StoreError};
 use async_trait::async_trait;
 use futures_util::future::{OptionFuture, join, join3};
 use tokio::time::{Instant, sleep, timeout};
@@ -43,6 +43,7 @@ pub trait Courier: Send + Sync {
 impl Engine {
     /// Returns when the run has ended or waits for a person. If nobody is driving it, this process does.
     pub async fn wait(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
+        let mut feed = self.ledger().feed(id);
         let (mut run, mut has_adopted) = (self.history().open(viewer, id, Right::Read).await?, false);
         while run.state.due_at().is_some_and(|due| due <= run.now()) {
             let length = run.state.length();
@@ -59,8 +60,8 @@ impl Engine {
                 }
                 Box::pin(self.adopt(id)).await?;
             }
-            timeout(PULSE, self.ledger().grown(id, length)).await.unwrap_or(Ok(()))?;
-            run = self.ledger().refresh(run).await?.ok_or_else(|| unknown_run(id))?;
+            let grown = timeout(PULSE, feed.grown(length)).await.unwrap_or(Ok(Growth::default()))?;
+            run = self.ledger().advance(run, grown).await?.ok_or_else(|| unknown_run(id))?;
         }
         Ok(RunView::of(&run).seen_by(viewer))
     }

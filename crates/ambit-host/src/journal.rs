@@ -1,38 +1,38 @@
-//! Opening the journal that a configuration names, with its host key.
+//! Opening the journal that a configuration names.
 
 use std::{
     fs, io,
     num::NonZeroU32,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use ambit_core::{KeyPath, text::weakness};
-use ambit_server::observe::variable;
+use ambit_core::KeyPath;
 #[cfg(feature = "replicas")]
 use ambit_store::{Address, Copied, Place, PostgresJournal, SchemaName};
-use ambit_store::{Journal, KeyError, Keyring, Ledger, MemoryJournal, SqliteJournal, StoreError};
+use ambit_store::{Journal, Keyring, Ledger, MemoryJournal, SqliteJournal, StoreError};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Config, Purpose, SetupError};
 
-const STATE_FOLDER: &str = ".ambit";
-pub(crate) const KEY_VARIABLE: &str = "AMBIT_KEY";
+pub(crate) const STATE_FOLDER: &str = ".ambit";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct StoreSpec {
     url: StoreUrl,
     retention_days: Option<NonZeroU32>,
     #[cfg(feature = "replicas")]
+    #[schemars(with = "String")]
     schema: SchemaName,
     handover_s: Option<u32>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub enum StoreUrl {
     Memory,
     Sqlite(PathBuf),
@@ -96,25 +96,6 @@ impl Config {
     /// How long after its end a run keeps its payloads.
     pub fn retention(&self) -> Option<Duration> {
         self.settings.store.retention_days.map(|days| Duration::from_hours(24) * days.get())
-    }
-
-    /// Why the host key does not protect payloads, and the remedy. One that is yet to be made will.
-    pub(crate) fn key_exposure(&self) -> Option<String> {
-        if self.journal_place().is_none() {
-            return Some("the key of a journal in memory ends with the process; write `sqlite:PATH`".into());
-        }
-        if let Some(keys) = variable(KEY_VARIABLE) {
-            let current = keys.split([',', ' ', '\n']).find(|key| !key.is_empty()).unwrap_or_default();
-            return weakness(current)
-                .map(|why| format!("{KEY_VARIABLE} {why}; put a key from `openssl rand -hex 32` first"));
-        }
-        let file = self.key_file();
-        let is_shared = fs::metadata(&file).is_ok_and(|key| key.permissions().mode() & 0o077 != 0);
-        is_shared.then(|| format!("other users can read the host key; run `chmod 600 {}`", file.display()))
-    }
-
-    pub(crate) fn key_file(&self) -> PathBuf {
-        self.resolve(STATE_FOLDER).join("key")
     }
 
     /// Fails on a mistake that would leave the journal's place in doubt.
@@ -182,25 +163,6 @@ impl Config {
     fn unusable(&self, cause: StoreError) -> SetupError {
         SetupError::Journal { place: self.journal_place().unwrap_or_default(), cause }
     }
-
-    /// A new key is made only for a new journal. Beside an old one, it would hide that the real key is lost.
-    fn host_key(&self, may_create: bool) -> Result<Keyring, SetupError> {
-        if let Some(keys) = variable(KEY_VARIABLE) {
-            return Keyring::parse(&keys.into())
-                .map_err(|cause| SetupError::Key { source_name: KEY_VARIABLE.into(), cause });
-        }
-        let file = self.key_file();
-        let keys = match may_create {
-            true => {
-                prepare_folder(&file).map_err(KeyError::from).and_then(|()| Keyring::read_or_create(&file))
-            }
-            false => Keyring::read(&file),
-        };
-        keys.map_err(|cause| match cause {
-            KeyError::File(cause) if cause.kind() == io::ErrorKind::NotFound => SetupError::KeyLost(file),
-            cause => SetupError::Key { source_name: file.display().to_string(), cause },
-        })
-    }
 }
 
 #[cfg(feature = "replicas")]
@@ -231,7 +193,7 @@ fn unavailable(cause: io::Error) -> StoreError {
 }
 
 /// Ambit's own folder also keeps itself out of version control, because it holds the key.
-fn prepare_folder(file: &Path) -> io::Result<()> {
+pub(crate) fn prepare_folder(file: &Path) -> io::Result<()> {
     let Some(folder) = file.parent() else { return Ok(()) };
     fs::create_dir_all(folder)?;
     let ignore = folder.join(".gitignore");

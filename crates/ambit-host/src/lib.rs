@@ -9,6 +9,7 @@ mod database;
 mod error;
 mod host;
 mod journal;
+mod key;
 #[cfg(feature = "sources")]
 mod lock;
 pub mod process;
@@ -20,7 +21,7 @@ mod writes;
 
 pub use abilities::{Abilities, Shortfall};
 pub use assemble::{Assembly, Extras, Profile, Purpose};
-pub use config::{Config, Finding};
+pub use config::{Config, Finding, json_schema};
 pub use error::SetupError;
 pub use host::{Host, ServeError};
 pub use journal::StoreUrl;

@@ -2,8 +2,8 @@
 
 use std::path::{self, PathBuf};
 
-use ambit_core::{Key, KeyPath};
-use ambit_tools::{Lock, MIN_SECRET_BYTES, Secrets, Site, Sources};
+use ambit_core::{Key, KeyPath, text::MIN_SECRET_BYTES};
+use ambit_tools::{Lock, Secrets, Site, Sources};
 
 use crate::{Config, SetupError, assemble::Gathered};
 

@@ -3,11 +3,12 @@
 use std::{num::NonZeroU32, time::Duration};
 
 use ambit_engine::Writes;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Config;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct ApprovalSpec {
     expires_s: Option<NonZeroU32>,

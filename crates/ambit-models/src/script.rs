@@ -1,6 +1,7 @@
 use ambit_core::{Error, ErrorCode, Reason, text::quoted};
 use ambit_engine::{Message, Model, ModelCard, Prompt, Reply, ToolCall};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ pub struct Script {
     pub(crate) card: Option<ModelCard>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Turn {
     text: String,

@@ -4,6 +4,7 @@ use std::{num::NonZeroU32, sync::Arc};
 
 use ambit_core::{DataClass, KeyPath, Problem};
 use ambit_engine::{Model, ModelCard};
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -13,7 +14,7 @@ use crate::{Script, script::Turn};
 
 const MAX_RETRIES: u8 = 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Provider {
     Openai,
@@ -23,23 +24,27 @@ pub(crate) enum Provider {
     Script,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct ModelSpec {
     pub(crate) provider: Provider,
     pub(crate) model: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub(crate) base_url: Option<Url>,
+    #[schemars(with = "Option<String>")]
     pub(crate) api_key: Option<SecretString>,
     pub(crate) stream: Option<bool>,
     pub(crate) timeout_ms: Option<NonZeroU32>,
     pub(crate) max_retries: Option<u8>,
     pub(crate) max_output_tokens: Option<NonZeroU32>,
     pub(crate) temperature: Option<f64>,
+    /// For `openai`. Some models take tools only with `none`.
+    pub(crate) reasoning_effort: Option<String>,
     data_classes: Option<Vec<DataClass>>,
     price: Option<PriceSpec>,
     script: Option<Vec<Turn>>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 struct PriceSpec {
     input: f64,
     output: f64,
@@ -63,6 +68,7 @@ impl ModelSpec {
             "model": self.model,
             "maxOutputTokens": self.max_output_tokens,
             "temperature": self.temperature,
+            "reasoningEffort": self.reasoning_effort,
             "script": self.script,
         });
         let card =
@@ -121,6 +127,11 @@ impl ModelSpec {
                 self.base_url.as_ref().is_some_and(|url| !is_plain(url)),
                 "base_url",
                 "write an http or https URL with no password",
+            ),
+            (
+                self.provider != Provider::Openai && self.reasoning_effort.is_some(),
+                "reasoning_effort",
+                "it goes with `provider = \"openai\"`",
             ),
             (self.max_retries > Some(MAX_RETRIES), "max_retries", "it is at most 10"),
             (

@@ -62,6 +62,9 @@ impl Tls {
             Some(file) => _ = roots.add_parsable_certificates(certificates(&folder.join(file))?),
             // Anyone can get a public certificate, so it means something only with its name.
             None if mode == Mode::VerifyCa => return Err("`sslmode=verify-ca` needs `sslrootcert`".into()),
+            None if mode < Mode::VerifyCa && self.roots.is_some() => {
+                return Err("`sslrootcert=system` needs `sslmode=verify-full`".into());
+            }
             None if mode == Mode::VerifyFull => {
                 _ = roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)
             }
@@ -119,8 +122,13 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        // Also without roots, the handshake needs the certificate's key.
+        let own = ParsedCertificate::try_from(own).map_err(|why| {
+            rustls::Error::General(format!(
+                "the server's certificate must be of X.509 version 3, and cannot be read ({why})"
+            ))
+        })?;
         if let Some(roots) = &self.roots {
-            let own = ParsedCertificate::try_from(own)?;
             verify_server_cert_signed_by_trust_anchor(&own, roots, chain, now, self.algorithms.all)?;
             if self.checks_name {
                 verify_server_name(&own, name)?;

@@ -3,7 +3,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ambit_core::{Caller, Error, Reason};
+use ambit_core::{Caller, Error, Reason, refusal::tenant_required};
 use ambit_engine::{CallContext, CancellationToken, Progress, Telemetry};
 
 /// A capability's services, which exist from its start on.
@@ -47,8 +47,7 @@ impl<S> Call<S> {
 
     /// The caller's tenant, or the error `tenant_required`.
     pub fn tenant(&self) -> Result<&ambit_core::TenantId, Error> {
-        let message = "This tool serves tenants, and the caller has none. Call as a tenant.";
-        self.caller().tenant().ok_or_else(|| Error::new(Reason::TENANT_REQUIRED, message))
+        self.caller().tenant().ok_or_else(tenant_required)
     }
 
     /// The id that the reply, the log and the journal share.

@@ -10,8 +10,6 @@
 //! ```
 
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
-/// For a bound that all of a capability's calls share, keep one in its services.
-pub use tokio::sync::Semaphore;
 
 /// Does `work` for each item, `limit` at a time and at least one, and returns the results in the items' order.
 ///

@@ -1,6 +1,6 @@
 use std::{fmt, io};
 
-use ambit_core::{Error, ErrorCode, Identity, Issuer, Reason};
+use ambit_core::{Error, ErrorCode, Identity, Issuer, Reason, refusal::unknown_run};
 use ambit_engine::{CallRequest, Health, LifecycleError, RunRequest, new_request_id};
 use ambit_host::{Abilities, ServeError, SetupError, Shortfall};
 use serde::Serialize;
@@ -63,7 +63,7 @@ impl Host {
 
     /// An earlier run, if this caller may see it.
     pub async fn run(&self, caller: &Identity, id: &str) -> Result<Run, Error> {
-        let id = id.parse().map_err(|_| Error::new(Reason::UNKNOWN_RUN, "There is no such run."))?;
+        let id = id.parse().map_err(|_| unknown_run())?;
         let run =
             Run { engine: self.0.service.engine().clone(), caller: Issuer::Local.issue(caller.clone()), id };
         run.report().await.map(|_| run)

@@ -43,6 +43,7 @@
 //! | `http` | HTTP, OpenAPI, MCP over HTTP, and authentication |
 //! | `otlp` | Traces over OTLP |
 //! | `providers` | Models of OpenAI, Anthropic, Gemini and Ollama in the configuration |
+//! | `replicas` | A journal in PostgreSQL, which several machines share |
 //! | `sources` | `[files]`, `[commands]`, `[http]` and `[mcp]` in the configuration, and the module `confine` |
 //!
 //! All are on by default. Standard input and output need none of them.
@@ -68,7 +69,8 @@ pub mod testkit;
 
 pub use agent::Agent;
 pub use ambit_core::{
-    Caller, Error, ErrorCode, Identity, InvalidName, Reason, Role, Scope, TenantId, UserId, tool::Risk,
+    Caller, DataClass, Error, ErrorCode, Identity, InvalidName, Reason, Role, Scope, TenantId, UserId,
+    tool::Risk,
 };
 pub use ambit_engine::{BoxError, Health, Telemetry};
 pub use ambit_host::{Abilities, Shortfall};
@@ -78,7 +80,7 @@ pub use builder::Ambit;
 pub use call::{Call, Stop};
 pub use capability::Capability;
 pub use host::{Host, HostError, Readiness};
-pub use jiff::tz::TimeZone;
+pub use jiff::{Timestamp, tz::TimeZone};
 pub use route::{Method, Request};
 pub use rule::Rule;
 pub use secret::Secret;

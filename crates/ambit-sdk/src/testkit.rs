@@ -16,7 +16,7 @@
 
 use std::fmt;
 
-use ambit_core::{Error, ErrorCode, Identity, UserId, json_size, text::quoted};
+use ambit_core::{Error, ErrorCode, Identity, UserId, json_size, text::MIN_SECRET_BYTES, text::quoted};
 use ambit_engine::{Health, Registration, STATUS_TOOL};
 use ambit_host::Purpose;
 use ambit_server::observe::looks_secret;
@@ -27,7 +27,6 @@ use crate::{Ambit, Capability, Host, Risk, Rule};
 const APPROVER: &str = "testkit-approver";
 const MAX_LISTING_BYTES: usize = 8 * 1024;
 /// A shorter one would turn up by chance.
-const MIN_SECRET_BYTES: usize = 6;
 
 /// A capability under test, on a journal in memory, with rules that permit everything, and an approver who
 /// says yes to each write of risk `R3` or above.

@@ -21,7 +21,9 @@ pub use journal::{
     Append, DriverId, Head, Journal, Notice, RequestKey, RunFilter, Seat, Segment, StoredRun, Subset,
 };
 pub use keys::{KeyError, KeyId, Keyring, Tag};
-pub use ledger::{Audit, Claim, Desk, Leased, Ledger, Letter, Owner, Run, RunWriter, salted_digest};
+pub use ledger::{
+    Audit, Claim, Desk, Feed, Growth, Leased, Ledger, Letter, Owner, Run, RunWriter, salted_digest,
+};
 pub use memory::MemoryJournal;
 #[cfg(feature = "postgres")]
 pub use postgres::{Address, Copied, Place, PostgresJournal, SchemaName, copy};

@@ -18,5 +18,5 @@ pub use http::ApiSpec;
 pub use lock::{Change, Definitions, Lock};
 pub use mcp::UpstreamSpec;
 pub use process::{Environment, Executable, Finished, Process, enforced};
-pub use secrets::{MIN_SECRET_BYTES, Secrets};
+pub use secrets::Secrets;
 pub use source::{Site, Sources};

@@ -9,10 +9,9 @@ use std::{
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use ambit_core::percent_encoded;
+use ambit_core::text::MIN_SECRET_BYTES;
 use serde_json::Value;
 
-/// Masking a shorter one would garble ordinary text, and so give it away.
-pub const MIN_SECRET_BYTES: usize = 6;
 pub(crate) const MASK: &str = "[redacted]";
 const CHUNK_BYTES: u64 = 64 * 1024;
 

@@ -4,6 +4,7 @@ use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
 use ambit_core::{
     CallerText, DataClass, Digest, Error, ErrorCode, Identity, KeyPath, Problem, Reason,
+    refusal::tenant_required,
     tool::{Risk, Routing, Security, ToolId, ToolSpec},
 };
 use ambit_engine::{Access, Capability, Manifest, Plan, Powers, Tool, withheld};
@@ -188,13 +189,8 @@ pub(crate) fn unfit_risk(risk: Risk) -> Option<&'static str> {
 }
 
 pub(crate) fn caller(access: Access<'_>, needs_tenant: bool) -> Result<&Identity, Error> {
-    let (caller, message) =
-        (access.caller().identity(), "This tool serves tenants, and the caller has none. Call as a tenant.");
-    if needs_tenant && caller.tenant.is_none() {
-        Err(Error::new(Reason::TENANT_REQUIRED, message))
-    } else {
-        Ok(caller)
-    }
+    let caller = access.caller().identity();
+    if needs_tenant && caller.tenant.is_none() { Err(tenant_required()) } else { Ok(caller) }
 }
 
 /// A string as it is, and anything else as JSON.
@@ -205,8 +201,4 @@ pub(crate) fn text_of(value: &Value) -> String {
 /// Deeper JSON, once it is within a record, could not be read back from the journal.
 pub(crate) fn is_shallow(value: &Value) -> bool {
     ambit_core::check_argument_size(value).is_ok()
-}
-
-pub(crate) fn outcome_unknown(cause: &Error) -> Error {
-    Error::new(Reason::OUTCOME_UNKNOWN, cause.message()).with_cause(cause.cause().unwrap_or(cause.message()))
 }

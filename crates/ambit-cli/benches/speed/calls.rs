@@ -14,7 +14,8 @@ use crate::{
 
 const CONNECTIONS: usize = 32;
 const SPAWNS: usize = 31;
-const TOOLBOX_FLAGS: &str = "--config toolbox.yaml --disable-version-check --disable-reload --log-level warn";
+const TOOLBOX_FLAGS: &str =
+    "--config toolbox.yaml --disable-version-check --disable-reload --log-level error";
 
 pub(crate) fn compare() -> bool {
     let (shop, toolbox) = (Shop::new(), toolbox());

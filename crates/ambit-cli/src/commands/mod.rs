@@ -2,6 +2,7 @@ mod approvals;
 mod audit;
 mod call;
 mod check;
+mod completions;
 mod demo;
 mod evidence;
 mod explain;
@@ -21,6 +22,7 @@ use ambit_core::{Error, Reason, RunId};
 use ambit_engine::{Gate, History};
 use ambit_host::{Config, Extras, Host, Profile, Purpose, process::Level};
 use clap::Subcommand;
+use clap_complete::Shell;
 
 use crate::{caller::CallerFlags, failure::Failure, output::Output};
 
@@ -72,6 +74,10 @@ pub(crate) enum Command {
     Store(store::Store),
     /// Check an MCP registry's server.json against its package
     ValidateMetadata(validate_metadata::Files),
+    /// Print the JSON Schema of ambit.toml, for an editor
+    Schema,
+    /// Print the script with which a shell completes these commands
+    Completions { shell: Shell },
 }
 
 pub(crate) struct Context {
@@ -115,6 +121,8 @@ impl Command {
             Self::Runs(runs) => Box::pin(runs.run(context)).await,
             Self::Approvals(approvals) => approvals.run(context).await,
             Self::Audit(audit) => audit.run(context).await,
+            Self::Schema => context.output.show(&ambit_host::json_schema(), |schema| format!("{schema:#}")),
+            Self::Completions { shell } => completions::print(shell),
         }
     }
 }

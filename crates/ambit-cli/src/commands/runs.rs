@@ -54,12 +54,15 @@ pub(crate) enum Runs {
     },
     /// Reverse a run's writes, last first, under the same rules
     Undo(Named),
-    /// Erase the payloads of one run, or of all runs of the --user in the --tenant
+    /// Erase the payloads of one run, or of many. It cannot be undone
     Erase {
-        #[arg(required_unless_present_any = ["user", "expired"])]
+        #[arg(required_unless_present_any = ["all", "expired"])]
         run: Option<RunId>,
+        /// Of all runs of the --user in the --tenant
+        #[arg(long, requires = "user", conflicts_with = "run")]
+        all: bool,
         /// Of all runs that are past `store.retention_days`
-        #[arg(long, conflicts_with_all = ["run", "user", "tenant"])]
+        #[arg(long, conflicts_with_all = ["run", "all", "user", "tenant"])]
         expired: bool,
         #[command(flatten)]
         caller: CallerFlags,

@@ -115,7 +115,7 @@ fn erasing_a_user_leaves_no_byte_of_their_payloads_and_every_proof() {
         journal.query_row("SELECT sealed FROM payloads WHERE run = ?", [&erased], |row| row.get(0)).unwrap();
 
     assert_eq!(
-        project.run("runs erase --user ana --tenant 1 --json").done().json(),
+        project.run("runs erase --all --user ana --tenant 1 --json").done().json(),
         json!({ "erased": 2, "left": [] })
     );
     let stored = ["", "-wal"]
@@ -137,6 +137,7 @@ fn erasing_a_user_leaves_no_byte_of_their_payloads_and_every_proof() {
 fn retention_spares_what_is_recent() {
     let project = Project::new().with_spending_agent();
     ask(&project, READER);
+    project.run("runs erase --tenant 1 --user local").fails(2, "<RUN>");
     project.run("runs erase --expired").fails(2, "retention_days");
     project.append("[store]\nretention_days = 1");
     assert_eq!(project.run("runs erase --expired --json").done().json()["erased"], 0);
@@ -156,7 +157,7 @@ fn after_a_rotation_old_runs_go_on_and_old_evidence_still_verifies() {
     let rotated = |line: &str| Ran::of(project.command(line).env("AMBIT_KEY", &keys), b"").done();
     rotated(&format!("runs answer {waiting} yes {READER}"));
     rotated("audit verify");
-    assert_eq!(rotated("runs erase --user local --tenant 1 --json").json()["erased"], 2);
+    assert_eq!(rotated("runs erase --all --user local --tenant 1 --json").json()["erased"], 2);
     let after = rotated(&format!("evidence export {ended}")).json();
     assert!(after["payload"] == before["payload"] && after["signatures"] != before["signatures"]);
     assert_ne!(rotated("evidence key").stdout, project.read("key.pem"));
@@ -165,7 +166,7 @@ fn after_a_rotation_old_runs_go_on_and_old_evidence_still_verifies() {
     // A process that still has only the old key says what it cannot see.
     assert_eq!(project.run("runs list --json").done().json()["unreadable"], json!([waiting, ended]));
     assert!(project.run("check").done().stdout.contains("which is not given"));
-    project.run("runs erase --user local --tenant 1").fails(1, "add it to AMBIT_KEY");
+    project.run("runs erase --all --user local --tenant 1").fails(1, "add it to AMBIT_KEY");
 }
 
 #[test]

@@ -1,16 +1,17 @@
 use std::{
-    io::{BufReader, Write},
+    io::{BufReader, Read, Write},
     net::TcpListener,
     sync::mpsc,
     thread,
 };
 
+use flate2::read::GzDecoder;
 use opentelemetry_proto::tonic::{collector::trace::v1::ExportTraceServiceRequest, trace::v1::Span};
 use prost::Message;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{KEY, Project, SPENT, read_request};
+use crate::support::{KEY, Project, Ran, SPENT, read_request};
 
 #[test]
 fn one_request_id_is_in_the_reply_the_log_and_the_journal_and_no_key_or_row_is_logged() {
@@ -110,4 +111,30 @@ fn a_collector_that_never_answers_changes_nothing() {
     let _stuck_export = silent.accept().unwrap();
     assert!((0..20).all(|_| call() == 200));
     assert_eq!(server.stop(Signal::TERM), Some(0));
+}
+
+#[test]
+fn the_standard_variables_turn_traces_off_name_the_service_and_compress() {
+    let (project, collector) = (Project::new().with_key(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let endpoint = format!("http://{}", collector.local_addr().unwrap());
+    let named = ("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint);
+    for (variable, traces) in [
+        (("OTEL_SDK_DISABLED", "TRUE"), false),
+        (("OTEL_TRACES_EXPORTER", "none"), false),
+        (("OTEL_SDK_DISABLED", "false"), true),
+    ] {
+        let checked = Ran::of(project.command("check --json").envs([named, variable]), b"").json();
+        assert_eq!(checked["capabilities"]["telemetry"].to_string().contains("traces"), traces);
+    }
+    let server = project.serve(&[
+        named,
+        ("OTEL_BSP_SCHEDULE_DELAY", "1"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "service.name=helpdesk"),
+    ]);
+    server.post("/tools/data_aggregate", SPENT).bearer_auth(KEY).send().unwrap();
+    let (sent, mut unpacked) =
+        (read_request(&mut BufReader::new(collector.accept().unwrap().0)).1, Vec::new());
+    GzDecoder::new(&*sent).read_to_end(&mut unpacked).unwrap();
+    assert!(String::from_utf8_lossy(&unpacked).contains("helpdesk"));
 }

@@ -1,6 +1,7 @@
 //! The stored form of what happened. Users keep these for years: add variants and optional members only.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Budget, Cost, Tokens};
@@ -56,7 +57,7 @@ pub enum Finish {
     Length,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnDenied {
     /// The model reads the denial.

@@ -11,7 +11,7 @@ use crate::{Error, ErrorCode, Reason, VerifierName, tool::ToolSpec};
 
 const MAX_CONCURRENT_READS: usize = 8;
 const MAX_RESUMES_IN_A_ROW: u32 = 8;
-const INPUT_EXPIRED: Reason = Reason::new(ErrorCode::Timeout, "input_expired");
+const INPUT_EXPIRED: Reason = Reason::new(ErrorCode::Conflict, "input_expired");
 pub const APPROVAL_EXPIRED: Reason = Reason::new(ErrorCode::Conflict, "approval_expired");
 const MODEL_REFUSED: Reason = Reason::new(ErrorCode::Forbidden, "model_refused");
 const MODEL_LENGTH: Reason = Reason::new(ErrorCode::LimitExceeded, "model_length");

@@ -42,6 +42,7 @@ impl fmt::Display for Status {
     }
 }
 
+#[doc(hidden)]
 impl FromStr for Status {
     type Err = serde::de::value::Error;
 

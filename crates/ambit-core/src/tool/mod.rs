@@ -35,8 +35,8 @@ impl ToolSpec {
         Digest::of_json(json!({
             "id": self.id,
             "implementationVersion": self.implementation,
-            "inputSchema": self.input_schema,
-            "outputSchema": self.output_schema,
+            "inputSchema": without_wording(&self.input_schema),
+            "outputSchema": without_wording(&self.output_schema),
             "security": self.security,
         }))
     }
@@ -44,5 +44,26 @@ impl ToolSpec {
     /// The description that the model reads.
     pub fn rendered_description(&self) -> String {
         self.routing.render(&self.description, self.security.risk)
+    }
+}
+
+fn without_wording(schema: &Value) -> Value {
+    let member = |(keyword, value): (&String, &Value)| {
+        let value = match (keyword.as_str(), value) {
+            ("title" | "description" | "examples" | "$comment", _) => return None,
+            ("const" | "default" | "enum", data) => data.clone(),
+            (
+                "properties" | "patternProperties" | "$defs" | "definitions" | "dependentSchemas"
+                | "dependentRequired",
+                Value::Object(named),
+            ) => named.iter().map(|(name, schema)| (name.clone(), without_wording(schema))).collect(),
+            (_, inner) => without_wording(inner),
+        };
+        Some((keyword.clone(), value))
+    };
+    match schema {
+        Value::Object(members) => members.iter().filter_map(member).collect(),
+        Value::Array(schemas) => schemas.iter().map(without_wording).collect(),
+        other => other.clone(),
     }
 }

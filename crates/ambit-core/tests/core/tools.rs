@@ -37,6 +37,8 @@ fn the_registration_digest_follows_contract_and_powers_but_not_wording() {
     assert!(changed(|spec| spec.security.risk = Risk::R2));
     assert!(changed(|spec| spec.security.timeout = Duration::from_secs(1)));
     assert!(changed(|spec| _ = spec.security.egress.insert("example.com".into())));
+    assert!(changed(|spec| spec.input_schema["properties"]["description"] = json!({})));
+    assert!(!changed(|spec| spec.input_schema["description"] = json!("Other words.")));
     assert!(!changed(|spec| spec.description = "Other words.".into()));
 }
 

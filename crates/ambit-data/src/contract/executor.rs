@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use ambit_core::{Error, Identity, Problem, Reason, Schema, Scope, policy::Denial, text::quoted};
+use ambit_core::{
+    Error, Identity, Problem, Reason, Schema, Scope, policy::Denial, refusal::tenant_required, text::quoted,
+};
 use ambit_engine::{Dropped, Unserved};
 use serde_json::Value;
 
@@ -13,12 +15,7 @@ use super::{
     read::Read,
     sort::{Served, Work},
 };
-use crate::{
-    Survey,
-    catalog::check_grants,
-    plan::View,
-    transport::{Until, tenant_required},
-};
+use crate::{Survey, catalog::check_grants, plan::View, transport::Until};
 
 /// A contract or a grant that is wrong. The text names each mistake.
 #[derive(Debug, thiserror::Error)]

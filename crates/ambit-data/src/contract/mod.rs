@@ -21,6 +21,7 @@ pub use executor::{Catalog, Executor, InvalidContract, Listing};
 use indexmap::IndexMap;
 pub use manifest::Manifest;
 pub use own_transport::{Comparison, Condition, Order, Read, Total, Transport};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::{entities::Reach, sort::Work, tools::AppTool};
@@ -32,7 +33,7 @@ use crate::{
 };
 
 /// `[contract]`, as it was written.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ContractSpec {
     pub file: Option<PathBuf>,

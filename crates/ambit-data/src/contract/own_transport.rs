@@ -45,9 +45,9 @@ pub struct Read {
     /// Nulls come last in both directions.
     pub order: Vec<Order>,
     /// The most rows to give.
-    pub limit: usize,
+    pub limit: u64,
     /// The rows to pass over first.
-    pub offset: u32,
+    pub offset: u64,
 }
 
 /// A total, and the column that it is taken over.
@@ -169,8 +169,8 @@ impl Relay {
             total,
             conditions: [fixed.collect::<Option<Vec<_>>>()?, all(&select.filter)?].concat(),
             order: order.collect::<Option<_>>()?,
-            limit: select.limit + 1,
-            offset: select.offset,
+            limit: select.limit as u64 + 1,
+            offset: select.offset.into(),
         };
         Some((read, positions))
     }

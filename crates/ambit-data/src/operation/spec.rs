@@ -2,12 +2,13 @@
 
 use ambit_core::{KeyPath, Problem, text::quoted, tool::Risk};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Slot, Template};
 use crate::{sql::identifier, value::Kind};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct OperationSpec {
     pub(super) description: String,
     pub(super) risk: Risk,
@@ -25,7 +26,7 @@ pub struct OperationSpec {
     pub(super) types: IndexMap<String, Kind>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(super) struct Parameter {
     #[serde(rename = "type")]
     pub(super) kind: Kind,

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use ambit_core::{
     Caller, Digest, Error,
+    refusal::tenant_required,
     text::quoted,
     tool::{Routing, ToolId, ToolSpec},
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Shown, Tool};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Tool};
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
@@ -18,7 +19,7 @@ use crate::{
     Database, DatabaseSpec, plan,
     quota::Allowance,
     schema::Column,
-    transport::{Attempt, Transport, Until, tenant_required},
+    transport::{Attempt, Transport, Until},
     value::{Kind, Literal},
     write::Writing,
 };
@@ -176,10 +177,7 @@ impl Action for Call {
     /// Only running the statement would show more.
     async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
         self.allowance.check(&*self.transport, &Until::of(call)).await?;
-        Ok(Some(Preview {
-            shown: Shown { preview: self.preview.clone(), private: Vec::new() },
-            state: Value::Null,
-        }))
+        Ok(Some(Preview::public(self.preview.clone())))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

@@ -36,6 +36,11 @@ impl Select {
         iter::once(&*self.root).chain(self.joins.iter().map(|join| &*join.table))
     }
 
+    /// Whether it asks for one value of an indexed column, and so is likely to touch few rows.
+    pub(crate) fn is_lookup(&self) -> bool {
+        self.filter.iter().any(|predicate| predicate.names_one_value_of(&self.root))
+    }
+
     pub(crate) fn needs_tenant(&self) -> bool {
         self.tables().any(Table::is_scoped)
     }
@@ -117,6 +122,16 @@ pub(crate) enum Predicate {
 }
 
 impl Predicate {
+    fn names_one_value_of(&self, root: &Table) -> bool {
+        match self {
+            Self::Any(choices) => matches!(&choices[..], [only] if only.names_one_value_of(root)),
+            Self::Compare(Operand { source: 0, column }, Comparison::Equal, _) => {
+                root.indexed.contains(&column.name)
+            }
+            _ => false,
+        }
+    }
+
     /// The root's column holds this value, before any conversion.
     pub(crate) fn stored_as(column: &Column, value: Cell) -> Self {
         let mut column = column.clone();

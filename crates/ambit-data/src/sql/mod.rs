@@ -81,7 +81,7 @@ impl Sql {
 }
 
 pub(crate) fn identifier(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
+    ["\"", &name.replace('"', "\"\""), "\""].concat()
 }
 
 /// The integer that a tenant's id is the one spelling of.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::Error;
+use ambit_core::{Error, refusal::tenant_required};
 
 use super::{
     Dialect, identifier,
@@ -12,7 +12,6 @@ use crate::{
     catalog::{Fixed, Link, Table, Tenancy},
     plan::Comparison,
     schema::{Column, Source},
-    transport::tenant_required,
 };
 
 /// How a row's owner is looked up.
@@ -101,7 +100,7 @@ fn read(dialect: &dyn Dialect, table: &Table, column: &Column) -> String {
     let stored = match &column.source {
         // The line break ends any comment in the expression.
         Source::Computed(expression) => format!("({expression}\n)"),
-        _ => format!("{}.{}", table.quoted, identifier(&column.name)),
+        _ => [&table.quoted, ".", &identifier(&column.name)].concat(),
     };
     dialect.read((&stored, column))
 }

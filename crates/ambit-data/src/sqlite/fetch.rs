@@ -40,8 +40,12 @@ impl Fetch {
         })
     }
 
+    pub(super) fn run_from_owners(&self, connection: &Connection) -> rusqlite::Result<Rows> {
+        rows(connection, &self.from_owners, self.limit)
+    }
+
     pub(super) fn run(&self, connection: &mut Connection) -> rusqlite::Result<Rows> {
-        let Some(in_order) = &self.in_order else { return rows(connection, &self.from_owners, self.limit) };
+        let Some(in_order) = &self.in_order else { return self.run_from_owners(connection) };
         let mut allowance = ALLOWANCE;
         loop {
             for sql in [&self.from_owners, in_order] {

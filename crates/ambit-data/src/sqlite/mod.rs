@@ -126,6 +126,11 @@ impl Bound {
 impl Reader for Bound {
     async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error> {
         let fetch = Fetch::new(select, self.caller.tenant(), until)?;
+        if select.is_lookup()
+            && let Some(rows) = self.file.readers.at_once(|connection| fetch.run_from_owners(connection))
+        {
+            return Ok(rows);
+        }
         Ok(self.file.readers.run(self.lane(), until.clone(), move |connection| fetch.run(connection)).await?)
     }
 }

@@ -13,7 +13,7 @@ use std::{
 use ambit_engine::{Lane, Slots};
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, limits::Limit};
 
 use super::functions;
 use crate::{
@@ -25,6 +25,8 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 /// SQLite's own wait cannot be interrupted, so it is short and is repeated.
 const LOCK_ATTEMPT: Duration = Duration::from_millis(50);
 pub(super) const STEPS_BETWEEN_CHECKS: i32 = 1000;
+const STEPS_AT_ONCE: i32 = 100;
+const CELL_BYTES_AT_ONCE: i32 = 64 * 1024;
 const CACHED_STATEMENTS: usize = 64;
 
 /// A device and an inode.
@@ -57,6 +59,25 @@ impl Pool {
             // The engine has bounded the calls that can wait here.
             slots: Slots::new(if mode == Mode::Read { readers } else { 1 }, usize::MAX),
         }
+    }
+
+    /// Does a lookup on this thread, since waking another costs more than it does. It gives `None` as soon as the
+    /// work would wait for a lock, take more than a few rows or read a long cell, or if it fails.
+    pub(super) fn at_once<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Option<T> {
+        let (file, mut connection) = self.idle.lock().pop()?;
+        if self.identify() != Ok(file) {
+            return None;
+        }
+        // A statement counts on from its last use, so the first check may come at any step.
+        let mut checks = 0..1;
+        connection.progress_handler(STEPS_AT_ONCE, Some(move || checks.next().is_none())).ok()?;
+        connection.busy_timeout(Duration::ZERO).ok()?;
+        let longest = connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, CELL_BYTES_AT_ONCE).ok()?;
+        let outcome = work(&connection);
+        connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest).ok()?;
+        connection.busy_timeout(LOCK_ATTEMPT).ok()?;
+        self.idle.lock().push((file, connection));
+        outcome.ok()
     }
 
     /// `work` is repeated while the file is locked.

@@ -9,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use ambit_core::{
     Error, Resource,
+    refusal::tenant_required,
     tool::{Risk, Routing, ToolSpec},
 };
 use ambit_engine::{Access, Capability, Check, Health, Manifest, Tool};
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 use crate::{
     Catalog, Database, DatabaseError, DatabaseSpec,
     plan::{Operation, Select, View},
-    transport::{Transport, tenant_required},
+    transport::Transport,
 };
 
 const PING_TIME: Duration = Duration::from_secs(1);

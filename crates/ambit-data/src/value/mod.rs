@@ -11,10 +11,11 @@ pub(crate) mod time;
 pub(crate) use cell::{Cell, FETCHED_CELL_BYTES, Format, MAX_CELL_BYTES};
 pub(crate) use literal::{Literal, canonical_uuid};
 pub(crate) use raw::Raw;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A field's type, as callers and the configuration name it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Integer,

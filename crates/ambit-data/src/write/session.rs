@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::TenantId;
+use ambit_core::{TenantId, refusal::tenant_required};
 use indexmap::IndexMap;
 
 use super::{Result, Transaction, Work};
@@ -12,7 +12,7 @@ use crate::{
     plan::{Assigned, Change, Operation, Predicate, Select},
     schema::{Column, ForeignKey, TableInfo},
     sql::{FALSE, Lookup, Sql, all, identifier, list},
-    transport::{Rows, tenant_required},
+    transport::Rows,
     value::Raw,
 };
 

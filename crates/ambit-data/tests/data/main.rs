@@ -4,8 +4,11 @@ mod cascades;
 mod contract;
 mod entities;
 mod faults;
+mod fuzz;
 mod init;
 mod limits;
+#[path = "../../../ambit-core/tests/core/mutate.rs"]
+mod mutate;
 mod operations;
 mod oracle;
 mod paging;

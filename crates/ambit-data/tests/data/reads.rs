@@ -172,3 +172,20 @@ async fn habits_from_sql_are_understood() {
         json!([{ "n": 2 }])
     );
 }
+
+/// The second read finds an idle connection, and so is first tried without a thread of its own.
+#[tokio::test]
+async fn a_key_read_of_a_long_cell_or_a_locked_file_still_answers() {
+    let app = crate::support::values("TEXT", &["'short'", "hex(zeroblob(100000))"]).await;
+    let read =
+        |id| app.column("v", json!({ "entity": "t", "where": [{ "field": "id", "op": "eq", "value": id }] }));
+    assert_eq!([read(1).await, read(2).await], [json!(["short"]), json!(["0".repeat(8192)])]);
+
+    let writer = app.db.connect();
+    writer.execute_batch("BEGIN EXCLUSIVE; UPDATE t SET v = 'new'").unwrap();
+    let commit = async {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        writer.execute_batch("COMMIT").unwrap();
+    };
+    assert_eq!(tokio::join!(read(1), commit).0, json!(["new"]));
+}

@@ -98,7 +98,9 @@ impl Driver {
         let halt = match self.engine.gate().pass(passage, &self.run).await {
             Ok(result) => return Ok(Ok(result)),
             // That attempt may yet arrive, so only proof that it has is of use.
-            Err(Halt::Unresolved(_)) if let Ok(Proof::Happened(output)) = self.prove(call).await => {
+            Err(Halt::Unresolved(_))
+                if let Ok(Proof::Happened(output)) = Box::pin(self.prove(call)).await =>
+            {
                 record_result(&mut *self.run.lock().await, call, &output)?;
                 return Ok(Ok(output.result));
             }

@@ -87,7 +87,7 @@ impl Driver {
     }
 
     async fn steps(&self, mut place: Option<Slot>) -> Result<Option<Result<Value, Error>>, StoreError> {
-        if place.is_some() && !self.take_turn(&mut place).await? {
+        if place.is_some() && !Box::pin(self.take_turn(&mut place)).await? {
             return Ok(None);
         }
         let mut memory = Memory::default();
@@ -141,12 +141,13 @@ impl Driver {
         memory: &mut Memory,
     ) -> Result<(), Setback> {
         match work {
+            // All else is boxed, so that a direct call does not carry it.
             Work::Call(calls) => memory.last_call = self.call(calls, stop).await?,
-            Work::Think => self.think(self.agent().await?, stop, &mut memory.transcript).await?,
-            Work::Ask(call) => self.ask(self.agent().await?, call).await?,
-            Work::Reconcile(call) => self.reconcile(call).await?,
+            Work::Think => Box::pin(self.think(self.agent().await?, stop, &mut memory.transcript)).await?,
+            Work::Ask(call) => Box::pin(self.ask(self.agent().await?, call)).await?,
+            Work::Reconcile(call) => Box::pin(self.reconcile(call)).await?,
             Work::Produce => self.produce().await?,
-            Work::Verify(verifier) => self.verify(self.agent().await?, verifier, stop).await?,
+            Work::Verify(verifier) => Box::pin(self.verify(self.agent().await?, verifier, stop)).await?,
         }
         Ok(())
     }
@@ -163,7 +164,7 @@ impl Driver {
         loop {
             sleep(WATCH_AFTER).await;
             let mut run = self.run.lock().await;
-            if let Err(StoreError::Conflict) = run.catch_up().await {
+            if let Err(StoreError::Conflict) = Box::pin(run.catch_up()).await {
                 return Err(StoreError::Conflict);
             }
             if run.state.is_cancelling() {
@@ -172,7 +173,7 @@ impl Driver {
             let (id, length) = (run.id.clone(), run.committed());
             drop(run);
             // If the journal is down, the next commit finds that out.
-            let _ = self.engine.ledger().grown(&id, length).await;
+            let _ = self.engine.ledger().journal().grown(&id, length).await;
         }
     }
 

@@ -37,12 +37,13 @@ impl History {
         })
         .await?;
         let stopping = async {
+            let mut feed = self.ledger.feed(id);
             loop {
                 let run = self.get(viewer, id).await?;
                 if run.status != Status::Running {
                     return Ok(run);
                 }
-                self.ledger.grown(id, run.event_types.len() as u64).await?;
+                feed.grown(run.event_types.len() as u64).await?;
             }
         };
         match timeout(STOP_TIME, stopping).await {

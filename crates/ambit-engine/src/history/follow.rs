@@ -1,7 +1,7 @@
 //! A run's events as they become durable, and its model's text before that.
 
 use ambit_core::{Error, RunId, run::Status};
-use ambit_store::{Ledger, Run};
+use ambit_store::{Feed, Ledger, Run};
 use futures_util::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
@@ -32,6 +32,7 @@ pub enum Update {
 
 struct Follower {
     ledger: Ledger,
+    feed: Feed,
     run: Run,
     following: Following,
     draft: watch::Receiver<Draft>,
@@ -47,15 +48,16 @@ impl History {
         id: &RunId,
         following: Following,
     ) -> Result<BoxStream<'static, Result<Update, Error>>, Error> {
+        let feed = self.ledger.feed(id);
         let (run, drafting) = (self.open(viewer, id, Right::Read).await?, self.drafts.of(id));
         let (ledger, draft) = (self.ledger.clone(), drafting.watch());
-        let follower = Follower { ledger, run, following, draft, _drafting: drafting, shown: (0, 0) };
-        Ok(stream::try_unfold(follower, Follower::next).boxed())
+        let follower = Follower { ledger, feed, run, following, draft, _drafting: drafting, shown: (0, 0) };
+        Ok(stream::try_unfold(Box::new(follower), Follower::next).boxed())
     }
 }
 
 impl Follower {
-    async fn next(mut self) -> Result<Option<(Update, Self)>, Error> {
+    async fn next(mut self: Box<Self>) -> Result<Option<(Update, Box<Self>)>, Error> {
         loop {
             if let Some(event) = self.run.events.get(self.following.from) {
                 self.following.from += 1;
@@ -71,9 +73,8 @@ impl Follower {
             let (id, length) = (self.run.id.clone(), self.run.state.length());
             let drafted = self.draft.wait_for(|draft| is_new(draft, length, self.shown)).map(drop);
             tokio::select! {
-                grown = self.ledger.grown(&id, length) => {
-                    grown?;
-                    self.run = self.ledger.refresh(self.run).await?.ok_or_else(|| unknown_run(&id))?;
+                grown = self.feed.grown(length) => {
+                    self.run = self.ledger.advance(self.run, grown?).await?.ok_or_else(|| unknown_run(&id))?;
                 }
                 () = drafted, if self.following.with_text => {}
             }

@@ -3,6 +3,7 @@
 mod document;
 mod interpolate;
 mod reader;
+mod schema;
 #[cfg(feature = "sources")]
 mod secrets;
 
@@ -14,14 +15,16 @@ use std::{
 
 use ambit_core::{AgentName, Key, KeyPath, Problem, Severity, policy::RuleSpec, text::printable};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::schema::json_schema;
 use self::{document::Document, reader::Reading};
 use crate::{Purpose, SetupError, journal::StoreSpec, writes::ApprovalSpec};
 
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Settings {
     pub(crate) read_only: bool,

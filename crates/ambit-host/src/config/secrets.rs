@@ -6,7 +6,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Config, interpolate::interpolate};
-use crate::journal::KEY_VARIABLE;
+use crate::key::KEY_VARIABLE;
 
 /// The tables in which a key's name says whether its value is a credential.
 const CREDENTIAL_TABLES: [&str; 7] = ["auth", "env", "headers", "models", "query", "server", "whatsapp"];

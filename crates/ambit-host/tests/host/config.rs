@@ -42,7 +42,7 @@ async fn load(bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<String>> {
 #[tokio::test]
 async fn every_mistake_is_reported_at_once_with_its_line_and_none_follows_from_another() {
     let text = r#"[store]
-url = "postgres://user:hunter2@host/db"
+url = "mysql://user:hunter2@host/db"
 [database]
 url = "sqlite:app.db"
 timeout_ms = 0
@@ -68,7 +68,7 @@ roles = ["reader"]
 [servr]
 "#;
     let expected = [
-        "ambit.toml:2: error: store.url: write `sqlite:PATH` or `memory:`",
+        "ambit.toml:2: error: store.url: write `sqlite:PATH`, `postgres://USER@HOST/DATABASE` or `memory:`",
         "ambit.toml:5: error: database.timeout_ms: write a whole number above zero",
         "ambit.toml:7: error: entities.orders.tenat: unknown key `tenat`. Did you mean `tenant`?",
         "ambit.toml:9: error: entities.orders.fields[0]: write a string, in quotes",

@@ -2,9 +2,8 @@
 
 use std::num::NonZeroU32;
 
-use ambit_core::portable;
-use ambit_core::run::Finish;
-use ambit_engine::{Message, Prompt};
+use ambit_core::{portable, run::Finish};
+use ambit_engine::{Message, Prompt, Reply};
 use serde_json::{Value, json};
 
 use super::{
@@ -61,10 +60,10 @@ impl Wire for Anthropic {
                     extend(&mut call.arguments, &delta["partial_json"]);
                 }
                 let thought = heard.reasoning.as_array_mut().and_then(|blocks| blocks.last_mut());
-                if let Some((block, part)) =
+                if let Some((thought, part)) =
                     thought.zip(["thinking", "signature"].into_iter().find(|part| delta[part].is_string()))
                 {
-                    extend(&mut block[part], &delta[part]);
+                    extend(&mut thought["block"][part], &delta[part]);
                 }
             }
             _ => {}
@@ -85,6 +84,13 @@ impl Wire for Anthropic {
         }
         Ok(())
     }
+
+    /// A thought is bound to everything before it, and so is void once a tool's description has changed.
+    fn amend(&self, messages: &mut [Value], complaint: &str) -> bool {
+        let contents = messages.iter_mut().filter_map(|message| message["content"].as_array_mut());
+        let thoughts = contents.map(|blocks| blocks.extract_if(.., |block| is_thought(block)).count());
+        complaint.contains("`signature` in `thinking`") && thoughts.sum::<usize>() > 0
+    }
 }
 
 fn begin(block: &Value, index: Option<u64>, heard: &mut Heard<'_>) {
@@ -97,25 +103,44 @@ fn begin(block: &Value, index: Option<u64>, heard: &mut Heard<'_>) {
                 ..Call::new(&block["id"], &block["name"])
             });
         }
-        Some("thinking" | "redacted_thinking") => match &mut heard.reasoning {
-            Value::Array(blocks) => blocks.push(block.clone()),
-            none => *none = json!([block]),
-        },
+        _ if is_thought(block) => {
+            let thought =
+                json!({ "block": block, "afterBytes": heard.text.len(), "afterCalls": heard.calls.len() });
+            match &mut heard.reasoning {
+                Value::Array(thoughts) => thoughts.push(thought),
+                none => *none = json!([thought]),
+            }
+        }
         _ => {}
     }
+}
+
+fn is_thought(block: &Value) -> bool {
+    block["type"] == "thinking" || block["type"] == "redacted_thinking"
+}
+
+/// Each thought must go back in its place among the text and the calls.
+fn blocks(reply: &Reply) -> Value {
+    let (mut blocks, mut said, mut called) = (Vec::new(), 0, 0);
+    for thought in items(set_aside(reply).0).iter().chain([&Value::Null]) {
+        let place = |name: &str, all: usize| thought[name].as_u64().map_or(all, |count| count as usize);
+        let (bytes, calls) = (place("afterBytes", reply.text.len()), place("afterCalls", reply.calls.len()));
+        // A block of blank text is refused.
+        let text = reply.text.get(said..bytes).filter(|text| !text.trim().is_empty());
+        blocks.extend(text.map(|text| json!({ "type": "text", "text": text })));
+        blocks.extend(reply.calls.iter().take(calls).skip(called).map(|call| {
+            json!({ "type": "tool_use", "id": call.id, "name": legal_name(&call.tool), "input": legal_arguments(call) })
+        }));
+        blocks.extend(thought.get("block").cloned());
+        (said, called) = (bytes, calls);
+    }
+    blocks.into()
 }
 
 fn message(message: &Message) -> Option<Value> {
     let (role, content) = match message {
         Message::User(text) => ("user", json!(text)),
-        Message::Assistant(reply) => {
-            // A block of blank text is refused.
-            let text = (!reply.text.trim().is_empty()).then(|| json!({ "type": "text", "text": reply.text }));
-            let calls = reply.calls.iter().map(|call| {
-                json!({ "type": "tool_use", "id": call.id, "name": legal_name(&call.tool), "input": legal_arguments(call) })
-            });
-            ("assistant", items(set_aside(reply).0).iter().cloned().chain(text).chain(calls).collect())
-        }
+        Message::Assistant(reply) => ("assistant", blocks(reply)),
         Message::Results(results) => {
             let blocks = results.iter().map(|result| {
                 json!({ "type": "tool_result", "tool_use_id": result.id, "content": result.content, "is_error": result.is_error })

@@ -2,7 +2,7 @@
 
 use std::{error::Error as _, iter, time::Duration};
 
-use ambit_core::{Error, ErrorCode, Reason};
+use ambit_core::{Error, ErrorCode, Reason, portable::items};
 use jiff::{Timestamp, fmt::rfc2822};
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
@@ -32,11 +32,10 @@ pub(super) enum Fault {
 
 impl Fault {
     pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
-        let cause = format!(
-            "{status}: {}",
-            body.parse().map_or(body.into(), |body: Value| message(body.get("error").unwrap_or(&body)))
-        );
-        let retry_after = retry_after(headers);
+        let parsed = body.parse().unwrap_or_else(|_| Value::from(body));
+        let error = parsed.get("error").unwrap_or(&parsed);
+        let cause = format!("{status}: {}", message(error));
+        let retry_after = retry_after(headers).or_else(|| retry_delay(error));
         match status.as_u16() {
             429 if !body.contains("insufficient_quota") => Self::RateLimited { cause, retry_after },
             status if status == 413 || (status != 429 && is_overflow(body)) => Self::Overflow(cause),
@@ -147,4 +146,10 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         Some((date.as_millisecond() - Timestamp::now().as_millisecond()).max(0) as f64 / 1000.0)
     });
     Duration::try_from_secs_f64(seconds?).ok()
+}
+
+/// Gemini sends no header, and says it among an error's details, as in `1.5s`.
+fn retry_delay(error: &Value) -> Option<Duration> {
+    let delay = items(&error["details"]).iter().find_map(|detail| detail["retryDelay"].as_str())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
 }

@@ -8,7 +8,7 @@ use super::Fault;
 
 pub(super) struct Heard<'a> {
     prompt: Prompt<'a>,
-    text: String,
+    pub(super) text: String,
     pub(super) calls: Vec<Call>,
     /// What the provider wants back with this turn.
     pub(super) reasoning: Value,

@@ -11,12 +11,12 @@ mod schema;
 
 use std::{num::NonZeroU32, sync::OnceLock, time::Duration};
 
-use ambit_core::{Error, portable::items};
+use ambit_core::{Error, is_loopback, portable::items};
 use ambit_engine::{Model, ModelCard, Prompt, Reply, ToolCall};
 use async_trait::async_trait;
 use reqwest::{Client, header::HeaderValue, redirect::Policy};
 use serde_json::{Value, json};
-use url::{Host, Url};
+use url::Url;
 
 use self::{fault::Fault, heard::Heard};
 use crate::{ModelSpec, spec::Provider};
@@ -46,6 +46,11 @@ trait Wire: Send + Sync {
 
     /// Takes in one event of a stream, or a whole reply.
     fn hear(&self, chunk: &Value, heard: &mut Heard<'_>) -> Result<(), Fault>;
+
+    /// Changes the history as a rejection demands, and says whether that is worth sending.
+    fn amend(&self, _messages: &mut [Value], _complaint: &str) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Remote {
@@ -86,16 +91,11 @@ impl Remote {
             Duration::from_millis(self.spec.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU32::get).into());
         let builder =
             Client::builder().redirect(Policy::none()).connect_timeout(silence).read_timeout(silence);
-        let is_local = match self.url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            name => name == Some(Host::Domain("localhost")),
-        };
-        let client = if is_local { builder.no_proxy() } else { builder }.build()?;
+        let client = if is_loopback(&self.url) { builder.no_proxy() } else { builder }.build()?;
         Ok(self.client.get_or_init(|| client))
     }
 
-    async fn attempt(&self, body: &str, prompt: Prompt<'_>) -> Result<Reply, Fault> {
+    async fn attempt(&self, body: &Value, prompt: Prompt<'_>) -> Result<Reply, Fault> {
         let mut request = self.client()?.post(self.url.clone()).header("content-type", "application/json");
         for (name, value) in self.wire.headers(self.spec.key()) {
             let mut value =
@@ -104,7 +104,7 @@ impl Remote {
             request = request.header(name, value);
         }
         let mut heard = Heard::new(prompt);
-        receive::chunks(request.body(body.to_owned()).send().await?, |chunk| {
+        receive::chunks(request.body(body.to_string()).send().await?, |chunk| {
             self.wire.hear(chunk, &mut heard)
         })
         .await?;
@@ -119,13 +119,19 @@ impl Model for Remote {
     }
 
     async fn reply(&self, prompt: Prompt<'_>) -> Result<Reply, Error> {
-        let body = without_nulls(self.wire.body(&self.spec, prompt)).to_string();
+        let mut body = without_nulls(self.wire.body(&self.spec, prompt));
         let (mut retries, mut backoff) = (self.spec.max_retries.unwrap_or(DEFAULT_RETRIES), FIRST_PAUSE);
         loop {
             let fault = match self.attempt(&body, prompt).await {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
+            if let (Fault::Rejected(complaint), Some(Value::Array(messages))) =
+                (&fault, body.get_mut("messages"))
+                && self.wire.amend(messages, complaint)
+            {
+                continue;
+            }
             let pause = fault.pause(backoff.mul_f64(rand::random_range(0.75..1.25)));
             let error = fault.into_error(self.spec.key());
             let Some(pause) = pause.filter(|pause| retries > 0 && *pause <= MAX_PAUSE) else {

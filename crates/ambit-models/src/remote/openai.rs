@@ -1,7 +1,6 @@
 //! Chat Completions, as OpenAI and its many imitators speak it.
 
-use ambit_core::portable;
-use ambit_core::run::Finish;
+use ambit_core::{portable, run::Finish};
 use ambit_engine::{Message, Offer, Prompt};
 use serde_json::{Value, json};
 
@@ -25,10 +24,8 @@ impl Wire for OpenAi {
 
     fn body(&self, spec: &ModelSpec, prompt: Prompt<'_>) -> Value {
         // OpenAI's newer models refuse the old name, and many imitators pass over the new one.
-        let is_openai = spec
-            .base_url
-            .as_ref()
-            .is_none_or(|url| url.domain().is_some_and(|host| host.contains("openai.")));
+        let is_theirs = |host: &str| host.contains("openai.") || host.ends_with(".azure.com");
+        let is_openai = spec.base_url.as_ref().is_none_or(|url| url.domain().is_some_and(is_theirs));
         let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
         let system = json!({ "role": "system", "content": prompt.instructions });
         json!({
@@ -38,6 +35,7 @@ impl Wire for OpenAi {
             "stream": spec.streams(),
             "stream_options": spec.streams().then(|| json!({ "include_usage": true })),
             "temperature": spec.temperature,
+            "reasoning_effort": spec.reasoning_effort,
             limit: spec.max_output_tokens,
         })
     }
@@ -47,7 +45,12 @@ impl Wire for OpenAi {
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         heard.say(&delta["content"]);
         items(&delta["content"]).iter().for_each(|part| heard.say(&part["text"]));
-        extend(&mut heard.reasoning, &delta["reasoning_content"]);
+        if delta["reasoning_content"].is_string() {
+            extend(&mut heard.reasoning["content"], &delta["reasoning_content"]);
+        }
+        for piece in items(&delta["reasoning_details"]).iter().filter(|piece| piece.is_object()) {
+            add_detail(piece, &mut heard.reasoning["details"]);
+        }
         if delta["refusal"].as_str().is_some_and(|refusal| !refusal.is_empty()) {
             heard.say(&delta["refusal"]);
             heard.end(Finish::Refusal);
@@ -72,6 +75,28 @@ impl Wire for OpenAi {
             None => {}
         }
         Ok(())
+    }
+
+    /// DeepSeek wants the member on every turn, also on those of earlier runs, whose reasoning is not recalled.
+    fn amend(&self, messages: &mut [Value], complaint: &str) -> bool {
+        let lacking = |turn: &&mut Value| turn["role"] == "assistant" && turn["reasoning_content"].is_null();
+        let filled = messages.iter_mut().filter(lacking).map(|turn| turn["reasoning_content"] = "".into());
+        complaint.contains("reasoning_content") && filled.count() > 0
+    }
+}
+
+/// OpenRouter streams a thought in pieces, and wants it back whole. One that is encrypted comes whole.
+fn add_detail(piece: &Value, details: &mut Value) {
+    let Value::Array(details) = details else { return *details = json!([piece]) };
+    let goes_on = |last: &&mut Value| {
+        last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null()
+    };
+    match details.last_mut().filter(goes_on) {
+        Some(last) => ["text", "summary", "signature"]
+            .into_iter()
+            .filter(|part| piece[part].is_string())
+            .for_each(|part| extend(&mut last[part], &piece[part])),
+        None => details.push(piece.clone()),
     }
 }
 
@@ -125,7 +150,13 @@ fn messages(message: &Message) -> Vec<Value> {
                 let function = json!({ "name": legal_name(&call.tool), "arguments": legal_arguments(call).to_string() });
                 without_nulls(json!({ "id": call.id, "type": "function", "function": function, "extra_content": extras[position] }))
             });
-            let turn = json!({ "role": "assistant", "content": reply.text, "tool_calls": some(calls), "reasoning_content": reasoning });
+            let turn = json!({
+                "role": "assistant",
+                "content": reply.text,
+                "tool_calls": some(calls),
+                "reasoning_content": reasoning["content"],
+                "reasoning_details": reasoning["details"],
+            });
             vec![without_nulls(turn)]
         }
         Message::Results(results) => results

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Error, ErrorCode, Reason, Resource, tool::ToolSpec};
+use ambit_core::{Error, ErrorCode, Reason, Resource, refusal, tool::ToolSpec};
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Shown};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -169,7 +169,7 @@ impl<S: Send + Sync + 'static> Action for Pending<S> {
             return Ok(self.output((functions.run)(self.input.clone(), self.call(context)?).await?, None));
         }
         if let Some((left, undo)) = self.undoes.clone().zip(functions.undo.as_ref()) {
-            undo((self.input.clone(), left), self.call(context)?).await.map_err(in_doubt)?;
+            undo((self.input.clone(), left), self.call(context)?).await.map_err(doubted)?;
             return Ok(json!({ "undone": true }).into());
         }
         let preview = self.look(context.clone()).await?;
@@ -181,7 +181,7 @@ impl<S: Send + Sync + 'static> Action for Pending<S> {
                 "What this would do has changed since it was approved, so nothing was done. Propose it again.",
             ));
         }
-        let output = (functions.run)(self.input.clone(), self.call(context)?).await.map_err(in_doubt)?;
+        let output = (functions.run)(self.input.clone(), self.call(context)?).await.map_err(doubted)?;
         Ok(self.output(output, preview))
     }
 
@@ -197,10 +197,9 @@ impl<S: Send + Sync + 'static> Action for Pending<S> {
 }
 
 /// These failures can come after the write has taken effect.
-fn in_doubt(error: Error) -> Error {
+fn doubted(error: Error) -> Error {
     if matches!(error.code(), ErrorCode::InternalError | ErrorCode::UpstreamError | ErrorCode::Timeout) {
-        return Error::new(Reason::OUTCOME_UNKNOWN, error.message())
-            .with_cause(error.cause().unwrap_or(error.message()));
+        return refusal::in_doubt(&error);
     }
     error
 }

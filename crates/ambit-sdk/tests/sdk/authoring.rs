@@ -1,6 +1,9 @@
 //! What a tool's author is given.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    time::Duration,
+};
 
 use ambit::{
     Ambit, Attachment, Call, Capability, Error, Host, Method, Request, Risk, Rule, Secret, Tool,
@@ -267,4 +270,18 @@ async fn concurrent_work_keeps_its_limit_and_its_order_and_ends_at_an_error() {
     assert_eq!(try_map([9, 1, 5, 2, 3], 3, work).await.unwrap(), [9, 1, 5, 2, 3]);
     assert_eq!(most.load(SeqCst), 3);
     try_map(0.., 2, work).await.unwrap_err();
+}
+
+#[tokio::test]
+async fn the_signal_to_stop_knows_the_deadline_and_has_fired_once_the_call_is_over() {
+    let (signals, mut kept) = tokio::sync::mpsc::unbounded_channel();
+    let timed = Tool::new("shop.timed@1", Risk::R0, "Keeps its signal.", move |(), call: Call| {
+        signals.send(call.stop()).unwrap();
+        async move { Ok(call.stop().is_fired()) }
+    });
+    let timed = timed.timeout(Duration::from_secs(600));
+    let host = start(in_memory("").capability(only(timed)).rule(Rule::allow())).await;
+    assert_eq!(host.call(&someone(), "shop_timed", json!({})).await.unwrap(), json!({ "value": false }));
+    let stop = kept.recv().await.unwrap();
+    assert!(stop.is_fired() && (500..600).contains(&stop.remaining().as_secs()));
 }

@@ -23,10 +23,9 @@ struct Folder(TempDir, Option<(String, String)>);
 impl Folder {
     fn new() -> Self {
         let folder = Self(tempfile::tempdir().unwrap(), journal_under_test());
-        let store = folder
-            .1
-            .iter()
-            .map(|(url, schema)| format!("store = {{ url = '{url}', schema = '{schema}', handover_s = 0 }}\n"));
+        let store = folder.1.iter().map(|(url, schema)| {
+            format!("store = {{ url = '{url}', schema = '{schema}', handover_s = 0 }}\n")
+        });
         fs::write(
             folder.0.path().join("ambit.toml"),
             String::from_iter(store) + "server.drain_timeout_ms = 50",
@@ -273,7 +272,8 @@ fn a_write_that_is_not_found_is_sent_again_only_if_its_first_attempt_can_do_no_h
                 "Wires.",
                 if is_deduplicated { write.deduplicated() } else { write },
             );
-            let ambit = folder.ambit().rule(Rule::allow()).capability(Capability::new("bank", "1.0.0").tool(tool));
+            let ambit =
+                folder.ambit().rule(Rule::allow()).capability(Capability::new("bank", "1.0.0").tool(tool));
             let script = Script::new().call("wire", json!({})).answer("Done.");
             host_of(ambit.model("m", script).agent(helper().tools(["wire"])), &Probe::new()).await
         };

@@ -168,6 +168,9 @@ async fn a_401_leads_to_the_metadata_which_names_the_issuer() {
         "scopes_supported": ["ledger:read"],
     });
     assert_eq!(Reply::to(served.get(path)).await.ok(), expected);
+
+    let served = with_secret("[auth]\nscopes_supported = ['api://ledger/use']").await;
+    assert_eq!(Reply::to(served.get(path)).await.ok()["scopes_supported"], json!(["api://ledger/use"]));
 }
 
 #[tokio::test]

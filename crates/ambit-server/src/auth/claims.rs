@@ -3,11 +3,12 @@
 use std::str::FromStr;
 
 use ambit_core::Identity;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 /// Where each part of an identity is. A dot leads into a nested claim.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub(super) struct ClaimsSpec {
     tenant: Option<String>,
     user: Option<String>,

@@ -3,12 +3,14 @@
 use std::{
     collections::HashMap,
     hash::{Hash, Hasher},
+    sync::OnceLock,
 };
 
 use ambit_core::{
     Digest, Error, Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId, text::weakness,
 };
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -17,8 +19,9 @@ use super::{Authenticator, Principal};
 
 const FINGERPRINT_BYTES: usize = 4;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct KeySpec {
+    #[schemars(with = "Option<String>")]
     key: Option<SecretString>,
     sha256: Option<String>,
     user: UserId,
@@ -65,7 +68,7 @@ impl Hash for KeyHash {
     }
 }
 
-pub(super) struct Keys(HashMap<KeyHash, Principal>);
+pub(super) struct Keys(HashMap<KeyHash, (Principal, OnceLock<Result<(), String>>)>);
 
 impl Keys {
     pub(super) fn new(specs: &[KeySpec], at: &KeyPath, problems: &mut Vec<Problem>) -> Self {
@@ -80,7 +83,7 @@ impl Keys {
                 may_delegate: spec.delegate,
                 fingerprint: Some(hex::encode(&hash.0[..FINGERPRINT_BYTES]).into()),
             };
-            if keys.insert(hash, principal).is_some() {
+            if keys.insert(hash, (principal, OnceLock::new())).is_some() {
                 problems.push(at.error("an earlier entry has the same key"));
             }
         }
@@ -118,9 +121,9 @@ pub(super) fn check_strength(secret: &str) -> Result<(), String> {
 #[async_trait]
 impl Authenticator for Keys {
     async fn authenticate(&self, credential: &str) -> Result<Option<Principal>, Error> {
-        let Some(principal) = self.0.get(&KeyHash::of(credential)) else { return Ok(None) };
+        let Some((principal, strength)) = self.0.get(&KeyHash::of(credential)) else { return Ok(None) };
         // A key that is configured by its hash is first seen here.
-        let refusal = check_strength(credential).inspect_err(|why| {
+        let refusal = strength.get_or_init(|| check_strength(credential)).as_ref().inspect_err(|why| {
             tracing::warn!(why, fingerprint = principal.fingerprint.as_deref(), "a known key was refused");
         });
         Ok(refusal.ok().map(|()| principal.clone()))

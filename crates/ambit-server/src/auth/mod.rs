@@ -7,9 +7,9 @@ mod jwt;
 mod keys;
 mod spec;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use ambit_core::{Error, Identity, Issuer};
+use ambit_core::{Error, Identity, Issuer, Scope};
 use ambit_engine::Check;
 use async_trait::async_trait;
 pub(crate) use delegation::Named;
@@ -65,6 +65,7 @@ pub struct Authentication {
     pub anonymous: Option<Principal>,
     /// Where OAuth clients get a token.
     pub(crate) authorization_servers: Vec<String>,
+    pub(crate) scopes_supported: Option<BTreeSet<Scope>>,
     pub checks: Vec<Check>,
 }
 

@@ -1,10 +1,11 @@
 //! `[auth]`, as it was written, and the authenticators that it asks for.
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, num::NonZeroU32, sync::Arc, time::Duration};
 
-use ambit_core::{Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId};
+use ambit_core::{Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback};
 use ambit_engine::Check;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
@@ -16,53 +17,58 @@ use super::{
     jwt::{Jwt, Verifying},
     keys::{KeySpec, Keys, check_strength},
 };
-use crate::http::is_loopback;
 
 const DEFAULT_TOLERANCE_SECONDS: u32 = 60;
 const MAX_TOLERANCE_SECONDS: u32 = 600;
 const DEFAULT_REFRESH_SECONDS: u32 = 600;
 const ENTRA: &str = "https://login.microsoftonline.com";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AuthSpec {
     keys: Vec<KeySpec>,
     jwt: Option<JwtSpec>,
     entra: Option<EntraSpec>,
     anonymous: Option<AnonymousSpec>,
+    /// What OAuth clients are told to ask for, in place of the scopes that tools require.
+    scopes_supported: Option<BTreeSet<Scope>>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 struct JwtSpec {
     issuer: String,
     audience: Audience,
+    #[schemars(with = "Vec<String>")]
     algorithms: Vec<Algorithm>,
+    #[schemars(with = "Option<String>")]
     jwks_url: Option<Url>,
     jwks_refresh_s: Option<NonZeroU32>,
+    #[schemars(with = "Option<String>")]
     secret: Option<SecretString>,
     clock_tolerance_s: Option<u32>,
     #[serde(default)]
     claims: ClaimsSpec,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 struct EntraSpec {
     tenant_id: String,
     audience: Audience,
     applications: Option<Vec<String>>,
+    #[schemars(with = "Option<String>")]
     jwks_url: Option<Url>,
     #[serde(default)]
     claims: ClaimsSpec,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write a string, or a list of them")]
 enum Audience {
     One(String),
     Several(Vec<String>),
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct AnonymousSpec {
     user: Option<UserId>,
@@ -75,6 +81,7 @@ impl AuthSpec {
     /// It must not be served if any problem is an error.
     pub fn build(&self, problems: &mut Vec<Problem>) -> Authentication {
         let (at, mut built) = (KeyPath::of("auth"), Authentication::default());
+        built.scopes_supported.clone_from(&self.scopes_supported);
         if !self.keys.is_empty() {
             built
                 .authenticators

@@ -15,10 +15,11 @@ use serde::Deserialize;
 
 use super::{
     Site, Visit,
+    calls::replied,
     front::Payload,
     headers::idempotency_key,
     input::{Query, segments},
-    routes::{At, Body, Reply, Who, replied},
+    routes::{At, Body, Reply, Who},
 };
 
 pub(super) fn router() -> Router<Arc<Site>> {

@@ -6,6 +6,7 @@ use std::{
     io,
     net::IpAddr,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -16,11 +17,11 @@ use axum::{Router, extract::Request};
 use futures_util::FutureExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::TcpStream,
-    sync::watch,
-    time::timeout,
+    time::{Instant, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
@@ -48,6 +49,10 @@ enum Stage {
     Idle,
 }
 
+/// A connection's stage, and when it last showed life in that.
+#[derive(Clone)]
+struct Progress(Arc<Mutex<(Stage, Instant)>>);
+
 pub(super) async fn serve(
     stream: TcpStream,
     peer: IpAddr,
@@ -57,16 +62,17 @@ pub(super) async fn serve(
 ) {
     // Without it, replies are only slower.
     let _ = stream.set_nodelay(true);
-    let (stage, stages) = watch::channel(Stage::New);
-    let watched = TokioIo::new(Watched { stream, stage: stage.clone() });
+    let progress = Progress(Arc::new((Stage::New, Instant::now()).into()));
+    let watched = TokioIo::new(Watched { stream, progress: progress.clone() });
+    let (mut stalling, mut is_closing) = (Box::pin(progress.clone().stall(read_time)), false);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(Peer(peer));
-        stage.send_replace(Stage::Answering);
-        let stage = stage.clone();
+        progress.enter(Stage::Answering, |_| true);
+        let progress = progress.clone();
         router
             .clone()
             .call(request)
-            .inspect(move |_: &Result<_, Infallible>| _ = stage.send_replace(Stage::Idle))
+            .inspect(move |_: &Result<_, Infallible>| progress.enter(Stage::Idle, |_| true))
             .boxed()
     });
     let mut builder = http1::Builder::new();
@@ -76,7 +82,6 @@ pub(super) async fn serve(
         .header_read_timeout(None)
         .serve_connection(watched, service);
 
-    let (mut stalling, mut is_closing) = (Box::pin(stall(stages, read_time)), false);
     let complaint = loop {
         tokio::select! {
             ended = poll_fn(|context| connection.poll_without_shutdown(context)) => break ended.err().and_then(unparsable),
@@ -94,17 +99,28 @@ pub(super) async fn serve(
     }
 }
 
-/// Ends when a stage has lasted too long. An answer has its own bounds.
-async fn stall(mut stages: watch::Receiver<Stage>, read_time: Duration) -> Stage {
-    loop {
-        let stage = *stages.borrow_and_update();
-        let limit = match stage {
-            Stage::New | Stage::Head => read_time,
-            Stage::Answering => Duration::MAX,
-            Stage::Idle => IDLE_TIME,
-        };
-        if !matches!(timeout(limit, stages.changed()).await, Ok(Ok(()))) {
-            return stage;
+impl Progress {
+    fn enter(&self, stage: Stage, may_follow: impl FnOnce(Stage) -> bool) {
+        let mut current = self.0.lock();
+        if may_follow(current.0) {
+            *current = (stage, Instant::now());
+        }
+    }
+
+    /// Ends when a stage has lasted too long. It looks as often as the shortest may last, so no change need wake it.
+    async fn stall(self, read_time: Duration) -> Stage {
+        loop {
+            let ((stage, since), now) = (*self.0.lock(), Instant::now());
+            let deadline = match stage {
+                Stage::New | Stage::Head => since + read_time,
+                // An answer has its own bounds.
+                Stage::Answering => now + IDLE_TIME,
+                Stage::Idle => since + IDLE_TIME,
+            };
+            if deadline <= now {
+                return stage;
+            }
+            sleep_until(deadline.min(now + read_time.min(IDLE_TIME))).await;
         }
     }
 }
@@ -144,7 +160,7 @@ fn raw_reply(error: Error) -> String {
 /// A stream that reports its stage.
 struct Watched {
     stream: TcpStream,
-    stage: watch::Sender<Stage>,
+    progress: Progress,
 }
 
 impl AsyncRead for Watched {
@@ -155,8 +171,8 @@ impl AsyncRead for Watched {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        if buffer.filled().len() > before && matches!(*self.stage.borrow(), Stage::New | Stage::Idle) {
-            self.stage.send_replace(Stage::Head);
+        if buffer.filled().len() > before {
+            self.progress.enter(Stage::Head, |stage| matches!(stage, Stage::New | Stage::Idle));
         }
         Poll::Ready(Ok(()))
     }
@@ -173,7 +189,7 @@ impl AsyncWrite for Watched {
         }
         let written = ready!(Pin::new(&mut self.stream).poll_write(context, bytes));
         // A reply that is still flowing is not idle.
-        self.stage.send_if_modified(|stage| *stage == Stage::Idle);
+        self.progress.enter(Stage::Idle, |stage| stage == Stage::Idle);
         Poll::Ready(written)
     }
 

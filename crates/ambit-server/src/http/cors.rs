@@ -1,6 +1,6 @@
 //! Which pages may use this server. With no origin listed, a browser lets none but its own.
 
-use ambit_core::{Error, ErrorCode, Reason};
+use ambit_core::{Error, ErrorCode, Reason, is_loopback};
 use axum::http::{HeaderMap, HeaderValue, Method, header};
 use url::{Position, Url};
 
@@ -19,8 +19,11 @@ pub(super) fn is_preflight(method: &Method, headers: &HeaderMap) -> bool {
 impl Site {
     /// A page on another site must not use a visitor's browser, or a name that it points at this machine.
     pub(super) fn check_origin(&self, headers: &HeaderMap, entry: Entry) -> Result<(), Error> {
+        if self.authentication.anonymous.is_none() && !headers.contains_key(header::ORIGIN) {
+            return Ok(());
+        }
         let host = headers::host(headers);
-        if self.authentication.anonymous.is_some() && !host.as_ref().is_some_and(headers::is_loopback) {
+        if self.authentication.anonymous.is_some() && !host.as_ref().is_some_and(is_loopback) {
             return Err(Error::new(
                 ORIGIN_DENIED,
                 "Authentication is off, so this server answers only to localhost.",
@@ -31,7 +34,7 @@ impl Site {
             let is_own = |own: &Url| match entry {
                 // Such a name gets none of the console's cookies. A proxy in front may have ended TLS.
                 Entry::Console => authority(own) == authority(&origin),
-                _ => headers::is_loopback(own) && own.origin() == origin.origin(),
+                _ => is_loopback(own) && own.origin() == origin.origin(),
             };
             (entry != Entry::Console && self.is_listed(&origin))
                 || self.settings.public_url.as_ref().is_some_and(|own| own.0.origin() == origin.origin())

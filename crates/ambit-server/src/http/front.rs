@@ -12,7 +12,7 @@ use ambit_engine::{Refusal, new_request_id};
 use axum::{
     body::{Body, Bytes, HttpBody},
     extract::{MatchedPath, Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts},
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -97,7 +97,7 @@ impl Site {
         let address = headers::client_address(&head.headers, peer, self.settings.trusted_proxies);
         let mut line =
             AccessLine::new(self.service.engine().metrics(), &visit.span, &head.method, route, address);
-        let (base, entry) = (self.base_url(&head.headers), Entry::of(route));
+        let (host, entry) = (head.headers.get(header::HOST).cloned(), Entry::of(route));
         let cors = self.cors(&head.headers, entry);
         // A browser asks first, and sends no credential with that.
         let is_preflight = !cors.is_empty() && cors::is_preflight(&head.method, &head.headers);
@@ -126,7 +126,8 @@ impl Site {
             }
             Err(rejection) => rejection.into_response(),
         };
-        let (mut response, error) = finish(response, &visit.request_id, &base, is_unread);
+        let base = || self.base_url(&host.map(|host| (header::HOST, host)).into_iter().collect());
+        let (mut response, error) = finish(response, &visit.request_id, base, is_unread);
         response.headers_mut().extend(cors);
         line.replied(response.status(), error.or_else(|| Some(visit.refusal.get()?.error.clone())));
         response
@@ -229,7 +230,7 @@ pub(super) fn unauthorized() -> Error {
 fn finish(
     mut response: Response,
     request_id: &RequestId,
-    base: &str,
+    base: impl FnOnce() -> String,
     is_unread: bool,
 ) -> (Response, Option<Error>) {
     let rejection = response.extensions_mut().remove::<Rejection>();
@@ -240,16 +241,16 @@ fn finish(
         response.headers_mut().extend(allow.map(|allow| (header::ALLOW, allow)));
     }
     let challenge = (response.status() == StatusCode::UNAUTHORIZED)
-        .then(|| format!("Bearer resource_metadata=\"{base}{}\"", routes::MCP_METADATA));
+        .then(|| format!("Bearer resource_metadata=\"{}{}\"", base(), routes::MCP_METADATA));
     let added = [
-        (headers::REQUEST_ID, Some(request_id.as_str())),
-        ("cache-control", Some("no-store")),
-        ("x-content-type-options", Some("nosniff")),
-        ("www-authenticate", challenge.as_deref()),
-        ("connection", is_unread.then_some("close")),
+        (const { HeaderName::from_static(headers::REQUEST_ID) }, request_id.as_str().try_into().ok()),
+        (header::CACHE_CONTROL, Some(HeaderValue::from_static("no-store"))),
+        (header::X_CONTENT_TYPE_OPTIONS, Some(HeaderValue::from_static("nosniff"))),
+        (header::WWW_AUTHENTICATE, challenge.and_then(|challenge| challenge.try_into().ok())),
+        (header::CONNECTION, is_unread.then(|| HeaderValue::from_static("close"))),
     ];
     for (name, value) in added {
-        if let Some(value) = value.and_then(|value| HeaderValue::from_str(value).ok()) {
+        if let Some(value) = value {
             response.headers_mut().insert(name, value);
         }
     }

@@ -8,7 +8,7 @@ use std::{
 use ambit_core::{Error, IdempotencyKey, RequestId, text::quoted};
 use axum::http::{HeaderMap, header};
 use jiff::tz::TimeZone;
-use url::{Host, Url};
+use url::Url;
 
 use super::MALFORMED_REQUEST;
 use crate::auth::Named;
@@ -119,13 +119,4 @@ pub(super) fn host(headers: &HeaderMap) -> Option<Url> {
     let host = single(headers, header::HOST.as_str()).ok()??;
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:[]".contains(&byte);
     host.bytes().all(is_legal).then(|| format!("http://{host}").parse().ok())?
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }

@@ -1,8 +1,10 @@
 //! HTTP: connections, the front that every request passes, and the routes behind it.
 
+mod about;
 mod access;
 mod ag_ui;
 mod approvals;
+mod calls;
 mod connection;
 mod console;
 mod conversations;
@@ -26,7 +28,6 @@ use std::{sync::Arc, time::Duration};
 use ambit_core::{Error, Identity};
 use ambit_engine::{Courier, Notifier, Service, Slots};
 pub(crate) use front::Visit;
-pub(crate) use headers::is_loopback;
 pub(crate) use reply::MALFORMED_REQUEST;
 pub use routes::Routes;
 pub use spec::ServerSpec;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Error, ErrorEnvelope, Reason, RunId};
+use ambit_core::{Error, ErrorEnvelope, RunId, refusal::unknown_run};
 use ambit_engine::{Following, Page, Resolution, RunQuery, RunRequest, Update, Viewer};
 use axum::{
     Extension, Json, Router,
@@ -13,7 +13,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, to_string};
 
 use super::{
     MALFORMED_REQUEST, Site, Visit,
@@ -38,7 +38,7 @@ pub(super) fn router() -> Router<Arc<Site>> {
 
 fn run_id(uri: &Uri) -> Result<RunId, Error> {
     let id = segments(uri).get(1).and_then(|id| id.parse().ok());
-    id.ok_or_else(|| Error::new(Reason::UNKNOWN_RUN, "There is no such run."))
+    id.ok_or_else(unknown_run)
 }
 
 /// The viewer and the run of a route that takes no query.
@@ -183,14 +183,14 @@ async fn events(State(site): At, Extension(visit): Who, uri: Uri, headers: Heade
 
     let events = updates.map(move |update| {
         let (name, id, data) = match update {
-            Ok(Update::Event(view)) => (view.event.kind.name(), Some(view.event.seq), json!(view)),
+            Ok(Update::Event(view)) => (view.event.kind.name(), Some(view.event.seq), to_string(&view)),
             Ok(Update::Text { offset, text }) => {
-                ("Text", None, json!({ "type": "Text", "offset": offset, "text": text }))
+                ("Text", None, to_string(&json!({ "type": "Text", "offset": offset, "text": text })))
             }
-            Err(error) => ("error", None, json!(ErrorEnvelope::new(error, visit.request_id.clone()))),
+            Err(error) => ("error", None, to_string(&ErrorEnvelope::new(error, visit.request_id.clone()))),
         };
         let event = id.iter().fold(Event::default(), |event, id| event.id(id.to_string()));
-        event.event(name).data(data.to_string())
+        event.event(name).data(data.unwrap_or_default())
     });
     Ok(outlet.send(events, None))
 }

@@ -6,12 +6,13 @@ use std::{
 };
 
 use ambit_engine::Limits;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::webhook::Webhook;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ServerSpec {
     pub(super) public_url: Option<PublicUrl>,
@@ -82,8 +83,9 @@ impl ServerSpec {
 }
 
 /// Where callers reach this server, perhaps under a path.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(super) struct PublicUrl(pub(super) Url);
 
 impl TryFrom<String> for PublicUrl {
@@ -101,8 +103,9 @@ impl TryFrom<String> for PublicUrl {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(super) struct Origin(pub(super) url::Origin);
 
 impl TryFrom<String> for Origin {

@@ -9,6 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use reqwest::{Client, Response, header::CONTENT_TYPE, redirect::Policy};
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
 use sha2::Sha256;
@@ -17,14 +18,15 @@ use url::Url;
 pub(super) static CLIENT: LazyLock<reqwest::Result<Client>> =
     LazyLock::new(|| Client::builder().redirect(Policy::none()).build());
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(super) struct Webhook {
     url: Endpoint,
     secret: SigningKey,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Endpoint(Url);
 
 impl TryFrom<String> for Endpoint {
@@ -36,8 +38,9 @@ impl TryFrom<String> for Endpoint {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct SigningKey(SecretSlice<u8>);
 
 impl TryFrom<String> for SigningKey {
@@ -50,9 +53,9 @@ impl TryFrom<String> for SigningKey {
                 "the secret {why}; use `whsec_` and the output of `openssl rand -base64 32`"
             ));
         }
-        let key =
-            text.strip_prefix("whsec_").map_or(Ok(text.into()), |encoded| BASE64_STANDARD.decode(encoded));
-        key.map(|key| Self(key.into())).map_err(|_| "what follows `whsec_` must be base64".into())
+        // The specification's libraries decode it with or without the prefix.
+        let key = BASE64_STANDARD.decode(text.strip_prefix("whsec_").unwrap_or(text));
+        key.map(|key| Self(key.into())).map_err(|_| "write `whsec_` and then base64".into())
     }
 }
 

@@ -1,6 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
-use ambit_core::{Caller, IdempotencyKey, RequestId};
+use ambit_core::{Caller, RequestId};
 use ambit_engine::{
     Agent, CallReply, CallRequest, CancellationToken, Engine, Progress, Refusal, STATUS_TOOL, ToolListing,
     new_request_id,
@@ -8,9 +8,9 @@ use ambit_engine::{
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
-        ToolAnnotations,
+        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
+        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, RequestMetaObject,
+        ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
     },
     service::RequestContext,
 };
@@ -63,25 +63,52 @@ pub(super) struct Handler {
 }
 
 impl Handler {
-    fn answer(
+    pub(super) fn request(
         &self,
-        caller: &Caller,
+        arrival: &Arrival,
+        (tool, arguments): (String, Option<JsonObject>),
+        meta: &RequestMetaObject,
+        cancel: CancellationToken,
+    ) -> Result<(CallRequest, Span), ErrorData> {
+        let span = tracing::info_span!(
+            parent: &arrival.span,
+            "tools/call",
+            otel.name = format!("tools/call {}", self.engine.label(&tool)),
+            otel.kind = "server",
+            mcp.method.name = "tools/call"
+        );
+        follow_trace(&span, meta.get_traceparent());
+        let request = CallRequest {
+            caller: arrival.caller.clone(),
+            tool,
+            arguments: arguments.map_or(Value::Null, Value::Object),
+            request_id: arrival.request_id.clone(),
+            dry_run: option(meta, "ambit/dryRun")?.unwrap_or(false),
+            once: option(meta, "ambit/idempotencyKey")?,
+            cancel,
+            progress: None,
+        };
+        Ok((request, span))
+    }
+
+    pub(super) fn answer(
+        &self,
+        Arrival { caller, refusal, .. }: &Arrival,
         outcome: Result<CallReply, Refusal>,
-        refusal: &OnceLock<Refusal>,
-    ) -> Result<CallToolResponse, ErrorData> {
+    ) -> Result<CallToolResult, ErrorData> {
         let (gate, reply) = match outcome {
             Ok(reply) => (self.engine.gate(), reply),
-            Err(refused) => return content::refused(refusal.get_or_init(|| refused)).map(Into::into),
+            Err(refused) => return content::refused(refusal.get_or_init(|| refused)),
         };
         let tool = gate
             .registry()
             .get(&reply.tool)
             .ok_or_else(|| ErrorData::internal_error("The tool has gone.", None))?;
         if reply.approval.is_none() && reply.preview.is_none() {
-            return Ok(content::completed(reply.result, tool.output.as_object()).into());
+            return Ok(content::completed(reply.result, tool.output.as_object()));
         }
         let may_check = gate.catalog(caller).tools.iter().any(|tool| tool.name == STATUS_TOOL);
-        Ok(content::unmade(&reply, tool, may_check).into())
+        Ok(content::unmade(&reply, tool, may_check))
     }
 
     fn arrival(&self, context: &RequestContext<RoleServer>) -> Result<Arrival, ErrorData> {
@@ -122,23 +149,10 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Arrival { caller, request_id, span, refusal, _guard } = self.arrival(&context)?;
-        let name = format!("tools/call {}", self.engine.label(&call.name));
-        let span = tracing::info_span!(parent: &span, "tools/call", otel.name = name, otel.kind = "server", mcp.method.name = "tools/call");
-        follow_trace(&span, context.meta.get_traceparent());
-
-        let (reports, unsent) = mpsc::channel(UNSENT_REPORTS);
-        let (dry_run, once) = options(&context)?;
-        let request = CallRequest {
-            caller: caller.clone(),
-            tool: call.name.into(),
-            arguments: call.arguments.map_or(Value::Null, Value::Object),
-            request_id: request_id.clone(),
-            dry_run,
-            once,
-            cancel: context.ct.clone(),
-            progress: context.meta.get_progress_token().map(|_| reports),
-        };
+        let (arrival, (reports, unsent)) = (self.arrival(&context)?, mpsc::channel(UNSENT_REPORTS));
+        let (caller, named) = (&arrival.caller, (call.name.into(), call.arguments));
+        let (mut request, span) = self.request(&arrival, named, &context.meta, context.ct.clone())?;
+        request.progress = context.meta.get_progress_token().map(|_| reports);
         let asking =
             Asking::of(&context, self.has_session).filter(|_| self.engine.gate().asks_for_approvals());
         if let Some(agent) = agent::named(&self.engine, &request.tool) {
@@ -157,7 +171,7 @@ impl ServerHandler for Handler {
                     .filter(|approval| approval.needs_only_requester());
                 match (own, asking.zip(subject)) {
                     // A call that is sent again may have been decided since.
-                    (Some(approval), Some(_)) if !confirm::is_open(&self.engine, &caller, approval).await => {
+                    (Some(approval), Some(_)) if !confirm::is_open(&self.engine, caller, approval).await => {
                         (approval.id.clone(), None)
                     }
                     (Some(approval), Some((Asking::ByRetry, subject))) => {
@@ -166,29 +180,20 @@ impl ServerHandler for Handler {
                     (Some(approval), Some((Asking::Directly, _))) => {
                         (approval.id.clone(), confirm::ask(approval, &context).await)
                     }
-                    _ => return self.answer(&caller, outcome, &refusal),
+                    _ => return self.answer(&arrival, outcome).map(Into::into),
                 }
             }
         };
-        let outcome = confirm::settle(&self.engine, &caller, &approval, answer).await;
-        self.answer(
-            &caller,
-            outcome.unwrap_or_else(|error| Err(Refusal { error, request_id, run_id: None })),
-            &refusal,
-        )
+        let outcome = Box::pin(confirm::settle(&self.engine, caller, &approval, answer)).await;
+        let unsettled = |error| Err(Refusal { error, request_id: arrival.request_id.clone(), run_id: None });
+        self.answer(&arrival, outcome.unwrap_or_else(unsettled)).map(Into::into)
     }
 }
 
-/// Whether it is a dry run, and its idempotency key. One that cannot be read is refused, and not passed over.
-fn options(context: &RequestContext<RoleServer>) -> Result<(bool, Option<IdempotencyKey>), ErrorData> {
-    fn read<T: DeserializeOwned>(
-        context: &RequestContext<RoleServer>,
-        name: &str,
-    ) -> Result<Option<T>, ErrorData> {
-        let value = Option::deserialize(context.meta.get(name).unwrap_or(&Value::Null));
-        value.map_err(|why| ErrorData::invalid_params(format!("In `_meta`, `{name}`: {why}."), None))
-    }
-    Ok((read(context, "ambit/dryRun")?.unwrap_or(false), read(context, "ambit/idempotencyKey")?))
+/// One that cannot be read is refused, and not passed over.
+fn option<T: DeserializeOwned>(meta: &RequestMetaObject, name: &str) -> Result<Option<T>, ErrorData> {
+    let value = Option::deserialize(meta.get(name).unwrap_or(&Value::Null));
+    value.map_err(|why| ErrorData::invalid_params(format!("In `_meta`, `{name}`: {why}."), None))
 }
 
 /// Passes the tool's reports on while it runs. MCP wants each to be greater than the last.

@@ -4,6 +4,8 @@ mod agent;
 mod confirm;
 mod content;
 mod handler;
+#[cfg(feature = "http")]
+mod plain;
 mod stdio;
 #[cfg(feature = "http")]
 mod streamable;

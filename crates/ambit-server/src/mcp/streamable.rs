@@ -5,23 +5,25 @@ use std::{collections::HashMap, sync::Arc};
 use ambit_core::{Caller, Error, TenantId, UserId};
 use ambit_engine::Engine;
 use axum::{
+    Json,
     body::{Body, Bytes, to_bytes},
     http::{HeaderValue, Request, header, request::Parts},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use rmcp::{
-    RoleServer,
     model::{ClientJsonRpcMessage, ClientNotification, RequestId},
-    service::RequestContext,
     transport::streamable_http_server::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
 };
 use tokio_util::sync::CancellationToken;
 
-use super::handler::{Arrival, Handler};
+use super::{
+    handler::{Arrival, Handler},
+    plain::Recognizer,
+};
 use crate::http::{MALFORMED_REQUEST, Visit};
 
 const CANCELLED: &str = "notifications/cancelled";
@@ -29,8 +31,9 @@ const MAX_COMPLAINT_BYTES: usize = 4096;
 
 pub(crate) struct Streamable {
     service: StreamableHttpService<Handler, NeverSessionManager>,
+    handler: Handler,
+    plain: Recognizer,
     running: Running,
-    engine: Engine,
 }
 
 impl Streamable {
@@ -38,9 +41,12 @@ impl Streamable {
         let running = Running::default();
         let calls = running.clone();
         let handler = Handler {
-            engine: engine.clone(),
+            engine,
             has_session: false,
-            identify: Arc::new(move |context| calls.arrival(context)),
+            identify: Arc::new(move |context| {
+                let visit = context.extensions.get::<Parts>()?.extensions.get::<Visit>()?;
+                calls.arrival(visit, &context.id, &context.ct)
+            }),
         };
         // Hosts, origins and sizes have been checked for every route alike.
         let config = StreamableHttpServerConfig::default()
@@ -48,31 +54,38 @@ impl Streamable {
             .with_json_response(true)
             .disable_allowed_hosts()
             .with_max_request_body_bytes(usize::MAX);
+        let for_each_message = handler.clone();
         Self {
-            service: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
+            service: StreamableHttpService::new(move || Ok(for_each_message.clone()), Arc::default(), config),
+            plain: Recognizer::new(&handler.engine),
+            handler,
             running,
-            engine,
         }
     }
 
     /// A balancer may send a cancellation to another replica than its call.
     pub(crate) async fn heed_other_replicas(&self) {
-        let mut cancellations = self.engine.history().ledger().signals(CANCELLED);
+        let mut cancellations = self.handler.engine.history().ledger().signals(CANCELLED);
         while let Some(key) = cancellations.next().await {
             self.running.cancel(&key);
         }
     }
 
-    pub(crate) async fn answer(
-        &self,
-        caller: &Caller,
-        mut head: Parts,
-        body: Bytes,
-    ) -> Result<Response, Error> {
+    pub(crate) async fn answer(&self, visit: &Visit, head: Parts, body: Bytes) -> Result<Response, Error> {
+        let (caller, cancel) = (visit.caller()?, CancellationToken::new());
+        if let Some(call) = self.plain.read(&head.headers, &body)
+            && let Some(arrival) = self.running.arrival(visit, &call.id, &cancel)
+        {
+            return Ok(Json(call.answer(&self.handler, arrival, cancel).await).into_response());
+        }
+        Box::pin(self.answer_any(caller, head, body)).await
+    }
+
+    async fn answer_any(&self, caller: &Caller, mut head: Parts, body: Bytes) -> Result<Response, Error> {
         if let Some(key) = cancelled_request(&body).map(|id| key(caller, id))
             && !self.running.cancel(&key)
         {
-            self.engine.history().ledger().signal(CANCELLED, &[key]).await;
+            self.handler.engine.history().ledger().signal(CANCELLED, &[key]).await;
         }
         // The reply is JSON unless the client asks for progress, so a client need not accept a stream.
         head.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
@@ -115,18 +128,17 @@ struct Running(Arc<Mutex<HashMap<Key, Vec<CancellationToken>>>>);
 struct Listed(Running, Key, CancellationToken);
 
 impl Running {
-    fn arrival(&self, context: &RequestContext<RoleServer>) -> Option<Arrival> {
-        let Visit { caller, request_id, span, refusal, .. } =
-            context.extensions.get::<Parts>()?.extensions.get::<Visit>()?.clone();
+    fn arrival(&self, visit: &Visit, id: &RequestId, cancel: &CancellationToken) -> Option<Arrival> {
+        let Visit { caller, request_id, span, refusal, .. } = visit.clone();
         let caller = caller?;
-        let key = key(&caller, context.id.clone());
-        self.0.lock().entry(key.clone()).or_default().push(context.ct.clone());
+        let key = key(&caller, id.clone());
+        self.0.lock().entry(key.clone()).or_default().push(cancel.clone());
         Some(Arrival {
             caller,
             request_id,
             span,
             refusal,
-            _guard: Some(Box::new(Listed(self.clone(), key, context.ct.clone()))),
+            _guard: Some(Box::new(Listed(self.clone(), key, cancel.clone()))),
         })
     }
 

@@ -1,10 +1,16 @@
 //! One line for each event: JSON, or plain text on a terminal.
 
-use std::{fmt, io::Write};
+use std::{
+    fmt,
+    io::{self, BufWriter, Stderr, Write},
+    thread,
+    time::Duration,
+};
 
 use ambit_core::text::{abridged, printable};
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde::Serializer;
+use serde_json::Value;
 use tracing::{
     Event, Subscriber,
     field::{Field, Visit},
@@ -16,8 +22,11 @@ use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 use super::redact::{MASK, looks_secret, redacted};
 
 const MAX_VALUE_BYTES: usize = 2048;
+const USUAL_LINE_BYTES: usize = 512;
+const PIPE_BUFFER_BYTES: usize = 4096;
+const PAUSE_AFTER_WRITING: Duration = Duration::from_millis(5);
 /// The one field that a line takes over from the spans around it.
-const INHERITED: &str = "request_id";
+pub(super) const INHERITED: &str = "request_id";
 
 pub(super) struct Lines {
     pub(super) writer: NonBlocking,
@@ -37,44 +46,67 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        let mut fields = Fields::default();
+        let mut fields = Fields(Vec::with_capacity(event.metadata().fields().len() + 1));
         event.record(&mut fields);
         let mut spans = context.event_scope(event).into_iter().flatten();
-        let inherited = spans.find_map(|span| Some(span.extensions().get::<RequestId>()?.0.clone()));
-        fields.0.extend(inherited.map(|id| (INHERITED.into(), id.into())));
+        if let Some(id) = spans.find_map(|span| Some(span.extensions().get::<RequestId>()?.0.clone())) {
+            fields.0.retain(|(name, _)| *name != INHERITED);
+            fields.0.push((INHERITED, id.into()));
+        }
         let level = event.metadata().level().as_str().to_ascii_lowercase();
-        let line = if self.is_for_people {
-            fields.plain(&level)
-        } else {
-            fields.json(level, event.metadata().target())
+        let mut line = Vec::with_capacity(USUAL_LINE_BYTES);
+        // Neither the buffer nor the writer fails. The writer drops a line that it has no room for.
+        let _ = match self.is_for_people {
+            true => line.write_all(fields.plain(&level).as_bytes()),
+            false => fields.write_json(&mut line, level, event.metadata().target()),
         };
-        // The writer drops a line that it has no room for, and never fails.
-        let _ = self.writer.clone().write_all((line + "\n").as_bytes());
+        line.push(b'\n');
+        let _ = self.writer.clone().write_all(&line);
     }
 }
 
-#[derive(Default)]
-struct Fields(Map<String, Value>);
+/// Standard error, in pieces that a pipe takes whole.
+pub(super) struct Outlet(BufWriter<Stderr>);
 
-impl Fields {
-    fn json(self, level: String, target: &str) -> String {
-        let fixed =
-            [("time", format!("{:.3}", Timestamp::now())), ("level", level), ("target", target.into())];
-        Value::Object(
-            fixed.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.0).collect(),
-        )
-        .to_string()
+impl Outlet {
+    pub(super) fn new() -> Self {
+        Self(BufWriter::with_capacity(PIPE_BUFFER_BYTES, io::stderr()))
+    }
+}
+
+impl Write for Outlet {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write(line)
     }
 
-    fn plain(mut self, level: &str) -> String {
-        let message = self.0.shift_remove("message").unwrap_or_default();
-        let rest: String = self.0.iter().map(|(name, value)| format!(" {name}={value}")).collect();
-        printable(&format!("{level}: {}{rest}", message.as_str().unwrap_or_default())).into_owned()
+    /// Lines then gather, and do not each wake the thread that writes them.
+    fn flush(&mut self) -> io::Result<()> {
+        let has_written = !self.0.buffer().is_empty();
+        self.0.flush()?;
+        thread::sleep(if has_written { PAUSE_AFTER_WRITING } else { Duration::ZERO });
+        Ok(())
+    }
+}
+
+struct Fields(Vec<(&'static str, Value)>);
+
+impl Fields {
+    fn write_json(self, line: &mut Vec<u8>, level: String, target: &str) -> io::Result<()> {
+        let fixed =
+            [("time", format!("{:.3}", Timestamp::now())), ("level", level), ("target", target.into())];
+        let members = fixed.into_iter().map(|(name, text)| (name, text.into())).chain(self.0);
+        Ok(serde_json::Serializer::new(line).collect_map(members)?)
+    }
+
+    fn plain(self, level: &str) -> String {
+        let (message, rest): (Vec<_>, Vec<_>) = self.0.iter().partition(|(name, _)| *name == "message");
+        let message = message.first().and_then(|(_, text)| text.as_str()).unwrap_or_default();
+        let rest: String = rest.iter().map(|(name, value)| format!(" {name}={value}")).collect();
+        printable(&format!("{level}: {message}{rest}")).into_owned()
     }
 
     fn put(&mut self, field: &Field, value: impl Into<Value>) {
-        self.0
-            .insert(field.name().into(), if looks_secret(field.name()) { MASK.into() } else { value.into() });
+        self.0.push((field.name(), if looks_secret(field.name()) { MASK.into() } else { value.into() }));
     }
 }
 

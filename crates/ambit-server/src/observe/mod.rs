@@ -35,7 +35,7 @@ pub struct Observation {
 /// has set already is left alone. Call it outside a runtime.
 pub fn start(level: Level) -> Observation {
     let (writer, _log) =
-        NonBlockingBuilder::default().buffered_lines_limit(UNWRITTEN_LINES).finish(io::stderr());
+        NonBlockingBuilder::default().buffered_lines_limit(UNWRITTEN_LINES).finish(log::Outlet::new());
     let wanted = variable("AMBIT_LOG").or_else(|| variable("RUST_LOG")).unwrap_or_default();
     let levels = EnvFilter::builder().with_default_directive(level.into()).parse_lossy(wanted);
     // Below their errors, these libraries log whole messages, with arguments, rows and headers.
@@ -45,10 +45,12 @@ pub fn start(level: Level) -> Observation {
     // The errors of the first quote addresses, which may hold a secret. The second repeats each outage for each job.
     let is_muted = |target: &str| ["rmcp", "graphile_worker"].iter().any(|name| target.starts_with(name));
     let without_content = filter_fn(move |event| {
-        !is_muted(event.target()) && (!is_talkative(event.target()) || *event.level() == Level::ERROR)
+        !event.is_span()
+            && !is_muted(event.target())
+            && (!is_talkative(event.target()) || *event.level() == Level::ERROR)
     });
     // Spans give a line its request id, at whatever level it is logged.
-    let spans = filter_fn(|span| span.is_span() && span.target().starts_with("ambit"));
+    let spans = filter_fn(|span| span.is_span() && span.fields().field(log::INHERITED).is_some());
     let lines = log::Lines { writer, is_for_people: io::stderr().is_terminal() };
     let filter = levels.and(without_content).or(spans);
     let subscriber = tracing_subscriber::registry().with(lines.with_filter(filter));
@@ -76,7 +78,9 @@ pub(crate) fn follow_trace(_: &tracing::Span, _: Option<&str>) {}
 /// Whether a collector is named, and can be used.
 pub fn exports_traces() -> bool {
     let endpoints = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
-    cfg!(feature = "otlp") && endpoints.into_iter().any(|name| variable(name).is_some())
+    let says = |name, word| variable(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
+    let is_off = says("OTEL_SDK_DISABLED", "true") || says("OTEL_TRACES_EXPORTER", "none");
+    cfg!(feature = "otlp") && !is_off && endpoints.into_iter().any(|name| variable(name).is_some())
 }
 
 /// A blank variable counts as unset.

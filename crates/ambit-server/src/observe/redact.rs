@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 pub(super) const MASK: &str = "[redacted]";
 const NAMES: &str =
@@ -30,5 +30,12 @@ pub fn redacted(text: &str) -> Cow<'_, str> {
         let by_shape = r"eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*|ambit_sk_[0-9a-f]+";
         pattern(&[&assigned, bearer, in_url, by_shape].join("|"))
     });
-    SECRET.replace_all(text, format!("${{1}}${{2}}${{3}}{MASK}${{4}}"))
+    if !SECRET.is_match(text) {
+        return text.into();
+    }
+    SECRET.replace_all(text, |kept: &Captures<'_>| {
+        let [name, scheme, user, at] =
+            [1, 2, 3, 4].map(|group| kept.get(group).map_or("", |text| text.as_str()));
+        [name, scheme, user, MASK, at].concat()
+    })
 }

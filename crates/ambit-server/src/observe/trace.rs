@@ -7,7 +7,12 @@ use opentelemetry::{
     trace::{TraceContextExt, TracerProvider},
 };
 use opentelemetry_otlp::{ExporterBuildError, SpanExporter};
-use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    propagation::TraceContextPropagator,
+    resource::{EnvResourceDetector, ResourceDetector},
+    trace::SdkTracerProvider,
+};
 use tracing::{Span, Subscriber};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
@@ -24,8 +29,10 @@ impl Exporting {
         if !exports_traces() {
             return Ok(None);
         }
-        let resource =
-            Resource::builder().with_service_name(variable("OTEL_SERVICE_NAME").unwrap_or("ambit".into()));
+        let listed =
+            EnvResourceDetector::new().detect().get(&"service.name".into()).map(|name| name.to_string());
+        let name = variable("OTEL_SERVICE_NAME").or(listed).unwrap_or("ambit".into());
+        let resource = Resource::builder().with_service_name(name);
         let provider =
             SdkTracerProvider::builder().with_batch_exporter(SpanExporter::builder().with_http().build()?);
         Ok(Some(Self(provider.with_resource(resource.build()).build())))

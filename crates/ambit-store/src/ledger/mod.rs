@@ -1,10 +1,12 @@
 //! Runs as the rest of Ambit sees them: chained and sealed going in, verified coming out.
 
 mod desk;
+mod feed;
 mod layout;
 mod presence;
 mod reader;
 mod requests;
+mod roster;
 mod signals;
 mod writer;
 
@@ -15,15 +17,17 @@ use std::sync::{
 
 use ambit_core::{Caller, ConversationId, RunId, TenantId, UserId, run::Status};
 pub use desk::{Desk, Leased, Letter};
+pub use feed::{Feed, Growth};
 use jiff::Timestamp;
 pub use layout::salted_digest;
 pub use reader::Run;
 pub use requests::Claim;
 pub use writer::RunWriter;
 
-use self::presence::Roster;
+use self::roster::Roster;
 use crate::{
-    Cluster, Damage, Envelope, Journal, KeyId, Keyring, PublicKey, RunFilter, StoreError, Subset, Tag,
+    Cluster, Damage, Envelope, Journal, KeyId, Keyring, PublicKey, RunFilter, StoreError, StoredRun, Subset,
+    Tag,
 };
 
 const MAX_RIVALS: usize = 16;
@@ -36,8 +40,8 @@ pub struct Ledger {
     journal: Arc<dyn Journal>,
     keys: Arc<Keyring>,
     last_commit_failed: Arc<AtomicBool>,
-    driving: Roster,
-    watching: Roster,
+    driving: Roster<()>,
+    watching: Roster<feed::Appends>,
     keeps_notices: bool,
 }
 
@@ -118,9 +122,12 @@ impl Ledger {
 
     async fn load_after(&self, id: &RunId, earlier: Option<Run>) -> Result<Option<Run>, StoreError> {
         let stored = self.journal.load(id, earlier.as_ref().map_or(0, |run| run.state.length())).await?;
-        let verified =
-            stored.map(|stored| Run::verify(earlier, &stored, &self.keys, self.journal.clock())).transpose();
-        verified.map_err(|damage| StoreError::Damaged { run: id.clone(), damage })
+        stored.map(|stored| self.verify(earlier, &stored)).transpose()
+    }
+
+    fn verify(&self, earlier: Option<Run>, stored: &StoredRun) -> Result<Run, StoreError> {
+        Run::verify(earlier, stored, &self.keys, self.journal.clock())
+            .map_err(|damage| StoreError::Damaged { run: stored.head.run.clone(), damage })
     }
 
     /// Unverified, and so only a hint that the run is worth loading.

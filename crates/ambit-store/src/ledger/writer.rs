@@ -1,4 +1,4 @@
-use std::{mem, ops::Deref, sync::atomic::Ordering};
+use std::{io::Write, mem, ops::Deref, sync::atomic::Ordering};
 
 use ambit_core::{
     Caller, ConversationId, Digest, RequestId, RunId,
@@ -7,8 +7,10 @@ use ambit_core::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Ledger, Run, layout, presence::Listed};
-use crate::{Append, Head, Notice, RequestKey, Seat, Segment, StoreError, Tag};
+use super::{Ledger, Run, layout, roster::Listed};
+use crate::{Append, Head, Notice, RequestKey, Seat, Segment, StoreError, StoredRun, Tag};
+
+const USUAL_PAYLOAD_BYTES: usize = 256;
 
 /// A run that is being written. Events take effect in its state at once, and in the journal at `commit`.
 pub struct RunWriter {
@@ -23,7 +25,7 @@ pub struct RunWriter {
     requests: Vec<RequestKey>,
     seat: Option<Seat>,
     /// Tells this process that the run has a driver in it, for as long as the writer lives.
-    driving: Option<Listed>,
+    driving: Option<Listed<()>>,
     is_driver: bool,
 }
 
@@ -73,7 +75,8 @@ impl Ledger {
 }
 
 fn salted(payload: &impl Serialize) -> Result<(PayloadDigest, String), StoreError> {
-    let mut line = hex::encode(rand::random::<[u8; layout::SALT_DIGITS / 2]>()).into_bytes();
+    let mut line = Vec::with_capacity(USUAL_PAYLOAD_BYTES);
+    write!(line, "{:01$x}", rand::random::<u128>(), layout::SALT_DIGITS).map_err(StoreError::unavailable)?;
     serde_json::to_writer(&mut line, payload).map_err(StoreError::unavailable)?;
     let line = String::from_utf8(line).map_err(StoreError::unavailable)?;
     Ok((layout::payload_digest(&line), line))
@@ -151,7 +154,7 @@ impl RunWriter {
         let mut outcome = self.append().await;
         // A run is asked to cancel at most once, so one more try is enough.
         if self.is_driver && matches!(outcome, Err(StoreError::Conflict)) {
-            self.catch_up().await?;
+            Box::pin(self.catch_up()).await?;
             outcome = self.append().await;
         }
         outcome
@@ -185,21 +188,26 @@ impl RunWriter {
         }
         if self.is_driver && self.state.has_driver() {
             self.run.driver = Some(self.ledger.journal.driver());
-            self.driving.get_or_insert_with(|| self.ledger.driving.list(&self.run.id));
+            self.driving.get_or_insert_with(|| self.ledger.driving.list(&self.run.id, || ()).0);
         }
         let segment = Segment { first: self.committed(), events: self.lines.clone(), payloads: self.seal()? };
         let (erases, requests, notices) =
             (self.state.is_erased(), self.requests.clone(), self.notices.clone());
         let append = Append { head: self.head(), segment, erases, requests, seat: self.seat, notices };
+        let (head, sealed) = (append.head.clone(), append.segment.payloads.clone());
         let outcome = self.ledger.journal.append(append).await;
         let has_failed = matches!(outcome, Err(StoreError::Unavailable(_) | StoreError::Unconfirmed(_)));
         self.ledger.last_commit_failed.store(has_failed, Ordering::Relaxed);
         outcome?;
+        let segment =
+            Segment { first: self.committed(), events: mem::take(&mut self.lines), payloads: sealed };
+        if let Some(followers) = self.ledger.watching.get(&self.id) {
+            // The last of them may just have left.
+            let _ = followers.send(StoredRun { head, segments: vec![segment] }.into());
+        }
         self.committed = self.events.len();
-        self.lines.clear();
         self.unsealed.clear();
         (self.notices, self.requests, self.seat) = Default::default();
-        self.ledger.watching.wake(&self.id);
         Ok(())
     }
 

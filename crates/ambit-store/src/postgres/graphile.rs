@@ -30,6 +30,7 @@ pub(super) struct Driver {
     link: Arc<Link>,
     /// For the next transaction.
     spare: Arc<Mutex<Option<Link>>>,
+    /// A worker's alone.
     pub(super) due: Option<watch::Receiver<()>>,
     /// Fires when an answer is lost, and then nothing more is sent. That answer may have held jobs, which are now
     /// locked in this worker's name, and are freed only if it falls silent.
@@ -55,7 +56,10 @@ impl Driver {
     async fn guard<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, DbError> {
         let error = match self.broken.run_until_cancelled(work).await {
             Some(Ok(answer)) => return Ok(answer),
-            Some(Err(Fault::Refused { code, message })) => DbError::with_code(message, code.code()),
+            // A migration expects some refusals. A worker's local queue may never fetch again after one.
+            Some(Err(Fault::Refused { code, message })) if self.due.is_none() => {
+                DbError::with_code(message, code.code())
+            }
             Some(Err(fault)) => {
                 self.broken.cancel();
                 DbError::new(fault.to_string())

@@ -96,10 +96,12 @@ CREATE INDEX jobs_by_worker ON @jobs._private_jobs (locked_by) WHERE locked_by I
 
 CREATE FUNCTION @journal.lease() RETURNS interval LANGUAGE sql IMMUTABLE AS $$ SELECT interval '9 seconds' $$;
 
+-- A job is replaced and never changed, because a worker that has lost its lock on one still deletes it by its id.
 -- Graphile Worker's own channel is told of every job, also of those that are far off.
 CREATE FUNCTION @journal.enqueue(specs @jobs.job_spec[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF cardinality(specs) > 0 THEN
+        PERFORM @jobs.remove_job(key) FROM @jobs._private_jobs WHERE key = ANY (ARRAY(SELECT job_key FROM unnest(specs)));
         PERFORM @jobs.add_jobs(specs);
         PERFORM pg_notify('@channel', '') FROM unnest(specs) WHERE run_at <= now() LIMIT 1;
     END IF;

@@ -86,7 +86,7 @@ impl Hands {
             let ended = broken
                 .run_until_cancelled(Box::pin(self.work::<IS_RUN>(driver, stop, &mut has_failed)))
                 .await;
-            let lost = || Err(StoreError::unavailable("the connection was lost"));
+            let lost = || Err(StoreError::unavailable("a statement of its own failed"));
             if let Err(cause) = ended.unwrap_or_else(lost)
                 && !std::mem::replace(&mut has_failed, true)
             {

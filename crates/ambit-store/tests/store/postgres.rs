@@ -93,6 +93,18 @@ async fn a_job_commits_with_its_append_and_appends_share_a_commit() {
     assert_eq!(database.ask("SELECT count(*) FROM ambit_jobs.jobs"), "101");
 }
 
+/// A worker that was paused, and whose job was given to another, completes that job by its id when it goes on.
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_late_completion_cannot_delete_the_next_job_of_its_run() {
+    let database = Database::new("");
+    database.open().await.unwrap().append(append(1, 0)).await.unwrap();
+    let taken = database.ask("SELECT id FROM ambit_jobs.jobs");
+    database.ask("SELECT ambit.postpone(id, '1 second') FROM ambit.runs");
+    database.ask(&format!("DELETE FROM ambit_jobs._private_jobs WHERE id = {taken}"));
+    assert_eq!(database.ask("SELECT count(*) FROM ambit_jobs.jobs"), "1");
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL and PgBouncer, which scripts/test installs"]
 async fn through_a_pooler_payloads_are_sealed_and_another_replica_sees_them() {
@@ -100,8 +112,10 @@ async fn through_a_pooler_payloads_are_sealed_and_another_replica_sees_them() {
     let direct = database.ledger(KEY).await.unwrap();
     database.url = database.url.replace(&Cluster::shared().port.to_string(), &port.to_string());
     let (pooled, last) = (database.ledger(KEY).await.unwrap(), RunId::from_uuid(19));
-    let (grown, _) =
-        tokio::join!(direct.grown(&last, 4), join_all((0..20).map(|number| record(&pooled, number))));
+    let (grown, _) = tokio::join!(
+        direct.journal().grown(&last, 4),
+        join_all((0..20).map(|number| record(&pooled, number)))
+    );
     grown.unwrap();
     for audit in join_all([pooled.audit(), pooled.audit(), direct.audit()]).await {
         assert_eq!(audit.map(|audit| (audit.events, audit.damaged)).unwrap(), (100, vec![]));

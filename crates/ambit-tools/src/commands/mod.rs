@@ -16,6 +16,7 @@ use ambit_core::{
 use ambit_engine::Capability;
 pub(crate) use argv::{filled, line};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -31,7 +32,7 @@ const CANNOT_CONFINE: &str = "this kernel cannot confine it, which needs Linux 6
 /// Escaped as JSON, both outputs still fit a result.
 const MAX_OUTPUT_BYTES: u32 = 256 * 1024;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct CommandSpec {
     description: String,
     risk: Risk,
@@ -57,7 +58,7 @@ pub struct CommandSpec {
     data_classes: Option<Vec<DataClass>>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Sandbox {
     #[default]

@@ -2,8 +2,10 @@
 
 use std::{fs, num::NonZeroU32, path::PathBuf, sync::Arc};
 
-use ambit_core::{CallerText, Error, ErrorCode, Identity, Reason, Resource, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Shown, Tool};
+use ambit_core::{
+    CallerText, Error, ErrorCode, Identity, Reason, Resource, refusal::in_doubt, tool::ToolSpec,
+};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Tool};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -16,7 +18,7 @@ use super::{
 use crate::{
     Environment, Executable, Process, Site,
     process::NOT_STARTED,
-    source::{caller, outcome_unknown, text_of},
+    source::{caller, text_of},
 };
 
 const KILLED: Reason = Reason::new(ErrorCode::UpstreamError, "command_killed");
@@ -164,7 +166,7 @@ impl Action for Call {
     }
 
     async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
-        Ok(Some(Preview { shown: Shown { preview: self.shown(), private: Vec::new() }, state: Value::Null }))
+        Ok(Some(Preview::public(self.shown())))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
@@ -175,9 +177,9 @@ impl Action for Call {
         let finished = match call.stop.run_until_cancelled(process.run()).await.ok_or_else(stopped).flatten()
         {
             Ok(finished) if is_write && finished.exit_code.is_none() => {
-                return Err(outcome_unknown(&Error::new(KILLED, "A signal ended the command.")));
+                return Err(in_doubt(&Error::new(KILLED, "A signal ended the command.")));
             }
-            Err(error) if is_write && *error.reason() != NOT_STARTED => return Err(outcome_unknown(&error)),
+            Err(error) if is_write && *error.reason() != NOT_STARTED => return Err(in_doubt(&error)),
             ended => ended?,
         };
         let [stdout, stderr] =

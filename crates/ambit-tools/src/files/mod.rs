@@ -15,6 +15,7 @@ use ambit_engine::{Capability, Tool};
 pub(crate) use guard::real;
 use parking_lot::Mutex;
 pub use root::{Entry, Kind, Root};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -27,7 +28,7 @@ use crate::{
     source::{Source, unless},
 };
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct FilesSpec {
     root: CallerText,
     /// What the folder holds, for the model.

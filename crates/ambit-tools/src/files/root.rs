@@ -206,7 +206,7 @@ impl Root {
 
 fn sync(folder: &Dir, path: &str) -> Result<(), Error> {
     let synced = folder.open(".").and_then(|folder| folder.sync_all());
-    synced.map_err(|cause| crate::source::outcome_unknown(&failed(path, &cause)))
+    synced.map_err(|cause| ambit_core::refusal::in_doubt(&failed(path, &cause)))
 }
 
 fn expect(wanted: Kind, folder: &Dir, name: &str, path: &str) -> Result<(), Error> {

@@ -2,11 +2,12 @@ use ambit_core::{
     CallerText, Error, Identity, KeyPath, Problem, portable::items, spelling::is_slip, text::quoted,
 };
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 /// The parameters that the host fills in, and that a model neither sees nor can set.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub(crate) struct Bindings(pub(crate) IndexMap<String, CallerText>);
 
 /// One of them, as a tool spells and types it.

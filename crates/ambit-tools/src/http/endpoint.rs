@@ -171,7 +171,10 @@ impl Endpoint {
 
     fn body(&self, body: &Value) -> Option<(String, Value)> {
         let declared = self.operation.body.as_ref().filter(|_| !body.is_null())?;
-        let field = |(name, value): (&String, &Value)| encode::in_query(name, value, Style::DeepObject, true);
+        let field = |(name, value): (&String, &Value)| {
+            let (style, explode) = declared.encoding.get(name).copied().unwrap_or((Style::DeepObject, true));
+            encode::in_query(name, value, style, explode)
+        };
         let text = match Media::of(&declared.media_type) {
             Some(Media::Json) => return Some((body.to_string(), body.clone())),
             Some(Media::Form) => {

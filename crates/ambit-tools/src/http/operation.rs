@@ -1,5 +1,7 @@
 //! What an API says about one operation. This is what the lock pins.
 
+use std::collections::BTreeMap;
+
 use ambit_core::{
     portable::items,
     text::{abridged, quoted, quoted_list},
@@ -64,6 +66,9 @@ pub(super) struct Body {
     pub(super) media_type: String,
     pub(super) required: bool,
     pub(super) schema: Value,
+    /// The style and `explode` of a form's fields, where the document gives either.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) encoding: BTreeMap<String, (Style, bool)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -197,6 +202,18 @@ impl Document {
             media_type: media_type.clone(),
             required: body["required"] == true,
             schema: plain(&self.0, &media["schema"])?,
+            encoding: encoding(&media["encoding"])?,
         }))
     }
+}
+
+fn encoding(fields: &Value) -> Result<BTreeMap<String, (Style, bool)>, String> {
+    let fields = fields.as_object().into_iter().flatten();
+    let styled = fields.filter(|(_, field)| field["style"].is_string() || field["explode"].is_boolean());
+    let read = |(name, field): (&String, &Value)| {
+        let odd = |_| format!("the style of its field {} is not supported", quoted(name));
+        let style = Option::deserialize(&field["style"]).map_err(odd)?.unwrap_or(Style::Form);
+        Ok((name.clone(), (style, field["explode"].as_bool().unwrap_or(style == Style::Form))))
+    };
+    styled.map(read).collect()
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ambit_core::{Error, Reason};
+use ambit_core::{Error, Reason, refusal::in_doubt};
 use ambit_engine::CallContext;
 use reqwest::{
     Client, Method,
@@ -17,7 +17,6 @@ use super::{endpoint::Request, reply::Reply};
 use crate::{
     Reach, Secrets,
     egress::{failure, header_map},
-    source::outcome_unknown,
 };
 
 const ATTEMPTS: u32 = 3;
@@ -91,7 +90,7 @@ impl Sender {
                 Some(pause) if call.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() => {
                     attempt += 1
                 }
-                _ if is_in_doubt => return Err(outcome_unknown(&miss.error)),
+                _ if is_in_doubt => return Err(in_doubt(&miss.error)),
                 _ => return Err(miss.error),
             }
         }

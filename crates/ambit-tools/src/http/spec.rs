@@ -4,12 +4,13 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use ambit_core::{CallerText, DataClass, tool::Risk};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::{egress::placeholders, foreign::Bindings};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct ApiSpec {
     pub(super) url: CallerText,
     pub openapi: Option<PathBuf>,
@@ -35,7 +36,7 @@ pub struct ApiSpec {
 }
 
 /// An operation that is declared here, or what the operator adds to one of the document's.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct OperationSpec {
     pub(super) from: Option<String>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Error, Resource, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Shown, Tool};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Tool};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -68,7 +68,7 @@ impl Action for Call {
     }
 
     async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
-        Ok(Some(Preview { shown: Shown { preview: self.shown(), private: Vec::new() }, state: Value::Null }))
+        Ok(Some(Preview::public(self.shown())))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

@@ -4,6 +4,7 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use ambit_core::{CallerText, DataClass, Error, Identity, KeyPath, Problem, TenantId, UserId, tool::Risk};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 use wildmatch::WildMatch;
@@ -16,7 +17,7 @@ use crate::{
     source::{Source, unfit_risk},
 };
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct UpstreamSpec {
     #[serde(default)]
     command: Vec<CallerText>,

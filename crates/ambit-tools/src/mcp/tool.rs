@@ -6,10 +6,11 @@ use ambit_core::{
     Digest, Error, Identity, Reason, Resource, json_size,
     portable::{Object, items},
     quote_unsafe_integers,
+    refusal::in_doubt,
     text::prefix,
     tool::ToolSpec,
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Shown, Tool, withheld};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Tool, withheld};
 use async_trait::async_trait;
 use rmcp::{
     ServiceError,
@@ -23,7 +24,7 @@ use crate::{
     egress::UPSTREAM_UNAVAILABLE,
     foreign::Bound,
     lock,
-    source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, caller, is_shallow, outcome_unknown},
+    source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, caller, is_shallow},
 };
 
 pub(super) struct UpstreamTool {
@@ -108,7 +109,7 @@ impl Call {
         let refused = |said: &str| {
             Error::new(UPSTREAM_REFUSED, format!("The tool failed: {}", upstream.secrets.mask(said)))
         };
-        match call.stop.run_until_cancelled(request).await.ok_or_else(|| outcome_unknown(&stopped()))? {
+        match call.stop.run_until_cancelled(request).await.ok_or_else(|| in_doubt(&stopped()))? {
             Ok(CallToolResponse::Complete(reply)) => {
                 let result = result(json!(reply), &upstream.secrets);
                 if reply.is_error == Some(true) {
@@ -131,7 +132,7 @@ impl Call {
                 let cause = upstream
                     .secrets
                     .mask(&other.err().unwrap_or(ServiceError::UnexpectedResponse).to_string());
-                Err(outcome_unknown(&lost().with_cause(cause)))
+                Err(in_doubt(&lost().with_cause(cause)))
             }
         }
     }
@@ -151,7 +152,7 @@ impl Action for Call {
     }
 
     async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
-        Ok(Some(Preview { shown: Shown { preview: self.shown(), private: Vec::new() }, state: Value::Null }))
+        Ok(Some(Preview::public(self.shown())))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

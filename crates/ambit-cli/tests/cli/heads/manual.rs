@@ -3,7 +3,7 @@
 use std::{fs, process::Command};
 
 use super::{Assistant, BACKEND, OWNER, Person, ag_ui, events};
-use crate::support::{Project, Ran, Running, client};
+use crate::support::{Project, Ran, Running, WEBHOOK_SECRET, client};
 
 const YOUR_APP: &str = include_str!("../../../../../docs/your-app.md");
 
@@ -69,5 +69,5 @@ fn the_samples_of_settings_load() {
         "WHATSAPP_ACCESS_TOKEN",
         "LOOKUP_SECRET",
     ];
-    Ran::of(project.command("check").envs(names.map(|name| (name, BACKEND))), b"").done();
+    Ran::of(project.command("check").envs(names.map(|name| (name, WEBHOOK_SECRET))), b"").done();
 }

@@ -9,8 +9,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
-use super::{Assistant, BACKEND, OWNER, text};
-use crate::support::{KEY, Mock, eventually, json_reply, within};
+use super::{Assistant, OWNER, text};
+use crate::support::{KEY, Mock, WEBHOOK_SECRET, eventually, json_reply, within};
 
 const ROUTE: &str = "/channels/whatsapp";
 const APP_SECRET: &str = "0123456789abcdef0123456789abcdef";
@@ -252,7 +252,7 @@ fn the_apps_lookup_names_a_sender_and_an_unknown_one_reaches_no_model() {
         false => json_reply(404, &json!({})),
     });
     let (cloud, assistant) =
-        start("approver", &format!("lookup = {{ url = '{}', secret = '{}' }}", app.url, BACKEND));
+        start("approver", &format!("lookup = {{ url = '{}', secret = '{}' }}", app.url, WEBHOOK_SECRET));
     let from = |user: &str, id| with(with(written(id, "total"), "from", Value::Null), "from_user_id", user);
 
     deliver(&assistant, &[from("US.unknown", "1"), from("US.unknown", "2")]);

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Fleet, finish};
 use crate::support::{
-    KEY, Mock, OWNER, RENAME, REVIEWER, Server, client, each, events, eventually, reply, send, text,
+    Mock, OWNER, RENAME, REVIEWER, Server, WEBHOOK_SECRET, client, each, events, eventually, reply, send,
+    text,
 };
 
 #[test]
@@ -124,7 +125,7 @@ fn without_notifications_runs_still_start_and_approvals_expire_and_reach_the_web
     let app = Mock::start(|_, earlier| reply(if earlier == 0 { 500 } else { 200 }, "", ""));
     let fleet = Fleet::new(&format!(
         "[approvals]\nexpires_s = 1\n[server.webhook]\nurl = '{}'\nsecret = '{}'",
-        app.url, KEY
+        app.url, WEBHOOK_SECRET
     ));
     let [front, _worker] = ["serve --no-worker", "worker"].map(|line| fleet.start(line));
     fleet.ask("DO $$ BEGIN EXECUTE replace(pg_get_functiondef('ambit.enqueue'::regproc), 'pg_notify', 'concat'); END $$");

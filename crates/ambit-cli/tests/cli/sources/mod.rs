@@ -11,7 +11,7 @@ mod openapi;
 mod real;
 mod upstreams;
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -33,11 +33,6 @@ impl Project {
         let project = Self::bare();
         project.put("ambit.toml", format!("{toml}\n{RULES}"));
         project
-    }
-
-    fn put(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), content).unwrap();
     }
 
     fn with_token(&self, line: &str) -> Command {

@@ -137,3 +137,18 @@ fn a_document_that_is_unusable_is_refused_with_the_cause() {
         project.ambit("lock", &Value::Null).fails(2, cause);
     }
 }
+
+#[test]
+fn a_forms_field_is_encoded_as_the_document_says() {
+    let (project, api) = unlocked();
+    let schema = "{ type: object, properties: { tags: { type: array } } }";
+    let form = format!(
+        "application/x-www-form-urlencoded: {{ schema: {schema}, encoding: {{ tags: {{ explode: false }} }} }}"
+    );
+    let document = project.read("api.yaml").replace("multipart/form-data: {}", &form);
+    project.put("api.yaml", document);
+    project.edit("operations.add", "operations.oddUpload = { shared = true, risk = 'R2' }\noperations.add");
+    project.run("lock").done();
+    project.result("shop_odd_upload", json!({ "body": { "tags": ["a", "b"] } }));
+    assert_eq!(api.only().body, "tags=a,b");
+}

@@ -27,6 +27,7 @@ use serde_json::Value;
 pub(crate) use server::{KEY, Server, client, eventually, read_request, within};
 use tempfile::TempDir;
 
+pub(crate) const WEBHOOK_SECRET: &str = "whsec_0123456789abcdefghijklmnopqrstuvwxyzABCD";
 pub(crate) const READER: &str = "--tenant 1 --role reader";
 pub(crate) const WRITER: &str = "--tenant 1 --role writer";
 pub(crate) const APPROVER: &str = "--tenant 1 --user second --role approver";
@@ -109,6 +110,11 @@ impl Project {
 
     pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn put(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
     }
 
     pub(crate) fn append(&self, toml: &str) {

@@ -1,3 +1,4 @@
+mod fuzz;
 mod limits;
 mod oddities;
 mod reads;

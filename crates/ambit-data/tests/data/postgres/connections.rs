@@ -51,6 +51,7 @@ async fn a_connection_that_fails_says_why_and_never_the_password() {
         (own.url.replace("postgres@", "guarded@"), "password missing", false),
         (own.url.clone() + "x", "does not exist", false),
         (own.url.clone() + "?sslmode=require", "TLS", false),
+        (own.url.clone() + "?sslmode=require&sslrootcert=system", "verify-full", false),
         (format!("postgres://u:hunter2@{closed}/d"), "refused", true),
     ];
     for (url, saying, is_transient) in cases {

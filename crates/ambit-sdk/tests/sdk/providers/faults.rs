@@ -133,3 +133,16 @@ async fn retries_are_bounded_and_spent_only_where_they_can_help() {
         assert_eq!(provider.requests(), requests);
     }
 }
+
+#[tokio::test]
+async fn geminis_delay_is_read_from_its_complaint() {
+    for (delay, requests) in [("0.01s", 2), ("3600s", 1)] {
+        let details = json!([{ "violations": [] }, { "retryDelay": delay }]);
+        let limited = Canned::json(429, json!({ "error": { "message": "Slow down.", "details": details } }));
+        let provider = Provider::new("gemini", "max_retries = 1", vec![limited]).await;
+        assert_eq!(
+            (outcome(&provider.run().await).as_str(), provider.requests()),
+            ("model_rate_limited", requests)
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 mod faults;
 mod formats;
+mod reasoning;
 
 use std::{convert::Infallible, sync::Arc, time::Instant};
 

@@ -8,10 +8,11 @@ use std::{
     time::Duration,
 };
 
-use ambit::{Call, Capability, Error, Risk, Tool, concurrency::Semaphore};
+use ambit::{Call, Capability, Error, Risk, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::eventually;
 

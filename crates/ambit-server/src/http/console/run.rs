@@ -1,6 +1,6 @@
 //! One run, and what can be done with it.
 
-use ambit_core::{Error, Reason, RunId, text::printable};
+use ambit_core::{Error, RunId, refusal::unknown_run, text::printable};
 use ambit_engine::{Choices, Question, Resolution, RunView};
 use axum::{Json, http::header, response::IntoResponse};
 use maud::{Markup, html};
@@ -23,7 +23,7 @@ const RESOLUTIONS: [(&str, &str, Resolution); 3] = [
 
 impl Page {
     pub(super) fn run_id(&self) -> Result<RunId, Error> {
-        self.subject().parse().map_err(|_| Error::new(Reason::UNKNOWN_RUN, "There is no such run."))
+        self.subject().parse().map_err(|_| unknown_run())
     }
 
     /// A form whose buttons each name an action on the run.

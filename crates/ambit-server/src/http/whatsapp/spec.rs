@@ -2,22 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use ambit_core::{AgentName, Identity, KeyPath, Problem, Role, Scope, TenantId, UserId};
+use ambit_core::{AgentName, Identity, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback};
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
 use super::outbound::{MAX_BODY, MAX_TITLE, length};
-use crate::http::{is_loopback, webhook::Webhook};
+use crate::http::webhook::Webhook;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct WhatsAppSpec {
     pub agent: AgentName,
     pub(super) phone_number_id: String,
+    #[schemars(with = "String")]
     pub(super) app_secret: SecretString,
+    #[schemars(with = "String")]
     pub(super) verify_token: SecretString,
+    #[schemars(with = "String")]
     pub(super) access_token: SecretString,
+    #[schemars(with = "Option<String>")]
     pub(super) api_url: Option<Url>,
     #[serde(default)]
     pub(super) senders: Vec<Listed>,
@@ -27,7 +32,7 @@ pub struct WhatsAppSpec {
     pub(super) texts: Texts,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(super) struct Listed {
     /// A phone number, or a business-scoped user id.
     id: String,
@@ -38,6 +43,7 @@ pub(super) struct Listed {
     #[serde(default)]
     scopes: Vec<Scope>,
     #[serde(default, with = "jiff::fmt::serde::tz::optional")]
+    #[schemars(with = "Option<String>")]
     time_zone: Option<TimeZone>,
 }
 
@@ -58,7 +64,7 @@ impl Listed {
 }
 
 /// All that Ambit says by itself.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Texts {
     pub(super) unknown_sender: String,

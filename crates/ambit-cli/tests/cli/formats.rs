@@ -1,0 +1,157 @@
+//! What a release has stored opens, whole, in every later one.
+//!
+//! Each folder of `tests/formats` holds a journal of that format for both databases, and never changes. For a new format,
+//! copy the configuration and `app.sql` to its folder, and run these tests once with `AMBIT_SAVE_FORMAT=1`.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, OWNER, Project, REVIEWER, Server, each, eventually, text};
+
+/// Oldest first.
+const FORMATS: [&str; 1] = ["1"];
+const HOST_KEY: &str = "a-key-for-stored-formats-0123456789-abcdef";
+const JOURNAL: &str = ".ambit/journal.db";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Store {
+    Sqlite,
+    Postgres,
+}
+
+struct Site {
+    project: Project,
+    folder: PathBuf,
+    store: Store,
+    database: Option<String>,
+}
+
+impl Site {
+    fn new(format: &str, store: Store) -> Self {
+        let (project, folder) =
+            (Project::bare(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(format));
+        project.sql("app.db", &fs::read_to_string(folder.join("app.sql")).unwrap());
+        fs::copy(folder.join("ambit.toml"), project.path("ambit.toml")).unwrap();
+        project.put(".ambit/key", HOST_KEY);
+        let database = (store == Store::Postgres).then(|| Cluster::shared().database(""));
+        database
+            .iter()
+            .for_each(|name| project.append(&format!("[store]\nurl = '{}'", Cluster::shared().url(name))));
+        Self { project, folder, store, database }
+    }
+
+    fn file(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{:?}.{extension}", self.store).to_lowercase())
+    }
+
+    /// A finished run, which is also a conversation's first message, and a run that waits for approval.
+    fn fill(&self) -> Value {
+        let mut server = self.project.serve(&[]);
+        let finished = rested(&server, &say(&server, "1"));
+        let waiting = rested(&server, &start_writing(&server));
+        let evidence = OWNER.sends(server.get(&format!("/runs/{}/evidence", text(&finished["runId"])))).1;
+        server.stop(Signal::TERM);
+        json!({ "finished": finished["runId"], "waiting": waiting["runId"], "evidence": evidence })
+    }
+
+    fn save(&self, known: &Value) {
+        let journal = match &self.database {
+            Some(name) => {
+                let mut dump = Command::new("pg_dump");
+                let dump = dump.args(["--no-owner", &Cluster::shared().url(name)]).output().unwrap().stdout;
+                // Older clients do not know these two commands.
+                let dump = String::from_utf8(dump).unwrap();
+                let is_portable =
+                    |line: &&str| !line.starts_with("\\restrict") && !line.starts_with("\\unrestrict");
+                String::from_iter(dump.split_inclusive('\n').filter(is_portable)).into_bytes()
+            }
+            None => {
+                self.project.sql(JOURNAL, "PRAGMA wal_checkpoint(TRUNCATE)");
+                fs::read(self.project.path(JOURNAL)).unwrap()
+            }
+        };
+        let file = File::create_new(self.file("gz")).expect("a stored format never changes");
+        GzEncoder::new(file, Compression::best()).write_all(&journal).unwrap();
+        fs::write(self.file("json"), format!("{known:#}\n")).unwrap();
+    }
+
+    fn restore(&self) -> Value {
+        let mut journal = GzDecoder::new(File::open(self.file("gz")).unwrap());
+        match &self.database {
+            Some(name) => _ = Cluster::shared().psql(name, &io::read_to_string(journal).unwrap()).unwrap(),
+            None => {
+                _ = io::copy(&mut journal, &mut File::create(self.project.path(JOURNAL)).unwrap()).unwrap()
+            }
+        }
+        fs::read_to_string(self.file("json")).unwrap().parse().unwrap()
+    }
+
+    fn continues(&self, known: &Value) {
+        let server = self.project.serve(&[]);
+        assert_eq!(rested(&server, &known["finished"])["output"], "It says Olá.");
+        assert_eq!(self.project.export(text(&known["finished"]), &self.project), known["evidence"]);
+        assert_eq!(
+            [say(&server, "1"), start_writing(&server)],
+            ["finished", "waiting"].map(|run| known[run].clone())
+        );
+
+        let approval = &rested(&server, &known["waiting"])["approvals"][0];
+        assert_eq!(approval["preview"]["before"]["text"], "Olá");
+        REVIEWER.sends(server.post(&format!("/approvals/{}/approve", text(&approval["id"])), "{}"));
+        assert_eq!(rested(&server, &known["waiting"])["output"], "It now says Approved.");
+
+        rested(&server, &say(&server, "2"));
+        let history = OWNER.sends(server.get("/conversations/c")).1;
+        assert_eq!(
+            each(&history["messages"], "text"),
+            json!(["Well?", "It says Olá.", "Well?", "It says Approved."])
+        );
+        self.project.run("audit verify").done();
+    }
+}
+
+fn say(server: &Server, message: &str) -> Value {
+    let message = json!({ "agent": "reader", "messageId": message, "text": "Well?" });
+    OWNER.sends(server.post("/conversations/c/messages", &message.to_string())).1["runId"].take()
+}
+
+fn start_writing(server: &Server) -> Value {
+    OWNER.sends(server.post("/runs", r#"{"agent":"writer","goal":"Go."}"#).header("idempotency-key", "k")).1["runId"].take()
+}
+
+fn rested(server: &Server, run: &Value) -> Value {
+    eventually(|| {
+        Some(OWNER.sends(server.get(&format!("/runs/{}", text(run)))).1)
+            .filter(|run| run["status"] != "running")
+    })
+}
+
+fn todays_journal_and_each_stored_one_continue(store: Store) {
+    let today = Site::new(FORMATS[FORMATS.len() - 1], store);
+    let known = today.fill();
+    env::var_os("AMBIT_SAVE_FORMAT").inspect(|_| today.save(&known));
+    today.continues(&known);
+    for stored in FORMATS.map(|format| Site::new(format, store)) {
+        stored.continues(&stored.restore());
+    }
+}
+
+#[test]
+fn on_sqlite() {
+    todays_journal_and_each_stored_one_continue(Store::Sqlite);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn on_postgresql() {
+    todays_journal_and_each_stored_one_continue(Store::Postgres);
+}

@@ -1,0 +1,17 @@
+//! Errors that several crates give, in the same words.
+
+use crate::{Error, Reason};
+
+pub fn tenant_required() -> Error {
+    Error::new(Reason::TENANT_REQUIRED, "This belongs to tenants, and the caller has none. Call as a tenant.")
+}
+
+pub fn unknown_run() -> Error {
+    Error::new(Reason::UNKNOWN_RUN, "There is no such run.")
+}
+
+/// A failure that may have come after its write took effect.
+pub fn in_doubt(failure: &Error) -> Error {
+    Error::new(Reason::OUTCOME_UNKNOWN, failure.message())
+        .with_cause(failure.cause().unwrap_or(failure.message()))
+}
