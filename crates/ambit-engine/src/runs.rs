@@ -8,6 +8,7 @@ use ambit_core::{
 };
 use ambit_store::{Run, RunWriter, StoreError};
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use crate::{
@@ -22,6 +23,9 @@ use crate::{
 const UNKNOWN_AGENT: Reason = Reason::new(ErrorCode::NotFound, "unknown_agent");
 const NO_QUESTION: Reason = Reason::new(ErrorCode::Conflict, "no_open_question");
 
+/// Gets the run once a driver in this process has brought it to rest, and so need not read it back.
+type Watcher = Option<mpsc::Sender<RunView>>;
+
 pub struct RunRequest {
     pub caller: Caller,
     pub agent: String,
@@ -33,6 +37,34 @@ pub struct RunRequest {
 impl Engine {
     /// Returns once the run is durable. It goes on whether or not anyone waits for it.
     pub async fn start(&self, request: RunRequest, once: Once<'_>) -> Result<RunView, Error> {
+        self.accept(request, once, None).await
+    }
+
+    /// As [`Self::start`], and then waits until the run has ended or waits for a person. The run is accepted whatever
+    /// becomes of that wait, so if it fails or `patience` ends, this gives the run as it started.
+    pub async fn start_and_wait(
+        &self,
+        request: RunRequest,
+        once: Once<'_>,
+        patience: impl Future,
+    ) -> Result<RunView, Error> {
+        let ((watcher, mut rested), caller) = (mpsc::channel(1), request.caller.clone());
+        let started = self.accept(request, once, Some(watcher)).await?;
+        let waiting = async {
+            match rested.recv().await {
+                Some(run) => Ok(run.seen_by(Viewer::Caller(&caller))),
+                None => Box::pin(self.wait(Viewer::Caller(&caller), &started.run_id)).await,
+            }
+        };
+        let rested = tokio::select! {
+            biased;
+            rested = waiting => rested.ok(),
+            _ = patience => None,
+        };
+        Ok(rested.unwrap_or(started))
+    }
+
+    async fn accept(&self, request: RunRequest, once: Once<'_>, watcher: Watcher) -> Result<RunView, Error> {
         let RunRequest { caller, agent, goal, input, request_id } = request;
         let agent = self.agent_for(&caller, &agent)?;
         let goal = agent.admit(goal, input)?;
@@ -45,7 +77,7 @@ impl Engine {
             let mut run = self.begin(agent, &caller, &request_id, &goal)?;
             let place = self.place_new(&run, &caller).await?;
             run.bind(key);
-            Ok(self.launch(run, caller.clone(), place).await)
+            Ok(self.launch(run, caller.clone(), place, watcher.clone()).await)
         })
         .await
     }
@@ -148,7 +180,7 @@ impl Engine {
                 Placement::Elsewhere if is_abandoned => return Ok(Ok(RunView::of(&run))),
                 Placement::Elsewhere => {}
             }
-            return Ok(self.launch(run, caller, place).await);
+            return Ok(self.launch(run, caller, place, None).await);
         }
         Ok(run.commit().await.map(|()| RunView::of(&run)))
     }
@@ -159,6 +191,7 @@ impl Engine {
         mut run: RunWriter,
         caller: Caller,
         place: Placement,
+        watcher: Watcher,
     ) -> Result<RunView, StoreError> {
         let Placement::Here(place) = place else {
             if run.state.has_driver() {
@@ -188,6 +221,10 @@ impl Engine {
                 Ok(status) => {
                     tracing::info!(run = %run.id, agent, %status, "run");
                     driver.engine.metrics().count_run(&agent, status);
+                    if let Some(watcher) = watcher.filter(|_| status != Status::Running) {
+                        // It may have run out of patience.
+                        let _ = watcher.try_send(RunView::of(&run));
+                    }
                 }
             }
         };

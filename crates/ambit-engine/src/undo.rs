@@ -82,7 +82,7 @@ impl Engine {
             }
         }
         undo.bind(key);
-        Ok(self.launch(undo, caller, place).await.map(|_| id))
+        Ok(self.launch(undo, caller, place, None).await.map(|_| id))
     }
 
     /// Each reversal has its write's tool and arguments, so that the same rules judge it.

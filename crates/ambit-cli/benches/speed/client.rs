@@ -20,6 +20,7 @@ pub(crate) struct Connection {
     stream: BufReader<TcpStream>,
     /// Each ends in CRLF.
     pub(crate) headers: String,
+    for_one_request: String,
     line: String,
 }
 
@@ -31,13 +32,22 @@ impl Connection {
             "host: 127.0.0.1:{port}\r\nauthorization: Bearer {KEY}\r\ncontent-type: application/json\r\n\
              accept: application/json, text/event-stream\r\nmcp-protocol-version: 2025-11-25\r\n"
         );
-        Self { stream: BufReader::new(stream), headers, line: String::new() }
+        Self { stream: BufReader::new(stream), headers, for_one_request: String::new(), line: String::new() }
+    }
+
+    pub(crate) fn with(&mut self, header: &str) -> &mut Self {
+        self.for_one_request = format!("{header}\r\n");
+        self
     }
 
     /// `request` is such as `GET /runs`. It returns the status and the body.
     pub(crate) async fn ask(&mut self, request: &str, body: &str) -> (u16, String) {
-        let request =
-            format!("{request} HTTP/1.1\r\n{}content-length: {}\r\n\r\n{body}", self.headers, body.len());
+        let own = std::mem::take(&mut self.for_one_request);
+        let request = format!(
+            "{request} HTTP/1.1\r\n{}{own}content-length: {}\r\n\r\n{body}",
+            self.headers,
+            body.len()
+        );
         self.stream.write_all(request.as_bytes()).await.unwrap();
         let (status, mut length, mut body) =
             (self.read_line().await[9..12].parse().unwrap(), None, Vec::new());

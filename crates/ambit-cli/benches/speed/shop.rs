@@ -131,8 +131,15 @@ pub(crate) async fn read_over_mcp(connection: &mut Connection, number: usize) {
         .await;
 }
 
-/// Starts a run, and follows its events to their end.
+/// Starts a run, and waits for its output.
 pub(crate) async fn run_to_its_end(connection: &mut Connection, _: usize) {
+    let reply =
+        connection.with("prefer: wait=60").expect("POST /runs", GOAL, r#""output":"Found: Order 1.""#).await;
+    assert!(reply.contains(r#""status":"completed""#), "{reply}");
+}
+
+/// Starts a run, and follows its events to their end.
+pub(crate) async fn follow_a_run(connection: &mut Connection, _: usize) {
     let run: Value = connection.expect("POST /runs", GOAL, "runId").await.parse().unwrap();
     let events = format!("GET /runs/{}/events", run["runId"].as_str().unwrap());
     assert!(connection.expect(&events, "", "Found: Order 1.").await.contains("RunCompleted"));

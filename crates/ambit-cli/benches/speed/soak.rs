@@ -6,7 +6,7 @@ use crate::{
     client::{Connection, Until, load},
     figures::{ROUND, Samples},
     process::{peak_mebibytes, resident_mebibytes},
-    shop::{Shop, read_over_mcp, run_to_its_end},
+    shop::{Shop, follow_a_run, read_over_mcp, run_to_its_end},
 };
 
 const MINUTES: usize = 10;
@@ -19,6 +19,7 @@ pub(crate) fn hold() -> bool {
     let server = shop.start("serve");
     let mixed = async |connection: &mut Connection, number: usize| match number % 10 {
         0 => run_to_its_end(connection, number).await,
+        1 => follow_a_run(connection, number).await,
         _ => read_over_mcp(connection, number).await,
     };
     let minutes = [(); MINUTES].map(|()| {

@@ -89,7 +89,7 @@ impl Engine {
             let place = self.place_new(&run, &caller).await?;
             keys.into_iter().for_each(|key| run.bind(key));
             run.seat(&caller, &conversation, position);
-            Ok(self.launch(run, caller.clone(), place).await)
+            Ok(self.launch(run, caller.clone(), place, None).await)
         })
         .await
     }

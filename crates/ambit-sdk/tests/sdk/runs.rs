@@ -1,6 +1,6 @@
 //! The `/runs` routes.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ambit::model::{Reply as Turn, ToolCall};
 use reqwest::{Method, RequestBuilder};
@@ -171,4 +171,23 @@ async fn event_streams_cannot_take_every_connection() {
     Reply::to(events()).await.refused(503, "too_many_streams");
     drop(open);
     eventually(async || events().send().await.unwrap().status() == 200).await;
+}
+
+#[tokio::test]
+async fn a_start_waits_for_the_run_as_long_as_its_caller_prefers() {
+    let served = serve("", Puppet::calling(&[&["probe_hold"]])).await;
+    let start = async |preference| {
+        let request = post(&served, "/runs", json!({ "agent": "helper", "goal": "Go." })).bearer_auth(KEY);
+        Reply::to(request.header("prefer", preference).header("idempotency-key", preference)).await.json["status"].take()
+    };
+    let began = Instant::now();
+    assert_eq!([start("wait=1").await, start("wait=soon").await], ["running"; 2]);
+    assert!((1..5).contains(&began.elapsed().as_secs()));
+
+    let release = async {
+        served.probe.until_begun(3).await;
+        (0..3).for_each(|_| served.probe.release());
+    };
+    let (new, repeated, ()) = tokio::join!(start("respond-async, Wait = 60"), start("wait=1"), release);
+    assert_eq!([new, repeated], ["completed"; 2]);
 }

@@ -1,5 +1,6 @@
 //! What a request's headers say.
 
+use std::time::Duration;
 use std::{
     net::{IpAddr, SocketAddr},
     str::FromStr,
@@ -101,6 +102,15 @@ pub(super) fn time_zone(headers: &HeaderMap) -> Result<Option<TimeZone>, Error> 
     let name = single(headers, "ambit-time-zone")?.filter(|name| !name.is_empty());
     name.map(|name| TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| unknown(name)))
         .transpose()
+}
+
+/// RFC 7240's `Prefer: wait=SECONDS`. A preference that cannot be read is passed over, as it says.
+pub(super) fn patience(headers: &HeaderMap) -> Option<Duration> {
+    let preferences =
+        headers.get_all("prefer").into_iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
+    let mut valued = preferences.filter_map(|preference| preference.split(';').next()?.split_once('='));
+    let (_, seconds) = valued.find(|(name, _)| name.trim().eq_ignore_ascii_case("wait"))?;
+    seconds.trim().trim_matches('"').parse().ok().map(Duration::from_secs)
 }
 
 /// Each trusted proxy has appended its peer. Anything further left is the client's own claim.

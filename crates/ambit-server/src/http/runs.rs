@@ -17,7 +17,7 @@ use serde_json::{Value, json, to_string};
 
 use super::{
     MALFORMED_REQUEST, Site, Visit,
-    headers::idempotency_key,
+    headers::{idempotency_key, patience},
     input::{Query, segments},
     routes::{At, Body, Reply, Who},
 };
@@ -66,7 +66,14 @@ async fn start(
     let Start { agent, goal, input } = body.json()?;
     let request =
         RunRequest { caller: visit.caller()?.clone(), agent, goal, input, request_id: visit.request_id };
-    let run = site.service.engine().start(request, idempotency_key(&headers)?.as_ref()).await?;
+    let (engine, once) = (site.service.engine(), idempotency_key(&headers)?);
+    let run = match patience(&headers) {
+        Some(time) => {
+            let patience = site.outlet(&request.caller).await?.closed_after(time);
+            engine.start_and_wait(request, once.as_ref(), patience).await?
+        }
+        None => engine.start(request, once.as_ref()).await?,
+    };
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("runs/{}", run.run_id))], Json(run))
         .into_response())
 }

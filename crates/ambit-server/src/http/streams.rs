@@ -1,4 +1,4 @@
-//! Server-sent events: each stream holds a share of the connections, and for a bounded time.
+//! Server-sent events, and other long replies: each holds a share of the connections, and for a bounded time.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -33,18 +33,20 @@ impl Site {
 }
 
 impl Outlet {
+    /// Holds the place until this time is up, or the server drains.
+    pub(super) async fn closed_after(self, time: Duration) {
+        let _place = self.place;
+        let _ = timeout(time.min(STREAM_TIME), self.draining.cancelled()).await;
+    }
+
     /// `farewell` is the last event of a stream that is closed before its end.
     pub(super) fn send(
         self,
         events: impl Stream<Item = Event> + Send + 'static,
         farewell: Option<Event>,
     ) -> Response {
-        let closing = async move {
-            let _place = self.place;
-            timeout(STREAM_TIME, self.draining.cancelled()).await
-        };
         let events = stream::unfold(
-            (Box::pin(events).take_until(Box::pin(closing)), farewell),
+            (Box::pin(events).take_until(Box::pin(self.closed_after(STREAM_TIME))), farewell),
             async |(mut events, mut farewell)| {
                 let event = events.next().await.or_else(|| events.take_result().and(farewell.take()))?;
                 Some((Ok::<_, Infallible>(event), (events, farewell)))

@@ -111,7 +111,8 @@ END $$;
 -- A run whose driver has died goes first, and one that a worker has turned down goes last.
 CREATE FUNCTION @journal.schedule(ids text[], pause interval) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM @jobs.remove_job(id) FROM @journal.runs WHERE id = ANY (ids) AND due_ms IS NULL;
+    -- In the id's own collation, the function could not use its index.
+    PERFORM @jobs.remove_job(id COLLATE "default") FROM @journal.runs WHERE id = ANY (ids) AND due_ms IS NULL;
     PERFORM @journal.enqueue(ARRAY(
         SELECT ROW(
             'run', json_build_object('task', 'run', 'id', id), NULL,

@@ -93,6 +93,17 @@ async fn a_job_commits_with_its_append_and_appends_share_a_commit() {
     assert_eq!(database.ask("SELECT count(*) FROM ambit_jobs.jobs"), "101");
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn changing_or_removing_a_job_reads_no_other() {
+    let database = Database::new("");
+    database.open().await.unwrap().append(append(1, 0)).await.unwrap();
+    let scans = "BEGIN; CREATE TEMP TABLE a AS SELECT ambit.postpone(id, '0') IS NULL FROM ambit.runs;
+        UPDATE ambit.runs SET due_ms = NULL; CREATE TEMP TABLE b AS SELECT ambit.postpone(id, '0') IS NULL FROM ambit.runs;
+        SELECT seq_scan, n_tup_del FROM pg_stat_xact_user_tables WHERE relname = '_private_jobs'";
+    assert_eq!(database.ask(scans), "0|2");
+}
+
 /// A worker that was paused, and whose job was given to another, completes that job by its id when it goes on.
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]

@@ -34,6 +34,11 @@ fn runs_wait_for_a_worker_in_a_bounded_queue_and_no_tenant_takes_every_slot() {
     (0..4).for_each(|_| fleet.answer("Done."));
     assert!(runs.iter().all(|run| front.rested(run)["status"] == "completed"));
     eventually(|| (front.health() == "ready").then_some(()));
+
+    let waiting = front.post("/runs", r#"{"agent":"assistant","goal":"Go."}"#).header("prefer", "wait=20");
+    let waiting = thread::spawn(|| OWNER.sends(waiting).1);
+    fleet.answer("From afar.");
+    assert_eq!(waiting.join().unwrap()["output"], "From afar.");
 }
 
 #[test]
