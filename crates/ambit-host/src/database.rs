@@ -9,7 +9,11 @@ use ambit_data::{
 };
 use serde_json::Value;
 
-use crate::{Config, Purpose, SetupError, assemble::Gathered, config::read_bounded};
+use crate::{
+    Config, Purpose, SetupError,
+    assemble::Gathered,
+    config::{MAX_JSON_BYTES, read_bounded},
+};
 
 const UNSCOPED: &str =
     "its SQL is yours, and Ambit cannot keep it to a tenant; check that every table in it is";
@@ -70,7 +74,7 @@ impl Config {
             (Some(Some(_)), Some(_)) => return Err("the program gives a manifest too".into()),
             (_, Some(document)) => document,
             (Some(Some(file)), None) => {
-                let bytes = read_bounded(&self.resolve(file))
+                let bytes = read_bounded(&self.resolve(file), MAX_JSON_BYTES)
                     .map_err(|cause| format!("cannot read {}: {cause}", file.display()))?;
                 let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
                 if is_malformed {

@@ -10,7 +10,10 @@ use std::{
 use ambit_core::KeyPath;
 use ambit_tools::Lock;
 
-use crate::{Config, Purpose, SetupError, config::read_bounded};
+use crate::{
+    Config, Purpose, SetupError,
+    config::{MAX_JSON_BYTES, read_bounded},
+};
 
 impl Config {
     pub fn lock_file(&self) -> PathBuf {
@@ -20,7 +23,7 @@ impl Config {
     /// An empty one, if there is no file.
     pub fn saved_lock(&self) -> Result<Lock, SetupError> {
         let file = self.lock_file();
-        match read_bounded(&file) {
+        match read_bounded(&file, MAX_JSON_BYTES) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Lock::default()),
             bytes => bytes
                 .and_then(|bytes| Lock::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(io::Error::other))

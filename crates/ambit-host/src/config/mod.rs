@@ -22,7 +22,10 @@ pub use self::schema::json_schema;
 use self::{document::Document, reader::Reading};
 use crate::{Purpose, SetupError, journal::StoreSpec, writes::ApprovalSpec};
 
-const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
+/// Parsed, TOML can take a hundred times its size.
+const MAX_TOML_BYTES: u64 = 4 * 1024 * 1024;
+#[cfg(any(feature = "database", feature = "sources"))]
+pub(crate) const MAX_JSON_BYTES: u64 = 16 * 1024 * 1024;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -89,7 +92,7 @@ impl fmt::Display for Finding {
 
 impl Config {
     pub fn read(file: &Path) -> Result<Self, SetupError> {
-        let bytes = read_bounded(file).map_err(|cause| match cause.kind() {
+        let bytes = read_bounded(file, MAX_TOML_BYTES).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => SetupError::NoConfig(file.into()),
             _ => SetupError::Unreadable { file: file.into(), cause },
         })?;
@@ -161,10 +164,10 @@ fn is_unused(at: &KeyPath, purpose: Purpose) -> bool {
     matches!(at.keys().first(), Some(Key::Name(table)) if unused.contains(&table.as_str()))
 }
 
-pub(crate) fn read_bounded(file: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read_bounded(file: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if fs::File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("such a file holds at most {MAX_FILE_BYTES} bytes")));
+    if fs::File::open(file)?.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
+        return Err(io::Error::other(format!("such a file holds at most {max_bytes} bytes")));
     }
     Ok(bytes)
 }

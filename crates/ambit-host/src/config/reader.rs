@@ -42,7 +42,7 @@ impl Reading {
             }
         }
         let mut reading = reading.into_inner();
-        reading.note(KeyPath::default().error(format!("reading stopped after {MAX_MISTAKES} mistakes")));
+        reading.note_the_rest();
         (T::default(), reading)
     }
 
@@ -52,6 +52,10 @@ impl Reading {
 
     fn note(&mut self, problem: Problem) {
         self.problems.entry(problem.at.clone()).or_insert(problem);
+    }
+
+    fn note_the_rest(&mut self) {
+        self.note(KeyPath::default().error(format!("reading stopped after {MAX_MISTAKES} mistakes")));
     }
 
     fn skip(&mut self, Mistake { at, message, missing }: Mistake) {
@@ -151,6 +155,10 @@ impl<'a> Node<'a> {
     fn meant(&self, typed: &'a str, members: &Map<String, Value>, known: &[&'static str]) -> Option<&'a str> {
         if known.contains(&typed) {
             return Some(typed);
+        }
+        if self.reading.borrow().problems.len() >= MAX_MISTAKES {
+            self.reading.borrow_mut().note_the_rest();
+            return None;
         }
         let message = format!("unknown key {}.{}", quoted(typed), hint(typed, known.iter().copied()));
         self.reading.borrow_mut().note(self.at.join(typed).error(message));

@@ -163,3 +163,13 @@ async fn an_empty_file_permits_nothing_and_says_so() {
         ["ambit.toml:1: warning: rules: there are no rules, so every call is denied"]
     );
 }
+
+#[tokio::test]
+async fn a_flood_of_unknown_keys_gives_a_bounded_list() {
+    let findings =
+        load(String::from_iter((0..5000).map(|number| format!("k{number} = 1\n")))).await.unwrap_err();
+    assert!(
+        findings.len() < 110 && findings.concat().contains("reading stopped after 100 mistakes"),
+        "{findings:?}"
+    );
+}

@@ -64,6 +64,12 @@ impl Ledger {
     /// Refuses a journal that none of these keys has written to, unless it is new.
     pub async fn open(journal: Arc<dyn Journal>, keys: Keyring) -> Result<Self, StoreError> {
         enroll(&*journal, &keys).await?;
+        // A replica would miss the idempotency keys of those that write with the newest key, and repeat their writes.
+        if journal.cluster().is_some()
+            && let Some(newest) = journal.keys().await?.pop().filter(|id| keys.get(*id).is_none())
+        {
+            return Err(StoreError::WrongKey(newest));
+        }
         let (driving, watching, last_commit_failed) = Default::default();
         let ledger = Self {
             journal,

@@ -76,10 +76,11 @@ pub(super) async fn migrate(server: &Arc<Server>, found: u32) -> Result<(), Stor
         return Ok(());
     }
     // Graphile Worker's migrations settle among themselves who runs each.
-    WorkerUtils::new(Driver::new(server), server.schema.jobs())
-        .migrate()
-        .await
-        .map_err(StoreError::unavailable)?;
+    WorkerUtils::new(Driver::new(server), server.schema.jobs()).migrate().await.map_err(|cause| {
+        StoreError::unavailable(format!(
+            "cannot make its schemas, which needs `GRANT CREATE ON DATABASE`: {cause}"
+        ))
+    })?;
 
     // If this fails, closing the connection rolls it back.
     let link = Link::new(server);

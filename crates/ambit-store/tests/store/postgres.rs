@@ -52,6 +52,17 @@ async fn replicas_that_start_together_migrate_once_and_agree_on_one_key() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_replica_that_lacks_the_newest_key_is_refused_unless_it_brings_a_newer() {
+    let database = Database::new("");
+    database.ledger(OLD_KEY).await.unwrap();
+    database.ledger(&format!("{KEY},{OLD_KEY}")).await.unwrap();
+    assert!(matches!(database.ledger(OLD_KEY).await, Err(StoreError::WrongKey(_))));
+    database.ledger(&format!("{OLD_KEY},{KEY}")).await.unwrap();
+    database.ledger(&format!("newer-{KEY},{OLD_KEY}")).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn a_newer_format_and_a_schema_in_use_are_refused_untouched() {
     let foreign = Database::new("CREATE SCHEMA ambit; CREATE TABLE ambit.runs (id int)");
     assert!(matches!(foreign.open().await, Err(StoreError::NotAJournal)));

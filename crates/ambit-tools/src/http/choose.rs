@@ -60,14 +60,17 @@ impl ApiSpec {
         }
         // One that has settings of its own must not also appear without them.
         let mut routes: BTreeSet<_> = chosen.iter().filter_map(|chosen| chosen.route.clone()).collect();
+        let mut seen = BTreeSet::new();
+        let ambiguous = BTreeSet::from_iter(
+            document.operations().map(Listed::name).filter(|name| !seen.insert(name.clone())),
+        );
         for (index, pattern) in self.pick.iter().enumerate() {
             let found = self
                 .find(pattern, &document)
                 .map_err(|why| problems.push(at.join("pick").join(index).error(why)));
             for listed in found.into_iter().flatten().filter(|listed| routes.insert(listed.route())) {
-                let is_ambiguous =
-                    document.operations().filter(|other| other.name() == listed.name()).count() > 1;
-                let is_taken = is_ambiguous || self.operations.contains_key(&listed.name());
+                let is_taken =
+                    ambiguous.contains(&listed.name()) || self.operations.contains_key(&listed.name());
                 let name = if is_taken { listed.route() } else { listed.name() };
                 chosen.push(Chosen::imported(name, listed, OperationSpec::default(), &document));
             }

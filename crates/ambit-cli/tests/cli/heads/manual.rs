@@ -59,7 +59,7 @@ fn the_samples_of_settings_load() {
     project.append(&snippets(include_str!("../../../../../docs/agents.md"), "toml"));
     project.append(
         &snippets(include_str!("../../../../../docs/conversations.md"), "toml")
-            .replace("[agents.assistant]", ""),
+            .replace(".assistant]", ".other]"),
     );
     project.append(&snippets(include_str!("../../../../../docs/whatsapp.md"), "toml"));
     let names = [
