@@ -38,8 +38,26 @@ impl Digest {
 /// one digest, so integers that a double cannot hold become strings first.
 pub fn canonical_json(mut value: Value) -> String {
     quote_unsafe_integers(&mut value);
+    let text = if is_canonical_once_sorted(&value) {
+        value.sort_all_objects();
+        serde_json::to_string(&value)
+    } else {
+        serde_json_canonicalizer::to_string(&value)
+    };
     #[expect(clippy::expect_used, reason = "a `Value` has only string keys and finite numbers")]
-    serde_json_canonicalizer::to_string(&value).expect("every JSON value has a canonical form")
+    text.expect("every JSON value has a canonical form")
+}
+
+/// The RFC differs from `serde_json`, which is several times as fast, only in floats and in the order of names beyond ASCII.
+fn is_canonical_once_sorted(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => !number.is_f64(),
+        Value::Array(items) => items.iter().all(is_canonical_once_sorted),
+        Value::Object(members) => {
+            members.iter().all(|(name, member)| name.is_ascii() && is_canonical_once_sorted(member))
+        }
+        Value::Null | Value::Bool(_) | Value::String(_) => true,
+    }
 }
 
 /// Turns the integers that a double cannot hold into strings.

@@ -26,7 +26,6 @@ use crate::{Ambit, Capability, Host, Risk, Rule};
 
 const APPROVER: &str = "testkit-approver";
 const MAX_LISTING_BYTES: usize = 8 * 1024;
-/// A shorter one would turn up by chance.
 
 /// A capability under test, on a journal in memory, with rules that permit everything, and an approver who
 /// says yes to each write of risk `R3` or above.

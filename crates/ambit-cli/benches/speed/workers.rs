@@ -38,19 +38,16 @@ pub(crate) fn compare() -> bool {
     let fleet = Fleet::new();
     let front = fleet.shop.start("serve --no-worker");
     println!(
-        "| Slots in each | Workers | Runs a second | The slots allow | Cores busy | PostgreSQL, ms a run | Ambit, ms a run |"
+        "| Slots in each | Workers | Runs a second | The slots allow | PostgreSQL, ms a run | Ambit, ms a run |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|");
     for slots in SLOTS {
-        let [rates, cores, database, own] =
+        let [rates, database, own] =
             in_turn::<3, _>(ROUNDS, |side| fleet.work(&front, &fleet.workers(side + 1, slots), slots));
         for (side, rate) in rates.iter().enumerate() {
-            let [cores, database, own] = [&cores, &database, &own].map(|figure| figure[side].median());
+            let [database, own] = [&database, &own].map(|figure| figure[side].median());
             let allowed = (slots * (side + 1)) as f64 / (TURN * 2).as_secs_f64();
-            println!(
-                "| {slots} | {} | {rate} | {allowed:.0} | {cores:.1} | {database:.2} | {own:.2} |",
-                side + 1
-            );
+            println!("| {slots} | {} | {rate} | {allowed:.0} | {database:.2} | {own:.2} |", side + 1);
         }
     }
 
@@ -93,9 +90,9 @@ impl Fleet {
         (0..count).map(|_| self.shop.start("worker --config worker.toml")).collect()
     }
 
-    /// Starts runs as fast as they are taken, and waits for all. It gives runs a second, busy cores, and the
+    /// Starts runs as fast as they are taken, and waits for all. It gives runs a second, and the
     /// processor time of PostgreSQL and of Ambit for each run.
-    fn work(&self, front: &Server, workers: &[Server], slots: usize) -> [f64; 4] {
+    fn work(&self, front: &Server, workers: &[Server], slots: usize) -> [f64; 3] {
         let runs = (slots * workers.len() * 20).min(5000);
         let completed = || {
             self.ask("SELECT count(*) FROM ambit.runs WHERE status = 'completed'").parse::<usize>().unwrap()
@@ -103,7 +100,7 @@ impl Fleet {
         let postmaster = fs::read_to_string(self.cluster.folder.join("data/postmaster.pid")).unwrap();
         let used = || {
             let own = workers.iter().chain([front]).map(|server| cpu_ms(server.id())).sum();
-            [cpu_ms(postmaster.lines().next().unwrap().parse().unwrap()), own, cpu_ms(std::process::id())]
+            [cpu_ms(postmaster.lines().next().unwrap().parse().unwrap()), own]
         };
         let (earlier, before, began) = (completed(), used(), Instant::now());
         load(front.port, 32, Until::Count(runs), async |connection, number| {
@@ -121,9 +118,8 @@ impl Fleet {
         });
         let (took, after) = (began.elapsed().as_secs_f64(), used());
         assert_eq!(completed(), earlier + runs);
-        let (runs, [database, own, driver]) =
-            (runs as f64, [0, 1, 2].map(|party| after[party] - before[party]));
-        [runs / took, (database + own + driver) / 1000.0 / took, database / runs, own / runs]
+        let (runs, [database, own]) = (runs as f64, [0, 1].map(|party| after[party] - before[party]));
+        [runs / took, database / runs, own / runs]
     }
 
     fn ask(&self, sql: &str) -> String {

@@ -1,5 +1,7 @@
-use ambit_core::{Digest, canonical_json};
+use ambit_core::{Digest, canonical_json, quote_unsafe_integers};
 use serde_json::json;
+
+use crate::mutate;
 
 #[test]
 fn the_canonical_form_follows_rfc_8785() {
@@ -25,4 +27,15 @@ fn a_digest_is_sha_256_and_reads_back() {
     let text = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
     assert_eq!(Digest::of(&[b"a", b"bc"]).to_string(), text);
     assert_eq!(text.parse::<Digest>().unwrap(), Digest::of(&[b"abc"]));
+}
+
+#[test]
+fn the_quick_way_gives_what_the_rfcs_library_does() {
+    let every_escape = String::from_iter((0..=0xa0).map(char::from));
+    let sample = json!({ "b": [1, -2, { "z": null, "A": true, "\"": 0, "\n": 0, "#": 0 }], "a": every_escape, "a b": "🦀\u{2028}" });
+    for mut rng in mutate::rounds(1000) {
+        let mut value = mutate::json(&sample, &mut rng);
+        quote_unsafe_integers(&mut value);
+        assert_eq!(canonical_json(value.clone()), serde_json_canonicalizer::to_string(&value).unwrap());
+    }
 }

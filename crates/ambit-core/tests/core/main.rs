@@ -3,7 +3,6 @@
 mod arguments;
 mod digests;
 mod errors;
-#[expect(dead_code, reason = "other crates' tests use the rest")]
 mod mutate;
 mod placeholders;
 mod policy;

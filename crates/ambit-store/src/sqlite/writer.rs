@@ -14,10 +14,6 @@ use crate::{Append, StoreError};
 
 const QUEUE_LENGTH: usize = 1024;
 const MAX_BATCH: usize = 256;
-/// After a commit that so many have shared, the next waits for company. On a fast disk, commits would otherwise stay
-/// small, and each writes the last page of every table and index again.
-const CROWD: usize = 4;
-const GATHERING_TIME: Duration = Duration::from_micros(500);
 const VERSION_TIME: Duration = Duration::from_millis(50);
 
 type Job = (Append, oneshot::Sender<Result<(), StoreError>>);
@@ -51,13 +47,9 @@ impl Writer {
             while waiting.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
                 let outcomes = commit(&mut shared.lock(), &batch)
                     .unwrap_or_else(|error| vec![Err(StoreError::from(error)); batch.len()]);
-                let is_crowded = batch.len() >= CROWD;
                 for ((_, reply), outcome) in batch.drain(..).zip(outcomes) {
                     // An appender that has gone needs no answer.
                     let _ = reply.send(outcome);
-                }
-                if is_crowded && waiting.len() < MAX_BATCH {
-                    thread::sleep(GATHERING_TIME);
                 }
             }
         };
