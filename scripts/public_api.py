@@ -9,14 +9,18 @@ from pathlib import Path
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
 # The compiler's own, and those that every type gets from a dependency.
-UNPROMISED = re.compile(r"impl(<.*>)? !?(Freeze|Unpin|UnsafeUnpin|(Ref)?UnwindSafe|StructuralPartialEq) ")
+UNPROMISED = re.compile(
+    r"impl(<.*>)? !?(Freeze|Unpin|UnsafeUnpin|(Ref)?UnwindSafe|StructuralPartialEq) "
+)
 BLANKET = '<h2 id="blanket-implementations"'
 
 
 def plain(markup: str) -> str:
     markup = re.sub(r"<summary.*?</summary>", "", markup, flags=re.DOTALL)
     text = html.unescape(re.sub(r"<[^>]*>", "", markup.replace("<div", " <div")))
-    return re.sub(r",? ?([)}])", r"\1", re.sub(r"([({]) ", r"\1", " ".join(text.split()))).rstrip(",")
+    return re.sub(
+        r",? ?([)}])", r"\1", re.sub(r"([({]) ", r"\1", " ".join(text.split()))
+    ).rstrip(",")
 
 
 def lines(page: str) -> Iterator[str]:
@@ -35,7 +39,11 @@ def lines(page: str) -> Iterator[str]:
 def main(folder: Path) -> None:
     for page in sorted(folder.rglob("*.*.html")):
         if found := list(lines(page.read_text(encoding="utf-8"))):
-            path = [folder.name, *page.relative_to(folder).parent.parts, page.stem.partition(".")[2]]
+            path = [
+                folder.name,
+                *page.relative_to(folder).parent.parts,
+                page.stem.partition(".")[2],
+            ]
             print(f"# {'::'.join(path)}", *found, "", sep="\n")
 
 

@@ -27,7 +27,11 @@ def choose(_goal: str) -> int:
 
 
 def read(order: int) -> str:
-    return str(shop(threading.get_ident()).execute("SELECT * FROM orders WHERE id = ?", [order]).fetchone()[2])
+    return str(
+        shop(threading.get_ident())
+        .execute("SELECT * FROM orders WHERE id = ?", [order])
+        .fetchone()[2]
+    )
 
 
 def answer(note: str) -> str:
@@ -38,8 +42,17 @@ def dbos(url: str) -> Callable[[], str]:
     from dbos import DBOS
 
     if url.startswith("sqlite:///"):
-        sqlite3.connect(url.removeprefix("sqlite:///")).execute("PRAGMA journal_mode = WAL").fetchall()
-    DBOS(config={"name": "peer", "system_database_url": url, "executor_id": str(os.getpid()), "log_level": "ERROR"})
+        sqlite3.connect(url.removeprefix("sqlite:///")).execute(
+            "PRAGMA journal_mode = WAL"
+        ).fetchall()
+    DBOS(
+        config={
+            "name": "peer",
+            "system_database_url": url,
+            "executor_id": str(os.getpid()),
+            "log_level": "ERROR",
+        }
+    )
     first, second, third = DBOS.step()(choose), DBOS.step()(read), DBOS.step()(answer)
 
     @DBOS.workflow()
@@ -66,8 +79,16 @@ def langgraph(file: str) -> Callable[[], str]:
     graph.add_node("read", lambda state: {"note": read(state["order"])})
     graph.add_node("reply", lambda state: {"answer": answer(state["note"])})
     graph.add_edge(START, "choose").add_edge("choose", "read").add_edge("read", "reply")
-    agent = graph.compile(checkpointer=SqliteSaver(sqlite3.connect(file, timeout=30, check_same_thread=False)))
-    return lambda: str(agent.invoke({"goal": GOAL}, {"configurable": {"thread_id": str(uuid.uuid4())}})["answer"])
+    agent = graph.compile(
+        checkpointer=SqliteSaver(
+            sqlite3.connect(file, timeout=30, check_same_thread=False)
+        )
+    )
+    return lambda: str(
+        agent.invoke(
+            {"goal": GOAL}, {"configurable": {"thread_id": str(uuid.uuid4())}}
+        )["answer"]
+    )
 
 
 def runs_a_second(run: Callable[[], str], threads: int, seconds: float) -> float:
