@@ -2,6 +2,7 @@
 //!
 //! Each folder of `tests/formats` holds a journal of that format for both databases, and never changes. For a new format,
 //! copy the configuration and `app.sql` to its folder, and run these tests once with `AMBIT_SAVE_FORMAT=1`.
+//! A dump of PostgreSQL also holds the schema that Graphile Worker (MIT) made in it.
 
 use std::{
     env,

@@ -7,6 +7,8 @@ use serde_json::{Number, Value};
 use toml::de::{DeTable, DeValue};
 
 const MAX_SYNTAX_ERRORS: usize = 50;
+/// Recovering keeps every error, so a longer text is read only up to its first.
+const MAX_RECOVERED_BYTES: usize = 256 * 1024;
 
 pub(super) struct Document {
     pub(super) tree: Value,
@@ -20,11 +22,14 @@ impl Document {
     pub(super) fn parse(text: &str) -> Result<Self, Vec<(usize, String)>> {
         let starts = [0].into_iter().chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect();
         let mut document = Self { tree: Value::Null, lines: BTreeMap::new(), starts };
-        let (table, errors) = DeTable::parse_recoverable(text);
-        if errors.is_empty() {
-            document.tree = document.convert(&DeValue::Table(table.into_inner()), &KeyPath::default());
-            return Ok(document);
-        }
+        let errors = match DeTable::parse(text) {
+            Ok(table) => {
+                document.tree = document.convert(&DeValue::Table(table.into_inner()), &KeyPath::default());
+                return Ok(document);
+            }
+            Err(first) if text.len() > MAX_RECOVERED_BYTES => vec![first],
+            Err(_) => DeTable::parse_recoverable(text).1,
+        };
         let mut by_line = BTreeMap::new();
         for error in errors {
             let line = document.line_at(error.span().map_or(0, |span| span.start));

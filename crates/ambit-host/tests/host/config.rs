@@ -165,7 +165,8 @@ async fn an_empty_file_permits_nothing_and_says_so() {
 }
 
 #[tokio::test]
-async fn a_flood_of_unknown_keys_gives_a_bounded_list() {
+async fn a_flood_of_mistakes_gives_a_bounded_list() {
+    assert_eq!(load("=\n".repeat(200_000)).await.unwrap_err().len(), 1);
     let findings =
         load(String::from_iter((0..5000).map(|number| format!("k{number} = 1\n")))).await.unwrap_err();
     assert!(
