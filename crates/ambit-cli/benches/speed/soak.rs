@@ -28,7 +28,10 @@ pub(crate) fn hold() -> bool {
     let done: usize = minutes.iter().map(|(load, _)| load.ms.count()).sum();
     let (rates, memory) =
         (Samples::from_iter(minutes.iter().map(|(load, _)| load.a_second)), minutes.map(|(_, it)| it));
-    println!("{done} calls and runs, at {rates} a second. MiB after each minute: {memory:.1?}.");
+    let peak = peak_mebibytes(server.id());
+    println!(
+        "{done} calls and runs, at {rates} a second. MiB after each minute: {memory:.1?}; at most {peak:.1}."
+    );
 
     let refused = Cell::new(0);
     let slow_read = async |connection: &mut Connection, _| {

@@ -6,7 +6,7 @@ export async function currentUser(
   request: Request,
 ): Promise<{ id: number; accountId: number; roles: string[] }> {
   if (request.headers.get("cookie") !== "session=valid") throw new Error("not signed in");
-  return { id: 4711, accountId: 1, roles: ["reader", "approver"] };
+  return { id: 4711, accountId: 1, roles: ["reader", "approver", "beta"] };
 }
 
 async function route(request: Request): Promise<Response> {

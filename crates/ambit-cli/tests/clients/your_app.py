@@ -19,7 +19,7 @@ class User:
 def current_user(session: Annotated[str, Cookie()] = "") -> User:
     if session != "valid":
         raise HTTPException(401)
-    return User(id=4711, account_id=1, roles=["reader", "approver"])
+    return User(id=4711, account_id=1, roles=["reader", "approver", "beta"])
 
 
 if __name__ == "__main__":
