@@ -13,8 +13,8 @@ pub(crate) struct CallerFlags {
     /// [default: local]
     #[arg(long)]
     pub(crate) user: Option<UserId>,
-    /// May be repeated
-    #[arg(long = "role", value_name = "ROLE")]
+    /// May be repeated, or separated by commas
+    #[arg(long = "role", value_name = "ROLE", value_delimiter = ',')]
     pub(crate) roles: Vec<Role>,
     /// May be repeated
     #[arg(long = "scope", value_name = "SCOPE")]

@@ -34,7 +34,7 @@ struct Cli {
     /// `development` or `production`, for `serve` and `check` [env: AMBIT_PROFILE] [default: development]
     #[arg(long, global = true)]
     profile: Option<String>,
-    /// Refuse every write, approved ones too. Previews still work
+    /// Refuse every tool's write, approved ones too. Previews still work
     #[arg(long, global = true)]
     read_only: bool,
     /// Print JSON, for errors too

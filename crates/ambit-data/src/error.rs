@@ -24,6 +24,8 @@ pub enum DatabaseError {
     Contended,
     #[error("it cannot be written")]
     ReadOnly,
+    #[error("its folder cannot be written, which SQLite needs for a write, and in WAL mode for a read too")]
+    FolderReadOnly,
     #[error("the work was interrupted")]
     Interrupted,
     #[error("the database no longer matches the configuration: {0}")]
@@ -39,6 +41,7 @@ impl DatabaseError {
     }
 }
 
+#[doc(hidden)]
 impl From<DatabaseError> for Error {
     fn from(error: DatabaseError) -> Self {
         let failed = |reason| Reason::new(ErrorCode::UpstreamError, reason);
@@ -57,7 +60,7 @@ impl From<DatabaseError> for Error {
                 failed("database_privilege"),
                 "Ambit's role in the database lacks a privilege for this. Tell the operator.",
             ),
-            DatabaseError::ReadOnly => {
+            DatabaseError::ReadOnly | DatabaseError::FolderReadOnly => {
                 (failed("database_read_only"), "The database cannot be written. Tell the operator.")
             }
             DatabaseError::Interrupted => {

@@ -47,13 +47,12 @@ impl Approvals {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         match self {
             Self::List { limit, cursor, caller } => {
+                let caller = caller.named();
                 let page = match context.read_config()?.existing_ledger().await?.map(History::new) {
-                    Some(history) => {
-                        history.approvals(viewer(&caller.named()), limit, cursor.as_deref()).await?
-                    }
+                    Some(history) => history.approvals(viewer(&caller), limit, cursor.as_deref()).await?,
                     None => ApprovalPage::default(),
                 };
-                context.output.show(&page, list)
+                context.output.show(&page, |page| list(page, caller.is_some()))
             }
             Self::Approve(deciding) => deciding.run(true, context).await,
             Self::Reject(deciding) => deciding.run(false, context).await,
@@ -86,8 +85,14 @@ impl Deciding {
     }
 }
 
-fn list(page: &ApprovalPage) -> String {
+fn list(page: &ApprovalPage, is_for_a_caller: bool) -> String {
     let mut parts: Vec<_> = page.approvals.iter().map(story::approval).collect();
     parts.extend(page.next_cursor.as_ref().map(|cursor| format!("Older approvals: --cursor {cursor}")));
-    if parts.is_empty() { "Nothing waits for approval.".into() } else { parts.join("\n") }
+    match (parts.is_empty(), is_for_a_caller) {
+        (false, _) => parts.join("\n"),
+        (true, false) => "Nothing waits for approval.".into(),
+        (true, true) => {
+            "Nothing waits that this caller may decide. Leave out the caller's flags to see all.".into()
+        }
+    }
 }

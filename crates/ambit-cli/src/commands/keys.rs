@@ -20,8 +20,8 @@ pub(crate) struct Holder {
     /// The tenant whose data it reaches
     #[arg(long, allow_negative_numbers = true)]
     tenant: Option<TenantId>,
-    /// May be repeated
-    #[arg(long = "role", value_name = "ROLE")]
+    /// May be repeated, or separated by commas
+    #[arg(long = "role", value_name = "ROLE", value_delimiter = ',')]
     roles: Vec<Role>,
     /// May be repeated
     #[arg(long = "scope", value_name = "SCOPE")]

@@ -20,7 +20,7 @@ fn new_key(project: &Project, flags: &str) -> String {
 #[test]
 fn a_new_key_lets_a_backend_act_for_each_tenant() {
     let project = Project::new();
-    let key = new_key(&project, "--delegate --role reader --user a\"${HOME}");
+    let key = new_key(&project, "--delegate --role writer,reader --user a\"${HOME}");
     assert!(!project.read("ambit.toml").contains(&key));
     assert_ne!(new_key(&project, ""), key);
     let server = project.serve(&[("AMBIT_PROFILE", "production")]);

@@ -22,6 +22,9 @@ fn a_write_is_previewed_proposed_approved_and_undone() {
     let pending = waiting(call("--idempotency-key k --json"));
     assert_eq!(waiting(call("--idempotency-key k --json")), pending);
     assert_eq!(project.run("approvals list --json").done().json()["approvals"], json!([pending["approval"]]));
+    assert!(project.run("approvals list --tenant 1").done().stdout.contains("that this caller may decide"));
+    let listed = project.run("approvals list --tenant 1 --user second --role reader,approver").done();
+    assert!(listed.stdout.contains("data_update"));
 
     let approve =
         |id: &Value, flags: &str| project.run(&format!("approvals approve {} {APPROVER} {flags}", text(id)));

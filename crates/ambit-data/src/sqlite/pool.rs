@@ -165,7 +165,10 @@ impl From<rusqlite::Error> for DatabaseError {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
             Some(ErrorCode::OperationInterrupted) => Self::Interrupted,
-            Some(ErrorCode::ReadOnly) => Self::ReadOnly,
+            Some(ErrorCode::ReadOnly) => match error.sqlite_error().map(|cause| cause.extended_code) {
+                Some(rusqlite::ffi::SQLITE_READONLY_DIRECTORY) => Self::FolderReadOnly,
+                _ => Self::ReadOnly,
+            },
             Some(ErrorCode::NotADatabase) => Self::NotADatabase,
             Some(ErrorCode::DatabaseCorrupt) => Self::Corrupt,
             Some(ErrorCode::CannotOpen) => {

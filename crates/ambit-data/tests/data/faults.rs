@@ -32,6 +32,13 @@ async fn an_unusable_file_is_named_for_what_it_is_and_never_created() {
     assert!(!beside("typo.db").exists());
 }
 
+/// Root may write any folder, so this starts from SQLite's code.
+#[test]
+fn a_folder_that_cannot_be_written_is_named() {
+    let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_READONLY_DIRECTORY);
+    assert!(DatabaseError::from(rusqlite::Error::SqliteFailure(code, None)).to_string().contains("folder"));
+}
+
 #[tokio::test]
 async fn a_read_waits_for_a_lock_and_names_one_that_stays() {
     let app = shop().await;
