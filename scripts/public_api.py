@@ -12,6 +12,7 @@ HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
 UNPROMISED = re.compile(
     r"impl(<.*>)? !?(Freeze|Unpin|UnsafeUnpin|(Ref)?UnwindSafe|StructuralPartialEq) "
 )
+REEXPORT = re.compile(r"<code>(pub use .*?)</code>")
 BLANKET = '<h2 id="blanket-implementations"'
 
 
@@ -37,6 +38,8 @@ def lines(page: str) -> Iterator[str]:
 
 
 def main(folder: Path) -> None:
+    index = (folder / "index.html").read_text(encoding="utf-8")
+    print(f"# {folder.name}", *map(plain, REEXPORT.findall(index)), "", sep="\n")
     for page in sorted(folder.rglob("*.*.html")):
         if found := list(lines(page.read_text(encoding="utf-8"))):
             path = [

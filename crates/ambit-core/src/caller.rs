@@ -71,6 +71,11 @@ pub enum Issuer {
 }
 
 impl Issuer {
+    /// Not a method of the caller, through which a tool could reach [`Self::issue`].
+    pub fn of(caller: &Caller) -> Self {
+        caller.issuer
+    }
+
     pub fn issue(self, identity: Identity) -> Caller {
         Caller { identity: Arc::new(identity), issuer: self }
     }
@@ -93,11 +98,6 @@ impl Caller {
     /// All of the below.
     pub fn identity(&self) -> &Identity {
         &self.identity
-    }
-
-    #[doc(hidden)]
-    pub fn issuer(&self) -> Issuer {
-        self.issuer
     }
 
     /// The customer whose data may be reached. Scope every read and write by it.

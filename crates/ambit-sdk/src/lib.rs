@@ -80,6 +80,7 @@ pub use builder::Ambit;
 pub use call::{Call, Stop};
 pub use capability::Capability;
 pub use host::{Host, HostError, Readiness};
+#[doc(no_inline)]
 pub use jiff::{Timestamp, tz::TimeZone};
 pub use route::{Method, Request};
 pub use rule::Rule;

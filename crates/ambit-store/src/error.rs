@@ -50,6 +50,7 @@ pub enum Damage {
     MissingPayload(u64),
 }
 
+#[doc(hidden)]
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {

@@ -27,6 +27,8 @@ pub trait Transport: Send + Sync + 'static {
 }
 
 /// One read of one table. Every name in it comes from the contract, and it holds no tenant.
+///
+/// A transport may ignore a field that a later release adds: a new restriction always comes as a [`Condition`].
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Read {

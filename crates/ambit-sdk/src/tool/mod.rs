@@ -66,6 +66,9 @@ impl<S: Send + Sync + 'static> Tool<S> {
             tool.security.reversibility = Reversibility::Reversible;
         }
         tool.flaws.extend((!risk.changes_state()).then(|| "a write has the risk R2 or above".into()));
+        if tool.functions.is_deduplicated && tool.functions.lookup.is_none() {
+            tool.flaws.push("`deduplicated` has no effect without a `lookup`".into());
+        }
         tool
     }
 
@@ -141,7 +144,8 @@ impl<S: Send + Sync + 'static> Tool<S> {
         self
     }
 
-    /// Declares a host that the tool connects to. Code in this process cannot be held to that.
+    /// Declares a host that the tool connects to. Code in this process cannot be held to that: it only sets MCP's
+    /// `openWorldHint`, and is part of the registration digest.
     pub fn egress(mut self, host: impl Into<String>) -> Self {
         self.security.egress.insert(host.into());
         self

@@ -92,6 +92,7 @@ where
     }
 
     /// Says that the target drops a write whose [`Call::effect_key`] it has seen, so a second attempt does no harm.
+    /// It needs a [`lookup`](Self::lookup), which decides whether there is one.
     pub fn deduplicated(mut self) -> Self {
         self.0.is_deduplicated = true;
         self

@@ -63,6 +63,21 @@ async fn arguments_are_coerced_and_held_to_the_derived_schema_before_rules_see_t
 }
 
 #[tokio::test]
+async fn guidance_reaches_the_model_in_the_description() {
+    let guided = idle("shop.guided@1", Risk::R1).use_when("asked").do_not_use_when("in doubt");
+    let guided = guided.prerequisite("an order").next_step("shop_plain").reach("open orders");
+    let served =
+        Served::new(with_keys("").capability(only(guided).tool(idle("shop.plain@1", Risk::R1)))).await;
+    let listed = Reply::to(served.request(reqwest::Method::GET, "/tools").bearer_auth(KEY)).await.ok();
+    let guided = listed["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "shop_guided");
+    assert_eq!(
+        guided.unwrap()["description"],
+        "Does nothing.\nUse when: asked.\nDo not use when: in doubt.\nPrerequisites: an order.\n\
+         Next steps: shop_plain.\nScope: open orders.\nChanges state: no."
+    );
+}
+
+#[tokio::test]
 async fn rules_in_code_select_by_what_tools_declare() {
     let shop = only(idle("shop.plain@1", Risk::R1))
         .tool(idle("shop.people@1", Risk::R1).data_class("pii"))

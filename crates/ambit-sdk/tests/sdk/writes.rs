@@ -106,6 +106,11 @@ async fn a_tool_is_served_only_with_what_its_risk_requires() {
         &mistakes(with(Tool::write("t@1", Risk::R1, "Reads.", Write::new(nothing, nothing)))).await,
         &["R2 or above"],
     );
+    let unproven = Write::new(nothing, nothing).deduplicated();
+    assert_says(
+        &mistakes(with(Tool::write("t@1", Risk::R2, "Has no lookup.", unproven))).await,
+        &["without a `lookup`"],
+    );
 }
 
 #[tokio::test]

@@ -60,7 +60,7 @@ pub(super) async fn resource_metadata(State(site): At, uri: Uri, headers: Header
 pub(super) async fn metrics(State(site): At, Extension(visit): Extension<Visit>) -> Reply {
     let caller = visit.caller()?;
     let is_the_operators =
-        matches!(caller.issuer(), Issuer::ApiKey | Issuer::Anonymous) || caller.has_role("operator");
+        matches!(Issuer::of(caller), Issuer::ApiKey | Issuer::Anonymous) || caller.has_role("operator");
     if caller.tenant().is_some() || !is_the_operators {
         return Err(Error::new(
             OPERATOR_ONLY,

@@ -1,7 +1,7 @@
 use std::{io::Write, mem, ops::Deref, sync::atomic::Ordering};
 
 use ambit_core::{
-    Caller, ConversationId, Digest, RequestId, RunId,
+    Caller, ConversationId, Digest, Issuer, RequestId, RunId,
     run::{ApprovalId, EVENT_VERSION, Event, EventKind, PayloadDigest, RunKind},
 };
 use jiff::Timestamp;
@@ -40,7 +40,7 @@ impl Ledger {
         policy: Digest,
     ) -> Result<RunWriter, StoreError> {
         let (digest, identity) = salted(caller.identity())?;
-        let (tenant, issuer) = (caller.tenant().cloned(), caller.issuer());
+        let (tenant, issuer) = (caller.tenant().cloned(), Issuer::of(caller));
         let kind = EventKind::RunAccepted { kind, request_id, tenant, issuer, caller: digest, policy };
         let event = Event { version: EVENT_VERSION, seq: 0, at: self.now(), kind };
         let line = serde_json::to_string(&event).map_err(StoreError::unavailable)?;

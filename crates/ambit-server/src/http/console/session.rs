@@ -100,7 +100,7 @@ impl Site {
 pub(super) async fn link(State(site): At, Extension(visit): Who, head: Parts) -> Reply {
     Query::of(&head.uri, &[])?;
     let caller = visit.caller()?;
-    if caller.issuer() != Issuer::Delegate {
+    if Issuer::of(caller) != Issuer::Delegate {
         return Err(Error::new(
             NOT_A_BACKEND,
             "A link is for a user whom a delegating credential names, with Ambit-User.",
