@@ -111,7 +111,10 @@ impl Fleet {
             let (client, connection) =
                 tokio_postgres::connect(&self.cluster.url("postgres"), tokio_postgres::NoTls).await.unwrap();
             tokio::spawn(connection);
-            let soon = "SELECT FROM ambit_jobs._private_jobs WHERE is_available AND run_at < now() + '1 minute' LIMIT 1";
+            // A job in a worker's hand is not available, and its run may have no other yet.
+            let soon =
+                "SELECT FROM ambit_jobs._private_jobs WHERE is_available AND run_at < now() + '1 minute'
+                        UNION ALL SELECT FROM ambit_jobs._private_jobs WHERE locked_by IS NOT NULL LIMIT 1";
             while !client.query(soon, &[]).await.unwrap().is_empty() {
                 tokio::time::sleep(TURN / 4).await;
             }
