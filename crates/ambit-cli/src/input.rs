@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use ambit_core::long_numbers;
 use serde_json::Value;
 
 /// Arguments are measured without white space, so several times their limit is read.
@@ -37,4 +38,9 @@ fn read(source: impl Read) -> io::Result<(String, bool)> {
         (_, _, true) if is_whole => Err(io::Error::other("the input is not UTF-8")),
         (text, ..) => Ok((text.into(), is_whole)),
     }
+}
+
+/// As [`json`], for a tool.
+pub(crate) fn arguments(argument: &str) -> io::Result<Value> {
+    text(argument).map(|text| long_numbers::parse_arguments(&text).unwrap_or_else(|_| text.into()))
 }

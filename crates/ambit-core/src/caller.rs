@@ -77,7 +77,45 @@ impl Issuer {
     }
 
     pub fn issue(self, identity: Identity) -> Caller {
-        Caller { identity: Arc::new(identity), issuer: self }
+        Caller { identity: Arc::new(identity), issuer: self, key: None }
+    }
+
+    pub fn issue_stored(self, StoredCaller { identity, key }: StoredCaller) -> Caller {
+        Caller { key, ..self.issue(identity) }
+    }
+}
+
+/// The start of an API key's hash. It tells keys apart, and is no secret.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct KeyFingerprint(Arc<str>);
+
+impl KeyFingerprint {
+    pub fn of(hash: &[u8; 32]) -> Self {
+        Self(hex::encode(&hash[..4]).into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A caller as a run or a session keeps them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredCaller {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// The API key that they signed in with, or that named them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<KeyFingerprint>,
+}
+
+impl StoredCaller {
+    pub fn of(caller: &Caller) -> Self {
+        Self { identity: caller.identity().clone(), key: caller.key.clone() }
+    }
+
+    pub fn key_of(caller: &Caller) -> Option<&KeyFingerprint> {
+        caller.key.as_ref()
     }
 }
 
@@ -92,6 +130,7 @@ impl Issuer {
 pub struct Caller {
     identity: Arc<Identity>,
     issuer: Issuer,
+    key: Option<KeyFingerprint>,
 }
 
 impl Caller {

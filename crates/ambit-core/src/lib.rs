@@ -1,6 +1,7 @@
 //! The rules and records of Ambit. Nothing here does I/O, reads a clock or needs a runtime.
 
 mod address;
+mod audience;
 mod caller;
 mod digest;
 mod error;
@@ -9,6 +10,7 @@ mod problem;
 mod schema;
 mod template;
 
+pub mod long_numbers;
 pub mod policy;
 pub mod refusal;
 pub mod run;
@@ -17,7 +19,8 @@ pub mod text;
 pub mod tool;
 
 pub use address::is_loopback;
-pub use caller::{Caller, Identity, Issuer};
+pub use audience::Audience;
+pub use caller::{Caller, Identity, Issuer, KeyFingerprint, StoredCaller};
 pub use digest::{Digest, MAX_SAFE_INTEGER, canonical_json, quote_unsafe_integers};
 pub use error::{Error, ErrorBody, ErrorCode, ErrorEnvelope, Reason};
 pub use names::{

@@ -74,7 +74,7 @@ impl From<DatabaseError> for Error {
             }
             DatabaseError::Changed(_) => (
                 failed("schema_changed"),
-                "A table or column is gone from the database. Ask the operator to run `ambit check`.",
+                "A table or column is gone from the database, or has another type. Ask the operator to run `ambit check`, and to restart Ambit.",
             ),
             DatabaseError::Other(_) => {
                 (failed("database_error"), "The database could not answer. The operator's log has the cause.")

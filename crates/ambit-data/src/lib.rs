@@ -3,6 +3,7 @@
 
 mod catalog;
 mod error;
+mod names;
 mod operation;
 mod page;
 mod plan;

@@ -5,7 +5,11 @@ use std::{collections::HashMap, sync::Arc};
 use ambit_core::{spelling::hint, text::quoted};
 use schemars::JsonSchema;
 
-use crate::value::Kind;
+use crate::{
+    names::looks_like_bookkeeping,
+    sql::mentions::{assigns, mentions},
+    value::Kind,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Schema {
@@ -14,6 +18,14 @@ pub struct Schema {
     pub(crate) unusable: Vec<(String, String)>,
     /// The foreign keys that cannot be followed, each with its table. The database acts on them all the same.
     pub(crate) unseen_keys: Vec<(String, ForeignKey)>,
+    pub(crate) triggers: Vec<Trigger>,
+}
+
+/// All of it is in lower case.
+#[derive(Debug, Clone)]
+pub(crate) struct Trigger {
+    pub(crate) table: String,
+    pub(crate) source: String,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -43,6 +55,8 @@ pub struct TableInfo {
     pub(crate) generated: Vec<String>,
     /// The columns that the database fills in when a new row leaves them out.
     pub(crate) defaulted: Vec<String>,
+    /// It changes with any column's name or type, where the database can give one cheaply.
+    pub(crate) signature: Option<i64>,
     /// The database's own number for a row, where no declared column holds it.
     pub(crate) row_id: Option<Column>,
 }
@@ -76,6 +90,8 @@ pub struct Column {
     pub(crate) nullable: bool,
     pub(crate) storage: Storage,
     pub(crate) source: Source,
+    /// It is declared as 32 characters, as Django declares a UUID that it stores without dashes.
+    pub(crate) is_hex_uuid_wide: bool,
     /// `None` where the database enforces no types.
     pub(crate) native: Option<Native>,
 }
@@ -122,7 +138,11 @@ pub(crate) enum Source {
     /// Stored as a count since 1970, and read as a timestamp.
     UnixTime(TimeUnit),
     /// The operator's expression over the same row.
-    Computed(String),
+    Computed {
+        sql: String,
+        /// The columns that it relies on to hold numbers or booleans.
+        typed_inputs: Vec<(String, Kind)>,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, JsonSchema)]
@@ -148,6 +168,16 @@ impl Schema {
         let keys =
             self.tables.iter().flat_map(|table| table.foreign_keys.iter().map(move |key| (table, key)));
         keys.filter(move |(_, key)| key.target == target)
+    }
+
+    /// Whether a trigger sets this column, to record when or how often its row has changed.
+    pub(crate) fn is_bookkeeping(&self, table: &str, column: &str) -> bool {
+        let table = table.to_lowercase();
+        let bare = table.rsplit('.').next().unwrap_or_default();
+        let sets_it = |trigger: &Trigger| {
+            (trigger.table == table || mentions(&trigger.source, bare)) && assigns(&trigger.source, column)
+        };
+        looks_like_bookkeeping(column) && self.triggers.iter().any(sets_it)
     }
 
     pub(crate) fn why_no_table(&self, name: &str) -> String {
@@ -225,7 +255,17 @@ impl Column {
     pub(crate) fn loose(name: &str, kind: Kind) -> Self {
         let (alias, scale, native) = Default::default();
         let (storage, source) = (Storage::Unchanged, Source::Stored);
-        Self { name: name.into(), alias, kind, scale, nullable: true, storage, source, native }
+        Self {
+            name: name.into(),
+            alias,
+            kind,
+            scale,
+            nullable: true,
+            storage,
+            source,
+            is_hex_uuid_wide: false,
+            native,
+        }
     }
 
     /// Its name as a field. This never reaches SQL.
@@ -233,8 +273,31 @@ impl Column {
         self.alias.as_deref().unwrap_or(&self.name)
     }
 
+    pub(crate) fn typed_inputs(&self) -> &[(String, Kind)] {
+        if let Source::Computed { typed_inputs, .. } = &self.source { typed_inputs } else { &[] }
+    }
+
     pub(crate) fn is_computed(&self) -> bool {
-        matches!(self.source, Source::Computed(_))
+        matches!(self.source, Source::Computed { .. })
+    }
+
+    /// Whether values are read and written as they are for the other. More room or more labels change neither.
+    pub(crate) fn has_type_of(&self, other: &Self) -> bool {
+        let is_alike = match (&self.native, &other.native) {
+            (Some(Native::Text { .. }), Some(Native::Text { .. })) => true,
+            (Some(Native::Enum { is_domain, .. }), Some(Native::Enum { is_domain: was, .. })) => {
+                is_domain == was
+            }
+            (own, others) => own == others,
+        };
+        is_alike && (self.kind, self.scale, self.storage) == (other.kind, other.scale, other.storage)
+    }
+
+    /// A UUID as this column would hold it without its dashes.
+    pub(crate) fn undashed(&self, text: &str) -> Option<String> {
+        let is_dashed_uuid =
+            text.len() == uuid::fmt::Hyphenated::LENGTH && uuid::Uuid::try_parse(text).is_ok();
+        (self.is_hex_uuid_wide && is_dashed_uuid).then(|| text.replace('-', ""))
     }
 
     /// Whether stored values would compare wrongly as they are, like one instant written in two zones.
@@ -244,10 +307,9 @@ impl Column {
             _ if let Some(native) = &self.native => {
                 matches!((native, self.kind), (Native::Text { .. } | Native::Cast, Kind::Text))
             }
-            Kind::Timestamp | Kind::Date => true,
+            Kind::Timestamp | Kind::Date | Kind::Boolean => true,
             Kind::Decimal if self.is_computed() || self.scale.is_some_and(|scale| scale > 0) => true,
-            Kind::Decimal => self.storage != Storage::Number,
-            Kind::Integer | Kind::Float => self.storage == Storage::Text,
+            Kind::Decimal | Kind::Integer | Kind::Float => self.storage != Storage::Number,
             _ => false,
         }
     }

@@ -104,6 +104,9 @@ pub struct EntitySpec {
     pub(crate) search: Vec<String>,
     #[serde(default)]
     pub(crate) writable: Vec<String>,
+    /// Columns that are named like a reference, and refer to no row of this database.
+    #[serde(default)]
+    pub(crate) not_references: Vec<String>,
     #[serde(default)]
     pub(crate) types: IndexMap<String, Kind>,
     /// For a column, the name of its field.

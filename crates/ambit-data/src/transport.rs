@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ambit_core::{Caller, Digest, Error, Resource};
+use ambit_core::{Caller, Digest, Error, Problem, Resource};
 use ambit_engine::{CallContext, Effect, Output, Proof};
 use async_trait::async_trait;
 use serde::Serialize;
@@ -31,28 +31,27 @@ pub(crate) const ONE_ROW: &str =
 
 #[async_trait]
 pub trait Database: Send + Sync + 'static {
-    async fn schema(&self) -> Result<Schema, DatabaseError>;
+    /// As it is now. It is read again only if it has changed.
+    async fn schema(&self) -> Result<Arc<Schema>, DatabaseError>;
 
     /// The columns that an expression over one row reads. Anything more than such an expression is refused.
     async fn columns_read(&self, table: &TableInfo, expression: &str) -> Result<Vec<String>, String>;
 
-    /// Some stored values of a column, whoever owns them. They are judged, and shown to nobody.
-    async fn sample(&self, _table: &str, _column: &str) -> Result<Rows, DatabaseError> {
-        Ok(Rows::default())
-    }
+    /// A look at stored values, whoever owns them. They are judged, and shown to nobody.
+    async fn sample(&self, statement: String, limit: usize) -> Result<Rows, DatabaseError>;
 
     /// What the operator should know about how these tenants' tables are reached.
-    async fn doubts(&self, _tables: &[String]) -> Vec<String> {
+    async fn doubts(&self, _tables: &[String]) -> Vec<Problem> {
         Vec::new()
     }
 
     /// The columns of a statement's result, without running it. The error is the database's complaint.
     async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, String>;
 
-    fn has_functions(&self) -> bool;
+    /// It tells this database from the app's others, and stays the same when the project or the server moves.
+    fn name(&self) -> &str;
 
-    /// The cheapest read that shows the database is there.
-    async fn ping(&self) -> Result<(), DatabaseError>;
+    fn has_functions(&self) -> bool;
 
     fn bind(&self, caller: &Caller) -> Arc<dyn Transport>;
 }
@@ -79,6 +78,9 @@ pub trait Transport: Reader {
     /// Makes every check of the write that can be made by reading alone.
     async fn foresee(&self, change: Arc<Change>, until: Until) -> Result<Foreseen, Error>;
 
+    /// Makes the changes in one transaction, and rolls that back.
+    async fn rehearse(&self, changes: Vec<Arc<Change>>, until: Until) -> Result<(), Error>;
+
     /// Checks and writes in one transaction.
     async fn apply(&self, writing: Writing, attempt: Attempt, until: Until) -> Result<Output, Error>;
 
@@ -100,6 +102,11 @@ impl Attempt {
             leaves_receipt,
             ceilings: Vec::new(),
         })
+    }
+
+    /// The last attempt, which may have been made before receipts were turned on.
+    pub(crate) fn earlier(call: &CallContext, keeps_receipts: bool) -> Result<Self, Error> {
+        Self::of(call, keeps_receipts && call.effect.as_ref().is_some_and(|effect| effect.left_receipt))
     }
 }
 

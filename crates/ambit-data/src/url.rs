@@ -35,7 +35,7 @@ impl DatabaseSpec {
                     "`row_security` and `max_connections` are for PostgreSQL".into(),
                 ));
             }
-            DatabaseUrl::Sqlite(file) => Arc::new(Sqlite::new(&folder.join(file), self.time_zone.clone())),
+            DatabaseUrl::Sqlite(file) => Arc::new(Sqlite::new(folder, file, self.time_zone.clone())),
             DatabaseUrl::Postgres(address) => Arc::new(Postgres::new(address, self, folder)?),
         })
     }

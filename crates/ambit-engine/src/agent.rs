@@ -3,11 +3,12 @@
 use std::{collections::BTreeSet, num::NonZeroU32, sync::Arc, time::Duration};
 
 use ambit_core::{
-    AgentName, Caller, Digest, Error, KeyPath, Problem, Role, Schema, VerifierName,
-    run::{Budget, Cost, OnDenied, PayloadDigest, Pins},
+    AgentName, Caller, Digest, Error, Issuer, KeyPath, Problem, Reason, Role, Schema, VerifierName,
+    policy::Policy,
+    run::{AgentRevision, Budget, Cost, OnDenied, PayloadDigest, Pins},
     spelling::hint,
     text::{quoted, quoted_list},
-    tool::ToolId,
+    tool::{ToolId, without_wording},
 };
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use crate::{CallContext, Dropped, Model, ModelCard, Registration, Registry, drive::ASK_TOOL};
+use crate::{CallContext, Dropped, Gate, Model, ModelCard, Registration, Registry, drive::ASK_TOOL};
 
 const DEFAULT_ANSWER_SECONDS: u32 = 24 * 60 * 60;
 
@@ -30,7 +31,7 @@ pub struct AgentSpec {
     /// Names or ids, with `*` and `?`.
     #[serde(default)]
     pub tools: Vec<String>,
-    /// Who may start it. Anyone, if this is left out.
+    /// Who may start it. If this is left out, whoever the rules offer one of its tools.
     #[serde(skip_serializing)]
     pub roles: Option<Vec<Role>>,
     #[serde(default)]
@@ -94,6 +95,9 @@ pub struct Agent {
     pub(crate) output: Option<Schema>,
     pub(crate) digest: Digest,
     pub(crate) model_digest: Digest,
+    /// Of what must not change under a run: which model it is, what that may see, and the shape of the answer.
+    pub(crate) binding: Digest,
+    policy: Arc<Policy>,
 }
 
 impl Agent {
@@ -102,9 +106,10 @@ impl Agent {
         name: AgentName,
         spec: AgentSpec,
         models: &Models,
-        registry: &Registry,
+        gate: &Gate,
         problems: &mut Vec<Problem>,
     ) -> Option<Self> {
+        let registry = gate.registry();
         let at = KeyPath::of("agents").join(name.as_str());
         let mut compile = |key: &str, schema: &Option<Value>| {
             Schema::compile(schema.as_ref()?).map_err(|why| problems.push(at.join(key).error(why))).ok()
@@ -147,7 +152,26 @@ impl Agent {
         let digest = Digest::of_json(json!({ "name": name, "definition": spec, "verifiers": verifiers }));
         let model_digest =
             Digest::of_json(json!({ "identity": card.identity, "dataClasses": card.data_classes }));
-        Some(Self { name, withheld, spec, model, card, tools, input, output, digest, model_digest })
+        let binding = Digest::of_json(json!([
+            card.name.as_ref().unwrap_or(&card.identity),
+            card.data_classes,
+            spec.output_schema.as_ref().map(without_wording),
+        ]));
+        let policy = gate.policy().clone();
+        Some(Self {
+            name,
+            withheld,
+            spec,
+            model,
+            card,
+            tools,
+            input,
+            output,
+            digest,
+            model_digest,
+            binding,
+            policy,
+        })
     }
 
     pub fn may_ask(&self) -> bool {
@@ -166,8 +190,38 @@ impl Agent {
         self.spec.as_tool.as_ref()
     }
 
+    /// Every turn costs tokens, so by default only those may start it whom the rules give something to do with it.
     pub fn admits(&self, caller: &Caller) -> bool {
-        self.spec.roles.as_ref().is_none_or(|roles| roles.iter().any(|role| caller.roles().contains(role)))
+        match &self.spec.roles {
+            Some(roles) => roles.iter().any(|role| caller.roles().contains(role)),
+            None if self.tools.is_empty() => self.policy.names(caller),
+            None => self.tools.iter().any(|tool| self.policy.offers(caller, &tool.spec, None).is_ok()),
+        }
+    }
+
+    /// The program's own caller gets a run to look into, which fails before its first turn if the rules give it nothing.
+    pub(crate) fn check_may_start(&self, caller: &Caller) -> Result<(), Error> {
+        let is_judged_later = Issuer::of(caller) == Issuer::Local && self.spec.roles.is_none();
+        if is_judged_later { Ok(()) } else { self.check_admits(caller) }
+    }
+
+    pub(crate) fn check_admits(&self, caller: &Caller) -> Result<(), Error> {
+        let message = match self.spec.roles {
+            _ if self.admits(caller) => return Ok(()),
+            Some(_) => {
+                "This caller has none of the roles that may start this agent. Ask the operator for access."
+            }
+            None => {
+                "No rule gives this caller a tool of this agent, and the agent lists no `roles`. Ask the operator for access."
+            }
+        };
+        Err(Error::new(Reason::POLICY_DENIED, message))
+    }
+
+    /// `None` while it is as the run pinned it.
+    pub(crate) fn revision(&self, pins: &Pins) -> Option<AgentRevision> {
+        let revision = AgentRevision { agent: self.digest, model: self.model_digest };
+        (revision != AgentRevision { agent: pins.digest, model: pins.model }).then_some(revision)
     }
 
     pub(crate) fn answer_time(&self) -> Duration {
@@ -189,6 +243,7 @@ impl Agent {
             agent: self.name.clone(),
             digest: self.digest,
             model: self.model_digest,
+            binding: Some(self.binding),
             tools: self.tools.iter().map(|tool| tool.reference.clone()).collect(),
             budget: Budget {
                 max_turns,
@@ -206,7 +261,7 @@ impl Agent {
 }
 
 impl AgentSpec {
-    fn verifier_names(&self) -> impl Iterator<Item = VerifierName> {
+    pub(crate) fn verifier_names(&self) -> impl Iterator<Item = VerifierName> {
         let own = self.verifiers.iter().map(|(name, _)| name.clone());
         self.output_schema.as_ref().map(|_| VerifierName::output_schema()).into_iter().chain(own)
     }

@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use ambit_core::{
-    Error,
+    Error, json_size,
     run::{CallId, CallKind, RunKind, Status},
+    text::prefix,
 };
-use ambit_store::{RequestKey, Run, StoreError};
+use ambit_store::{RequestKeys, Run, StoreError};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -20,6 +21,9 @@ use crate::{
     observe,
     once::Replay,
 };
+
+/// What the journal keeps of the arguments of a call that is refused, so that refusals cannot fill it.
+const MAX_REFUSED_BYTES: usize = 2048;
 
 impl Engine {
     /// Takes one call through the gate, and returns once its outcome is durable.
@@ -83,19 +87,28 @@ impl Engine {
     async fn drive_direct(
         &self,
         request: CallRequest,
-        key: Option<RequestKey>,
+        key: Option<RequestKeys>,
     ) -> Result<Result<Result<CallReply, Refusal>, StoreError>, Error> {
-        let CallRequest { caller, tool, arguments, request_id, dry_run, cancel, progress, .. } = request;
+        let CallRequest { caller, tool, mut arguments, request_id, dry_run, cancel, progress, .. } = request;
         let policy = self.gate().policy().digest();
         let mut run =
             self.ledger().begin(new_run_id(), RunKind::Direct, &caller, request_id.clone(), policy)?;
         let registration = self.gate().registry().get(&tool).map(AsRef::as_ref);
+        let is_large = json_size(&arguments) > MAX_REFUSED_BYTES;
+        let halt = is_large.then(|| self.gate().screen(&caller, &tool, arguments.clone()).err()).flatten();
+        if halt.is_some() {
+            let whole = arguments.to_string();
+            arguments = json!({ "truncated": true, "bytes": whole.len(), "start": prefix(&whole, MAX_REFUSED_BYTES / 2) });
+        }
         drive::request(
             &mut run,
             ToolCall::new(&tool, arguments),
             registration,
             dry_run.then_some(CallKind::Preview),
         )?;
+        if let Some(halt) = halt {
+            drive::refused(&mut run, CallId(0), halt)?;
+        }
         run.bind(key);
 
         let driver =

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
-    CallRequest, Check, Gate, Health, History, Limits, Metrics, Phase, Route, RouteInput,
+    ByteBudget, CallRequest, Check, Gate, Health, History, Limits, Metrics, Phase, Route, RouteInput,
     admission::Admission,
     drafts::Drafts,
     gate::{Ending, Surroundings, supervise},
@@ -37,7 +37,8 @@ impl Engine {
     pub(crate) fn in_phase(gate: Gate, ledger: Ledger, limits: Limits, phase: Phase) -> Self {
         let admission = Admission::new(limits, phase);
         let metrics = Arc::new(Metrics::new(admission.slots.clone()));
-        Self(Arc::new(Parts { gate, history: History::new(ledger), admission, metrics }))
+        let history = History::new(ledger).with_restrictions_of(gate.registry());
+        Self(Arc::new(Parts { gate, history, admission, metrics }))
     }
 
     pub fn gate(&self) -> &Gate {
@@ -46,6 +47,10 @@ impl Engine {
 
     pub fn history(&self) -> &History {
         &self.0.history
+    }
+
+    pub fn memory(&self) -> &ByteBudget {
+        self.history().memory()
     }
 
     pub fn metrics(&self) -> &Arc<Metrics> {
@@ -137,11 +142,11 @@ impl Engine {
         Check::new("journal", move || {
             let ledger = ledger.clone();
             async move {
-                match ledger
-                    .probe()
-                    .await
-                    .inspect_err(|cause| tracing::warn!(%cause, "the journal is unavailable"))
-                {
+                let probe = async {
+                    ledger.probe().await?;
+                    if ledger.cluster().is_some() { ledger.check_has_newest_key().await } else { Ok(()) }
+                };
+                match probe.await.inspect_err(|cause| tracing::warn!(%cause, "the journal is unavailable")) {
                     Err(_) => Health::NotReady,
                     // Only a further call can show that it has recovered, so calls must keep coming.
                     Ok(()) if ledger.last_commit_failed() => Health::Degraded,

@@ -3,6 +3,7 @@
 mod admission;
 mod agent;
 mod approval;
+mod byte_budget;
 mod capability;
 mod conversation;
 mod direct;
@@ -34,12 +35,16 @@ mod undo;
 pub use admission::{Limits, Phase};
 pub use agent::{Agent, AgentSpec, AsTool, BudgetSpec, Models, Verifier};
 pub use ambit_store::{Desk, Leased, Letter};
-pub use approval::{ApprovalPage, ApprovalView, Decided, Decision, Notifier, STATUS_TOOL, status_capability};
+pub use approval::{
+    APPROVAL_CLOSED, ApprovalOutcome, ApprovalPage, ApprovalView, Decided, Decision, Notifier, STATUS_TOOL,
+    status_capability,
+};
+pub use byte_budget::{ByteBudget, Reservation, UNCOUNTED_BYTES};
 pub use capability::{BoxError, Capability, Hook, Hooked, Manifest, Route, RouteInput, Unserved};
 pub use conversation::{CallView, ClientTool, Exchange, ExchangePage, Said, Surface, TurnView};
 pub use drive::Question;
 pub use engine::Engine;
-pub use gate::{Catalog, Explanation, Gate, ToolListing, Verdict, Writes};
+pub use gate::{ApiKey, ApiKeys, Catalog, Explanation, Gate, ToolListing, Verdict, Writes};
 pub use history::{
     Activity, Artifact, Choices, Erasure, EventView, Following, History, Page, RunPage, RunQuery, RunView,
     Update, Viewer,
@@ -58,4 +63,6 @@ pub use service::{LifecycleError, Readiness, Service};
 pub use slots::{Lane, Slot, Slots};
 pub use tend::{Courier, Duties};
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{Access, Action, CallContext, Effect, Output, Plan, Powers, Prepared, Progress, Proof, Tool};
+pub use tool::{
+    Access, Action, CallContext, Effect, Output, Plan, Powers, Prepared, Progress, Proof, Tool, ToolPolicy,
+};

@@ -30,6 +30,7 @@ pub trait Model: Send + Sync + 'static {
 #[derive(Debug, Clone)]
 pub struct ModelCard {
     pub(crate) identity: Value,
+    pub(crate) name: Option<Value>,
     pub(crate) data_classes: Option<BTreeSet<DataClass>>,
     pub(crate) price: Option<Price>,
     pub(crate) streams: bool,
@@ -42,11 +43,18 @@ impl ModelCard {
     pub fn new(identity: impl Into<Value>) -> Self {
         Self {
             identity: identity.into(),
+            name: None,
             data_classes: None,
             price: None,
             streams: false,
             is_scripted: false,
         }
+    }
+
+    /// The part of its identity that must not change under a run. The rest are settings, which may.
+    #[doc(hidden)]
+    pub fn named(self, name: Value) -> Self {
+        Self { name: Some(name), ..self }
     }
 
     /// The only data classes that it may see. Tools with any other are withheld from its agents.

@@ -4,7 +4,7 @@ use ambit_core::{
     Digest, Error, ErrorCode, IdempotencyKey, Reason,
     run::{RunKind, Status},
 };
-use ambit_store::{Claim, RequestKey, Run};
+use ambit_store::{Claim, RequestKeys, Run};
 use serde_json::Value;
 
 use crate::{Engine, Viewer, history::unknown_run};
@@ -17,7 +17,7 @@ pub type Once<'a> = Option<&'a IdempotencyKey>;
 
 pub(crate) enum Replay {
     /// It is to be done, and its first commit bound to this.
-    No(Option<RequestKey>),
+    No(Option<RequestKeys>),
     Of(Box<Run>),
 }
 

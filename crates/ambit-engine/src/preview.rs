@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ambit_core::{Role, text::visible};
+use ambit_core::{Audience, Role, text::visible};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -28,8 +28,7 @@ pub struct Private {
     /// The members of the preview, or of the call's result, that hold it.
     pub within: Vec<String>,
     pub name: String,
-    /// A viewer needs one role from each list.
-    pub roles: Vec<Vec<Role>>,
+    pub roles: Audience,
 }
 
 impl Preview {
@@ -42,9 +41,7 @@ impl Preview {
 impl Shown {
     /// Removes from a preview or result what these roles may not see, and returns how many names that took.
     pub(crate) fn conceal(private: &[Private], from: &mut Value, held: &BTreeSet<Role>) -> usize {
-        let hidden = private
-            .iter()
-            .filter(|member| !member.roles.iter().all(|any| any.iter().any(|role| held.contains(role))));
+        let hidden = private.iter().filter(|member| !member.roles.includes(held));
         let mut remove = |member: &&Private| {
             let removed = member
                 .within

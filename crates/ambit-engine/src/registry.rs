@@ -1,9 +1,9 @@
 //! The tools that exist, checked once at startup.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use ambit_core::{
-    Error, InvalidSchema, Reason, Schema,
+    Audience, Digest, Error, InvalidSchema, Reason, Schema,
     run::ToolRef,
     text::quoted,
     tool::{Contradiction, NetworkEnforcement, Reversibility, Risk, ToolId, ToolSpec},
@@ -15,6 +15,10 @@ use crate::{Powers, Tool};
 
 const CRITICAL_IS_OFF: &str = "its risk is R5, and `approvals.allow_critical` is not set";
 
+/// Of a database's reads, of its writes, and of every other tool.
+const DEFAULT_TIMEOUTS: [Duration; 3] =
+    [Duration::from_secs(10), Duration::from_secs(20), Duration::from_secs(30)];
+
 pub struct Registration {
     pub spec: ToolSpec,
     pub reference: ToolRef,
@@ -23,7 +27,38 @@ pub struct Registration {
     pub input: Schema,
     pub output: Schema,
     pub powers: Powers,
+    /// Who may see every field that its calls can touch.
+    pub(crate) audience: Audience,
     pub(crate) tool: Arc<dyn Tool>,
+}
+
+impl Registration {
+    /// Whether a call that was recorded under this reference would have the same effect here.
+    pub(crate) fn matches(&self, recorded: &ToolRef) -> bool {
+        let switched = || self.tool.implementation_with_receipts_switched();
+        recorded.id == self.reference.id
+            && match recorded.effect {
+                Some(_) => recorded.effect == self.reference.effect,
+                None => {
+                    self.had_digest(recorded.digest, &self.spec.implementation)
+                        || switched().is_some_and(|other| self.had_digest(recorded.digest, &other))
+                }
+            }
+    }
+
+    /// For a write of the first release, whose digest alone tells whether it left a receipt.
+    pub(crate) fn left_receipt(&self, recorded: &ToolRef) -> bool {
+        self.powers.leaves_receipts && self.had_digest(recorded.digest, &self.spec.implementation)
+    }
+
+    /// The first release recorded only a digest that covers the timeout, so the likely ones are tried.
+    fn had_digest(&self, digest: Digest, implementation: &str) -> bool {
+        let mut spec = ToolSpec { implementation: implementation.into(), ..self.spec.clone() };
+        [self.spec.security.timeout].into_iter().chain(DEFAULT_TIMEOUTS).any(|timeout| {
+            spec.security.timeout = timeout;
+            spec.registration_digest() == digest
+        })
+    }
 }
 
 /// Something that is left out of the catalog, and why.
@@ -81,7 +116,9 @@ impl Registry {
             if let Some(reason) = reason_to_withhold(&spec, tool.powers()) {
                 registry.unfit.push((spec, reason));
             } else if let (Ok(input), Ok(output)) = (input, output) {
-                let reference = ToolRef { id: spec.id.clone(), digest: spec.registration_digest() };
+                let effect = spec.effect_digest(tool.behaviour().as_ref().unwrap_or(&spec.implementation));
+                let reference =
+                    ToolRef { id: spec.id.clone(), digest: spec.registration_digest(), effect: Some(effect) };
                 let description = spec.rendered_description();
                 let name = spec.name().to_owned();
                 registry.registered.insert(
@@ -93,6 +130,7 @@ impl Registry {
                         input,
                         output,
                         powers: tool.powers(),
+                        audience: tool.audience(),
                         tool,
                     }),
                 );
@@ -112,8 +150,9 @@ impl Registry {
         self.registered.get(name)
     }
 
-    pub fn exactly(&self, reference: &ToolRef) -> Option<&Arc<Registration>> {
-        self.get(reference.id.name()).filter(|tool| tool.reference == *reference)
+    /// The tool that a record names, unless its effect has changed.
+    pub fn matching(&self, reference: &ToolRef) -> Option<&Arc<Registration>> {
+        self.get(reference.id.name()).filter(|tool| tool.matches(reference))
     }
 
     /// In the order of registration, with those that are withheld only for the present.

@@ -82,6 +82,10 @@ impl Engine {
         })
         .await?;
         // An agent may go on for long, and is not waited for.
-        if run.kind == RunKind::Agent { Ok(run.seen_by(viewer)) } else { self.wait(viewer, id).await }
+        if run.kind == RunKind::Agent {
+            self.history().get(viewer, id).await
+        } else {
+            self.wait(viewer, id).await
+        }
     }
 }

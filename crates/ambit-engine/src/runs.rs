@@ -1,7 +1,8 @@
 //! Agents' runs: starting them, answering them, and giving them a driver.
 
 use ambit_core::{
-    Caller, Error, ErrorCode, Identity, MAX_ARGUMENT_BYTES, Reason, RequestId, RunId, check_argument_size,
+    Caller, Error, ErrorCode, MAX_ARGUMENT_BYTES, Reason, RequestId, RunId, StoredCaller,
+    check_argument_size,
     run::{ApprovalStatus, Call, CallId, EventKind, RunKind, Status},
     spelling::hint,
     text::quoted,
@@ -52,7 +53,7 @@ impl Engine {
         let started = self.accept(request, once, Some(watcher)).await?;
         let waiting = async {
             match rested.recv().await {
-                Some(run) => Ok(run.seen_by(Viewer::Caller(&caller))),
+                Some(run) => Ok(run),
                 None => Box::pin(self.wait(Viewer::Caller(&caller), &started.run_id)).await,
             }
         };
@@ -106,9 +107,7 @@ impl Engine {
             let open = agents.values().filter(|agent| agent.admits(caller)).map(|agent| agent.name.as_str());
             Error::new(UNKNOWN_AGENT, format!("There is no agent {}.{}", quoted(name), hint(name, open)))
         })?;
-        let message =
-            "This caller has none of the roles that may start this agent. Ask the operator for access.";
-        agent.admits(caller).then_some(agent).ok_or_else(|| Error::new(Reason::POLICY_DENIED, message))
+        agent.check_may_start(caller).map(|()| agent)
     }
 
     /// Records a valid answer, and carries the run on. With `question`, it answers only that one.
@@ -174,6 +173,7 @@ impl Engine {
                 .filter(|(_, call)| is_under_way(call))
                 .try_for_each(|(_, call)| self.gate().writes.check(call.kind))?;
             let caller = caller_of(&run)?;
+            self.gate().api_keys().check_can_confirm(&caller)?;
             let place = self.place(&run, &caller, reserved)?;
             match place {
                 Placement::Here(_) => run.take_over(Some(self.gate().policy().digest()))?,
@@ -233,11 +233,14 @@ impl Engine {
     }
 }
 
-/// A run acts as the caller who started it. The journal vouches for that caller, as their issuer did.
+/// A run acts as the caller who started it. The journal vouches for that caller, as their issuer did, and the gate
+/// checks that their key still stands.
 pub(crate) fn caller_of(run: &Run) -> Result<Caller, Error> {
     let accepted = run.state.acceptance();
-    let identity = run.payload::<Identity>(accepted.caller);
-    Ok(accepted.issuer.issue(identity.ok_or_else(|| Error::internal("the run's caller cannot be read"))?))
+    let stored = run.payload::<StoredCaller>(accepted.caller);
+    Ok(accepted
+        .issuer
+        .issue_stored(stored.ok_or_else(|| Error::internal("the run's caller cannot be read"))?))
 }
 
 impl Agent {

@@ -27,11 +27,13 @@ impl From<&Caller> for Lane {
 /// Slots for work, and a queue for them.
 ///
 /// A lane takes a slot, or a place in the queue, only while it holds fewer than are still free. So one
-/// lane gets half at most, two get a third each, and a newcomer finds room however long their work takes.
+/// lane gets half at most, and two get a third each. The last quarter of the slots is kept for lanes that
+/// hold none, so a newcomer finds room however long the others' work takes.
 #[derive(Clone)]
 pub struct Slots(Arc<Mutex<State>>);
 
 struct State {
+    reserved_slots: usize,
     free_slots: usize,
     free_places: usize,
     next_ticket: u64,
@@ -42,6 +44,12 @@ struct State {
 struct Holdings {
     running: usize,
     waiting: BTreeMap<u64, oneshot::Sender<()>>,
+}
+
+impl Holdings {
+    fn may_start(&self, free: usize, reserved: usize) -> bool {
+        self.running < free && (self.running == 0 || free > reserved)
+    }
 }
 
 /// A place in the queue, and then a slot. Dropping it gives either back.
@@ -69,6 +77,7 @@ impl Slot {
 impl Slots {
     pub fn new(slots: usize, places: usize) -> Self {
         Self(Arc::new(Mutex::new(State {
+            reserved_slots: slots.div_ceil(4),
             free_slots: slots,
             free_places: places,
             next_ticket: 0,
@@ -83,7 +92,8 @@ impl Slots {
         Some(slot)
     }
 
-    pub(crate) fn enter(&self, lane: Lane) -> Option<Slot> {
+    /// As [`Self::take`], without waiting for the turn.
+    pub fn enter(&self, lane: Lane) -> Option<Slot> {
         let (ticket, turn) = self.0.lock().enter(&lane)?;
         Some(Slot { slots: self.clone(), lane, ticket, turn })
     }
@@ -102,7 +112,7 @@ impl State {
     fn enter(&mut self, lane: &Lane) -> Option<(u64, Option<oneshot::Receiver<()>>)> {
         self.next_ticket += 1;
         let held = self.lanes.entry(lane.clone()).or_default();
-        if held.running < self.free_slots {
+        if held.may_start(self.free_slots, self.reserved_slots) {
             held.running += 1;
             self.free_slots -= 1;
             return Some((self.next_ticket, None));
@@ -131,7 +141,9 @@ impl State {
 
     /// The lane that runs least goes first, and among equals the one that has waited longest.
     fn wake_next(&mut self) -> Option<()> {
-        let may_start = |held: &&mut Holdings| !held.waiting.is_empty() && held.running < self.free_slots;
+        let may_start = |held: &&mut Holdings| {
+            !held.waiting.is_empty() && held.may_start(self.free_slots, self.reserved_slots)
+        };
         let held = self
             .lanes
             .values_mut()

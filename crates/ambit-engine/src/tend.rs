@@ -12,7 +12,7 @@ use futures_util::future::{OptionFuture, join, join3};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    CancellationToken, Engine, Notifier, RunView, Viewer,
+    CancellationToken, Engine, Notifier, RunView, UNCOUNTED_BYTES, Viewer,
     history::{Right, unknown_run},
 };
 
@@ -45,6 +45,7 @@ impl Engine {
     pub async fn wait(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
         let mut feed = self.ledger().feed(id);
         let (mut run, mut has_adopted) = (self.history().open(viewer, id, Right::Read).await?, false);
+        let mut is_unloaded = false;
         while run.state.due_at().is_some_and(|due| due <= run.now()) {
             let length = run.state.length();
             if !self.ledger().is_driven(&run).await? {
@@ -60,10 +61,15 @@ impl Engine {
                 }
                 Box::pin(self.adopt(id)).await?;
             }
+            // Any number of callers may wait for one run.
+            if run.payload_bytes() > UNCOUNTED_BYTES {
+                run.unload_all();
+                is_unloaded = true;
+            }
             let grown = timeout(PULSE, feed.grown(length)).await.unwrap_or(Ok(Growth::default()))?;
             run = self.ledger().advance(run, grown).await?.ok_or_else(|| unknown_run(id))?;
         }
-        Ok(RunView::of(&run).seen_by(viewer))
+        if is_unloaded { self.history().get(viewer, id).await } else { Ok(self.history().view(viewer, &run)) }
     }
 
     /// A server's background work, from when it is ready until it drains: resuming runs, expiring what waits,

@@ -1,10 +1,10 @@
 //! What a tool must do to be served.
 
-use std::{sync::Arc, time::Instant};
+use std::{any::Any, sync::Arc, time::Instant};
 
 use ambit_core::{
-    Caller, Digest, Error, Reason, RequestId, Resource,
-    policy::{Call, Decision, Policy},
+    Audience, Caller, Digest, Error, Reason, RequestId, Resource,
+    policy::{Call, Decision, Denial, Policy},
     run::CallId,
     tool::ToolSpec,
 };
@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::{History, Preview, Telemetry};
+use crate::{Gate, History, Preview, Registration, Telemetry};
 
 /// A call has two halves, so that rules can judge what it will do before it does anything.
 pub trait Tool: Send + Sync + 'static {
@@ -29,6 +29,21 @@ pub trait Tool: Send + Sync + 'static {
 
     fn powers(&self) -> Powers {
         Powers::default()
+    }
+
+    /// What decides the effect of its calls, if its `implementation` also covers wording or receipts.
+    fn behaviour(&self) -> Option<String> {
+        None
+    }
+
+    /// Its `implementation` if receipts were switched the other way. Journals of the first release name it so.
+    fn implementation_with_receipts_switched(&self) -> Option<String> {
+        None
+    }
+
+    /// Who may see every field that its calls can touch.
+    fn audience(&self) -> Audience {
+        Audience::default()
     }
 
     /// Why it cannot be offered or called at present. The answer may change while the host runs.
@@ -49,6 +64,10 @@ pub struct Powers {
     pub undoes: bool,
     /// The kernel holds it to its folders and its egress.
     pub is_confined: bool,
+    /// Its writes leave proof of themselves in their target.
+    pub leaves_receipts: bool,
+    /// It reads [marked](ambit_core::long_numbers::mark) numbers in its arguments.
+    pub takes_long_numbers: bool,
 }
 
 pub struct Plan {
@@ -60,7 +79,27 @@ pub struct Plan {
 }
 
 #[async_trait]
-pub trait Action: Send + Sync + 'static {
+pub trait Action: Any + Send + Sync {
+    /// Who may see the fields that it touches. By default, whoever may see all that its caller may.
+    fn audience(&self) -> Option<Audience> {
+        None
+    }
+
+    /// What decides its effect beyond its tool and arguments, such as the table behind an entity. An approval is
+    /// bound to this.
+    fn binding(&self) -> Option<Digest> {
+        None
+    }
+
+    /// Fails if this step of an undo would, after the steps before it. It must change nothing.
+    async fn rehearse(
+        &self,
+        _steps: &[Arc<dyn Action>],
+        _position: usize,
+        _call: CallContext,
+    ) -> Result<(), Error> {
+        Ok(())
+    }
     /// What running would do, for the operator.
     fn explain(&self) -> Option<Value> {
         None
@@ -119,6 +158,8 @@ pub struct Effect {
     pub prepared: Option<Prepared>,
     /// A target that deduplicates by the key may be sent the write again, to learn its outcome.
     pub may_resend: bool,
+    /// Whether the last attempt left a receipt. If not, a missing receipt proves nothing.
+    pub left_receipt: bool,
     pub(crate) recorder: Option<mpsc::Sender<(Prepared, oneshot::Sender<()>)>>,
 }
 
@@ -145,6 +186,7 @@ impl Effect {
             previewed,
             prepared: write.and_then(|write| run.payload(write.prepared?)),
             may_resend: false,
+            left_receipt: write.and_then(|write| write.left_receipt).unwrap_or(false),
             recorder: None,
         }
     }
@@ -170,7 +212,7 @@ impl Effect {
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
     pub(crate) caller: &'a Caller,
-    pub(crate) policy: &'a Policy,
+    pub(crate) gate: &'a Gate,
     pub(crate) tool: &'a ToolSpec,
 }
 
@@ -181,7 +223,7 @@ impl<'a> Access<'a> {
 
     /// Whether any call could be permitted on the resource. If not, no message should name it.
     pub fn may_reach(self, resource: &Resource) -> bool {
-        self.policy.offers(self.caller, self.tool, Some(resource)).is_ok()
+        self.gate.policy().offers(self.caller, self.tool, Some(resource)).is_ok()
     }
 
     /// Whether these arguments are permitted on the resource, for tools that cover whatever they may.
@@ -192,7 +234,37 @@ impl<'a> Access<'a> {
             arguments,
             resources: std::slice::from_ref(resource),
         };
-        matches!(self.policy.decide(call), Decision::Allow(_))
+        matches!(self.gate.policy().decide(call), Decision::Allow(_))
+    }
+
+    /// For an action that finds things as it runs, and must judge each as a call of this tool.
+    pub fn policy_for(self, tool: &str, resource: &Resource) -> Option<ToolPolicy> {
+        Some(ToolPolicy {
+            policy: self.gate.policy().clone(),
+            caller: self.caller.clone(),
+            tool: self.gate.registry().get(tool)?.clone(),
+            resource: resource.clone(),
+        })
+    }
+}
+
+/// The rules, for one caller's calls of one tool on one resource.
+#[derive(Clone)]
+pub struct ToolPolicy {
+    policy: Arc<Policy>,
+    caller: Caller,
+    tool: Arc<Registration>,
+    resource: Resource,
+}
+
+impl ToolPolicy {
+    pub fn offers(&self) -> Result<(), Denial> {
+        self.policy.offers(&self.caller, &self.tool.spec, Some(&self.resource))
+    }
+
+    pub fn decide(&self, arguments: &Value) -> Decision {
+        let resources = std::slice::from_ref(&self.resource);
+        self.policy.decide(Call { caller: &self.caller, tool: &self.tool.spec, arguments, resources })
     }
 }
 

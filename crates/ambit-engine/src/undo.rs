@@ -1,11 +1,11 @@
 //! Reversing a run's writes, in a run of its own.
 
 use ambit_core::{
-    Caller, Error, ErrorCode, Reason, RequestId, RunId,
+    Caller, Error, ErrorCode, Issuer, Reason, RequestId, RunId,
     run::{CallId, CallKind, EventKind, Reversal, RunKind, Status},
     text::quoted_list,
 };
-use ambit_store::{RequestKey, Run, StoreError};
+use ambit_store::{RequestKeys, Run, StoreError};
 use serde_json::{Value, json};
 
 use crate::{
@@ -50,7 +50,7 @@ impl Engine {
         viewer: Viewer<'_>,
         original: Run,
         request_id: RequestId,
-        key: Option<RequestKey>,
+        key: Option<RequestKeys>,
     ) -> Result<Result<RunId, StoreError>, Error> {
         if !original.state.status().has_ended() {
             return Err(Error::new(
@@ -69,7 +69,17 @@ impl Engine {
             }
         }
         let reversal = plan(&original, &reversed)?;
-        let caller = if let Viewer::Caller(caller) = viewer { caller.clone() } else { caller_of(&original)? };
+        if self.history().hides_content(viewer, &original) {
+            return Err(Error::new(
+                NOT_UNDOABLE,
+                "This run touched fields that this caller's roles hide, so they cannot undo it.",
+            ));
+        }
+        let caller = match viewer {
+            Viewer::Caller(caller) => caller.clone(),
+            // It is the host that asks, so the undo does not depend on the original's key.
+            Viewer::Host => Issuer::Local.issue(caller_of(&original)?.identity().clone()),
+        };
         let id = announced.clone().unwrap_or_else(new_run_id);
         let mut undo = self.begin_undo(id.clone(), &caller, request_id, &original, reversal)?;
         let place = self.place_new(&undo, &caller).await?;

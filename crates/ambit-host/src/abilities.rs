@@ -144,7 +144,7 @@ impl Config {
             )
         });
         let remedy =
-            "the kernel does not confine this command; use Linux 6.2 or later, and no `unsafe_local`";
+            "the kernel does not confine this program; use Linux 6.2 or later, and no `unsafe_local`";
         let for_commands = parts.unconfined.iter().map(|at| lack("sandbox", at, remedy));
         let shortfalls = general.into_iter().flatten().chain(for_tools).chain(for_commands).collect();
         (abilities, shortfalls)

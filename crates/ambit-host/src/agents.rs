@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ambit_core::{AgentName, KeyPath, Problem};
-use ambit_engine::{Agent, AgentSpec, Models, Registry};
+use ambit_engine::{Agent, AgentSpec, Gate, Models};
 
 use crate::{Config, Purpose};
 
@@ -18,7 +18,7 @@ impl Config {
         &self,
         mut models: Models,
         own: Vec<(AgentName, AgentSpec)>,
-        registry: &Registry,
+        gate: &Gate,
         problems: &mut Vec<Problem>,
     ) -> Vec<Agent> {
         for (name, spec) in &self.settings.models {
@@ -47,6 +47,6 @@ impl Config {
         let is_unread =
             |model: &str| !models.contains_key(model) && self.mentions(&KeyPath::of("models").join(model));
         let readable = specs.into_iter().filter(|(_, spec)| !is_unread(&spec.model));
-        readable.filter_map(|(name, spec)| Agent::new(name, spec, &models, registry, problems)).collect()
+        readable.filter_map(|(name, spec)| Agent::new(name, spec, &models, gate, problems)).collect()
     }
 }

@@ -109,6 +109,8 @@ impl Config {
         #[cfg(feature = "sources")]
         Box::pin(self.gather_sources(&mut gathered)).await?;
         #[cfg(feature = "http")]
+        let api_keys = self.api_keys(!extras.authenticators.is_empty());
+        #[cfg(feature = "http")]
         let web = self.gather_web(purpose, extras.authenticators, &extras.agents, &mut gathered);
         let Gathered {
             mut capabilities,
@@ -142,23 +144,24 @@ impl Config {
         if !is_partial {
             problems.extend(check_rule_names(&rules, &registry, &resources));
         }
-        let mut of_agents = Vec::new();
-        let agents = match purpose {
-            Purpose::Local => Vec::new(),
-            _ => self.gather_agents(extras.models, extras.agents, &registry, &mut of_agents),
-        };
-        let is_about_tools = |problem: &Problem| problem.at.keys().get(2) == Some(&"tools".into());
-        problems.extend(of_agents.into_iter().filter(|problem| !(is_partial && is_about_tools(problem))));
         dropped.extend(registry.withheld().map(|(_, dropped)| dropped));
-        dropped.extend(agents.iter().flat_map(|agent| agent.withheld.clone()));
-
         let policy = Policy::compile(&rules).map_err(|found| problems.extend(found)).unwrap_or_default();
         let instructions = capabilities.iter().map(|capability| capability.instructions.trim());
         let instructions = Vec::from_iter(instructions.filter(|text| !text.is_empty())).join("\n\n");
-        let gate = Gate::new(registry, policy, instructions)
-            .with_unserved(unserved)
-            .with_agents(agents)
-            .with_writes(self.writes());
+        let gate =
+            Gate::new(registry, policy, instructions).with_unserved(unserved).with_writes(self.writes());
+        #[cfg(feature = "http")]
+        let gate = gate.with_api_keys(api_keys);
+
+        let mut of_agents = Vec::new();
+        let agents = match purpose {
+            Purpose::Local => Vec::new(),
+            _ => self.gather_agents(extras.models, extras.agents, &gate, &mut of_agents),
+        };
+        let is_about_tools = |problem: &Problem| problem.at.keys().get(2) == Some(&"tools".into());
+        problems.extend(of_agents.into_iter().filter(|problem| !(is_partial && is_about_tools(problem))));
+        dropped.extend(agents.iter().flat_map(|agent| agent.withheld.clone()));
+        let gate = gate.with_agents(agents);
         let has_database = self.mentions(&KeyPath::of("database"));
         let (abilities, shortfalls) = self.assess(&gate, Parts { credentials, has_database, unconfined });
         if purpose == Purpose::Serving(Profile::Production) {

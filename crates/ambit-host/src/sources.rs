@@ -5,7 +5,7 @@ use std::path::{self, PathBuf};
 use ambit_core::{Key, KeyPath, text::MIN_SECRET_BYTES};
 use ambit_tools::{Lock, Secrets, Site, Sources};
 
-use crate::{Config, SetupError, assemble::Gathered};
+use crate::{Config, SetupError, assemble::Gathered, journal::STATE_FOLDER};
 
 const TABLES: [&str; 4] = ["files", "commands", "http", "mcp"];
 
@@ -55,6 +55,7 @@ impl Config {
         Ok(Site {
             folder: absolute(self.resolve("."))?,
             own_files: own_files.map(absolute).collect::<Result<_, _>>()?,
+            state_folder: absolute(self.resolve(STATE_FOLDER))?,
             database_file: self.database_file().map(absolute).transpose()?,
             secrets: Secrets::new(self.secrets())
                 .map_err(|cause| SetupError::Usage(format!("cannot mask the secrets: {cause}")))?,

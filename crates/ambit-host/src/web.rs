@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use ambit_core::{AgentName, KeyPath, text::quoted};
-use ambit_engine::{AgentSpec, Check, Service};
+use ambit_engine::{AgentSpec, ApiKeys, Check, Service};
 use ambit_server::{
     auth::{Authentication, Authenticator},
     http::{Server, ServerSpec, WhatsApp},
@@ -32,6 +32,17 @@ impl Web {
 }
 
 impl Config {
+    /// Every command needs these, because any can carry on a run that a key began.
+    pub(crate) fn api_keys(&self, has_own_authenticators: bool) -> ApiKeys {
+        let keys = self.settings.auth.api_keys();
+        let is_unread =
+            self.unreadable().any(|at| at.keys().starts_with(KeyPath::of("auth").join("keys").keys()));
+        ApiKeys {
+            is_incomplete: keys.is_incomplete || is_unread,
+            has_other_delegates: has_own_authenticators,
+            ..keys
+        }
+    }
     pub(crate) fn gather_web(
         &self,
         purpose: Purpose,

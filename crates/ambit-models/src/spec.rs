@@ -71,8 +71,10 @@ impl ModelSpec {
             "reasoningEffort": self.reasoning_effort,
             "script": self.script,
         });
-        let card =
-            ModelCard::new(identity).streams(self.streams()).scripted(self.provider == Provider::Script);
+        let card = ModelCard::new(identity)
+            .named(json!([self.provider, self.model, self.script]))
+            .streams(self.streams())
+            .scripted(self.provider == Provider::Script);
         let card = self.data_classes.iter().cloned().fold(card, ModelCard::data_classes);
         self.price.iter().fold(card, |card, price| card.price(price.input, price.output))
     }

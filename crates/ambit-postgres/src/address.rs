@@ -1,9 +1,9 @@
 //! A `postgres://` URL.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{fmt, net::IpAddr, path::PathBuf, str::FromStr};
 
 use percent_encoding::percent_decode_str;
-use tokio_postgres::Config;
+use tokio_postgres::{Config, config::Host};
 
 use super::tls::{Mode, Tls};
 
@@ -15,6 +15,23 @@ pub struct Address {
 }
 
 impl Address {
+    /// The server takes the user's name where the URL names no database.
+    pub fn database(&self) -> &str {
+        self.config.get_dbname().or(self.config.get_user()).unwrap_or_default()
+    }
+
+    /// Whether a connection never leaves this machine.
+    pub(super) fn is_local(&self) -> bool {
+        let is_local = |host: &Host| match host {
+            Host::Tcp(name) => {
+                name.eq_ignore_ascii_case("localhost")
+                    || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+            }
+            Host::Unix(_) => true,
+        };
+        self.config.get_hosts().iter().all(is_local)
+            && self.config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+    }
     pub fn has_password(&self) -> bool {
         self.config.get_password().is_some()
     }

@@ -11,6 +11,8 @@ const CONNECT_TIME: Duration = Duration::from_secs(5);
 pub struct Connector {
     config: Config,
     tls: MakeRustlsConnect,
+    /// The URL did not ask for TLS, and gets it verified because its server is elsewhere.
+    is_verified_by_default: bool,
 }
 
 pub struct Connection {
@@ -22,6 +24,12 @@ pub struct Connection {
 pub enum ConnectError {
     #[error("it did not answer in time")]
     Silent,
+    #[error(
+        "{}; a server on another machine must prove its name over TLS, so name its authority's certificate with \
+         `sslrootcert`, or choose `sslmode=require` or `sslmode=disable` for a network that you trust",
+        with_causes(.0)
+    )]
+    Unverified(tokio_postgres::Error),
     #[error("{}", with_causes(.0))]
     Failed(tokio_postgres::Error),
 }
@@ -29,7 +37,7 @@ pub enum ConnectError {
 impl Connector {
     /// The paths of certificates start from `folder`.
     pub fn new(address: &Address, folder: &Path) -> Result<Self, String> {
-        let (mode, tls) = address.tls.connector(folder).map_err(|why| why.to_string())?;
+        let (mode, tls) = address.tls.connector(folder, address.is_local()).map_err(|why| why.to_string())?;
         let mut config = address.config.clone();
         config.ssl_mode(mode);
         if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
@@ -38,7 +46,7 @@ impl Connector {
         if config.get_application_name().is_none() {
             config.application_name("ambit");
         }
-        Ok(Self { config, tls })
+        Ok(Self { config, tls, is_verified_by_default: address.tls.mode.is_none() && !address.is_local() })
     }
 
     pub async fn connect(&self) -> Result<Connection, ConnectError> {
@@ -57,7 +65,7 @@ impl Connector {
             Box::pin(async { self.config.clone().connect_timeout(patience).connect(self.tls.clone()).await }),
         );
         let (client, mut socket) =
-            connecting.await.map_err(|_| ConnectError::Silent)?.map_err(ConnectError::Failed)?;
+            connecting.await.map_err(|_| ConnectError::Silent)?.map_err(|error| self.failure(error))?;
         let task = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
                 if let AsyncMessage::Notification(notification) = message {
@@ -66,6 +74,15 @@ impl Connector {
             }
         });
         Ok(Connection { client, task: task.abort_handle() })
+    }
+
+    fn failure(&self, error: tokio_postgres::Error) -> ConnectError {
+        // The driver gives the kind of an error only in words.
+        if self.is_verified_by_default && error.to_string().contains("TLS") {
+            ConnectError::Unverified(error)
+        } else {
+            ConnectError::Failed(error)
+        }
     }
 
     /// Asks the server to stop what this connection is doing.

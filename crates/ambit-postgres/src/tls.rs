@@ -1,4 +1,4 @@
-//! `sslmode` and its certificates, with the meanings that libpq gives them.
+//! `sslmode` and its certificates, with the meanings that libpq gives them. Only the default differs.
 
 use std::{
     error::Error,
@@ -50,9 +50,14 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    pub(super) fn connector(&self, folder: &Path) -> Result<(SslMode, MakeRustlsConnect), Box<dyn Error>> {
+    /// Unless the URL says otherwise, a server on another machine must prove its name.
+    pub(super) fn connector(
+        &self,
+        folder: &Path,
+        is_local: bool,
+    ) -> Result<(SslMode, MakeRustlsConnect), Box<dyn Error>> {
         let file = self.roots.as_ref().filter(|roots| *roots != Path::new("system"));
-        let mode = self.mode.unwrap_or(if self.roots.is_some() && file.is_none() {
+        let mode = self.mode.unwrap_or(if !is_local || (self.roots.is_some() && file.is_none()) {
             Mode::VerifyFull
         } else {
             Mode::Prefer

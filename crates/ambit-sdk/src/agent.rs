@@ -32,7 +32,7 @@ impl Agent {
         self
     }
 
-    /// Only callers with one of these roles may start it.
+    /// Only callers with one of these roles may start it. Without this, those may whom the rules offer one of its tools.
     pub fn roles<'a>(mut self, roles: impl IntoIterator<Item = &'a str>) -> Self {
         let legal = roles
             .into_iter()

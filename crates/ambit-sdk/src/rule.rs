@@ -12,7 +12,8 @@ use ambit_core::{
 pub struct Rule(pub(crate) Result<RuleSpec, InvalidName>);
 
 impl Rule {
-    /// A rule that permits.
+    /// A rule that permits. It permits a write only if [`Self::tools`] has that tool's whole name, or
+    /// [`Self::risks`] has its risk.
     pub fn allow() -> Self {
         Self(Ok(RuleSpec::new(Effect::Allow)))
     }

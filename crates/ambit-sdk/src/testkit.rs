@@ -16,7 +16,10 @@
 
 use std::fmt;
 
-use ambit_core::{Error, ErrorCode, Identity, UserId, json_size, text::MIN_SECRET_BYTES, text::quoted};
+use ambit_core::{
+    Error, ErrorCode, Identity, UserId, json_size,
+    text::{MIN_SECRET_BYTES, quoted},
+};
 use ambit_engine::{Health, Registration, STATUS_TOOL};
 use ambit_host::Purpose;
 use ambit_server::observe::looks_secret;
@@ -59,7 +62,7 @@ impl Contract {
     pub fn of<S: Send + Sync + 'static>(capability: Capability<S>) -> Self {
         let ambit = Ambit::from_toml("store.url = 'memory:'\napprovals.allow_critical = true")
             .capability(capability)
-            .rule(Rule::allow())
+            .rule(Rule::allow().risks([Risk::R0, Risk::R1, Risk::R2]))
             .rule(Rule::approve([APPROVER]).risks([Risk::R3, Risk::R4, Risk::R5]))
             .environment([]);
         Self { ambit, caller: None, samples: Vec::new(), secrets: Vec::new() }

@@ -59,6 +59,11 @@ impl From<StoreError> for Error {
                 "The journal is unavailable, and nothing is returned without a record. Try again later.",
             )
             .with_cause(format_args!("journal: {error}")),
+            StoreError::WrongKey(_) => Self::new(
+                Reason::JOURNAL_UNAVAILABLE,
+                "This process lacks the journal's newest host key. Try again, or tell the operator.",
+            )
+            .with_cause(format_args!("journal: {error}")),
             _ => Self::internal(format_args!("journal: {error}")),
         }
     }

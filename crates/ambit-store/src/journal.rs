@@ -146,9 +146,18 @@ pub struct StoredRun {
     pub segments: Vec<Segment>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum TenantFilter {
+    #[default]
+    Any,
+    Is(TenantId),
+    /// The runs of callers who have no tenant.
+    None,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct RunFilter {
-    pub tenant: Option<TenantId>,
+    pub tenant: TenantFilter,
     /// One user's tag under each host key. Empty means every user.
     pub owners: Vec<Tag>,
     pub subset: Subset,

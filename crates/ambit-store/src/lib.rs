@@ -19,10 +19,12 @@ pub use envelope::{Envelope, PublicKey, Unverified};
 pub use error::{Damage, StoreError};
 pub use journal::{
     Append, DriverId, Head, Journal, Notice, RequestKey, RunFilter, Seat, Segment, StoredRun, Subset,
+    TenantFilter,
 };
 pub use keys::{KeyError, KeyId, Keyring, Tag};
 pub use ledger::{
-    Audit, Claim, Desk, Feed, Growth, Leased, Ledger, Letter, Owner, Run, RunWriter, salted_digest,
+    Audit, Claim, Desk, Feed, Growth, Leased, Ledger, Letter, Owner, RequestKeys, Run, RunWriter,
+    salted_digest,
 };
 pub use memory::MemoryJournal;
 #[cfg(feature = "postgres")]

@@ -24,6 +24,8 @@ pub struct Site {
     pub folder: PathBuf,
     /// The key, journal, configuration and lock. They need not exist yet.
     pub own_files: Vec<PathBuf>,
+    /// Where the host key is kept, or will be.
+    pub state_folder: PathBuf,
     /// A database that holds every tenant's rows.
     pub database_file: Option<PathBuf>,
     pub secrets: Secrets,
@@ -40,7 +42,7 @@ impl Site {
 pub struct Sources {
     pub capabilities: Vec<Capability>,
     pub problems: Vec<Problem>,
-    /// The commands that the kernel does not confine.
+    /// The commands and MCP servers that the kernel does not confine.
     pub unconfined: Vec<KeyPath>,
     /// Some source's tools are not known.
     pub is_partial: bool,

@@ -1,7 +1,7 @@
 use std::io;
 
 use ambit_core::{IdempotencyKey, Reason};
-use ambit_engine::{CallReply, CallRequest, Refusal};
+use ambit_engine::{CallReply, CallRequest, CancellationToken, Refusal};
 use ambit_host::{Purpose, process::on_signal};
 use clap::Args;
 use serde_json::Value;
@@ -38,10 +38,13 @@ impl Make {
         let (host, arguments) = (context.host(Purpose::Local).await?, call.arguments()?);
         // A call that a signal cuts short is still recorded.
         let stop = on_signal()?;
+        // A write is left to finish, because cutting it would leave its outcome unknown.
+        let tool = host.service.engine().gate().registry().get(&call.tool);
+        let writes = !dry_run && tool.is_some_and(|tool| tool.spec.security.risk.changes_state());
         let request = CallRequest {
             dry_run,
             once,
-            cancel: stop.clone(),
+            cancel: if writes { CancellationToken::new() } else { stop.clone() },
             ..CallRequest::new(call.caller.issue(), call.tool, arguments)
         };
         show(host.during(&stop, host.service.engine().call(request)).await?, context)
@@ -73,6 +76,6 @@ pub(super) fn describe(reply: &CallReply) -> String {
 impl Call {
     /// Text that is no JSON goes to the gate as it is, to be refused and recorded like any bad argument.
     pub(super) fn arguments(&self) -> io::Result<Value> {
-        input::json(&self.arguments)
+        input::arguments(&self.arguments)
     }
 }

@@ -7,7 +7,7 @@ use std::{
 use ambit_core::text::printable;
 use ambit_data::{
     DatabaseSpec, DatabaseUrl, Schema,
-    init::{Choices, Outcome, Proposal, Question},
+    init::{Choices, Outcome, Proposal, Question, Samples},
 };
 use ambit_host::{Config, Extras, Profile, Purpose, SetupError};
 use clap::Args;
@@ -75,14 +75,18 @@ impl Init {
         }
         let place =
             if let DatabaseUrl::Sqlite(file) = &url { file.display().to_string() } else { url.to_string() };
-        let schema = async { DatabaseSpec::new(url.clone()).open(Path::new(""))?.schema().await };
-        let schema = schema.await.map_err(|cause| SetupError::Database { place, cause })?;
+        let read = async {
+            let database = DatabaseSpec::new(url.clone()).open(Path::new(""))?;
+            let schema = database.schema().await?;
+            Ok((Samples::take(&*database, &schema).await, schema))
+        };
+        let (samples, schema) = read.await.map_err(|cause| SetupError::Database { place, cause })?;
         let mut choices =
             Choices { tenant: self.tenant, owners: self.owner, shared: self.shared, writable: self.writable };
         if may_ask {
-            ask_for_owners(&schema, &mut choices)?;
+            ask_for_owners(&schema, &samples, &mut choices)?;
         }
-        let proposal = propose(&schema, &choices)?;
+        let proposal = propose(&schema, &samples, &choices)?;
 
         // A relative path in the file starts from the file's folder, and the one that was typed from here.
         let config = &path::absolute(config)?;
@@ -112,15 +116,15 @@ impl Init {
     }
 }
 
-fn propose<'a>(schema: &'a Schema, choices: &Choices) -> Result<Proposal<'a>, Failure> {
-    Proposal::new(schema, choices).map_err(|mistakes| Failure::usage(mistakes.join("\nerror: ")))
+fn propose<'a>(schema: &'a Schema, samples: &'a Samples, choices: &Choices) -> Result<Proposal<'a>, Failure> {
+    Proposal::new(schema, samples, choices).map_err(|mistakes| Failure::usage(mistakes.join("\nerror: ")))
 }
 
 /// One answer can scope further tables, and so raise further questions.
-fn ask_for_owners(schema: &Schema, choices: &mut Choices) -> Result<(), Failure> {
+fn ask_for_owners(schema: &Schema, samples: &Samples, choices: &mut Choices) -> Result<(), Failure> {
     let mut asked = Vec::new();
     loop {
-        let proposal = propose(schema, choices)?;
+        let proposal = propose(schema, samples, choices)?;
         let Some(question) =
             proposal.questions().find(|question| !asked.contains(&question.table.to_owned()))
         else {
@@ -138,7 +142,7 @@ fn ask<'a>(Question { table, columns }: &Question<'a>) -> io::Result<Option<&'a 
         numbered().map(|(number, column)| format!("  {number}. {}\n", printable(column))).collect();
     loop {
         output::warn(format!(
-            "Which column says who owns a row of {}?\n{options}Enter alone withholds the table.",
+            "Which column says who owns a row of {}? A row with null there belongs to nobody.\n{options}Enter alone withholds the table.",
             printable(table)
         ));
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
@@ -192,8 +196,8 @@ impl Summary {
                 Outcome::Withheld(reason) => summary.withheld.push(Entry { name: name.into(), reason }),
             }
         }
-        let secret = |name| Entry { name, reason: "it looks like a secret".into() };
-        summary.withheld.extend(proposal.secrets().into_iter().map(secret));
+        let columns = proposal.withheld_columns().into_iter();
+        summary.withheld.extend(columns.map(|(name, reason)| Entry { name, reason: reason.into() }));
         Self { warnings: proposal.warnings, ..summary }
     }
 

@@ -68,14 +68,20 @@ pub(super) async fn drive(
         let ended = match terminate.run_until_cancelled(interrupt.run_until_cancelled(attending)).await {
             Some(Some(ended)) => ended.map_err(Failure::from),
             // Ctrl-C means "stop". A process that is told to end leaves its run to the next.
-            Some(None) => engine.history().cancel(Viewer::Host, id).await.map_err(Failure::from),
+            Some(None) => {
+                engine.history().cancel_between_writes(Viewer::Host, id).await.map_err(Failure::from)
+            }
             None => Err(Failure::Failed("the run was interrupted".into())),
+        };
+        let ended = match ended {
+            Ok(run) => engine.history().seen_by(viewer, run).await.map_err(Failure::from),
+            failed => failed,
         };
         ended.inspect_err(|_| {
             warn(format_args!("The run is kept. `ambit runs resume {id}` or `ambit serve` takes it up."))
         })
     };
-    let run = host.during(&on_signal()?, work).await??.seen_by(viewer);
+    let run = host.during(&on_signal()?, work).await??;
     conclude(&run, narrator.is_some_and(Narrator::finish), context)
 }
 

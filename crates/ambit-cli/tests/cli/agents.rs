@@ -157,6 +157,21 @@ fn a_full_disk_fails_the_step_and_the_run_goes_on_later() {
 }
 
 #[test]
+fn a_caller_whom_no_rule_names_spends_no_tokens() {
+    let project = Project::new().with_key().with_script("{ text = 'Hello.' }");
+    project.edit("tenant = '1'\nroles = ['reader']", "tenant = '1'\nroles = ['stranger']");
+    for tools in ["['data_*']", "[]"] {
+        project.edit("tools = ['data_*']", &format!("tools = {tools}"));
+        project.run(&format!("run assistant Hello? {READER}")).done();
+        project.run("run assistant Hello? --tenant 1 --role stranger").fails(1, "policy_denied");
+        assert!(!latest(&project)["eventTypes"].to_string().contains("Model"));
+        let server = project.serve(&[]);
+        let start = server.post("/runs", r#"{"agent":"assistant","goal":"Hello?"}"#).bearer_auth(KEY);
+        assert_eq!(start.send().unwrap().status(), 403);
+    }
+}
+
+#[test]
 fn a_missing_model_key_holds_up_only_the_commands_that_need_a_model() {
     let project = Project::new();
     project.append("[models.main]\nprovider = 'openai'\nmodel = 'm'\napi_key = '${MODEL_KEY}'\n[agents.a]\nmodel = 'main'\ninstructions = ''");

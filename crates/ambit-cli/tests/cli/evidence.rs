@@ -24,7 +24,7 @@ fn statement(envelope: &Value) -> String {
 #[test]
 fn every_ending_has_evidence_that_verifies_elsewhere_and_holds_no_content() {
     let (project, outsider) = (Project::new().with_spending_agent(), Project::bare());
-    project.append("on_denied = 'fail'");
+    project.append("on_denied = 'fail'\nroles = ['reader', 'guest']");
     project.run("call data_query {} --role guest").fails(1, "policy_denied");
     project.call().done();
     ask(&project, "--tenant 1 --role reader --user ana-secret");

@@ -144,6 +144,11 @@ fn todays_journal_and_each_stored_one_continue(store: Store) {
     for stored in FORMATS.map(|format| Site::new(format, store)) {
         stored.continues(&stored.restore());
     }
+    for edited in FORMATS.map(|format| Site::new(format, store)) {
+        edited.project.edit("[database]", "[database]\ntimeout_ms = 20000\nreceipts = true");
+        edited.project.edit("\"Write.\"", "\"Write with care.\"");
+        edited.continues(&edited.restore());
+    }
 }
 
 #[test]

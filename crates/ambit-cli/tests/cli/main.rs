@@ -1,6 +1,7 @@
 #![cfg(test)]
 
 mod agents;
+mod approval_binding;
 mod calls;
 mod contract;
 mod evidence;
@@ -10,12 +11,15 @@ mod heads;
 mod layers;
 mod manual;
 mod metadata;
+#[cfg(target_os = "linux")]
+mod noisy_neighbours;
 mod observing;
 mod outsiders;
 mod plain_calls;
 mod postgres;
 mod record;
 mod replicas;
+mod restricted_runs;
 mod serve;
 mod setup;
 mod sources;

@@ -1,4 +1,8 @@
-use crate::support::{Cluster, Project, READER, Ran, SPENT};
+use std::{thread, time::Duration};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{APPROVER, Cluster, Project, READER, RENAME, Ran, SPENT, WRITER, eventually, text};
 
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
@@ -33,4 +37,34 @@ fn the_manuals_role_is_enough_and_its_password_is_never_written() {
     ))
     .done();
     assert_eq!(cluster.psql(&name, "SELECT id FROM invoices WHERE issued_on = '2026-03-02'").unwrap(), "1");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn ctrl_c_strands_no_write_that_is_approved_and_not_yet_sent() {
+    let (project, cluster) = (Project::bare(), Cluster::shared());
+    let name = cluster.database(
+        "CREATE TABLE accounts (id int PRIMARY KEY, name text); INSERT INTO accounts VALUES (1, 'Old')",
+    );
+    project.run(&format!("init {} --tenant accounts.id --writable accounts", cluster.url(&name))).done();
+    let call = format!("{{ calls = [{{ tool = 'data_update', arguments = '{RENAME}' }}] }}");
+    let project = project.with_script(&format!("{call}, {{ text = 'Done.' }}"));
+    let pending = project.run(&format!("run assistant Rename {WRITER} --json")).json();
+    let run = || project.run(&format!("runs show {} --json", text(&pending["runId"]))).json();
+    let sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()";
+    thread::scope(|scope| {
+        scope.spawn(|| cluster.psql(&name, "BEGIN; LOCK TABLE accounts; SELECT pg_sleep(30)"));
+        eventually(|| {
+            (cluster.psql(&name, &format!("SELECT count(*) {sleeper}")).unwrap() == "1").then_some(())
+        });
+        let line = format!("approvals approve {} {APPROVER}", text(&pending["approvals"][0]["id"]));
+        let mut approving = project.command(&line).spawn().unwrap();
+        eventually(|| run()["eventTypes"].to_string().contains("ApprovalRecorded").then_some(()));
+        kill_process(Pid::from_child(&approving), Signal::INT).unwrap();
+        thread::sleep(Duration::from_secs(1));
+        cluster.psql(&name, &format!("SELECT pg_terminate_backend(pid) {sleeper}")).unwrap();
+        approving.wait().unwrap();
+    });
+    assert!(run()["eventTypes"].to_string().contains("ToolCallCompleted"), "{}", run()["status"]);
+    assert_eq!(cluster.psql(&name, "SELECT name FROM accounts").unwrap(), "Renamed");
 }

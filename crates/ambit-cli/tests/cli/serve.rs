@@ -52,6 +52,18 @@ fn a_stranger_learns_no_entity_and_a_tenant_no_withheld_table() {
 }
 
 #[test]
+fn a_migration_that_would_stop_the_next_start_shows_in_readiness() {
+    for column in ["invoices RENAME issued_on TO day", "payroll RENAME salary TO pay"] {
+        let project = Project::new().with_key();
+        project.append("[operations.pay]\ndescription = 'Pay.'\nrisk = 'R1'\nshared = true\nsql = 'SELECT salary FROM payroll'");
+        let server = project.serve(&[]);
+        assert!(!body(server.get("/ready")).contains("degraded"));
+        project.sql("app.db", &format!("ALTER TABLE {column}"));
+        eventually(|| body(server.get("/ready")).contains("degraded").then_some(()));
+    }
+}
+
+#[test]
 fn either_signal_ends_an_idle_server_cleanly() {
     let project = Project::new().with_key();
     for signal in [Signal::TERM, Signal::INT] {

@@ -1,16 +1,12 @@
 use serde_json::{Value, json};
 
-use crate::support::{APPROVER, Project, RENAME, Ran, WRITER};
+use crate::support::{APPROVER, NEIGHBOUR, OWNER, Project, RENAME, REVIEWER, Ran, WRITER, each, text};
 
 const NAME: &str = "SELECT name FROM accounts WHERE id = 1";
 
 fn waiting(ran: Ran) -> Value {
     assert_eq!(ran.status, 3, "{ran:#?}");
     ran.json()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
 }
 
 #[test]
@@ -101,12 +97,15 @@ fn a_decision_carries_an_agent_on_and_a_rejection_reaches_its_model() {
 }
 
 #[test]
-fn an_approval_is_for_the_tool_as_it_was_registered() {
-    let project = Project::writable();
-    let pending = waiting(project.run(&format!("call data_update {RENAME} {WRITER} --json")));
-    project.edit("# receipts", "receipts");
-    project
-        .run(&format!("approvals approve {} {APPROVER}", text(&pending["approval"]["id"])))
-        .fails(1, "registration_changed");
-    assert_eq!(project.select::<String>(NAME), "Sample Bakery");
+
+fn a_list_of_approvals_shows_no_run_in_its_cursor() {
+    let project = Project::with_backend("approver");
+    let server = project.serve(&[]);
+    let runs = [(); 2].map(|()| OWNER.sends(server.post("/tools/data_update", RENAME)).1["runId"].take());
+    let first = REVIEWER.sends(server.get("/approvals?limit=1")).1;
+    let cursor = text(&first["nextCursor"]);
+    assert!(runs.iter().all(|run| !cursor.contains(&text(run)[4..16])), "{cursor}");
+    let next = format!("/approvals?cursor={cursor}");
+    assert_eq!(each(&REVIEWER.sends(server.get(&next)).1["approvals"], "runId"), json!([runs[0]]));
+    assert_eq!(NEIGHBOUR.sends(server.get(&next)).1["approvals"], json!([]));
 }

@@ -51,7 +51,8 @@ async function approve(page: Page): Promise<void> {
   await page.getByLabel("Comment").fill(markup);
   await (await page.waitForResponse(/approvals/)).finished();
   for (const key of ["Tab", "Tab", "Enter"]) await page.keyboard.press(key);
-  await page.getByText("You are all caught up").waitFor();
+  await page.getByText("The change was made").waitFor();
+  await page.reload();
 }
 
 const requester = await signIn(requesterLink, { viewport: { width: 1280, height: 800 } });

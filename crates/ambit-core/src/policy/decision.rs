@@ -29,8 +29,13 @@ pub struct Requirement {
 pub enum Denial {
     ScopeMissing(Vec<Scope>),
     Rule(RuleName),
-    Unevaluable { rule: RuleName, cause: String },
+    Unevaluable {
+        rule: RuleName,
+        cause: String,
+    },
     NoRule(Option<Resource>),
+    /// This `allow` rule matches a write, and names neither its tool nor its risk.
+    OnlyReads(RuleName),
     NoApprovers,
 }
 
@@ -38,7 +43,7 @@ impl Denial {
     pub fn rule(&self) -> Option<&RuleName> {
         match self {
             Self::Rule(rule) | Self::Unevaluable { rule, .. } => Some(rule),
-            Self::ScopeMissing(_) | Self::NoRule(_) | Self::NoApprovers => None,
+            Self::ScopeMissing(_) | Self::NoRule(_) | Self::OnlyReads(_) | Self::NoApprovers => None,
         }
     }
 
@@ -70,6 +75,9 @@ impl fmt::Display for Denial {
             Self::Unevaluable { rule, cause } => write!(f, "rule `{rule}` cannot be evaluated: {cause}"),
             Self::NoRule(Some(resource)) => write!(f, "no rule permits it on {}", quoted(resource.as_str())),
             Self::NoRule(None) => f.write_str("no rule permits it"),
+            Self::OnlyReads(rule) => {
+                write!(f, "rule `{rule}` permits only reads, because it names neither this tool nor its risk")
+            }
             Self::NoApprovers => {
                 f.write_str("it cannot be undone, and no rule gives it an approver who counts")
             }

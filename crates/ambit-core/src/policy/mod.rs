@@ -105,7 +105,7 @@ impl Policy {
             }
         }
         if let Some(facet) = facets.iter().find(|facet| !matching.iter().any(|rule| rule.covers(**facet))) {
-            return Err(Denial::NoRule(facet.resource.cloned()));
+            return Err(self.no_rule(call.caller, call.tool, facet.resource));
         }
         let mut requirements: Vec<_> = matching.iter().filter_map(|rule| rule.requirement()).collect();
         if requirements.is_empty() && call.tool.security.always_waits {
@@ -155,7 +155,7 @@ impl Policy {
             }
         }
         if !facets.iter().all(|facet| possible.iter().any(|rule| rule.may_cover(*facet))) {
-            return Err(Denial::NoRule(resource.cloned()));
+            return Err(self.no_rule(caller, tool, resource));
         }
         let has_approvers =
             tool.security.always_waits || possible.iter().any(|rule| rule.effect == Effect::Approve);
@@ -165,8 +165,22 @@ impl Policy {
         check_scopes(caller, tool)
     }
 
+    /// Whether some rule could permit this caller anything.
+    pub fn names(&self, caller: &Caller) -> bool {
+        let facts = Facts::new(caller, None);
+        let mut permitting = self.rules.iter().filter(|rule| rule.effect != Effect::Deny);
+        permitting.any(|rule| {
+            rule.selects_caller(caller) && (rule.reads_arguments() || rule.holds(&facts) == Ok(true))
+        })
+    }
+
     fn selecting(&self, caller: &Caller, tool: &ToolSpec) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(move |rule| rule.selects(caller, tool))
+        self.rules.iter().filter(move |rule| rule.selects(caller, tool) && !rule.leaves_out_write(tool))
+    }
+
+    fn no_rule(&self, caller: &Caller, tool: &ToolSpec, resource: Option<&Resource>) -> Denial {
+        let vague = self.rules.iter().find(|rule| rule.selects(caller, tool) && rule.leaves_out_write(tool));
+        vague.map_or_else(|| Denial::NoRule(resource.cloned()), |rule| Denial::OnlyReads(rule.name.clone()))
     }
 }
 

@@ -160,8 +160,23 @@ impl Rule {
         })
     }
 
-    pub(super) fn selects(&self, caller: &Caller, tool: &ToolSpec) -> bool {
+    pub(super) fn selects_caller(&self, caller: &Caller) -> bool {
         matches(&self.roles, |role| caller.roles().contains(role))
+    }
+
+    /// A write goes through with no approval only where the operator has said so, by its name or its risk.
+    pub(super) fn leaves_out_write(&self, tool: &ToolSpec) -> bool {
+        let is_named = |name: &str| {
+            self.tools.iter().flatten().any(|glob| glob.pattern_chars().iter().copied().eq(name.chars()))
+        };
+        self.effect == Effect::Allow
+            && tool.security.risk.changes_state()
+            && self.risks.is_none()
+            && !(is_named(tool.name()) || is_named(tool.id.as_str()))
+    }
+
+    pub(super) fn selects(&self, caller: &Caller, tool: &ToolSpec) -> bool {
+        self.selects_caller(caller)
             && matches(&self.tools, |glob| glob.matches(tool.name()) || glob.matches(tool.id.as_str()))
             && matches(&self.risks, |risk| *risk == tool.security.risk)
     }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{CallKind, Failure, Hold, PayloadDigest, ToolRef};
+use crate::Audience;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Call {
@@ -15,6 +16,10 @@ pub struct Call {
     pub hold: Option<Box<Hold>>,
     /// When it was last allowed to execute.
     pub sent_at: Option<Timestamp>,
+    /// Whether that attempt left a receipt, if this was recorded.
+    pub left_receipt: Option<bool>,
+    /// Who may see the fields that it touches, if this was recorded.
+    pub audience: Option<Audience>,
     /// Its last attempt that came as far as a commit.
     pub prepared: Option<PayloadDigest>,
     /// What it has left for its own reversal.

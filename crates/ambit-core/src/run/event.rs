@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Budget, Cost, Tokens};
 use crate::{
-    AgentName, Digest, Issuer, Reason, RequestId, RuleName, RunId, TenantId, VerifierName,
+    AgentName, Audience, Digest, Issuer, Reason, RequestId, RuleName, RunId, TenantId, VerifierName,
     policy::Requirement, tool::ToolId,
 };
 
@@ -73,6 +73,13 @@ pub struct Failure {
     pub error: PayloadDigest,
 }
 
+/// The digests of an agent and its model, where they are no longer those that a run began with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AgentRevision {
+    pub agent: Digest,
+    pub model: Digest,
+}
+
 /// What an agent's run is held to, whichever process drives it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,6 +87,9 @@ pub struct Pins {
     pub agent: AgentName,
     pub digest: Digest,
     pub model: Digest,
+    /// Of the parts of both that must not change under the run. Without it, `model` must not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Digest>,
     pub tools: Vec<ToolRef>,
     pub budget: Budget,
     pub on_denied: OnDenied,
@@ -102,6 +112,9 @@ pub struct Reversal {
 pub struct ToolRef {
     pub id: ToolId,
     pub digest: Digest,
+    /// See [`ToolSpec::effect_digest`](crate::tool::ToolSpec::effect_digest). The first release recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Digest>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -137,6 +150,8 @@ pub enum EventKind {
         finish: Finish,
         tokens: Tokens,
         cost: Option<Cost>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        revision: Option<AgentRevision>,
     },
     /// `tool` is absent when no tool has the name that was asked for.
     ToolCallRequested {
@@ -159,6 +174,8 @@ pub enum EventKind {
     ToolCallPreviewed {
         call: CallId,
         preview: PayloadDigest,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        audience: Option<Audience>,
     },
     ApprovalRequested {
         call: CallId,
@@ -166,6 +183,8 @@ pub enum EventKind {
         expires_at: Timestamp,
         preview: PayloadDigest,
         basis: PayloadDigest,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        audience: Option<Audience>,
     },
     /// One person's decision, for these rules.
     ApprovalRecorded {
@@ -178,6 +197,15 @@ pub enum EventKind {
     ToolCallAllowed {
         call: CallId,
         rules: Vec<RuleName>,
+        /// Who may see the fields that it touches, if its tool has any restricted ones.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        audience: Option<Audience>,
+        /// The registration that executes it, if that is not the one that it was requested of.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        registration: Option<Digest>,
+        /// Whether this attempt at a write leaves a receipt in its target.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        receipt: Option<bool>,
     },
     /// A write is about to be committed by its target. This is how to ask the target about it, and its output.
     WritePrepared {

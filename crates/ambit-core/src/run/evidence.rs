@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{CallId, Event, EventKind, RunState};
+use super::{CallId, Event, EventKind, Pins, RunState};
 use crate::{Digest, RuleName, RunId, VerifierName, canonical_json, tool::ToolId};
 
 pub const PREDICATE_TYPE: &str = "urn:ambit:run-evidence:v1";
@@ -59,7 +59,16 @@ pub fn statement(run: &RunId, state: &RunState, events: &[Event], chain_head: Di
         _ => None,
     });
     let called = state.calls().iter().filter_map(|call| call.tool.as_ref());
-    let tools: BTreeSet<_> = called.chain(pins.iter().flat_map(|pins| &pins.tools)).collect();
+    let requested =
+        called.chain(pins.iter().flat_map(|pins| &pins.tools)).map(|tool| (&tool.id, tool.digest));
+    let executed = events.iter().filter_map(|event| match event.kind {
+        EventKind::ToolCallAllowed { call: CallId(call), registration, .. } => {
+            Some((&state.calls().get(call)?.tool.as_ref()?.id, registration?))
+        }
+        _ => None,
+    });
+    let tools = BTreeSet::from_iter(requested.chain(executed));
+    let tools = tools.into_iter().map(|(id, digest)| json!({ "id": id, "digest": digest }));
     canonical_json(json!({
         "_type": "https://in-toto.io/Statement/v1",
         "subject": Vec::from_iter(subjects.into_iter().flatten()),
@@ -76,7 +85,7 @@ pub fn statement(run: &RunId, state: &RunState, events: &[Event], chain_head: Di
             "reason": state.failure().map(|failure| failure.reason.as_str()),
             "events": events.len(),
             "chainHead": chain_head,
-            "agent": pins.map(|pins| json!({ "name": pins.agent, "digest": pins.digest })),
+            "agent": pins.map(|pins| agent(pins, events)),
             "model": pins.map(|pins| json!({ "digest": pins.model })),
             "policies": bounded(BTreeSet::from_iter(policies), MAX_ITEMS),
             "tools": bounded(tools, MAX_ITEMS),
@@ -89,6 +98,19 @@ pub fn statement(run: &RunId, state: &RunState, events: &[Event], chain_head: Di
             "doesNotProve": DOES_NOT_PROVE,
         },
     }))
+}
+
+/// `revisions` is there only if the agent or its model was edited under the run.
+fn agent(pins: &Pins, events: &[Event]) -> Value {
+    let revisions = BTreeSet::from_iter(events.iter().filter_map(|event| match event.kind {
+        EventKind::ModelReplied { revision, .. } => revision,
+        _ => None,
+    }));
+    let mut agent = json!({ "name": pins.agent, "digest": pins.digest });
+    if !revisions.is_empty() {
+        agent["revisions"] = bounded(revisions, MAX_RULES);
+    }
+    agent
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -105,7 +127,7 @@ fn decisions<'a>(state: &'a RunState, events: &'a [Event]) -> impl Iterator<Item
     let mut counts = BTreeMap::<_, u64>::new();
     for event in events {
         let decision = match &event.kind {
-            EventKind::ToolCallAllowed { call, rules } => {
+            EventKind::ToolCallAllowed { call, rules, .. } => {
                 Decision { effect: "allow", tool: tool(call), rules, reason: None }
             }
             EventKind::ToolCallDenied { call, rule, reason, .. } => Decision {

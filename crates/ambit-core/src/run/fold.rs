@@ -4,7 +4,7 @@ use super::{
     Acceptance, ApprovalStatus, Call, CallId, CallKind, Event, EventKind, Failure, Hold, OnDenied, RunState,
     Status, Turn, call::Phase, state::Ending,
 };
-use crate::Reason;
+use crate::{Audience, Reason};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("event {seq} ({kind}) cannot follow the events before it")]
@@ -77,26 +77,28 @@ impl RunState {
             EventKind::AgentPinned(pins) => self.pins = Some(pins),
             EventKind::UndoPlanned(reversal) => self.reversal = Some(reversal),
             EventKind::UndoStarted { run } => self.undos.push(run),
-            EventKind::ModelReplied { text, opaque, calls, finish, tokens, cost } => {
+            EventKind::ModelReplied { text, opaque, calls, finish, tokens, cost, .. } => {
                 let first = self.calls.len();
                 self.turns.push(Turn { text, opaque, finish, calls: first..first + usize::from(calls) });
                 self.used.add_turn(tokens, cost);
             }
             EventKind::ToolCallRequested { tool, kind, request, undo: reverses_with, .. } => {
-                let (hold, sent_at, prepared, undo, phase) = (None, None, None, None, Phase::Requested);
                 self.calls.push(Call {
                     tool,
                     kind,
                     request,
                     reverses_with,
-                    hold,
-                    sent_at,
-                    prepared,
-                    undo,
-                    phase,
+                    hold: None,
+                    sent_at: None,
+                    left_receipt: None,
+                    audience: None,
+                    prepared: None,
+                    undo: None,
+                    phase: Phase::Requested,
                 });
             }
-            EventKind::ApprovalRequested { call, requirements, expires_at, preview, basis } => {
+            EventKind::ApprovalRequested { call, requirements, expires_at, preview, basis, audience } => {
+                self.restrict(call, audience);
                 let (requested_at, status, deciders, met) =
                     (self.last_at, ApprovalStatus::Pending, Vec::new(), Vec::new());
                 let hold =
@@ -113,7 +115,9 @@ impl RunState {
             // Its result follows at once.
             EventKind::WriteReconciled { call, happened: true, .. } => self.advance(call, Phase::Allowed),
             EventKind::WriteReconciled { call, .. } => self.take_back(call),
-            EventKind::ToolCallAllowed { call, .. } => {
+            EventKind::ToolCallAllowed { call, audience, receipt, .. } => {
+                self.restrict(call, audience);
+                self.with_call(call, |call| call.left_receipt = receipt);
                 self.count_execution(call, 1);
                 let now = self.last_at;
                 self.with_call(call, |call| (call.sent_at, call.phase) = (Some(now), Phase::Allowed));
@@ -134,10 +138,11 @@ impl RunState {
             EventKind::ToolCallCompleted { call, result, undo } => {
                 self.with_call(call, |call| (call.undo, call.phase) = (undo, Phase::Completed(result)));
             }
-            EventKind::ToolCallPreviewed { call, preview: result }
-            | EventKind::InputProvided { call, result, .. } => {
-                self.advance(call, Phase::Completed(result));
+            EventKind::ToolCallPreviewed { call, preview, audience } => {
+                self.restrict(call, audience);
+                self.advance(call, Phase::Completed(preview));
             }
+            EventKind::InputProvided { call, result, .. } => self.advance(call, Phase::Completed(result)),
             EventKind::ToolCallUnresolved { call, error } => {
                 self.advance(call, Phase::Unresolved(Failure { reason: Reason::OUTCOME_UNKNOWN, error }));
             }
@@ -159,6 +164,14 @@ impl RunState {
 
     fn with_call(&mut self, CallId(call): CallId, change: impl FnOnce(&mut Call)) {
         self.calls.get_mut(call).map(change).unwrap_or_default();
+    }
+
+    /// A call may be planned more than once, and what it showed the first time stays in the run.
+    fn restrict(&mut self, call: CallId, audience: Option<Audience>) {
+        let Some(audience) = audience else { return };
+        self.with_call(call, |call| {
+            call.audience = Some(Audience::of_all(call.audience.iter().chain([&audience])))
+        });
     }
 
     fn advance(&mut self, call: CallId, phase: Phase) {

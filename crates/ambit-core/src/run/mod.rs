@@ -16,8 +16,8 @@ pub use budget::{Budget, Cost, Price, Tokens, Used};
 pub use call::Call;
 pub use chain::Chain;
 pub use event::{
-    CallId, CallKind, EVENT_VERSION, Event, EventKind, Failure, Finish, OnDenied, PayloadDigest, Pins,
-    Reversal, RunKind, ToolRef,
+    AgentRevision, CallId, CallKind, EVENT_VERSION, Event, EventKind, Failure, Finish, OnDenied,
+    PayloadDigest, Pins, Reversal, RunKind, ToolRef,
 };
 pub use evidence::{PREDICATE_TYPE, Verification, statement, verifications};
 pub use fold::IllegalEvent;

@@ -3,13 +3,13 @@
 use serde_json::{Map, Value};
 
 use super::MAX_ARGUMENT_DEPTH;
-use crate::{Error, MAX_SAFE_INTEGER};
+use crate::{Error, MAX_SAFE_INTEGER, long_numbers::parse_arguments};
 
 pub(super) fn arguments(arguments: &mut Value, root: &Value) -> Result<(), Error> {
     match arguments {
         Value::Null => *arguments = Value::Object(Map::new()),
         Value::String(text) => {
-            *arguments = serde_json::from_str(text).map_err(|error| {
+            *arguments = parse_arguments(text).map_err(|error| {
                 Error::invalid_arguments(format!("The arguments are not valid JSON: {error}."))
             })?;
         }
@@ -69,7 +69,7 @@ impl<'s> Shape<'s> {
     fn coerce(&self, value: &mut Value, levels: usize) {
         if let Value::String(text) = value
             && !self.admits("string")
-            && let Ok(parsed) = serde_json::from_str::<Value>(text)
+            && let Ok(parsed) = parse_arguments(text)
             && !parsed.is_null()
             && self.admits(type_of(&parsed))
         {

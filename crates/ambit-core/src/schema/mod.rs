@@ -10,7 +10,7 @@ use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
 use serde_json::{Map, Value};
 pub use size::{MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, check_argument_size, json_size};
 
-use crate::{Error, spelling::hint, text::quoted};
+use crate::{Error, long_numbers, spelling::hint, text::quoted};
 
 const MAX_REPORTED_MISTAKES: usize = 5;
 
@@ -46,11 +46,25 @@ impl Schema {
     }
 
     /// Takes arguments as models send them, and returns them as the schema wants them.
-    pub fn admit(&self, mut arguments: Value) -> Result<Value, Error> {
+    pub fn admit(&self, arguments: Value) -> Result<Value, Error> {
+        self.admit_with(arguments, long_numbers::unmark)
+    }
+
+    /// For a tool that reads [marked](long_numbers::mark) numbers itself.
+    pub fn admit_long_numbers(&self, arguments: Value) -> Result<Value, Error> {
+        self.admit_with(arguments, |_| Ok(()))
+    }
+
+    fn admit_with(
+        &self,
+        mut arguments: Value,
+        numbers: fn(&mut Value) -> Result<(), Error>,
+    ) -> Result<Value, Error> {
         check_argument_size(&arguments)?;
         coerce::arguments(&mut arguments, &self.document)?;
         // JSON text may have hidden its nesting from the first check.
         size::check_depth(&arguments)?;
+        numbers(&mut arguments)?;
         self.check(&arguments).map_err(Error::invalid_arguments)?;
         Ok(arguments)
     }

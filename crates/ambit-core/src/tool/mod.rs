@@ -41,13 +41,20 @@ impl ToolSpec {
         }))
     }
 
+    /// Changes only with what decides the effect of a call, so that approvals and undos outlive other edits.
+    /// Scopes, data classes and limits are left out, because the gate judges those again before it executes.
+    pub fn effect_digest(&self, behaviour: &str) -> Digest {
+        Digest::of_json(json!([self.id, behaviour, without_wording(&self.input_schema), self.security.risk]))
+    }
+
     /// The description that the model reads.
     pub fn rendered_description(&self) -> String {
         self.routing.render(&self.description, self.security.risk)
     }
 }
 
-fn without_wording(schema: &Value) -> Value {
+/// A schema with no title, description or example.
+pub fn without_wording(schema: &Value) -> Value {
     let member = |(keyword, value): (&String, &Value)| {
         let value = match (keyword.as_str(), value) {
             ("title" | "description" | "examples" | "$comment", _) => return None,

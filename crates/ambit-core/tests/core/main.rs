@@ -3,6 +3,7 @@
 mod arguments;
 mod digests;
 mod errors;
+mod long_numbers;
 mod mutate;
 mod placeholders;
 mod policy;

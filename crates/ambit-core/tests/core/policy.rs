@@ -25,6 +25,24 @@ fn a_tool_needs_all_of_its_scopes() {
 }
 
 #[test]
+fn an_allow_rule_permits_a_write_only_by_its_name_or_its_risk() {
+    let tool = tool("data.update@1", Risk::R3);
+    let cases = [
+        (json!({ "effect": "allow" }), false),
+        (json!({ "effect": "allow", "tools": ["*"] }), false),
+        (json!({ "effect": "allow", "tools": ["data_query", "data_upd?te", "data.update@*"] }), false),
+        (json!({ "effect": "allow", "when": "true", "resources": ["*"] }), false),
+        (json!({ "effect": "allow", "tools": ["data_update"] }), true),
+        (json!({ "effect": "allow", "tools": ["data.update@1"] }), true),
+        (json!({ "effect": "allow", "tools": ["data_*"], "risk": ["R3"] }), true),
+        (json!({ "effect": "approve", "tools": ["data_*"], "approvers": ["admin"] }), true),
+    ];
+    for (rule, is_offered) in cases {
+        assert_eq!(policy(json!([rule])).offers(&caller(&[]), &tool, None).is_ok(), is_offered, "{rule}");
+    }
+}
+
+#[test]
 fn tools_are_selected_by_glob_over_name_or_id() {
     let tool = tool("data.query@1", Risk::R1);
     for (glob, offered) in [("data_*", true), ("data.query@*", true), ("data", false), ("mail_*", false)] {

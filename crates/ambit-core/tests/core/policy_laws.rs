@@ -125,7 +125,9 @@ impl Case {
                 .as_array()
                 .is_none_or(|names| names.iter().any(|name| held.contains(&name.as_str().unwrap())))
         };
-        let selected = selects("roles", &self.roles)
+        let only_reads = rule["effect"] == "allow" && rule["tools"].is_null() && rule["risk"].is_null();
+        let selected = (self.risk == "R1" || !only_reads)
+            && selects("roles", &self.roles)
             && selects("tools", &[self.tool])
             && selects("risk", &[self.risk])
             && selects("resources", &[resource])
@@ -174,8 +176,13 @@ fn deny_wins() {
 #[test]
 fn a_rule_that_cannot_be_evaluated_denies_whatever_its_effect() {
     for (case, mut random) in cases() {
-        let broken = json!({ "effect": random.choice(["allow", "deny"]), "when": "args.missing == 1" });
-        assert_eq!(case.with(json!({ "effect": "allow" })).with(broken).effect(), "deny", "{case:#?}");
+        let broken =
+            json!({ "effect": random.choice(["allow", "deny"]), "risk": RISKS, "when": "args.missing == 1" });
+        assert_eq!(
+            case.with(json!({ "effect": "allow", "risk": RISKS })).with(broken).effect(),
+            "deny",
+            "{case:#?}"
+        );
     }
 }
 

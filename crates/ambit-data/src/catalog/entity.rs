@@ -2,18 +2,23 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{KeyPath, Problem, Role, spelling::hint, text::quoted};
+use ambit_core::{Audience, KeyPath, Problem, spelling::hint, text::quoted};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::{Audience, Field, Fixed};
+use super::{Field, Fixed, Table, Tenancy};
 use crate::{
     EntitySpec, Schema,
     schema::{Column, Native, Source, Storage, TableInfo},
     spec::{ComputedSpec, TenantSpec},
+    sql::mentions::reads_as_text,
     value::{Kind, Literal},
 };
+
+const CALLER_PLACEHOLDER: &str = "{caller";
+const NO_PLACEHOLDERS: &str = "this is the same for every caller, so `{caller.…}` would not be filled in; \
+    `tenant` confines rows to a tenant, and a named operation can compare with the user";
 
 /// What the database says that each expression reads, by its table and its text.
 pub(super) type ColumnsRead = HashMap<(String, String), Result<Vec<String>, String>>;
@@ -25,7 +30,10 @@ pub(super) struct Draft<'a> {
     pub(super) info: &'a TableInfo,
     /// Every column of the table, with the operator's types.
     columns: IndexMap<&'a str, Arc<Column>>,
-    roles: IndexMap<String, &'a [Role]>,
+    /// Of the columns and computed fields that not everyone may see.
+    audiences: IndexMap<String, Audience>,
+    /// The columns that computed fields read.
+    inputs: Vec<String>,
     pub(super) fields: Vec<Field>,
     pub(super) key: Vec<Arc<Column>>,
     pub(super) tenant_column: Option<Arc<Column>>,
@@ -51,7 +59,8 @@ impl<'a> Draft<'a> {
             spec,
             info,
             columns: info.columns.iter().map(|column| (&*column.name, Arc::new(column.clone()))).collect(),
-            roles: IndexMap::new(),
+            audiences: IndexMap::new(),
+            inputs: Vec::new(),
             fields: Vec::new(),
             key: Vec::new(),
             tenant_column: None,
@@ -68,7 +77,7 @@ impl<'a> Draft<'a> {
         draft.mark_searched(problems);
         draft.find_tenant_column(problems);
         draft.find_key(problems);
-        draft.mark_writable(problems);
+        draft.mark_writable(schema, problems);
         Some(draft)
     }
 
@@ -87,7 +96,22 @@ impl<'a> Draft<'a> {
 
     /// Who may see all of these columns.
     pub(super) fn audience<'n>(&self, columns: impl IntoIterator<Item = &'n String>) -> Audience {
-        Audience(columns.into_iter().filter_map(|name| Some(self.roles.get(name)?.to_vec())).collect())
+        Audience::of_all(columns.into_iter().filter_map(|name| self.audiences.get(name)))
+    }
+
+    pub(super) fn table(&self, tenancy: Tenancy, filter: Vec<(Arc<Column>, Fixed)>) -> Table {
+        let columns =
+            self.fields.iter().map(|field| &field.column).chain(&self.key).chain(&self.tenant_column);
+        let named = columns.chain(filter.iter().map(|(column, _)| column)).map(|column| &column.name);
+        let linking = self.spec.relations.values().flat_map(|relation| relation.on.keys());
+        let used = Vec::from_iter(named.chain(linking).chain(&self.inputs).chain(&self.spec.search_unseen));
+        let is_used = |column: &&Column| used.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+        Table {
+            key: self.key.iter().map(|column| column.name.clone()).collect(),
+            restricted: self.audiences.clone().into_iter().collect(),
+            declared: self.info.columns.iter().filter(is_used).cloned().collect(),
+            ..Table::new(self.info, tenancy, filter.clone())
+        }
     }
 
     /// Whether these columns find at most one row of the table.
@@ -163,9 +187,15 @@ impl<'a> Draft<'a> {
                 true => Some(name.clone()),
                 false => self.column(name, &at, problems).map(|column| column.name.clone()),
             };
-            if field.is_some_and(|field| self.roles.insert(field, roles).is_some()) {
+            if field.is_some_and(|field| self.audiences.insert(field, Audience::any_of(roles)).is_some()) {
                 problems.push(at.error("this field has roles already, under another spelling"));
             }
+        }
+        // The database does not say what a generated column is made from, so it could give away any other.
+        let of_all = self.audience(self.info.columns.iter().map(|column| &column.name));
+        let generated = self.info.generated.iter().filter(|name| !self.info.primary_key.contains(name));
+        for name in generated.filter(|_| !of_all.is_everyone()) {
+            self.audiences.entry(name.clone()).or_insert_with(|| of_all.clone());
         }
     }
 
@@ -184,16 +214,6 @@ impl<'a> Draft<'a> {
             } else if self.fields.iter().any(|field| field.column.label() == column.label()) {
                 problems.push(at.error(format!("another field is named {}", quoted(column.label()))));
             }
-            // The database does not say what such a column is made from.
-            if self.info.generated.contains(&column.name)
-                && !self.roles.is_empty()
-                && !self.roles.contains_key(&column.name)
-            {
-                problems.push(at.warning(format!(
-                    "{} is generated, and may give away a field that has `roles`",
-                    quoted(name)
-                )));
-            }
             self.fields.push(Field {
                 audience: self.audience([&column.name]),
                 description: self.info.column_descriptions.get(&column.name).cloned(),
@@ -206,7 +226,7 @@ impl<'a> Draft<'a> {
 
     /// It is as private as the columns that it reads, or it would give them away.
     fn computed_field(
-        &self,
+        &mut self,
         name: &String,
         spec: &ComputedSpec,
         reads: &ColumnsRead,
@@ -219,6 +239,9 @@ impl<'a> Draft<'a> {
         {
             return Err(at.error(format!("a column or field is named {} already", quoted(name))));
         }
+        if spec.sql.contains(CALLER_PLACEHOLDER) {
+            return Err(at.join("sql").error(NO_PLACEHOLDERS));
+        }
         if spec.scale.is_some() && spec.kind != Kind::Decimal {
             return Err(at.join("scale").error("only a decimal has a scale"));
         }
@@ -226,9 +249,14 @@ impl<'a> Draft<'a> {
         let read = read
             .unwrap_or(Err("only a database can check it".into()))
             .map_err(|why| at.join("sql").error(why))?;
+        let inputs =
+            read.iter().filter_map(|name| Some((name.clone(), self.columns.get(name.as_str())?.kind)));
+        let typed_inputs = inputs.filter(|(name, kind)| {
+            (kind.is_number() || *kind == Kind::Boolean) && !reads_as_text(&spec.sql, name)
+        });
         let column = Column {
             scale: spec.scale,
-            source: Source::Computed(spec.sql.clone()),
+            source: Source::Computed { sql: spec.sql.clone(), typed_inputs: typed_inputs.collect() },
             native: self
                 .info
                 .columns
@@ -236,13 +264,10 @@ impl<'a> Draft<'a> {
                 .find_map(|column| column.native.as_ref().and(Some(Native::Cast))),
             ..Column::loose(name, spec.kind)
         };
-        Ok(Field {
-            audience: self.audience(read.iter().chain([name])),
-            column: column.into(),
-            description: None,
-            searched: false,
-            writable: false,
-        })
+        let audience = self.audience(read.iter().chain([name]));
+        self.audiences.extend((!audience.is_everyone()).then(|| (name.clone(), audience.clone())));
+        self.inputs.extend(read);
+        Ok(Field { audience, column: column.into(), description: None, searched: false, writable: false })
     }
 
     fn mark_searched(&mut self, problems: &mut Vec<Problem>) {
@@ -300,6 +325,9 @@ impl<'a> Draft<'a> {
             let at = self.at.join("filter").join(name.as_str());
             let Some(column) = self.column(name, &at, problems) else { continue };
             match fixed(value, &column, zone) {
+                _ if value.as_str().is_some_and(|text| text.contains(CALLER_PLACEHOLDER)) => {
+                    problems.push(at.error(NO_PLACEHOLDERS))
+                }
                 Ok(test) => filter.push((column, test)),
                 Err(wanted) => problems.push(at.error(format!("write {wanted}, or `{{ is_null = true }}`"))),
             }

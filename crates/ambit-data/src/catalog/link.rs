@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{KeyPath, Problem, spelling::hint, text::quoted};
+use ambit_core::{Audience, KeyPath, Problem, spelling::hint, text::quoted};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 
@@ -71,8 +71,10 @@ impl<'a> Linker<'a> {
             return self.refuse(&at.join("on"), why);
         }
         // Following a relation shows what its columns hold, on either side.
-        let mut audience = from.audience(pairs.iter().map(|(here, _)| &here.name));
-        audience.0.extend(target.audience(pairs.iter().map(|(_, there)| &there.name)).0);
+        let audience = Audience::of_all([
+            &from.audience(pairs.iter().map(|(here, _)| &here.name)),
+            &target.audience(pairs.iter().map(|(_, there)| &there.name)),
+        ]);
         Some(Relation { name: name.to_owned(), target: spec.to.clone(), link: Link(pairs), audience })
     }
 
@@ -89,18 +91,7 @@ impl<'a> Linker<'a> {
         };
         self.trail.pop();
         let filter = draft.filter(self.zone, self.problems);
-        let row_id = draft.info.row_id.iter().map(|column| &column.name);
-        let indexed = draft.info.indexed.iter().chain(row_id).cloned().collect();
-        let table = tenancy.map(|tenancy| {
-            Arc::new(Table {
-                name: draft.info.name.clone(),
-                quoted: draft.info.quoted.clone(),
-                is_view: draft.info.is_view,
-                tenancy,
-                filter,
-                indexed,
-            })
-        });
+        let table = tenancy.map(|tenancy| Arc::new(draft.table(tenancy, filter)));
         self.tables.insert(entity, table.clone());
         table
     }
@@ -127,7 +118,7 @@ impl<'a> Linker<'a> {
             return self
                 .refuse(&at, format!("rows of {target} that belong to different tenants could match"));
         }
-        if owners_of(&owner) >= MAX_OWNERS {
+        if owner.with_owners().count() > MAX_OWNERS {
             return self.refuse(&at, format!("a chain of `via` has at most {MAX_OWNERS} links"));
         }
         let columns: Vec<_> = link.0.iter().map(|(here, _)| &here.name).collect();
@@ -138,12 +129,5 @@ impl<'a> Linker<'a> {
     fn refuse<T>(&mut self, at: &KeyPath, why: String) -> Option<T> {
         self.problems.push(at.error(why));
         None
-    }
-}
-
-fn owners_of(table: &Table) -> usize {
-    match &table.tenancy {
-        Tenancy::Via { owner, .. } => 1 + owners_of(owner),
-        Tenancy::Column(_) | Tenancy::Shared => 0,
     }
 }

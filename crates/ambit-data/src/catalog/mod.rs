@@ -5,14 +5,12 @@ mod link;
 mod owners;
 mod sample;
 mod survey;
+mod table;
 mod writable;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{Resource, Role};
+use ambit_core::{Audience, Resource};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 pub(crate) use link::MAX_OWNERS;
@@ -20,8 +18,9 @@ pub(crate) use owners::Owners;
 pub(crate) use sample::misfit;
 pub use survey::Survey;
 pub(crate) use survey::{Specs, check_grants, names_of};
+pub(crate) use table::{Fixed, Link, Table, Tenancy};
 
-use crate::{quota::Quotas, schema::Column, spec::Scopes, value::Literal};
+use crate::{DatabaseError, Schema, quota::Quotas, schema::Column, spec::Scopes};
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -36,6 +35,18 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// Who may see every field of every entity.
+    pub(crate) fn audience(&self) -> Audience {
+        Audience::of_all(
+            self.entities.values().flat_map(|entity| &entity.table.restricted).map(|(_, audience)| audience),
+        )
+    }
+
+    /// Fails if a migration has changed or removed anything that an entity uses.
+    pub(crate) fn check_columns(&self, live: &Schema) -> Result<(), DatabaseError> {
+        let mut tables = self.entities.values().flat_map(|entity| entity.table.with_owners());
+        tables.try_for_each(|table| table.check_columns(live))
+    }
     pub fn entity_names(&self) -> impl Iterator<Item = &str> {
         self.entities.keys().map(String::as_str)
     }
@@ -83,76 +94,3 @@ pub(crate) struct Relation {
     pub(crate) link: Link,
     pub(crate) audience: Audience,
 }
-
-/// Who may see something: those who hold a role from each of these lists.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Audience(pub(crate) Vec<Vec<Role>>);
-
-impl Audience {
-    pub(crate) fn includes(&self, held: &BTreeSet<Role>) -> bool {
-        self.0.iter().all(|roles| roles.iter().any(|role| held.contains(role)))
-    }
-}
-
-/// The rows behind an entity. A transport applies all of this wherever the table appears.
-#[derive(Debug)]
-pub(crate) struct Table {
-    pub(crate) name: String,
-    /// As a statement names it.
-    pub(crate) quoted: String,
-    pub(crate) is_view: bool,
-    pub(crate) tenancy: Tenancy,
-    pub(crate) filter: Vec<(Arc<Column>, Fixed)>,
-    /// The columns in whose order it can be read without sorting.
-    pub(crate) indexed: Vec<String>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Tenancy {
-    Column(Arc<Column>),
-    /// A row belongs to whoever owns the one row that it links to.
-    Via {
-        owner: Arc<Table>,
-        link: Link,
-    },
-    Shared,
-}
-
-impl Table {
-    pub(crate) fn is_scoped(&self) -> bool {
-        !matches!(self.tenancy, Tenancy::Shared)
-    }
-
-    pub(crate) fn tenant_column(&self) -> Option<&Arc<Column>> {
-        if let Tenancy::Column(column) = &self.tenancy { Some(column) } else { None }
-    }
-
-    /// With the rows that filters hide, which have their owners all the same.
-    pub(crate) fn unfiltered(&self) -> Arc<Self> {
-        let tenancy = match &self.tenancy {
-            Tenancy::Column(column) => Tenancy::Column(column.clone()),
-            Tenancy::Via { owner, link } => Tenancy::Via { owner: owner.unfiltered(), link: link.clone() },
-            Tenancy::Shared => Tenancy::Shared,
-        };
-        let (name, indexed) = (self.name.clone(), self.indexed.clone());
-        Arc::new(Self {
-            name,
-            quoted: self.quoted.clone(),
-            is_view: self.is_view,
-            tenancy,
-            filter: Vec::new(),
-            indexed,
-        })
-    }
-}
-
-#[derive(Debug)]
-pub(crate) enum Fixed {
-    Equals(Literal),
-    IsNull,
-    NotNull,
-}
-
-/// Pairs of columns that must be equal: one of this table, and one of the target.
-#[derive(Debug, Clone)]
-pub(crate) struct Link(pub(crate) Arc<[(Arc<Column>, Arc<Column>)]>);

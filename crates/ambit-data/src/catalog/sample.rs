@@ -1,4 +1,4 @@
-//! Holding a few stored values against their types. SQLite does not, and conditions would pass over them.
+//! Holding a few stored values against their types. SQLite does not, and calls that depend on one are refused.
 
 use ambit_core::{KeyPath, Problem, text::quoted};
 
@@ -6,9 +6,11 @@ use super::Catalog;
 use crate::{
     Database,
     schema::{Column, Source},
-    value::{Cell, Kind, time::Written},
+    sql::identifier,
+    value::{Cell, Kind, misfit::misfits},
 };
 
+const SAMPLED_ROWS: usize = 50;
 /// As seconds, a greater count would lie after the year 5000.
 const FEWEST_MILLISECONDS: u64 = 100_000_000_000;
 
@@ -17,9 +19,7 @@ impl Catalog {
     pub async fn check_against(&self, database: &dyn Database) -> Vec<Problem> {
         let scoped =
             self.entities.values().filter(|entity| entity.table.is_scoped()).map(|entity| &*entity.table);
-        let doubts = database.doubts(&Vec::from_iter(scoped.map(|table| table.quoted.clone()))).await;
-        let mut problems =
-            Vec::from_iter(doubts.into_iter().map(|doubt| KeyPath::of("database").warning(doubt)));
+        let mut problems = database.doubts(&Vec::from_iter(scoped.map(|table| table.quoted.clone()))).await;
         problems.extend(self.check_samples(database).await);
         problems
     }
@@ -38,7 +38,7 @@ impl Catalog {
             {
                 let Some((key, value)) = misfit(database, &entity.table.name, column).await else { continue };
                 let mut message = format!(
-                    "{} holds values that are no {}, which conditions and totals pass over",
+                    "{} holds values that are no {}, so conditions, sorts and totals on it are refused",
                     quoted(&column.name),
                     column.kind
                 );
@@ -59,20 +59,20 @@ pub(crate) async fn misfit(
     table: &str,
     column: &Column,
 ) -> Option<(&'static str, &'static str)> {
-    let sample = database.sample(table, &column.name).await.ok()?;
+    let (table, name) = (identifier(table), identifier(&column.name));
+    let sample = database.sample(format!("SELECT {table}.{name} FROM {table}"), SAMPLED_ROWS).await.ok()?;
     sample.rows.iter().flatten().find_map(|cell| remedy(column.kind, cell))
 }
 
 /// The setting under which this cell would be understood. `None` if it is already.
 fn remedy(kind: Kind, cell: &Cell) -> Option<(&'static str, &'static str)> {
     match (kind, cell) {
-        (_, Cell::Null) | (Kind::Boolean, Cell::Integer(_)) => None,
-        (_, Cell::Text(text)) if text.is_empty() => None,
-        (Kind::Timestamp | Kind::Date, Cell::Text(text)) if Written::parse(text).is_some() => None,
+        _ if !misfits(kind, cell) => None,
+        (Kind::Boolean, Cell::Integer(_)) => Some(("types", "integer")),
         (_, Cell::Integer(count)) => {
             Some(("unix_time", if count.unsigned_abs() < FEWEST_MILLISECONDS { "s" } else { "ms" }))
         }
         (_, Cell::Text(_)) => Some(("types", "text")),
-        (_, Cell::Real(_) | Cell::Bytes(_)) => Some(("types", "any")),
+        (_, Cell::Null | Cell::Real(_) | Cell::Bytes(_)) => Some(("types", "any")),
     }
 }

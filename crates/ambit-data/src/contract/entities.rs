@@ -17,6 +17,7 @@ use super::{
 use crate::{
     EntitySpec, Schema,
     catalog::Specs,
+    names::named_table,
     schema::{Column, TableInfo},
     spec::{RelationSpec, Scopes, TenantSpec},
     value::Kind,
@@ -57,7 +58,11 @@ impl Manifest {
             let is_written =
                 self.agent.tools.iter().any(|tool| tool.mode == Mode::Persist && tool.covers(key));
             if reach == Reach::Writes && is_written {
-                specs[position].writable = self.writable(entity, table, &specs[position]);
+                let writable = self.writable(entity, table, &specs[position]);
+                // The manifest has declared these as plain values. One that is named after a table is still doubted.
+                let plain = writable.iter().filter(|name| named_table(name, schema).is_none());
+                specs[position].not_references = plain.cloned().collect();
+                specs[position].writable = writable;
             }
         }
         (specs, dropped)

@@ -125,14 +125,9 @@ impl Contract<'_> {
         };
         let of_kind =
             |kind: &String| Ok::<_, String>((column(KIND)?, Fixed::Equals(Literal::Text(kind.clone()))));
-        let rows = Table {
-            name: table.name.clone(),
-            quoted: table.quoted.clone(),
-            is_view: table.is_view,
-            tenancy: Tenancy::Column(column(tenant)?),
-            filter: limit.kind_filter.iter().map(of_kind).collect::<Result<_, _>>()?,
-            indexed: table.indexed.clone(),
-        };
+        let tenancy = Tenancy::Column(column(tenant)?);
+        let rows =
+            Table::new(table, tenancy, limit.kind_filter.iter().map(of_kind).collect::<Result<_, _>>()?);
         Ok(Quota {
             key: limit.key.clone(),
             rows: rows.into(),

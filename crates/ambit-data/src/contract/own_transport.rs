@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::manifest::Manifest;
 use crate::{
     DatabaseError,
-    catalog::Fixed,
+    catalog::{Fixed, Tenancy},
     plan::{self, Direction, Expr, Function, Operand, Predicate, Select, TextMatch},
     transport::{Reader, Rows, Until},
     value::{Cell, Format},
@@ -118,9 +118,9 @@ pub(super) struct Relay {
 #[async_trait]
 impl Reader for Relay {
     async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error> {
-        let (read, positions) = self
-            .describe(select)
-            .ok_or_else(|| Error::invalid_arguments("Ask with fewer values in each filter."))?;
+        let (read, positions) = self.describe(select).ok_or_else(|| {
+            Error::invalid_arguments("Ask about one entity's own fields, with fewer values in each filter.")
+        })?;
         let given = until.guard(self.transport.read(read)).await.ok_or(DatabaseError::Interrupted)??;
         let mut rows = Rows::default();
         for row in given {
@@ -138,6 +138,10 @@ impl Relay {
     /// With the place in a row of each of the select's columns. `None` for what no transport is asked to do.
     fn describe(&self, select: &Select) -> Option<(Read, Vec<usize>)> {
         let root = &select.root;
+        // A `Read` names one table and its tenant column, so the transport could confine no other.
+        if !select.joins.is_empty() || matches!(root.tenancy, Tenancy::Via { .. }) {
+            return None;
+        }
         let data = self
             .manifest
             .agent
@@ -227,7 +231,10 @@ fn condition(predicate: &Predicate) -> Option<Condition> {
             comparison(*how),
             value.to_json(&Format::AsStored, usize::MAX),
         ),
-        Predicate::Not(_) | Predicate::OnDays(..) | Predicate::Text(_, TextMatch::StartsWith, _) => {
+        Predicate::Not(_)
+        | Predicate::OnDays(..)
+        | Predicate::Misfits(_)
+        | Predicate::Text(_, TextMatch::StartsWith, _) => {
             return None;
         }
     })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{
-    Error, KeyPath, Problem,
+    Audience, Error, KeyPath, Problem,
     tool::{Risk, Routing, Security, ToolSpec},
 };
 use ambit_engine::{Access, Plan, Powers, Tool};
@@ -19,7 +19,7 @@ use crate::{
     OperationSpec,
     operation::{Named, Routine},
     plan::Operation,
-    tools::{IMPLEMENTATION, Source, schemas},
+    tools::{IMPLEMENTATION, Source, schemas, write_implementation},
 };
 
 /// The arguments that every function of a contract takes.
@@ -57,7 +57,7 @@ impl AppTool {
                 (
                     risk,
                     schemas::write_output(),
-                    source.write_implementation(),
+                    write_implementation(settings.receipts),
                     Planner::Write(write, manifest.clone()),
                 )
             }
@@ -122,8 +122,29 @@ impl Tool for AppTool {
         self.spec.clone()
     }
 
+    fn behaviour(&self) -> Option<String> {
+        match &self.planner {
+            Planner::Read(_) => None,
+            Planner::Write(..) => Some(write_implementation(false)),
+            Planner::Call(named, _) => named.behaviour(),
+        }
+    }
+
+    fn implementation_with_receipts_switched(&self) -> Option<String> {
+        match &self.planner {
+            Planner::Read(_) => None,
+            Planner::Write(..) => Some(write_implementation(!self.source.settings.receipts)),
+            Planner::Call(named, _) => named.implementation_with_receipts_switched(),
+        }
+    }
+
+    fn audience(&self) -> Audience {
+        self.source.catalog.audience()
+    }
+
     fn powers(&self) -> Powers {
-        Powers { previews: true, undoes: self.spec.security.risk == Risk::R3, ..Powers::default() }
+        let (undoes, leaves_receipts) = (self.spec.security.risk == Risk::R3, self.source.settings.receipts);
+        Powers { previews: true, undoes, leaves_receipts, ..Powers::default() }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

@@ -1,6 +1,9 @@
 //! Judging a column by its name. The operator reads the result, so a doubtful column is left out.
 
+use super::Samples;
 use crate::{
+    Schema,
+    names::{is_among, looks_like_reference, words},
     schema::{Column, Native, TableInfo},
     value::Kind,
 };
@@ -89,12 +92,70 @@ const KINDS_OF_KEY: &[&str] = &[
 ];
 const IDENTIFIER_WORDS: &[&str] = &["guid", "id", "uuid"];
 
-pub(super) fn fields(table: &TableInfo) -> impl Iterator<Item = &Column> {
-    table.columns.iter().filter(|column| !is_secret(column, table))
+/// Text with one of these words in its name is commonly a document.
+const DOCUMENT_WORDS: &str =
+    "config configs configuration headers json metadata params payload preferences settings";
+/// A table with one of these words in its name is about people, or how they sign in.
+const PRIVATE_TABLE_WORDS: &str = "account admin audit auth authentication authenticator cache contact credential \
+    customer device employee event identitie identity invitation invite job key log login member membership message \
+    mfa notification oauth otp password people person profile queue reset secret session staff token totp user \
+    verification webhook";
+const PERSONAL_WORDS: &str = "birth birthday email expires ip payload phone ssn user";
+
+pub(super) fn fields<'a>(table: &'a TableInfo, samples: &Samples) -> impl Iterator<Item = &'a Column> {
+    table.columns.iter().filter(move |column| why_withheld(column, table, samples).is_none())
 }
 
-pub(super) fn secrets(table: &TableInfo) -> impl Iterator<Item = &Column> {
-    table.columns.iter().filter(|column| is_secret(column, table))
+pub(super) fn withheld<'a>(
+    table: &'a TableInfo,
+    samples: &Samples,
+) -> impl Iterator<Item = (&'a Column, &'static str)> {
+    table.columns.iter().filter_map(move |column| Some((column, why_withheld(column, table, samples)?)))
+}
+
+fn why_withheld(column: &Column, table: &TableInfo, samples: &Samples) -> Option<&'static str> {
+    let words = words(&column.name);
+    let is_named_so = words.last().is_some_and(|last| is_among(last, DOCUMENT_WORDS))
+        || matches!(&words[..], [.., side, last] if last == "body" && is_among(side, "request response"));
+    let is_document = match (column.kind, &column.native) {
+        (_, Some(Native::Array(of))) => *of == Kind::Json,
+        (Kind::Json, _) => true,
+        (Kind::Text | Kind::Bytes | Kind::Any, _) => {
+            is_named_so || samples.holds_documents(table, &column.name)
+        }
+        _ => false,
+    };
+    match (is_secret(column, table), is_document) {
+        (true, _) => Some("it looks like a secret"),
+        (_, true) => Some(
+            "it holds documents, such as JSON, which may have secrets inside; list it in `fields` if not",
+        ),
+        _ => None,
+    }
+}
+
+/// Why a field of a writable table is left out of `writable`, if that needs saying.
+pub(super) fn why_not_writable(
+    column: &Column,
+    table: &TableInfo,
+    schema: Option<&Schema>,
+) -> Option<&'static str> {
+    let is_foreign = table.foreign_keys.iter().any(|key| key.columns.contains(&column.name));
+    if table.primary_key.contains(&column.name) && table.defaulted.contains(&column.name) && !is_foreign {
+        return Some("the database chooses it");
+    }
+    schema.is_some_and(|schema| looks_like_reference(column, table, schema)).then_some(
+        "it looks like a reference; declare its relation, or list it in `not_references`, and then in `writable`",
+    )
+}
+
+/// Whether its rows seem to be about particular people, so that nobody should be led to share it.
+pub(super) fn is_private(table: &TableInfo) -> bool {
+    let is_personal = |column: &Column| words(&column.name).iter().any(|word| is_among(word, PERSONAL_WORDS));
+    let mut names =
+        table.foreign_keys.iter().map(|key| &key.target).chain([&table.name]).flat_map(|name| words(name));
+    names.any(|word| is_among(word.trim_end_matches('s'), PRIVATE_TABLE_WORDS))
+        || table.columns.iter().any(|column| is_secret(column, table) || is_personal(column))
 }
 
 /// A name that says nothing about whose key it is.
@@ -123,8 +184,10 @@ fn is_secret(column: &Column, table: &TableInfo) -> bool {
     }
     // In a table `api_keys`, a column `key` or `value` is what the table is named after.
     if matches!(words.as_slice(), [only] if ["key", "value"].contains(&only.as_str())) {
-        words =
-            self::words(table.name.trim_end_matches(['s', 'S'])).into_iter().chain(["key".into()]).collect();
+        words = crate::names::words(table.name.trim_end_matches(['s', 'S']))
+            .into_iter()
+            .chain(["key".into()])
+            .collect();
     }
     let is_secret_at = |position: usize| {
         let (word, before) =
@@ -143,21 +206,4 @@ fn is_secret(column: &Column, table: &TableInfo) -> bool {
         Kind::Integer | Kind::Float | Kind::Decimal => words.len().checked_sub(1).is_some_and(is_secret_at),
         Kind::Text | Kind::Json | Kind::Bytes | Kind::Any => (0..words.len()).any(is_secret_at),
     }
-}
-
-/// `APIKeyHash` and `api_key_hash` give the same three words.
-fn words(name: &str) -> Vec<String> {
-    let characters: Vec<_> = name.chars().collect();
-    let mut spaced = String::new();
-    for (position, &character) in characters.iter().enumerate() {
-        let follows_lower = position > 0 && characters[position - 1].is_lowercase();
-        let precedes_lower = characters.get(position + 1).is_some_and(|next| next.is_lowercase());
-        if character.is_uppercase() && (follows_lower || precedes_lower) {
-            spaced.push(' ');
-        }
-        spaced.extend(character.to_lowercase());
-    }
-    let words = spaced.split(|character: char| !character.is_alphanumeric());
-    let words = words.map(|word| word.trim_end_matches(|last: char| last.is_ascii_digit()));
-    words.filter(|word| !word.is_empty()).map(Into::into).collect()
 }

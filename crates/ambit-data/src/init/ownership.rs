@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use ambit_core::{spelling::folded, text::quoted};
 
 use super::{
-    Doubt, Placement,
+    Doubt, Placement, Samples,
     choices::{Chosen, Place},
     columns,
 };
@@ -18,10 +18,11 @@ use crate::{
 /// A placement for each table, and warnings.
 pub(super) fn place<'a>(
     schema: &'a Schema,
+    samples: &'a Samples,
     chosen: &Chosen<'a>,
 ) -> Result<(Vec<Placement<'a>>, Vec<String>), Vec<String>> {
     let tables = schema.tables.iter().map(|table| (table.name.as_str(), table)).collect();
-    let mut placer = Placer { schema, tables, chosen, placed: HashMap::new() };
+    let mut placer = Placer { schema, samples, tables, chosen, placed: HashMap::new() };
     let mut named = placer.named_columns();
     let key_names = key_names(&placer.holders(&named));
     let undeclared = placer.undeclared_owners().filter(|(_, column)| key_names.contains(&folded(column)));
@@ -47,6 +48,7 @@ pub(super) fn place<'a>(
 
 struct Placer<'a, 'c> {
     schema: &'a Schema,
+    samples: &'a Samples,
     tables: HashMap<&'a str, &'a TableInfo>,
     chosen: &'c Chosen<'a>,
     placed: HashMap<&'a str, Placement<'a>>,
@@ -105,7 +107,7 @@ impl<'a> Placer<'a, '_> {
         holders: &HashSet<Place<'a>>,
     ) -> Option<Placement<'a>> {
         let name = table.name.as_str();
-        if columns::fields(table).next().is_none() {
+        if columns::fields(table, self.samples).next().is_none() {
             return Some(Placement::Withheld(Doubt::OnlySecrets));
         }
         if self.chosen.tenant.is_empty() || self.chosen.shared.contains(name) {
@@ -118,7 +120,14 @@ impl<'a> Placer<'a, '_> {
             table.column_names().filter(|column| places.contains(&(name, column))).collect()
         };
         let columns = [among(named), among(holders)].into_iter().find(|columns| !columns.is_empty())?;
+        // Many apps never declare their tenant column as required, and yet always fill it.
+        let may_be_null = |column: &str| {
+            !named.contains(&(name, column))
+                && self.is_nullable(name, column)
+                && !self.samples.is_always_filled(table, column)
+        };
         Some(match columns[..] {
+            [only] if may_be_null(only) => Placement::Withheld(Doubt::Nullable(only)),
             [only] => Placement::Column(only),
             _ => Placement::Withheld(Doubt::SeveralOwners(columns)),
         })
@@ -142,6 +151,13 @@ impl<'a> Placer<'a, '_> {
                 [key] if self.distance(&key.target) >= MAX_OWNERS => {
                     Placement::Withheld(Doubt::TooFarFromTenant)
                 }
+                [key]
+                    if !self.chosen.owners.contains_key(table)
+                        && let Some(column) =
+                            key.columns.iter().find(|column| self.is_nullable(table, column)) =>
+                {
+                    Placement::Withheld(Doubt::Nullable(column))
+                }
                 [key] => Placement::Via(key),
                 _ => Placement::Withheld(Doubt::SeveralOwners(
                     keys.iter().map(|key| telling_column(key, keys)).collect(),
@@ -150,6 +166,15 @@ impl<'a> Placer<'a, '_> {
             self.placed.insert(table, placement);
         }
         !ready.is_empty()
+    }
+
+    /// SQLite lets a primary key hold null, which no app means it to.
+    fn is_nullable(&self, table: &str, column: &str) -> bool {
+        self.tables.get(table).is_some_and(|table| {
+            table
+                .column(column)
+                .is_some_and(|column| column.nullable && !table.primary_key.contains(&column.name))
+        })
     }
 
     /// The foreign keys that may give a table its owner.
@@ -184,7 +209,7 @@ impl<'a> Placer<'a, '_> {
             matches!(
                 placed,
                 Some(Placement::Withheld(
-                    Doubt::SeveralOwners(_) | Doubt::Undeclared(_) | Doubt::WaitsFor(_)
+                    Doubt::SeveralOwners(_) | Doubt::Nullable(_) | Doubt::Undeclared(_) | Doubt::WaitsFor(_)
                 ))
             )
         };
@@ -237,9 +262,9 @@ impl<'a> Placer<'a, '_> {
             table.column_names().any(|column| holders.contains(&(name, column)))
                 || !self.candidates(name).is_empty()
         };
-        (self.chosen.shared.contains(name) && has_owner()).then(|| {
+        (self.chosen.shared.contains(name) && (has_owner() || columns::is_private(table))).then(|| {
             format!(
-                "the rows of {} seem to belong to tenants, and every tenant will read them all",
+                "the rows of {} seem to belong to tenants or people, and every tenant will read them all",
                 quoted(name)
             )
         })

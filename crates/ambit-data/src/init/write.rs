@@ -50,11 +50,7 @@ impl Proposal<'_> {
         let offered = self.tables().filter(|(_, placement)| placement.is_offered());
         let names = offered.map(|(table, _)| table.name.as_str()).collect();
         lines.extend(
-            self.tables()
-                .filter_map(|(table, placement)| {
-                    entity(table, placement, &names, self.is_writable(&table.name))
-                })
-                .flatten(),
+            self.tables().filter_map(|(table, placement)| entity(self, table, placement, &names)).flatten(),
         );
         lines.push(String::new());
         for (name, outcome) in self.outcomes() {
@@ -66,11 +62,11 @@ impl Proposal<'_> {
     }
 }
 
-fn entity(
-    table: &TableInfo,
+fn entity<'a>(
+    proposal: &Proposal<'a>,
+    table: &'a TableInfo,
     placement: &Placement<'_>,
     offered: &HashSet<&str>,
-    is_writable: bool,
 ) -> Option<Vec<String>> {
     let relations = relations(table, offered);
     let ownership = match placement {
@@ -86,14 +82,24 @@ fn entity(
         format!("table = {}", string(&table.name)),
         ownership,
     ];
-    lines.push(list("fields", columns::fields(table).map(|column| &column.name))?);
-    for column in columns::secrets(table) {
-        lines.push(format!("# Withheld: {}: it looks like a secret.", printable(&column.name)));
+    lines.push(list("fields", columns::fields(table, proposal.samples).map(|column| &column.name))?);
+    for (column, why) in columns::withheld(table, proposal.samples) {
+        lines.push(format!("# Withheld: {}: {why}.", printable(&column.name)));
     }
-    let searched = columns::fields(table).filter(|column| columns::is_worth_searching(column, table));
+    let searched =
+        columns::fields(table, proposal.samples).filter(|column| columns::is_worth_searching(column, table));
     let searched = searched.map(|column| &column.name).filter(|name| *placement != Placement::Column(name));
     lines.extend(list("search", searched));
-    lines.extend(list("writable", placement.writable(table).filter(|_| is_writable)));
+    if proposal.is_writable(&table.name) {
+        let fields = proposal.writable_fields(table, placement);
+        lines.extend(list(
+            "writable",
+            fields.iter().filter(|(_, why_not)| why_not.is_none()).map(|(name, _)| *name),
+        ));
+        lines.extend(fields.iter().filter_map(|(name, why_not)| {
+            Some(format!("# Not writable: {}: {}.", printable(name), (*why_not)?))
+        }));
+    }
     for (name, relation) in relations {
         let on: Vec<_> =
             relation.pairs().map(|(here, there)| format!("{} = {}", key(here), string(there))).collect();

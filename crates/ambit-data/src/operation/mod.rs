@@ -7,7 +7,7 @@ mod tool;
 use std::{collections::HashSet, sync::Arc};
 
 use ambit_core::{Caller, KeyPath, Problem, text::quoted};
-use ambit_engine::{Capability, Manifest, Tool};
+use ambit_engine::{Capability, Check, Health, Manifest, Tool};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use spec::OperationSpec;
@@ -15,10 +15,11 @@ pub(crate) use template::{Slot, Template};
 pub(crate) use tool::Named;
 
 use crate::{
-    Database, DatabaseSpec,
+    Database, DatabaseError, DatabaseSpec,
     page::{MAX_ROWS_BYTES, Page},
     plan::Output,
     schema::Column,
+    tools::PING_TIME,
     transport::Rows,
     value::Literal,
 };
@@ -32,6 +33,8 @@ pub(crate) struct Routine {
     pub(crate) writes: bool,
     /// Those of its result.
     pub(crate) columns: Vec<Column>,
+    /// The same, before the operator's `types`.
+    described: Vec<Column>,
 }
 
 /// One call of a routine. Like a plan, it knows no tenant: the transport fills that in.
@@ -63,7 +66,8 @@ impl Routine {
             return Err(refuse("a database function needs PostgreSQL".into()));
         }
         let described = database.describe(&template, writes).await;
-        let mut columns = described.map_err(|why| refuse(format!("the database refuses it: {why}")))?;
+        let described = described.map_err(|why| refuse(format!("the database refuses it: {why}")))?;
+        let mut columns = described.clone();
         let mut names = HashSet::new();
         if let Some(column) = columns.iter().find(|column| !names.insert(&column.name)) {
             return Err(refuse(format!(
@@ -80,7 +84,22 @@ impl Routine {
                 Some(column) => column.kind = *kind,
             }
         }
-        Ok(Self { template, writes, columns })
+        Ok(Self { template, writes, columns, described })
+    }
+
+    /// Whether a migration has changed its result, which would then be misread. The error is the database's complaint.
+    async fn has_changed(&self, database: &dyn Database) -> Result<bool, String> {
+        let now = database.describe(&self.template, self.writes).await?;
+        Ok(now.len() != self.described.len()
+            || now.iter().zip(&self.described).any(|(is, was)| !is.has_type_of(was)))
+    }
+
+    /// A statement that cannot even be described is left to fail with its own error.
+    pub(crate) async fn check_result(&self, database: &dyn Database) -> Result<(), DatabaseError> {
+        match self.has_changed(database).await {
+            Ok(true) => Err(DatabaseError::Changed("the result of an operation has another type".into())),
+            Ok(false) | Err(_) => Ok(()),
+        }
     }
 }
 
@@ -120,7 +139,7 @@ impl Operations {
         settings: &DatabaseSpec,
         specs: &IndexMap<String, OperationSpec>,
     ) -> Self {
-        let (mut tools, mut problems) = (Vec::<Arc<dyn Tool>>::new(), Vec::new());
+        let (mut tools, mut routines, mut problems) = (Vec::<Arc<dyn Tool>>::new(), Vec::new(), Vec::new());
         for (name, spec) in specs {
             let at = KeyPath::of("operations").join(name.as_str());
             let tool = Routine::check(spec, &**database, &at).await.and_then(|routine| {
@@ -128,7 +147,10 @@ impl Operations {
                 Ok(Named::new(id, spec, routine, database, settings))
             });
             match tool {
-                Ok(tool) => tools.push(Arc::new(tool)),
+                Ok(tool) => {
+                    routines.push((name.clone(), tool.routine.clone()));
+                    tools.push(Arc::new(tool));
+                }
                 Err(found) => problems.extend(found),
             }
         }
@@ -137,6 +159,22 @@ impl Operations {
             version: env!("CARGO_PKG_VERSION").into(),
             ..Manifest::default()
         };
-        Self { capability: Capability { manifest, tools, ..Capability::default() }, problems }
+        let (database, routines) = (database.clone(), Arc::<[_]>::from(routines));
+        let checks = vec![Check::new("operations", move || health(database.clone(), routines.clone()))];
+        Self { capability: Capability { manifest, tools, checks, ..Capability::default() }, problems }
     }
+}
+
+/// A migration affects every other host too, so traffic should stay.
+async fn health(database: Arc<dyn Database>, routines: Arc<[(String, Arc<Routine>)]>) -> Health {
+    let all_fit = async {
+        for (operation, routine) in &*routines {
+            if routine.has_changed(&*database).await != Ok(false) {
+                tracing::warn!(operation, "it no longer fits the database; run `ambit check`, and restart");
+                return false;
+            }
+        }
+        true
+    };
+    if tokio::time::timeout(PING_TIME, all_fit).await == Ok(true) { Health::Ready } else { Health::Degraded }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{
-    Caller, Digest, Error,
+    Audience, Caller, Digest, Error, ErrorCode,
     refusal::tenant_required,
     text::quoted,
     tool::{Routing, ToolId, ToolSpec},
@@ -27,10 +27,12 @@ use crate::{
 pub(crate) struct Named {
     pub(crate) spec: ToolSpec,
     parameters: IndexMap<String, Parameter>,
-    routine: Arc<Routine>,
+    pub(super) routine: Arc<Routine>,
     database: Arc<dyn Database>,
     stored_in: TimeZone,
     receipts: bool,
+    /// Its implementation without receipts, and with them.
+    versions: [Digest; 2],
 }
 
 impl Named {
@@ -48,17 +50,13 @@ impl Named {
         );
         let kinds = Vec::from_iter(declared.parameters.values().map(|parameter| parameter.kind));
         let slots = Vec::from_iter(routine.template.slots().map(Slot::name));
+        let statement = routine.template.text(|number, _| format!("${number}"));
+        let versions =
+            [false, true].map(|receipts| Digest::of_json(json!([statement, slots, kinds, receipts])));
         let spec = ToolSpec {
             title: id.name().into(),
             id,
-            // An approval is for this very statement.
-            implementation: Digest::of_json(json!([
-                routine.template.text(|number, _| format!("${number}")),
-                slots,
-                kinds,
-                settings.receipts
-            ]))
-            .to_string(),
+            implementation: versions[usize::from(settings.receipts)].to_string(),
 
             description: declared.description.clone(),
             routing: Routing::default(),
@@ -74,6 +72,7 @@ impl Named {
             database: database.clone(),
             stored_in,
             receipts: settings.receipts,
+            versions,
         }
     }
 }
@@ -100,8 +99,17 @@ impl Tool for Named {
         self.spec.clone()
     }
 
+    /// An approval is for this very statement.
+    fn behaviour(&self) -> Option<String> {
+        Some(self.versions[0].to_string())
+    }
+
+    fn implementation_with_receipts_switched(&self) -> Option<String> {
+        Some(self.versions[usize::from(!self.receipts)].to_string())
+    }
+
     fn powers(&self) -> Powers {
-        Powers { previews: true, undoes: false, ..Powers::default() }
+        Powers { previews: true, leaves_receipts: self.receipts, ..Powers::default() }
     }
 
     fn plan(&self, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
@@ -155,6 +163,7 @@ impl Named {
             preview,
             allowance,
             receipts: self.receipts,
+            database: self.database.clone(),
         };
         Plan { arguments, resources: Vec::new(), action: Arc::new(action) }
     }
@@ -166,10 +175,19 @@ struct Call {
     preview: Value,
     allowance: Allowance,
     receipts: bool,
+    database: Arc<dyn Database>,
 }
 
 #[async_trait]
 impl Action for Call {
+    /// Field roles do not apply to the operator's own statement.
+    fn audience(&self) -> Option<Audience> {
+        Some(Audience::default())
+    }
+
+    fn binding(&self) -> Option<Digest> {
+        Some(Digest::of(&[self.database.name().as_bytes()]))
+    }
     fn explain(&self) -> Option<Value> {
         Some(json!({ "statements": [self.transport.invocation(&self.invocation)] }))
     }
@@ -181,18 +199,25 @@ impl Action for Call {
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
-        if self.invocation.routine.writes {
+        let routine = &self.invocation.routine;
+        // A database that enforces types fails a read whose result has changed, so it is asked only then.
+        let is_strict = routine.columns.iter().all(|column| column.native.is_some());
+        if !routine.columns.is_empty() && (routine.writes || !is_strict) {
+            routine.check_result(&*self.database).await?;
+        }
+        if routine.writes {
             let (mut attempt, until) = (Attempt::of(&call, self.receipts)?, Until::of(call));
             attempt.ceilings = self.allowance.ceilings(&*self.transport, &until).await?;
             return self.transport.apply(Writing::Routine(self.invocation.clone()), attempt, until).await;
         }
-        Ok(self
-            .invocation
-            .result(&self.transport.invoke(self.invocation.clone(), Until::of(call)).await?)
-            .into())
+        let found = self.transport.invoke(self.invocation.clone(), Until::of(call)).await;
+        if found.as_ref().is_err_and(|error| error.reason().code() == ErrorCode::BadRequest) {
+            routine.check_result(&*self.database).await?;
+        }
+        Ok(self.invocation.result(&found?).into())
     }
 
     async fn prove(&self, call: CallContext) -> Result<Proof, Error> {
-        self.transport.prove(Attempt::of(&call, self.receipts)?, Until::of(call)).await
+        self.transport.prove(Attempt::earlier(&call, self.receipts)?, Until::of(call)).await
     }
 }

@@ -46,9 +46,13 @@ pub(crate) fn plan_aggregate(
     let mut order_by = Vec::new();
     for order in &mut request.order_by {
         let position = output_named(order, &outputs, &request.group_by)?;
-        order_by.push(Sort { by: columns[position].clone(), direction: order.direction });
+        order_by.push(Sort { by: columns[position].clone(), direction: order.direction, is_tiebreak: false });
     }
-    order_by.extend(group_by.iter().map(|by| Sort { by: by.clone(), direction: Direction::Asc }));
+    order_by.extend(group_by.iter().map(|by| Sort {
+        by: by.clone(),
+        direction: Direction::Asc,
+        is_tiebreak: true,
+    }));
     let select = Select { columns, filter, group_by, order_by, ..resolver.select(limit.rows) };
     Ok(AggregatePlan { select, outputs, limit })
 }

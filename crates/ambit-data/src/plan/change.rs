@@ -7,15 +7,16 @@ use ambit_core::{
     text::{quoted, quoted_list},
 };
 use indexmap::IndexMap;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Comparison, Expr, Operand, Output, Predicate, Resolver, Select};
 use crate::{
     catalog::{Fixed, Owners},
-    schema::Column,
+    schema::{Column, Source},
     spec::Scopes,
-    value::{Cell, Kind, Literal, Raw},
+    value::{Cell, Kind, Literal, Raw, time::zone_text},
 };
 
 pub(crate) const ENTITY_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "entity_not_writable");
@@ -49,6 +50,8 @@ pub struct Change {
     pub(crate) outputs: Vec<Output>,
     pub(crate) key: Vec<Arc<Column>>,
     pub(crate) values: Vec<(Arc<Column>, Assigned)>,
+    /// Of its database and table.
+    pub(crate) target: Digest,
     /// For an undo.
     pub(crate) expected: Option<Expected>,
     pub(crate) owners: Arc<Owners>,
@@ -78,12 +81,16 @@ pub(crate) struct Reversal {
     pub(crate) left: IndexMap<String, Digest>,
     /// Of the rows that triggers made for a new one, and that may go with it.
     pub(crate) made: Option<Digest>,
+    /// See [`Change::target`].
+    #[serde(default)]
+    pub(crate) target: Option<Digest>,
 }
 
 pub(crate) fn plan_change(
     resolver: &mut Resolver<'_>,
     operation: Operation,
     request: &mut WriteRequest,
+    database: &str,
 ) -> Result<Change, Error> {
     let (view, entity) = (resolver.view, resolver.root);
     request.entity = entity.name.to_string();
@@ -125,6 +132,7 @@ pub(crate) fn plan_change(
         outputs,
         key: entity.key.clone(),
         values,
+        target: Digest::of_json(json!([database, entity.table.quoted])),
         expected: None,
         owners: view.catalog.owners.clone(),
         referrers: referrers.map(|other| (other.table.name.clone(), other.name.clone())).collect(),
@@ -225,8 +233,8 @@ impl Resolver<'_> {
                 literal => literal,
             };
             *value = literal.canonical();
-            Ok(match literal.as_quoted_integer().filter(|_| operand.column.kind == Kind::Any) {
-                Some(integer) => Predicate::OneOf(operand, vec![integer, literal]),
+            Ok(match literal.other_spelling(&operand.column) {
+                Some(other) => Predicate::OneOf(operand, vec![other, literal]),
                 None => Predicate::Compare(operand, Comparison::Equal, literal),
             })
         })?;
@@ -248,14 +256,36 @@ fn must_be(field: &str, wanted: &str) -> Error {
 }
 
 impl Change {
+    /// What the configuration decides of it: which table, and what goes into which columns in which form.
+    pub(crate) fn binding(&self, stored_in: &TimeZone) -> Digest {
+        let form = |column: &Column| {
+            let unit =
+                if let Source::UnixTime(unit) = column.source { Some(unit.milliseconds()) } else { None };
+            let zone = (column.kind == Kind::Timestamp).then(|| zone_text(stored_in));
+            json!([column.name, column.kind, unit, zone])
+        };
+        let values = self
+            .values
+            .iter()
+            .map(|(column, value)| (column.name.clone(), json!([form(column), value.read_as(column)])));
+        let tenant = self.row.root.tenant_column().map(|column| &column.name);
+        let key = Vec::from_iter(self.row.tested().map(|operand| form(&operand.column)));
+        Digest::of_json(json!([self.target, tenant, key, Map::from_iter(values)]))
+    }
     /// The change that takes this one back. The write may have taken its row out of the entity's filter.
-    pub(crate) fn reversed(self, Reversal { key, restore, left, made }: Reversal) -> Result<Self, Error> {
+    pub(crate) fn reversed(
+        self,
+        Reversal { key, restore, left, made, target }: Reversal,
+    ) -> Result<Self, Error> {
         let changed = || {
             Error::new(
                 Reason::REGISTRATION_CHANGED,
-                "The entity's key or fields have changed since the write.",
+                "The entity's table, key or fields have changed since the write.",
             )
         };
+        if target.is_some_and(|target| target != self.target) {
+            return Err(changed());
+        }
         let key = self
             .key
             .iter()

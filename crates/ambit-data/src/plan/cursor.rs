@@ -62,7 +62,7 @@ impl Cursor {
             return vec![Predicate::All(Vec::new())];
         }
         let (mut ties, mut stretches) = (Vec::new(), Vec::new());
-        for (Sort { by, direction }, value) in order.iter().zip(&self.after) {
+        for (Sort { by, direction, .. }, value) in order.iter().zip(&self.after) {
             let position = |comparison| Predicate::Position(by.clone(), comparison, value.clone());
             let mut add = |last| stretches.push(Predicate::All(ties.iter().cloned().chain([last]).collect()));
             if *value == Cell::Null {

@@ -151,7 +151,7 @@ impl Test<'_> {
             literals.into_iter().partition(|literal| self.day(literal).is_some());
         let exact: Vec<_> = others
             .into_iter()
-            .flat_map(|literal| self.quoted_integer(&literal).into_iter().chain([literal]))
+            .flat_map(|literal| literal.other_spelling(&self.operand.column).into_iter().chain([literal]))
             .collect();
         let mut choices = Vec::from_iter(self.on_days(days));
         match exact.as_slice() {

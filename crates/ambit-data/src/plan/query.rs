@@ -64,7 +64,7 @@ pub(crate) fn plan_query(
     let (tiebreak, is_position) = resolver.tiebreak(&operands);
     for by in tiebreak.into_iter().map(Expr::Stored) {
         if !order_by.iter().any(|sort| sort.by == by) {
-            order_by.push(Sort { by, direction: Direction::Asc });
+            order_by.push(Sort { by, direction: Direction::Asc, is_tiebreak: true });
         }
     }
 
@@ -105,7 +105,11 @@ impl Resolver<'_> {
     fn order(&mut self, request: &mut QueryRequest) -> Result<Vec<Sort>, Error> {
         at_most(MAX_SORTS, request.order_by.len(), "fields to order by")?;
         let sorts = request.order_by.iter_mut().map(|order| {
-            Ok(Sort { by: self.ordered(&mut order.field)?.comparable(), direction: order.direction })
+            Ok(Sort {
+                by: self.ordered(&mut order.field)?.comparable(),
+                direction: order.direction,
+                is_tiebreak: false,
+            })
         });
         sorts.collect()
     }

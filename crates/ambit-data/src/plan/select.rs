@@ -2,6 +2,7 @@
 
 use std::{iter, sync::Arc};
 
+use ambit_core::Audience;
 use jiff::tz::TimeZone;
 
 use super::{Direction, Function};
@@ -34,6 +35,33 @@ impl Select {
     /// In the order that [`Operand::source`] counts them.
     pub(crate) fn tables(&self) -> impl Iterator<Item = &Table> {
         iter::once(&*self.root).chain(self.joins.iter().map(|join| &*join.table))
+    }
+
+    pub(crate) fn table_of(&self, operand: &Operand) -> &Table {
+        self.tables().nth(operand.source).unwrap_or(&self.root)
+    }
+
+    /// What its conditions test.
+    pub(crate) fn tested(&self) -> impl Iterator<Item = &Operand> {
+        self.filter.iter().flat_map(Predicate::operands)
+    }
+
+    /// The columns on both sides of its joins.
+    pub(crate) fn linking(&self) -> impl Iterator<Item = Operand> {
+        self.joins.iter().zip(1..).flat_map(|(join, joined)| {
+            let sides =
+                join.link.0.iter().flat_map(move |(here, there)| [(join.from, here), (joined, there)]);
+            sides.map(|(source, column)| Operand { source, column: column.clone() })
+        })
+    }
+
+    /// Who may see every field that it returns, tests, groups or sorts by.
+    pub(crate) fn audience(&self) -> Audience {
+        let chosen_order = self.order_by.iter().filter(|sort| !sort.is_tiebreak).map(|sort| &sort.by);
+        let returned =
+            self.columns.iter().chain(&self.group_by).chain(chosen_order).filter_map(Expr::operand);
+        let operands = returned.chain(self.tested()).cloned().chain(self.linking());
+        Audience::of_all(operands.filter_map(|operand| self.table_of(&operand).audience_of(&operand.column)))
     }
 
     /// Whether it asks for one value of an indexed column, and so is likely to touch few rows.
@@ -103,6 +131,8 @@ impl Expr {
 pub(crate) struct Sort {
     pub(crate) by: Expr,
     pub(crate) direction: Direction,
+    /// It only puts equal rows in one order, and the caller did not ask for it.
+    pub(crate) is_tiebreak: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -119,9 +149,23 @@ pub(crate) enum Predicate {
     Text(Operand, TextMatch, String),
     /// Compares as sorting does, with a value that an earlier page returned.
     Position(Expr, Comparison, Cell),
+    /// The stored value is not of its column's type.
+    Misfits(Operand),
 }
 
 impl Predicate {
+    pub(crate) fn operands(&self) -> Vec<&Operand> {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::operands).collect(),
+            Self::Not(inner) => inner.operands(),
+            Self::IsNull(expr) | Self::Position(expr, ..) => Vec::from_iter(expr.operand()),
+            Self::Compare(operand, ..)
+            | Self::OneOf(operand, _)
+            | Self::OnDays(operand, ..)
+            | Self::Text(operand, ..)
+            | Self::Misfits(operand) => vec![operand],
+        }
+    }
     fn names_one_value_of(&self, root: &Table) -> bool {
         match self {
             Self::Any(choices) => matches!(&choices[..], [only] if only.names_one_value_of(root)),

@@ -9,7 +9,11 @@ use crate::{
     plan::{Comparison, Expr, Function, Select, TextMatch},
     schema::{Column, Native, Source},
     sql::{Dialect, FALSE, Sql, Term, all, as_integer, list, symbol},
-    value::{Cell, FETCHED_CELL_BYTES, Kind, Literal, canonical_uuid, decimal::AVERAGE_PLACES, time::Bucket},
+    value::{
+        Cell, FETCHED_CELL_BYTES, Kind, Literal, canonical_uuid,
+        decimal::AVERAGE_PLACES,
+        time::{Bucket, zone_text},
+    },
 };
 
 pub(super) struct PostgresDialect {
@@ -49,8 +53,8 @@ impl Dialect for PostgresDialect {
             (Source::UnixTime(unit), ..) => {
                 format!("to_timestamp({stored} / {}.0)", 1000 / unit.milliseconds())
             }
-            (Source::Computed(_), _, Some(scale)) => format!("round({stored}::numeric, {scale})"),
-            (Source::Computed(_), ..) => format!("{stored}::{}", type_of(column.kind)),
+            (Source::Computed { .. }, _, Some(scale)) => format!("round({stored}::numeric, {scale})"),
+            (Source::Computed { .. }, ..) => format!("{stored}::{}", type_of(column.kind)),
             (_, Some(Native::Cast), _) => format!("{stored}::text::{}", type_of(column.kind)),
             (_, Some(Native::Enum { is_domain: true, .. }), _) => format!("{stored}::text"),
             _ if column.kind == Kind::Json => json_text((stored, column)),
@@ -135,7 +139,7 @@ impl Dialect for PostgresDialect {
 
     /// An id that does not fit the column's type matches no row.
     fn holds_tenant(&self, sql: &mut Sql, (value, column): Term<'_>, tenant: &TenantId) -> String {
-        let text = Cell::Text(tenant.to_string());
+        let text = tenant_cell(tenant, column);
         let test = match (&column.native, column.kind) {
             (_, Kind::Integer | Kind::Decimal) => {
                 as_integer(tenant).map(|id| format!("{value} = {}::int8", sql.bind(Cell::Integer(id))))
@@ -171,8 +175,24 @@ impl Dialect for PostgresDialect {
         format!("EXISTS ({subquery})")
     }
 
+    fn misfits(&self, _: Term<'_>) -> String {
+        FALSE.into()
+    }
+
+    fn fence(&self) -> &'static str {
+        "OFFSET 0"
+    }
+
+    fn evaluates_before_joins(&self) -> bool {
+        true
+    }
+
+    fn has_lateral_joins(&self) -> bool {
+        true
+    }
+
     /// The casts come after the sorting, and touch only the rows that are returned.
-    fn finish(&self, statement: String, select: &Select) -> String {
+    fn outer_columns(&self, select: &Select) -> Option<String> {
         let outputs = select.columns.iter().zip(1..).map(|(expr, number)| {
             let kind = match expr {
                 Expr::CountRows | Expr::Metric(Function::Count | Function::CountDistinct, _) => Kind::Integer,
@@ -183,14 +203,29 @@ impl Dialect for PostgresDialect {
             };
             cut(&format!("o{number}"), kind)
         });
-        let Some(outputs) = list(outputs) else { return statement };
-        let names = list((1..=select.columns.len()).map(|number| format!("o{number}"))).unwrap_or_default();
-        format!("SELECT {outputs} FROM (\n{statement}\n) AS page ({names})")
+        list(outputs)
     }
 }
 
+pub(super) fn tenant_cell(tenant: &TenantId, column: &Column) -> Cell {
+    Cell::Text(column.undashed(tenant.as_str()).unwrap_or_else(|| tenant.to_string()))
+}
+
+/// The zone, under a name that the server cannot take for anything else.
 pub(super) fn zone_name(zone: &TimeZone) -> Cell {
-    Cell::Text(zone.iana_name().unwrap_or("UTC").into())
+    Cell::Text(match (zone.iana_name(), zone.to_fixed_offset()) {
+        // `AT TIME ZONE` reads these as abbreviations of one offset. The tz database links each to this zone.
+        (Some("CET" | "MET"), _) => "Europe/Brussels".into(),
+        (Some("EET"), _) => "Europe/Athens".into(),
+        (Some("WET"), _) => "Europe/Lisbon".into(),
+        (Some("EST"), _) => "America/Panama".into(),
+        (Some("MST"), _) => "America/Phoenix".into(),
+        (Some("HST"), _) => "Pacific/Honolulu".into(),
+        (Some(name), _) => name.into(),
+        // POSIX counts westwards.
+        (None, Ok(offset)) => format!("<FIXED>{}", offset.negate()),
+        (None, Err(_)) => zone_text(zone),
+    })
 }
 
 /// As [`fetched`], and no longer than a result needs.

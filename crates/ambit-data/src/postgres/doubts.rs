@@ -1,6 +1,9 @@
 //! Where row-level security would be no second wall.
 
-use ambit_core::text::{quoted, quoted_list};
+use ambit_core::{
+    KeyPath, Problem,
+    text::{quoted, quoted_list},
+};
 use serde_json::Value;
 
 use super::{session::Session, wire};
@@ -13,7 +16,8 @@ use crate::{
 
 const MAX_TABLES: usize = 1000;
 
-pub(super) async fn about(session: &Session, tables: &[String]) -> Result<Vec<String>> {
+pub(super) async fn about(session: &Session, tables: &[String]) -> Result<Vec<Problem>> {
+    let at = KeyPath::of("database").join("row_security");
     let Some(security) = &session.server.row_security else { return Ok(Vec::new()) };
     let mut sql = Sql::new(&session.server.dialect);
     let role = sql.bind(
@@ -47,19 +51,32 @@ pub(super) async fn about(session: &Session, tables: &[String]) -> Result<Vec<St
         })
         .collect();
     let Some((role, ..)) = found.first() else {
-        return Ok(vec!["`row_security` names a role that does not exist, or no entity has tenants".into()]);
+        return Ok(vec![at.warning("it names a role that does not exist, or no entity has tenants")]);
     };
     let role = quoted(role);
-    let doubts = ["foreign", "bypass", "off", "owner", "view"].into_iter().filter_map(|kind| {
-let tables = quoted_list(found.iter().filter(|(.., flaw)| *flaw == kind).map(|(_, table, _)| table).take(10));
-Some(match kind {
-_ if tables.is_empty() => return None,
-"foreign" => format!("the connecting role is no member of {role}, so every call will fail"),
-"bypass" => format!("the role {role} would bypass row-level security, as a superuser or with BYPASSRLS"),
-"off" => format!("row-level security is not enabled on {tables}"),
-"owner" => format!("the role {role} would bypass row-level security on {tables}, which it owns; FORCE it, or use another role"),
-_ => format!("{tables} would bypass row-level security, with the rights of their owner; a view needs `security_invoker`"),
-})
-});
-    Ok(doubts.collect())
+    // A role that is given by caller cannot be checked, and the connecting one was judged instead.
+    let is_certain = security.role.as_ref().is_none_or(|role| role.fixed().is_some());
+    let bypassed = |why: String| if is_certain { at.error(why) } else { at.warning(why) };
+    let doubt = |kind: &str| {
+        let flawed = found.iter().filter(|(.., flaw)| *flaw == kind).map(|(_, table, _)| table);
+        let tables = Some(quoted_list(flawed.take(10))).filter(|tables| !tables.is_empty())?;
+        Some(match kind {
+            "foreign" => {
+                at.warning(format!("the connecting role is no member of {role}, so every call will fail"))
+            }
+            "bypass" => bypassed(format!(
+                "the role {role} would bypass row-level security, as a superuser or with BYPASSRLS"
+            )),
+            "off" => at.warning(format!("row-level security is not enabled on {tables}")),
+            "owner" => bypassed(format!(
+                "the role {role} would bypass row-level security on {tables}, which it owns; \
+                 FORCE it, or use another role"
+            )),
+            _ => at.warning(format!(
+                "{tables} would bypass row-level security, with the rights of their owner; \
+                 a view needs `security_invoker`"
+            )),
+        })
+    };
+    Ok(["foreign", "bypass", "off", "owner", "view"].into_iter().filter_map(doubt).collect())
 }

@@ -15,6 +15,7 @@ impl From<ConnectError> for DatabaseError {
     fn from(error: ConnectError) -> Self {
         match error {
             ConnectError::Silent => Self::Unreachable(error.to_string()),
+            ConnectError::Unverified(_) => Self::Refused(error.to_string()),
             ConnectError::Failed(error) => error.into(),
         }
     }

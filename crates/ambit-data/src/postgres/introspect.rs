@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     DatabaseError, Schema,
-    schema::{ForeignKey, Reaction, TableInfo},
+    schema::{ForeignKey, Reaction, TableInfo, Trigger},
     sql::identifier,
     write::{RECEIPTS, RECEIPTS_ARE_OURS, Result},
 };
@@ -21,9 +21,14 @@ const OLDEST_VERSION: u32 = 13;
 
 /// It changes with any table, column, grant, key or trigger, and with the role.
 pub(super) const VERSION: &str = "SELECT concat_ws(' ', current_user,
-    (SELECT count(*) || ' ' || sum(xmin::text::int8) FROM pg_class WHERE relkind IN ('r', 'p') AND relpersistence <> 't'),
+    (SELECT count(*) || ' ' || sum(c.xmin::text::int8 + a.xmin::text::int8) FROM pg_class c JOIN pg_attribute a ON attrelid = c.oid
+     WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't' AND attnum > 0),
     (SELECT count(*) || ' ' || sum(xmin::text::int8) FROM pg_constraint),
     (SELECT count(*) FROM pg_trigger))";
+
+/// A table's signature, once its oid is appended.
+pub(super) const SIGNATURE: &str = "SELECT sum(hashtext(concat_ws(' ', attname, atttypid, atttypmod))) \
+    FROM pg_attribute WHERE attnum > 0 AND attrelid =";
 
 /// What `introspect.sql` returns.
 #[derive(Deserialize)]
@@ -34,6 +39,7 @@ pub(super) struct Survey {
     pub(super) unicode: Option<String>,
     relations: Vec<(Oid, String, String)>,
     tables: Vec<Table>,
+    triggers: Vec<(Oid, String)>,
     columns: Vec<Attribute>,
     types: Types,
     indexes: Vec<Index>,
@@ -48,6 +54,7 @@ struct Table {
     description: Option<String>,
     is_veiled: bool,
     has_triggers: bool,
+    signature: Option<i64>,
     /// Other tables inherit from it. Its keys do not cover their rows, so it counts as a view.
     has_heirs: bool,
     /// The role may read all of it, and not just some columns.
@@ -98,7 +105,10 @@ impl Survey {
     pub(super) async fn take(client: &Client) -> Result<Self> {
         // Compiling this would take longer than running it.
         client.batch_execute("SET LOCAL jit = off").await?;
-        let document = wire::text(client, include_str!("introspect.sql"), &[]).await?.unwrap_or_default();
+        let document =
+            wire::text(client, &include_str!("introspect.sql").replace("@signature", SIGNATURE), &[])
+                .await?
+                .unwrap_or_default();
         let survey: Self =
             serde_json::from_str(&document).map_err(|why| DatabaseError::Other(why.to_string()))?;
         if survey.version < OLDEST_VERSION * 10_000 {
@@ -127,7 +137,8 @@ impl Survey {
             let Some((name, quoted)) = names.get(&table.id).cloned() else { continue };
             let is_view = table.has_heirs || !"rp".contains(table.kind);
             let row_id = (table.kind == 'r' && table.is_whole && !is_view).then(|| as_text("ctid", false));
-            let (description, &Table { is_veiled, has_triggers, .. }) = (table.description.clone(), table);
+            let (description, &Table { is_veiled, has_triggers, signature, .. }) =
+                (table.description.clone(), table);
             tables.insert(
                 table.id,
                 TableInfo {
@@ -136,12 +147,16 @@ impl Survey {
                     description,
                     is_veiled,
                     has_triggers,
+                    signature,
                     is_view,
                     row_id,
                     ..TableInfo::default()
                 },
             );
         }
+        schema.triggers.extend(self.triggers.iter().filter_map(|(table, source)| {
+            Some(Trigger { table: names.get(table)?.0.to_lowercase(), source: source.to_lowercase() })
+        }));
         tables.sort_by(|_, one, _, other| one.name.cmp(&other.name));
         self.add_columns(&mut tables, &mut schema);
         self.add_indexes(&mut tables);

@@ -22,8 +22,15 @@ SELECT json_build_object(
       'id', oid::int8, 'kind', relkind, 'description', obj_description(oid, 'pg_class'),
       'isVeiled', row_security_active(oid), 'isWhole', has_table_privilege(oid, 'SELECT'),
       'hasHeirs', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = readable.oid),
-      'hasTriggers', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = readable.oid AND NOT tgisinternal)
+      'hasTriggers', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = readable.oid AND NOT tgisinternal),
+      'signature', (@signature readable.oid)
     )), '[]') FROM readable
+  ),
+  'triggers', (
+    -- A function such as moddatetime sets the columns that its arguments name.
+    SELECT coalesce(json_agg(json_build_array(
+      t.tgrelid::int8, p.prosrc || ' ' || replace(encode(t.tgargs, 'escape'), E'\\000', ' = ')
+    )), '[]') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid WHERE NOT t.tgisinternal
   ),
   'columns', (
     SELECT coalesce(json_agg(json_build_object(

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod doubts;
+mod drift;
 mod errors;
 mod introspect;
 mod open;
@@ -18,7 +19,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use ambit_core::{Caller, Error, TenantId};
+use ambit_core::{Caller, Error, KeyPath, Problem, TenantId};
 use ambit_engine::{Output, Proof};
 use ambit_postgres::Address;
 use async_trait::async_trait;
@@ -38,6 +39,7 @@ use crate::{
     spec::RowSecurity,
     sql::{Lookup, Sql, identifier},
     transport::{Attempt, Foreseen, ONE_ROW, Reader, Rows, Statement, Transport, Until},
+    value::Cell,
     write::{LiveSchema, Result, Writing},
 };
 
@@ -46,10 +48,14 @@ const DEFAULT_CONNECTIONS: usize = 10;
 pub(crate) struct Postgres(Session);
 
 struct Server {
+    database: String,
     pool: Arc<Pool>,
     dialect: PostgresDialect,
     row_security: Option<RowSecurity>,
+    /// As the role of the last write saw it.
     schema: LiveSchema,
+    /// As the connecting role sees it.
+    hosts_schema: LiveSchema,
 }
 
 impl Postgres {
@@ -60,19 +66,14 @@ impl Postgres {
     ) -> Result<Self, DatabaseError> {
         let size = settings.max_connections.map_or(DEFAULT_CONNECTIONS, |size| size.get() as usize);
         let server = Server {
+            database: address.database().into(),
             pool: Pool::new(address, size, folder)?.into(),
             dialect: PostgresDialect { zone: settings.time_zone.clone(), unicode: OnceLock::new() },
             row_security: settings.row_security.clone(),
             schema: LiveSchema::default(),
+            hosts_schema: LiveSchema::default(),
         };
         Ok(Self(Session { server: server.into(), caller: None }))
-    }
-
-    async fn ask(&self, text: String) -> Result<Rows, DatabaseError> {
-        self.0
-            .read(&Until::for_the_host(), &Sql::new(&self.0.server.dialect).with(text), 0)
-            .await
-            .map_err(of_the_host)
     }
 
     /// Within a read-only transaction of the host's.
@@ -91,10 +92,23 @@ impl Postgres {
 
 #[async_trait]
 impl Database for Postgres {
-    async fn schema(&self) -> Result<Schema, DatabaseError> {
+    async fn schema(&self) -> Result<Arc<Schema>, DatabaseError> {
+        let server = &self.0.server;
+        let version = match self.sample(introspect::VERSION.into(), 1).await?.rows.concat().pop() {
+            Some(Cell::Text(version)) => version,
+            _ => return Err(DatabaseError::Other("the schema has no version".into())),
+        };
+        if let Some(schema) = server.hosts_schema.known_as(&version) {
+            return Ok(schema);
+        }
         let survey = self.look(|lease| async move { Survey::take(lease.client()).await }).await?;
-        self.0.server.dialect.unicode.get_or_init(|| survey.unicode.as_deref().map(identifier));
-        Ok(survey.into_schema())
+        server.dialect.unicode.get_or_init(|| survey.unicode.as_deref().map(identifier));
+        Ok(server.hosts_schema.keep(&version, survey.into_schema()))
+    }
+
+    async fn sample(&self, statement: String, limit: usize) -> Result<Rows, DatabaseError> {
+        let sql = Sql::new(&self.0.server.dialect).with(statement);
+        self.0.read(&Until::for_the_host(), &sql, limit).await.map_err(of_the_host)
     }
 
     /// The server does not say, so every column that the text could mean counts.
@@ -107,7 +121,7 @@ impl Database for Postgres {
         }
         // In `WHERE`, an aggregate is an error.
         let trial = format!("SELECT FROM {} WHERE ({expression}\n) IS NULL LIMIT 0", table.quoted);
-        self.ask(trial).await.map_err(|why| format!("{ONE_ROW}; PostgreSQL says: {why}"))?;
+        self.sample(trial, 0).await.map_err(|why| format!("{ONE_ROW}; PostgreSQL says: {why}"))?;
         let own = table.name.rsplit('.').next().unwrap_or_default().to_lowercase();
         let is_whole_row = words.contains(&own.as_str());
         let read = table
@@ -122,18 +136,21 @@ impl Database for Postgres {
             .map_err(|why| why.to_string())
     }
 
-    async fn doubts(&self, tables: &[String]) -> Vec<String> {
-        doubts::about(&self.0, tables)
-            .await
-            .unwrap_or_else(|fault| vec![format!("its roles cannot be checked: {}", of_the_host(fault))])
+    async fn doubts(&self, tables: &[String]) -> Vec<Problem> {
+        doubts::about(&self.0, tables).await.unwrap_or_else(|fault| {
+            vec![
+                KeyPath::of("database")
+                    .warning(format!("its roles cannot be checked: {}", of_the_host(fault))),
+            ]
+        })
+    }
+
+    fn name(&self) -> &str {
+        &self.0.server.database
     }
 
     fn has_functions(&self) -> bool {
         true
-    }
-
-    async fn ping(&self) -> Result<(), DatabaseError> {
-        self.ask("SELECT".into()).await.map(drop)
     }
 
     fn bind(&self, caller: &Caller) -> Arc<dyn Transport> {
@@ -154,7 +171,7 @@ impl Session {
 #[async_trait]
 impl Reader for Session {
     async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error> {
-        self.read(until, &self.sql(select)?, select.limit).await.map_err(of_a_read)
+        self.read_checking_types(select, until).await.map_err(of_a_read)
     }
 }
 
@@ -177,6 +194,10 @@ impl Transport for Session {
         self.persisting(&until, || self.preview(&change, &until))
             .await
             .map_err(|fault| fault.explain(&Writing::Row(change.clone())))
+    }
+
+    async fn rehearse(&self, changes: Vec<Arc<Change>>, until: Until) -> Result<(), Error> {
+        self.persisting(&until, || self.write_and_roll_back(&changes, &until)).await.map_err(of_a_read)
     }
 
     async fn apply(&self, writing: Writing, attempt: Attempt, until: Until) -> Result<Output, Error> {

@@ -7,13 +7,14 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::{
-    dialect::{fetched, json_text},
+    dialect::{fetched, json_text, tenant_cell},
     introspect::{Survey, VERSION},
     pool::Lease,
     session::Session,
     wire,
 };
 use crate::{
+    DatabaseError,
     plan::Change,
     schema::{Column, Native, Source},
     sql::{Dialect, Sql, Term},
@@ -41,9 +42,10 @@ impl Session {
         let working = tokio::task::spawn_blocking(move || {
             let open = Open { session: &session, lease: &lease, until: &until };
             let version = open.wait(wire::text(lease.client(), VERSION, &[]))?.unwrap_or_default();
-            let schema = session.server.schema.get(version.as_bytes(), || {
-                open.wait(Survey::take(lease.client())).map(Survey::into_schema)
-            })?;
+            let schema = session
+                .server
+                .schema
+                .get(&version, || open.wait(Survey::take(lease.client())).map(Survey::into_schema))?;
             let table = schema.table(&change.row.root.name);
             let done =
                 act(Work { transaction: &open, tenant: session.tenant(), schema: &schema, change: &change });
@@ -56,9 +58,9 @@ impl Session {
                 fault
             });
             match done {
-                Err(fault @ (Fault::Refused(_) | Fault::Violated(_)))
-                    if open.wait(wire::query(lease.client(), "ROLLBACK", &[])).is_ok() =>
-                {
+                Err(
+                    fault @ (Fault::Refused(_) | Fault::Violated(_) | Fault::Database(DatabaseError::Locked)),
+                ) if open.wait(wire::query(lease.client(), "ROLLBACK", &[])).is_ok() => {
                     lease.give_back();
                     Err(fault)
                 }
@@ -116,8 +118,8 @@ _ => Ok(cell),
 }
     }
 
-    fn encode_tenant(&self, tenant: &TenantId, _: &Column) -> Result<Cell> {
-        Ok(Cell::Text(tenant.to_string()))
+    fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell> {
+        Ok(tenant_cell(tenant, column))
     }
 
     fn may_refer_to(&self, reference: Term<'_>, key: Term<'_>) -> String {

@@ -60,7 +60,13 @@ fn meaning(of: &Type) -> (Kind, Native) {
 fn wrapped(template: &Template, columns: &[Column], writes: bool) -> String {
     let names = Vec::from_iter((1..=columns.len()).map(|number| format!("o{number}")));
     let outputs = names.iter().zip(columns).map(|(name, column)| {
-        cut(&if column.kind == Kind::Json { json_text((name, column)) } else { name.clone() }, column.kind)
+        let value = match column.kind {
+            Kind::Json => json_text((name, column)),
+            // If a migration has made it a decimal, this fails where a plain cast would round.
+            Kind::Integer => format!("{name}::text"),
+            _ => name.clone(),
+        };
+        cut(&value, column.kind)
     });
     let Some(outputs) = list(outputs) else { return text(template) };
     let limit = if writes { String::new() } else { format!(" LIMIT {}", MAX_ROWS + 1) };

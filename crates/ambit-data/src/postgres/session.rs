@@ -1,10 +1,14 @@
 //! Transactions. Every setting is local to one, so none outlives it on a pooled connection.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use ambit_core::Caller;
 use ambit_engine::Lane;
-use futures_util::future::{join3, try_join};
+use futures_util::future::{OptionFuture, join4, try_join};
+use tokio::time::sleep;
 use tokio_postgres::Client;
 
 use super::{Server, dialect::zone_name, wire};
@@ -18,6 +22,18 @@ use crate::{
 
 /// A transaction that its client has abandoned ends after this long, and so does the doubt about it.
 const IDLE_MS: u32 = 10_000;
+
+/// A call waits this long for a lock, and then gives its connection to others until it tries again.
+const LOCK_MS: u32 = 100;
+pub(super) const FIRST_LOCK_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_LOCK_PAUSE: Duration = Duration::from_millis(500);
+
+/// Sleeps, and lengthens the next pause. It fails if the time runs out.
+pub(super) async fn wait_for_lock(pause: &mut Duration, until: &Until) -> Result<()> {
+    until.guard(sleep(*pause)).await.ok_or(DatabaseError::Interrupted)?;
+    *pause = LONGEST_LOCK_PAUSE.min(*pause * 2);
+    Ok(())
+}
 
 pub(super) const READ: &str = "BEGIN READ ONLY";
 /// All of a write's checks see one state, and the write fails if it would touch a row that has changed since.
@@ -69,6 +85,7 @@ impl Session {
         ];
         let mut settings = Vec::from(fixed.map(|(name, value)| (name, Cell::Text(value))));
         settings.push(("TimeZone", zone_name(&self.server.dialect.zone)));
+        settings.extend(self.caller.as_ref().map(|_| ("lock_timeout", Cell::Text(LOCK_MS.to_string()))));
         if let (Some(security), Some(caller)) = (&self.server.row_security, &self.caller) {
             settings.extend(
                 security
@@ -93,24 +110,42 @@ impl Session {
 
     /// One statement in a read-only transaction, and all of it in one round trip.
     pub(super) async fn read(&self, until: &Until, sql: &Sql, limit: usize) -> Result<Rows> {
+        Ok(self.read_then(until, sql, limit, None).await?.0)
+    }
+
+    /// As [`Self::read`], with the cells that a second statement gives.
+    pub(super) async fn read_then(
+        &self,
+        until: &Until,
+        sql: &Sql,
+        limit: usize,
+        second: Option<&Sql>,
+    ) -> Result<(Rows, Vec<Cell>)> {
+        let mut pause = FIRST_LOCK_PAUSE;
         loop {
             let lease = self.server.pool.lease(self.lane(), until).await?;
             let client = lease.client();
             let read = lease.run(
                 until,
                 Box::pin(async {
-                    let (begun, rows, ended) = join3(
+                    let (begun, rows, cells, ended) = join4(
                         self.begin(client, READ, until)?,
                         wire::fetch(client, sql, limit),
+                        OptionFuture::from(second.map(|sql| wire::query(client, &sql.text, &sql.parameters))),
                         client.batch_execute("COMMIT"),
                     )
                     .await;
-                    Ok((begun.and(rows), ended.is_ok()))
+                    let with_cells = |rows| Ok((rows, cells.transpose()?.unwrap_or_default().concat()));
+                    Ok((begun.and(rows).and_then(with_cells), ended.is_ok()))
                 }),
             );
             match read.await? {
                 (Err(Fault::Database(DatabaseError::Unreachable(_))), _) if lease.is_reused => {
                     self.server.pool.forget_idle()
+                }
+                (Err(Fault::Database(DatabaseError::Locked)), true) => {
+                    lease.give_back();
+                    wait_for_lock(&mut pause, until).await?;
                 }
                 (rows, true) => {
                     lease.give_back();

@@ -69,6 +69,7 @@ impl Types {
             nullable,
             storage,
             source: Source::Stored,
+            is_hex_uuid_wide: native == Native::Text { max_chars: Some(32) },
             native: Some(native),
         })
     }
@@ -122,6 +123,7 @@ pub(super) fn as_text(name: &str, nullable: bool) -> Column {
         nullable,
         storage,
         source,
+        is_hex_uuid_wide: false,
         native: Some(Native::Opaque),
     }
 }

@@ -10,7 +10,7 @@ use tokio_postgres::Client;
 use super::{
     pool::Lease,
     proof,
-    session::{COUNTED_WRITE, PREVIEW, Session, WRITE},
+    session::{COUNTED_WRITE, FIRST_LOCK_PAUSE, PREVIEW, Session, WRITE, wait_for_lock},
     wire,
 };
 use crate::{
@@ -36,15 +36,21 @@ impl Session {
         until: &Until,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
-        for pause in PAUSES_MS {
-            match attempt().await {
+        let (mut pauses, mut lock_pause) = (PAUSES_MS.into_iter(), FIRST_LOCK_PAUSE);
+        loop {
+            let outcome = attempt().await;
+            match outcome {
+                Err(Fault::Database(DatabaseError::Locked)) => {
+                    wait_for_lock(&mut lock_pause, until).await?;
+                    continue;
+                }
                 Err(Fault::Database(DatabaseError::Contended)) => {}
                 Err(Fault::Database(DatabaseError::Unreachable(_))) => self.server.pool.forget_idle(),
-                outcome => return outcome,
+                _ => return outcome,
             }
+            let Some(pause) = pauses.next() else { return outcome };
             until.guard(sleep(Duration::from_millis(pause))).await;
         }
-        attempt().await
     }
 
     pub(super) async fn open(&self, begin: &str, until: &Until) -> Result<Lease> {
@@ -59,6 +65,22 @@ impl Session {
         lease.run(until, async { Ok(lease.client().batch_execute("COMMIT").await?) }).await?;
         lease.give_back();
         Ok(foreseen)
+    }
+
+    pub(super) async fn write_and_roll_back(&self, changes: &[Arc<Change>], until: &Until) -> Result<()> {
+        let mut lease = self.open(WRITE, until).await?;
+        for change in changes {
+            (lease, _) =
+                self.work(lease, change, until, |work| work.write(None)).await.map_err(
+                    |fault| match fault {
+                        Fault::Violated(_) => fault.explain(&Writing::Row(change.clone())).into(),
+                        other => other,
+                    },
+                )?;
+        }
+        lease.run(until, async { Ok(lease.client().batch_execute("ROLLBACK").await?) }).await?;
+        lease.give_back();
+        Ok(())
     }
 
     /// A tenant's writes count in turn, each holding the lock until it has committed.
@@ -79,7 +101,7 @@ impl Session {
         let (lease, output) = match writing {
             Writing::Row(change) => {
                 let write = move |work: Work<'_>| {
-                    let output = work.write(&effect)?;
+                    let output = work.write(effect.previewed.as_ref())?;
                     work.transaction
                         .exact(&Sql::new(work.transaction.dialect()).with(CHECK_DEFERRED.into()))
                         .map(|_| output)

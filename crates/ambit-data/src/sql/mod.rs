@@ -1,5 +1,7 @@
 //! Plan → SQL, for every database. What differs between them is a [`Dialect`].
 
+mod fence;
+pub(crate) mod mentions;
 mod render;
 mod scope;
 
@@ -49,8 +51,19 @@ pub(crate) trait Dialect: Send + Sync {
 
     fn exists(&self, subquery: &str) -> String;
 
-    /// Makes the columns of a finished statement ready to be fetched.
-    fn finish(&self, statement: String, select: &Select) -> String;
+    /// The stored value is not of its column's type.
+    fn misfits(&self, value: Term<'_>) -> String;
+
+    /// What ends a subquery that the database must finish with before it tests anything outside it.
+    fn fence(&self) -> &'static str;
+
+    /// Whether it may work out a value to sort, group or join by before it has joined a row to its owner.
+    fn evaluates_before_joins(&self) -> bool;
+
+    fn has_lateral_joins(&self) -> bool;
+
+    /// How a select around the statement must read each column of its result. `None` if they are fetched as they are.
+    fn outer_columns(&self, select: &Select) -> Option<String>;
 }
 
 pub(crate) struct Sql {

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use ambit_core::{Error, TenantId};
 
-use super::{Dialect, Lookup, Sql};
+use super::{
+    Dialect, Lookup, Sql,
+    fence::{cannot_fail, fenced_tables},
+};
 use crate::{
     plan::{Comparison, Direction, Expr, Function, Operand, Predicate, Select, Sort},
     schema::Column,
@@ -33,27 +36,73 @@ impl Sql {
             sql: Self::new(dialect),
             used: vec![Vec::new(); select.joins.len() + 1],
         };
-        let columns = list(select.columns.iter().map(|column| sql.expr(column))).unwrap_or("NULL".into());
-        let filter = all(select.filter.iter().map(|predicate| sql.predicate(predicate)).collect());
+        let fenced = fenced_tables(select, dialect);
+        let outer_columns = dialect.outer_columns(select);
+        let mut columns = Vec::from_iter(select.columns.iter().map(|column| sql.expr(column)));
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            select.filter.iter().partition(|predicate| fenced[0] && cannot_fail(predicate, select));
+        let [inside, filter] =
+            [inside, outside].map(|tests| all(tests.into_iter().map(|test| sql.predicate(test)).collect()));
         let groups = list(select.group_by.iter().map(|by| sql.term(by, select)));
-        let order = list(select.order_by.iter().map(|sort| sql.sort(sort, select)));
+        let (mut order, mut outer_order) = (Vec::new(), Vec::new());
+        for sort in &select.order_by {
+            let term = match (sql.sort_key(sort, select), &outer_columns) {
+                (SortKey::Column(number), _) => number,
+                (SortKey::Expression(expression), Some(_)) => {
+                    columns.push(expression);
+                    columns.len()
+                }
+                (SortKey::Expression(expression), None) => {
+                    order.push(expression + &direction(sort));
+                    continue;
+                }
+            };
+            order.push(format!("{term}{}", direction(sort)));
+            outer_order.push(format!("page.o{term}{}", direction(sort)));
+        }
+        let names = list((1..=columns.len()).map(|number| format!("o{number}"))).unwrap_or_default();
         let clauses = [
-            ("SELECT", Some(columns)),
-            ("\nFROM", Some(sql.tables(select, lookup)?)),
+            ("SELECT", list(columns.into_iter()).or(Some("NULL".into()))),
+            ("\nFROM", Some(sql.tables(select, lookup, &fenced, &inside)?)),
             ("\nWHERE", Some(filter).filter(|filter| filter != TRUE)),
             ("\nGROUP BY", groups),
-            ("\nORDER BY", order),
+            ("\nORDER BY", list(order.into_iter())),
             ("\nLIMIT", Some(sql.sql.bind(Cell::Integer(select.limit as i64 + 1)))),
             (" OFFSET", (select.offset > 0).then(|| sql.sql.bind(Cell::Integer(select.offset.into())))),
         ];
         let text = clauses.into_iter().filter_map(|(keyword, clause)| Some(format!("{keyword} {}", clause?)));
 
-        Ok(sql.sql.with(dialect.finish(text.collect(), select)))
+        let mut text: String = text.collect();
+        if let Some(outer_columns) = outer_columns {
+            // SQL does not promise that a select keeps the order of its subquery.
+            let order =
+                list(outer_order.into_iter()).map(|order| format!(" ORDER BY {order}")).unwrap_or_default();
+            text = format!("SELECT {outer_columns} FROM (\n{text}\n) AS page ({names}){order}");
+        }
+        Ok(sql.sql.with(text))
     }
 }
 
+enum SortKey {
+    /// Of the result, counted from one.
+    Column(usize),
+    Expression(String),
+}
+
+fn direction(Sort { by, direction, .. }: &Sort) -> String {
+    let descending = if *direction == Direction::Desc { " DESC" } else { "" };
+    [descending, if by.is_nullable() { " NULLS LAST" } else { "" }].concat()
+}
+
 impl Renderer<'_> {
-    fn tables(&mut self, select: &Select, lookup: Lookup) -> Result<String, Error> {
+    /// `inside` is what is tested within the root table's fence.
+    fn tables(
+        &mut self,
+        select: &Select,
+        lookup: Lookup,
+        fenced: &[bool],
+        inside: &str,
+    ) -> Result<String, Error> {
         let links = select.joins.iter().zip(1..).map(|(join, source)| {
             let pairs = join.link.0.iter().map(|(here, there)| {
                 let key = self.stored(&Operand { source, column: there.clone() });
@@ -64,13 +113,21 @@ impl Renderer<'_> {
         });
         let links: Vec<_> = links.collect();
         let used = std::mem::take(&mut self.used);
-        let mut tables = format!("{} AS t0", self.table(&select.root, &used[0], lookup)?);
+        let dialect = self.dialect;
+        let behind_fence = |rows: String, source: usize, test: &str| {
+            format!("(SELECT * FROM {rows} AS t{source} WHERE {test} {})", dialect.fence())
+        };
+        let root = self.table(&select.root, &used[0], lookup)?;
+        let mut tables = format!("{} AS t0", if fenced[0] { behind_fence(root, 0, inside) } else { root });
         // SQLite merges a subquery into an outer join only if it holds no join itself.
         for ((join, link), source) in select.joins.iter().zip(links).zip(1..) {
-            tables += &format!(
-                "\nLEFT JOIN {} AS t{source} ON {link}",
-                self.table(&join.table, &used[source], Lookup::EachRow)?
-            );
+            let rows = self.table(&join.table, &used[source], Lookup::EachRow)?;
+            let (rows, on) = match (fenced[source], dialect.has_lateral_joins()) {
+                (false, _) => (rows, link.as_str()),
+                (true, false) => (behind_fence(rows, source, TRUE), link.as_str()),
+                (true, true) => (format!("LATERAL {}", behind_fence(rows, source, &link)), TRUE),
+            };
+            tables += &format!("\nLEFT JOIN {rows} AS t{source} ON {on}");
         }
         Ok(tables)
     }
@@ -102,16 +159,14 @@ impl Renderer<'_> {
         position.map_or_else(|| self.expr(expr), |position| (position + 1).to_string())
     }
 
-    fn sort(&mut self, Sort { by, direction }: &Sort, select: &Select) -> String {
-        let term = match by {
-            Expr::Metric(Function::Sum | Function::Avg, _) => format!("CAST({} AS NUMERIC)", self.expr(by)),
-            _ => self.term(by, select),
-        };
-        format!(
-            "{term}{}{}",
-            if *direction == Direction::Desc { " DESC" } else { "" },
-            if by.is_nullable() { " NULLS LAST" } else { "" }
-        )
+    fn sort_key(&mut self, Sort { by, .. }: &Sort, select: &Select) -> SortKey {
+        match (by, select.columns.iter().position(|column| column == by)) {
+            (Expr::Metric(Function::Sum | Function::Avg, _), _) => {
+                SortKey::Expression(format!("CAST({} AS NUMERIC)", self.expr(by)))
+            }
+            (_, Some(position)) => SortKey::Column(position + 1),
+            (_, None) => SortKey::Expression(self.expr(by)),
+        }
     }
 
     fn predicate(&mut self, predicate: &Predicate) -> String {
@@ -141,6 +196,10 @@ impl Renderer<'_> {
             Predicate::Text(operand, how, text) => {
                 let stored = self.stored(operand);
                 self.dialect.matches(&mut self.sql, &stored, *how, folded(text))
+            }
+            Predicate::Misfits(operand) => {
+                let stored = self.stored(operand);
+                self.dialect.misfits((&stored, &operand.column))
             }
             Predicate::Position(expr, comparison, value) => {
                 format!("{} {} {}", self.expr(expr), symbol(*comparison), self.sql.bind(value.clone()))

@@ -99,7 +99,7 @@ impl Renderer<'_> {
 fn read(dialect: &dyn Dialect, table: &Table, column: &Column) -> String {
     let stored = match &column.source {
         // The line break ends any comment in the expression.
-        Source::Computed(expression) => format!("({expression}\n)"),
+        Source::Computed { sql, .. } => format!("({sql}\n)"),
         _ => [&table.quoted, ".", &identifier(&column.name)].concat(),
     };
     dialect.read((&stored, column))

@@ -3,12 +3,18 @@
 use ambit_core::TenantId;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 
-use super::functions::{number, rounding_code};
+use super::{
+    functions::{number, rounding_code},
+    misfits::UNREADABLE_INPUT,
+};
 use crate::{
     plan::{Comparison, Function, Select, TextMatch},
     schema::{Column, Source, Storage},
-    sql::{Dialect, Sql, Term, all, any, as_integer, list, symbol},
-    value::{Cell, Kind, Literal, time::Bucket},
+    sql::{Dialect, Sql, Term, all, any, as_integer, identifier, list, symbol},
+    value::{
+        Cell, Kind, Literal,
+        time::{Bucket, zone_text},
+    },
 };
 
 /// However a time is written, its date is this close to its date in UTC.
@@ -23,7 +29,10 @@ impl Dialect for SqliteDialect {
 
     fn read(&self, (stored, column): Term<'_>) -> String {
         match &column.source {
-            Source::Stored | Source::Computed(_) => stored.into(),
+            Source::Computed { typed_inputs, .. } if !typed_inputs.is_empty() => {
+                with_inputs_as_shown(stored, typed_inputs)
+            }
+            Source::Stored | Source::Computed { .. } => stored.into(),
             Source::StoredWithPrivateCollation => format!("{stored} COLLATE BINARY"),
             Source::UnixTime(unit) => {
                 let seconds = format!("{stored} / {}.0", 1000 / unit.milliseconds());
@@ -40,6 +49,7 @@ impl Dialect for SqliteDialect {
             _ if !column.needs_conversion() => stored.into(),
             Kind::Timestamp => format!("ambit_instant({stored})"),
             Kind::Date => format!("ambit_date({stored})"),
+            Kind::Boolean => format!("ambit_boolean({stored})"),
             _ => format!("ambit_number({stored}, {})", rounding_code(column.rounding())),
         }
     }
@@ -48,7 +58,7 @@ impl Dialect for SqliteDialect {
         if column.kind != Kind::Timestamp {
             return format!("ambit_{bucket}({stored})");
         }
-        let zone = sql.bind(Cell::Text(zone.iana_name().unwrap_or_default().into()));
+        let zone = sql.bind(Cell::Text(zone_text(zone)));
         format!("ambit_{bucket}(ambit_date_in({stored}, {zone}))")
     }
 
@@ -58,11 +68,12 @@ impl Dialect for SqliteDialect {
             true => format!(" FILTER (WHERE {})", is_number(stored)),
             false => String::new(),
         };
+        let added = if column.kind == Kind::Boolean { self.converted(value) } else { stored.into() };
         match function {
             Function::Count => format!("count({stored})"),
             Function::CountDistinct => format!("count(DISTINCT {})", self.converted(value)),
-            Function::Sum => format!("ambit_sum({stored}, {rounding})"),
-            Function::Avg => format!("ambit_avg({stored}, {rounding})"),
+            Function::Sum => format!("ambit_sum({added}, {rounding})"),
+            Function::Avg => format!("ambit_avg({added}, {rounding})"),
             Function::Min => format!("min({}){numbers_only}", self.converted(value)),
             Function::Max => format!("max({}){numbers_only}", self.converted(value)),
         }
@@ -132,7 +143,10 @@ impl Dialect for SqliteDialect {
         };
         let as_bytes = uuid_bytes(name).filter(|_| column.kind == Kind::Bytes);
         let as_bytes = as_bytes.map(|bytes| format!("{stored} = {}", sql.bind(bytes)));
-        any([as_written].into_iter().chain(as_bytes).collect())
+        let undashed = column
+            .undashed(name)
+            .map(|hex| format!("{stored} = {} COLLATE BINARY", sql.bind(Cell::Text(hex))));
+        any([as_written].into_iter().chain(as_bytes).chain(undashed).collect())
     }
 
     /// With the collation and affinity of the key that is referred to.
@@ -145,8 +159,52 @@ impl Dialect for SqliteDialect {
         format!("({subquery})")
     }
 
-    fn finish(&self, statement: String, _: &Select) -> String {
-        statement
+    fn misfits(&self, (stored, column): Term<'_>) -> String {
+        match column.kind {
+            Kind::Text | Kind::Json | Kind::Bytes | Kind::Any if column.is_computed() => {
+                format!("{stored} = '{UNREADABLE_INPUT}'")
+            }
+            kind => misfits(stored, kind),
+        }
+    }
+
+    fn fence(&self) -> &'static str {
+        "LIMIT -1"
+    }
+
+    fn evaluates_before_joins(&self) -> bool {
+        false
+    }
+
+    fn has_lateral_joins(&self) -> bool {
+        false
+    }
+
+    fn outer_columns(&self, _: &Select) -> Option<String> {
+        None
+    }
+}
+
+/// Text sorts after every number, so an index can serve the first test.
+/// SQLite's arithmetic would take `1,200.00` for 1, and `t` or a blank for 0.
+fn with_inputs_as_shown(expression: &str, inputs: &[(String, Kind)]) -> String {
+    let inputs = || inputs.iter().map(|(name, kind)| (identifier(name), *kind));
+    let is_text = any(inputs().map(|(name, _)| format!("typeof({name}) IN ('text', 'blob')")).collect());
+    let misfit = any(inputs().map(|(name, kind)| misfits(&name, kind)).collect());
+    let converted = list(inputs().map(|(name, kind)| match kind {
+        Kind::Boolean => format!("ambit_boolean({name}) AS {name}"),
+        _ => format!("iif(trim({name}) = '', NULL, {name} + 0) AS {name}"),
+    }));
+    format!(
+        "CASE WHEN NOT {is_text} THEN {expression} WHEN {misfit} THEN '{UNREADABLE_INPUT}' ELSE (SELECT {expression} FROM (SELECT {})) END",
+        converted.unwrap_or_default()
+    )
+}
+
+fn misfits(stored: &str, kind: Kind) -> String {
+    match kind {
+        Kind::Boolean | Kind::Date | Kind::Timestamp => format!("ambit_misfits_{kind}({stored})"),
+        _ => format!("({stored} >= '' AND ambit_misfits_decimal({stored}))"),
     }
 }
 
@@ -176,6 +234,9 @@ fn shifted(date: Date, days: i8) -> Option<Cell> {
 /// What a new row of this tenant holds. Where the column takes anything, `example` shows what the others hold.
 pub(super) fn tenant_cell(column: &Column, tenant: &TenantId, example: &Cell) -> Cell {
     let typed = match (column.kind, column.storage, example) {
+        _ if let Some(hex) = column.undashed(tenant.as_str()) => {
+            (!matches!(example, Cell::Text(dashed) if dashed.contains('-'))).then_some(Cell::Text(hex))
+        }
         (_, Storage::Text, _) | (_, Storage::Unchanged, Cell::Text(_)) => None,
         (Kind::Bytes, ..) => uuid_bytes(tenant.as_str()).or_else(|| as_integer(tenant).map(Cell::Integer)),
         _ => as_integer(tenant).map(Cell::Integer),

@@ -1,14 +1,16 @@
 //! Running a select, by the cheaper of its statements.
 
+use std::sync::Arc;
+
 use ambit_core::{Error, TenantId};
 use rusqlite::{
     Connection, ErrorCode, ToSql, params_from_iter,
     types::{ToSqlOutput, ValueRef},
 };
 
-use super::{dialect::SqliteDialect, pool::STEPS_BETWEEN_CHECKS};
+use super::{File, Outcome, dialect::SqliteDialect, misfits, pool::STEPS_BETWEEN_CHECKS};
 use crate::{
-    catalog::Tenancy,
+    catalog::{Table, Tenancy},
     plan::{Expr, Operand, Select},
     sql::{Lookup, Sql},
     transport::{Rows, Until},
@@ -22,6 +24,10 @@ const ALLOWANCE: u64 = 4;
 /// owners costs as much as the tenant has rows; walking the table in order costs as much as it skips.
 /// SQLite cannot know which is less for this tenant, so both are tried, with a growing allowance.
 pub(super) struct Fetch {
+    file: Arc<File>,
+    tables: Vec<Arc<Table>>,
+    /// For a value that would make the answer wrong.
+    search: Option<(Select, Sql)>,
     from_owners: Sql,
     in_order: Option<Sql>,
     limit: usize,
@@ -29,8 +35,18 @@ pub(super) struct Fetch {
 }
 
 impl Fetch {
-    pub(super) fn new(select: &Select, tenant: Option<&TenantId>, until: &Until) -> Result<Self, Error> {
+    pub(super) fn new(
+        file: &Arc<File>,
+        select: &Select,
+        tenant: Option<&TenantId>,
+        until: &Until,
+    ) -> Result<Self, Error> {
+        let with_sql =
+            |search: Select| Sql::of(&search, &SqliteDialect, tenant, Lookup::Join).map(|sql| (search, sql));
         Ok(Self {
+            file: file.clone(),
+            tables: select.joins.iter().map(|join| &join.table).chain([&select.root]).cloned().collect(),
+            search: misfits::search(select).map(with_sql).transpose()?,
             from_owners: Sql::of(select, &SqliteDialect, tenant, Lookup::Join)?,
             in_order: can_walk_in_order(select)
                 .then(|| Sql::of(select, &SqliteDialect, tenant, Lookup::EachRow))
@@ -40,12 +56,43 @@ impl Fetch {
         })
     }
 
-    pub(super) fn run_from_owners(&self, connection: &Connection) -> rusqlite::Result<Rows> {
-        rows(connection, &self.from_owners, self.limit)
+    /// For a lookup, which is cheap from its owners.
+    pub(super) fn run_briefly(&self, connection: &mut Connection) -> Outcome<Rows> {
+        self.checked(connection, |snapshot| rows(snapshot, &self.from_owners, self.limit))
     }
 
-    pub(super) fn run(&self, connection: &mut Connection) -> rusqlite::Result<Rows> {
-        let Some(in_order) = &self.in_order else { return self.run_from_owners(connection) };
+    pub(super) fn run(&self, connection: &mut Connection) -> Outcome<Rows> {
+        self.checked(connection, |snapshot| self.cheaper(snapshot))
+    }
+
+    /// The checks and the read see one state of the file.
+    fn checked(
+        &self,
+        connection: &mut Connection,
+        read: impl FnOnce(&mut Connection) -> rusqlite::Result<Rows>,
+    ) -> Outcome<Rows> {
+        connection.prepare_cached("BEGIN")?.execute([])?;
+        let outcome = match self.check(connection) {
+            Ok(Ok(())) => read(connection).map(Ok).map_err(Into::into),
+            Ok(Err(refusal)) => Ok(Err(refusal)),
+            Err(fault) => Err(fault),
+        };
+        connection.progress_handler(0, None::<fn() -> bool>)?;
+        if !connection.is_autocommit() {
+            connection.prepare_cached("COMMIT")?.execute([])?;
+        }
+        outcome
+    }
+
+    fn check(&self, snapshot: &Connection) -> Outcome<()> {
+        let schema = self.file.schema(snapshot)?;
+        self.tables.iter().try_for_each(|table| table.check_types(&schema))?;
+        let Some((search, sql)) = &self.search else { return Ok(Ok(())) };
+        Ok(rows(snapshot, sql, 1)?.rows.first().map_or(Ok(()), |row| Err(misfits::refusal(search, row))))
+    }
+
+    fn cheaper(&self, connection: &mut Connection) -> rusqlite::Result<Rows> {
+        let Some(in_order) = &self.in_order else { return rows(connection, &self.from_owners, self.limit) };
         let mut allowance = ALLOWANCE;
         loop {
             for sql in [&self.from_owners, in_order] {
@@ -96,7 +143,7 @@ fn can_walk_in_order(select: &Select) -> bool {
         && matches!(first, Some(Expr::Stored(Operand { source: 0, column })) if select.root.indexed.contains(&column.name))
 }
 
-fn cell(value: ValueRef<'_>) -> Cell {
+pub(super) fn cell(value: ValueRef<'_>) -> Cell {
     let cut = |bytes: &'_ [u8]| bytes[..bytes.len().min(FETCHED_CELL_BYTES)].to_vec();
     match value {
         ValueRef::Null => Cell::Null,

@@ -3,16 +3,18 @@
 use std::borrow::Cow;
 
 use bigdecimal::{BigDecimal, ToPrimitive};
-use jiff::{civil::Date, tz::TimeZone};
+use jiff::{civil::Date, fmt::temporal::DateTimeParser, tz::TimeZone};
 use rusqlite::{
     Connection, Result,
     functions::{Aggregate, Context, FunctionFlags},
     types::{FromSql, FromSqlResult, ValueRef},
 };
 
+use super::fetch::cell;
 use crate::value::{
-    Cell,
+    Cell, Kind,
     decimal::{self, Rounding, Total},
+    misfit,
     text::folded,
     time::{Bucket, Written},
 };
@@ -33,12 +35,22 @@ pub(super) fn register(connection: &Connection, stored_in: &TimeZone) -> Result<
     let zone = stored_in.clone();
     connection.create_scalar_function("ambit_date_in", 2, FLAGS, move |call| {
         let Some(at) = written(call) else { return Ok(None) };
-        let shown_in = call.get_or_create_aux(1, |name| TimeZone::get(name.as_str().unwrap_or_default()))?;
+        let shown_in = call.get_or_create_aux(1, |name| {
+            DateTimeParser::new().parse_time_zone(name.as_str().unwrap_or_default())
+        })?;
         Ok(Some(at.instant(&zone).date_in(&shown_in).to_string()))
     })?;
     for bucket in Bucket::ALL {
         connection.create_scalar_function(&*format!("ambit_{bucket}"), 1, FLAGS, move |call| {
             Ok(written(call).map(|at| bucket.first_day(at.date)).as_ref().map(Date::to_string))
+        })?;
+    }
+    connection.create_scalar_function("ambit_boolean", 1, FLAGS, |call| {
+        Ok(misfit::boolean(&cell(call.get_raw(0))))
+    })?;
+    for kind in [Kind::Boolean, Kind::Date, Kind::Decimal, Kind::Timestamp] {
+        connection.create_scalar_function(&*format!("ambit_misfits_{kind}"), 1, FLAGS, move |call| {
+            Ok(misfit::misfits(kind, &cell(call.get_raw(0))))
         })?;
     }
     connection.create_scalar_function("ambit_number", 2, FLAGS, |call| {

@@ -12,7 +12,7 @@ use rusqlite::{
 use super::{pool::message, types};
 use crate::{
     Schema,
-    schema::{Column, ForeignKey, Reaction, Source, TableInfo},
+    schema::{Column, ForeignKey, Reaction, Source, TableInfo, Trigger},
     sql::identifier,
     transport::ONE_ROW,
     write::{RECEIPTS, RECEIPTS_ARE_OURS},
@@ -33,9 +33,12 @@ pub(super) fn schema(snapshot: &Connection) -> Result<Schema> {
                   WHERE schema = 'main' AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name";
     // Unlike the pragma, this reports a file that is corrupt or no database.
     snapshot.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
-    let triggered: Vec<(String,)> =
-        rows(snapshot, "SELECT tbl_name FROM sqlite_schema WHERE type = 'trigger'", [])?;
-    let mut schema = Schema::default();
+    let triggers: Vec<(String, String)> =
+        rows(snapshot, "SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'trigger'", [])?;
+    let triggers = triggers
+        .iter()
+        .map(|(table, sql)| Trigger { table: table.to_lowercase(), source: sql.to_lowercase() });
+    let mut schema = Schema { triggers: triggers.collect(), ..Schema::default() };
     for (name, kind, without_row_id, is_strict) in rows(snapshot, listed, [])? {
         let listed = Listed { name, kind, without_row_id, is_strict };
         let table = match listed.kind.as_str() {
@@ -46,7 +49,8 @@ pub(super) fn schema(snapshot: &Connection) -> Result<Schema> {
         };
         match table {
             Ok(table) => {
-                let has_triggers = triggered.iter().any(|(name,)| name.eq_ignore_ascii_case(&table.name));
+                let has_triggers =
+                    schema.triggers.iter().any(|trigger| trigger.table == table.name.to_lowercase());
                 schema.tables.push(TableInfo { has_triggers, ..table });
             }
             Err(why) => schema.unusable.push((listed.name, why)),

@@ -4,6 +4,8 @@ mod dialect;
 mod fetch;
 mod functions;
 mod introspect;
+mod misfits;
+mod pending_writer;
 mod pool;
 mod routine;
 mod types;
@@ -26,39 +28,52 @@ use crate::{
     operation::{Invocation, MAX_ROWS, Template},
     plan::{Change, Select},
     schema::{Column, TableInfo},
-    sql::{Lookup, Sql, identifier},
+    sql::{Lookup, Sql},
     transport::{Attempt, Foreseen, Reader, Rows, Statement, Transport, Until},
     write::{LiveSchema, Writing},
 };
 
-const SAMPLED_ROWS: usize = 50;
+/// As the pool takes it: a fault of the file's outside, and a refusal inside.
+type Outcome<T> = Result<Result<T, Error>, DatabaseError>;
 
 pub(crate) struct Sqlite(Arc<File>);
 
 struct File {
+    /// Its path from the configuration's folder, if it is inside that.
+    name: String,
     readers: Arc<Pool>,
     writer: Arc<Pool>,
     schema: LiveSchema,
 }
 
+impl File {
+    fn schema(&self, snapshot: &rusqlite::Connection) -> Result<Arc<Schema>, DatabaseError> {
+        let version: i64 =
+            snapshot.prepare_cached("PRAGMA schema_version")?.query_row([], |row| row.get(0))?;
+        let version = format!("{:?} {version}", self.readers.identify()?);
+        self.schema.get(&version, || Ok(introspect::schema(snapshot)?))
+    }
+}
+
 impl Sqlite {
     /// `zone` is that of timestamps which are stored without one. The file is opened on first use.
-    pub(crate) fn new(file: &Path, zone: TimeZone) -> Self {
+    pub(crate) fn new(folder: &Path, file: &Path, zone: TimeZone) -> Self {
+        let file = folder.join(file);
+        let [real_folder, real_file] =
+            [&folder.join("."), &file].map(|path| path.canonicalize().unwrap_or_else(|_| path.clone()));
+        let name = real_file.strip_prefix(real_folder).unwrap_or(&real_file).display().to_string();
         let [readers, writer] =
-            [Mode::Read, Mode::Write].map(|mode| Pool::new(file, zone.clone(), mode).into());
-        Self(File { readers, writer, schema: LiveSchema::default() }.into())
+            [Mode::Read, Mode::Write].map(|mode| Pool::new(&file, zone.clone(), mode).into());
+        Self(File { name, readers, writer, schema: LiveSchema::default() }.into())
     }
 }
 
 #[async_trait]
 impl Database for Sqlite {
-    async fn schema(&self) -> Result<Schema, DatabaseError> {
-        self.0
-            .readers
-            .run(Lane::Host, Until::for_the_host(), |connection| {
-                introspect::schema(&*connection.transaction()?)
-            })
-            .await
+    async fn schema(&self) -> Result<Arc<Schema>, DatabaseError> {
+        let file = self.0.clone();
+        let read = move |connection: &mut rusqlite::Connection| file.schema(&*connection.transaction()?);
+        self.0.readers.run(Lane::Host, Until::for_the_host(), read).await
     }
 
     async fn columns_read(&self, table: &TableInfo, expression: &str) -> Result<Vec<String>, String> {
@@ -71,14 +86,11 @@ impl Database for Sqlite {
             .map_err(|error| error.to_string())?
     }
 
-    async fn sample(&self, table: &str, column: &str) -> Result<Rows, DatabaseError> {
-        let (table, column) = (identifier(table), identifier(column));
-        let sql = Sql::new(&SqliteDialect).with(format!("SELECT {table}.{column} FROM {table}"));
+    async fn sample(&self, statement: String, limit: usize) -> Result<Rows, DatabaseError> {
+        let sql = Sql::new(&SqliteDialect).with(statement);
         self.0
             .readers
-            .run(Lane::Host, Until::for_the_host(), move |connection| {
-                fetch::rows(connection, &sql, SAMPLED_ROWS)
-            })
+            .run(Lane::Host, Until::for_the_host(), move |connection| fetch::rows(connection, &sql, limit))
             .await
     }
 
@@ -94,15 +106,12 @@ impl Database for Sqlite {
             .map_err(|error| error.to_string())?
     }
 
-    fn has_functions(&self) -> bool {
-        false
+    fn name(&self) -> &str {
+        &self.0.name
     }
 
-    async fn ping(&self) -> Result<(), DatabaseError> {
-        let read = |connection: &mut rusqlite::Connection| {
-            connection.query_row("PRAGMA schema_version", [], |_| Ok(()))
-        };
-        self.0.readers.run(Lane::Host, Until::for_the_host(), read).await
+    fn has_functions(&self) -> bool {
+        false
     }
 
     fn bind(&self, caller: &Caller) -> Arc<dyn Transport> {
@@ -125,13 +134,13 @@ impl Bound {
 #[async_trait]
 impl Reader for Bound {
     async fn fetch(&self, select: &Select, until: &Until) -> Result<Rows, Error> {
-        let fetch = Fetch::new(select, self.caller.tenant(), until)?;
+        let fetch = Fetch::new(&self.file, select, self.caller.tenant(), until)?;
         if select.is_lookup()
-            && let Some(rows) = self.file.readers.at_once(|connection| fetch.run_from_owners(connection))
+            && let Some(rows) = self.file.readers.at_once(|connection| fetch.run_briefly(connection))
         {
-            return Ok(rows);
+            return rows;
         }
-        Ok(self.file.readers.run(self.lane(), until.clone(), move |connection| fetch.run(connection)).await?)
+        self.file.readers.run(self.lane(), until.clone(), move |connection| fetch.run(connection)).await?
     }
 }
 
@@ -159,6 +168,14 @@ impl Transport for Bound {
         self.file
             .readers
             .run(self.lane(), until, move |connection| write::foresee(connection, &bound, &change))
+            .await?
+    }
+
+    async fn rehearse(&self, changes: Vec<Arc<Change>>, until: Until) -> Result<(), Error> {
+        let bound = self.clone();
+        self.file
+            .writer
+            .run(self.lane(), until, move |connection| write::rehearse(connection, &bound, &changes))
             .await?
     }
 

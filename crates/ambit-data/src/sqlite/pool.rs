@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, limits::Limit};
 
-use super::functions;
+use super::{functions, pending_writer};
 use crate::{
     DatabaseError,
     transport::{Until, WRITE_LOCK_WAIT},
@@ -25,12 +25,13 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 /// SQLite's own wait cannot be interrupted, so it is short and is repeated.
 const LOCK_ATTEMPT: Duration = Duration::from_millis(50);
 pub(super) const STEPS_BETWEEN_CHECKS: i32 = 1000;
+const WRITER_WAIT: Duration = Duration::from_millis(2);
 const STEPS_AT_ONCE: i32 = 100;
 const CELL_BYTES_AT_ONCE: i32 = 64 * 1024;
 const CACHED_STATEMENTS: usize = 64;
 
 /// A device and an inode.
-type FileId = (u64, u64);
+pub(super) type FileId = (u64, u64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -63,9 +64,13 @@ impl Pool {
 
     /// Does a lookup on this thread, since waking another costs more than it does. It gives `None` as soon as the
     /// work would wait for a lock, take more than a few rows or read a long cell, or if it fails.
-    pub(super) fn at_once<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Option<T> {
+    pub(super) fn at_once<T, E>(&self, work: impl FnOnce(&mut Connection) -> Result<T, E>) -> Option<T> {
         let (file, mut connection) = self.idle.lock().pop()?;
         if self.identify() != Ok(file) {
+            return None;
+        }
+        if pending_writer::is_waiting(&self.file, file) {
+            self.give_back(file, connection);
             return None;
         }
         // A statement counts on from its last use, so the first check may come at any step.
@@ -73,10 +78,10 @@ impl Pool {
         connection.progress_handler(STEPS_AT_ONCE, Some(move || checks.next().is_none())).ok()?;
         connection.busy_timeout(Duration::ZERO).ok()?;
         let longest = connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, CELL_BYTES_AT_ONCE).ok()?;
-        let outcome = work(&connection);
+        let outcome = work(&mut connection);
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest).ok()?;
         connection.busy_timeout(LOCK_ATTEMPT).ok()?;
-        self.idle.lock().push((file, connection));
+        self.give_back(file, connection);
         outcome.ok()
     }
 
@@ -117,6 +122,10 @@ impl Pool {
         work: impl FnOnce(&mut Connection) -> Result<T, E>,
     ) -> Result<T, DatabaseError> {
         let file = self.identify()?;
+        if self.mode == Mode::Read && pending_writer::is_waiting(&self.file, file) {
+            thread::sleep(WRITER_WAIT);
+            return Err(DatabaseError::Locked);
+        }
         // An open connection would go on reading a file that has been replaced.
         let idle = self.idle.lock().pop().filter(|(opened, _)| *opened == file);
         let mut connection =
@@ -124,11 +133,18 @@ impl Pool {
         let until = until.clone();
         connection.progress_handler(STEPS_BETWEEN_CHECKS, Some(move || until.is_over()))?;
         let outcome = work(&mut connection).map_err(Into::into)?;
-        self.idle.lock().push((file, connection));
+        self.give_back(file, connection);
         Ok(outcome)
     }
 
-    fn identify(&self) -> Result<FileId, DatabaseError> {
+    /// One that was interrupted within its transaction is closed, or it would keep its lock.
+    fn give_back(&self, file: FileId, connection: Connection) {
+        if connection.is_autocommit() {
+            self.idle.lock().push((file, connection));
+        }
+    }
+
+    pub(super) fn identify(&self) -> Result<FileId, DatabaseError> {
         match self.file.metadata() {
             Ok(found) if found.is_file() => Ok((found.dev(), found.ino())),
             Ok(found) if found.is_dir() => Err(DatabaseError::Folder),

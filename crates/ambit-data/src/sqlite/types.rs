@@ -33,8 +33,19 @@ pub(super) fn column(name: String, declared: &str, nullable: bool, is_strict: bo
     } else {
         Storage::Number
     };
+    let is_hex_uuid_wide = kind == Kind::Text && declared.replace(' ', "").ends_with("CHAR(32)");
     let scale = (kind == Kind::Decimal).then(|| scale(&declared)).flatten();
-    Column { name, alias: None, kind, scale, nullable, storage, source: Source::Stored, native: None }
+    Column {
+        name,
+        alias: None,
+        kind,
+        scale,
+        nullable,
+        storage,
+        source: Source::Stored,
+        is_hex_uuid_wide,
+        native: None,
+    }
 }
 
 fn scale(declared: &str) -> Option<u8> {

@@ -16,6 +16,7 @@ use ambit_engine::{Access, Capability, Check, Health, Manifest, Tool};
 pub(crate) use read::Question;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+pub(crate) use write::write_implementation;
 
 use crate::{
     Catalog, Database, DatabaseError, DatabaseSpec,
@@ -23,7 +24,7 @@ use crate::{
     transport::Transport,
 };
 
-const PING_TIME: Duration = Duration::from_secs(1);
+pub(crate) const PING_TIME: Duration = Duration::from_secs(1);
 
 /// Raise it when a tool's behaviour changes in a way that its schemas do not show.
 pub(crate) const IMPLEMENTATION: &str = "1";
@@ -36,7 +37,7 @@ const INSTRUCTIONS: &str = "The data tools read the caller's own data; never fil
 
 pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: &DatabaseSpec) -> Capability {
     let is_writable = catalog.entities.values().any(|entity| entity.is_writable() && !entity.is_contracts);
-    let source = Arc::new(Source { catalog, database: database.clone(), settings: settings.clone() });
+    let source = Arc::new(Source { catalog, database, settings: settings.clone() });
     let mut tools: Vec<Arc<dyn Tool>> = vec![
         Arc::new(describe::Describe(source.clone())),
         Arc::new(read::Read(source.clone(), Question::Rows)),
@@ -56,7 +57,7 @@ pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: 
         },
         instructions: INSTRUCTIONS.into(),
         tools,
-        checks: vec![Check::new("database", move || health(database.clone()))],
+        checks: vec![Check::new("database", move || health(source.clone()))],
         ..Capability::default()
     }
 }
@@ -66,10 +67,16 @@ pub(crate) fn is_data_tool(name: &str) -> bool {
     name.strip_prefix("data_").is_some_and(|verb| verbs.contains(&verb))
 }
 
-/// A database that is merely busy is as busy for every other host, so traffic should stay.
-async fn health(database: Arc<dyn Database>) -> Health {
-    match tokio::time::timeout(PING_TIME, database.ping()).await {
-        Ok(Ok(())) => Health::Ready,
+/// A database that is merely busy, or has been migrated, is so for every other host too, so traffic should stay.
+async fn health(source: Arc<Source>) -> Health {
+    match tokio::time::timeout(PING_TIME, source.database.schema()).await {
+        Ok(Ok(live)) => match source.catalog.check_columns(&live) {
+            Ok(()) => Health::Ready,
+            Err(cause) => {
+                tracing::warn!(%cause, "run `ambit check`, correct the file, and restart");
+                Health::Degraded
+            }
+        },
         Err(_) | Ok(Err(DatabaseError::Locked | DatabaseError::Interrupted)) => Health::Degraded,
         Ok(Err(cause)) => {
             tracing::warn!(%cause, "the database is unavailable");

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Error, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool};
+use ambit_core::{Audience, Error, tool::ToolSpec};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Tool};
 use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{Source, Wording, request, schemas, statements};
 use crate::{
+    plan::Select,
     reading::{Reading, Steps},
     transport::{Transport, Until},
 };
@@ -74,6 +75,14 @@ impl Tool for Read {
         self.0.spec(wording, input_schema, self.1.output_schema())
     }
 
+    fn powers(&self) -> Powers {
+        Powers { takes_long_numbers: true, ..Powers::default() }
+    }
+
+    fn audience(&self) -> Audience {
+        self.0.catalog.audience()
+    }
+
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
         let reading = self.0.viewed(access, |view| match self.1 {
             Question::Rows => Reading::page(view, request(arguments)?),
@@ -105,6 +114,9 @@ struct Fetch {
 
 #[async_trait]
 impl Action for Fetch {
+    fn audience(&self) -> Option<Audience> {
+        Some(Audience::of_all(&Vec::from_iter(self.steps.selects().iter().map(Select::audience))))
+    }
     fn explain(&self) -> Option<Value> {
         statements(&*self.transport, self.steps.selects())
     }

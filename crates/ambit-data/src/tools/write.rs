@@ -1,9 +1,9 @@
 //! `data_create`, `data_update` and `data_delete`.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use ambit_core::{
-    Error,
+    Audience, Digest, Error,
     tool::{Risk, ToolSpec},
 };
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Private, Proof, Shown, Tool};
@@ -65,12 +65,30 @@ impl Tool for Write {
         let mut spec = source.spec(wording, schemas::write_input(*operation), schemas::write_output());
         spec.security = source.settings.security(risk);
         spec.routing.scope = Some("the caller's own rows".into());
-        spec.implementation = source.write_implementation();
+        spec.implementation = write_implementation(source.settings.receipts);
         spec
     }
 
+    fn behaviour(&self) -> Option<String> {
+        Some(write_implementation(false))
+    }
+
+    fn implementation_with_receipts_switched(&self) -> Option<String> {
+        Some(write_implementation(!self.0.settings.receipts))
+    }
+
+    fn audience(&self) -> Audience {
+        self.0.catalog.audience()
+    }
+
     fn powers(&self) -> Powers {
-        Powers { previews: true, undoes: self.1 != Operation::Delete, ..Powers::default() }
+        Powers {
+            previews: true,
+            undoes: self.1 != Operation::Delete,
+            leaves_receipts: self.0.settings.receipts,
+            takes_long_numbers: true,
+            ..Powers::default()
+        }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
@@ -91,12 +109,11 @@ impl Write {
     }
 }
 
-impl Source {
-    /// A missing receipt proves nothing about a write that was sent without one.
-    pub(crate) fn write_implementation(&self) -> String {
-        format!("{IMPLEMENTATION}{}", if self.settings.receipts { "+receipts" } else { "" })
-    }
+pub(crate) fn write_implementation(receipts: bool) -> String {
+    format!("{IMPLEMENTATION}{}", if receipts { "+receipts" } else { "" })
+}
 
+impl Source {
     /// `vet` may refuse the canonical request. It gives the keys of the limits that a new row counts against.
     pub(crate) fn plan_write(
         &self,
@@ -110,12 +127,16 @@ impl Source {
         self.viewed(access, |view| {
             let entity = view.entity(&request.entity)?;
             let ((change, limits), mut resources) = view.starting_at(entity, |resolver| {
-                Ok((plan_change(resolver, operation, &mut request)?, vet(entity, &request)?))
+                Ok((
+                    plan_change(resolver, operation, &mut request, self.database.name())?,
+                    vet(entity, &request)?,
+                ))
             })?;
             let mut change = match reversal {
                 Some(reversal) => change.reversed(reversal)?,
                 None => change,
             };
+            let binding = change.binding(&self.catalog.time_zone);
             if let Some(created) = self.catalog.stamps.get(&change.row.root.name)
                 && operation == Operation::Create
                 && change.values.iter().all(|(given, _)| given.name != created.name)
@@ -127,17 +148,18 @@ impl Source {
             let private = entity
                 .fields
                 .iter()
-                .filter(|field| !field.audience.0.is_empty() && field.audience.includes(view.roles));
+                .filter(|field| !field.audience.is_everyone() && field.audience.includes(view.roles));
             let private = private.map(|field| Private {
                 within: ["key", "before", "after", "row"].map(Into::into).into(),
                 name: field.column.label().into(),
-                roles: field.audience.0.clone(),
+                roles: field.audience.clone(),
             });
             let action = WriteRow {
                 transport: self.transport(access, change.row.needs_tenant())?,
                 private: private.collect(),
                 allowance: self.catalog.quotas.of_change(&change, &limits, view.zone),
                 change: change.into(),
+                binding,
                 receipts: self.settings.receipts,
             };
             Ok(Plan { arguments: json!(request), resources, action: Arc::new(action) })
@@ -148,6 +170,7 @@ impl Source {
 struct WriteRow {
     transport: Arc<dyn Transport>,
     change: Arc<Change>,
+    binding: Digest,
     private: Vec<Private>,
     allowance: Allowance,
     receipts: bool,
@@ -155,6 +178,28 @@ struct WriteRow {
 
 #[async_trait]
 impl Action for WriteRow {
+    fn audience(&self) -> Option<Audience> {
+        Some(self.change.row.audience())
+    }
+
+    fn binding(&self) -> Option<Digest> {
+        Some(self.binding)
+    }
+
+    /// Each step may rest on what triggers did in the one before, so the first rehearses them all together.
+    async fn rehearse(
+        &self,
+        steps: &[Arc<dyn Action>],
+        position: usize,
+        call: CallContext,
+    ) -> Result<(), Error> {
+        let change =
+            |step: &Arc<dyn Action>| Some((&**step as &dyn Any).downcast_ref::<Self>()?.change.clone());
+        if steps[..position].iter().any(|step| change(step).is_some()) {
+            return Ok(());
+        }
+        self.transport.rehearse(steps.iter().filter_map(change).collect(), Until::of(call)).await
+    }
     fn explain(&self) -> Option<Value> {
         let Change { operation, row, values, .. } = &*self.change;
         let mut plan = statements(&*self.transport, (*operation != Operation::Create).then(|| row.clone()))?;
@@ -180,7 +225,7 @@ impl Action for WriteRow {
     }
 
     async fn prove(&self, call: CallContext) -> Result<Proof, Error> {
-        self.transport.prove(Attempt::of(&call, self.receipts)?, Until::of(call)).await
+        self.transport.prove(Attempt::earlier(&call, self.receipts)?, Until::of(call)).await
     }
 }
 

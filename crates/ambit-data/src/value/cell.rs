@@ -1,6 +1,6 @@
 //! A value as the database returned it, and as JSON.
 
-use ambit_core::{MAX_SAFE_INTEGER, check_argument_size, text::prefix};
+use ambit_core::{MAX_SAFE_INTEGER, check_argument_size, long_numbers, text::prefix};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bigdecimal::{BigDecimal, ToPrimitive};
 use jiff::{civil::Time, tz::TimeZone};
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{
     Kind,
     decimal::{self, Rounding},
+    misfit,
     time::Written,
 };
 use crate::schema::Column;
@@ -99,7 +100,7 @@ impl Cell {
     fn typed(&self, format: &Format) -> Option<Value> {
         let plain = |decimal: BigDecimal| json!(decimal.to_plain_string());
         match (format, self) {
-            (Format::Boolean, Self::Integer(flag @ (0 | 1))) => Some(json!(*flag == 1)),
+            (Format::Boolean, _) => misfit::boolean(self).map(Value::Bool),
             (Format::Decimal(rounding), Self::Integer(integer)) => {
                 Some(plain(rounding.apply(integer.into())))
             }
@@ -112,9 +113,9 @@ impl Cell {
                 Written::parse(text).map(|written| json!(written.instant(stored_in).shown_in(shown_in)))
             }
             // A document nested deeper than arguments may be would be refused by many JSON readers.
-            (Format::Json, Self::Text(text)) => {
-                serde_json::from_str(text).ok().filter(|document| check_argument_size(document).is_ok())
-            }
+            (Format::Json, Self::Text(text)) => serde_json::from_slice(&long_numbers::quote(text.as_bytes()))
+                .ok()
+                .filter(|document| check_argument_size(document).is_ok()),
             (Format::DecimalTotal(places), Self::Text(text)) => decimal::parse(text)
                 .map(|total| plain(total.with_scale(total.fractional_digit_count().max((*places).into())))),
             (Format::NumberTotal, Self::Text(text)) => match decimal::parse(text)? {

@@ -1,6 +1,6 @@
 //! A value that a caller or the operator compares a field with.
 
-use ambit_core::{MAX_SAFE_INTEGER, text::quoted_list};
+use ambit_core::{MAX_SAFE_INTEGER, long_numbers, text::quoted_list};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bigdecimal::{BigDecimal, ToPrimitive};
 use jiff::{civil::Date, tz::TimeZone};
@@ -80,6 +80,15 @@ impl Literal {
         }
     }
 
+    /// The other form in which a column may hold this value.
+    pub(crate) fn other_spelling(&self, column: &Column) -> Option<Self> {
+        match self {
+            _ if column.kind == Kind::Any => self.as_quoted_integer(),
+            Self::Text(text) => column.undashed(text).map(Self::Text),
+            _ => None,
+        }
+    }
+
     /// The integer that this text stands for in a result, where an untyped field could hold either.
     pub(crate) fn as_quoted_integer(&self) -> Option<Self> {
         let Self::Text(text) = self else { return None };
@@ -117,7 +126,7 @@ fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
-        _ => None,
+        other => long_numbers::marked(other).map(Into::into),
     }
 }
 

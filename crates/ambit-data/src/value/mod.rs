@@ -3,6 +3,7 @@
 mod cell;
 pub(crate) mod decimal;
 mod literal;
+pub(crate) mod misfit;
 mod raw;
 mod storable;
 pub(crate) mod text;

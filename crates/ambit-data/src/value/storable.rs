@@ -1,5 +1,6 @@
 //! A value that is to be written. Unlike one to compare with, it is refused wherever something would be lost.
 
+use ambit_core::long_numbers;
 use jiff::{civil::Time, tz::TimeZone};
 use serde_json::Value;
 
@@ -23,7 +24,10 @@ impl Literal {
             Kind::Json if matches!(column.native, Some(Native::Array(_))) && !value.is_array() => {
                 return Err("a list".into());
             }
-            Kind::Json => Self::Text(value.to_string()),
+            Kind::Json => Self::Text(long_numbers::to_exact_json(value)),
+            Kind::Float if long_numbers::unmark(&mut value.clone()).is_err() => {
+                return Err("a number with at most 17 digits".into());
+            }
             Kind::Text if !value.is_string() => return Err("a string".into()),
             Kind::Bytes if !value.is_object() => return Err("{\"base64\": \"…\"}".into()),
             Kind::Date if has_time() => return Err("a date without a time, as YYYY-MM-DD".into()),

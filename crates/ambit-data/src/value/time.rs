@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use jiff::{
     SignedDuration, Span, Timestamp, Unit,
     civil::{Date, DateTime, Time},
-    fmt::temporal::Pieces,
+    fmt::temporal::{DateTimePrinter, Pieces},
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 use serde::{Deserialize, Serialize};
@@ -177,4 +177,9 @@ impl fmt::Display for Bucket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// Its IANA name, or else its offset, as `jiff` reads them back.
+pub(crate) fn zone_text(zone: &TimeZone) -> String {
+    DateTimePrinter::new().time_zone_to_string(zone).unwrap_or_default()
 }

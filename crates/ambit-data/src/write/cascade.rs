@@ -1,6 +1,6 @@
 //! Following foreign keys from a row to every other that the database would delete or change with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ambit_core::{Digest, Error, ErrorCode, Reason};
 use indexmap::{IndexMap, IndexSet};
@@ -11,6 +11,7 @@ use super::{
     session::{RowId, Session, identified},
 };
 use crate::{
+    catalog::Tenancy,
     plan::Operation,
     schema::{ForeignKey, Reaction, TableInfo},
     transport::Reach,
@@ -42,6 +43,7 @@ impl<'a> Session<'a> {
     pub(super) fn cascade(&self, id: &RowId, fate: Fate) -> Result<Cascade> {
         let mut reached = Reached::from([(self.table.name.as_str(), id.clone(), fate)]);
         let (mut restricting, mut referrers, mut next) = (Vec::new(), HashMap::new(), 0);
+        let mut orphaned = HashSet::new();
         while let Some((name, id, fate)) =
             reached.get_index(next).cloned().filter(|_| reached.len() + restricting.len() <= MAX_ROWS + 1)
         {
@@ -66,7 +68,12 @@ impl<'a> Session<'a> {
                             continue;
                         }
                         (Reaction::Cascade, Fate::Deleted) => Fate::Deleted,
-                        (Reaction::SetNull, Fate::Deleted) => Fate::Changed(columns.clone()),
+                        (Reaction::SetNull, Fate::Deleted) => {
+                            if self.give_tenant(child, &columns) {
+                                orphaned.insert((child.name.as_str(), row.clone()));
+                            }
+                            Fate::Changed(columns.clone())
+                        }
                         (Reaction::Cascade, Fate::Changed(_)) if !self.mean_more(child, key, &columns) => {
                             Fate::Changed(columns.clone())
                         }
@@ -88,6 +95,13 @@ impl<'a> Session<'a> {
         let is_deleted = |table, row: &RowId| reached.contains(&(table, row.clone(), Fate::Deleted));
         if let Some((table, _, key)) = restricting.iter().find(|(table, row, _)| !is_deleted(table, row)) {
             return Err(constraint::still_referred_to(self.change, table, key).into());
+        }
+        if next == reached.len() && orphaned.iter().any(|(table, row)| !is_deleted(table, row)) {
+            return Err(Error::new(
+                CASCADE_REFUSED,
+                "This would leave rows that belong to no tenant, so nothing was changed. Delete or move the rows that refer to this one first.",
+            )
+            .into());
         }
         if next < reached.len() {
             return Err(Error::new(
@@ -134,6 +148,15 @@ impl<'a> Session<'a> {
             || key
                 .pairs()
                 .any(|(here, there)| holds_tenant(&child.name, here) && holds_tenant(&key.target, there))
+    }
+
+    /// Whether a row finds its tenant by one of these columns.
+    fn give_tenant(&self, table: &TableInfo, columns: &[String]) -> bool {
+        self.change.owners.of_table(&table.name).iter().any(|holding| match &holding.rows.tenancy {
+            Tenancy::Column(column) => columns.contains(&column.name),
+            Tenancy::Via { link, .. } => link.0.iter().any(|(here, _)| columns.contains(&here.name)),
+            Tenancy::Shared => false,
+        })
     }
 
     /// Whether these columns also hold the tenant, or refer to something else.

@@ -6,7 +6,7 @@ use ambit_core::{
 };
 use serde_json::json;
 
-use crate::{plan::Change, schema::ForeignKey};
+use crate::{plan::Change, schema::ForeignKey, sql::mentions::mentions};
 
 pub(super) const CONSTRAINT_FAILED: Reason = Reason::new(ErrorCode::Conflict, "constraint_failed");
 
@@ -86,13 +86,4 @@ impl Violation {
         let reason = if self.broken == Broken::Type { Reason::INVALID_ARGUMENTS } else { CONSTRAINT_FAILED };
         naming(reason, &fields.unwrap_or_default(), what).with_cause(self.cause)
     }
-}
-
-/// As a whole word, in `t.a, t.b` or in a check's expression, and not as the name of a table.
-fn mentions(text: &str, column: &str) -> bool {
-    let is_word = |character: char| character.is_alphanumeric() || character == '_';
-    text.match_indices(column).any(|(at, _)| {
-        !text[..at].ends_with(is_word)
-            && !text[at + column.len()..].starts_with(|next| is_word(next) || next == '.')
-    })
 }

@@ -1,6 +1,7 @@
 //! Writing one row, in any database. A preview and a write make the same checks, the write inside its own
 //! transaction.
 
+mod adoption;
 mod cascade;
 mod constraint;
 mod inspect;
@@ -10,11 +11,11 @@ mod session;
 
 use std::sync::Arc;
 
-use ambit_core::{Digest, Error, ErrorCode, Reason, TenantId};
+use ambit_core::{Error, ErrorCode, Reason, TenantId};
 use ambit_engine::{Effect, Output, Proof};
 pub(crate) use constraint::{Broken, Violation};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::session::Session;
 use crate::{
@@ -107,20 +108,30 @@ impl Fault {
     }
 }
 
-/// A migration may add a cascade while Ambit runs, so writes never rely on the schema that it started with.
+/// A migration may add a cascade or change a type while Ambit runs, so no call relies on the schema that it started with.
 #[derive(Default)]
-pub(crate) struct LiveSchema(Mutex<Option<(Digest, Arc<Schema>)>>);
+pub(crate) struct LiveSchema(Mutex<Option<(String, Arc<Schema>)>>);
 
 impl LiveSchema {
     /// `version` must change with the schema.
-    pub(crate) fn get(&self, version: &[u8], read: impl FnOnce() -> Result<Schema>) -> Result<Arc<Schema>> {
-        let version = Digest::of(&[version]);
-        if let Some((_, schema)) = self.0.lock().as_ref().filter(|(known, _)| *known == version) {
-            return Ok(schema.clone());
-        }
-        let schema = Arc::new(read()?);
-        *self.0.lock() = Some((version, schema.clone()));
-        Ok(schema)
+    pub(crate) fn get<E>(
+        &self,
+        version: &str,
+        read: impl FnOnce() -> Result<Schema, E>,
+    ) -> Result<Arc<Schema>, E> {
+        self.known_as(version).map_or_else(|| Ok(self.keep(version, read()?)), Ok)
+    }
+
+    pub(crate) fn known_as(&self, version: &str) -> Option<Arc<Schema>> {
+        self.0.lock().as_ref().filter(|(known, _)| known == version).map(|(_, schema)| schema.clone())
+    }
+
+    pub(crate) fn last(&self) -> Option<Arc<Schema>> {
+        self.0.lock().as_ref().map(|(_, schema)| schema.clone())
+    }
+
+    pub(crate) fn keep(&self, version: &str, schema: Schema) -> Arc<Schema> {
+        self.0.lock().insert((version.into(), schema.into())).1.clone()
     }
 }
 
@@ -139,10 +150,10 @@ impl Work<'_> {
         Ok(Session::new(self)?.inspect()?.foreseen)
     }
 
-    /// It does not commit.
-    pub(crate) fn write(self, effect: &Effect) -> Result<Output> {
+    /// It does not commit. `previewed` is the state that its approvers saw.
+    pub(crate) fn write(self, previewed: Option<&Value>) -> Result<Output> {
         let session = Session::new(self)?;
-        let inspection = match (session.inspect(), &effect.previewed) {
+        let inspection = match (session.inspect(), previewed) {
             (Ok(inspection), Some(state)) if *state != json!(inspection.foreseen.state) => {
                 return Err(stale().into());
             }

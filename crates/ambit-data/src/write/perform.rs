@@ -1,6 +1,6 @@
 //! The statement itself, and the checks that only its outcome allows.
 
-use std::{collections::HashSet, iter};
+use std::iter;
 
 use ambit_core::Error;
 use ambit_engine::Output;
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     Fault, Result,
-    cascade::{Fate, MAX_ROWS, refused},
+    cascade::Fate,
     constraint::CONSTRAINT_FAILED,
     inspect::{Inspection, digests},
     parents::Strictness,
@@ -17,20 +17,21 @@ use super::{
 use crate::{
     DatabaseError, page,
     plan::{Operation, Reversal, Select},
-    schema::TableInfo,
     sql::{identifier, list},
+    value::Raw,
 };
-
-const BOOKKEEPING: [&str; 5] = ["updated", "modified", "last_update", "version", "revision"];
 
 impl Session<'_> {
     pub(super) fn perform(&self, Inspection { target, values, foreseen }: Inspection) -> Result<Output> {
         let (id, old) = target.unzip();
         if self.change.operation == Operation::Delete {
-            self.execute(id.as_ref(), &values)?;
+            self.execute(id.as_ref(), &values, Vec::new())?;
             return Ok(page::single(foreseen.before.unwrap_or_default(), &self.change.outputs).into());
         }
-        let id = self.execute_adopting_nothing(id.as_ref(), &values)?;
+        let id = match &id {
+            Some(id) => self.update_adopting_nothing(id, &values)?,
+            None => self.create_adopting_nothing(&values)?,
+        };
 
         // Types, defaults and triggers have had their say, so the row is judged again as it is stored.
         let own = Select {
@@ -64,55 +65,24 @@ impl Session<'_> {
             restore: old.map(|old| only(&old, values.keys().collect())).unwrap_or_default(),
             left,
             made,
+            target: Some(self.change.target),
         };
         Ok(Output { result: page::single(cells, &self.change.outputs), undo: Some(json!(reversal)) })
     }
 
     /// An undo sets off the triggers that keep such columns, so they must not stand in the way of its next step.
     fn changes_by_itself(&self, column: &str) -> bool {
-        let name = column.to_lowercase();
-        let is_bookkeeping = BOOKKEEPING.iter().any(|word| name.contains(word))
-            && self.schema.tables.iter().any(|table| table.has_triggers);
-        is_bookkeeping || self.table.generated.iter().any(|generated| generated == column)
+        self.schema.is_bookkeeping(&self.table.name, column)
+            || self.table.generated.iter().any(|generated| generated == column)
     }
 
-    /// Rows that have lost their owner must not become this tenant's by a key that is used again. Only going back
-    /// tells such rows from those that a trigger has just made.
-    fn execute_adopting_nothing(&self, id: Option<&RowId>, values: &Stored) -> Result<RowId> {
-        let mut dependants = self.dependants(&self.table.name);
-        dependants.retain(|(_, key)| {
-            id.is_none() || key.target_columns.iter().any(|name| values.contains_key(name))
-        });
-        let owned_by = |id: &RowId| -> Result<Vec<(&TableInfo, RowId)>> {
-            let mut rows = Vec::new();
-            for &(child, key) in &dependants {
-                rows.extend(iter::repeat(child).zip(self.children(
-                    (self.table, id),
-                    (child, key),
-                    MAX_ROWS + 1,
-                )?));
-            }
-            Ok(rows)
-        };
-        let before = id.map(owned_by).transpose()?.unwrap_or_default();
-        let before: HashSet<_> = before.iter().map(|(child, row)| (&child.name, row)).collect();
-        self.transaction.exact(&self.sql().with("SAVEPOINT unwritten".into()))?;
-        let written = self.execute(id, values)?;
-        let mut gained = owned_by(&written)?;
-        gained.retain(|(child, row)| !before.contains(&(&child.name, row)));
-        if gained.is_empty() {
-            return Ok(written);
-        }
-        self.transaction.exact(&self.sql().with("ROLLBACK TO unwritten".into()))?;
-        for (child, row) in &gained {
-            if self.stored(child, row)?.is_some() {
-                return Err(refused("take over rows that refer to its key and have no owner").into());
-            }
-        }
-        self.execute(id, values)
-    }
-
-    fn execute(&self, id: Option<&RowId>, values: &Stored) -> Result<RowId> {
+    /// Returns the row's identity, and the values of the `further` expressions.
+    pub(super) fn execute(
+        &self,
+        id: Option<&RowId>,
+        values: &Stored,
+        further: Vec<String>,
+    ) -> Result<(RowId, Vec<Raw>)> {
         let (mut sql, table, aborting) = (self.sql(), &self.table.quoted, self.transaction.aborting());
         let assigned = values.iter().map(|(name, value)| {
             let column = self
@@ -134,14 +104,16 @@ impl Session<'_> {
                 format!("INSERT{aborting} INTO {table} ({}) VALUES ({})", names.join(", "), values.join(", "))
             }
         };
-        let statement = format!("{statement} RETURNING {}", self.columns_of(table, self.table.identity()));
+        let returned = list(iter::once(self.columns_of(table, self.table.identity())).chain(further));
+        let statement = format!("{statement} RETURNING {}", returned.unwrap_or_default());
         let written = <[_; 1]>::try_from(self.transaction.exact(&sql.with(statement))?);
-        let [id] = written.map_err(|_| {
+        let [mut id] = written.map_err(|_| {
             Error::new(
                 CONSTRAINT_FAILED,
                 "A trigger or policy passed over the write, so nothing was changed.",
             )
         })?;
-        Ok(id)
+        let further = id.split_off(self.table.identity().len());
+        Ok((id, further))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{TenantId, refusal::tenant_required};
+use ambit_core::{TenantId, long_numbers, refusal::tenant_required};
 use indexmap::IndexMap;
 
 use super::{Result, Transaction, Work};
@@ -13,7 +13,7 @@ use crate::{
     schema::{Column, ForeignKey, TableInfo},
     sql::{FALSE, Lookup, Sql, all, identifier, list},
     transport::Rows,
-    value::Raw,
+    value::{Kind, Literal, Raw},
 };
 
 /// Every column of a row, as it is stored.
@@ -36,6 +36,7 @@ impl<'a> Session<'a> {
         let name = &change.row.root.name;
         let table = schema.table(name).filter(|table| !table.identity().is_empty());
         let table = table.ok_or_else(|| DatabaseError::Changed(format!("no such table: {name}")))?;
+        change.row.root.check_types(schema)?;
         Ok(Self { transaction, tenant, schema, change, table })
     }
 
@@ -74,27 +75,34 @@ impl<'a> Session<'a> {
         (child, key): (&TableInfo, &ForeignKey),
         limit: usize,
     ) -> Result<Vec<RowId>> {
-        let pairs = key.pairs().map(|(here, there)| {
-            let (reference, key) =
-                (format!("child.{}", identifier(here)), format!("parent.{}", identifier(there)));
-            Some(
-                self.transaction
-                    .may_refer_to((&reference, child.column(here)?), (&key, parent.column(there)?)),
-            )
-        });
-        let pairs = pairs
-            .collect::<Option<_>>()
-            .ok_or_else(|| DatabaseError::Changed(format!("a column of {} is gone", child.name)))?;
         let mut sql = self.sql();
         let text = format!(
             "SELECT {} FROM {} AS parent JOIN {} AS child ON {} WHERE {} LIMIT {limit}",
             self.columns_of("child", child.identity()),
             parent.quoted,
             child.quoted,
-            all(pairs),
+            self.refers(("parent", parent), (child, key))?,
             is_row(&mut sql, "parent", parent, id),
         );
         self.transaction.exact(&sql.with(text))
+    }
+
+    /// The test that a row named `child` refers to the parent's row of this name.
+    pub(super) fn refers(
+        &self,
+        (name, parent): (&str, &TableInfo),
+        (child, key): (&TableInfo, &ForeignKey),
+    ) -> Result<String> {
+        let pairs = key.pairs().map(|(here, there)| {
+            let (reference, key) =
+                (format!("child.{}", identifier(here)), format!("{name}.{}", identifier(there)));
+            Some(
+                self.transaction
+                    .may_refer_to((&reference, child.column(here)?), (&key, parent.column(there)?)),
+            )
+        });
+        let gone = || DatabaseError::Changed(format!("a column of {} is gone", child.name));
+        Ok(all(pairs.collect::<Option<_>>().ok_or_else(gone)?))
     }
 
     pub(super) fn columns_of<'c>(
@@ -112,12 +120,18 @@ impl<'a> Session<'a> {
     pub(super) fn encode(&self, old: Option<&Stored>) -> Result<Stored> {
         let mut values = Stored::new();
         for (column, value) in &self.change.values {
-            let raw = match value {
-                Assigned::Exact(raw) => raw.clone(),
-                Assigned::Typed(literal) => self
-                    .transaction
-                    .encode(literal, column, old.and_then(|old| old.get(&column.name)))?
-                    .into(),
+            let old = old.and_then(|old| old.get(&column.name));
+            let raw = match (value, old) {
+                (Assigned::Exact(raw), _) => raw.clone(),
+                // A caller who edits a document read its long numbers as strings, and sends them back so.
+                (Assigned::Typed(Literal::Text(json)), Some(Raw::Text(read)))
+                    if column.kind == Kind::Json =>
+                {
+                    let json =
+                        String::from_utf8_lossy(&long_numbers::unquote_as_in(json.as_bytes(), read)).into();
+                    self.transaction.encode(&Literal::Text(json), column, old)?.into()
+                }
+                (Assigned::Typed(literal), _) => self.transaction.encode(literal, column, old)?.into(),
             };
             values.insert(column.name.clone(), raw);
         }

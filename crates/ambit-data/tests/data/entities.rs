@@ -104,11 +104,25 @@ async fn everything_that_is_left_out_has_a_reason() {
 }
 
 #[tokio::test]
-async fn a_generated_column_beside_a_restricted_one_is_doubted() {
-    let contract = "[entities.t]\nshared = true\nfields = ['salary', 'annual']\nroles.salary = ['hr']";
-    let sql = "CREATE TABLE t (salary INTEGER, annual AS (salary * 12))";
-    assert!(App::new(sql, contract).await.problems[0].message.contains("`annual` is generated"));
-    assert_eq!(App::new(sql, &format!("{contract}\nroles.annual = ['hr']")).await.problems, []);
+async fn a_generated_column_is_as_restricted_as_the_columns_beside_it() {
+    let contract =
+        "[entities.t]\nshared = true\nfields = ['name', 'salary', 'annual']\nroles.salary = ['hr']";
+    let sql = "CREATE TABLE t (name TEXT, salary INTEGER, annual INTEGER AS (salary * 12)); INSERT INTO t VALUES ('a', 1)";
+    let all = || json!({ "entity": "t" });
+    assert_eq!(App::new(sql, contract).await.rows(all()).await, json!([{ "name": "a" }]));
+    let own_roles = App::new(sql, &format!("{contract}\nroles.annual = ['reader']")).await;
+    assert_eq!(own_roles.rows(all()).await, json!([{ "name": "a", "annual": 12 }]));
+}
+
+#[tokio::test]
+async fn a_placeholder_is_never_compared_as_text() {
+    for line in [
+        "filter.City = '{caller.user}'",
+        "computed.Mine = { sql = \"City = '{caller.user}'\", type = 'boolean' }",
+    ] {
+        let found = problems(&format!("{INVOICE}\n{line}")).await;
+        assert!(found[0].starts_with("error") && found[0].contains("would not be filled in"), "{found:?}");
+    }
 }
 
 #[tokio::test]

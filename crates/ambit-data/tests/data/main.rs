@@ -3,10 +3,13 @@
 mod cascades;
 mod contract;
 mod entities;
+mod evaluation_order;
 mod faults;
 mod fuzz;
 mod init;
 mod limits;
+mod migrations;
+mod misfits;
 #[path = "../../../ambit-core/tests/core/mutate.rs"]
 mod mutate;
 mod operations;
@@ -14,6 +17,7 @@ mod oracle;
 mod paging;
 mod postgres;
 mod reads;
+mod references;
 mod support;
 mod tenancy;
 mod undo;

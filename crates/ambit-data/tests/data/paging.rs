@@ -108,7 +108,7 @@ async fn a_cursor_of_another_query_is_refused() {
 #[tokio::test]
 async fn large_and_small_tenants_of_a_long_table_get_exactly_their_rows() {
     let sql = "CREATE TABLE p (id INTEGER PRIMARY KEY, org INTEGER); CREATE INDEX by_org ON p (org);
-        CREATE TABLE t (id INTEGER PRIMARY KEY, p INTEGER REFERENCES p); CREATE INDEX by_p ON t (p);
+        CREATE TABLE t (id INTEGER PRIMARY KEY, p INTEGER NOT NULL REFERENCES p); CREATE INDEX by_p ON t (p);
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 6000)
             INSERT INTO p SELECT i, iif(i > 5000, 3, iif(i % 1000 = 0, 2, i % 2)) FROM n;
         INSERT INTO t SELECT id, id FROM p";

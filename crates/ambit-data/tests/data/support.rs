@@ -2,12 +2,12 @@ use std::{path::PathBuf, sync::Arc};
 
 use ambit_core::{
     Caller, Error, Identity, Issuer, Problem, RunId,
-    policy::{Effect, Policy, RuleSpec},
+    policy::{Policy, RuleSpec},
 };
 use ambit_data::{
-    DatabaseError, DatabaseSpec, EntitySpec, OperationSpec, Operations, Schema, Survey,
+    Database, DatabaseError, DatabaseSpec, EntitySpec, OperationSpec, Operations, Schema, Survey,
     contract::{Contract, ContractSpec, Manifest},
-    init::{Choices, Proposal},
+    init::{Choices, Proposal, Samples},
 };
 use ambit_engine::{
     CallReply, CallRequest, Capability, Decision, Dropped, Engine, Gate, Registry, RunView, Viewer,
@@ -28,6 +28,27 @@ pub(crate) enum Maker {
     Sqlite,
     Postgres,
 }
+
+/// Makes two tests of each function that takes a [`Maker`].
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::support::Maker;
+
+            #[tokio::test(flavor = "multi_thread")]
+            async fn on_sqlite() {
+                Box::pin(super::$test(Maker::Sqlite)).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs PostgreSQL, which scripts/test installs"]
+            async fn on_postgresql() {
+                Box::pin(super::$test(Maker::Postgres)).await;
+            }
+        }
+    )*};
+}
+pub(crate) use on_both;
 
 /// A SQLite file in a folder of its own, or else a database of the shared PostgreSQL server.
 pub(crate) struct Db {
@@ -63,7 +84,17 @@ impl Db {
     }
 
     pub(crate) async fn try_schema(&self) -> Result<Schema, DatabaseError> {
-        DatabaseSpec::new(self.url.parse().unwrap()).open(self.file.parent().unwrap())?.schema().await
+        self.open()?.schema().await.map(Arc::unwrap_or_clone)
+    }
+
+    fn open(&self) -> Result<Arc<dyn Database>, DatabaseError> {
+        DatabaseSpec::new(self.url.parse().unwrap()).open(self.file.parent().unwrap())
+    }
+
+    pub(crate) async fn sampled(&self) -> (Schema, Samples) {
+        let schema = self.schema().await;
+        let samples = Samples::take(&*self.open().unwrap(), &schema).await;
+        (schema, samples)
     }
 
     pub(crate) fn connect(&self) -> Connection {
@@ -81,7 +112,10 @@ impl Db {
     }
 
     pub(crate) fn run(&self, sql: &str) {
-        self.connect().execute_batch(sql).unwrap();
+        match self.name {
+            Some(_) => _ = self.psql(sql),
+            None => self.connect().execute_batch(sql).unwrap(),
+        }
     }
 
     pub(crate) async fn schema(&self) -> Schema {
@@ -136,7 +170,8 @@ impl App {
     }
 
     pub(crate) async fn chosen(db: Db, choices: &Choices) -> Self {
-        let contract = Proposal::new(&db.schema().await, choices).unwrap().to_toml(&db.url);
+        let (schema, samples) = db.sampled().await;
+        let contract = Proposal::new(&schema, &samples, choices).unwrap().to_toml(&db.url);
         Self::configured(db, &contract, None).await.checked()
     }
 
@@ -166,7 +201,8 @@ impl App {
         .unwrap();
         let rules = rules.unwrap_or_else(|| {
             let deletes = json!({ "effect": "approve", "risk": ["R4"], "approvers": ["requester"] });
-            vec![RuleSpec::new(Effect::Allow), serde_json::from_value(deletes).unwrap()]
+            let all = json!({ "effect": "allow", "risk": ["R1", "R3", "R4"] });
+            vec![serde_json::from_value(all).unwrap(), serde_json::from_value(deletes).unwrap()]
         });
         let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await.unwrap();
         let engine = Engine::new(
@@ -301,11 +337,10 @@ impl App {
 /// One shared table `t`, with an `id` counting from one and a column `v` that holds these SQL values.
 pub(crate) async fn values(declared: &str, values: &[&str]) -> App {
     let rows = values.join("), (");
-    App::inferred(
-        &format!("CREATE TABLE t (id INTEGER PRIMARY KEY, v {declared}); INSERT INTO t (v) VALUES ({rows})"),
-        None,
-    )
-    .await
+    let sql =
+        format!("CREATE TABLE t (id INTEGER PRIMARY KEY, v {declared}); INSERT INTO t (v) VALUES ({rows})");
+    let search = if declared == "TEXT" { "search = ['v']" } else { "" };
+    App::new(&sql, &format!("[entities.t]\nshared = true\nfields = ['id', 'v']\n{search}")).await
 }
 
 pub(crate) fn create(entity: &str, values: Value) -> Value {

@@ -1,6 +1,7 @@
+use ambit_data::init::Choices;
 use serde_json::json;
 
-use crate::support::{App, count, shop};
+use crate::support::{App, Db, Maker, count, on_both, shop};
 
 #[tokio::test]
 async fn without_a_tenant_only_shared_rows_are_read() {
@@ -47,7 +48,8 @@ async fn a_reference_finds_its_owner_as_a_foreign_key_would() {
     let sql = "CREATE TABLE p (code TEXT PRIMARY KEY, org INTEGER);
         CREATE TABLE t (id INTEGER PRIMARY KEY, code INTEGER COLLATE NOCASE REFERENCES p);
         INSERT INTO p VALUES ('7', 1), ('07', 2), ('a', 1), ('A', 2); INSERT INTO t VALUES (1, 7), (2, 'a'), (3, 'A'), (4, NULL)";
-    let mut app = App::inferred(sql, Some("org")).await;
+    let choices = Choices { tenant: Some("org".into()), owners: vec!["t.code".into()], ..Choices::default() };
+    let mut app = App::chosen(Db::new(sql), &choices).await;
     assert_eq!(app.column("id", json!({ "entity": "t" })).await, json!([1, 2]));
     assert_eq!(app.as_tenant("2").column("id", json!({ "entity": "t" })).await, json!([3]));
 }
@@ -66,4 +68,23 @@ async fn another_tenants_cursor_reaches_none_of_its_rows() {
     let page = app.call("data_query", json!({ "entity": "Invoice", "limit": 1 })).await.unwrap();
     let query = json!({ "entity": "Invoice", "cursor": page["nextCursor"] });
     assert_eq!(app.as_tenant("2").column("CustomerId", query).await, json!([2]));
+}
+
+on_both!(a_uuid_with_dashes_matches_a_column_without_them);
+
+async fn a_uuid_with_dashes_matches_a_column_without_them(maker: Maker) {
+    let [org, row] = ["0b7f3a52-9c1e-4d6a-8f20-5e4c3b2a1d09", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"];
+    let [stored_org, stored_row] = [org, row].map(|uuid| uuid.replace('-', ""));
+    let sql = format!(
+        "CREATE TABLE t (id char(32) PRIMARY KEY, org char(32), name text); INSERT INTO t VALUES ('{stored_row}', '{stored_org}', 'old')"
+    );
+    let contract = "[entities.t]\ntenant = 'org'\nfields = ['id', 'name']\nwritable = ['name']";
+    let mut app = App::on(Db::of(maker, &sql), contract).await.checked();
+    for tenant in [org, &stored_org] {
+        assert_eq!(app.as_tenant(tenant).ids_where("id", "eq", json!(row)).await, json!([stored_row]));
+    }
+    let rename = json!({ "entity": "t", "key": { "id": row }, "values": { "name": "new" } });
+    app.as_tenant(org).call("data_update", rename).await.unwrap();
+    assert_eq!(app.column("name", json!({ "entity": "t" })).await, json!(["new"]));
+    assert_eq!(app.as_tenant(row).rows(json!({ "entity": "t" })).await, json!([]));
 }

@@ -67,6 +67,26 @@ async fn a_column_that_a_trigger_maintains_stops_no_undo_and_a_soft_delete_comes
 }
 
 #[tokio::test]
+async fn a_column_that_only_sounds_like_bookkeeping_stops_an_undo() {
+    let sets = |column| format!("UPDATE projects SET {column} = 1 WHERE id = new.id");
+    let cases = [
+        ("conversion_rate", sets("conversion_rate")),
+        ("app_version", sets("app_version")),
+        ("modified_price", sets("modified_price")),
+        ("version", "SELECT 1 WHERE new.version = 7".into()),
+    ];
+    for (column, body) in cases {
+        let sql = format!(
+            "ALTER TABLE projects ADD {column}; CREATE TRIGGER other AFTER UPDATE OF code ON projects BEGIN {body}; END;"
+        );
+        let app = projects(&sql, "").await;
+        let write = app.propose("data_create", create("projects", json!({}))).await.unwrap().run_id;
+        app.db.run(&format!("UPDATE projects SET {column} = 2 WHERE id = 3"));
+        assert_refused(app.undo(&write).await, "stale_preview", "has changed");
+    }
+}
+
+#[tokio::test]
 async fn a_delete_cannot_be_undone() {
     let app = projects("", "").await;
     let proposed = app.propose("data_delete", delete("tasks", 1)).await.unwrap();

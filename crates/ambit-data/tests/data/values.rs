@@ -31,6 +31,7 @@ async fn each_type_has_its_json_form_and_a_stray_cell_is_returned_as_stored() {
             json!(["2026-01-31", "2026-01-31", "soon"]),
         ),
         ("JSON", &[r#"'{"a":[1,null]}'"#, "'not json'"], json!([{ "a": [1, null] }, "not json"])),
+        ("JSON", &["'[123456789012345678901234567, 1.5]'"], json!([["123456789012345678901234567", 1.5]])),
         ("BLOB", &["x'00ff'"], json!([{ "base64": "AP8=" }])),
         (
             "TEXT",
@@ -66,10 +67,10 @@ async fn totals_are_exact() {
     assert_eq!(total("NUMERIC(10,2)", &["0.99"; 400], "sum").await, "396.00");
     assert_eq!(total("NUMERIC(10,2)", &["0.1", "0.2", "NULL"], "avg").await, "0.15");
     assert_eq!(total("NUMERIC(10,2)", &["NULL"], "sum").await, json!(null));
-    assert_eq!(total("NUMERIC(10,2)", &["1.5", "10", "'n/a'"], "max").await, "10.00");
+    assert_eq!(total("NUMERIC(10,2)", &["1.5", "10", "''"], "max").await, "10.00");
     assert_eq!(total("INTEGER", &["9223372036854775807", "1"], "sum").await, "9223372036854775808");
-    assert_eq!(total("INTEGER", &["1", "2", "'n/a'"], "avg").await, 1.5);
-    assert_eq!(total("INTEGER", &["1", "2", "'n/a'"], "max").await, 2);
+    assert_eq!(total("INTEGER", &["1", "2", "''"], "avg").await, 1.5);
+    assert_eq!(total("INTEGER", &["1", "2", "''"], "max").await, 2);
     assert_eq!(total("REAL", &["0.1", "0.2"], "sum").await, 0.3);
     assert_eq!(
         total("DECIMAL TEXT", &["'12345678901234567890.1'", "'0.01'"], "sum").await,
@@ -79,11 +80,11 @@ async fn totals_are_exact() {
 
 #[tokio::test]
 async fn conditions_agree_with_the_values_that_are_shown() {
-    let app = values("NUMERIC(10,2)", &["0.1 + 0.2", "0.31", "NULL", "'n/a'"]).await;
+    let app = values("NUMERIC(10,2)", &["0.1 + 0.2", "0.31", "NULL", "''"]).await;
     assert_eq!(app.ids_where("v", "eq", json!("0.30")).await, json!([1]));
     assert_eq!(app.ids_where("v", "gt", json!(0.3)).await, json!([2]));
     assert_eq!(app.ids_where("v", "not_in", json!([0.3])).await, json!([2, 3, 4]));
-    let app = values("INTEGER", &["2", "3", "'n/a'"]).await;
+    let app = values("INTEGER", &["2", "3", "''"]).await;
     assert_eq!(app.ids_where("v", "gt", json!(2.5)).await, json!([2]));
     assert_eq!(app.ids_where("v", "in", json!([])).await, json!([]));
     assert_eq!(app.ids_where("v", "in", json!("[2, 3]")).await, json!([1, 2]));
@@ -129,7 +130,7 @@ async fn text_matches_ignore_case_in_any_script_and_have_no_wildcards() {
 async fn timestamps_are_instants_however_they_were_written() {
     let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME, day DATE); INSERT INTO t (at, day) VALUES
         ('2026-03-01 02:00:00', '2026-03-01'), ('2026-03-01T00:30:00.250Z', NULL), ('2026-03-01 09:00:00+09:00', NULL),
-        ('9999-12-31 23:59:59Z', NULL), (1772323200, NULL)";
+        ('9999-12-31 23:59:59Z', NULL)";
     let mut app = App::new(
         sql,
         "time_zone = 'Europe/Berlin'\n[entities.t]\nshared = true\nfields = ['id', 'at', 'day']",
@@ -141,8 +142,7 @@ async fn timestamps_are_instants_however_they_were_written() {
             "2026-03-01T00:00:00Z",
             "2026-03-01T00:30:00.25Z",
             "2026-03-01T01:00:00Z",
-            "9999-12-31T23:59:59Z",
-            1_772_323_200
+            "9999-12-31T23:59:59Z"
         ])
     );
     app.in_zone("America/Sao_Paulo");
@@ -230,5 +230,5 @@ async fn the_habits_of_common_frameworks_are_understood() {
         json!([1, 2, 3])
     );
     assert_eq!(values("TINYINT(1)", &["0", "1"]).await.ids_where("v", "eq", json!(true)).await, json!([2]));
-    assert!(values("BOOLEAN", &["'t'"]).await.problems[0].message.contains("no boolean"));
+    assert!(values("BOOLEAN", &["'maybe'"]).await.problems[0].message.contains("no boolean"));
 }

@@ -234,9 +234,9 @@ async fn receipts_hold_no_data_and_old_ones_go() {
         app.call("data_update", update("projects", 1, json!({ "note": note }))).await.unwrap();
         assert_eq!(app.db.show("written_ms > 0, instr(outcome,x'636f6e666964')", "ambit_receipts"), "1 0");
     }
-    let schema = app.db.schema().await;
+    let (schema, samples) = app.db.sampled().await;
     assert!(
-        !Proposal::new(&schema, &Choices::default())
+        !Proposal::new(&schema, &samples, &Choices::default())
             .unwrap()
             .to_toml("sqlite:x")
             .contains("entities.ambit_receipts")
@@ -268,7 +268,8 @@ async fn what_cannot_be_written_safely_is_a_mistake_in_the_contract() {
             app.problems
         );
     }
-    let schema = Db::new(&format!("{sql}; CREATE TABLE open (id INTEGER PRIMARY KEY)")).schema().await;
+    let (schema, samples) =
+        Db::new(&format!("{sql}; CREATE TABLE open (id INTEGER PRIMARY KEY)")).sampled().await;
     let choices = |table: &str| Choices {
         tenant: Some("org".into()),
         shared: vec!["open".into()],
@@ -276,12 +277,12 @@ async fn what_cannot_be_written_safely_is_a_mistake_in_the_contract() {
         ..Choices::default()
     };
     assert!(
-        Proposal::new(&schema, &choices("T"))
+        Proposal::new(&schema, &samples, &choices("T"))
             .unwrap()
             .to_toml("sqlite:x")
-            .contains("writable = [\"id\", \"v\"]")
+            .contains("writable = [\"v\"]")
     );
     for (table, saying) in [("open", "shared"), ("loose", "has none"), ("seen", "view"), ("tt", "no table")] {
-        assert!(Proposal::new(&schema, &choices(table)).err().unwrap()[0].contains(saying));
+        assert!(Proposal::new(&schema, &samples, &choices(table)).err().unwrap()[0].contains(saying));
     }
 }

@@ -1,10 +1,10 @@
 //! A person's decision. Only a signed-in caller makes one, and no tool leads here.
 
 use ambit_core::{
-    Caller, Error, ErrorCode, Identity, Reason, RunId,
+    Caller, Error, ErrorCode, Identity, Reason,
     run::{APPROVAL_EXPIRED, ApprovalId, ApprovalStatus, CallKind, EventKind, RunKind, Status},
 };
-use ambit_store::{RequestKey, Run, StoreError};
+use ambit_store::{RequestKeys, Run, StoreError};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use crate::{
     once::Replay,
 };
 
-const APPROVAL_CLOSED: Reason = Reason::new(ErrorCode::Conflict, "approval_closed");
+pub const APPROVAL_CLOSED: Reason = Reason::new(ErrorCode::Conflict, "approval_closed");
 const APPROVAL_REJECTED: Reason = Reason::new(ErrorCode::Forbidden, "approval_rejected");
 const NOT_AN_APPROVER: Reason = Reason::new(ErrorCode::Forbidden, "not_an_approver");
 const MAX_COMMENT_BYTES: usize = 800;
@@ -71,7 +71,7 @@ impl Engine {
         run: Run,
         view: &ApprovalView,
         Decision { approved, comment }: &Decision,
-        key: Option<RequestKey>,
+        key: Option<RequestKeys>,
     ) -> Result<Result<(), StoreError>, Error> {
         #[derive(Serialize)]
         struct By<'a> {
@@ -133,22 +133,20 @@ impl Engine {
         Ok(self.carry_on(run).await?.map(drop))
     }
 
-    /// Waits for what the decision has set going, unless that is an agent, which may take long.
-    pub async fn decided(
-        &self,
-        caller: &Caller,
-        ApprovalId { run: id, call }: &ApprovalId,
-    ) -> Result<Decided, Error> {
-        let (viewer, load) = (Viewer::Caller(caller), async |id: &RunId| {
-            self.history().open(Viewer::Host, id, Right::Read).await
-        });
+    /// Waits for what the decision has set going, unless that is an agent, which may take long. The approval does
+    /// not exist for a caller who could neither decide it nor read its run.
+    pub async fn decided(&self, caller: &Caller, approval: &ApprovalId) -> Result<Decided, Error> {
+        let (ApprovalId { run: id, call }, viewer) = (approval, Viewer::Caller(caller));
+        let load =
+            async || Ok::<_, Error>(self.history().open_own_approval(caller, &approval.to_string()).await?.0);
         let rested = async {
-            let run = load(id).await?;
+            let run = load().await?;
             if run.state.acceptance().kind == RunKind::Agent {
                 return Ok(run);
             }
+            drop(run);
             self.wait(Viewer::Host, id).await?;
-            load(id).await
+            load().await
         };
         // The decision is durable, so its write may be on its way.
         let in_doubt = |error: Error| {
@@ -156,12 +154,14 @@ impl Engine {
         };
         let run = rested.await.map_err(in_doubt)?;
         let (mut view, may_read) =
-            (RunView::of(&run).seen_by(viewer), self.history().may(viewer, &run, Right::Read));
+            (self.history().view(viewer, &run), self.history().may(viewer, &run, Right::Read));
         let mut reply = run.state.direct_call().map(|_| CallReply::of(&run, view.approvals.first().cloned()));
         if let (Some(Ok(reply)), Some(approval)) = (&mut reply, ApprovalView::of(&run, *call)) {
             Shown::conceal(&approval.private, &mut reply.result, caller.roles());
             // What a read returns is for the one who asked, and no preview has marked its private parts.
-            if !may_read && run.state.direct_call().is_some_and(|call| call.kind == CallKind::Read) {
+            if (view.hidden || !may_read)
+                && run.state.direct_call().is_some_and(|call| call.kind == CallKind::Read)
+            {
                 reply.result = Value::Null;
             }
         }

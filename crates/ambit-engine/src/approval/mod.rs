@@ -2,6 +2,7 @@
 
 mod decide;
 mod notify;
+mod outcome;
 mod status_tool;
 
 use ambit_core::{
@@ -11,14 +12,15 @@ use ambit_core::{
     text::quoted,
 };
 use ambit_store::{Owner, Run, Subset};
-pub use decide::{Decided, Decision};
+pub use decide::{APPROVAL_CLOSED, Decided, Decision};
 use jiff::Timestamp;
 pub use notify::Notifier;
+pub use outcome::ApprovalOutcome;
 use serde::Serialize;
 use serde_json::Value;
 pub use status_tool::{STATUS_TOOL, status_capability};
 
-use crate::{History, Private, Shown, Viewer};
+use crate::{History, Private, Shown, Viewer, history::Right};
 
 const UNKNOWN_APPROVAL: Reason = Reason::new(ErrorCode::NotFound, "unknown_approval");
 /// A page ends after so many runs, also if the viewer may decide none of them.
@@ -153,11 +155,17 @@ impl History {
         cursor: Option<&str>,
     ) -> Result<ApprovalPage, Error> {
         let owner = match viewer {
-            Viewer::Caller(caller) => caller.tenant().map_or(Owner::Anyone, Owner::Tenant),
+            Viewer::Caller(caller) => caller.tenant().map_or(Owner::NoTenant, Owner::Tenant),
             Viewer::Host => Owner::Anyone,
         };
-        let bad_cursor = |()| Error::invalid_arguments("The cursor is not one that this list gave.");
-        let after: Option<ApprovalId> = cursor.map(str::parse).transpose().map_err(bad_cursor)?;
+        // A cursor is sealed, because it may name a run that the viewer may not know of.
+        let read_cursor = |cursor| {
+            let position = self.ledger().open_cursor(cursor).and_then(|id| id.parse().ok());
+            position.ok_or_else(|| Error::invalid_arguments("The cursor is not one that this list gave."))
+        };
+        let cursor_at = |id: &ApprovalId| self.ledger().seal_cursor(&id.to_string());
+        let after: Option<ApprovalId> = cursor.map(read_cursor).transpose()?;
+        let _slot = self.read_slot(viewer).await;
         let (limit, mut page) = (crate::history::page_size(limit), ApprovalPage::default());
         // The cursor's own run may hold more.
         let (mut runs, mut before) =
@@ -181,7 +189,7 @@ impl History {
                 );
                 if page.approvals.len() > limit {
                     page.approvals.truncate(limit);
-                    page.next_cursor = page.approvals.last().map(|last| last.id.to_string());
+                    page.next_cursor = page.approvals.last().map(|last| cursor_at(&last.id)).transpose()?;
                     return Ok(page);
                 }
             }
@@ -189,7 +197,8 @@ impl History {
                 break;
             }
         }
-        page.next_cursor = before.map(|run| ApprovalId { run, call: CallId(usize::MAX) }.to_string());
+        page.next_cursor =
+            before.map(|run| cursor_at(&ApprovalId { run, call: CallId(usize::MAX) })).transpose()?;
         Ok(page)
     }
 
@@ -207,14 +216,19 @@ impl History {
         self.ledger().belongs_to(run, Owner::User(caller.tenant(), caller.user()))
     }
 
+    /// As [`Self::open_approval`], for one that the caller could decide, or whose run they may read.
+    async fn open_own_approval(&self, caller: &Caller, typed: &str) -> Result<(Run, ApprovalView), Error> {
+        let (run, view) = self.open_approval(caller, typed).await?;
+        let is_requester = self.is_requester(caller, &run);
+        let is_approver =
+            view.rules.iter().flat_map(|rule| &rule.approvers).any(|who| who.admits(caller, is_requester));
+        let may_see = is_approver || self.may(Viewer::Caller(caller), &run, Right::Read);
+        may_see.then_some((run, view)).ok_or_else(|| unknown_approval(typed))
+    }
+
     /// The run of an approval of the caller's own tenant. Any other does not exist for them.
     async fn open_approval(&self, caller: &Caller, typed: &str) -> Result<(Run, ApprovalView), Error> {
-        let unknown = || {
-            Error::new(
-                UNKNOWN_APPROVAL,
-                format!("There is no approval {} in this caller's tenant.", quoted(typed)),
-            )
-        };
+        let unknown = || unknown_approval(typed);
         let id: ApprovalId = typed.parse().map_err(|()| unknown())?;
         let run = self
             .ledger()
@@ -225,4 +239,8 @@ impl History {
             .map(|(view, run)| (run, view))
             .ok_or_else(unknown)
     }
+}
+
+fn unknown_approval(typed: &str) -> Error {
+    Error::new(UNKNOWN_APPROVAL, format!("There is no approval {} in this caller's tenant.", quoted(typed)))
 }

@@ -48,7 +48,7 @@ pub struct ExchangePage {
 
 impl Exchange {
     /// `None` for a run that was erased, or is not this conversation's.
-    fn of(run: &Run, caller: &Caller, conversation: &ConversationId) -> Option<Self> {
+    fn of(run: &Run, view: RunView, conversation: &ConversationId) -> Option<Self> {
         let Goal { goal: text, remark, .. } = run.payload(run.state.pins()?.goal)?;
         let message_id = remark.filter(|remark| remark.conversation == *conversation)?.message_id;
         let call = |(id, call): (usize, &Call)| {
@@ -74,7 +74,7 @@ impl Exchange {
             Some(TurnView { text: run.payload(turn.text)?, calls })
         };
         let turns = run.state.turns().iter().map(turn).collect::<Option<_>>()?;
-        Some(Self { message_id, text, turns, run: RunView::of(run).seen_by(Viewer::Caller(caller)) })
+        Some(Self { message_id, text, turns, run: view })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &CallView> {
@@ -91,6 +91,7 @@ impl History {
         limit: Option<usize>,
         before: Option<u64>,
     ) -> Result<ExchangePage, Error> {
+        let _slot = self.read_slot(Viewer::Caller(caller)).await;
         let seats =
             self.ledger().conversation(caller, id, before.unwrap_or(u64::MAX), page_size(limit)).await?;
         let mut page = ExchangePage {
@@ -118,7 +119,7 @@ impl History {
             .load_or_note(run, &mut Vec::new())
             .await?
             .filter(is_own)
-            .and_then(|run| Exchange::of(&run, caller, conversation)))
+            .and_then(|run| Exchange::of(&run, self.view(Viewer::Caller(caller), &run), conversation)))
     }
 
     /// As for any run, this takes the role `operator`. Runs that have not ended are left.

@@ -73,7 +73,7 @@ impl Engine {
             ];
             let keys = match claims {
                 [Replay::Of(run), _] | [_, Replay::Of(run)] => {
-                    return Ok(Ok(RunView::of(&run).seen_by(viewer)));
+                    return Ok(Ok(self.history().view(viewer, &run)));
                 }
                 [Replay::No(request), Replay::No(message)] => [request, message],
             };

@@ -111,30 +111,34 @@ impl Driver {
         let is_handed_on = self.engine.admission().halt.is_cancelled()
             && run.state.acceptance().kind != RunKind::Direct
             && !has_written;
-        let (event, error) = match halt {
-            Halt::Journal(error) => return Err(error.into()),
-            Halt::Shown => return Err(Setback::Stopped),
+        match halt {
             // The next driver reads again, and the model never hears of the shutdown.
             Halt::Failed(error) if is_handed_on && *error.reason() == Reason::CANCELLED => {
-                return Err(Setback::Stopped);
+                Err(Setback::Stopped)
             }
-            Halt::Failed(error) => (failed(&mut run, call, &error)?, error),
-            Halt::Denied { error, rule } => {
-                let reason = error.reason().clone();
-                (EventKind::ToolCallDenied { call, reason, rule, error: run.keep(&error)? }, error)
-            }
-            Halt::Unresolved(error) => {
-                (EventKind::ToolCallUnresolved { call, error: run.keep(&error)? }, error)
-            }
-        };
-        run.record(event)?;
-        Ok(Err(error))
+            halt => refused(&mut run, call, halt)?.map(Err).ok_or(Setback::Stopped),
+        }
     }
 
     pub(super) async fn asked(&self, CallId(call): CallId) -> Result<Asked, Error> {
         let run = self.run.lock().await;
         run.state.calls().get(call).and_then(|call| run.payload(call.request)).ok_or_else(unreadable)
     }
+}
+
+/// Records why a call did not come through the gate, and returns that. `None` if it was only previewed.
+pub(crate) fn refused(run: &mut RunWriter, call: CallId, halt: Halt) -> Result<Option<Error>, StoreError> {
+    let (event, error) = match halt {
+        Halt::Journal(error) => return Err(error),
+        Halt::Shown => return Ok(None),
+        Halt::Failed(error) => (failed(run, call, &error)?, error),
+        Halt::Denied { error, rule } => {
+            let reason = error.reason().clone();
+            (EventKind::ToolCallDenied { call, reason, rule, error: run.keep(&error)? }, error)
+        }
+        Halt::Unresolved(error) => (EventKind::ToolCallUnresolved { call, error: run.keep(&error)? }, error),
+    };
+    run.record(event).map(|()| Some(error))
 }
 
 pub(crate) fn failed(run: &mut RunWriter, call: CallId, error: &Error) -> Result<EventKind, StoreError> {

@@ -15,7 +15,7 @@ use ambit_core::{
     run::{Action, EventKind, Failure, RunKind, Work},
 };
 use ambit_store::{RunWriter, StoreError};
-pub(crate) use calls::{failed, request};
+pub(crate) use calls::{failed, refused, request};
 pub use question::Question;
 pub(crate) use question::{ASK_TOOL, admit_answer};
 use serde_json::Value;
@@ -152,7 +152,7 @@ impl Driver {
         Ok(())
     }
 
-    /// The run's agent, if it and all of its tools are still what the run pinned.
+    /// The run's agent, if it is still what the run depends on.
     async fn agent(&self) -> Result<&Agent, Error> {
         let run = self.run.lock().await;
         let pins = run.state.pins().ok_or_else(|| Error::internal("a direct call has no agent"))?;

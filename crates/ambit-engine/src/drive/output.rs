@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ambit_core::{
-    Error, Reason, VerifierName,
+    Error, ErrorCode, Reason, VerifierName,
     run::{EventKind, Failure},
 };
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ use crate::{
     history::irreversible,
 };
 
+const REPLY_EMPTY: Reason = Reason::new(ErrorCode::UpstreamError, "model_reply_empty");
 const VERIFIER_TIME: Duration = Duration::from_secs(30);
 
 impl Driver {
@@ -30,7 +31,12 @@ impl Driver {
         drop(run);
         let (agent, mut run) = (self.agent().await?, self.run.lock().await);
         let text = run.state.turns().last().ok_or_else(unreadable)?.text;
-        let object = agent.output.as_ref().and_then(|_| object_in(&run.payload::<String>(text)?));
+        let words: String = run.payload(text).ok_or_else(unreadable)?;
+        if words.trim().is_empty() {
+            let message = "The model gave no answer. Any change that it made before that stands. Ask again.";
+            return Err(Error::new(REPLY_EMPTY, message).into());
+        }
+        let object = agent.output.as_ref().and_then(|_| object_in(&words));
         let content = object.map_or(Ok(text), |object| run.keep(&object))?;
         Ok(run.record(EventKind::ArtifactProduced { content })?)
     }

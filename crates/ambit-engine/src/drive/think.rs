@@ -26,10 +26,12 @@ impl Driver {
         stop: &CancellationToken,
         transcript: &mut Option<Transcript>,
     ) -> Result<(), Setback> {
+        let caller = self.engine.gate().api_keys().confirm(&self.caller)?;
+        agent.check_admits(&caller)?;
         let run = self.run.lock().await;
         if transcript.is_none() {
             let draft = self.engine.drafts().of(&run.id);
-            *transcript = Transcript::new(&run, agent, self.engine.gate(), &self.caller, draft);
+            *transcript = Transcript::new(&run, agent, self.engine.gate(), &caller, draft);
             if let Some(new) = transcript
                 && let Some(remark) = &new.remark
             {
@@ -53,7 +55,7 @@ impl Driver {
             gen_ai.usage.output_tokens = Empty,
         );
         let Transcript { instructions, tools, messages, draft, .. } = &*transcript;
-        let replying = async { agent.model.reply(Prompt { instructions, messages, tools, draft }).await };
+        let replying = ask(agent, || Prompt { instructions, messages, tools, draft });
         let replying = AssertUnwindSafe(replying).catch_unwind().instrument(span.clone());
         let reply = self.until_draining(stop, replying).await.ok_or(Setback::Stopped)?;
         let reply = reply.map_err(|_| Error::internal("the model panicked"))??;
@@ -90,7 +92,8 @@ impl Driver {
         let mut run = self.run.lock().await;
         let (text, opaque) = (run.keep(&text)?, opaque.map(|opaque| run.keep(&opaque)).transpose()?);
         let cost = agent.card.price.map(|price| price.of(tokens));
-        run.record(EventKind::ModelReplied { text, opaque, calls: count, finish, tokens, cost })?;
+        let revision = run.state.pins().and_then(|pins| agent.revision(pins));
+        run.record(EventKind::ModelReplied { text, opaque, calls: count, finish, tokens, cost, revision })?;
         for mut call in calls {
             call.id = transcript.unique_id(&call.id, run.state.next_call().0);
             let digest = call.tool.parse().ok();
@@ -98,11 +101,27 @@ impl Driver {
                 .tools
                 .iter()
                 .find(|tool| tool.spec.name() == call.tool || Some(tool.reference.digest) == digest);
-            let pinned = named
-                .filter(|tool| run.state.pins().is_some_and(|pins| pins.tools.contains(&tool.reference)));
+            let pinned = named.filter(|tool| {
+                run.state.pins().is_some_and(|pins| pins.tools.iter().any(|pinned| tool.matches(pinned)))
+            });
             let special = transcript.special_kind(&call.tool, agent);
             request(&mut run, call, pinned.map(AsRef::as_ref), special)?;
         }
         Ok(tokens)
     }
+}
+
+/// Models sometimes end a turn with nothing, so an empty reply is asked for once more. Both count as spent.
+async fn ask<'a>(agent: &Agent, prompt: impl Fn() -> Prompt<'a>) -> Result<Reply, Error> {
+    let first = agent.model.reply(prompt()).await?;
+    if first.finish != Finish::Whole || !first.calls.is_empty() || !first.text.trim().is_empty() {
+        return Ok(first);
+    }
+    prompt().draft.restart();
+    let mut second = agent.model.reply(prompt()).await?;
+    if let (Some(first), Some(second)) = (first.tokens, &mut second.tokens) {
+        second.input = second.input.saturating_add(first.input);
+        second.output = second.output.saturating_add(first.output);
+    }
+    Ok(second)
 }

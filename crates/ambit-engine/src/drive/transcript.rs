@@ -55,7 +55,10 @@ impl Transcript {
         draft: Drafting,
     ) -> Option<Self> {
         let pins = run.state.pins()?;
-        let offered = gate.offered(caller).filter(|tool| pins.tools.contains(&tool.reference));
+        let offered = gate.offered(caller).filter(|tool| {
+            agent.tools.iter().any(|own| own.spec.id == tool.spec.id)
+                && pins.tools.iter().any(|pinned| tool.matches(pinned))
+        });
         let mut tools: Vec<_> = offered
             .map(|tool| Offer {
                 name: tool.spec.name().into(),

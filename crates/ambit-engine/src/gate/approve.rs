@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{
-    Error, ErrorCode, Reason, RuleName, json_size,
+    Digest, Error, ErrorCode, Reason, RuleName, json_size,
     policy::Requirement,
     run::{ApprovalStatus, CallId, CallKind, EventKind, Hold},
 };
@@ -53,6 +53,8 @@ impl Writes {
 pub(super) struct Basis {
     arguments: Value,
     pub(super) state: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    binding: Option<Digest>,
 }
 
 /// A call that needs nobody's word, or has it.
@@ -89,9 +91,18 @@ impl<'a> Budgeted<'a> {
         let Preview { shown, state } = preview(&planned, surroundings).await?;
         let mut run = shared.lock().await;
         let event = if is_dry {
-            EventKind::ToolCallPreviewed { call: id, preview: run.keep(&shown.preview)? }
+            EventKind::ToolCallPreviewed {
+                call: id,
+                preview: run.keep(&shown.preview)?,
+                audience: planned.audience(),
+            }
         } else {
-            let basis = run.keep(&Basis { arguments: planned.as_plan().arguments.clone(), state })?;
+            let plan = planned.as_plan();
+            let basis = run.keep(&Basis {
+                arguments: plan.arguments.clone(),
+                state,
+                binding: plan.action.binding(),
+            })?;
             let expires_at = run.now().saturating_add(writes.approval_time).map_err(Error::internal)?;
             EventKind::ApprovalRequested {
                 call: id,
@@ -99,6 +110,7 @@ impl<'a> Budgeted<'a> {
                 expires_at,
                 preview: run.keep(&shown)?,
                 basis,
+                audience: planned.audience(),
             }
         };
         run.record(event)?;
@@ -107,12 +119,21 @@ impl<'a> Budgeted<'a> {
 }
 
 /// The state that was previewed, if what was approved is still all that the call asks and the rules want.
-fn granted(hold: &Hold, required: &[Requirement], planned: &Planned<'_>, run: &Run) -> Result<Value, Error> {
-    let Basis { arguments, state } =
+pub(super) fn granted(
+    hold: &Hold,
+    required: &[Requirement],
+    planned: &Planned<'_>,
+    run: &Run,
+) -> Result<Value, Error> {
+    let Basis { arguments, state, binding } =
         run.payload(hold.basis).ok_or_else(|| Error::internal("an approval's basis cannot be read"))?;
     let is_covered = hold.status() == ApprovalStatus::Approved
         && required.iter().all(|requirement| hold.requirements.contains(requirement));
-    if is_covered && arguments == planned.as_plan().arguments {
+    let plan = planned.as_plan();
+    if is_covered
+        && arguments == plan.arguments
+        && binding.is_none_or(|bound| Some(bound) == plan.action.binding())
+    {
         return Ok(state);
     }
     let message = "The rules or the configuration have changed since this was approved, so nothing was changed. Propose it again.";

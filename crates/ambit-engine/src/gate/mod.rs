@@ -1,15 +1,20 @@
 //! One gate for every head.
 
+mod api_keys;
 mod approve;
 mod catalog;
 mod execute;
 mod explain;
 mod pinned;
 mod reconcile;
+mod rehearse;
 mod stages;
 
-use ambit_core::{AgentName, Error, policy::Policy, run::CallId};
+use std::sync::Arc;
+
+use ambit_core::{AgentName, Caller, Error, policy::Policy, run::CallId};
 use ambit_store::RunWriter;
+pub use api_keys::{ApiKey, ApiKeys};
 pub use approve::Writes;
 pub use catalog::{Catalog, ToolListing};
 pub(crate) use execute::{Ending, Surroundings, cancelled, supervise};
@@ -24,7 +29,8 @@ use crate::{Agent, Registry, Unserved};
 /// The tools, the rules over them, and the agents that may use them.
 pub struct Gate {
     registry: Registry,
-    policy: Policy,
+    policy: Arc<Policy>,
+    api_keys: ApiKeys,
     instructions: String,
     unserved: Unserved,
     agents: IndexMap<AgentName, Agent>,
@@ -44,7 +50,8 @@ impl Gate {
     pub fn new(registry: Registry, policy: Policy, instructions: String) -> Self {
         Self {
             registry,
-            policy,
+            policy: policy.into(),
+            api_keys: ApiKeys::default(),
             instructions,
             unserved: Unserved::default(),
             agents: IndexMap::new(),
@@ -73,7 +80,15 @@ impl Gate {
         &self.agents
     }
 
-    pub fn policy(&self) -> &Policy {
+    pub fn with_api_keys(self, api_keys: ApiKeys) -> Self {
+        Self { api_keys, ..self }
+    }
+
+    pub fn api_keys(&self) -> &ApiKeys {
+        &self.api_keys
+    }
+
+    pub fn policy(&self) -> &Arc<Policy> {
         &self.policy
     }
 
@@ -90,10 +105,18 @@ impl Gate {
         &self.instructions
     }
 
+    /// Whether a direct call would be refused before it is previewed or executed.
+    pub(crate) fn screen(&self, caller: &Caller, tool: &str, arguments: Value) -> Result<(), Halt> {
+        self.find(caller, tool)?.offer()?.validate(arguments)?.plan(None)?.decide()?;
+        Ok(())
+    }
+
     /// Each stage takes what the one before it returned, so none can be skipped or moved.
     /// Calls of one turn share their run, and each lets go of it only while it executes.
     pub(crate) async fn pass(&self, passage: Passage<'_>, shared: &Mutex<RunWriter>) -> Result<Value, Halt> {
         let Passage { call, tool, arguments, surroundings } = passage;
+        let caller = self.api_keys.confirm(surroundings.caller)?;
+        let surroundings = Surroundings { caller: &caller, ..surroundings };
         let run = shared.lock().await;
         let resolved = self.resolve(surroundings.caller, &tool, call, &run.state)?.offer()?;
         let validated = resolved.validate(arguments?)?;
@@ -101,6 +124,9 @@ impl Gate {
         let permitted = planned.decide()?;
         let budgeted = permitted.charge(&run.state)?;
         let (approved, run) = budgeted.approve(run, call, surroundings).await?;
+        if run.state.reversal().is_some_and(|undo| undo.reverses.len() > 1) && call == CallId(0) {
+            Box::pin(self.rehearse_undo(&run, surroundings)).await?;
+        }
         let recorded = approved.record_intent(run, call).await?;
         let executed = recorded.execute(shared, call, surroundings).await?;
         let checked = executed.check_output()?;

@@ -1,4 +1,4 @@
-//! Whether this process has the definitions that a run was started with.
+//! Whether this process has the definitions that a run depends on.
 
 use ambit_core::{
     Error, Reason,
@@ -10,25 +10,26 @@ use super::Gate;
 use crate::Agent;
 
 impl Gate {
+    /// Instructions, budgets and a model's settings may change under a run. Its tools are checked call by call.
     pub(crate) fn pinned_agent(&self, pins: &Pins) -> Result<&Agent, Error> {
-        let changed = |what: String| {
-            let message = format!("{what} has changed or gone since this run began. Start a new run.");
+        let changed = |what: &str| {
+            let message = format!(
+                "The agent {} {what} since this run began. Start a new run.",
+                quoted(pins.agent.as_str())
+            );
             Error::new(Reason::REGISTRATION_CHANGED, message)
         };
-        let agent = self.agents().get(&pins.agent).filter(|agent| agent.digest == pins.digest);
-        let agent = agent.ok_or_else(|| changed(format!("The agent {}", quoted(pins.agent.as_str()))))?;
-        if agent.model_digest != pins.model {
-            return Err(changed("The agent's model".into()));
-        }
-        match pins.tools.iter().find(|tool| self.registry().exactly(tool).is_none()) {
-            Some(tool) => Err(changed(format!("The tool {}", quoted(tool.id.name())))),
-            None => Ok(agent),
-        }
+        let agent = self.agents().get(&pins.agent).ok_or_else(|| changed("has been removed"))?;
+        let is_same =
+            pins.binding.map_or(pins.model == agent.model_digest, |binding| binding == agent.binding)
+                && agent.spec.verifier_names().eq(pins.verifiers.iter().cloned());
+        is_same.then_some(agent).ok_or_else(|| changed("has got another model, output schema or verifier"))
     }
 
     pub(crate) fn has_definitions_of(&self, run: &RunState) -> bool {
-        let mut tools = run.open_calls().filter_map(|(_, call)| call.tool.as_ref());
+        let called = run.open_calls().filter_map(|(_, call)| call.tool.as_ref());
+        let mut tools = called.chain(run.pins().into_iter().flat_map(|pins| &pins.tools));
         run.pins().is_none_or(|pins| self.pinned_agent(pins).is_ok())
-            && tools.all(|tool| self.registry().exactly(tool).is_some())
+            && tools.all(|tool| self.registry().matching(tool).is_some())
     }
 }

@@ -1,13 +1,17 @@
-//! Asking a tool whether a write happened. No rule is consulted, because nothing is executed.
+//! Asking a tool whether a write happened. The rules decide only whether it may be sent again to find out.
 
-use ambit_core::{Error, run::CallId};
+use ambit_core::{
+    Caller, Error,
+    policy::Decision,
+    run::{Call, CallId},
+};
 use ambit_store::Run;
 use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::{
     Ending, Gate, Passage, Surroundings,
-    approve::Basis,
+    approve::{Basis, granted},
     stages::{Planned, checked},
     supervise,
 };
@@ -21,11 +25,33 @@ impl Gate {
         let Passage { call, tool, arguments, surroundings } = passage;
         let planned = self
             .resolve(surroundings.caller, &tool, call, &run.state)?
-            .replan(arguments?, undo_of(call, run))?;
-        let hold = run.state.calls().get(call.0).and_then(|call| call.hold.as_ref());
-        let previewed = hold.and_then(|hold| run.payload::<Basis>(hold.basis)).map(|basis| basis.state);
-        let may_resend = !run.state.is_cancelling();
-        Ok(Inquiry(planned, Effect { may_resend, ..Effect::of(run, call, previewed) }))
+            .replan(arguments.clone()?, undo_of(call, run))?;
+        let write = run.state.calls().get(call.0).ok_or_else(|| Error::internal("no such call"))?;
+        let previewed =
+            write.hold.as_ref().and_then(|hold| run.payload::<Basis>(hold.basis)).map(|basis| basis.state);
+        let judged_again = |caller: &Caller| {
+            let resolved = self.resolve(caller, &tool, call, &run.state).ok()?.offer().ok()?;
+            let planned = resolved.validate(arguments.ok()?).ok()?.plan(undo_of(call, run)).ok()?;
+            Some(is_still_permitted(&planned, write, run))
+        };
+        let may_resend = !run.state.is_cancelling()
+            && self.writes.check(write.kind).is_ok()
+            && self
+                .api_keys
+                .confirm(surroundings.caller)
+                .is_ok_and(|caller| judged_again(&caller) == Some(true));
+        let by_digest = || write.tool.as_ref().is_some_and(|tool| planned.registration().left_receipt(tool));
+        let left_receipt = write.left_receipt.unwrap_or_else(by_digest);
+        Ok(Inquiry(planned, Effect { may_resend, left_receipt, ..Effect::of(run, call, previewed) }))
+    }
+}
+
+fn is_still_permitted(planned: &Planned<'_>, write: &Call, run: &Run) -> bool {
+    match (planned.decision(), &write.hold) {
+        (Decision::Deny(_), _) | (Decision::Approve(_), None) => false,
+        (Decision::Allow(_), None) => true,
+        (Decision::Allow(_), Some(hold)) => granted(hold, &[], planned, run).is_ok(),
+        (Decision::Approve(required), Some(hold)) => granted(hold, &required, planned, run).is_ok(),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ambit_core::{
-    Caller, Digest, Error, ErrorCode, Reason, RuleName, json_size,
-    policy::{Call, Decision, Denial, Policy, Requirement},
+    Audience, Caller, Digest, Error, ErrorCode, Reason, RuleName, json_size,
+    policy::{Call, Decision, Denial, Requirement},
     run::{CallId, EventKind, Pins, RunState},
     spelling::hint,
     text::quoted,
@@ -62,7 +62,7 @@ impl From<Error> for Halt {
 pub(super) struct Resolved<'a> {
     caller: &'a Caller,
     registration: &'a Registration,
-    policy: &'a Policy,
+    gate: &'a Gate,
 }
 
 pub(super) struct Found<'a>(Resolved<'a>);
@@ -88,7 +88,7 @@ impl Gate {
     /// What a name means now.
     pub(super) fn find<'a>(&'a self, caller: &'a Caller, name: &str) -> Result<Found<'a>, Error> {
         let registration = self.registry.get(name).ok_or_else(|| self.unknown(caller, name, None))?;
-        Ok(Found(Resolved { caller, registration, policy: &self.policy }))
+        Ok(Found(Resolved { caller, registration, gate: self }))
     }
 
     /// What a call's name meant when it was recorded, and never what has taken its place.
@@ -104,11 +104,15 @@ impl Gate {
             Error::new(Reason::REGISTRATION_CHANGED, message)
         };
         let registration = match run.calls().get(call).and_then(|call| call.tool.as_ref()) {
-            Some(reference) => self.registry.exactly(reference).ok_or_else(changed)?,
+            Some(reference) => self.registry.matching(reference).ok_or_else(changed)?,
             None if run.pins().is_some() && name.parse::<Digest>().is_ok() => return Err(changed()),
             None => return Err(self.unknown(caller, name, run.pins())),
         };
-        Ok(Found(Resolved { caller, registration, policy: &self.policy }))
+        let agent = run.pins().and_then(|pins| self.agents.get(&pins.agent));
+        if agent.is_some_and(|agent| agent.tools.iter().all(|tool| tool.spec.id != registration.spec.id)) {
+            return Err(changed());
+        }
+        Ok(Found(Resolved { caller, registration, gate: self }))
     }
 
     fn unknown(&self, caller: &Caller, name: &str, pins: Option<&Pins>) -> Error {
@@ -118,8 +122,9 @@ impl Gate {
                 format!("Only the app's own client runs {}.", quoted(name)),
             );
         }
-        let known =
-            self.offered(caller).filter(|tool| pins.is_none_or(|pins| pins.tools.contains(&tool.reference)));
+        let known = self
+            .offered(caller)
+            .filter(|tool| pins.is_none_or(|pins| pins.tools.iter().any(|pinned| tool.matches(pinned))));
         let hint = hint(name, known.map(|tool| tool.spec.name()));
         Error::new(Reason::UNKNOWN_TOOL, format!("There is no tool {}.{hint}", quoted(name)))
     }
@@ -128,8 +133,8 @@ impl Gate {
 impl<'a> Found<'a> {
     /// A caller whom no rule gives the tool is refused here, and so learns nothing from its errors.
     pub(super) fn offer(self) -> Result<Resolved<'a>, Denial> {
-        let Self(resolved @ Resolved { caller, registration, policy }) = self;
-        policy.offers(caller, &registration.spec, None).map(|()| resolved)
+        let Self(resolved @ Resolved { caller, registration, gate }) = self;
+        gate.policy.offers(caller, &registration.spec, None).map(|()| resolved)
     }
 
     /// For a call that has been through the gate before, and is only asked about.
@@ -143,15 +148,21 @@ impl<'a> Resolved<'a> {
         if let Some(reason) = self.registration.tool.withheld() {
             return Err(withheld(&reason));
         }
-        Ok(Validated(self, self.registration.input.admit(arguments)?))
+        let Registration { input, powers, .. } = self.registration;
+        let admitted = if powers.takes_long_numbers {
+            input.admit_long_numbers(arguments)
+        } else {
+            input.admit(arguments)
+        };
+        Ok(Validated(self, admitted?))
     }
 }
 
 impl<'a> Validated<'a> {
     /// With `undo`, it plans the reversal of the call.
     pub(super) fn plan(self, undo: Option<Value>) -> Result<Planned<'a>, Error> {
-        let Self(resolved @ Resolved { caller, registration, policy }, arguments) = self;
-        let (access, is_undo) = (Access { caller, policy, tool: &registration.spec }, undo.is_some());
+        let Self(resolved @ Resolved { caller, registration, gate }, arguments) = self;
+        let (access, is_undo) = (Access { caller, gate, tool: &registration.spec }, undo.is_some());
         let plan = catch_unwind(AssertUnwindSafe(|| match undo {
             Some(undo) => registration.tool.plan_undo(arguments, undo, access),
             None => registration.tool.plan(arguments, access),
@@ -177,10 +188,17 @@ impl<'a> Planned<'a> {
         self.is_undo
     }
 
+    /// `None` if its tool has no restricted field.
+    pub(super) fn audience(&self) -> Option<Audience> {
+        let Resolved { caller, registration: Registration { audience, .. }, .. } = self.resolved;
+        let all_that_it_could = || audience.open_to(caller.roles());
+        (!audience.is_everyone()).then(|| self.plan.action.audience().unwrap_or_else(all_that_it_could))
+    }
+
     pub(super) fn decision(&self) -> Decision {
-        let (Resolved { caller, registration, policy }, Plan { arguments, resources, .. }) =
+        let (Resolved { caller, registration, gate }, Plan { arguments, resources, .. }) =
             (self.resolved, &self.plan);
-        policy.decide(Call { caller, tool: &registration.spec, arguments, resources })
+        gate.policy.decide(Call { caller, tool: &registration.spec, arguments, resources })
     }
 
     pub(super) fn decide(self) -> Result<Permitted<'a>, Denial> {
@@ -196,6 +214,9 @@ impl<'a> Planned<'a> {
 }
 
 impl<'a> Permitted<'a> {
+    pub(super) fn planned(&self) -> &Planned<'a> {
+        &self.0
+    }
     pub(super) fn charge(self, run: &RunState) -> Result<Budgeted<'a>, Error> {
         run.check_call_budget(&self.0.registration().spec)?;
         Ok(Budgeted(self))
@@ -217,8 +238,17 @@ impl<'a> Approved<'a> {
         call: CallId,
     ) -> Result<Recorded<'a>, Halt> {
         let Self { planned, rules, previewed } = self;
-        run.record(EventKind::ToolCallAllowed { call, rules })?;
-        let is_write = planned.registration().spec.security.risk.changes_state();
+        let Registration { spec, reference, powers, .. } = planned.registration();
+        let is_write = spec.security.risk.changes_state();
+        let requested =
+            run.state.calls().get(call.0).and_then(|call| call.tool.as_ref()).map(|tool| tool.digest);
+        run.record(EventKind::ToolCallAllowed {
+            call,
+            rules,
+            audience: planned.audience(),
+            registration: Some(reference.digest).filter(|digest| Some(*digest) != requested),
+            receipt: is_write.then_some(powers.leaves_receipts),
+        })?;
         if is_write {
             run.commit().await?;
         }

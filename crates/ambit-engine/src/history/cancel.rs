@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use ambit_core::{
     Error, Reason, RunId,
-    run::{EventKind, Status},
+    run::{ApprovalStatus, Call, CallKind, EventKind, Status},
 };
 use tokio::time::timeout;
 
@@ -16,8 +16,37 @@ impl History {
     /// Asks the run's driver to stop, in whichever process it is, or else ends the run here. A run that has
     /// ended stays as it is.
     pub async fn cancel(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
+        self.cancel_unless(viewer, id, |_| false).await
+    }
+
+    /// As [`Self::cancel`], once no write is approved or under way. Cutting one would leave its outcome unknown.
+    pub async fn cancel_between_writes(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
+        let is_under_way = |call: &Call| {
+            let is_approved =
+                call.hold.as_ref().is_some_and(|hold| hold.status() == ApprovalStatus::Approved);
+            call.kind == CallKind::Write
+                && call.outcome().is_none()
+                && (is_approved || call.is_unsettled_write())
+        };
+        self.cancel_unless(viewer, id, is_under_way).await
+    }
+
+    async fn cancel_unless(
+        &self,
+        viewer: Viewer<'_>,
+        id: &RunId,
+        must_end: impl Fn(&Call) -> bool,
+    ) -> Result<RunView, Error> {
         retrying(|| async {
-            let mut run = self.ledger.edit(self.open(viewer, id, Right::Steer).await?);
+            let mut feed = self.ledger.feed(id);
+            let mut run = self.open(viewer, id, Right::Steer).await?;
+            while run.state.open_calls().any(|(_, call)| must_end(call))
+                && self.ledger.is_driven(&run).await?
+            {
+                let _ = timeout(STOP_TIME, feed.grown(run.state.length())).await;
+                run = self.open(viewer, id, Right::Steer).await?;
+            }
+            let mut run = self.ledger.edit(run);
             if run.state.status() == Status::NeedsReconciliation {
                 let message =
                     "This run sent a write whose outcome is unknown, so it cannot end until that is settled.";

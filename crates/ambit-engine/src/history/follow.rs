@@ -1,6 +1,9 @@
 //! A run's events as they become durable, and its model's text before that.
 
-use ambit_core::{Error, RunId, run::Status};
+use ambit_core::{
+    Error, RunId,
+    run::{EventKind, Status},
+};
 use ambit_store::{Feed, Ledger, Run};
 use futures_util::{
     FutureExt, StreamExt,
@@ -8,8 +11,11 @@ use futures_util::{
 };
 use tokio::sync::watch;
 
-use super::{EventView, History, Right, Viewer, unknown_run};
-use crate::drafts::{Draft, Drafting};
+use super::{EventView, History, Right, Viewer, restricted::Outsider, unknown_run};
+use crate::{
+    Reservation,
+    drafts::{Draft, Drafting},
+};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Following {
@@ -33,7 +39,12 @@ pub enum Update {
 struct Follower {
     ledger: Ledger,
     feed: Feed,
+    /// With only the payloads that are yet to be sent.
     run: Run,
+    memory: Reservation,
+    outsider: Option<Outsider>,
+    /// How many events have given up their payloads.
+    unloaded: usize,
     following: Following,
     draft: watch::Receiver<Draft>,
     _drafting: Drafting,
@@ -49,9 +60,26 @@ impl History {
         following: Following,
     ) -> Result<BoxStream<'static, Result<Update, Error>>, Error> {
         let feed = self.ledger.feed(id);
-        let (run, drafting) = (self.open(viewer, id, Right::Read).await?, self.drafts.of(id));
-        let (ledger, draft) = (self.ledger.clone(), drafting.watch());
-        let follower = Follower { ledger, feed, run, following, draft, _drafting: drafting, shown: (0, 0) };
+        let (mut memory, drafting) = (self.memory.reservation(viewer.lane()), self.drafts.of(id));
+        let mut run = self.open(viewer, id, Right::Read).await?;
+        let bytes = run.payload_bytes();
+        if memory.resize(bytes).is_err() {
+            drop(run);
+            memory.wait_for(bytes).await?;
+            run = self.open(viewer, id, Right::Read).await?;
+        }
+        let follower = Follower {
+            ledger: self.ledger.clone(),
+            feed,
+            outsider: self.outsider(viewer, &run),
+            run,
+            memory,
+            unloaded: 0,
+            following,
+            draft: drafting.watch(),
+            _drafting: drafting,
+            shown: (0, 0),
+        };
         Ok(stream::try_unfold(Box::new(follower), Follower::next).boxed())
     }
 }
@@ -59,15 +87,19 @@ impl History {
 impl Follower {
     async fn next(mut self: Box<Self>) -> Result<Option<(Update, Box<Self>)>, Error> {
         loop {
+            self.unload_sent();
+            self.memory.resize(self.run.payload_bytes())?;
+            let is_hidden =
+                self.outsider.as_ref().is_some_and(|outsider| outsider.must_not_see(&self.run.state));
             if let Some(event) = self.run.events.get(self.following.from) {
                 self.following.from += 1;
-                return Ok(Some((Update::Event(EventView::of(event, &self.run).into()), self)));
+                return Ok(Some((Update::Event(EventView::of(event, &self.run, is_hidden).into()), self)));
             }
             let status = self.run.state.status();
             if status.has_ended() || (self.following.stops_at_a_wait && status != Status::Running) {
                 return Ok(None);
             }
-            if let Some(text) = self.new_text() {
+            if let Some(text) = self.new_text().filter(|_| !is_hidden) {
                 return Ok(Some((text, self)));
             }
             let (id, length) = (self.run.id.clone(), self.run.state.length());
@@ -81,6 +113,14 @@ impl Follower {
         }
     }
 
+    fn unload_sent(&mut self) {
+        let sent = self.run.events.iter().take(self.following.from).skip(self.unloaded);
+        let kinds = sent.map(|event| &event.kind).inspect(|_| self.unloaded += 1);
+        let payloads =
+            Vec::from_iter(kinds.filter(|kind| !is_repeated_at_the_end(kind)).flat_map(EventKind::payloads));
+        payloads.into_iter().for_each(|payload| self.run.unload(payload));
+    }
+
     fn new_text(&mut self) -> Option<Update> {
         let draft = self.draft.borrow();
         let offset = if draft.attempt == self.shown.0 { self.shown.1 } else { 0 };
@@ -89,6 +129,17 @@ impl Follower {
         self.shown = (draft.attempt, draft.text.len());
         Some(Update::Text { offset, text })
     }
+}
+
+/// The last reply becomes the output, and a call's error may become the run's.
+fn is_repeated_at_the_end(event: &EventKind) -> bool {
+    matches!(
+        event,
+        EventKind::ModelReplied { calls: 0, .. }
+            | EventKind::ToolCallDenied { .. }
+            | EventKind::ToolCallFailed { .. }
+            | EventKind::VerificationRecorded { .. }
+    )
 }
 
 /// Text is shown only between the events that it came between.

@@ -70,15 +70,13 @@ impl History {
         Page { limit, cursor, query }: Page,
     ) -> Result<RunPage, Error> {
         let (limit, owner) = (page_size(limit), viewer.reach(Right::Read).ok_or_else(not_permitted)?);
+        let _slot = self.read_slot(viewer).await;
         let (mut page, mut ids) = (
             RunPage::default(),
             self.ledger.list(owner, Subset::All, cursor, MAX_SCANNED + 1).await?.into_iter(),
         );
         for id in ids.by_ref().take(MAX_SCANNED) {
-            let run = self
-                .load_or_note(&id, &mut page.unreadable)
-                .await?
-                .map(|run| RunView::of(&run).seen_by(viewer));
+            let run = self.load_or_note(&id, &mut page.unreadable).await?.map(|run| self.view(viewer, &run));
             page.runs.extend(run.filter(|run| query.admits(run)));
             page.next_cursor = Some(id);
             if page.runs.len() + page.unreadable.len() == limit {
@@ -91,6 +89,7 @@ impl History {
     /// The last hours, oldest first, over the newest runs that the viewer may read. Also says whether those were all.
     pub async fn activity(&self, viewer: Viewer<'_>, hours: u8) -> Result<(Vec<Activity>, bool), Error> {
         const HOUR: SignedDuration = SignedDuration::from_hours(1);
+        let _slot = self.read_slot(viewer).await;
         let this_hour =
             Timestamp::from_second(self.ledger.now().as_second() / HOUR.as_secs() * HOUR.as_secs())
                 .map_err(Error::internal)?;

@@ -4,6 +4,7 @@ mod cancel;
 mod erase;
 mod follow;
 mod list;
+mod restricted;
 mod view;
 
 use ambit_core::{
@@ -19,11 +20,14 @@ use serde::{Serialize, Serializer};
 pub(crate) use view::irreversible;
 pub use view::{Artifact, EventView, RunView};
 
-use crate::drafts::Drafts;
+use self::restricted::{Restrictions, restrictions};
+use crate::{ByteBudget, Lane, Registry, Slot, Slots, drafts::Drafts};
 
 const DEFAULT_PAGE: usize = 20;
 const MAX_PAGE: usize = 200;
 const MAX_ATTEMPTS: usize = 50;
+/// A run is read whole, and may be large.
+const CONCURRENT_READS: usize = 8;
 const OPERATOR: &str = "operator";
 pub(crate) const NOT_ENDED: Reason = Reason::new(ErrorCode::Conflict, "run_not_ended");
 const NOT_YOURS: Reason = Reason::new(ErrorCode::Forbidden, "not_permitted");
@@ -46,6 +50,9 @@ pub(crate) enum Right {
 }
 
 impl<'a> Viewer<'a> {
+    fn lane(self) -> Lane {
+        if let Self::Caller(caller) = self { caller.into() } else { Lane::Host }
+    }
     pub(crate) fn check_is_operator(self) -> Result<(), Error> {
         self.reach(Right::Operate).map(drop).ok_or_else(not_permitted)
     }
@@ -89,11 +96,41 @@ pub struct Choices {
 pub struct History {
     ledger: Ledger,
     drafts: Drafts,
+    restrictions: Restrictions,
+    reads: Slots,
+    memory: ByteBudget,
 }
 
 impl History {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, drafts: Drafts::default() }
+        Self {
+            ledger,
+            drafts: Drafts::default(),
+            restrictions: Restrictions::default(),
+            // The server has bounded the requests that can wait here.
+            reads: Slots::new(CONCURRENT_READS, usize::MAX),
+            memory: ByteBudget::default(),
+        }
+    }
+
+    pub(crate) fn with_restrictions_of(self, registry: &Registry) -> Self {
+        Self { restrictions: restrictions(registry), ..self }
+    }
+
+    pub(crate) fn memory(&self) -> &ByteBudget {
+        &self.memory
+    }
+
+    /// Hold it while runs are being read for this viewer.
+    pub(crate) async fn read_slot(&self, viewer: Viewer<'_>) -> Option<Slot> {
+        self.reads.take(viewer.lane()).await
+    }
+
+    /// Without what the viewer's roles hide.
+    pub(crate) fn view(&self, viewer: Viewer<'_>, run: &Run) -> RunView {
+        let mut view = RunView::of(run);
+        view.approvals = view.approvals.into_iter().map(|approval| approval.seen_by(viewer)).collect();
+        if self.hides_content(viewer, run) { view.without_content() } else { view }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -105,15 +142,24 @@ impl History {
     }
 
     pub async fn get(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
-        Ok(RunView::of(&self.open(viewer, id, Right::Read).await?).seen_by(viewer))
+        Ok(self.view(viewer, &self.open(viewer, id, Right::Read).await?))
+    }
+
+    /// A run that the host has read, without what this viewer's roles hide. They need no right to read it.
+    pub async fn seen_by(&self, viewer: Viewer<'_>, run: RunView) -> Result<RunView, Error> {
+        if let Viewer::Host = viewer {
+            return Ok(run);
+        }
+        Ok(self.view(viewer, &self.open(Viewer::Host, &run.run_id, Right::Read).await?))
     }
 
     /// The run with its events.
     pub async fn show(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
         let run = self.open(viewer, id, Right::Read).await?;
+        let view = self.view(viewer, &run);
         Ok(RunView {
-            events: run.events.iter().map(|event| EventView::of(event, &run)).collect(),
-            ..RunView::of(&run).seen_by(viewer)
+            events: run.events.iter().map(|event| EventView::of(event, &run, view.hidden)).collect(),
+            ..view
         })
     }
 
@@ -141,12 +187,14 @@ impl History {
                 && status.has_ended()
                 && is_reversible
                 && !is_undone
+                && !self.hides_content(viewer, &run)
                 && !run.state.is_erased(),
         })
     }
 
     pub async fn artifacts(&self, viewer: Viewer<'_>, id: &RunId) -> Result<Vec<Artifact>, Error> {
-        Ok(Vec::from_iter(Artifact::of(&self.open(viewer, id, Right::Read).await?)))
+        let run = self.open(viewer, id, Right::Read).await?;
+        Ok(Vec::from_iter(Artifact::of(&run, self.hides_content(viewer, &run))))
     }
 
     /// It is signed now, so no run pays for that.
@@ -159,6 +207,7 @@ impl History {
 
     /// A run that the viewer may not read does not exist for them.
     pub(crate) async fn open(&self, viewer: Viewer<'_>, id: &RunId, right: Right) -> Result<Run, Error> {
+        let _slot = self.read_slot(viewer).await;
         let run = self
             .ledger
             .load(id)

@@ -4,8 +4,8 @@ use ambit_core::{
     AgentName, ConversationId, Digest, Error, ErrorBody, Identity, RequestId, RunId, TenantId, UserId,
     canonical_json,
     run::{
-        ApprovalStatus, CallId, Event, PayloadDigest, Reversal, RunKind, Status, Used, Verification,
-        verifications,
+        ApprovalStatus, CallId, Event, EventKind, PayloadDigest, Reversal, RunKind, Status, Used,
+        Verification, verifications,
     },
 };
 use ambit_store::Run;
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{ApprovalView, Question, Viewer, conversation::Remark};
+use crate::{ApprovalView, Question, conversation::Remark};
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +39,9 @@ pub struct RunView {
     pub undoes: Option<Undoes>,
     pub used: Used,
     pub erased: bool,
+    /// It touched a field that the viewer's roles hide, so its content is left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
     pub event_types: Vec<&'static str>,
     pub chain_head: Digest,
     pub evidence_digest: Option<Digest>,
@@ -48,6 +51,7 @@ pub struct RunView {
 }
 
 impl RunView {
+    /// As the host and the run's own user see it.
     pub(crate) fn of(run: &Run) -> Self {
         let (state, accepted) = (&run.state, run.state.acceptance());
         let error = state.failure().map(|failure| {
@@ -82,6 +86,7 @@ impl RunView {
                 .map(|reversal| Undoes { run_id: reversal.of.clone(), irreversible: irreversible(reversal) }),
             used: state.used(),
             erased: state.is_erased(),
+            hidden: false,
             event_types: run.events.iter().map(|event| event.kind.name()).collect(),
             chain_head: run.chain_head(),
             evidence_digest: run.statement().map(|statement| Digest::of(&[statement.as_bytes()])),
@@ -89,12 +94,11 @@ impl RunView {
         }
     }
 
-    /// Without the fields that their roles hide.
-    pub fn seen_by(self, viewer: Viewer<'_>) -> Self {
-        Self {
-            approvals: self.approvals.into_iter().map(|approval| approval.seen_by(viewer)).collect(),
-            ..self
-        }
+    pub(super) fn without_content(self) -> Self {
+        let error = self.error.map(|ErrorBody { error, request_id, .. }| {
+            ErrorBody::new(Error::new(error.reason().clone(), "Your roles hide this message."), request_id)
+        });
+        Self { hidden: true, output: None, question: None, error, ..self }
     }
 }
 
@@ -128,11 +132,28 @@ pub struct EventView {
     /// What the event's digest stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<Value>,
+    /// The viewer's roles hide its payload, or part of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
 }
 
 impl EventView {
-    pub(super) fn of(event: &Event, run: &Run) -> Self {
-        Self { payload: event.kind.payload().and_then(|digest| run.payload(digest)), event: event.clone() }
+    /// Who did what is shown also where content is hidden.
+    pub(super) fn of(event: &Event, run: &Run, hides_content: bool) -> Self {
+        let mut payload = event.kind.payload().and_then(|digest| run.payload::<Value>(digest));
+        let hidden = match event.kind {
+            _ if !hides_content => false,
+            EventKind::RunAccepted { .. }
+            | EventKind::CancellationRequested { .. }
+            | EventKind::WriteReconciled { .. } => false,
+            EventKind::ApprovalRecorded { .. } => payload
+                .as_mut()
+                .and_then(Value::as_object_mut)
+                .and_then(|by| by.shift_remove("comment"))
+                .is_some(),
+            _ => payload.take().is_some(),
+        };
+        Self { event: event.clone(), payload, hidden }
     }
 }
 
@@ -152,9 +173,9 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    pub(super) fn of(run: &Run) -> Option<Self> {
+    pub(super) fn of(run: &Run, hides_content: bool) -> Option<Self> {
         let salted_digest = run.state.artifact()?;
-        let content: Option<Value> = run.payload(salted_digest);
+        let content: Option<Value> = run.payload(salted_digest).filter(|_| !hides_content);
         let addressed = content.clone().map(|content| match content {
             Value::String(text) => (text, "text/plain"),
             json => (canonical_json(json), "application/json"),
@@ -164,7 +185,7 @@ impl Artifact {
             digest: addressed.as_ref().map(|(text, _)| Digest::of(&[text.as_bytes()])),
             media_type: addressed.map(|(_, media_type)| media_type),
             content,
-            salt: run.salted(salted_digest).map(|(salt, _)| salt.into()),
+            salt: run.salted(salted_digest).filter(|_| !hides_content).map(|(salt, _)| salt.into()),
             salted_digest,
             verifications: verifications(&run.events).collect(),
         })

@@ -66,9 +66,9 @@ impl World {
         let (tools, output_schema) = (vec!["*".into()], Some(json!({ "type": "object" })));
         let spec =
             AgentSpec { model: "m".into(), tools, may_ask: true, output_schema, ..AgentSpec::default() };
-        let agent = Agent::new("agent".parse().unwrap(), spec, &models, &registry, &mut Vec::new());
-        let gate =
-            Gate::new(registry, Policy::compile(&[RuleSpec::new(Effect::Allow)]).unwrap(), String::new());
+        let rule = RuleSpec { risk: Some(vec![Risk::R1, Risk::R2]), ..RuleSpec::new(Effect::Allow) };
+        let gate = Gate::new(registry, Policy::compile(&[rule]).unwrap(), String::new());
+        let agent = Agent::new("agent".parse().unwrap(), spec, &models, &gate, &mut Vec::new());
         let journal = Watched::new(
             self.journal.clone(),
             Log::default(),

@@ -1,7 +1,6 @@
 use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
-use ambit_core::policy::Effect;
-use ambit_core::tool::Risk;
+use ambit_core::{policy::Effect, tool::Risk};
 use ambit_engine::CallRequest;
 use fastrand::Rng;
 use serde_json::json;
@@ -138,7 +137,7 @@ async fn past_its_deadline_a_read_times_out_and_a_write_pauses_its_run() {
     {
         let mut spec = spec("probe@1", risk);
         spec.security.timeout = Duration::from_millis(20);
-        let bench = Bench::new(spec, json!([{ "effect": "allow" }])).await;
+        let bench = Bench::new(spec, json!([{ "effect": "allow", "tools": ["probe"] }])).await;
         let error = bench.call(json!({ "act": "hang" })).await.unwrap_err().error;
         assert_eq!((error.reason().as_str(), error.code().is_retryable()), (expected, risk == Risk::R1));
         assert_eq!(bench.last_run().await["status"], status);

@@ -48,6 +48,13 @@ fn one_lane_gets_half_and_a_newcomer_finds_room() {
 }
 
 #[test]
+fn a_few_greedy_lanes_leave_room_for_newcomers() {
+    let mut crowd = Crowd::new(16, 64);
+    crowd.arrive((1..=4).flat_map(|lane| [lane; 10]).chain([8, 9]));
+    assert!(crowd.lanes().ends_with(&[8, 9]), "{:?}", crowd.lanes());
+}
+
+#[test]
 fn a_single_slot_goes_to_whoever_has_waited_longest() {
     let mut crowd = Crowd::new(1, 8);
     crowd.arrive([1, 2, 1, 3]);

@@ -187,7 +187,7 @@ impl Bench {
     }
 
     pub(crate) async fn permissive(risk: Risk) -> Self {
-        Self::new(spec("probe@1", risk), json!([{ "effect": "allow" }])).await
+        Self::new(spec("probe@1", risk), json!([{ "effect": "allow", "risk": [risk] }])).await
     }
 
     pub(crate) async fn call(&self, arguments: Value) -> Result<CallReply, Refusal> {

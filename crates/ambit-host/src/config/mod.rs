@@ -143,7 +143,7 @@ impl Config {
     }
 
     /// The keys whose values could not be read.
-    #[cfg(feature = "sources")]
+    #[cfg(any(feature = "sources", feature = "http"))]
     pub(crate) fn unreadable(&self) -> impl Iterator<Item = &KeyPath> {
         self.reading.problems().map(|problem| &problem.at)
     }

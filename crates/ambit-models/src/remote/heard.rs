@@ -1,6 +1,6 @@
 //! A reply while it arrives, in the terms that all providers share.
 
-use ambit_core::run::Finish;
+use ambit_core::{long_numbers, run::Finish};
 use ambit_engine::{Prompt, Reply, ToolCall};
 use serde_json::{Value, json};
 
@@ -94,7 +94,7 @@ impl<'a> Heard<'a> {
 fn parsed(arguments: Value) -> Value {
     let value = match arguments.as_str().map(str::trim) {
         Some("") => Value::Null,
-        text => text.and_then(|text| text.parse().ok()).unwrap_or(arguments),
+        text => text.and_then(|text| long_numbers::parse_arguments(text).ok()).unwrap_or(arguments),
     };
     if value.is_null() { json!({}) } else { value }
 }

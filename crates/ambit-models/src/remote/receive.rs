@@ -2,6 +2,7 @@
 
 use std::{io, pin::pin};
 
+use ambit_core::long_numbers;
 use futures_util::{StreamExt, TryStreamExt, future::ready};
 use reqwest::Response;
 use serde_json::Value;
@@ -35,7 +36,8 @@ pub(super) async fn chunks(
     let mut take = |text: &str| match text.trim() {
         "" => Ok(()),
         "[DONE]" => hear(&Value::Null),
-        text => match text.parse::<Value>() {
+        // Some providers give a call's arguments as JSON within the reply.
+        text => match long_numbers::parse_arguments(text) {
             Ok(chunk) if !chunk["error"].is_null() => Err(Fault::within(&chunk["error"])),
             Ok(chunk) => hear(&chunk),
             Err(error) if error.is_eof() => Err(Fault::Cut),

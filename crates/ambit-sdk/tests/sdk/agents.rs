@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use ambit::{
-    Agent, Error, ErrorCode, Reason, Rule, TimeZone,
+    Agent, Error, ErrorCode, Reason, TimeZone,
     model::{Message, ModelCard, Reply, Script, ToolCall},
     run::{Report, Status},
 };
 use serde_json::{Value, json};
 
 use crate::support::{
-    Probe, Puppet, assert_says, begin, calls, finish, helper, host_of, in_memory, mistakes, outcome, someone,
+    Probe, Puppet, allow_all, assert_says, begin, calls, finish, helper, host_of, in_memory, mistakes,
+    outcome, someone,
 };
 
 async fn run(agent: Agent, model: &Puppet) -> Report {
@@ -82,11 +83,11 @@ async fn an_agent_reaches_only_its_own_tools_and_only_as_its_caller() {
     let model = Puppet::new([
         Reply::calls([ToolCall::new("probe_echo", demand)]),
         calls(&["probe_note", "probe_hurry", "probe_whoami"]),
-        Reply::text(""),
+        Reply::text("Done."),
     ]);
     let agent = Agent::new("helper", "m", "Help.").tools(["probe.echo@1", "probe_note", "probe_who*"]);
     let host = host_of(
-        in_memory("").model("m", model.clone()).agent(agent).rule(Rule::allow().roles(["writer"])),
+        in_memory("").model("m", model.clone()).agent(agent).rule(allow_all().roles(["writer"])),
         &Probe::new(),
     )
     .await;
@@ -99,10 +100,20 @@ async fn an_agent_reaches_only_its_own_tools_and_only_as_its_caller() {
 }
 
 #[tokio::test]
+async fn an_empty_reply_is_asked_for_again_and_never_completes_a_run() {
+    for empty in ["", " \n"] {
+        let model = Puppet::new([Reply::text(empty)]);
+        let host = host_of(in_memory("").model("m", model.clone()).agent(helper()), &Probe::new()).await;
+        let report = begin(&host).await.wait().await.unwrap();
+        assert_eq!((outcome(&report).as_str(), model.shown().len()), ("model_reply_empty", 2));
+    }
+}
+
+#[tokio::test]
 async fn reads_run_together_and_a_write_waits_for_those_before_it() {
     let (probe, model) =
         (Probe::new(), Puppet::calling(&[&["probe_hold", "probe_hold", "probe_note", "probe_hold"]]));
-    let host = host_of(in_memory("").model("m", model).agent(helper()).rule(Rule::allow()), &probe).await;
+    let host = host_of(in_memory("").model("m", model).agent(helper()).rule(allow_all()), &probe).await;
     let run = begin(&host).await;
     probe.until_begun(2).await;
     assert!(

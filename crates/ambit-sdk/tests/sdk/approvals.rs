@@ -118,7 +118,7 @@ async fn a_critical_write_is_off_unless_enabled_and_is_never_the_requesters_to_a
     let (_, id) = propose(&host, "close").await;
     assert_eq!(reason(host.approve(&asker(), &id).await), "not_an_approver");
     assert_eq!(host.approve(&approver(), &id).await.unwrap().status(), Status::Completed);
-    let unheld = bank.host(in_memory("").rule(Rule::allow())).await;
+    let unheld = bank.host(in_memory("").rule(Rule::allow().tools(["wire"]))).await;
     assert_eq!(reason(unheld.call(&asker(), "wire", json!({ "amount": 5 })).await), "policy_denied");
 }
 
@@ -184,7 +184,7 @@ async fn rules_state_and_the_switch_are_checked_again_after_a_restart() {
 #[tokio::test]
 async fn a_read_only_host_previews_and_writes_nothing() {
     let bank = Bank::default();
-    let host = bank.host(in_memory("read_only = true").rule(Rule::allow())).await;
+    let host = bank.host(in_memory("read_only = true").rule(Rule::allow().tools(["pay"]))).await;
     assert_eq!(reason(host.call(&asker(), "pay", json!({ "amount": 5 })).await), "mutations_disabled");
     assert!(
         host.preview(&asker(), "pay", json!({ "amount": 5 })).await.is_ok() && bank.payments().is_empty()

@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
 use ambit::{
-    Ambit, Error, Identity, Rule, TimeZone,
+    Ambit, Error, Identity, TimeZone,
     contract::{Catalog, Comparison, Condition, Executor, Read, Total, Transport, async_trait},
 };
 use parking_lot::Mutex;
 use rusqlite::{Connection, params_from_iter, types::Value as Stored};
 use serde_json::{Value, json};
+
+use crate::support::allow_all;
 
 const TABLES: &str = "
     CREATE TABLE orders (id INTEGER PRIMARY KEY, tenant_id TEXT, state TEXT, net INTEGER, placed_at TEXT, margin INTEGER, live INTEGER);
@@ -195,7 +197,7 @@ async fn an_executor_answers_as_a_host_with_the_same_contract_does() {
     let file = folder.path().join("app.db");
     Connection::open(&file).unwrap().execute_batch(TABLES).unwrap();
     let settings = format!("store.url = 'memory:'\ndatabase.url = 'sqlite:{}'", file.display());
-    let host = Ambit::from_toml(settings).contract(contract()).rule(Rule::allow()).assemble().await.unwrap();
+    let host = Ambit::from_toml(settings).contract(contract()).rule(allow_all()).assemble().await.unwrap();
     host.start().await.unwrap();
     let actor = actor("acme").with_time_zone(TimeZone::get("Asia/Tokyo").unwrap());
     let (executor, _) = executor(&[], "acme", actor.clone());

@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use ambit::{
-    Ambit, Call, Capability, Error, Host, Risk, Rule, Tool, Write,
+    Agent, Ambit, Call, Capability, Error, Host, Risk, Rule, Tool, Write,
     model::{ModelCard, Reply, Script, ToolCall},
     run::{Report, Status},
 };
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::{
     cluster::{journal_under_test, psql},
-    support::{Probe, Puppet, begin, calls, eventually, helper, host_of, outcome, someone},
+    support::{Probe, Puppet, allow_all, begin, calls, eventually, helper, host_of, outcome, someone},
 };
 
 const DAY: Duration = Duration::from_hours(24);
@@ -172,27 +172,37 @@ fn unchanged(ambit: Ambit, model: Puppet, tool: Tool) -> Ambit {
 }
 
 #[tokio::test]
-async fn a_run_is_held_to_its_agent_model_and_tools_and_to_the_rules_of_the_day() {
-    let changes: [fn(Ambit, Puppet, Tool) -> Ambit; 4] = [
+async fn a_run_is_held_to_its_model_and_tools_and_to_the_rules_of_the_day() {
+    let (report, model) = after_a_deploy(|ambit, model, tool| {
+        unchanged(ambit, model.with_card(ModelCard::new("another")), tool)
+    })
+    .await;
+    assert_eq!((outcome(&report).as_str(), model.shown().len()), ("registration_changed", 1));
+
+    let without_its_tool: [fn(Ambit, Puppet, Tool) -> Ambit; 2] = [
         |ambit, model, tool| unchanged(ambit, model, tool.implementation("2")),
         |ambit, model, _| ambit.model("m", model).agent(helper().may_ask(DAY)),
-        |ambit, model, tool| unchanged(ambit, model.with_card(ModelCard::new("another")), tool),
-        |ambit, model, tool| {
-            ambit
-                .capability(Capability::new("extra", "1.0.0").tool(tool))
-                .model("m", model)
-                .agent(helper().may_ask(DAY).max_turns(99))
-        },
     ];
-    for change in changes {
+    for change in without_its_tool {
         let (report, model) = after_a_deploy(change).await;
-        assert_eq!((outcome(&report).as_str(), model.shown().len()), ("registration_changed", 1));
+        assert_eq!(
+            json!([outcome(&report), model.results()[1]["error"]["reason"]]),
+            json!(["completed", "unknown_tool"])
+        );
     }
+    let (_, instructed) = after_a_deploy(|ambit, model, tool| {
+        let agent = Agent::new("helper", "m", "Be brief.").tools(["*"]).may_ask(DAY).max_turns(99);
+        ambit.capability(Capability::new("extra", "1.0.0").tool(tool)).model("m", model).agent(agent)
+    })
+    .await;
+    assert!(instructed.shown()[2].instructions.contains("Be brief."));
     let (_, reworded) =
         after_a_deploy(|ambit, model, tool| unchanged(ambit, model, tool.title("New words"))).await;
     assert_eq!(reworded.results()[1], json!({ "value": 1 }));
-    let (_, denied) =
-        after_a_deploy(|ambit, model, tool| unchanged(ambit, model, tool).rule(Rule::deny())).await;
+    let (_, denied) = after_a_deploy(|ambit, model, tool| {
+        unchanged(ambit, model, tool).rule(Rule::deny().tools(["probe_extra"]))
+    })
+    .await;
     assert_eq!(denied.results()[1]["error"]["reason"], "policy_denied");
 }
 
@@ -273,7 +283,7 @@ fn a_write_that_is_not_found_is_sent_again_only_if_its_first_attempt_can_do_no_h
                 if is_deduplicated { write.deduplicated() } else { write },
             );
             let ambit =
-                folder.ambit().rule(Rule::allow()).capability(Capability::new("bank", "1.0.0").tool(tool));
+                folder.ambit().rule(allow_all()).capability(Capability::new("bank", "1.0.0").tool(tool));
             let script = Script::new().call("wire", json!({})).answer("Done.");
             host_of(ambit.model("m", script).agent(helper().tools(["wire"])), &Probe::new()).await
         };

@@ -7,12 +7,12 @@ use ambit::{
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::support::{Bank, assert_says, in_memory, mistakes, outcome, person};
+use crate::support::{Bank, allow_all, assert_says, in_memory, mistakes, outcome, person};
 
 #[tokio::test]
 async fn an_idempotency_key_gives_one_write_and_one_reply_for_each_user_and_tool() {
     let (bank, ana) = (Bank::default(), person("ana", &[]));
-    let host = bank.host(in_memory("").rule(Rule::allow())).await;
+    let host = bank.host(in_memory("").rule(allow_all())).await;
     let pay =
         async |who, tool, amount| host.propose(who, tool, json!({ "amount": amount }), Some("once")).await;
     let runs = join_all((0..5).map(|_| pay(&ana, "pay", 1))).await;

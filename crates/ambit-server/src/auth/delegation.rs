@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use ambit_core::{Caller, Error, ErrorCode, Issuer, Reason, Role, TenantId, UserId, text::quoted};
+use ambit_core::{
+    Caller, Error, ErrorCode, Issuer, Reason, Role, StoredCaller, TenantId, UserId, text::quoted,
+};
 use jiff::tz::TimeZone;
 
 use super::Principal;
@@ -27,7 +29,10 @@ impl Principal {
     pub(crate) fn into_caller(self, named: Option<Named>, zone: Option<TimeZone>) -> Result<Caller, Error> {
         let mut identity = self.identity.clone();
         identity.time_zone = zone.unwrap_or(identity.time_zone);
-        let Some(Named { tenant, user, roles }) = named else { return Ok(self.issuer.issue(identity)) };
+        let issue = |issuer: Issuer, identity| {
+            issuer.issue_stored(StoredCaller { identity, key: self.fingerprint.clone() })
+        };
+        let Some(Named { tenant, user, roles }) = named else { return Ok(issue(self.issuer, identity)) };
         self.check_may_delegate()?;
         let roles = roles.unwrap_or_default();
         if let Some(role) = roles.difference(&identity.roles).next() {
@@ -41,6 +46,6 @@ impl Principal {
         }
         identity.tenant = identity.tenant.or(tenant);
         identity.user = user.unwrap_or(identity.user);
-        Ok(Issuer::Delegate.issue(identity.with_roles(roles)))
+        Ok(issue(Issuer::Delegate, identity.with_roles(roles)))
     }
 }

@@ -7,8 +7,10 @@ use std::{
 };
 
 use ambit_core::{
-    Digest, Error, Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId, text::weakness,
+    Digest, Error, Identity, Issuer, KeyFingerprint, KeyPath, Problem, Role, Scope, TenantId, UserId,
+    text::weakness,
 };
+use ambit_engine::ApiKey;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -16,8 +18,6 @@ use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
 use super::{Authenticator, Principal};
-
-const FINGERPRINT_BYTES: usize = 4;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct KeySpec {
@@ -76,13 +76,9 @@ impl Keys {
         for (index, spec) in specs.iter().enumerate() {
             let at = at.join(index);
             let Ok(hash) = spec.hash(&at).map_err(|problem| problems.push(problem)) else { continue };
-            let identity = Identity::new(spec.user.clone()).with_tenant(spec.tenant.clone());
-            let principal = Principal {
-                identity: identity.with_roles(spec.roles.clone()).with_scopes(spec.scopes.clone()),
-                issuer: Issuer::ApiKey,
-                may_delegate: spec.delegate,
-                fingerprint: Some(hex::encode(&hash.0[..FINGERPRINT_BYTES]).into()),
-            };
+            let ApiKey { fingerprint, identity, may_delegate } = spec.with_hash(&hash);
+            let principal =
+                Principal { identity, issuer: Issuer::ApiKey, may_delegate, fingerprint: Some(fingerprint) };
             if keys.insert(hash, (principal, OnceLock::new())).is_some() {
                 problems.push(at.error("an earlier entry has the same key"));
             }
@@ -92,6 +88,19 @@ impl Keys {
 }
 
 impl KeySpec {
+    /// `None` if the entry has a mistake.
+    pub(super) fn entry(&self) -> Option<ApiKey> {
+        Some(self.with_hash(&self.hash(&KeyPath::default()).ok()?))
+    }
+
+    fn with_hash(&self, hash: &KeyHash) -> ApiKey {
+        let identity = Identity::new(self.user.clone()).with_tenant(self.tenant.clone());
+        ApiKey {
+            fingerprint: KeyFingerprint::of(&hash.0),
+            identity: identity.with_roles(self.roles.clone()).with_scopes(self.scopes.clone()),
+            may_delegate: self.delegate,
+        }
+    }
     fn hash(&self, at: &KeyPath) -> Result<KeyHash, Problem> {
         match (&self.key, &self.sha256) {
             (Some(key), None) => {
@@ -124,7 +133,11 @@ impl Authenticator for Keys {
         let Some((principal, strength)) = self.0.get(&KeyHash::of(credential)) else { return Ok(None) };
         // A key that is configured by its hash is first seen here.
         let refusal = strength.get_or_init(|| check_strength(credential)).as_ref().inspect_err(|why| {
-            tracing::warn!(why, fingerprint = principal.fingerprint.as_deref(), "a known key was refused");
+            tracing::warn!(
+                why,
+                fingerprint = principal.fingerprint.as_ref().map(KeyFingerprint::as_str),
+                "a known key was refused"
+            );
         });
         Ok(refusal.ok().map(|()| principal.clone()))
     }

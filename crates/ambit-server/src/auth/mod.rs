@@ -9,7 +9,7 @@ mod spec;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use ambit_core::{Error, Identity, Issuer, Scope};
+use ambit_core::{Error, Identity, Issuer, KeyFingerprint, Scope, StoredCaller};
 use ambit_engine::Check;
 use async_trait::async_trait;
 pub(crate) use delegation::Named;
@@ -34,8 +34,7 @@ pub struct Principal {
     pub(crate) identity: Identity,
     issuer: Issuer,
     may_delegate: bool,
-    /// Tells keys apart in logs.
-    pub(crate) fingerprint: Option<Arc<str>>,
+    pub(crate) fingerprint: Option<KeyFingerprint>,
 }
 
 impl Principal {
@@ -45,8 +44,8 @@ impl Principal {
     }
 
     /// One whom a backend has vouched for earlier.
-    pub(crate) fn delegated(identity: Identity) -> Self {
-        Self { issuer: Issuer::Delegate, ..Self::new(identity) }
+    pub(crate) fn delegated(StoredCaller { identity, key }: StoredCaller) -> Self {
+        Self { issuer: Issuer::Delegate, fingerprint: key, ..Self::new(identity) }
     }
 
     /// One who may also name a caller in `Ambit-Tenant`, `Ambit-User` and `Ambit-Roles`: within the

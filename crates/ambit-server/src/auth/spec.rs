@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, num::NonZeroU32, sync::Arc, time::Duration};
 
 use ambit_core::{Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback};
-use ambit_engine::Check;
+use ambit_engine::{ApiKeys, Check};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -78,6 +78,10 @@ struct AnonymousSpec {
 }
 
 impl AuthSpec {
+    pub fn api_keys(&self) -> ApiKeys {
+        let entries = Vec::from_iter(self.keys.iter().filter_map(KeySpec::entry));
+        ApiKeys { is_incomplete: entries.len() < self.keys.len(), entries, ..ApiKeys::default() }
+    }
     /// It must not be served if any problem is an error.
     pub fn build(&self, problems: &mut Vec<Problem>) -> Authentication {
         let (at, mut built) = (KeyPath::of("auth"), Authentication::default());

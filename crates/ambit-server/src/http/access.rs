@@ -1,8 +1,8 @@
 //! The one log line, and the count, of each request.
 
-use std::{net::IpAddr, sync::Arc, time::Instant};
+use std::{net::IpAddr, time::Instant};
 
-use ambit_core::{Error, TenantId};
+use ambit_core::{Error, KeyFingerprint, TenantId};
 use ambit_engine::Metrics;
 use axum::http::{Method, StatusCode};
 use tracing::Span;
@@ -23,7 +23,7 @@ pub(super) struct AccessLine<'a> {
     error: Option<Error>,
     pub(super) address: IpAddr,
     pub(super) tenant: Option<TenantId>,
-    pub(super) fingerprint: Option<Arc<str>>,
+    pub(super) fingerprint: Option<KeyFingerprint>,
 }
 
 impl<'a> AccessLine<'a> {
@@ -70,7 +70,7 @@ impl Drop for AccessLine<'_> {
                 ms = self.started.elapsed().as_micros() as f64 / 1000.0,
                 address = %self.address,
                 tenant = self.tenant.as_ref().map(TenantId::as_str),
-                fingerprint = self.fingerprint.as_deref(),
+                fingerprint = self.fingerprint.as_ref().map(KeyFingerprint::as_str),
                 "request"
             );
         }

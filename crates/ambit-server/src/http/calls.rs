@@ -1,6 +1,6 @@
 //! The routes that call a tool, or a capability's own handler.
 
-use ambit_core::{Error, ErrorCode};
+use ambit_core::{Error, ErrorCode, long_numbers};
 use ambit_engine::{CallReply, CallRequest, Refusal, RouteInput};
 use axum::{
     Extension, Json,
@@ -41,7 +41,10 @@ pub(super) async fn call(
     let query = Query::of(&uri, &["dryRun"])?;
     let dry_run = query.flag("dryRun")?;
     // Text that is no JSON goes to the gate as it is, to be refused and recorded like any bad argument.
-    let arguments = body.json().or_else(|_| body.text().map(Value::from))?;
+    let arguments = match body.text()? {
+        blank if blank.trim().is_empty() => Value::Null,
+        text => long_numbers::parse_arguments(text).unwrap_or_else(|_| text.into()),
+    };
     let request = visit.request(&segments(&uri).pop().unwrap_or_default(), arguments)?;
     replied(
         site.service

@@ -29,6 +29,7 @@ use super::{
     headers::{self, Credential},
     reply::{Rejection, stalled},
     routes::{self, Entry},
+    share::Share,
     whatsapp,
 };
 use crate::{auth::Principal, observe::follow_trace};
@@ -108,12 +109,15 @@ impl Site {
         } else {
             self.settings.max_body_bytes.get()
         };
-        let body = self.read(body, limit, admitted.is_ok()).await;
-        let is_unread = body.is_err();
-
-        let response = match admitted.and_then(|signed_in| Ok((signed_in, body?))) {
+        let mut admitted = admitted
+            .and_then(|signed_in| Ok((self.share(signed_in.as_ref().map(|(caller, _)| caller))?, signed_in)));
+        let body = self.read(body, limit, admitted.as_mut().ok().map(|(share, _)| share)).await;
+        // Whoever has more than their share must not keep the connection either.
+        let must_close =
+            body.is_err() || admitted.as_ref().is_err_and(|refused| refused.error.code() == ErrorCode::Busy);
+        let response = match admitted.and_then(|admitted| Ok((admitted, body?))) {
             Ok(_) if is_preflight => StatusCode::NO_CONTENT.into_response(),
-            Ok((signed_in, body)) => {
+            Ok(((share, signed_in), body)) => {
                 let (caller, may_delegate) = signed_in.unzip();
                 head.extensions.insert(Visit {
                     caller,
@@ -122,12 +126,13 @@ impl Site {
                     ..visit.clone()
                 });
                 head.extensions.insert(Payload(body));
-                next.run(Request::from_parts(head, Body::empty())).await
+                let method = head.method.clone();
+                share.hold_reply(&method, next.run(Request::from_parts(head, Body::empty())).await)
             }
             Err(rejection) => rejection.into_response(),
         };
         let base = || self.base_url(&host.map(|host| (header::HOST, host)).into_iter().collect());
-        let (mut response, error) = finish(response, &visit.request_id, base, is_unread);
+        let (mut response, error) = finish(response, &visit.request_id, base, must_close);
         response.headers_mut().extend(cors);
         line.replied(response.status(), error.or_else(|| Some(visit.refusal.get()?.error.clone())));
         response
@@ -196,7 +201,17 @@ impl Site {
     }
 
     /// The body of a refused request is read too, to keep its connection usable, but takes no memory.
-    async fn read(&self, mut body: Body, limit: usize, keep: bool) -> Result<Bytes, Error> {
+    async fn read(
+        &self,
+        mut body: Body,
+        limit: usize,
+        mut share: Option<&mut Share>,
+    ) -> Result<Bytes, Error> {
+        let keep = share.is_some();
+        let announced = body.size_hint().upper().map_or(Ok(limit), usize::try_from).unwrap_or(usize::MAX);
+        if let Some(share) = share.as_mut().filter(|_| announced <= limit) {
+            share.expect_body(announced).await?;
+        }
         let too_large =
             || Error::new(BODY_TOO_LARGE, format!("A body holds at most {limit} bytes. Send less."));
         let (mut kept, mut size) = (Vec::new(), 0);
@@ -211,7 +226,8 @@ impl Site {
             }
             Err(too_large())
         };
-        timeout(self.settings.read_time(), reading).await.map_err(|_| stalled())?
+        let whole: Bytes = timeout(self.settings.read_time(), reading).await.map_err(|_| stalled())??;
+        share.map_or(Ok(()), |share| share.hold_body(&whole)).map(|()| whole)
     }
 
     /// Without a slash at its end.
@@ -231,7 +247,7 @@ fn finish(
     mut response: Response,
     request_id: &RequestId,
     base: impl FnOnce() -> String,
-    is_unread: bool,
+    must_close: bool,
 ) -> (Response, Option<Error>) {
     let rejection = response.extensions_mut().remove::<Rejection>();
     let error = rejection.as_ref().map(|rejection| rejection.error.clone());
@@ -247,7 +263,7 @@ fn finish(
         (header::CACHE_CONTROL, Some(HeaderValue::from_static("no-store"))),
         (header::X_CONTENT_TYPE_OPTIONS, Some(HeaderValue::from_static("nosniff"))),
         (header::WWW_AUTHENTICATE, challenge.and_then(|challenge| challenge.try_into().ok())),
-        (header::CONNECTION, is_unread.then(|| HeaderValue::from_static("close"))),
+        (header::CONNECTION, must_close.then(|| HeaderValue::from_static("close"))),
     ];
     for (name, value) in added {
         if let Some(value) = value {

@@ -38,7 +38,7 @@ impl Server {
         }
         let (router, read_time) = (routes::router(self.0.clone(), routes), self.0.settings.read_time());
         let places =
-            Arc::new(Semaphore::new(possible_connections(self.0.settings.max_connections.get().into())));
+            Arc::new(Semaphore::new(claim_connections(self.0.settings.max_connections.get().into())));
         let (refusals, mut connections) = (Arc::new(Semaphore::new(MAX_REFUSALS)), JoinSet::new());
         while let Some(accepted) = close.run_until_cancelled(listener.accept()).await {
             while connections.try_join_next().is_some() {}
@@ -71,7 +71,7 @@ impl Server {
 
 /// Raises the process's limit on open files as far as it needs and may. Past that limit, a connection would
 /// hang unanswered.
-fn possible_connections(wanted: u64) -> usize {
+fn claim_connections(wanted: u64) -> usize {
     let (Rlimit { current, maximum }, needed) = (getrlimit(Resource::Nofile), wanted + OTHER_FILES);
     if current.is_some_and(|current| current < needed) {
         // What came of it is read back below.
@@ -81,9 +81,18 @@ fn possible_connections(wanted: u64) -> usize {
         );
     }
     let files = getrlimit(Resource::Nofile).current.unwrap_or(needed);
-    let possible = wanted.min(files.saturating_sub(OTHER_FILES).max(files / 2));
-    if possible < wanted {
+    let possible = connections_within(wanted, files);
+    if (possible as u64) < wanted {
         tracing::warn!(connections = possible, files, "the limit on open files lowers `max_connections`");
     }
-    possible as usize
+    possible
+}
+
+/// What [`claim_connections`] will get.
+pub(super) fn possible_connections(wanted: u64) -> usize {
+    connections_within(wanted, getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX))
+}
+
+fn connections_within(wanted: u64, files: u64) -> usize {
+    wanted.min(files.saturating_sub(OTHER_FILES).max(files / 2)) as usize
 }

@@ -18,6 +18,7 @@ mod rate;
 mod reply;
 mod routes;
 mod runs;
+mod share;
 mod spec;
 mod streams;
 mod webhook;
@@ -25,7 +26,7 @@ mod whatsapp;
 
 use std::{sync::Arc, time::Duration};
 
-use ambit_core::{Error, Identity};
+use ambit_core::{Error, Identity, StoredCaller};
 use ambit_engine::{Courier, Notifier, Service, Slots};
 pub(crate) use front::Visit;
 pub(crate) use reply::MALFORMED_REQUEST;
@@ -46,7 +47,9 @@ struct Site {
     authentication: Authentication,
     rates: Rates,
     mcp: Streamable,
-    /// Event streams hold their connections, so each tenant gets a fair share of those.
+    /// A request holds its connection, so each tenant gets a fair share of those. Probes get the rest.
+    requests: Slots,
+    /// The same for event streams, which last long.
     streams: Slots,
     whatsapp: Option<WhatsApp>,
 }
@@ -59,8 +62,10 @@ impl Server {
         whatsapp: Option<WhatsApp>,
     ) -> Self {
         let (rates, mcp) = (Rates::new(&settings), Streamable::new(service.engine().clone()));
-        let streams = Slots::new(settings.max_connections.get().div_ceil(2) as usize, 0);
-        Self(Arc::new(Site { service, settings, authentication, rates, mcp, streams, whatsapp }))
+        let connections = listen::possible_connections(settings.max_connections.get().into());
+        let requests = Slots::new((connections * 3).div_ceil(4), 0);
+        let streams = Slots::new(connections.div_ceil(2), 0);
+        Self(Arc::new(Site { service, settings, authentication, rates, mcp, requests, streams, whatsapp }))
     }
 
     pub fn notifier(&self) -> Option<&dyn Notifier> {
@@ -73,7 +78,7 @@ impl Server {
 
     /// The path of a link that signs this person in to the console, once.
     pub async fn console_link(&self, identity: &Identity, life: Duration) -> Result<String, Error> {
-        self.0.link(identity, life).await
+        self.0.link(&StoredCaller { identity: identity.clone(), key: None }, life).await
     }
 
     pub fn is_anonymous(&self) -> bool {

@@ -5,12 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use ambit_core::Caller;
+use ambit_core::{Caller, long_numbers};
 use ambit_engine::Engine;
+use futures_util::stream;
 use rmcp::{ServiceExt, service::ServerInitializeError};
 use rustix::stdio::{dup2_stdin, dup2_stdout};
-use tokio::fs::File;
-use tokio_util::sync::CancellationToken;
+use tokio::{
+    fs::File,
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
+};
+use tokio_util::{io::StreamReader, sync::CancellationToken};
 
 use super::handler::{Arrival, Handler};
 
@@ -43,9 +47,20 @@ pub async fn serve_stdio(
         has_session: true,
         identify: Arc::new(move |_| Some(Arrival::local(caller.clone()))),
     };
-    match Box::pin(handler.serve_with_ct((input, output), session.clone())).await {
+    match Box::pin(handler.serve_with_ct((with_long_numbers_marked(input), output), session.clone())).await {
         Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
         Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
         Err(error) => Err(io::Error::other(error)),
     }
+}
+
+fn with_long_numbers_marked(input: File) -> impl AsyncRead + Send + Unpin {
+    /// A longer line is passed on in parts. Its arguments are refused for their size.
+    const MAX_LINE_BYTES: u64 = 16 * 1024 * 1024;
+    let lines = stream::try_unfold(BufReader::new(input), async |mut input| {
+        let mut line = Vec::new();
+        let read = (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await?;
+        io::Result::Ok((read > 0).then(|| (io::Cursor::new(long_numbers::mark(&line).into_owned()), input)))
+    });
+    StreamReader::new(Box::pin(lines))
 }

@@ -1,8 +1,8 @@
 //! Streamable HTTP, with no session, so that any replica can answer any message.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use ambit_core::{Caller, Error, TenantId, UserId};
+use ambit_core::{Caller, Error, TenantId, UserId, long_numbers};
 use ambit_engine::Engine;
 use axum::{
     Json,
@@ -73,6 +73,7 @@ impl Streamable {
 
     pub(crate) async fn answer(&self, visit: &Visit, head: Parts, body: Bytes) -> Result<Response, Error> {
         let (caller, cancel) = (visit.caller()?, CancellationToken::new());
+        let body = if let Cow::Owned(marked) = long_numbers::mark(&body) { marked.into() } else { body };
         if let Some(call) = self.plain.read(&head.headers, &body)
             && let Some(arrival) = self.running.arrival(visit, &call.id, &cancel)
         {

@@ -21,17 +21,18 @@ pub use feed::{Feed, Growth};
 use jiff::Timestamp;
 pub use layout::salted_digest;
 pub use reader::Run;
-pub use requests::Claim;
+pub use requests::{Claim, RequestKeys};
 pub use writer::RunWriter;
 
 use self::roster::Roster;
 use crate::{
     Cluster, Damage, Envelope, Journal, KeyId, Keyring, PublicKey, RunFilter, StoreError, StoredRun, Subset,
-    Tag,
+    Tag, TenantFilter,
 };
 
 const MAX_RIVALS: usize = 16;
 const PAGE: usize = 512;
+const CURSOR: &[u8] = b"ambit.cursor.v1";
 /// Far more than a process admits, so that its own runs hide no abandoned one.
 const MAX_DUE: usize = 100_000;
 
@@ -50,6 +51,8 @@ pub struct Ledger {
 pub enum Owner<'a> {
     Anyone,
     Tenant(&'a TenantId),
+    /// Any user who has no tenant.
+    NoTenant,
     User(Option<&'a TenantId>, &'a UserId),
 }
 
@@ -64,12 +67,6 @@ impl Ledger {
     /// Refuses a journal that none of these keys has written to, unless it is new.
     pub async fn open(journal: Arc<dyn Journal>, keys: Keyring) -> Result<Self, StoreError> {
         enroll(&*journal, &keys).await?;
-        // A replica would miss the idempotency keys of those that write with the newest key, and repeat their writes.
-        if journal.cluster().is_some()
-            && let Some(newest) = journal.keys().await?.pop().filter(|id| keys.get(*id).is_none())
-        {
-            return Err(StoreError::WrongKey(newest));
-        }
         let (driving, watching, last_commit_failed) = Default::default();
         let ledger = Self {
             journal,
@@ -80,9 +77,26 @@ impl Ledger {
             keeps_notices: false,
         };
         if ledger.cluster().is_some() {
+            ledger.check_has_newest_key().await?;
             ledger.keep_leases();
         }
         Ok(ledger)
+    }
+
+    /// Without the newest key, this process would miss the idempotency keys of those that write with it.
+    pub async fn check_has_newest_key(&self) -> Result<(), StoreError> {
+        let lacking = self.journal.keys().await?.pop().filter(|id| self.keys.get(*id).is_none());
+        lacking.map_or(Ok(()), |newest| Err(StoreError::WrongKey(newest)))
+    }
+
+    /// A position in a list that a client carries, and cannot read.
+    pub fn seal_cursor(&self, position: &str) -> Result<String, StoreError> {
+        let sealed = self.keys.seal(CURSOR, position.as_bytes()).map_err(StoreError::unavailable)?;
+        Ok(hex::encode(sealed))
+    }
+
+    pub fn open_cursor(&self, cursor: &str) -> Option<String> {
+        String::from_utf8(self.keys.open(CURSOR, &hex::decode(cursor.trim()).ok()?).ok()?).ok()
     }
 
     pub fn cluster(&self) -> Option<&dyn Cluster> {
@@ -160,7 +174,8 @@ impl Ledger {
         let mut filter = RunFilter { subset, before, limit, ..RunFilter::default() };
         match owner {
             Owner::Anyone => {}
-            Owner::Tenant(tenant) => filter.tenant = Some(tenant.clone()),
+            Owner::Tenant(tenant) => filter.tenant = TenantFilter::Is(tenant.clone()),
+            Owner::NoTenant => filter.tenant = TenantFilter::None,
             Owner::User(tenant, user) => filter.owners = self.tags(tenant, user),
         }
         self.journal.list(filter).await
@@ -183,6 +198,7 @@ impl Ledger {
         match owner {
             Owner::Anyone => true,
             Owner::Tenant(tenant) => run.state.acceptance().tenant.as_ref() == Some(tenant),
+            Owner::NoTenant => run.state.acceptance().tenant.is_none(),
             Owner::User(tenant, user) => self.tags(tenant, user).contains(&run.owner),
         }
     }

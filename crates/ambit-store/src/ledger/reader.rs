@@ -125,6 +125,20 @@ impl Run {
         self.payloads.get(&digest)?.split_at_checked(layout::SALT_DIGITS)
     }
 
+    /// The memory that its payloads take.
+    pub fn payload_bytes(&self) -> usize {
+        self.payloads.values().map(String::len).sum()
+    }
+
+    /// Frees a payload in this copy of the run, which can still be advanced and verified.
+    pub fn unload(&mut self, digest: PayloadDigest) {
+        self.payloads.entry(digest).and_modify(|payload| *payload = String::new());
+    }
+
+    pub fn unload_all(&mut self) {
+        self.payloads.values_mut().for_each(|payload| *payload = String::new());
+    }
+
     pub fn payload<T: DeserializeOwned>(&self, digest: PayloadDigest) -> Option<T> {
         serde_json::from_str(self.salted(digest)?.1).ok()
     }

@@ -5,10 +5,14 @@ use ambit_core::{Caller, Digest, IdempotencyKey, RunId};
 use super::{Ledger, layout};
 use crate::{RequestKey, StoreError, Tag};
 
+/// One idempotency key, hashed under each host key. Two processes that share any host key then conflict on it.
+#[derive(Debug)]
+pub struct RequestKeys(pub(super) Vec<RequestKey>);
+
 #[derive(Debug)]
 pub enum Claim {
     /// Nobody has used it. It is taken by the commit of the writer that is bound to it.
-    Free(RequestKey),
+    Free(RequestKeys),
     /// The same request went into this run.
     Seen(RunId),
     /// Another request has used it.
@@ -30,12 +34,14 @@ impl Ledger {
             key: host.index(&scoped),
             fingerprint: host.index(&[&scoped[..], request.as_bytes()].concat()),
         };
-        for RequestKey { key, fingerprint } in self.keys.all().map(hashed) {
+        let keys = Vec::from_iter(self.keys.all().map(hashed));
+        for &RequestKey { key, fingerprint } in &keys {
             if let Some((run, stored)) = self.journal.find_request(key).await? {
                 return Ok(if stored == fingerprint { Claim::Seen(run) } else { Claim::Mismatch });
             }
         }
-        Ok(Claim::Free(hashed(self.keys.current())))
+        self.check_has_newest_key().await?;
+        Ok(Claim::Free(RequestKeys(keys)))
     }
 
     /// A tag that only a holder of the host key can make, for state that a client carries.

@@ -1,13 +1,13 @@
 use std::{io::Write, mem, ops::Deref, sync::atomic::Ordering};
 
 use ambit_core::{
-    Caller, ConversationId, Digest, Issuer, RequestId, RunId,
+    Caller, ConversationId, Digest, Issuer, RequestId, RunId, StoredCaller,
     run::{ApprovalId, EVENT_VERSION, Event, EventKind, PayloadDigest, RunKind},
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Ledger, Run, layout, roster::Listed};
+use super::{Ledger, RequestKeys, Run, layout, roster::Listed};
 use crate::{Append, Head, Notice, RequestKey, Seat, Segment, StoreError, StoredRun, Tag};
 
 const USUAL_PAYLOAD_BYTES: usize = 256;
@@ -39,7 +39,7 @@ impl Ledger {
         request_id: RequestId,
         policy: Digest,
     ) -> Result<RunWriter, StoreError> {
-        let (digest, identity) = salted(caller.identity())?;
+        let (digest, identity) = salted(&StoredCaller::of(caller))?;
         let (tenant, issuer) = (caller.tenant().cloned(), Issuer::of(caller));
         let kind = EventKind::RunAccepted { kind, request_id, tenant, issuer, caller: digest, policy };
         let event = Event { version: EVENT_VERSION, seq: 0, at: self.now(), kind };
@@ -131,8 +131,8 @@ impl RunWriter {
     }
 
     /// Has the next commit take this idempotency key, or else be a conflict.
-    pub fn bind(&mut self, request: Option<RequestKey>) {
-        self.requests.extend(request);
+    pub fn bind(&mut self, request: Option<RequestKeys>) {
+        self.requests.extend(request.into_iter().flat_map(|keys| keys.0));
     }
 
     /// Has the next commit take this place in a conversation, or else be a conflict.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use self::shelf::MemoryShelf;
 use crate::{
     Append, DriverId, Journal, KeyId, Notice, RunFilter, Seat, Shelf, StoreError, StoredRun, Subset, Tag,
+    TenantFilter,
 };
 
 /// A journal that ends with the process, for tests and examples.
@@ -65,8 +66,11 @@ impl Journal for MemoryJournal {
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
         let matches = |StoredRun { head, segments }: &&StoredRun| {
-            (filter.tenant.is_none() || filter.tenant == head.tenant)
-                && (filter.owners.is_empty() || filter.owners.contains(&head.owner))
+            (match &filter.tenant {
+                TenantFilter::Any => true,
+                TenantFilter::Is(tenant) => head.tenant.as_ref() == Some(tenant),
+                TenantFilter::None => head.tenant.is_none(),
+            }) && (filter.owners.is_empty() || filter.owners.contains(&head.owner))
                 && match filter.subset {
                     Subset::All => true,
                     Subset::WaitingForApproval => head.status == Status::WaitingForApproval,

@@ -18,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-use ambit_core::{Digest, RunId, TenantId};
+use ambit_core::{Digest, RunId};
 pub use ambit_postgres::Address;
 use ambit_postgres::Connector;
 use async_trait::async_trait;
@@ -35,7 +35,7 @@ use self::{
 };
 use crate::{
     Append, Clock, Cluster, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, Shelf,
-    StoreError, StoredRun, Subset, Tag,
+    StoreError, StoredRun, Subset, Tag, TenantFilter,
 };
 
 const READERS: usize = 2;
@@ -140,10 +140,15 @@ impl Journal for PostgresJournal {
                 None,
             ),
         };
+        let (tenant, tenantless) = match &tenant {
+            TenantFilter::Any => (None, ""),
+            TenantFilter::Is(tenant) => (Some(tenant.as_str()), ""),
+            TenantFilter::None => (None, " AND tenant IS NULL"),
+        };
         // The statement is planned for its values, so a condition on a null falls away.
         let newest = |whose: &str| {
             format!(
-                "SELECT id FROM {source} AND {whose} AND ($2 IS NULL OR tenant = $2) AND ($3 IS NULL OR id < $3) ORDER BY id DESC LIMIT $4"
+                "SELECT id FROM {source}{tenantless} AND {whose} AND ($2 IS NULL OR tenant = $2) AND ($3 IS NULL OR id < $3) ORDER BY id DESC LIMIT $4"
             )
         };
         let sql = match owners.len() {
@@ -153,7 +158,7 @@ impl Journal for PostgresJournal {
                 newest("owner = wanted")
             ),
         };
-        let (tenant, before) = (tenant.as_ref().map(TenantId::as_str), before.as_ref().map(RunId::as_str));
+        let before = before.as_ref().map(RunId::as_str);
         let rows =
             self.link().query(&sql, &[&slices(&owners), &tenant, &before, &signed(limit), &due]).await?;
         rows.iter().map(|row| parsed(row, 0)).collect()

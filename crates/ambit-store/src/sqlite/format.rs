@@ -15,7 +15,7 @@ const APPLICATION_ID: u32 = 0x416d_6274;
 /// Entry `n` takes format `n` to format `n + 1`. Released entries never change.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
-const LOCK_WAIT: Duration = Duration::from_secs(5);
+pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) fn connect(file: &Path) -> Result<Connection, StoreError> {
     let flags =
@@ -29,7 +29,8 @@ pub(super) fn connect(file: &Path) -> Result<Connection, StoreError> {
 
 pub(super) fn migrate(connection: &mut Connection) -> Result<(), StoreError> {
     if format_of(connection)? == FORMAT {
-        return Ok(());
+        // A backup from `VACUUM INTO` is not in WAL mode.
+        return Ok(enter_wal_mode(connection)?);
     }
     enter_wal_mode(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

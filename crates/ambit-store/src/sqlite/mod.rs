@@ -1,6 +1,7 @@
 //! The journal in one SQLite file, which several processes may use at once.
 
 mod drivers;
+mod file;
 mod format;
 mod shelf;
 mod writer;
@@ -13,10 +14,10 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Row, params_from_iter, types::Value};
 use tokio::time::sleep;
 
-use self::{drivers::Drivers, writer::Writer};
+use self::{drivers::Drivers, file::FileIdentity, writer::Writer};
 use crate::{
     Append, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, Shelf, StoreError, StoredRun,
-    Subset, Tag,
+    Subset, Tag, TenantFilter,
 };
 
 /// How soon another process's append is noticed.
@@ -25,6 +26,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 pub struct SqliteJournal {
     /// Serves everything but appends, so that reading never holds up a commit.
     connection: Arc<Mutex<Connection>>,
+    identity: Arc<FileIdentity>,
     writer: Writer,
     drivers: Drivers,
 }
@@ -34,9 +36,11 @@ impl SqliteJournal {
     pub fn open(file: &Path) -> Result<Self, StoreError> {
         let mut connection = format::connect(file)?;
         format::migrate(&mut connection)?;
+        let identity = Arc::new(FileIdentity::of(file, &connection)?);
         Ok(Self {
             connection: Arc::new(Mutex::new(connection)),
-            writer: Writer::start(format::connect(file)?)?,
+            writer: Writer::start(format::connect(file)?, identity.clone())?,
+            identity,
             drivers: Drivers::beside(file).map_err(StoreError::unavailable)?,
         })
     }
@@ -161,7 +165,9 @@ impl Journal for SqliteJournal {
     }
 
     async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError> {
+        let identity = self.identity.clone();
         self.with_connection(move |connection| {
+            identity.check(connection)?;
             let enroll = "INSERT INTO host_keys SELECT ? WHERE (SELECT count(*) FROM host_keys) = ? ON CONFLICT DO NOTHING";
             connection.execute(enroll, (key.0, known as i64))?;
             Ok(())
@@ -240,7 +246,7 @@ fn read_head(run: &RunId, row: &Row<'_>) -> Option<Head> {
 }
 
 fn list(connection: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, StoreError> {
-    let is_everyones = filter.owners.is_empty() && filter.tenant.is_none();
+    let is_everyones = filter.owners.is_empty() && filter.tenant == TenantFilter::Any;
     let (source, mut values) = match filter.subset {
         Subset::All => ("runs WHERE true", Vec::new()),
         Subset::DueBy(now) => ("runs INDEXED BY runs_by_due WHERE due_ms <= ?", vec![Value::Integer(now)]),
@@ -258,7 +264,10 @@ fn list(connection: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, Store
         sql += &format!(" AND owner IN ({})", vec!["?"; filter.owners.len()].join(", "));
         values.extend(filter.owners.iter().map(|owner| Value::Blob(owner.to_vec())));
     }
-    if let Some(tenant) = &filter.tenant {
+    if filter.tenant == TenantFilter::None {
+        sql += " AND tenant IS NULL";
+    }
+    if let TenantFilter::Is(tenant) = &filter.tenant {
         // The plus keeps SQLite on the owner's index, which is the narrower one.
         sql += if filter.owners.is_empty() { " AND tenant = ?" } else { " AND +tenant = ?" };
         values.push(Value::Text(tenant.to_string()));

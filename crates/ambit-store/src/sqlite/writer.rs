@@ -10,11 +10,16 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
+use super::{file::FileIdentity, format::LOCK_WAIT};
 use crate::{Append, StoreError};
 
 const QUEUE_LENGTH: usize = 1024;
 const MAX_BATCH: usize = 256;
 const VERSION_TIME: Duration = Duration::from_millis(50);
+
+/// Every commit waits while the log is being emptied, so a long reader, such as a backup, is not waited for.
+const TRUNCATE_WAIT: Duration = Duration::from_millis(25);
+const TRUNCATE_EVERY: Duration = Duration::from_secs(1);
 
 type Job = (Append, oneshot::Sender<Result<(), StoreError>>);
 
@@ -38,15 +43,26 @@ impl Drop for JoinOnDrop {
 }
 
 impl Writer {
-    pub(super) fn start(connection: Connection) -> Result<Self, StoreError> {
+    pub(super) fn start(connection: Connection, identity: Arc<FileIdentity>) -> Result<Self, StoreError> {
         let (queue, mut waiting) = mpsc::channel(QUEUE_LENGTH);
         let connection = Arc::new(Mutex::new(connection));
         let shared = connection.clone();
         let work = move || {
             let mut batch: Vec<Job> = Vec::new();
+            // When to empty the log next, while it holds erased payloads.
+            let mut truncate_at = None;
             while waiting.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
-                let outcomes = commit(&mut shared.lock(), &batch)
-                    .unwrap_or_else(|error| vec![Err(StoreError::from(error)); batch.len()]);
+                let mut connection = shared.lock();
+                let outcomes = commit(&mut connection, &batch, &identity)
+                    .unwrap_or_else(|error| vec![Err(error); batch.len()]);
+                if batch.iter().any(|(append, _)| append.erases) {
+                    truncate_at.get_or_insert_with(Instant::now);
+                }
+                if truncate_at.is_some_and(|at| at <= Instant::now()) {
+                    truncate_at =
+                        (truncate_log(&connection) != Ok(true)).then(|| Instant::now() + TRUNCATE_EVERY);
+                }
+                drop(connection);
                 for ((_, reply), outcome) in batch.drain(..).zip(outcomes) {
                     // An appender that has gone needs no answer.
                     let _ = reply.send(outcome);
@@ -79,15 +95,25 @@ impl Writer {
     }
 }
 
-fn commit(connection: &mut Connection, batch: &[Job]) -> rusqlite::Result<Vec<Result<(), StoreError>>> {
+fn commit(
+    connection: &mut Connection,
+    batch: &[Job],
+    identity: &FileIdentity,
+) -> Result<Vec<Result<(), StoreError>>, StoreError> {
+    identity.check(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let outcomes = batch.iter().map(|(append, _)| write(&transaction, append)).collect::<Result<_, _>>()?;
     transaction.commit()?;
-    // The log still holds what was erased. If a reader keeps it from being emptied, later commits overwrite it.
-    if batch.iter().any(|(append, _)| append.erases) {
-        let _ = connection.pragma_update(None, "wal_checkpoint", "TRUNCATE");
-    }
+    identity.check(connection).map_err(|lost| StoreError::Unconfirmed(lost.to_string()))?;
     Ok(outcomes)
+}
+
+/// `false` if a reader kept the log from being emptied.
+fn truncate_log(connection: &Connection) -> rusqlite::Result<bool> {
+    connection.busy_timeout(TRUNCATE_WAIT)?;
+    let is_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    connection.busy_timeout(LOCK_WAIT)?;
+    Ok(!is_blocked?)
 }
 
 /// A conflict writes nothing and spares the rest of the batch. Any other failure takes the batch with it.

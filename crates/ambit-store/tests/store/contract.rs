@@ -6,7 +6,7 @@ use ambit_core::{
 };
 use ambit_store::{
     Append, DriverId, Head, Journal, KeyId, MemoryJournal, Notice, RequestKey, RunFilter, SealedLetter, Seat,
-    Segment, SqliteJournal, StoreError, StoredRun, Subset,
+    Segment, SqliteJournal, StoreError, StoredRun, Subset, TenantFilter,
 };
 use futures_util::future::join_all;
 
@@ -121,9 +121,20 @@ async fn lists_are_newest_first_filtered_and_paged(journal: &dyn Journal) {
     let cases = [
         (all(), vec![7, 6, 5, 4, 3, 2, 1]),
         (RunFilter { limit: 2, before: Some(RunId::from_uuid(5)), ..all() }, vec![4, 3]),
-        (RunFilter { tenant: "tenant-0".parse().ok(), ..all() }, vec![6, 4, 2]),
+        (
+            RunFilter { tenant: "tenant-0".parse().map_or(TenantFilter::Any, TenantFilter::Is), ..all() },
+            vec![6, 4, 2],
+        ),
+        (RunFilter { tenant: TenantFilter::None, ..all() }, vec![]),
         (RunFilter { owners: vec![[0; 32], [2; 32]], ..all() }, vec![6, 5, 3, 2]),
-        (RunFilter { tenant: "tenant-1".parse().ok(), owners: vec![[1; 32]], ..all() }, vec![7, 1]),
+        (
+            RunFilter {
+                tenant: "tenant-1".parse().map_or(TenantFilter::Any, TenantFilter::Is),
+                owners: vec![[1; 32]],
+                ..all()
+            },
+            vec![7, 1],
+        ),
     ];
     for (filter, numbers) in cases {
         assert_eq!(
@@ -163,7 +174,12 @@ async fn growth_is_waited_for(journal: &dyn Journal) {
 
 async fn subset(journal: &dyn Journal, subset: Subset, tenant: &str) -> Vec<RunId> {
     journal
-        .list(RunFilter { subset, tenant: tenant.parse().ok(), limit: 10, ..RunFilter::default() })
+        .list(RunFilter {
+            subset,
+            tenant: tenant.parse().map_or(TenantFilter::Any, TenantFilter::Is),
+            limit: 10,
+            ..RunFilter::default()
+        })
         .await
         .unwrap()
 }

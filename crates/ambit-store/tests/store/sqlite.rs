@@ -1,4 +1,4 @@
-use std::{fs, thread};
+use std::{fs, io, path::Path, thread};
 
 use ambit_store::{SqliteJournal, StoreError};
 use futures_util::future::join_all;
@@ -74,4 +74,25 @@ fn a_newer_format_and_a_foreign_database_are_refused_untouched() {
     let before = fs::read(&foreign).unwrap();
     assert!(matches!(SqliteJournal::open(&foreign), Err(StoreError::NotAJournal)));
     assert_eq!(fs::read(&foreign).unwrap(), before);
+}
+
+#[tokio::test]
+async fn nothing_is_acknowledged_once_the_file_is_deleted_or_replaced() {
+    let faults: [fn(&Path, &Path) -> io::Result<()>; 4] = [
+        |file, _| fs::remove_file(file),
+        |file, _| fs::remove_file(file.with_extension("db-wal")),
+        |file, _| fs::rename(file, file.with_extension("moved")),
+        |file, backup| fs::rename(backup, file),
+    ];
+    for fault in faults {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, backup] = ["journal.db", "backup.db"].map(|name| folder.path().join(name));
+        drop(SqliteJournal::open(&backup).unwrap());
+        let ledger = ledger(&file, KEY).await.unwrap();
+        record(&ledger, 1).await;
+        fault(&file, &backup).unwrap();
+        let refused = started(&ledger, 2).commit().await.unwrap_err();
+        assert!(refused.to_string().contains("deleted or replaced"), "{refused}");
+        ledger.probe().await.unwrap_err();
+    }
 }

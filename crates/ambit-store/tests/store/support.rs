@@ -31,7 +31,14 @@ pub(crate) fn started(ledger: &Ledger, number: u128) -> RunWriter {
     let request = run.keep(&ARGUMENT).unwrap();
     run.record(EventKind::ToolCallRequested { call, tool: None, kind: CallKind::Write, request, undo: None })
         .unwrap();
-    run.record(EventKind::ToolCallAllowed { call, rules: Vec::new() }).unwrap();
+    run.record(EventKind::ToolCallAllowed {
+        call,
+        rules: Vec::new(),
+        audience: None,
+        registration: None,
+        receipt: None,
+    })
+    .unwrap();
     run
 }
 

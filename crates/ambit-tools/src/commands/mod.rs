@@ -28,7 +28,7 @@ use crate::{
     source::{Source, unfit_risk, unless},
 };
 
-const CANNOT_CONFINE: &str = "this kernel cannot confine it, which needs Linux 6.2 with Landlock and seccomp; `sandbox = \"unsafe_local\"` runs it unconfined";
+pub(crate) const CANNOT_CONFINE: &str = "this kernel cannot confine it, which needs Linux 6.2 with Landlock and seccomp; `sandbox = \"unsafe_local\"` runs it unconfined";
 /// Escaped as JSON, both outputs still fit a result.
 const MAX_OUTPUT_BYTES: u32 = 256 * 1024;
 
@@ -60,7 +60,7 @@ pub struct CommandSpec {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Sandbox {
+pub(crate) enum Sandbox {
     #[default]
     Kernel,
     UnsafeLocal,

@@ -5,10 +5,9 @@ use std::{fs, num::NonZeroU32, path::PathBuf, sync::Arc};
 use ambit_core::{
     CallerText, Error, ErrorCode, Identity, Reason, Resource, refusal::in_doubt, tool::ToolSpec,
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Tool};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Slots, Tool};
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use super::{
     CommandSpec,
@@ -37,7 +36,7 @@ pub(super) struct Command {
     elements: Vec<Element>,
     stdin: Option<Element>,
     site: Site,
-    places: Semaphore,
+    places: Slots,
 }
 
 fn or(setting: Option<NonZeroU32>, default: u32) -> usize {
@@ -50,7 +49,8 @@ impl Command {
         Self {
             elements: declared.argv.iter().skip(1).map(element).collect(),
             stdin: declared.stdin.as_ref().map(element),
-            places: Semaphore::new(or(declared.max_concurrent, DEFAULT_CONCURRENCY)),
+            // The engine has bounded the calls that can wait here.
+            places: Slots::new(or(declared.max_concurrent, DEFAULT_CONCURRENCY), usize::MAX),
             declared: declared.clone(),
             site: site.clone(),
             executable,
@@ -172,7 +172,8 @@ impl Action for Call {
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
         let Command { declared, site, places, .. } = &*self.command;
         let stopped = || Error::new(Reason::CANCELLED, "The command was stopped.");
-        let _place = call.stop.run_until_cancelled(places.acquire()).await.ok_or_else(stopped)?;
+        let _place =
+            call.stop.run_until_cancelled(places.take((&call.caller).into())).await.ok_or_else(stopped)?;
         let (process, is_write) = (self.process()?, declared.risk.changes_state());
         let finished = match call.stop.run_until_cancelled(process.run()).await.ok_or_else(stopped).flatten()
         {

@@ -6,6 +6,7 @@ mod read;
 mod root;
 mod search;
 mod tools;
+mod visibility;
 mod write;
 
 use std::{num::NonZeroU32, sync::Arc};

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{
     folder::Folder,
     root::{Below, failed},
+    visibility::Visibility,
 };
 use crate::source::MAX_RESULT_BYTES;
 
@@ -26,10 +27,19 @@ pub(super) struct List {
 }
 
 impl List {
-    pub(super) fn run(&self, folder: &Folder<'_>, path: &Below) -> Result<Value, Error> {
+    pub(super) fn run(
+        &self,
+        folder: &Folder<'_>,
+        path: &Below,
+        visibility: &Visibility,
+    ) -> Result<Value, Error> {
         let (mut page, mut protected, mut is_cut) = (BTreeMap::new(), 0, false);
         for mut entry in folder.entries(path)? {
-            if folder.is_protected(&path.join(&entry.name)) {
+            let below = path.join(&entry.name);
+            if !visibility.shows_name(&below, entry.kind) {
+                continue;
+            }
+            if folder.is_protected(&below) {
                 protected += 1;
                 continue;
             }

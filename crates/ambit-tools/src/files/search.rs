@@ -6,7 +6,7 @@ use ambit_core::{Error, text::abridged};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Kind, folder::Folder, root::Below};
+use super::{Kind, folder::Folder, root::Below, visibility::Visibility};
 
 const MAX_MATCHES: usize = 100;
 const MAX_ENTRIES: usize = 20_000;
@@ -30,7 +30,12 @@ struct Findings {
 }
 
 impl Search {
-    pub(super) fn run(&self, folder: &Folder<'_>, path: &Below) -> Result<Value, Error> {
+    pub(super) fn run(
+        &self,
+        folder: &Folder<'_>,
+        path: &Below,
+        visibility: &Visibility,
+    ) -> Result<Value, Error> {
         let (wanted, mut found) = (self.text.to_lowercase(), Findings::default());
         let mut ahead = match folder.file(path) {
             Ok(_) => vec![(path.clone(), Kind::File)],
@@ -38,6 +43,8 @@ impl Search {
         };
         while let Some((path, kind)) = ahead.pop() {
             let was_searched = match kind {
+                _ if !visibility.shows_name(&path, kind) => continue,
+                Kind::File if !visibility.shows_content(&path) => false,
                 Kind::Folder => found.look_into(folder, &path).map(|more| ahead.extend(more)).is_ok(),
                 Kind::File => found.scan(folder, &path, &wanted).unwrap_or(false),
                 _ => false,

@@ -1,9 +1,10 @@
 //! The four tools of a root, as the gate sees them.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{any::Any, path::PathBuf, sync::Arc};
 
 use ambit_core::{
     Error, ErrorCode, Reason, Resource,
+    policy::Denial,
     text::{quoted, quoted_list},
     tool::{Risk, ToolSpec},
 };
@@ -18,6 +19,7 @@ use super::{
     read::{List, Read},
     root::Below,
     search::Search,
+    visibility::Visibility,
     write::Write,
 };
 use crate::source::caller;
@@ -142,7 +144,12 @@ impl FileTool {
             return Err(Error::new(NOT_WRITABLE, message));
         }
         arguments["path"] = path.to_string().into();
-        let action = Call { files: self.files.clone(), place, path, work: work.into() };
+        let visibility = Visibility::new(access, name, self.spec.name(), &arguments);
+        // A write's preview shows what the file holds.
+        if self.verb == Verb::Write && !visibility.may_read(&path) {
+            return Err(Denial::NoRule(Some(Resource::new(name))).to_error());
+        }
+        let action = Call { files: self.files.clone(), place, path, work: work.into(), visibility };
         Ok(Plan { arguments, resources: vec![Resource::new(name)], action: Arc::new(action) })
     }
 }
@@ -153,6 +160,7 @@ struct Call {
     place: PathBuf,
     path: Below,
     work: Arc<Work>,
+    visibility: Visibility,
 }
 
 impl Call {
@@ -177,12 +185,31 @@ impl Action for Call {
         .await
     }
 
+    async fn rehearse(
+        &self,
+        steps: &[Arc<dyn Action>],
+        position: usize,
+        context: CallContext,
+    ) -> Result<(), Error> {
+        let mut earlier =
+            steps[..position].iter().filter_map(|step| (&**step as &dyn Any).downcast_ref::<Self>());
+        match earlier
+            .rfind(|step| (&step.place, &step.path) == (&self.place, &self.path))
+            .map(|step| &*step.work)
+        {
+            Some(Work::Write(earlier)) if let Work::Write(write) = &*self.work => {
+                write.check_follows(earlier, &self.path)
+            }
+            _ => self.preview(context).await.map(drop),
+        }
+    }
+
     async fn run(&self, context: CallContext) -> Result<Output, Error> {
         let previewed = context.effect.as_ref().and_then(|effect| effect.previewed.clone());
-        self.in_folder(&context, move |Self { files, path, work, .. }, folder| match &**work {
-            Work::List(list) => list.run(folder, path).map(Into::into),
+        self.in_folder(&context, move |Self { files, path, work, visibility, .. }, folder| match &**work {
+            Work::List(list) => list.run(folder, path, visibility).map(Into::into),
             Work::Read(read) => read.run(folder, path).map(Into::into),
-            Work::Search(search) => search.run(folder, path).map(Into::into),
+            Work::Search(search) => search.run(folder, path, visibility).map(Into::into),
             Work::Write(write) => {
                 let _alone = files.writing.lock();
                 write.run(folder, path, previewed.as_ref())

@@ -85,6 +85,11 @@ impl Write {
         Ok(Output { result, undo: Some(json!(undo)) })
     }
 
+    /// Fails unless an earlier step of the same undo leaves the file as this one expects it.
+    pub(super) fn check_follows(&self, earlier: &Self, path: &Below) -> Result<(), Error> {
+        if self.over == digest(earlier.content.as_deref()) { Ok(()) } else { Err(changed(path)) }
+    }
+
     /// What the file holds, if it may be replaced.
     fn present(&self, folder: &Folder<'_>, path: &Below) -> Result<Option<Vec<u8>>, Error> {
         let (name, mut bytes) = (path.to_string(), Vec::new());
@@ -99,10 +104,7 @@ impl Write {
             }
         };
         match old.as_deref() {
-            old if self.over.is_some() && self.over != digest(old) => Err(Error::new(
-                CHANGED,
-                format!("{} has changed since it was written, so it is left as it is.", quoted(&name)),
-            )),
+            old if self.over.is_some() && self.over != digest(old) => Err(changed(path)),
             Some(old) if old.len() > MAX_ARGUMENT_BYTES => Err(Error::new(
                 TOO_LARGE,
                 format!("{} exceeds 1 MiB, so replacing it could not be undone.", quoted(&name)),
@@ -114,4 +116,9 @@ impl Write {
             _ => Ok(old),
         }
     }
+}
+
+fn changed(path: &Below) -> Error {
+    let name = quoted(&path.to_string());
+    Error::new(CHANGED, format!("{name} has changed since it was written, so it is left as it is."))
 }

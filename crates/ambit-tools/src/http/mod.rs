@@ -12,7 +12,7 @@ mod tool;
 
 use std::sync::Arc;
 
-use ambit_core::{CallerText, Problem, text::quoted, tool::Risk};
+use ambit_core::{CallerText, Digest, Problem, text::quoted, tool::Risk};
 use ambit_engine::{Capability, Tool};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -142,8 +142,10 @@ impl Api {
                 .collect()
         };
         let host = [headers, query, &bind.0].map(shown);
-        let behaviour =
-            json!([self.secrets.mask(url.as_written()), host, operation, settings.idempotency_header]);
+        let version = |operation: &Operation| {
+            json!([self.secrets.mask(url.as_written()), host, operation, settings.idempotency_header])
+        };
+        let behaviour = Digest::of_json(version(&operation.without_wording()));
         let output = json!({
             "type": "object",
             "properties": { "status": { "type": "integer" }, "body": {}, "truncated": { "type": "boolean" } },
@@ -153,8 +155,8 @@ impl Api {
             .as_ref()
             .filter(|own| !own.trim().is_empty())
             .unwrap_or(&operation.description);
-        let mut spec = source.tool(name, risk, description, behaviour, [input.clone(), output])?;
+        let mut spec = source.tool(name, risk, description, version(operation), [input.clone(), output])?;
         spec.security.egress.insert(self.address.authority().into());
-        Ok(Arc::new(ApiTool { spec, endpoint, api: self.clone() }))
+        Ok(Arc::new(ApiTool { spec, behaviour, endpoint, api: self.clone() }))
     }
 }

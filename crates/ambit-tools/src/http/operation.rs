@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ambit_core::{
     portable::items,
     text::{abridged, quoted, quoted_list},
+    tool::without_wording,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -216,4 +217,15 @@ fn encoding(fields: &Value) -> Result<BTreeMap<String, (Style, bool)>, String> {
         Ok((name.clone(), (style, field["explode"].as_bool().unwrap_or(style == Style::Form))))
     };
     styled.map(read).collect()
+}
+
+impl Operation {
+    pub(super) fn without_wording(&self) -> Self {
+        let mut bare = Self { description: String::new(), ..self.clone() };
+        let parameters = bare.parameters.iter_mut().map(|parameter| &mut parameter.schema);
+        for schema in parameters.chain(bare.body.iter_mut().map(|body| &mut body.schema)) {
+            *schema = without_wording(schema);
+        }
+        bare
+    }
 }

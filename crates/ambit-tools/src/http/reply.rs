@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_core::{Error, ErrorCode, Reason, quote_unsafe_integers, text::abridged};
+use ambit_core::{Error, ErrorCode, Reason, long_numbers, quote_unsafe_integers, text::abridged};
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
 use reqwest::{
@@ -63,7 +63,7 @@ impl Reply {
             .and_then(|media| Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes()));
         let (text, ..) = charset.unwrap_or(UTF_8).decode(&self.bytes);
         let is_text = self.media_type.as_ref().is_some_and(|media| media.type_() == mime::TEXT);
-        match serde_json::from_str(&text) {
+        match serde_json::from_slice(&long_numbers::quote(text.as_bytes())) {
             _ if text.contains('\0') => None,
             _ if text.is_empty() => Some(Value::Null),
             Ok(mut json) if self.is_whole && !is_text && crate::source::is_shallow(&json) => {

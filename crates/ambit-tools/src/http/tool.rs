@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Error, Resource, tool::ToolSpec};
+use ambit_core::{Digest, Error, Resource, tool::ToolSpec};
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Tool};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
@@ -20,6 +20,7 @@ const KEY_LIFE: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) struct ApiTool {
     pub(super) spec: ToolSpec,
+    pub(super) behaviour: Digest,
     pub(super) endpoint: Endpoint,
     pub(super) api: Arc<Api>,
 }
@@ -27,6 +28,10 @@ pub(super) struct ApiTool {
 impl Tool for ApiTool {
     fn spec(&self) -> ToolSpec {
         self.spec.clone()
+    }
+
+    fn behaviour(&self) -> Option<String> {
+        Some(self.behaviour.to_string())
     }
 
     fn powers(&self) -> Powers {

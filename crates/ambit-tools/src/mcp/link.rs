@@ -86,7 +86,7 @@ impl Link {
         call_time: Duration,
     ) -> Result<Self, String> {
         let (service, child) = match transport {
-            Transport::Stdio(executable, folder) => {
+            Transport::Stdio { executable, folder, hidden } => {
                 let environment = to
                     .settings
                     .iter()
@@ -95,6 +95,7 @@ impl Link {
                     .arguments(&to.arguments)
                     .environment(environment)
                     .folder(folder)
+                    .hiding(hidden)
                     .with_any_memory();
                 let (child, Pipes { stdin, stdout, stderr }) =
                     process.spawn().map_err(|cause| format!("it did not start: {cause}"))?;

@@ -45,6 +45,8 @@ impl Sources {
             let _ = tokio::time::timeout(FIRST_LOOK, looked.cancelled()).await;
             Ok(upstream)
         };
+        let unconfined = specs.iter().filter(|(_, spec)| spec.is_unconfined());
+        self.unconfined.extend(unconfined.map(|(name, spec)| spec.source(name).at().join("sandbox")));
         for started in join_all(specs.iter().map(start)).await {
             let capability = started.and_then(|upstream| {
                 let (locked, seen) =
@@ -173,8 +175,8 @@ impl Upstream {
         let mut spec = spec.map_err(|_| "it has no legal name")?;
         spec.security.egress.insert(match &self.transport {
             Transport::Http(address, _) => address.authority().into(),
-            // Nothing confines it.
-            Transport::Stdio(..) => "*".into(),
+            // Its network is not confined.
+            Transport::Stdio { .. } => "*".into(),
         });
         Ok(Arc::new(UpstreamTool { spec, pinned: pinned.into(), bound }))
     }

@@ -1,6 +1,6 @@
 //! `[mcp.NAME]`, as it was written, and where it leads for one caller.
 
-use std::{num::NonZeroU32, path::PathBuf};
+use std::{fs, num::NonZeroU32, path::PathBuf};
 
 use ambit_core::{CallerText, DataClass, Error, Identity, KeyPath, Problem, TenantId, UserId, tool::Risk};
 use indexmap::IndexMap;
@@ -11,9 +11,10 @@ use wildmatch::WildMatch;
 
 use crate::{
     Executable, Reach, Site,
-    commands::{environment_mistakes, filled, program},
+    commands::{CANNOT_CONFINE, Sandbox, environment_mistakes, filled, program},
     egress::{Address, header_mistakes, header_value},
     foreign::Bindings,
+    process::enforced,
     source::{Source, unfit_risk},
 };
 
@@ -23,6 +24,8 @@ pub struct UpstreamSpec {
     command: Vec<CallerText>,
     #[serde(default)]
     env: IndexMap<String, CallerText>,
+    #[serde(default)]
+    sandbox: Sandbox,
     url: Option<CallerText>,
     #[serde(default)]
     headers: IndexMap<String, CallerText>,
@@ -44,7 +47,12 @@ pub struct UpstreamSpec {
 }
 
 pub(super) enum Transport {
-    Stdio(Executable, PathBuf),
+    Stdio {
+        executable: Executable,
+        folder: PathBuf,
+        /// Ambit's own files.
+        hidden: Vec<PathBuf>,
+    },
     Http(Address, Reach),
 }
 
@@ -108,6 +116,9 @@ impl UpstreamSpec {
             (Some(_), true) if !self.env.is_empty() => {
                 Err(at.join("env").error("only a `command` has variables"))
             }
+            (Some(_), true) if self.is_unconfined() => {
+                Err(at.join("sandbox").error("only a `command` has a sandbox"))
+            }
             (Some(url), true) => Ok(Transport::Http(
                 Address::parse(url, reach).map_err(|why| at.join("url").error(why))?,
                 reach,
@@ -115,17 +126,36 @@ impl UpstreamSpec {
             (None, false) if !self.headers.is_empty() || reach.private || reach.link_local => {
                 Err(at.error("`headers`, `allow_private` and `allow_link_local` are for a `url`"))
             }
-            (None, false) => Ok(Transport::Stdio(
-                program(&self.command, site).map_err(|why| at.join("command").error(why))?,
-                site.folder.clone(),
-            )),
+            (None, false) => Ok(Transport::Stdio {
+                executable: program(&self.command, site).map_err(|why| at.join("command").error(why))?,
+                folder: site.folder.clone(),
+                hidden: self.hidden_paths(site).map_err(|why| at.join("sandbox").error(why))?,
+            }),
             _ => Err(at.error("give either `command` or `url`")),
         }
     }
 
+    pub(super) fn is_unconfined(&self) -> bool {
+        self.sandbox == Sandbox::UnsafeLocal
+    }
+
+    fn hidden_paths(&self, site: &Site) -> Result<Vec<PathBuf>, &'static str> {
+        if self.is_unconfined() {
+            return Ok(Vec::new());
+        }
+        if enforced().is_empty() {
+            return Err(CANNOT_CONFINE);
+        }
+        // Only what exists can be hidden, and the key may be made later. Where this fails, so does making the key.
+        let _ = fs::create_dir_all(&site.state_folder);
+        let elsewhere =
+            site.own_files.iter().filter(|file| !file.starts_with(&site.state_folder) || file.is_symlink());
+        Ok(elsewhere.chain([&site.state_folder]).cloned().collect())
+    }
+
     pub(super) fn destination(&self, transport: &Transport, caller: &Identity) -> Result<Destination, Error> {
         Ok(match transport {
-            Transport::Stdio(..) => Destination {
+            Transport::Stdio { .. } => Destination {
                 url: None,
                 arguments: crate::commands::line(&self.command, caller)?,
                 settings: self.env.iter().map(|(name, text)| (name.clone(), filled(text, caller))).collect(),

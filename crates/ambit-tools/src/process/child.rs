@@ -20,14 +20,18 @@ pub(crate) struct Pipes {
 }
 
 impl Process {
-    pub(crate) fn spawn(&self) -> io::Result<(Child, Pipes)> {
+    pub(super) fn command(&self) -> Command {
         let mut command = Command::new(self.executable.path());
         command.args(&self.arguments).env_clear().envs(&self.environment.0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
-        let mut child = kernel::spawn(self, command).map(|(process, family)| Child { process, family })?;
+        command
+    }
+
+    pub(crate) fn spawn(&self) -> io::Result<(Child, Pipes)> {
+        let mut child = kernel::spawn(self).map(|(process, family)| Child { process, family })?;
         match (child.process.stdin.take(), child.process.stdout.take(), child.process.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((child, Pipes { stdin, stdout, stderr })),
             _ => Err(io::ErrorKind::BrokenPipe.into()),

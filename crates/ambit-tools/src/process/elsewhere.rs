@@ -27,11 +27,11 @@ impl Family {
     }
 }
 
-pub(super) fn spawn(process: &Process, mut command: Command) -> io::Result<(Child, Family)> {
-    if process.confinement.is_some() {
+pub(super) fn spawn(process: &Process) -> io::Result<(Child, Family)> {
+    if process.confinement.is_some() || !process.hidden.is_empty() {
         return Err(io::ErrorKind::Unsupported.into());
     }
-    let child = command.process_group(0).spawn()?;
+    let child = process.command().process_group(0).spawn()?;
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     Ok((child, Family(group)))
 }

@@ -46,6 +46,7 @@ pub struct Process {
     max_output_bytes: usize,
     max_memory_bytes: Option<u64>,
     confinement: Option<Confinement>,
+    hidden: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone)]
@@ -84,6 +85,7 @@ impl Process {
             max_output_bytes: MAX_RESULT_BYTES,
             max_memory_bytes: Some(1 << 30),
             confinement: None,
+            hidden: Vec::new(),
         }
     }
 
@@ -136,6 +138,11 @@ impl Process {
             }),
             ..self
         }
+    }
+
+    /// Has the kernel keep it from these paths, and from other processes. Where it cannot, the run fails.
+    pub(crate) fn hiding(self, paths: &[PathBuf]) -> Self {
+        Self { hidden: paths.iter().flat_map(|path| path.canonicalize()).collect(), ..self }
     }
 
     /// For a server, whose needs only its operator knows.

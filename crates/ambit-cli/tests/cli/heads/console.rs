@@ -275,6 +275,24 @@ fn runs_are_filtered_paged_counted_answered_and_cancelled() {
 }
 
 #[test]
+#[ignore = "needs Chromium, which scripts/test installs"]
+fn taps_on_one_spot_approve_one_write_and_a_stale_one_is_not_called_done() {
+    let assistant = Assistant::start("approver", "");
+    let date = |id| {
+        json!({ "entity": "invoices", "key": { "id": id }, "values": { "issued_on": "2027-01-01" } })
+            .to_string()
+    };
+    for change in [date(1), date(3), RENAME.into()] {
+        assert_eq!(OWNER.sends(assistant.server.post("/tools/data_update", &change)).0, 202);
+    }
+    assistant.project.sql("app.db", "UPDATE accounts SET name = 'Edited'");
+    Ran::of(assistant.project.node("inbox.mts").arg(assistant.link(REVIEWER)), b"").done();
+    let changed: String =
+        assistant.project.select("SELECT group_concat(id) FROM invoices WHERE issued_on > '2026-12-31'");
+    assert_eq!([changed, assistant.account_name()], ["1", "Edited"]);
+}
+
+#[test]
 fn an_operator_resolves_a_write_whose_reply_was_lost() {
     let api = Mock::start(|_, _| Vec::new());
     let assistant = Assistant::start("approver", &format!(

@@ -3,7 +3,7 @@ use std::{fs, thread, time::Duration};
 use rustix::process::Signal;
 
 use super::{Fleet, finish};
-use crate::support::{Cluster, NEIGHBOUR, OWNER, Project, Ran, SPENT, eventually};
+use crate::support::{Cluster, NEIGHBOUR, OWNER, Project, RENAME, REVIEWER, Ran, SPENT, eventually};
 
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
@@ -47,7 +47,7 @@ fn a_run_is_left_for_a_while_to_a_replica_that_has_its_definition() {
     let fleet = Fleet::new("handover_s = 6");
     fs::write(
         fleet.project.path("new.toml"),
-        fleet.project.read("ambit.toml").replace("'Help.'", "'Help more.'"),
+        fleet.project.read("ambit.toml").replace("model = 'm'", "model = 'newer'"),
     )
     .unwrap();
     let [front, _new] = ["serve --no-worker", "worker --config new.toml"].map(|line| fleet.start(line));
@@ -77,6 +77,19 @@ fn a_replica_without_the_host_key_refuses_to_start() {
     }
     fs::remove_file(fleet.project.path(".ambit/key")).unwrap();
     fleet.project.run("serve").fails(1, "set AMBIT_KEY");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn a_replica_that_lacks_the_newest_host_key_repeats_no_write() {
+    let [old, new] = ["old", "new"].map(|age| format!("{age}-0123456789abcdefghijklmnopqrstuvwxyz"));
+    let fleet = Fleet::new("");
+    let start = |keys: &str| fleet.spawn(fleet.project.command("serve").env("AMBIT_KEY", keys));
+    let [behind, ahead] = [start(&old), start(&format!("{new},{old}"))];
+    for replica in [&ahead, &behind] {
+        OWNER.sends(replica.post("/tools/data_update", RENAME).header("idempotency-key", "k"));
+    }
+    assert_eq!(REVIEWER.sends(ahead.get("/approvals")).1["approvals"].as_array().unwrap().len(), 1);
 }
 
 #[test]

@@ -7,8 +7,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::SECRET;
-use crate::support::{KEY, Project, eventually};
-use crate::support::{Mock, json_reply, reply};
+use crate::support::{KEY, Mock, Project, eventually, json_reply, reply};
 
 fn shop(url: &str) -> Project {
     Project::of_sources(&format!(
@@ -241,10 +240,11 @@ fn a_write_that_could_not_connect_is_known_not_to_have_happened() {
 
 #[test]
 fn after_a_crash_only_an_idempotent_write_is_sent_again() {
-    for (is_idempotent, is_cancelled, status) in [
-        (true, false, "completed"),
-        (false, false, "needs_reconciliation"),
-        (true, true, "needs_reconciliation"),
+    for (is_idempotent, meanwhile, status) in [
+        (true, "", "completed"),
+        (false, "", "needs_reconciliation"),
+        (true, "cancelled", "needs_reconciliation"),
+        (true, "denied", "needs_reconciliation"),
     ] {
         let api = Mock::start(|_, earlier| {
             thread::sleep(Duration::from_secs(if earlier == 0 { 20 } else { 0 }));
@@ -258,7 +258,10 @@ fn after_a_crash_only_an_idempotent_write_is_sent_again() {
         let first = eventually(|| api.peek().pop());
         server.stop(Signal::KILL);
 
-        if is_cancelled {
+        if meanwhile == "denied" {
+            project.append("[[rules]]\neffect = 'deny'\nwhen = \"args.id == '1'\"");
+        }
+        if meanwhile == "cancelled" {
             project.json(&format!(
                 "runs cancel {}",
                 project.json("runs list")["runs"][0]["runId"].as_str().unwrap()
@@ -273,6 +276,7 @@ fn after_a_crash_only_an_idempotent_write_is_sent_again() {
 }
 
 #[test]
+
 fn every_mistake_is_named() {
     let project = Project::of_sources(
         "[http.a]

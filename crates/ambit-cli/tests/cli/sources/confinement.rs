@@ -131,15 +131,7 @@ fn capabilities_say_what_the_kernel_enforces() {
 #[test]
 fn without_landlock_a_command_is_withheld_unless_it_is_called_unsafe() {
     let trial = thread::spawn(|| {
-        // This thread's children see a kernel that lacks it.
-        let (calls, missing) = (
-            BTreeMap::from([(libc::SYS_landlock_create_ruleset, Vec::new())]),
-            SeccompAction::Errno(libc::ENOSYS as u32),
-        );
-        let filter =
-            SeccompFilter::new(calls, SeccompAction::Allow, missing, ARCH.try_into().unwrap()).unwrap();
-        seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
-
+        take_from_children(libc::SYS_landlock_create_ruleset);
         let projects: [Project; 2] = ["", UNCONFINED].map(|sandbox| script("echo ran", sandbox).with_key());
         assert!(projects[0].offer("run").unwrap_err().contains("cannot confine"));
         projects[0].try_tool("run", json!({})).fails(1, "withheld");
@@ -150,4 +142,34 @@ fn without_landlock_a_command_is_withheld_unless_it_is_called_unsafe() {
         }
     });
     trial.join().unwrap();
+}
+
+#[test]
+fn a_stdio_server_cannot_open_ambits_own_files_with_or_without_mounts_of_its_own() {
+    let tries = "cat .ambit/key .ambit/journal.db ambit.toml /proc/$PPID/environ /proc/$PPID/cwd/.ambit/key inner/open > inner/seen";
+    let trial = move || {
+        let project = Project::of_sources(&format!(
+            "[mcp.up]\ncommand = ['sh', '-c', '{tries}; exec $0 stdio --config inner/ambit.toml', '{}']\nshared = true\ntools.docs_list = 'R1'",
+            env!("CARGO_BIN_EXE_ambit")
+        ));
+        project.put("inner/ambit.toml", "store.url = 'memory:'\nfiles.docs = { root = '.', shared = true }\nrules = [{ effect = 'allow' }]");
+        project.put("inner/open", "anyone may read this");
+        project.ambit("lock", &Value::Null).done();
+        project.result("up_docs_list", json!({}));
+        assert!(project.path(".ambit/key").exists());
+        assert_eq!(project.read("inner/seen"), "anyone may read this");
+    };
+    trial();
+    let without_mounts = thread::spawn(move || {
+        take_from_children(libc::SYS_unshare);
+        trial();
+    });
+    without_mounts.join().unwrap();
+}
+
+/// The children of this thread see a kernel that lacks the system call.
+fn take_from_children(call: i64) {
+    let (calls, missing) = (BTreeMap::from([(call, Vec::new())]), SeccompAction::Errno(libc::ENOSYS as u32));
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, missing, ARCH.try_into().unwrap()).unwrap();
+    seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }

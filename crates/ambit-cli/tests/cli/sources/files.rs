@@ -230,6 +230,20 @@ fn rules_see_one_spelling_of_a_path() {
 }
 
 #[test]
+fn a_denied_file_is_neither_listed_nor_searched() {
+    for tools in ["docs_*", "docs_read"] {
+        let project = docs();
+        project.put("docs/hr/pay.txt", "one salary");
+        project.append(&format!(
+            "[[rules]]\neffect = 'deny'\ntools = ['{tools}']\nwhen = \"has(args.path) && args.path.endsWith('pay.txt')\""
+        ));
+        let found = project.result("docs_search", json!({ "text": "one" })).to_string();
+        assert!(found.contains("a.txt") && !found.contains("pay") && !found.contains("salary"), "{found}");
+        assert_eq!(project.result("docs_list", at("hr"))["entries"], json!([]));
+    }
+}
+
+#[test]
 fn every_mistake_is_named() {
     Project::of_sources("secrets = ['abc']\n[files.Docs]\nroot = 'nowhere'\nwritable = ['../x', 'a/*']\n[files.b]\nroot = '{caller.tenant}'\nshared = true")
         .has_mistakes(&["snake_case", "shared = true", "cannot open the folder nowhere", "writable[0]", "writable[1]", "is not shared", "cannot be masked"]);

@@ -5,8 +5,7 @@ use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::{Value, json};
 
 use super::SECRET;
-use crate::support::{KEY, Project, Server, eventually};
-use crate::support::{Mock, json_reply, reply};
+use crate::support::{KEY, Mock, Project, Server, eventually, json_reply, reply};
 
 #[derive(Default)]
 struct State {
@@ -200,6 +199,7 @@ fn a_changed_description_withholds_its_tool_until_it_is_locked_again() {
     let upstream = Upstream::start(["read", "other"].map(tool));
     assert!(upstream.project().offer("up_read").unwrap_err().contains("not in ambit.lock"));
     let project = upstream.locked().with_key();
+    project.append("[server]\nrate_limit = 0");
     let server = project.serve(&[("TOKEN", SECRET)]);
     assert_eq!(call(&server, "up_read")["result"]["data"], json!({ "tenant_id": 1 }));
     assert!(

@@ -64,6 +64,14 @@ impl Server {
         request.header("content-type", "application/json").body(body.to_owned())
     }
 
+    /// The most memory that it has ever held.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn peak_mebibytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+        peak.trim().parse::<u64>().unwrap() / 1024
+    }
+
     /// Waits for the first line with this field. Every line must be JSON.
     pub(crate) fn logged(&self, field: &str, value: &str) -> Value {
         eventually(|| {

@@ -8,20 +8,17 @@ use std::{sync::Arc, time::Instant};
 use ambit_core::{Error, Reason};
 use ambit_engine::Output;
 pub(super) use receipt::prove;
-use rusqlite::{Connection, ffi};
+use rusqlite::{Connection, TransactionBehavior, ffi};
 
 use self::open::Open;
-use super::{Bound, dialect::SqliteDialect, fetch, introspect, routine};
+use super::{Bound, Outcome, dialect::SqliteDialect, fetch, routine};
 use crate::{
-    DatabaseError, Schema,
+    DatabaseError,
     plan::Change,
     sql::{Lookup, Sql},
     transport::{Attempt, Foreseen, Until, WRITE_LOCK_WAIT},
     write::{Broken, Fault, Result, Violation, Work, Writing},
 };
-
-/// As the pool takes it: a fault of the file's outside, and a refusal inside.
-type Outcome<T> = Result<Result<T, Error>, DatabaseError>;
 
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
@@ -57,19 +54,14 @@ fn outcome<T>(result: Result<T>, writing: &Writing) -> Outcome<T> {
 }
 
 impl Bound {
-    fn schema(&self, snapshot: &Connection) -> Result<Arc<Schema>> {
-        let definitions: Option<String> =
-            snapshot.query_row("SELECT group_concat(sql, ';') FROM sqlite_schema", [], |row| row.get(0))?;
-        self.file.schema.get(definitions.unwrap_or_default().as_bytes(), || Ok(introspect::schema(snapshot)?))
-    }
-
     fn with_work<T>(
         &self,
         connection: &Connection,
-        schema: &Schema,
+
         change: &Change,
         act: impl FnOnce(Work<'_>) -> Result<T>,
     ) -> Result<T> {
+        let schema = &*self.file.schema(connection)?;
         let transaction = &Open { connection, table: &change.row.root, zone: &self.file.writer.zone };
         act(Work { transaction, tenant: self.caller.tenant(), schema, change })
     }
@@ -77,12 +69,18 @@ impl Bound {
 
 pub(super) fn foresee(connection: &mut Connection, bound: &Bound, change: &Arc<Change>) -> Outcome<Foreseen> {
     let snapshot = connection.transaction()?;
-    outcome(
-        bound
-            .schema(&snapshot)
-            .and_then(|schema| bound.with_work(&snapshot, &schema, change, |work| work.foresee())),
-        &Writing::Row(change.clone()),
-    )
+    outcome(bound.with_work(&snapshot, change, |work| work.foresee()), &Writing::Row(change.clone()))
+}
+
+pub(super) fn rehearse(connection: &mut Connection, bound: &Bound, changes: &[Arc<Change>]) -> Outcome<()> {
+    let rolled_back = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for change in changes {
+        let written = bound.with_work(&rolled_back, change, |work| work.write(None));
+        if let Err(refusal) = outcome(written, &Writing::Row(change.clone()))? {
+            return Ok(Err(refusal));
+        }
+    }
+    Ok(Ok(()))
 }
 
 pub(super) fn apply(
@@ -109,9 +107,7 @@ fn write(transaction: &Connection, bound: &Bound, writing: &Writing, attempt: &A
     }
     let output = match writing {
         Writing::Row(change) => {
-            bound.with_work(transaction, &*bound.schema(transaction)?, change, |work| {
-                work.write(&attempt.effect)
-            })?
+            bound.with_work(transaction, change, |work| work.write(attempt.effect.previewed.as_ref()))?
         }
         Writing::Routine(invocation) => {
             routine::write(transaction, &bound.sql_of(invocation), invocation)?.into()

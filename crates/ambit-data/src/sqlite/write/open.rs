@@ -1,6 +1,6 @@
 //! What a write's checks ask of SQLite. Values are stored in the manner of their column's other rows.
 
-use ambit_core::{Error, TenantId, text::quoted};
+use ambit_core::{Error, TenantId, long_numbers, text::quoted};
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
 use serde_json::json;
@@ -17,6 +17,7 @@ use crate::{
     value::{
         Cell, Kind, Literal, Raw,
         decimal::{self, Rounding},
+        misfit::boolean_like,
     },
     write::{Result, Transaction},
 };
@@ -66,6 +67,7 @@ impl Transaction for Open<'_> {
                     if let Cell::Text(text) = self.example(column, old)? { text } else { String::new() };
                 Cell::Text(instant.written_like(&example, self.zone))
             }
+            (Literal::Boolean(flag), ..) => boolean_like(*flag, &self.example(column, old)?),
             (Literal::Decimal(decimal), ..) if column.storage == Storage::Text => {
                 Cell::Text(column.rounding().apply(decimal.clone()).to_plain_string())
             }
@@ -81,10 +83,7 @@ impl Transaction for Open<'_> {
             {
                 return altered("the column's type turns it into a number");
             }
-            (Literal::Text(text), ..)
-                if column.storage == Storage::Number
-                    && text.parse::<u64>().is_ok_and(|number| i64::try_from(number).is_err()) =>
-            {
+            (Literal::Text(text), ..) if column.storage == Storage::Number && is_too_long_a_number(text) => {
                 return altered("it has too many digits");
             }
             // With `AUTOINCREMENT`, SQLite never goes back, and the last id would end all inserts, for every tenant.
@@ -137,4 +136,9 @@ impl Open<'_> {
 /// As `007` does, and `7` does not.
 fn turns_into_another_number(text: &str) -> bool {
     decimal::parse(text).is_some() && !text.parse::<i64>().is_ok_and(|integer| integer.to_string() == text)
+}
+
+fn is_too_long_a_number(text: &str) -> bool {
+    text.parse::<u64>().is_ok_and(|number| i64::try_from(number).is_err())
+        || (decimal::parse(text).is_some() && *long_numbers::quote(text.as_bytes()) != *text.as_bytes())
 }

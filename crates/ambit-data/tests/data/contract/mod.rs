@@ -6,7 +6,7 @@ mod writes;
 
 use serde_json::{Value, json};
 
-use crate::support::{App, Db, Maker};
+use crate::support::{App, Db, Maker, on_both};
 
 const TABLES: &str = "
     CREATE TABLE salons (id int PRIMARY KEY, plan text);
@@ -30,7 +30,8 @@ const FUNCTIONS: &str = "
     CREATE FUNCTION echo(p_tenant_id int, p_actor_user_id text, p_payload jsonb) RETURNS jsonb LANGUAGE sql AS $$
         SELECT jsonb_build_array(p_tenant_id, p_actor_user_id, p_payload) $$;";
 
-const WRITES: &str = "[[rules]]\neffect = 'allow'\n[contract]\nallow_server_writes = true\n";
+const WRITES: &str =
+    "[[rules]]\neffect = 'allow'\nrisk = ['R1', 'R3', 'R4']\n[contract]\nallow_server_writes = true\n";
 
 fn manifest() -> Value {
     serde_json::from_str(include_str!("salon.json")).unwrap()
@@ -67,21 +68,3 @@ fn parts(app: &App) -> [Vec<String>; 3] {
 fn client(name: &str) -> Value {
     json!({ "entity": "person:client", "values": { "name": name } })
 }
-
-macro_rules! on_both {
-    ($($test:ident),*) => {$(
-        mod $test {
-            #[tokio::test(flavor = "multi_thread")]
-            async fn on_sqlite() {
-                Box::pin(super::$test(super::Maker::Sqlite)).await;
-            }
-
-            #[tokio::test(flavor = "multi_thread")]
-            #[ignore = "needs PostgreSQL, which scripts/test installs"]
-            async fn on_postgresql() {
-                Box::pin(super::$test(super::Maker::Postgres)).await;
-            }
-        }
-    )*};
-}
-use on_both;

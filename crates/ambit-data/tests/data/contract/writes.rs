@@ -80,10 +80,9 @@ async fn the_generic_tools_are_no_way_round_the_confirmation() {
 
 #[tokio::test]
 async fn waiting_permits_nothing_and_yields_to_a_rules_approvers() {
-    let rules = |rule: &str| WRITES.replace("effect = 'allow'", rule);
-    let app = salon(Maker::Sqlite, &rules("effect = 'allow'\nrisk = ['R1']")).await;
+    let app = salon(Maker::Sqlite, &WRITES.replace(", 'R3', 'R4'", "")).await;
     assert_eq!(app.refusal("createRecord", client("Second")).await, "policy_denied");
-    let app = salon(Maker::Sqlite, &rules("effect = 'approve'\napprovers = ['owner']")).await;
+    let app = salon(Maker::Sqlite, &WRITES.replace("'allow'", "'approve'\napprovers = ['owner']")).await;
     assert_eq!(
         json!(app.propose("createRecord", client("Second")).await.unwrap().approval)["approvers"],
         json!(["owner"])

@@ -1,6 +1,7 @@
 use std::{process::Command, time::Duration};
 
 use ambit_data::DatabaseUrl;
+use ambit_engine::CallRequest;
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -126,6 +127,12 @@ async fn each_sslmode_checks_what_it_should() {
             (outcome, _) => panic!("{}: {:?}", db.url, outcome.err()),
         }
     }
+    // Any name but `localhost` stands for another machine, wherever `hostaddr` then leads.
+    let remote = format!("{}?hostaddr=127.0.0.1", cluster.url(&database).replace("127.0.0.1", "db.test"));
+    let unverified = Db::at(remote.clone()).try_schema().await.unwrap_err().to_string();
+    assert!(unverified.contains("must prove its name"), "{unverified}");
+    Db::at(format!("{remote}&sslmode=require")).schema().await;
+
     let own = format!(
         "{}?sslcert={1}/server.crt&sslkey={1}/server.key",
         cluster.url(&database),
@@ -166,4 +173,30 @@ async fn reads_go_on_after_the_server_has_crashed() {
     let before = app.column("n", json!({ "entity": "brief" })).await;
     cluster.crash();
     assert_ne!(app.column("n", json!({ "entity": "brief" })).await, before);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn tenants_that_wait_for_a_locked_table_leave_the_pool_to_the_others() {
+    let sql = "CREATE TABLE locked (org int); CREATE TABLE free (org int); INSERT INTO free VALUES (9)";
+    let entities =
+        ["locked", "free"].map(|table| format!("[entities.{table}]\ntenant = 'org'\nfields = ['org']\n"));
+    let mut app = app(sql, &format!("max_connections = 4\ntimeout_ms = 60000\n{}", entities.concat())).await;
+    let migration = connect(&app.db.url).await;
+    migration.batch_execute("BEGIN; LOCK TABLE locked").await.unwrap();
+    let callers =
+        Vec::from_iter((0..16).map(|number| app.as_tenant(&(number % 8).to_string()).caller().clone()));
+    app.as_tenant("9");
+
+    let wait =
+        |caller| app.engine.call(CallRequest::new(caller, "data_query", json!({ "entity": "locked" })));
+    let meanwhile = async {
+        sleep(Duration::from_millis(300)).await;
+        let read = timeout(Duration::from_secs(10), app.column("org", json!({ "entity": "free" }))).await;
+        migration.batch_execute("COMMIT").await.unwrap();
+        read
+    };
+    let (waited, read) = tokio::join!(join_all(callers.into_iter().map(wait)), meanwhile);
+    assert_eq!(read, Ok(json!([9])));
+    assert!(waited.iter().all(Result::is_ok), "{waited:?}");
 }

@@ -81,7 +81,9 @@ async fn a_computed_field_reads_one_row() {
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn a_thousand_tables_are_all_served() {
     let tables: String = (1..1000)
-        .map(|n| format!("CREATE TABLE t{n} (id int PRIMARY KEY, org int REFERENCES t0, a int, b date);"))
+        .map(|n| {
+            format!("CREATE TABLE t{n} (id int PRIMARY KEY, org int NOT NULL REFERENCES t0, a int, b date);")
+        })
         .collect();
     let db = db(&format!("CREATE TABLE t0 (id int PRIMARY KEY); {tables}"));
     let app = inferred(db, Some("t0.id"), &[]).await;

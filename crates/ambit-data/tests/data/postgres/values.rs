@@ -22,7 +22,9 @@ const TYPES: &str = r#"
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn every_type_is_read_filtered_written_and_restored() {
-    let app = inferred(db(TYPES), None, &["t"]).await;
+    let fields = "['id', 'big', 'tags', 'moods', 'prices', 'naive', 'zoned', 'day', 'mood', 'feeling', 'cost', 'uid', 'span', 'body', 'raw', 'flag', 'ratio', 'code']";
+    let app =
+        app(TYPES, &format!("[entities.t]\nshared = true\nfields = {fields}\nwritable = {fields}")).await;
     let row = json!({
         "id": "9007199254740993", "big": "12345678901234567890123456789012.10", "tags": ["a,b", null], "moods": ["glad", "sad"],
         "prices": ["1.10"], "naive": "2026-07-01T12:00:00Z", "zoned": "2026-07-01T12:00:00Z", "day": "2026-02-28", "mood": "glad",
@@ -150,4 +152,37 @@ async fn times_without_a_zone_totals_and_computed_fields_are_as_on_sqlite() {
         (&answers[0][0][0]["at"], answers[0][0][0].get("leak")),
         (&json!("2026-06-30T19:30:00-03:00"), None)
     );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_day_is_the_callers_in_a_zone_named_like_an_abbreviation() {
+    let sql = "CREATE TABLE t (id int PRIMARY KEY, at timestamptz, naive timestamp);
+        INSERT INTO t VALUES (1, '2026-07-01 22:30Z', '2026-07-02 00:30'), (2, '2026-07-01 23:30Z', NULL)";
+    let mut app =
+        app(sql, "time_zone = 'CET'\n[entities.t]\nshared = true\nfields = ['id', 'at', 'naive']").await;
+    let by_day =
+        json!({ "entity": "t", "metrics": count(), "groupBy": [{ "field": "at", "bucket": "day" }] });
+    let day = |day: &str, rows: u8| json!({ "at": day, "n": rows });
+    assert_eq!(app.in_zone("CET").totals(by_day.clone()).await, json!([day("2026-07-02", 2)]));
+    assert_eq!(app.in_zone("WET").totals(by_day).await, json!([day("2026-07-01", 1), day("2026-07-02", 1)]));
+    assert_eq!(app.ids_where("naive", "eq", json!("2026-07-01T22:30:00Z")).await, json!([1]));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn numbers_in_json_keep_every_digit() {
+    const LONG: [&str; 2] = ["123456789012345678901234567", "0.12345678901234567890123"];
+    let contract = "[entities.t]\nshared = true\nfields = ['id', 'body']\nwritable = ['body']";
+    let app =
+        app("CREATE TABLE t (id int PRIMARY KEY, body jsonb); INSERT INTO t VALUES (1, '[]')", contract)
+            .await;
+    let exact = format!("[{}]", LONG.join(", "));
+    let typed = format!(r#"{{ "entity": "t", "key": {{ "id": 1 }}, "values": {{ "body": {exact} }} }}"#);
+    app.call("data_update", ambit_core::long_numbers::parse_arguments(&typed).unwrap()).await.unwrap();
+    assert_eq!(app.db.psql("SELECT body FROM t"), exact);
+
+    assert_eq!(app.column("body", json!({ "entity": "t" })).await, json!([LONG]));
+    app.call("data_update", update("t", 1, json!({ "body": [LONG[0], "edited"] }))).await.unwrap();
+    assert_eq!(app.db.psql("SELECT body FROM t"), format!(r#"[{}, "edited"]"#, LONG[0]));
 }

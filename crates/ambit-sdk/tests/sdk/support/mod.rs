@@ -7,7 +7,7 @@ mod served;
 
 use std::time::Duration;
 
-use ambit::{Ambit, Identity, UserId};
+use ambit::{Ambit, Identity, Risk, Rule, UserId};
 pub(crate) use bank::{Bank, person};
 pub(crate) use issuer::{Jwks, Signer};
 pub(crate) use models::{Puppet, begin, calls, finish, helper, host_of, outcome};
@@ -72,4 +72,9 @@ pub(crate) fn assert_says(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from:\n{text}");
     }
+}
+
+/// Reads and writes.
+pub(crate) fn allow_all() -> Rule {
+    Rule::allow().risks([Risk::R0, Risk::R1, Risk::R2, Risk::R3, Risk::R4])
 }

@@ -12,7 +12,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{BACKEND_KEY, KEY, Probe, with_keys};
+use super::{BACKEND_KEY, KEY, Probe, allow_all, with_keys};
 
 pub(crate) struct Served {
     web: Web,
@@ -31,7 +31,7 @@ impl Served {
     pub(crate) async fn new(ambit: Ambit) -> Self {
         let probe = Probe::new();
         let ambit = ambit.capability(probe.capability()).rule(Rule::allow().risks([Risk::R0, Risk::R1]));
-        let host: Arc<Host> = ambit.rule(Rule::allow().roles(["writer"])).assemble().await.unwrap().into();
+        let host: Arc<Host> = ambit.rule(allow_all().roles(["writer"])).assemble().await.unwrap().into();
         host.start().await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (web, (stop, stopped)) = (Web::at(listener.local_addr().unwrap()), oneshot::channel());

@@ -71,7 +71,7 @@ impl Thread {
 
     pub(super) fn tell(&mut self, update: Update, place: &mut Place) {
         let message = turn_id(&place.run, place.turns);
-        let EventView { event, payload } = match update {
+        let EventView { event, payload, .. } = match update {
             Update::Text { offset, text } => {
                 if offset == 0 {
                     self.take_back(&message);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_core::{Error, ErrorCode, Identity, Issuer, Reason};
+use ambit_core::{Error, ErrorCode, Issuer, Reason, StoredCaller};
 use axum::{
     Extension, Json,
     extract::State,
@@ -33,11 +33,9 @@ const NOT_A_BACKEND: Reason = Reason::new(ErrorCode::Forbidden, "delegation_requ
 #[serde(rename_all = "snake_case")]
 enum Session {
     /// It is judged anew for each page, so the session ends when the key is removed or the token expires.
-    Credential {
-        credential: String,
-        time_zone: String,
-    },
-    Linked(Identity),
+    Credential { credential: String, time_zone: String },
+    /// It ends when the key that made its link is removed.
+    Linked(StoredCaller),
 }
 
 /// One visitor's cookie. Before they sign in, it only ties the form to them.
@@ -76,7 +74,12 @@ impl Site {
     pub(in crate::http) async fn session(&self, headers: &HeaderMap) -> Result<Option<Principal>, Error> {
         Ok(match self.service.engine().desk().look(&Browser::of(headers).slip()).await? {
             None => None,
-            Some(Session::Linked(identity)) => Some(Principal::delegated(identity)),
+            Some(Session::Linked(linked)) if linked.key.is_none() => Some(Principal::delegated(linked)),
+            Some(Session::Linked(linked)) => {
+                let caller = Issuer::Delegate.issue_stored(linked);
+                let confirmed = self.service.engine().gate().api_keys().confirm(&caller).ok();
+                confirmed.map(|caller| Principal::delegated(StoredCaller::of(&caller)))
+            }
             Some(Session::Credential { credential, time_zone }) => {
                 self.judge(&credential).await?.map(|mut principal| {
                     principal.identity.time_zone = TimeZone::get(&time_zone)
@@ -89,9 +92,9 @@ impl Site {
         })
     }
 
-    pub(in crate::http) async fn link(&self, identity: &Identity, life: Duration) -> Result<String, Error> {
+    pub(in crate::http) async fn link(&self, caller: &StoredCaller, life: Duration) -> Result<String, Error> {
         let token = random_name();
-        self.service.engine().desk().keep(&format!("console link {token}"), identity, life).await?;
+        self.service.engine().desk().keep(&format!("console link {token}"), caller, life).await?;
         Ok(format!("/console/sign-in?token={token}"))
     }
 }
@@ -114,7 +117,7 @@ pub(super) async fn link(State(site): At, Extension(visit): Who, head: Parts) ->
         )
         .into());
     }
-    let url = site.base_url(&head.headers) + &site.link(caller.identity(), LINK_LIFE).await?;
+    let url = site.base_url(&head.headers) + &site.link(&StoredCaller::of(caller), LINK_LIFE).await?;
     Ok((StatusCode::CREATED, Json(json!({ "url": url, "expiresAt": Timestamp::now() + LINK_LIFE })))
         .into_response())
 }

@@ -49,7 +49,7 @@ fn said(text: &Value) -> Markup {
 }
 
 /// `None` for bookkeeping.
-fn step(EventView { event, payload }: &EventView, before: &EventView, run: &RunView) -> Option<Step> {
+fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &RunView) -> Option<Step> {
     let payload = payload.as_ref().unwrap_or(&Value::Null);
     let of_call = |call: CallId| {
         run.events
@@ -85,7 +85,7 @@ fn step(EventView { event, payload }: &EventView, before: &EventView, run: &RunV
         EventKind::ToolCallRequested { call, .. } => {
             ("", html! { (tool(*call)) " was asked for" }, folded("Arguments", &payload["arguments"]))
         }
-        EventKind::ToolCallAllowed { call, rules: names } => {
+        EventKind::ToolCallAllowed { call, rules: names, .. } => {
             ("", html! { (tool(*call)) " was allowed by " (rules(names)) }, html! {})
         }
         EventKind::ToolCallDenied { call, rule, .. } => (

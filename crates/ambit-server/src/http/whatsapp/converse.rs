@@ -113,7 +113,10 @@ impl Chat<'_> {
             (caller.tenant(), Some(caller.user())) == (run.tenant.as_ref(), run.user.as_ref())
         };
         match self.channel.identify(self.sender).await?.filter(is_its_user) {
-            Some(caller) => self.report(&run.seen_by(Viewer::Caller(&caller)), &caller).await,
+            Some(caller) => {
+                self.report(&self.engine.history().get(Viewer::Caller(&caller), &run.run_id).await?, &caller)
+                    .await
+            }
             None => Ok(Progress::Done),
         }
     }

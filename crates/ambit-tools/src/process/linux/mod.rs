@@ -6,6 +6,7 @@
 
 mod calls;
 mod family;
+mod hide;
 mod paths;
 
 use std::{
@@ -21,8 +22,9 @@ use rustix::{
     thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs},
 };
 use seccompiler::BpfProgram;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
+use self::hide::Mounts;
 use super::Process;
 
 /// What this kernel holds a confined process to. Nothing, if it lacks Landlock 3 or seccomp.
@@ -38,16 +40,29 @@ pub fn enforced() -> &'static [&'static str] {
 
 /// All that confines a child, made beforehand because nothing may be allocated after the fork.
 struct Walls {
+    mounts: Option<Mounts>,
     ruleset: OwnedFd,
     filters: Vec<BpfProgram>,
 }
 
-pub(super) fn spawn(process: &Process, mut command: Command) -> io::Result<(Child, Family)> {
-    let walls = process.confinement.as_ref().map(|confinement| {
+pub(super) fn spawn(process: &Process) -> io::Result<(Child, Family)> {
+    if let Some(confinement) = &process.confinement {
         let ruleset = paths::ruleset(confinement, process.executable.path())?;
-        Ok::<_, io::Error>(Walls { ruleset, filters: calls::filters().map_err(io::Error::other)? })
-    });
-    let (walls, family, max_memory) = (walls.transpose()?, Family::new(), process.max_memory_bytes);
+        let filters = calls::filters().map_err(io::Error::other)?;
+        return spawn_within(process, Some(Walls { mounts: None, ruleset, filters }));
+    }
+    if process.hidden.is_empty() {
+        return spawn_within(process, None);
+    }
+    let hiding =
+        |mounts, ruleset| spawn_within(process, Some(Walls { mounts, ruleset, filters: Vec::new() }));
+    // Containers commonly forbid a namespace of one's own.
+    hiding(Some(Mounts::over(&process.hidden)?), hide::ruleset(&[])?)
+        .or_else(|_| hiding(None, hide::ruleset(&process.hidden)?))
+}
+
+fn spawn_within(process: &Process, walls: Option<Walls>) -> io::Result<(Child, Family)> {
+    let (mut command, family, max_memory) = (process.command(), Family::new(), process.max_memory_bytes);
     let prepare = move || {
         // It leaves the terminal, and does not outlive a host that is killed.
         setsid()?;
@@ -71,6 +86,7 @@ fn limit(resource: Resource, value: u64) -> io::Result<()> {
 
 impl Walls {
     fn raise(&self) -> io::Result<()> {
+        self.mounts.as_ref().map(Mounts::apply).transpose()?;
         set_no_new_privs(true)?;
         // Root keeps its id, and loses its powers.
         let none = CapabilitySet::empty();

@@ -20,9 +20,9 @@ pub(crate) const SYSTEM_PATHS: &str = "/bin /sbin /lib /lib32 /lib64 /usr/bin /u
     /etc/passwd /etc/ssl/openssl.cnf /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu /dev/random /dev/urandom /dev/zero";
 
 /// The first that also governs truncation.
-const VERSION: ABI = ABI::V3;
+pub(super) const VERSION: ABI = ABI::V3;
 
-fn strict() -> Ruleset {
+pub(super) fn strict() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 

@@ -1,0 +1,141 @@
+//! The rows behind an entity. A transport applies all of this wherever the table appears.
+
+use std::sync::Arc;
+
+use ambit_core::{Audience, text::quoted};
+
+use crate::{
+    DatabaseError, Schema,
+    schema::{Column, Native, TableInfo},
+    value::Literal,
+};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Table {
+    pub(crate) name: String,
+    /// As a statement names it.
+    pub(crate) quoted: String,
+    pub(crate) is_view: bool,
+    pub(crate) tenancy: Tenancy,
+    pub(crate) filter: Vec<(Arc<Column>, Fixed)>,
+    /// The columns in whose order it can be read without sorting.
+    pub(crate) indexed: Vec<String>,
+    pub(crate) key: Vec<String>,
+    pub(crate) generated: Vec<String>,
+    /// The columns and computed fields that not everyone may see.
+    pub(crate) restricted: Vec<(String, Audience)>,
+    /// The columns that the entity uses, as the database declared them when Ambit started.
+    pub(crate) declared: Arc<[Column]>,
+    /// See [`TableInfo::signature`].
+    pub(crate) signature: Option<i64>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Tenancy {
+    Column(Arc<Column>),
+    /// A row belongs to whoever owns the one row that it links to.
+    Via {
+        owner: Arc<Table>,
+        link: Link,
+    },
+    Shared,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Fixed {
+    Equals(Literal),
+    IsNull,
+    NotNull,
+}
+
+/// Pairs of columns that must be equal: one of this table, and one of the target.
+#[derive(Debug, Clone)]
+pub(crate) struct Link(pub(crate) Arc<[(Arc<Column>, Arc<Column>)]>);
+
+impl Table {
+    /// With no key, and no column that is restricted or relied on.
+    pub(crate) fn new(info: &TableInfo, tenancy: Tenancy, filter: Vec<(Arc<Column>, Fixed)>) -> Self {
+        let row_id = info.row_id.iter().map(|column| &column.name);
+        Self {
+            name: info.name.clone(),
+            quoted: info.quoted.clone(),
+            is_view: info.is_view,
+            tenancy,
+            filter,
+            indexed: info.indexed.iter().chain(row_id).cloned().collect(),
+            key: Vec::new(),
+            generated: info.generated.clone(),
+            restricted: Vec::new(),
+            declared: Arc::default(),
+            signature: info.signature,
+        }
+    }
+
+    pub(crate) fn is_scoped(&self) -> bool {
+        !matches!(self.tenancy, Tenancy::Shared)
+    }
+
+    pub(crate) fn tenant_column(&self) -> Option<&Arc<Column>> {
+        if let Tenancy::Column(column) = &self.tenancy { Some(column) } else { None }
+    }
+
+    /// Itself, its owner, and so on.
+    pub(crate) fn with_owners(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |table| match &table.tenancy {
+            Tenancy::Via { owner, .. } => Some(&**owner),
+            Tenancy::Column(_) | Tenancy::Shared => None,
+        })
+    }
+
+    /// With the rows that filters hide, which have their owners all the same.
+    pub(crate) fn unfiltered(&self) -> Arc<Self> {
+        let mut table = Self { filter: Vec::new(), ..self.clone() };
+        if let Tenancy::Via { owner, .. } = &mut table.tenancy {
+            *owner = owner.unfiltered();
+        }
+        table.into()
+    }
+
+    /// Whether reading the column could fail on a row that the caller must not see. An index holds stored values.
+    pub(crate) fn may_fail_unseen(&self, column: &Column) -> bool {
+        let is_derived = (self.is_view || self.generated.contains(&column.name))
+            && !(self.indexed.contains(&column.name) || self.key.contains(&column.name));
+        (self.is_scoped() || !self.filter.is_empty())
+            && (is_derived || column.is_computed() || column.native == Some(Native::Cast))
+    }
+
+    pub(crate) fn audience_of(&self, column: &Column) -> Option<&Audience> {
+        self.restricted.iter().find(|(name, _)| *name == column.name).map(|(_, audience)| audience)
+    }
+
+    /// Fails if a column that it or an owner uses now has another type, since its values would be misread.
+    pub(crate) fn check_types(&self, live: &Schema) -> Result<(), DatabaseError> {
+        for table in self.with_owners() {
+            let Some(now) = live.table(&table.name) else { continue };
+            let has_changed = |was: &&Column| {
+                now.columns
+                    .iter()
+                    .chain(&now.unsupported)
+                    .any(|is| is.name == was.name && !is.has_type_of(was))
+            };
+            if let Some(column) = table.declared.iter().find(has_changed) {
+                return Err(table.changed(column, "has another type"));
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`Self::check_types`], and also if the table or such a column is gone.
+    pub(crate) fn check_columns(&self, live: &Schema) -> Result<(), DatabaseError> {
+        let now =
+            live.table(&self.name).ok_or_else(|| DatabaseError::Changed(live.why_no_table(&self.name)))?;
+        match self.declared.iter().find(|was| now.column(&was.name).is_none()) {
+            Some(column) => Err(self.changed(column, "is gone")),
+            None => self.check_types(live),
+        }
+    }
+
+    fn changed(&self, column: &Column, how: &str) -> DatabaseError {
+        DatabaseError::Changed(format!("the column {} of {} {how}", quoted(&column.name), quoted(&self.name)))
+    }
+}

@@ -1,0 +1,62 @@
+//! Noticing that the journal's file was deleted or replaced. SQLite would go on writing to the one that it has open.
+
+use std::{
+    fs::{self, Metadata},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+};
+
+use rusqlite::Connection;
+
+use crate::StoreError;
+
+pub(super) struct FileIdentity {
+    /// The database and its write-ahead log, each with its device and inode.
+    files: [(PathBuf, (u64, u64)); 2],
+    /// The database's size when it was last checked.
+    bytes: AtomicU64,
+    /// What was written meanwhile is in doubt, so a file that comes back does not end the refusal.
+    is_lost: AtomicBool,
+}
+
+impl FileIdentity {
+    pub(super) fn of(file: &Path, open: &Connection) -> Result<Self, StoreError> {
+        // The log exists from a connection's first read until the last connection closes.
+        open.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
+        let database = file.canonicalize().map_err(StoreError::unavailable)?;
+        let mut log = database.clone().into_os_string();
+        log.push("-wal");
+        let identified = |path: PathBuf| {
+            fs::metadata(&path).map(|found| (path, inode(&found))).map_err(StoreError::unavailable)
+        };
+        let files = [identified(database)?, identified(log.into())?];
+        Ok(Self { files, bytes: AtomicU64::new(0), is_lost: AtomicBool::new(false) })
+    }
+
+    pub(super) fn check(&self, connection: &Connection) -> Result<(), StoreError> {
+        if self.is_lost.load(Relaxed) || !self.is_in_place(connection)? {
+            self.is_lost.store(true, Relaxed);
+            return Err(StoreError::Unavailable(
+                "its file was deleted or replaced while in use; put the right one in place, and restart Ambit".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn is_in_place(&self, connection: &Connection) -> Result<bool, StoreError> {
+        let same =
+            |(path, known): &(PathBuf, _)| fs::metadata(path).ok().filter(|found| inode(found) == *known);
+        let [Some(database), Some(_)] = self.files.each_ref().map(same) else { return Ok(false) };
+        if self.bytes.swap(database.len(), Relaxed) <= database.len() {
+            return Ok(true);
+        }
+        // Copying a backup over the file keeps its inode. A `VACUUM` shrinks it too, but then SQLite knows.
+        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        Ok(connection.query_row(size, [], |row| row.get::<_, i64>(0))?.cast_unsigned() <= database.len())
+    }
+}
+
+fn inode(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
