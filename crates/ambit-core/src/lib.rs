@@ -32,3 +32,6 @@ pub use schema::{
     InvalidSchema, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, Schema, check_argument_size, json_size, portable,
 };
 pub use template::{CallerText, percent_encoded};
+
+/// For every outgoing request. Common firewall rules refuse one that has none.
+pub const USER_AGENT: &str = concat!("ambit/", env!("CARGO_PKG_VERSION"));

@@ -48,6 +48,19 @@ pub trait Database: Send + Sync + 'static {
     /// The columns of a statement's result, without running it. The error is the database's complaint.
     async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, String>;
 
+    /// Takes the cast off each text parameter where it would change how the statement compares.
+    async fn leave_types_to_the_server(&self, _statement: &mut Template) {}
+
+    /// Fails on a database that is known to refuse every write.
+    async fn check_takes_writes(&self) -> Result<(), DatabaseError> {
+        Ok(())
+    }
+
+    /// What would stop writes to these tables, for `ambit check`.
+    async fn warn_of_obstacles(&self, _tables: &[WritableTable<'_>]) -> Vec<Problem> {
+        Vec::new()
+    }
+
     /// It tells this database from the app's others, and stays the same when the project or the server moves.
     fn name(&self) -> &str;
 
@@ -183,4 +196,10 @@ impl Rows {
         self.bytes += cells.iter().map(Cell::size).sum::<usize>();
         self.rows.push(cells);
     }
+}
+
+pub struct WritableTable<'a> {
+    pub(crate) entity: &'a str,
+    pub(crate) quoted: &'a str,
+    pub(crate) columns: Vec<&'a String>,
 }

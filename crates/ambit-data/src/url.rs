@@ -50,6 +50,10 @@ impl FromStr for DatabaseUrl {
             Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
                 Ok(Self::Postgres(Box::new(url.trim().parse()?)))
             }
+            Some(("prisma" | "prisma+postgres", _)) => Err(
+                "this is the URL of Prisma's own proxy; use the direct one, which starts with `postgres://`"
+                    .into(),
+            ),
             Some(("sqlite", path)) if !["", "//"].contains(&path) => {
                 Ok(Self::Sqlite(path.strip_prefix("//").unwrap_or(path).into()))
             }

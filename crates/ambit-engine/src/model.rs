@@ -65,7 +65,22 @@ impl ModelCard {
     /// What a million tokens cost, for `max_cost`. A price that is negative or no number is none.
     pub fn price(self, input: f64, output: f64) -> Self {
         let price = Cost::from_units(input).zip(Cost::from_units(output));
-        Self { price: price.map(|(input, output)| Price { input, output }), ..self }
+        Self {
+            price: price.map(|(input, output)| Price {
+                input,
+                output,
+                cached_input: None,
+                cache_write: None,
+            }),
+            ..self
+        }
+    }
+
+    /// What a million tokens of input cost when they are read from the provider's cache, and when they are written to
+    /// it. It follows [`Self::price`], whose `input` applies otherwise.
+    pub fn cache_price(self, read: f64, write: f64) -> Self {
+        let (cached_input, cache_write) = (Cost::from_units(read), Cost::from_units(write));
+        Self { price: self.price.map(|price| Price { cached_input, cache_write, ..price }), ..self }
     }
 
     /// Says whether it follows a script whatever it is asked, so that people can be told.
@@ -86,6 +101,9 @@ impl ModelCard {
 pub struct Prompt<'a> {
     /// The system prompt.
     pub instructions: &'a str,
+    /// The time of day of the person's last message, as `HH:MM`. It is not in the instructions, so that a provider
+    /// can cache those.
+    pub time: &'a str,
     /// Oldest first.
     pub messages: &'a [Message],
     /// What it may call.
@@ -159,7 +177,17 @@ impl Reply {
 
     /// The tokens that it read and wrote. Without this, four bytes count as one.
     pub fn with_tokens(self, input: u64, output: u64) -> Self {
-        Self { tokens: Some(Tokens { input, output, estimated: false }), ..self }
+        Self { tokens: Some(Tokens { input, output, ..Tokens::default() }), ..self }
+    }
+
+    /// How many of the input tokens were read from the provider's cache, and how many written to it. It follows
+    /// [`Self::with_tokens`].
+    pub fn with_cached_tokens(self, read: u64, written: u64) -> Self {
+        let counted = |tokens: Tokens| {
+            let cached_input = read.min(tokens.input);
+            Tokens { cached_input, cache_write: written.min(tokens.input - cached_input), ..tokens }
+        };
+        Self { tokens: self.tokens.map(counted), ..self }
     }
 }
 

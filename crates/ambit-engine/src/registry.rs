@@ -10,6 +10,7 @@ use ambit_core::{
 };
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use crate::{Powers, Tool};
 
@@ -25,6 +26,8 @@ pub struct Registration {
     /// The description with its routing, as models read it.
     pub description: String,
     pub input: Schema,
+    /// The input's schema as callers and models are shown it.
+    pub advertised_input: Arc<Map<String, Value>>,
     pub output: Schema,
     pub powers: Powers,
     /// Who may see every field that its calls can touch.
@@ -53,7 +56,8 @@ impl Registration {
 
     /// The first release recorded only a digest that covers the timeout, so the likely ones are tried.
     fn had_digest(&self, digest: Digest, implementation: &str) -> bool {
-        let mut spec = ToolSpec { implementation: implementation.into(), ..self.spec.clone() };
+        let input_schema = self.tool.first_input_schema().unwrap_or_else(|| self.spec.input_schema.clone());
+        let mut spec = ToolSpec { implementation: implementation.into(), input_schema, ..self.spec.clone() };
         [self.spec.security.timeout].into_iter().chain(DEFAULT_TIMEOUTS).any(|timeout| {
             spec.security.timeout = timeout;
             spec.registration_digest() == digest
@@ -127,6 +131,7 @@ impl Registry {
                         spec,
                         reference,
                         description,
+                        advertised_input: input.with_aliases(),
                         input,
                         output,
                         powers: tool.powers(),

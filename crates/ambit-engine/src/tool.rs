@@ -41,6 +41,11 @@ pub trait Tool: Send + Sync + 'static {
         None
     }
 
+    /// The narrower schema that the first release gave it, which that release's stored approvals name.
+    fn first_input_schema(&self) -> Option<Value> {
+        None
+    }
+
     /// Who may see every field that its calls can touch.
     fn audience(&self) -> Audience {
         Audience::default()

@@ -115,7 +115,7 @@ impl Config {
         gathered.dropped.extend(dropped);
         gathered.entities.extend(catalog.entity_names().map(Into::into));
         let Operations { capability, problems } = Operations::check(&database, settings, operations).await;
-        gathered.is_partial |= !problems.is_empty();
+        gathered.is_partial |= problems.iter().any(ambit_core::Problem::is_error);
         gathered.problems.extend(problems);
         gathered.capabilities.push(ambit_data::capability(catalog, database, settings));
         gathered.capabilities.extend((!operations.is_empty()).then_some(capability));

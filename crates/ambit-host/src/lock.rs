@@ -10,10 +10,10 @@ use std::{
 use ambit_core::KeyPath;
 use ambit_tools::Lock;
 
-use crate::{
-    Config, Purpose, SetupError,
-    config::{MAX_JSON_BYTES, read_bounded},
-};
+use crate::{Config, Purpose, SetupError, config::read_bounded};
+
+/// Each operation is pinned with all of its schemas written out.
+const MAX_LOCK_BYTES: u64 = 256 * 1024 * 1024;
 
 impl Config {
     pub fn lock_file(&self) -> PathBuf {
@@ -23,7 +23,7 @@ impl Config {
     /// An empty one, if there is no file.
     pub fn saved_lock(&self) -> Result<Lock, SetupError> {
         let file = self.lock_file();
-        match read_bounded(&file, MAX_JSON_BYTES) {
+        match read_bounded(&file, MAX_LOCK_BYTES) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Lock::default()),
             bytes => bytes
                 .and_then(|bytes| Lock::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(io::Error::other))
@@ -56,10 +56,14 @@ impl Config {
 
     /// In one step, so that a server that starts meanwhile reads the old or the new.
     pub fn save_lock(&self, lock: &Lock) -> io::Result<()> {
+        let text = serde_json::to_string_pretty(lock)?;
+        if text.len() as u64 >= MAX_LOCK_BYTES {
+            return Err(io::Error::other("it would exceed 256 MiB; pick fewer operations"));
+        }
         let mut new = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(self.resolve("."))?;
-        writeln!(new, "{}", serde_json::to_string_pretty(lock)?)?;
+        writeln!(new, "{text}")?;
         new.as_file().sync_all()?;
         Ok(new.persist(self.lock_file()).map(drop)?)
     }

@@ -3,6 +3,7 @@
 #[cfg(feature = "providers")]
 mod remote;
 mod script;
+mod sign_in;
 mod spec;
 
 pub use script::Script;

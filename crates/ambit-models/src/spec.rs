@@ -2,15 +2,20 @@
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use ambit_core::{DataClass, KeyPath, Problem};
+use ambit_core::{DataClass, KeyPath, Problem, is_loopback};
 use ambit_engine::{Model, ModelCard};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use crate::{Script, script::Turn};
+use crate::{
+    Script,
+    script::Turn,
+    sign_in::{AwsSpec, GoogleSpec, OAuthSpec},
+};
 
 const MAX_RETRIES: u8 = 10;
 
@@ -24,6 +29,14 @@ pub(crate) enum Provider {
     Script,
 }
 
+/// Which of OpenAI's two formats a server speaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Api {
+    Responses,
+    ChatCompletions,
+}
+
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct ModelSpec {
     pub(crate) provider: Provider,
@@ -32,13 +45,23 @@ pub struct ModelSpec {
     pub(crate) base_url: Option<Url>,
     #[schemars(with = "Option<String>")]
     pub(crate) api_key: Option<SecretString>,
+    pub(crate) oauth: Option<OAuthSpec>,
+    pub(crate) google: Option<GoogleSpec>,
+    pub(crate) aws: Option<AwsSpec>,
+    /// Added to every request. Each replaces Ambit's own of that name.
+    #[serde(default)]
+    #[schemars(with = "IndexMap<String, String>")]
+    pub(crate) headers: IndexMap<String, SecretString>,
+    pub(crate) api: Option<Api>,
     pub(crate) stream: Option<bool>,
     pub(crate) timeout_ms: Option<NonZeroU32>,
     pub(crate) max_retries: Option<u8>,
     pub(crate) max_output_tokens: Option<NonZeroU32>,
     pub(crate) temperature: Option<f64>,
-    /// For `openai`. Some models take tools only with `none`.
+    /// How much the model thinks, in the provider's own words.
     pub(crate) reasoning_effort: Option<String>,
+    /// For `ollama`: the size of the context, in tokens.
+    pub(crate) num_ctx: Option<NonZeroU32>,
     data_classes: Option<Vec<DataClass>>,
     price: Option<PriceSpec>,
     script: Option<Vec<Turn>>,
@@ -48,12 +71,21 @@ pub struct ModelSpec {
 struct PriceSpec {
     input: f64,
     output: f64,
+    cached_input: Option<f64>,
+    cache_write: Option<f64>,
 }
 
 impl ModelSpec {
     /// It must not be served if any problem is an error. It connects to nothing.
     pub fn build(&self, at: &KeyPath, problems: &mut Vec<Problem>) -> Arc<dyn Model> {
         problems.extend(self.mistakes(at));
+        if self.temperature.is_some() && self.model.as_deref().is_some_and(refuses_temperature) {
+            problems.push(
+                at.join("temperature").warning("this model refuses a request that sets it, so leave it out"),
+            );
+        }
+        #[cfg(feature = "providers")]
+        problems.extend(crate::remote::mistakes(self, at));
         match self.provider {
             #[cfg(feature = "providers")]
             provider if let Some(remote) = crate::remote::Remote::new(provider, self) => Arc::new(remote),
@@ -76,7 +108,11 @@ impl ModelSpec {
             .streams(self.streams())
             .scripted(self.provider == Provider::Script);
         let card = self.data_classes.iter().cloned().fold(card, ModelCard::data_classes);
-        self.price.iter().fold(card, |card, price| card.price(price.input, price.output))
+        let Some(PriceSpec { input, output, cached_input, cache_write }) = self.price else { return card };
+        // Anthropic's highest published rates. Other providers' differ too much by model to be guessed.
+        let (read, write) = if self.provider == Provider::Anthropic { (0.1, 1.25) } else { (1.0, 1.0) };
+        card.price(input, output)
+            .cache_price(cached_input.unwrap_or(input * read), cache_write.unwrap_or(input * write))
     }
 
     pub(crate) fn streams(&self) -> bool {
@@ -93,6 +129,11 @@ impl ModelSpec {
             ("model", self.model.is_some()),
             ("base_url", self.base_url.is_some()),
             ("api_key", self.api_key.is_some()),
+            ("oauth", self.oauth.is_some()),
+            ("google", self.google.is_some()),
+            ("aws", self.aws.is_some()),
+            ("headers", !self.headers.is_empty()),
+            ("reasoning_effort", self.reasoning_effort.is_some()),
             ("stream", self.stream.is_some()),
             ("timeout_ms", self.timeout_ms.is_some()),
             ("max_retries", self.max_retries.is_some()),
@@ -106,7 +147,17 @@ impl ModelSpec {
         let is_plain = |url: &Url| {
             ["http", "https"].contains(&url.scheme()) && url.username().is_empty() && url.password().is_none()
         };
+        let ways_in = [self.key().is_some(), self.oauth.is_some(), self.google.is_some(), self.aws.is_some()];
+        let ways_in = ways_in.into_iter().filter(|is_set| *is_set).count();
         let mistakes = [
+            (ways_in > 1, "api_key", "give only one of `api_key`, `oauth`, `google` and `aws`"),
+            (
+                self.oauth.as_ref().is_some_and(|oauth| {
+                    oauth.token_url.scheme() != "https" && !is_loopback(&oauth.token_url)
+                }),
+                "oauth",
+                "its `token_url` must be https, or on this machine",
+            ),
             (
                 !is_script && cfg!(not(feature = "providers")),
                 "provider",
@@ -119,7 +170,7 @@ impl ModelSpec {
                 "model",
                 "name the provider's model",
             ),
-            (is_hosted && self.key().is_none(), "api_key", "this provider needs one"),
+            (is_hosted && ways_in == 0 && self.headers.is_empty(), "api_key", "this provider needs one"),
             (
                 self.key().is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())),
                 "api_key",
@@ -131,9 +182,14 @@ impl ModelSpec {
                 "write an http or https URL with no password",
             ),
             (
-                self.provider != Provider::Openai && self.reasoning_effort.is_some(),
-                "reasoning_effort",
+                self.provider != Provider::Openai && self.api.is_some(),
+                "api",
                 "it goes with `provider = \"openai\"`",
+            ),
+            (
+                self.provider != Provider::Ollama && self.num_ctx.is_some(),
+                "num_ctx",
+                "it goes with `provider = \"ollama\"`",
             ),
             (self.max_retries > Some(MAX_RETRIES), "max_retries", "it is at most 10"),
             (
@@ -142,7 +198,13 @@ impl ModelSpec {
                 "it is from 0 to 2",
             ),
             (
-                self.price.is_some_and(|price| !(price.input >= 0.0 && price.output >= 0.0)),
+                self.price.is_some_and(|price| {
+                    let mut prices = [price.input, price.output]
+                        .into_iter()
+                        .chain(price.cached_input)
+                        .chain(price.cache_write);
+                    !prices.all(|price| price >= 0.0)
+                }),
                 "price",
                 "a price is zero or more",
             ),
@@ -150,4 +212,11 @@ impl ModelSpec {
         let found = unused.into_iter().chain(mistakes).filter(|(holds, ..)| *holds);
         found.map(|(_, key, why)| at.join(key).error(why)).collect()
     }
+}
+
+/// Claude does from Opus 4.7 on. A name may have a prefix and a date, as on Bedrock.
+fn refuses_temperature(model: &str) -> bool {
+    let after_name = model.split_once("claude-").map_or("", |(_, rest)| rest);
+    let numbers = after_name.split(['-', '.', '@']).filter_map(|part| part.parse::<u8>().ok());
+    Vec::from_iter(numbers.take(2))[..] >= [4, 7][..]
 }

@@ -7,6 +7,10 @@ use tokio_postgres::{Config, config::Host};
 
 use super::tls::{Mode, Tls};
 
+/// Options of Prisma, Supabase, Vercel and `node-postgres` for their own pools and drivers.
+const PASSED_OVER: &str = "connection_limit max_connection_lifetime max_idle_connection_lifetime pgbouncer pool pool_timeout \
+    schema socket_timeout statement_cache_size supa uselibpqcompat workaround";
+
 #[derive(Clone)]
 pub struct Address {
     pub(super) config: Config,
@@ -32,6 +36,7 @@ impl Address {
         self.config.get_hosts().iter().all(is_local)
             && self.config.get_hostaddrs().iter().all(IpAddr::is_loopback)
     }
+
     pub fn has_password(&self) -> bool {
         self.config.get_password().is_some()
     }
@@ -55,6 +60,8 @@ impl FromStr for Address {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (mut tls, mut password, mut shown, mut passed_on) =
             (Tls::default(), password.map(decoded), Vec::new(), Vec::new());
+        // What other drivers' options ask for, where `sslmode` says nothing or asks for less.
+        let (mut implied_mode, mut must_verify) = (None, false);
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let path = || Some(PathBuf::from(decoded(value)));
@@ -64,11 +71,27 @@ impl FromStr for Address {
                 "sslrootcert" => tls.roots = path(),
                 "sslcert" => tls.certificate = path(),
                 "sslkey" => tls.key = path(),
-                // Prisma's own, which an application's URL often has.
-                "schema" | "pgbouncer" | "connection_limit" | "pool_timeout" => {}
+                "ssl" if ["0", "false"].contains(&value) => implied_mode = Some(Mode::Disable),
+                "ssl" => implied_mode = Some(Mode::named(value).unwrap_or(Mode::VerifyFull)),
+                "sslaccept" if value == "accept_invalid_certs" => {
+                    implied_mode = implied_mode.or(Some(Mode::Require))
+                }
+                "sslaccept" => must_verify = true,
+                "sslidentity" | "sslpassword" => {
+                    return Err("give a client certificate as PEM files without a password, in `sslcert` and `sslkey`".into());
+                }
+                _ if PASSED_OVER.split_whitespace().any(|option| option == name) => {}
                 _ => passed_on.push(pair),
             }
             shown.extend((name != "password").then_some(pair));
+        }
+        tls.mode = tls.mode.or(implied_mode);
+        if must_verify && tls.mode != Some(Mode::Disable) {
+            tls.mode = Some(Mode::VerifyFull);
+        }
+        // To Prisma, `sslcert` is the server's authority.
+        if tls.key.is_none() && tls.roots.is_none() {
+            tls.roots = tls.certificate.take();
         }
         let url = |pairs: &[&str]| {
             let (at, mark) =

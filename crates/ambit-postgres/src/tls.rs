@@ -33,7 +33,8 @@ impl Mode {
         match name {
             "disable" => Ok(Self::Disable),
             "allow" | "prefer" => Ok(Self::Prefer),
-            "require" => Ok(Self::Require),
+            // The second is `node-postgres`'s.
+            "require" | "no-verify" => Ok(Self::Require),
             "verify-ca" => Ok(Self::VerifyCa),
             "verify-full" => Ok(Self::VerifyFull),
             _ => Err("`sslmode` is disable, allow, prefer, require, verify-ca or verify-full"),

@@ -102,6 +102,16 @@ impl Host {
         self.decide(approver, approval, Decision { approved: true, comment: None }).await
     }
 
+    /// As [`Self::approve`], with a comment that the run's record keeps.
+    pub async fn approve_with_comment(
+        &self,
+        approver: &Identity,
+        approval: &str,
+        comment: &str,
+    ) -> Result<Report, Error> {
+        self.decide(approver, approval, Decision { approved: true, comment: Some(comment.into()) }).await
+    }
+
     /// Rejects as this person. The model reads the comment.
     pub async fn reject(
         &self,

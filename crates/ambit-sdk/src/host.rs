@@ -1,6 +1,6 @@
 use std::{fmt, io};
 
-use ambit_core::{Error, ErrorCode, Identity, Issuer, Reason, refusal::unknown_run};
+use ambit_core::{Error, ErrorCode, IdempotencyKey, Identity, Issuer, Reason, refusal::unknown_run};
 use ambit_engine::{CallRequest, Health, LifecycleError, RunRequest, new_request_id};
 use ambit_host::{Abilities, ServeError, SetupError, Shortfall};
 use serde::Serialize;
@@ -50,6 +50,33 @@ impl Host {
         goal: &str,
         input: Option<Value>,
     ) -> Result<Run, Error> {
+        self.start_keyed(caller, agent, goal, input, None).await
+    }
+
+    /// As [`Self::start_run`], with an idempotency key. The same caller and key give the same run again, and the key
+    /// with another request is `idempotency_mismatch`.
+    pub async fn start_run_once(
+        &self,
+        caller: &Identity,
+        agent: &str,
+        goal: &str,
+        input: Option<Value>,
+        idempotency_key: &str,
+    ) -> Result<Run, Error> {
+        let key = idempotency_key
+            .parse()
+            .map_err(|why| Error::invalid_arguments(format!("The idempotency key: {why}.")))?;
+        self.start_keyed(caller, agent, goal, input, Some(&key)).await
+    }
+
+    async fn start_keyed(
+        &self,
+        caller: &Identity,
+        agent: &str,
+        goal: &str,
+        input: Option<Value>,
+        key: Option<&IdempotencyKey>,
+    ) -> Result<Run, Error> {
         let (engine, caller) = (self.0.service.engine().clone(), Issuer::Local.issue(caller.clone()));
         let request = RunRequest {
             caller: caller.clone(),
@@ -58,7 +85,7 @@ impl Host {
             input,
             request_id: new_request_id(),
         };
-        Ok(Run { id: engine.start(request, None).await?.run_id, engine, caller })
+        Ok(Run { id: engine.start(request, key).await?.run_id, engine, caller })
     }
 
     /// An earlier run, if this caller may see it.

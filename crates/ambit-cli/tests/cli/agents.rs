@@ -13,7 +13,7 @@ use rustix::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{KEY, Model, Project, READER, Ran, eventually, send};
+use crate::support::{KEY, Mock, Model, Project, READER, Ran, eventually, json_reply, reply, send};
 
 fn latest(project: &Project) -> Value {
     project.run("runs list --json").json()["runs"][0].take()
@@ -190,4 +190,60 @@ fn check_says_which_tools_a_model_may_not_see() {
             && dropped.contains("may not see the data class `database`"),
         "{dropped}"
     );
+}
+
+#[test]
+fn openais_own_host_is_asked_through_its_responses_api() {
+    // A proxy on loopback gets the request, so nothing leaves this machine.
+    let (project, proxy) = (Project::new(), Mock::start(|_, _| reply(400, "", "")));
+    project.append(
+        "[models.main]\nprovider = 'openai'\nmodel = 'm'\napi_key = 'k'\nbase_url = 'http://api.openai.com'
+        [agents.assistant]\nmodel = 'main'\ninstructions = 'Help.'",
+    );
+    project.command(&format!("run assistant Go {READER}")).env("http_proxy", &proxy.url).output().unwrap();
+    assert_eq!(proxy.only().line, "POST http://api.openai.com/v1/responses");
+}
+
+#[test]
+fn check_says_which_models_refuse_a_temperature() {
+    let models = [
+        ("claude-sonnet-5-6", true),
+        ("global.anthropic.claude-opus-4-7-v1:0", true),
+        ("claude-haiku-4-5@20251001", false),
+        ("claude-sonnet-4-20250514", false),
+    ];
+    for (model, refuses) in models {
+        let project = Project::new();
+        project.append(&format!(
+            "[models.main]\nprovider = 'anthropic'\nmodel = '{model}'\napi_key = 'k'\ntemperature = 0"
+        ));
+        assert_eq!(
+            format!("{:?}", project.run("check").done()).contains("refuses a request that sets it"),
+            refuses,
+            "{model}"
+        );
+    }
+}
+
+#[test]
+fn a_result_with_a_reference_reaches_gemini_as_text() {
+    let gemini = Mock::start(|_, earlier| {
+        let call = json!({ "functionCall": { "name": "data_query", "args": { "entity": "notes" } } });
+        let part = if earlier == 0 { call } else { json!({ "text": "Done." }) };
+        json_reply(
+            200,
+            &json!({ "candidates": [{ "content": { "parts": [part] }, "finishReason": "STOP" }] }),
+        )
+    });
+    let project = Project::new();
+    project.sql("app.db", r##"CREATE TABLE notes (v JSON); INSERT INTO notes VALUES ('[{"$ref":"#/a"}]')"##);
+    project.append(&format!(
+        "[entities.notes]\nshared = true\nfields = ['v']\n[models.main]\nprovider = 'gemini'\nmodel = 'm'\nbase_url = '{}'
+        [agents.assistant]\nmodel = 'main'\ninstructions = 'Help.'\ntools = ['data_*']",
+        gemini.url
+    ));
+    project.run(&format!("run assistant Go {READER}")).done();
+    let sent: Value = gemini.take()[1].body.parse().unwrap();
+    let output = &sent["contents"][2]["parts"][0]["functionResponse"]["response"]["output"];
+    assert!(output.as_str().unwrap().contains(r##"{"$ref":"#/a"}"##));
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{KEY, Project, READER, RENAME, SPENT, WRITER};
+use crate::support::{KEY, Mock, Project, READER, RENAME, SPENT, WRITER, reply};
 
 #[test]
 #[ignore = "needs the official MCP SDK, which scripts/test installs"]
@@ -46,9 +46,21 @@ fn schemathesis_finds_no_fault_and_no_reply_outside_the_document() {
     let (document, header) = (format!("{}/openapi.json", server.url), format!("x-api-key: {KEY}"));
     let checks =
         "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
-    let arguments =
-        ["run", &document, "--header", &header, "--checks", checks, "--seed", "1", "--max-examples", "50"];
-    assert!(project.run_outsider("schemathesis", &arguments).stdout.contains("Tested: 4"));
+    let arguments = [
+        "run",
+        &document,
+        "--header",
+        &header,
+        "--checks",
+        checks,
+        "--seed",
+        "1",
+        "--max-examples",
+        "20",
+        "--phases",
+        "fuzzing,stateful",
+    ];
+    assert!(project.run_outsider("schemathesis", &arguments).stdout.contains("Tested: 22"));
 }
 
 #[test]
@@ -114,4 +126,28 @@ fn the_official_python_client_asks_its_user_where_the_rule_and_the_transport_all
             expected == "done"
         );
     }
+}
+
+#[test]
+#[ignore = "needs botocore, which scripts/test installs"]
+fn awss_own_library_gives_a_request_the_same_signature() {
+    let (project, bedrock) = (Project::new(), Mock::start(|_, _| reply(403, "", "")));
+    project.append(&format!(
+        "[models.main]\nprovider = 'anthropic'\nmodel = 'm'\nbase_url = '{}/a:b%20c/anthropic?z=1&a=x%2Fy'
+        aws = {{ region = 'eu-west-1', access_key_id = 'AKIDEXAMPLE', secret_access_key = 'example/secret+key', session_token = 'session' }}
+        [agents.assistant]\nmodel = 'main'\ninstructions = 'Olá.'",
+        bedrock.url
+    ));
+    project.run(&format!("run assistant Go {READER}")).fails(1, "model_rejected");
+    let sent = bedrock.only();
+    let (url, time) = (sent.line.replace("POST ", &bedrock.url), sent.header("x-amz-date").unwrap());
+    let judge = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/sigv4.py");
+    let signature = project.run_outsider("python", &[judge, &url, time, "session", &sent.body]).stdout;
+    let expected = format!(
+        "AWS4-HMAC-SHA256 Credential=AKIDEXAMPLE/{}/eu-west-1/bedrock/aws4_request, \
+         SignedHeaders=host;x-amz-date;x-amz-security-token, Signature={}",
+        &time[..8],
+        signature.trim()
+    );
+    assert_eq!(sent.header("authorization"), Some(&*expected));
 }

@@ -2,7 +2,9 @@ use std::{thread, time::Duration};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{APPROVER, Cluster, Project, READER, RENAME, Ran, SPENT, WRITER, eventually, text};
+use crate::support::{
+    APPROVER, Cluster, OWNER, Project, READER, RENAME, REVIEWER, Ran, SPENT, WRITER, eventually, text,
+};
 
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
@@ -67,4 +69,28 @@ fn ctrl_c_strands_no_write_that_is_approved_and_not_yet_sent() {
     });
     assert!(run()["eventTypes"].to_string().contains("ToolCallCompleted"), "{}", run()["status"]);
     assert_eq!(cluster.psql(&name, "SELECT name FROM accounts").unwrap(), "Renamed");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn a_journal_behind_a_transaction_pooler_carries_an_agent_through_an_approval() {
+    let cluster = Cluster::shared();
+    let ((mut pooler, port), database) = (cluster.pooler(), cluster.database(""));
+    let call = format!("{{ calls = [{{ tool = 'data_update', arguments = '{RENAME}' }}] }}");
+    let project = Project::with_backend("approver").with_script(&format!("{call}, {{ text = 'Done.' }}"));
+    project.append(&format!(
+        "[store]\nurl = 'postgres://postgres@127.0.0.1:{port}/{database}?pgbouncer=true&supa=base-pooler.x'"
+    ));
+    let front = project.listen(&mut project.command("serve --no-worker"), "front");
+    let worker = project.listen(&mut project.command("worker"), "worker");
+    let run = OWNER
+        .sends(front.post("/runs", r#"{"agent":"assistant","goal":"Go."}"#).header("prefer", "wait=20"))
+        .1;
+    REVIEWER.sends(front.post(&format!("/approvals/{}/approve", text(&run["approvals"][0]["id"])), "{}"));
+    eventually(|| {
+        (OWNER.sends(front.get(&format!("/runs/{}", text(&run["runId"])))).1["output"] == "Done.")
+            .then_some(())
+    });
+    drop((front, worker));
+    pooler.wait().unwrap();
 }

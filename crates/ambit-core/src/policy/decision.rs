@@ -1,6 +1,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Approver;
 use crate::{
@@ -56,7 +57,8 @@ impl Denial {
                     "This tool needs the scope {}. Sign in with a credential that has it.",
                     quoted_list(scopes.iter().map(Scope::as_str))
                 ),
-            ),
+            )
+            .with_details(json!({ "scopes": scopes })),
             _ => Error::new(
                 Reason::POLICY_DENIED,
                 "The rules do not permit this call for this caller. Do not repeat it; ask the operator for access.",

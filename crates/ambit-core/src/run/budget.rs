@@ -45,24 +45,61 @@ impl TryFrom<String> for Cost {
 pub struct Price {
     pub input: Cost,
     pub output: Cost,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_input: Option<Cost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<Cost>,
 }
 
 impl Price {
     /// Rounded up, so that many small turns are not free.
     pub fn of(self, tokens: Tokens) -> Cost {
         let part = |count: u64, Cost(price)| u128::from(count) * u128::from(price);
-        let sum = part(tokens.input, self.input).saturating_add(part(tokens.output, self.output));
+        let parts = [
+            part(
+                tokens.input.saturating_sub(tokens.cached_input).saturating_sub(tokens.cache_write),
+                self.input,
+            ),
+            part(tokens.cached_input, self.cached_input.unwrap_or(self.input)),
+            part(tokens.cache_write, self.cache_write.unwrap_or(self.input)),
+            part(tokens.output, self.output),
+        ];
+        let sum = parts.into_iter().fold(0, u128::saturating_add);
         Cost(sum.div_ceil(MILLION.into()).try_into().unwrap_or(u64::MAX))
     }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
+    /// The part of `input` that was read from the provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cached_input: u64,
+    /// The part of `input` that was written to it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_write: u64,
     /// The model gave no count for some of them, so their bytes were counted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl Tokens {
+    #[must_use]
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(other.input),
+            output: self.output.saturating_add(other.output),
+            cached_input: self.cached_input.saturating_add(other.cached_input),
+            cache_write: self.cache_write.saturating_add(other.cache_write),
+            estimated: self.estimated || other.estimated,
+        }
+    }
 }
 
 /// Zero allows none, and going past a limit fails the run.
@@ -93,11 +130,7 @@ pub struct Used {
 impl Used {
     pub(super) fn add_turn(&mut self, tokens: Tokens, cost: Option<Cost>) {
         self.turns += 1;
-        self.tokens = Tokens {
-            input: self.tokens.input.saturating_add(tokens.input),
-            output: self.tokens.output.saturating_add(tokens.output),
-            estimated: self.tokens.estimated || tokens.estimated,
-        };
+        self.tokens = self.tokens.plus(tokens);
         self.cost = cost.map(|Cost(cost)| Cost(cost.saturating_add(self.cost.unwrap_or_default().0)));
     }
 }

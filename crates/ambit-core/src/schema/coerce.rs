@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::MAX_ARGUMENT_DEPTH;
+use super::{MAX_ARGUMENT_DEPTH, aliases};
 use crate::{Error, MAX_SAFE_INTEGER, long_numbers::parse_arguments};
 
 pub(super) fn arguments(arguments: &mut Value, root: &Value) -> Result<(), Error> {
@@ -86,9 +86,21 @@ impl<'s> Shape<'s> {
                 items.iter_mut().for_each(|item| shape.coerce(item, levels - 1));
             }
             Value::Object(members) if levels > 0 => {
+                self.restore_names(members);
                 members.retain(|name, member| self.coerce_member(name, member, levels - 1));
             }
             _ => {}
+        }
+    }
+
+    /// Rules and tools see the real name of a member that was sent under its alias.
+    fn restore_names(&self, members: &mut Map<String, Value>) {
+        let declared = || self.keyword("properties").filter_map(Value::as_object);
+        for (name, alias) in declared().flat_map(aliases::of) {
+            if !members.contains_key(name) && !declared().any(|properties| properties.contains_key(&alias)) {
+                let member = members.shift_remove(&alias);
+                members.extend(member.map(|member| (name.to_owned(), member)));
+            }
         }
     }
 

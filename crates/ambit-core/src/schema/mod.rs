@@ -1,5 +1,6 @@
 //! JSON Schemas, compiled once, and what they do to arguments and results.
 
+mod aliases;
 mod coerce;
 pub mod portable;
 mod size;
@@ -43,6 +44,13 @@ impl Schema {
 
     pub fn as_object(&self) -> &Arc<Map<String, Value>> {
         &self.members
+    }
+
+    /// As a tool's input is advertised: with names that every provider accepts. [`Self::admit`] takes either name.
+    pub fn with_aliases(&self) -> Arc<Map<String, Value>> {
+        let mut aliased = (*self.members).clone();
+        aliases::apply(&mut aliased);
+        if aliased == *self.members { self.members.clone() } else { aliased.into() }
     }
 
     /// Takes arguments as models send them, and returns them as the schema wants them.

@@ -62,3 +62,24 @@ fn size_and_nesting_are_limited_also_inside_json_text() {
         assert_eq!(*error.reason(), Reason::ARGUMENTS_TOO_LARGE);
     }
 }
+
+#[test]
+fn a_name_that_providers_refuse_has_an_alias_and_either_is_taken() {
+    let long = "n".repeat(70);
+    let (number, within) =
+        (json!({ "type": "integer" }), json!({ "type": "object", "properties": { "@type": {} } }));
+    let properties = json!({ "page[size]": number, "page_size": number, "page.size": number, "$filter": within, "2fa": number, "é": number, &long: number });
+    let schema = Schema::compile(&json!({ "type": "object", "properties": properties, "required": ["$filter"], "additionalProperties": false })).unwrap();
+    let advertised = schema.with_aliases();
+    let names = Vec::from_iter(advertised["properties"].as_object().unwrap().keys());
+    assert_eq!(names, ["page_size_2", "page_size", "page_size_3", "filter", "_2fa", "_", &long[..58]]);
+    assert_eq!(advertised["required"], json!(["filter"]));
+
+    let real = json!({ "page[size]": 1, "page_size": 2, "page.size": 3, "$filter": { "@type": "x" } });
+    let aliased = json!({ "page_size_2": "1", "page_size": 2, "page_size_3": 3, "filter": { "type": "x" } });
+    assert_eq!(
+        [aliased, real.clone()].map(|arguments| schema.admit(arguments).unwrap()),
+        [real.clone(), real]
+    );
+    schema.admit(json!({ "$filter": {}, "filter": {} })).unwrap_err();
+}

@@ -7,6 +7,7 @@ use crate::{
     Database,
     schema::{Column, Source},
     sql::identifier,
+    transport::WritableTable,
     value::{Cell, Kind, misfit::misfits},
 };
 
@@ -20,6 +21,13 @@ impl Catalog {
         let scoped =
             self.entities.values().filter(|entity| entity.table.is_scoped()).map(|entity| &*entity.table);
         let mut problems = database.doubts(&Vec::from_iter(scoped.map(|table| table.quoted.clone()))).await;
+        let writable =
+            self.entities.iter().filter(|(_, entity)| entity.is_writable()).map(|(name, entity)| {
+                let columns =
+                    entity.fields.iter().filter(|field| field.writable).map(|field| &field.column.name);
+                WritableTable { entity: name, quoted: &entity.table.quoted, columns: columns.collect() }
+            });
+        problems.extend(database.warn_of_obstacles(&Vec::from_iter(writable)).await);
         problems.extend(self.check_samples(database).await);
         problems
     }

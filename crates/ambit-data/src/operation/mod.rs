@@ -11,7 +11,7 @@ use ambit_engine::{Capability, Check, Health, Manifest, Tool};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use spec::OperationSpec;
-pub(crate) use template::{Slot, Template};
+pub(crate) use template::{Slot, Template, before_in};
 pub(crate) use tool::Named;
 
 use crate::{
@@ -42,7 +42,8 @@ pub(crate) struct Routine {
 pub struct Invocation {
     pub(crate) routine: Arc<Routine>,
     /// One that was left out is null.
-    pub(crate) arguments: IndexMap<String, Literal>,
+    /// One that is no list has one value.
+    pub(crate) arguments: IndexMap<String, Vec<Literal>>,
     outputs: Vec<Output>,
 }
 
@@ -52,6 +53,7 @@ pub(crate) enum Bound<'a> {
     /// The caller's tenant or user.
     Name(&'a str),
     Argument(&'a Literal),
+    List(&'a [Literal]),
 }
 
 impl Routine {
@@ -60,7 +62,8 @@ impl Routine {
         database: &dyn Database,
         at: &KeyPath,
     ) -> Result<Self, Vec<Problem>> {
-        let (template, writes) = (spec.template(at)?, spec.risk.changes_state());
+        let (mut template, writes) = (spec.template(at)?, spec.risk.changes_state());
+        database.leave_types_to_the_server(&mut template).await;
         let refuse = |why: String| vec![at.error(why)];
         if spec.is_function() && !database.has_functions() {
             return Err(refuse("a database function needs PostgreSQL".into()));
@@ -115,7 +118,12 @@ impl Invocation {
             let bound = match slot {
                 Slot::Tenant => caller.and_then(Caller::tenant).map(|tenant| Bound::Name(tenant.as_str())),
                 Slot::User => caller.map(|caller| Bound::Name(caller.user().as_str())),
-                Slot::Parameter(name, _) => self.arguments.get(name).map(Bound::Argument),
+                Slot::Parameter { name, is_list: true, .. } => {
+                    self.arguments.get(name).map(|list| Bound::List(list))
+                }
+                Slot::Parameter { name, .. } => {
+                    self.arguments.get(name).and_then(|only| only.first()).map(Bound::Argument)
+                }
             };
             bound.unwrap_or(Bound::Null)
         })
@@ -153,6 +161,12 @@ impl Operations {
                 }
                 Err(found) => problems.extend(found),
             }
+        }
+        if let Some((name, _)) = routines.iter().find(|(_, routine)| routine.writes)
+            && database.check_takes_writes().await == Err(DatabaseError::ReadOnly)
+        {
+            let at = KeyPath::of("operations").join(name.as_str());
+            problems.push(at.warning("it writes, and the database is read-only, as a standby is"));
         }
         let manifest = Manifest {
             name: "operations".into(),

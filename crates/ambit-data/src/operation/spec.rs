@@ -33,6 +33,9 @@ pub(super) struct Parameter {
     pub(super) description: Option<String>,
     #[serde(default)]
     pub(super) optional: bool,
+    /// It takes a list of such values, for `IN ({name})`.
+    #[serde(default)]
+    pub(super) list: bool,
 }
 
 impl OperationSpec {
@@ -49,7 +52,7 @@ impl OperationSpec {
         risk: Risk,
         [tenant, user, payload]: [&str; 3],
     ) -> Self {
-        let json = Parameter { kind: Kind::Json, description: None, optional: false };
+        let json = Parameter { kind: Kind::Json, description: None, optional: false, list: false };
         Self {
             description: description.into(),
             risk,
@@ -77,6 +80,16 @@ impl OperationSpec {
                     .error(format!("the statement does not use {}", quoted(&format!("{{{name}}}"))))
             })
             .collect();
+        let is_odd_list = |parameter: &Parameter| {
+            parameter.list && [Kind::Json, Kind::Bytes, Kind::Any].contains(&parameter.kind)
+        };
+        problems.extend(self.parameters.iter().filter(|(_, parameter)| is_odd_list(parameter)).map(
+            |(name, _)| {
+                at.join("parameters")
+                    .join(name.as_str())
+                    .error("a list holds numbers, text, booleans, dates or timestamps")
+            },
+        ));
         problems.extend(match (uses(&Slot::Tenant), self.shared) {
             (false, false) => Some(
                 at.error("use `{caller.tenant}`, or say `shared = true` if every tenant may run it as it is"),
@@ -94,10 +107,8 @@ impl OperationSpec {
     }
 
     fn slot(&self, name: &str) -> Option<Slot> {
-        Some(Slot::Parameter(
-            name.into(),
-            Some(self.parameters.get(name)?.kind).filter(|_| self.sql.is_some()),
-        ))
+        let Parameter { kind, list, .. } = self.parameters.get(name)?;
+        Some(Slot::Parameter { name: name.into(), kind: self.sql.as_ref().map(|_| *kind), is_list: *list })
     }
 
     fn statement(&self) -> Result<String, &'static str> {

@@ -8,8 +8,12 @@ use crate::value::Kind;
 pub(crate) enum Slot {
     Tenant,
     User,
-    /// With the kind that the statement is told. A function declares its own.
-    Parameter(String, Option<Kind>),
+    Parameter {
+        name: String,
+        /// What the statement is told. `None` leaves it to the database, as a function declares its own.
+        kind: Option<Kind>,
+        is_list: bool,
+    },
 }
 
 impl Slot {
@@ -17,7 +21,7 @@ impl Slot {
         match self {
             Self::Tenant => "caller.tenant",
             Self::User => "caller.user",
-            Self::Parameter(name, _) => name,
+            Self::Parameter { name, .. } => name,
         }
     }
 }
@@ -79,12 +83,34 @@ impl Template {
         self.parts.iter().map(|(_, slot)| slot)
     }
 
-    /// `placeholder` gets each one's number, from one, and its kind.
-    pub(crate) fn text(&self, placeholder: impl Fn(usize, Option<Kind>) -> String) -> String {
-        let parts = self.parts.iter().zip(1..).map(|((text, slot), number)| {
-            text.clone()
-                + &placeholder(number, if let Slot::Parameter(_, kind) = slot { *kind } else { None })
-        });
+    /// The positions of the slots that are cast to text.
+    pub(crate) fn text_parameters(&self) -> Vec<usize> {
+        let is_text = |slot: &Slot| matches!(slot, Slot::Parameter { kind: Some(Kind::Text), .. });
+        self.slots().enumerate().filter(|(_, slot)| is_text(slot)).map(|(position, _)| position).collect()
+    }
+
+    pub(crate) fn without_type(&self, position: usize) -> Self {
+        let mut template = self.clone();
+        if let Some((_, Slot::Parameter { kind, .. })) = template.parts.get_mut(position) {
+            *kind = None;
+        }
+        template
+    }
+
+    /// `write` gets the text before each slot, the slot's number from one, and the slot. It gives both as SQL.
+    pub(crate) fn text(&self, write: impl Fn(&str, usize, &Slot) -> String) -> String {
+        let parts = self.parts.iter().zip(1..).map(|((before, slot), number)| write(before, number, slot));
         parts.chain([self.end.clone()]).collect()
     }
+}
+
+/// If the text ends in `IN (`: what comes before that, and whether it is `NOT IN (`.
+pub(crate) fn before_in(text: &str) -> Option<(&str, bool)> {
+    fn without<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+        let (start, end) = text.split_at_checked(text.trim_end().len().checked_sub(word.len())?)?;
+        let is_whole = !start.ends_with(|last: char| last.is_alphanumeric() || last == '_');
+        (is_whole && end.trim_end().eq_ignore_ascii_case(word)).then_some(start)
+    }
+    let start = without(text.trim_end().strip_suffix('(')?, "in")?;
+    Some(without(start, "not").map_or((start, false), |start| (start, true)))
 }

@@ -24,6 +24,8 @@ use crate::{
     write::Writing,
 };
 
+const MAX_LIST_ITEMS: usize = 1000;
+
 pub(crate) struct Named {
     pub(crate) spec: ToolSpec,
     parameters: IndexMap<String, Parameter>,
@@ -50,7 +52,7 @@ impl Named {
         );
         let kinds = Vec::from_iter(declared.parameters.values().map(|parameter| parameter.kind));
         let slots = Vec::from_iter(routine.template.slots().map(Slot::name));
-        let statement = routine.template.text(|number, _| format!("${number}"));
+        let statement = routine.template.text(|before, number, _| format!("{before}${number}"));
         let versions =
             [false, true].map(|receipts| Digest::of_json(json!([statement, slots, kinds, receipts])));
         let spec = ToolSpec {
@@ -77,7 +79,7 @@ impl Named {
     }
 }
 
-fn schema(Parameter { kind, description, .. }: &Parameter) -> Value {
+fn schema(Parameter { kind, description, list, .. }: &Parameter) -> Value {
     let (mut schema, form) = match kind {
         Kind::Integer => (json!({ "type": ["integer", "string"] }), "A whole number."),
         Kind::Float => (json!({ "type": "number" }), ""),
@@ -90,6 +92,9 @@ fn schema(Parameter { kind, description, .. }: &Parameter) -> Value {
         Kind::Bytes => (json!({ "type": "object" }), "As {\"base64\": \"…\"}."),
         Kind::Any => (json!({ "type": ["string", "number", "boolean"] }), ""),
     };
+    if *list {
+        schema = json!({ "type": "array", "items": schema, "maxItems": MAX_LIST_ITEMS });
+    }
     schema["description"] = format!("{} {form}", description.as_deref().unwrap_or_default()).trim().into();
     schema
 }
@@ -125,18 +130,25 @@ impl Named {
             return Err(tenant_required());
         }
         let mut literals = IndexMap::new();
-        for (name, &Parameter { kind, .. }) in &self.parameters {
+        for (name, &Parameter { kind, list, .. }) in &self.parameters {
             let Some(value) = arguments.get_mut(name) else { continue };
             let column = Column::loose(name, kind);
             let wrong = |wanted| {
                 Error::invalid_arguments(format!("{} must be {wanted}.", quoted(name)))
                     .with_details(json!({ "field": name }))
             };
-            let literal = Literal::to_store(value, &column, caller.time_zone()).map_err(wrong)?;
-            if kind != Kind::Json {
-                *value = literal.canonical();
-            }
-            literals.insert(name.clone(), literal);
+            let values = match value {
+                Value::Array(items) if list => items.as_mut_slice(),
+                single => std::slice::from_mut(single),
+            };
+            let read = |value: &mut Value| {
+                let literal = Literal::to_store(value, &column, caller.time_zone()).map_err(wrong)?;
+                if kind != Kind::Json {
+                    *value = literal.canonical();
+                }
+                Ok(literal)
+            };
+            literals.insert(name.clone(), values.iter_mut().map(read).collect::<Result<_, Error>>()?);
         }
         let output = |column: &Column| plan::Output {
             name: column.name.clone(),
@@ -194,6 +206,9 @@ impl Action for Call {
 
     /// Only running the statement would show more.
     async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
+        if self.invocation.routine.writes {
+            self.database.check_takes_writes().await?;
+        }
         self.allowance.check(&*self.transport, &Until::of(call)).await?;
         Ok(Some(Preview::public(self.preview.clone())))
     }

@@ -93,6 +93,7 @@ struct Constraint {
     /// Zero unless it is a foreign key.
     target: Oid,
     is_on_partition: bool,
+    is_enforced: bool,
     on_delete: char,
     on_update: char,
     columns: Vec<String>,
@@ -243,6 +244,8 @@ impl Survey {
             else {
                 continue;
             };
+            // The database does nothing for one that is not enforced, so rows that refer by it stop a delete.
+            let reaction = |code| if constraint.is_enforced { reaction(code) } else { Reaction::Restrict };
             let key = ForeignKey {
                 columns: constraint.columns.clone(),
                 target: target.clone(),

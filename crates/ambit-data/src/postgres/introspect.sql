@@ -35,7 +35,11 @@ SELECT json_build_object(
   'columns', (
     SELECT coalesce(json_agg(json_build_object(
       'table', a.attrelid::int8, 'name', a.attname, 'type', a.atttypid::int8, 'modifier', a.atttypmod,
-      'isRequired', a.attnotnull, 'hasDefault', a.atthasdef OR a.attidentity <> '',
+      -- From version 18, old rows may hold null under a constraint that is NOT VALID.
+      'isRequired', a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
+        SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0
+      ),
+      'hasDefault', a.atthasdef OR a.attidentity <> '',
       'isGenerated', a.attgenerated <> '' OR a.attidentity = 'a', 'description', d.description
     ) ORDER BY a.attrelid, a.attnum), '[]')
     FROM pg_attribute a JOIN readable r ON r.oid = a.attrelid
@@ -71,6 +75,8 @@ SELECT json_build_object(
       'target', coalesce(pg_partition_root(k.confrelid)::oid, k.confrelid)::int8,
       'isOnPartition', coalesce(pg_partition_root(k.confrelid) <> k.confrelid, false),
       'onDelete', k.confdeltype, 'onUpdate', k.confupdtype,
+      -- One that is NOT ENFORCED is never validated. Older versions lack the column.
+      'isEnforced', k.convalidated OR coalesce(to_jsonb(k) ->> 'conenforced', 'true') = 'true',
       'columns', ARRAY(
         SELECT a.attname FROM unnest(k.conkey) WITH ORDINALITY c (number, position)
         JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = c.number ORDER BY c.position

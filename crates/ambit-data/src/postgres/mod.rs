@@ -5,6 +5,7 @@ mod doubts;
 mod drift;
 mod errors;
 mod introspect;
+mod obstacles;
 mod open;
 mod pool;
 mod proof;
@@ -38,7 +39,7 @@ use crate::{
     schema::{Column, TableInfo},
     spec::RowSecurity,
     sql::{Lookup, Sql, identifier},
-    transport::{Attempt, Foreseen, ONE_ROW, Reader, Rows, Statement, Transport, Until},
+    transport::{Attempt, Foreseen, ONE_ROW, Reader, Rows, Statement, Transport, Until, WritableTable},
     value::Cell,
     write::{LiveSchema, Result, Writing},
 };
@@ -134,6 +135,36 @@ impl Database for Postgres {
         self.look(|lease| async move { routine::describe(lease.client(), statement).await })
             .await
             .map_err(|why| why.to_string())
+    }
+
+    async fn leave_types_to_the_server(&self, statement: &mut Template) {
+        let has_citext = "SELECT '' FROM pg_type WHERE typname = 'citext'";
+        if self.sample(has_citext.into(), 1).await.is_ok_and(|found| found.rows.is_empty()) {
+            return;
+        }
+        for position in statement.text_parameters() {
+            let untyped = &statement.without_type(position);
+            let inferred = self
+                .look(|lease| async move { routine::takes_citext(lease.client(), untyped, position).await });
+            if inferred.await == Ok(true) {
+                *statement = untyped.clone();
+            }
+        }
+    }
+
+    async fn check_takes_writes(&self) -> Result<(), DatabaseError> {
+        let sql = self.0.obstacles(None, crate::plan::Operation::Update, &[]);
+        let found = self.0.read(&Until::for_the_host(), &sql, 1).await.map_err(of_the_host)?;
+        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(obstacle.into()))
+    }
+
+    async fn warn_of_obstacles(&self, tables: &[WritableTable<'_>]) -> Vec<Problem> {
+        self.0.warn_of_obstacles(tables).await.unwrap_or_else(|fault| {
+            vec![
+                KeyPath::of("database")
+                    .warning(format!("its grants cannot be checked: {}", of_the_host(fault))),
+            ]
+        })
     }
 
     async fn doubts(&self, tables: &[String]) -> Vec<Problem> {

@@ -9,13 +9,15 @@ use tokio::runtime::Handle;
 use super::{
     dialect::{fetched, json_text, tenant_cell},
     introspect::{Survey, VERSION},
+    obstacles::{self, MAX_OBSTACLES},
     pool::Lease,
     session::Session,
     wire,
+    write::CHECK_DEFERRED,
 };
 use crate::{
     DatabaseError,
-    plan::Change,
+    plan::{Change, Operation},
     schema::{Column, Native, Source},
     sql::{Dialect, Sql, Term},
     transport::{Rows, Until},
@@ -124,6 +126,15 @@ _ => Ok(cell),
 
     fn may_refer_to(&self, reference: Term<'_>, key: Term<'_>) -> String {
         self.dialect().refers_to(reference, key)
+    }
+
+    fn check_permitted(&self, table: &str, operation: Operation, columns: &[&String]) -> Result<()> {
+        let found = self.fetch(&self.session.obstacles(Some(table), operation, columns), MAX_OBSTACLES)?;
+        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(Fault::Database(obstacle.into())))
+    }
+
+    fn run_deferred(&self) -> Result<()> {
+        self.wait(wire::query(self.lease.client(), CHECK_DEFERRED, &[])).map(drop)
     }
 
     fn aborting(&self) -> &'static str {

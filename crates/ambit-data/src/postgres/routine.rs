@@ -1,5 +1,6 @@
 //! The operator's own statements, on PostgreSQL.
 
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use tokio_postgres::{
     Client,
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     DatabaseError,
-    operation::{Bound, Invocation, MAX_ROWS, Template},
+    operation::{Bound, Invocation, MAX_ROWS, Slot, Template, before_in},
     schema::{Column, Native, Storage},
     sql::{Sql, list},
     value::{Cell, Kind, Literal},
@@ -22,11 +23,43 @@ use crate::{
 
 /// Without a kind, the server infers the type from the parameter's place.
 fn text(template: &Template) -> String {
-    template.text(|number, kind| match kind {
-        None | Some(Kind::Any) => format!("${number}"),
-        Some(Kind::Json) => format!("${number}::jsonb"),
-        Some(kind) => format!("${number}::{}", type_of(kind)),
+    template.text(|before, number, slot| {
+        let (kind, is_list) = match slot {
+            Slot::Parameter { kind, is_list, .. } => (*kind, *is_list),
+            Slot::Tenant | Slot::User => (None, false),
+        };
+        let cast = match kind {
+            None | Some(Kind::Any) => String::new(),
+            Some(Kind::Json) => "::jsonb".into(),
+            Some(kind) => format!("::{}{}", type_of(kind), if is_list { "[]" } else { "" }),
+        };
+        // A list is one parameter, an array, which `IN` does not take.
+        match before_in(before).filter(|_| is_list) {
+            Some((start, false)) => format!("{start} = ANY (${number}{cast}"),
+            Some((start, true)) => format!("{start} <> ALL (${number}{cast}"),
+            None => format!("{before}${number}{cast}"),
+        }
     })
+}
+
+/// Whether the parameter at this position, which has no cast, stands where case does not count.
+pub(super) async fn takes_citext(client: &Client, template: &Template, position: usize) -> Result<bool> {
+    fn is_citext(of: &Type) -> bool {
+        match of.kind() {
+            Shape::Domain(inner) | Shape::Array(inner) => is_citext(inner),
+            _ => of.name() == "citext",
+        }
+    }
+    let statement = client.prepare(&text(template)).await.map_err(DatabaseError::from)?;
+    Ok(statement.params().get(position).is_some_and(is_citext))
+}
+
+fn cell(literal: &Literal, stored_in: &TimeZone) -> Cell {
+    match literal {
+        // A timestamp without a zone drops the offset, and so gets the time as it is stored.
+        Literal::Instant(instant) => Cell::Text(instant.shown_in(stored_in)),
+        other => other.to_cell(),
+    }
 }
 
 /// It must be in a transaction, so that a pooler sends the statement's end where its start went.
@@ -85,9 +118,11 @@ impl Session {
             sql.bind(match value {
                 Bound::Null => Cell::Null,
                 Bound::Name(name) => Cell::Text(name.into()),
-                // A timestamp without a zone drops the offset, and so gets the time as it is stored.
-                Bound::Argument(Literal::Instant(instant)) => Cell::Text(instant.shown_in(&dialect.zone)),
-                Bound::Argument(literal) => literal.to_cell(),
+                Bound::Argument(literal) => cell(literal, &dialect.zone),
+                Bound::List(list) => {
+                    let items = list.iter().map(|literal| cell(literal, &dialect.zone).into_list_item());
+                    Cell::Text(wire::array(&Vec::from_iter(items), Kind::Text))
+                }
             });
         }
         sql

@@ -17,7 +17,6 @@ use crate::{
     DatabaseError,
     plan::Change,
     quota::Ceiling,
-    sql::Sql,
     transport::{Attempt, Foreseen, Until},
     value::{Cell, canonical_uuid},
     write::{Fault, Result, Work, Writing},
@@ -100,12 +99,7 @@ impl Session {
         let (lease, effect) = (self.open(begin, until).await?, attempt.effect.clone());
         let (lease, output) = match writing {
             Writing::Row(change) => {
-                let write = move |work: Work<'_>| {
-                    let output = work.write(effect.previewed.as_ref())?;
-                    work.transaction
-                        .exact(&Sql::new(work.transaction.dialect()).with(CHECK_DEFERRED.into()))
-                        .map(|_| output)
-                };
+                let write = move |work: Work<'_>| work.write(effect.previewed.as_ref());
                 self.work(lease, change, until, write).await?
             }
             Writing::Routine(invocation) => {

@@ -12,14 +12,20 @@ use super::{
     types,
 };
 use crate::{
-    operation::{self, Invocation, MAX_ROWS, Template},
+    operation::{self, Invocation, MAX_ROWS, Slot, Template, before_in},
     schema::Column,
     sql::Sql,
     value::{Cell, Literal},
 };
 
 fn text(template: &Template) -> String {
-    template.text(|number, _| format!("?{number}"))
+    template.text(|before, number, slot| match slot {
+        // A list is one parameter, as JSON.
+        Slot::Parameter { is_list: true, .. } if before_in(before).is_some() => {
+            format!("{before}SELECT value FROM json_each(?{number})")
+        }
+        _ => format!("{before}?{number}"),
+    })
 }
 
 pub(super) fn describe(
@@ -60,6 +66,12 @@ fn bound(value: operation::Bound<'_>, stored_in: &TimeZone) -> Cell {
             Cell::Text(instant.written_like("", stored_in))
         }
         operation::Bound::Argument(literal) => cell(literal),
+        operation::Bound::List(list) => {
+            let items = list
+                .iter()
+                .map(|literal| bound(operation::Bound::Argument(literal), stored_in).into_list_item());
+            Cell::Text(Value::from_iter(items).to_string())
+        }
     }
 }
 

@@ -131,3 +131,15 @@ impl Cell {
 pub(super) fn integer_json(integer: i64) -> Value {
     if integer.unsigned_abs() <= MAX_SAFE_INTEGER { json!(integer) } else { json!(integer.to_string()) }
 }
+
+impl Cell {
+    /// With every digit, as an item of a list that is bound as one parameter. No list holds bytes.
+    pub(crate) fn into_list_item(self) -> Value {
+        match self {
+            Self::Integer(integer) => integer.into(),
+            Self::Real(real) => real.into(),
+            Self::Text(text) => text.into(),
+            Self::Null | Self::Bytes(_) => Value::Null,
+        }
+    }
+}

@@ -21,7 +21,7 @@ use self::session::Session;
 use crate::{
     DatabaseError, Schema,
     operation::Invocation,
-    plan::Change,
+    plan::{Change, Operation},
     schema::Column,
     sql::{Dialect, Sql, Term},
     transport::{Foreseen, Rows},
@@ -66,6 +66,16 @@ pub(crate) trait Transaction {
 
     /// It holds for at least the rows that a foreign key's action would reach.
     fn may_refer_to(&self, reference: Term<'_>, key: Term<'_>) -> String;
+
+    /// Fails if the database would refuse to set these columns of the table, whatever their values.
+    fn check_permitted(&self, _table: &str, _operation: Operation, _columns: &[&String]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs the constraints and triggers that would wait for the commit.
+    fn run_deferred(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// What follows `INSERT` or `UPDATE`, so that a conflict aborts.
     fn aborting(&self) -> &'static str;
@@ -147,7 +157,11 @@ pub(crate) struct Work<'a> {
 impl Work<'_> {
     /// It only reads, so no trigger fires and no id is used up.
     pub(crate) fn foresee(self) -> Result<Foreseen> {
-        Ok(Session::new(self)?.inspect()?.foreseen)
+        let session = Session::new(self)?;
+        let inspection = session.inspect()?;
+        let columns = Vec::from_iter(inspection.values.keys());
+        session.transaction.check_permitted(&session.table.quoted, session.change.operation, &columns)?;
+        Ok(inspection.foreseen)
     }
 
     /// It does not commit. `previewed` is the state that its approvers saw.

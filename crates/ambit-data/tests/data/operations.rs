@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::{App, Db, Maker, assert_refused};
+use crate::support::{App, Db, Maker, assert_refused, on_both};
 
 const BILLS: &str = "
     CREATE TABLE bills (id int PRIMARY KEY, org int, due timestamp, total numeric(10, 2) CHECK (total >= 0), closed_by text);
@@ -143,4 +143,43 @@ async fn a_function_gets_its_caller_from_the_host() {
     );
     app.call("close", json!({})).await.unwrap();
     assert_eq!(app.db.psql("SELECT id FROM bills WHERE closed_by = 'user' ORDER BY id"), "1\n3");
+}
+
+on_both!(a_parameter_can_be_a_list);
+
+async fn a_parameter_can_be_a_list(maker: Maker) {
+    let operation = "[operations.some]\ndescription = 'Some bills.'\nrisk = 'R1'
+        sql = 'SELECT id FROM bills WHERE org = {caller.tenant} AND id in ( {ids} ) AND total NOT IN({totals}) ORDER BY id'
+        parameters = { ids = { type = 'integer', list = true }, totals = { type = 'decimal', list = true } }";
+    let app = App::on(Db::of(maker, BILLS), operation).await.checked();
+    let cases = [
+        (json!([1, 2, "3"]), json!([]), json!([{ "id": 1 }, { "id": 3 }])),
+        (json!([1, 3]), json!(["1.50"]), json!([{ "id": 3 }])),
+        (json!([]), json!([]), json!([])),
+    ];
+    for (ids, totals, rows) in cases {
+        assert_eq!(app.call("some", json!({ "ids": ids, "totals": totals })).await.unwrap()["rows"], rows);
+    }
+    assert_refused(
+        app.call("some", json!({ "ids": ["1) OR (1"], "totals": [] })).await,
+        "invalid_arguments",
+        "`ids`",
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_citext_column_is_compared_without_case() {
+    let sql = r#"CREATE EXTENSION citext; CREATE TABLE tags (id int, label citext, plain text);
+        INSERT INTO tags VALUES (1, 'Urgent', 'A'), (2, 'a,"b}', 'A')"#;
+    let operation = "[operations.tagged]\ndescription = 'Finds.'\nrisk = 'R1'\nshared = true
+        sql = 'SELECT id FROM tags WHERE ({one} IS NULL OR label = {one}) AND label IN ({any}) AND plain = {plain} ORDER BY id'
+        parameters = { one = { type = 'text', optional = true }, any = { type = 'text', list = true }, plain.type = 'text' }";
+    let app = App::on(Db::of(Maker::Postgres, sql), operation).await.checked();
+    let found =
+        async |arguments| app.call("tagged", arguments).await.unwrap()["rows"].as_array().unwrap().len();
+    let any = json!(["URGENT", "A,\"B}"]);
+    assert_eq!(found(json!({ "any": any, "plain": "A" })).await, 2);
+    assert_eq!(found(json!({ "any": any, "plain": "A", "one": "urgent" })).await, 1);
+    assert_eq!(found(json!({ "any": any, "plain": "a" })).await, 0);
 }

@@ -67,6 +67,7 @@ impl Surface {
             }
         }
         self.tools.retain(|tool| gate.registry().get(&tool.name).is_none());
+        self.demanded_tool.take_if(|name| self.tools.iter().all(|tool| tool.name != *name));
         Ok(self)
     }
 }

@@ -7,6 +7,7 @@ use ambit_core::{
 use ambit_store::{Owner, Run};
 use serde_json::Value;
 
+use super::{Remark, Surface};
 use crate::{
     Erasure, History, RunView, ToolCall, Viewer,
     drive::Goal,
@@ -16,7 +17,11 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Exchange {
     pub message_id: IdempotencyKey,
+    pub position: u64,
     pub text: String,
+    /// See [`Surface::request`] and [`Surface::replaces_from`].
+    pub client_request: Option<String>,
+    pub replaces_from: Option<u64>,
     pub turns: Vec<TurnView>,
     pub run: RunView,
 }
@@ -33,13 +38,14 @@ pub struct CallView {
     pub tool: String,
     pub arguments: Value,
     pub is_clients: bool,
+    pub is_write: bool,
     /// Its result or its error, once it has one.
     pub outcome: Option<Result<Value, Value>>,
 }
 
 #[derive(Debug, Default)]
 pub struct ExchangePage {
-    /// Oldest first. Those that were erased are left out.
+    /// Oldest first. Those that were erased or replaced are left out.
     pub exchanges: Vec<Exchange>,
     pub erased: usize,
     /// Where the earlier ones end, if there are any.
@@ -50,7 +56,9 @@ impl Exchange {
     /// `None` for a run that was erased, or is not this conversation's.
     fn of(run: &Run, view: RunView, conversation: &ConversationId) -> Option<Self> {
         let Goal { goal: text, remark, .. } = run.payload(run.state.pins()?.goal)?;
-        let message_id = remark.filter(|remark| remark.conversation == *conversation)?.message_id;
+        let Remark { message_id, position, surface, .. } =
+            remark.filter(|remark| remark.conversation == *conversation)?;
+        let Surface { request: client_request, replaces_from, .. } = surface;
         let call = |(id, call): (usize, &Call)| {
             let (ToolCall { tool, arguments, .. }, payload) =
                 (run.payload(call.request)?, |digest| run.payload(digest).unwrap_or_default());
@@ -61,6 +69,7 @@ impl Exchange {
                 tool,
                 arguments,
                 is_clients: call.kind == CallKind::Client,
+                is_write: call.kind == CallKind::Write,
                 outcome,
             })
         };
@@ -74,7 +83,7 @@ impl Exchange {
             Some(TurnView { text: run.payload(turn.text)?, calls })
         };
         let turns = run.state.turns().iter().map(turn).collect::<Option<_>>()?;
-        Some(Self { message_id, text, turns, run: view })
+        Some(Self { message_id, position, text, client_request, replaces_from, turns, run: view })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &CallView> {
@@ -100,7 +109,12 @@ impl History {
         };
         for (_, run) in seats.iter().rev() {
             match self.exchange(caller, id, run).await? {
-                Some(exchange) => page.exchanges.push(exchange),
+                Some(exchange) => {
+                    let first_replaced = exchange.replaces_from.unwrap_or(u64::MAX);
+                    page.exchanges.retain(|earlier| earlier.position < first_replaced);
+                    page.earlier = page.earlier.map(|end| end.min(first_replaced)).filter(|end| *end > 0);
+                    page.exchanges.push(exchange);
+                }
                 None => page.erased += 1,
             }
         }

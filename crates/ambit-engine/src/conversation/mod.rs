@@ -5,7 +5,7 @@ mod exchange;
 mod recall;
 
 use ambit_core::{
-    Caller, ConversationId, Error, ErrorCode, IdempotencyKey, Reason, RequestId, RunId, run::Status,
+    Caller, ConversationId, Digest, Error, ErrorCode, IdempotencyKey, Reason, RequestId, RunId, run::Status,
 };
 use ambit_store::Run;
 pub use client::ClientTool;
@@ -35,12 +35,24 @@ pub struct Said {
 
 /// What a user interface adds to a message. Like the message, it carries no authority.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Surface {
     /// The tools that it can run itself.
     pub tools: Vec<ClientTool>,
     /// What the person is looking at.
     pub context: String,
+    /// What the model should know of where its reply is shown. A head writes this, and never a client.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel: Option<String>,
+    /// The one of its own tools that it wants called, in place of a reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demanded_tool: Option<String>,
+    /// Its own name for the request that brought the message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    /// The message is asked again, and replaces the exchanges from this position on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces_from: Option<u64>,
 }
 
 /// The part of a goal that places it in a conversation.
@@ -66,10 +78,16 @@ impl Engine {
         let (agent, viewer) = (self.agent_for(&caller, &agent)?, Viewer::Caller(&caller));
         let (goal, surface) = (agent.admit(text, None)?, surface.admitted(self.gate())?);
         let (route, asked) = (format!("/conversations/{conversation}"), json!([agent.name, id, goal]));
+        let unique_id = match surface.replaces_from {
+            Some(_) => {
+                Digest::of_json(json!([id, surface.request])).to_string().parse().map_err(Error::internal)?
+            }
+            None => id.clone(),
+        };
         retrying(|| async {
             let claims = [
                 self.claim(viewer, &format!("{route}/messages"), once, &asked).await?,
-                self.claim(viewer, &format!("{route}/ids"), Some(&id), &Value::Null).await?,
+                self.claim(viewer, &format!("{route}/ids"), Some(&unique_id), &Value::Null).await?,
             ];
             let keys = match claims {
                 [Replay::Of(run), _] | [_, Replay::Of(run)] => {

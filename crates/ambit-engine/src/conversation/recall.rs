@@ -33,8 +33,13 @@ impl History {
         let seats =
             self.ledger().conversation(caller, &remark.conversation, remark.position, MAX_EXCHANGES).await?;
         let mut recalled = Recalled { is_cut: remark.position > seats.len() as u64, ..Recalled::default() };
+        let mut first_replaced = remark.surface.replaces_from.unwrap_or(u64::MAX);
         for (position, run) in seats {
+            if position >= first_replaced {
+                continue;
+            }
             let Some(exchange) = self.exchange(caller, &remark.conversation, &run).await? else { continue };
+            first_replaced = exchange.replaces_from.unwrap_or(first_replaced);
             // Providers refuse calls of tools that they were not offered.
             let is_offered = exchange.calls().all(|call| offers.iter().any(|offer| offer.name == call.tool));
             // Another agent's answer may hold a class of data that this model must not see.

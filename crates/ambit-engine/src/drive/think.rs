@@ -54,8 +54,8 @@ impl Driver {
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
         );
-        let Transcript { instructions, tools, messages, draft, .. } = &*transcript;
-        let replying = ask(agent, || Prompt { instructions, messages, tools, draft });
+        let Transcript { instructions, time, tools, messages, draft, .. } = &*transcript;
+        let replying = ask(agent, || Prompt { instructions, time, messages, tools, draft });
         let replying = AssertUnwindSafe(replying).catch_unwind().instrument(span.clone());
         let reply = self.until_draining(stop, replying).await.ok_or(Setback::Stopped)?;
         let reply = reply.map_err(|_| Error::internal("the model panicked"))??;
@@ -87,6 +87,7 @@ impl Driver {
             input: estimate(transcript.bytes),
             output: estimate(bytes),
             estimated: true,
+            ..Tokens::default()
         });
 
         let mut run = self.run.lock().await;
@@ -101,7 +102,7 @@ impl Driver {
                 .tools
                 .iter()
                 .find(|tool| tool.spec.name() == call.tool || Some(tool.reference.digest) == digest);
-            let pinned = named.filter(|tool| {
+            let pinned = named.filter(|_| !transcript.is_for_the_client_alone()).filter(|tool| {
                 run.state.pins().is_some_and(|pins| pins.tools.iter().any(|pinned| tool.matches(pinned)))
             });
             let special = transcript.special_kind(&call.tool, agent);
@@ -120,8 +121,7 @@ async fn ask<'a>(agent: &Agent, prompt: impl Fn() -> Prompt<'a>) -> Result<Reply
     prompt().draft.restart();
     let mut second = agent.model.reply(prompt()).await?;
     if let (Some(first), Some(second)) = (first.tokens, &mut second.tokens) {
-        second.input = second.input.saturating_add(first.input);
-        second.output = second.output.saturating_add(first.output);
+        *second = second.plus(first);
     }
     Ok(second)
 }

@@ -36,6 +36,8 @@ pub(crate) fn from_client(result: &Value) -> Value {
 
 pub(super) struct Transcript {
     pub(super) instructions: String,
+    /// See [`crate::Prompt::time`].
+    pub(super) time: String,
     pub(super) tools: Vec<Offer>,
     pub(super) messages: Vec<Message>,
     /// Of all the above.
@@ -55,8 +57,12 @@ impl Transcript {
         draft: Drafting,
     ) -> Option<Self> {
         let pins = run.state.pins()?;
+        let Goal { goal: mut request, input, remark } = run.payload(pins.goal)?;
+        let surface = remark.as_ref().map(|remark| &remark.surface);
+        let demanded = surface.and_then(|surface| surface.demanded_tool.as_ref());
         let offered = gate.offered(caller).filter(|tool| {
-            agent.tools.iter().any(|own| own.spec.id == tool.spec.id)
+            demanded.is_none()
+                && agent.tools.iter().any(|own| own.spec.id == tool.spec.id)
                 && pins.tools.iter().any(|pinned| tool.matches(pinned))
         });
         let mut tools: Vec<_> = offered
@@ -64,31 +70,29 @@ impl Transcript {
                 name: tool.spec.name().into(),
                 digest: tool.reference.digest.to_string(),
                 description: tool.description.clone(),
-                input_schema: tool.input.as_object().clone(),
+                input_schema: tool.advertised_input.clone(),
             })
             .collect();
         let today = run.state.acceptance().at.to_zoned_datetime(caller.time_zone().clone());
         let parts = [
             Some(agent.spec.instructions.trim().to_owned()),
             (!tools.is_empty()).then(|| gate.instructions().into()),
-            Some(
-                today
-                    .strftime("This request was made on %A, %Y-%m-%d, at %H:%M in the time zone %:Q.")
-                    .to_string(),
-            ),
+            surface.and_then(|surface| surface.channel.clone()),
+            demanded.map(|tool| format!("Reply with one call of the tool {tool}, and nothing else.")),
             agent.spec.output_schema.as_ref().map(|schema| {
                 format!(
                     "Give your final answer as one JSON object, and nothing else. Its schema is: {schema}"
                 )
             }),
+            // Providers cache a prompt as far as it is unchanged, so this comes last, and has no time of day.
+            Some(today.strftime("Today is %A, %Y-%m-%d, in the time zone %:Q.").to_string()),
         ];
         let instructions =
             Vec::from_iter(parts.into_iter().flatten().filter(|part| !part.is_empty())).join("\n\n");
-        let Goal { goal: mut request, input, remark } = run.payload(pins.goal)?;
         request.extend(input.map(|input| format!("\n\nInput: {input}")));
-        match remark.as_ref().map(|remark| &remark.surface) {
+        match surface {
             // In a conversation, a question is simply a reply.
-            Some(Surface { tools: own, context }) => {
+            Some(Surface { tools: own, context, .. }) => {
                 tools.extend(own.iter().map(ClientTool::offer));
                 request.extend(
                     (!context.is_empty()).then(|| format!("\n\nContext from the person's client: {context}")),
@@ -101,6 +105,7 @@ impl Transcript {
         Some(Self {
             bytes: instructions.len() + listings + request.len(),
             instructions,
+            time: today.strftime("%H:%M").to_string(),
             tools,
             messages: vec![Message::User(request)],
             draft,
@@ -123,6 +128,11 @@ impl Transcript {
             ""
         });
         self.bytes += bytes;
+    }
+
+    /// Whether the client has asked for one of its own tools, and so for none of the server's.
+    pub(super) fn is_for_the_client_alone(&self) -> bool {
+        self.remark.as_ref().is_some_and(|remark| remark.surface.demanded_tool.is_some())
     }
 
     /// The kind of a call that reaches no tool of the server's.

@@ -43,7 +43,7 @@ impl Registration {
             id: &self.spec.id,
             title: &self.spec.title,
             description: &self.description,
-            input_schema: self.input.as_object(),
+            input_schema: &self.advertised_input,
             output_schema: self.output.as_object(),
             annotations: self.spec.security.hints(),
             security: &self.spec.security,

@@ -7,14 +7,14 @@ use ambit_engine::{Message, Prompt, Reply};
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Wire,
+    Fault, Wire, bearer,
     heard::{Call, Heard, extend, set_aside},
     items, legal_arguments, legal_name, some,
 };
 use crate::ModelSpec;
 
-/// This provider requires a limit.
-const DEFAULT_OUTPUT_TOKENS: u32 = 4096;
+/// This provider requires a limit, and counts thinking towards it. Every current model allows this much.
+const DEFAULT_OUTPUT_TOKENS: u32 = 32_000;
 
 pub(super) struct Anthropic;
 
@@ -23,15 +23,18 @@ impl Wire for Anthropic {
         "https://api.anthropic.com/v1"
     }
 
-    fn route(&self, _: &ModelSpec) -> (Vec<String>, Option<&'static str>) {
-        (vec!["messages".into()], None)
+    fn route(&self, spec: &ModelSpec) -> (Vec<String>, Option<&'static str>) {
+        if !spec.is_on_vertex() {
+            return (vec!["messages".into()], None);
+        }
+        let method = if spec.streams() { "streamRawPredict" } else { "rawPredict" };
+        (vec!["models".into(), format!("{}:{method}", spec.model.as_deref().unwrap_or_default())], None)
     }
 
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
-        [("anthropic-version", "2023-06-01".into())]
-            .into_iter()
-            .chain(key.map(|key| ("x-api-key", key.into())))
-            .collect()
+    fn headers(&self, spec: &ModelSpec, key: Option<&str>) -> Vec<(&'static str, String)> {
+        let is_bearers = spec.is_on_vertex() || spec.is_on_bedrock_mantle();
+        let key = key.map(|key| if is_bearers { bearer(key) } else { ("x-api-key", key.into()) });
+        [("anthropic-version", "2023-06-01".into())].into_iter().chain(key).collect()
     }
 
     fn body(&self, spec: &ModelSpec, prompt: Prompt<'_>) -> Value {
@@ -39,10 +42,12 @@ impl Wire for Anthropic {
             json!({ "name": tool.name, "description": tool.description, "input_schema": portable::object(&tool.input_schema) })
         });
         json!({
-            "model": spec.model,
+            "model": spec.model.as_ref().filter(|_| !spec.is_on_vertex()),
+            "anthropic_version": spec.is_on_vertex().then_some("vertex-2023-10-16"),
             "max_tokens": spec.max_output_tokens.map_or(DEFAULT_OUTPUT_TOKENS, NonZeroU32::get),
-            "system": prompt.instructions,
-            "messages": Vec::from_iter(prompt.messages.iter().filter_map(message)),
+            "system": [{ "type": "text", "text": prompt.instructions, "cache_control": cache_mark() }],
+            "messages": with_cache_marks(prompt.messages),
+            "output_config": spec.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
             "tools": some(tools),
             "stream": spec.streams(),
             "temperature": spec.temperature,
@@ -74,6 +79,7 @@ impl Wire for Anthropic {
         let input =
             usage["input_tokens"].as_u64().map(|fresh| cached.into_iter().fold(fresh, u64::saturating_add));
         heard.count(input.filter(|count| *count > 0), usage["output_tokens"].as_u64());
+        heard.count_cached(&usage["cache_read_input_tokens"], &usage["cache_creation_input_tokens"]);
         match chunk["stop_reason"].as_str().or(delta["stop_reason"].as_str()) {
             Some("max_tokens") => heard.end(Finish::Length),
             Some("refusal") => heard.end(Finish::Refusal),
@@ -86,11 +92,34 @@ impl Wire for Anthropic {
     }
 
     /// A thought is bound to everything before it, and so is void once a tool's description has changed.
-    fn amend(&self, messages: &mut [Value], complaint: &str) -> bool {
-        let contents = messages.iter_mut().filter_map(|message| message["content"].as_array_mut());
+    fn amend(&self, body: &mut Value, complaint: &str) -> bool {
+        let contents = body["messages"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter_map(|message| message["content"].as_array_mut());
         let thoughts = contents.map(|blocks| blocks.extract_if(.., |block| is_thought(block)).count());
         complaint.contains("`signature` in `thinking`") && thoughts.sum::<usize>() > 0
     }
+}
+
+fn cache_mark() -> Value {
+    json!({ "type": "ephemeral" })
+}
+
+/// Only what is marked gets cached, and every cloud takes a mark on a block. The next turn reuses all of this request.
+/// The person's next message reuses what came before their last one.
+fn with_cache_marks(history: &[Message]) -> Vec<Value> {
+    let mut messages = Vec::from_iter(history.iter().filter_map(message));
+    let last_said = history.iter().rposition(|message| matches!(message, Message::User(_))).unwrap_or(0);
+    for end in [last_said, messages.len()].into_iter().filter_map(|end| end.checked_sub(1)) {
+        let block = messages.get_mut(end).and_then(|message| message["content"].as_array_mut()?.last_mut());
+        block
+            .filter(|block| !is_thought(block))
+            .into_iter()
+            .for_each(|block| block["cache_control"] = cache_mark());
+    }
+    messages
 }
 
 fn begin(block: &Value, index: Option<u64>, heard: &mut Heard<'_>) {
@@ -139,7 +168,7 @@ fn blocks(reply: &Reply) -> Value {
 
 fn message(message: &Message) -> Option<Value> {
     let (role, content) = match message {
-        Message::User(text) => ("user", json!(text)),
+        Message::User(text) => ("user", json!([{ "type": "text", "text": text }])),
         Message::Assistant(reply) => ("assistant", blocks(reply)),
         Message::Results(results) => {
             let blocks = results.iter().map(|result| {

@@ -18,6 +18,17 @@ const OVERFLOW_WORDS: [&str; 7] = [
     "input token count",
 ];
 
+/// Errors within a reply that another attempt would meet again.
+const LASTING_CODES: [&str; 6] = [
+    "insufficient_quota",
+    "invalid_prompt",
+    "invalid_request",
+    "data_residency_mismatch",
+    "bio_policy",
+    "policy_violation",
+];
+const SHORTEST_SECRET: usize = 4;
+
 /// Each text is for the log alone.
 pub(super) enum Fault {
     Unavailable { cause: String, retry_after: Option<Duration> },
@@ -47,10 +58,40 @@ impl Fault {
     /// An error that comes in the middle of a reply.
     pub(super) fn within(error: &Value) -> Self {
         let cause = message(error);
+        let code = error["code"].as_str().unwrap_or_default();
         if is_overflow(&error.to_string()) {
             Self::Overflow(cause)
+        } else if LASTING_CODES.iter().any(|lasting| code.contains(lasting)) {
+            Self::Rejected(cause)
         } else {
             Self::Unavailable { cause, retry_after: None }
+        }
+    }
+
+    /// Says that it came from the server of tokens, and not from the model's.
+    pub(super) fn of_signing_in(mut self) -> Self {
+        self.cause().into_iter().for_each(|cause| cause.insert_str(0, "signing in: "));
+        self
+    }
+
+    /// A provider's complaint may repeat a secret.
+    pub(super) fn without<'a>(mut self, secrets: impl Iterator<Item = &'a str>) -> Self {
+        if let Some(cause) = self.cause() {
+            secrets
+                .filter(|secret| secret.len() >= SHORTEST_SECRET)
+                .for_each(|secret| *cause = cause.replace(secret, "[redacted]"));
+        }
+        self
+    }
+
+    fn cause(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Unavailable { cause, .. }
+            | Self::RateLimited { cause, .. }
+            | Self::Rejected(cause)
+            | Self::Overflow(cause)
+            | Self::Malformed(cause) => Some(cause),
+            Self::Timeout | Self::Cut | Self::TooLarge => None,
         }
     }
 
@@ -65,8 +106,7 @@ impl Fault {
         }
     }
 
-    /// A provider's complaint may repeat the key.
-    pub(super) fn into_error(self, key: Option<&str>) -> Error {
+    pub(super) fn into_error(self) -> Error {
         use ErrorCode::{InternalError, LimitExceeded, RateLimited, Timeout, UpstreamError};
         let (code, reason, message, cause) = match self {
             Self::Unavailable { cause, .. } => (
@@ -79,6 +119,12 @@ impl Fault {
                 RateLimited,
                 "model_rate_limited",
                 "The model's provider is limiting requests. Try again later.",
+                Some(cause),
+            ),
+            Self::Rejected(cause) if cause.contains("temperature") => (
+                InternalError,
+                "model_rejected",
+                "The model does not accept this `temperature`. The operator must remove it from the model's settings.",
                 Some(cause),
             ),
             Self::Rejected(cause) => (
@@ -107,8 +153,7 @@ impl Fault {
                 (LimitExceeded, "model_reply_too_large", "The model's reply did not end. Ask for less.", None)
             }
         };
-        let hidden = cause.map(|cause| key.iter().fold(cause, |cause, key| cause.replace(key, "[redacted]")));
-        hidden.into_iter().fold(Error::new(Reason::new(code, reason), message), Error::with_cause)
+        cause.into_iter().fold(Error::new(Reason::new(code, reason), message), Error::with_cause)
     }
 }
 

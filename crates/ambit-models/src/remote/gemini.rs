@@ -11,9 +11,17 @@ use super::{
 };
 use crate::ModelSpec;
 
-const FILTERED: [&str; 7] =
-    ["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"];
-
+const FILTERED: [&str; 9] = [
+    "SAFETY",
+    "RECITATION",
+    "LANGUAGE",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "IMAGE_SAFETY",
+    "ESCALATION",
+    "MODEL_ARMOR",
+];
 pub(super) struct Gemini;
 
 impl Wire for Gemini {
@@ -27,7 +35,7 @@ impl Wire for Gemini {
         (vec!["models".into(), format!("{model}:{method}")], spec.streams().then_some("alt=sse"))
     }
 
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
+    fn headers(&self, _: &ModelSpec, key: Option<&str>) -> Vec<(&'static str, String)> {
         Vec::from_iter(key.map(|key| ("x-goog-api-key", key.into())))
     }
 
@@ -42,7 +50,11 @@ impl Wire for Gemini {
             "systemInstruction": { "parts": [{ "text": prompt.instructions }] },
             "contents": contents(prompt.messages),
             "tools": some(functions).map(|functions| json!([{ "functionDeclarations": functions }])),
-            "generationConfig": without_nulls(json!({ "maxOutputTokens": spec.max_output_tokens, "temperature": spec.temperature })),
+            "generationConfig": without_nulls(json!({
+                "maxOutputTokens": spec.max_output_tokens,
+                "temperature": spec.temperature,
+                "thinkingConfig": spec.reasoning_effort.as_ref().map(|level| json!({ "thinkingLevel": level.to_uppercase() })),
+            })),
         })
     }
 
@@ -68,10 +80,22 @@ impl Wire for Gemini {
             .into_iter()
             .filter_map(|kind| usage[kind].as_u64());
         heard.count(usage["promptTokenCount"].as_u64(), written.reduce(u64::saturating_add));
-        match candidate["finishReason"].as_str() {
+        heard.count_cached(&usage["cachedContentTokenCount"], &Value::Null);
+        if let Some(token) = candidate.get("continuationToken") {
+            heard.continuation = Some(("continuationToken", token.clone()));
+        }
+        let reason = candidate["finishReason"].as_str();
+        heard.continuation.take_if(|_| reason.is_some_and(|reason| reason != "CONTINUATION"));
+        match reason {
             _ if chunk["promptFeedback"]["blockReason"].is_string() => heard.end(Finish::Refusal),
             Some("STOP") => heard.end(Finish::Whole),
-            Some("MAX_TOKENS") => heard.end(Finish::Length),
+            Some("CONTINUATION") if heard.continuation.is_some() => {}
+            Some("MAX_TOKENS" | "CONTINUATION") => heard.end(Finish::Length),
+            Some(reason @ "PUP_LIMITED_DISABLED") => {
+                return Err(Fault::Rejected(format!(
+                    "{reason}: Google has limited the account under its Prohibited Use Policy"
+                )));
+            }
             Some(reason) if FILTERED.contains(&reason) => heard.end(Finish::Refusal),
             Some(reason) => return Err(Fault::Malformed(reason.into())),
             None => {}
@@ -99,8 +123,12 @@ fn contents(messages: &[Message]) -> Vec<Value> {
             }
             Message::Results(results) => {
                 let parts = results.iter().enumerate().map(|(position, result)| {
-                    let content = result.content.parse().unwrap_or_else(|_| json!(result.content));
-                    let response = if result.is_error { content } else { json!({ "output": content }) };
+                    // A `$ref` key would be taken for the name of an attached part, so such a result goes as text.
+                    let response = match result.content.parse::<Value>().ok().filter(|content| !has_reference(content)) {
+                        Some(error) if result.is_error => error,
+                        None if result.is_error => json!({ "error": result.content }),
+                        content => json!({ "output": content.unwrap_or_else(|| json!(result.content)) }),
+                    };
                     let answer = json!({ "id": extras[position]["id"], "name": legal_name(&result.tool), "response": response });
                     json!({ "functionResponse": without_nulls(answer) })
                 });
@@ -111,4 +139,10 @@ fn contents(messages: &[Message]) -> Vec<Value> {
         Some(json!({ "role": role, "parts": parts }))
     });
     contents.collect()
+}
+
+fn has_reference(value: &Value) -> bool {
+    let mut members = value.as_object().into_iter().flatten();
+    members.any(|(name, member)| name == "$ref" || has_reference(member))
+        || items(value).iter().any(has_reference)
 }

@@ -1,6 +1,9 @@
 //! A reply while it arrives, in the terms that all providers share.
 
-use ambit_core::{long_numbers, run::Finish};
+use ambit_core::{
+    long_numbers,
+    run::{Finish, Tokens},
+};
 use ambit_engine::{Prompt, Reply, ToolCall};
 use serde_json::{Value, json};
 
@@ -14,8 +17,14 @@ pub(super) struct Heard<'a> {
     pub(super) reasoning: Value,
     /// Until it is set, the reply is not whole.
     pub(super) finish: Option<Finish>,
-    pub(super) input_tokens: Option<u64>,
-    pub(super) output_tokens: Option<u64>,
+    /// The member and the value that a further request needs, to get the rest of the reply.
+    pub(super) continuation: Option<(&'static str, Value)>,
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    /// Of the input tokens, those read from a cache and those written to it.
+    cached_tokens: (u64, u64),
+    /// Those of the requests before a continuation.
+    earlier_tokens: Tokens,
 }
 
 #[derive(Default)]
@@ -48,8 +57,18 @@ pub(super) fn extend(whole: &mut Value, piece: &Value) {
 
 impl<'a> Heard<'a> {
     pub(super) fn new(prompt: Prompt<'a>) -> Self {
-        let (text, calls, reasoning) = Default::default();
-        Self { prompt, text, calls, reasoning, finish: None, input_tokens: None, output_tokens: None }
+        Self {
+            prompt,
+            text: String::new(),
+            calls: Vec::new(),
+            reasoning: Value::Null,
+            finish: None,
+            continuation: None,
+            input_tokens: None,
+            output_tokens: None,
+            cached_tokens: (0, 0),
+            earlier_tokens: Tokens::default(),
+        }
     }
 
     pub(super) fn say(&mut self, text: &Value) {
@@ -72,7 +91,36 @@ impl<'a> Heard<'a> {
             (input.or(self.input_tokens), output.or(self.output_tokens));
     }
 
+    pub(super) fn count_cached(&mut self, read: &Value, written: &Value) {
+        let (known_read, known_written) = self.cached_tokens;
+        self.cached_tokens =
+            (known_read.max(read.as_u64().unwrap_or(0)), known_written.max(written.as_u64().unwrap_or(0)));
+    }
+
+    /// Each request is paid for, so its tokens are added up.
+    pub(super) fn take_continuation(&mut self) -> Option<(&'static str, Value)> {
+        let continuation = self.continuation.take()?;
+        self.earlier_tokens = self.tokens().unwrap_or_default();
+        (self.input_tokens, self.output_tokens, self.cached_tokens) = Default::default();
+        Some(continuation)
+    }
+
+    /// `None` without a count. Some servers send zeros in place of one.
+    fn tokens(&self) -> Option<Tokens> {
+        let (cached_input, cache_write) = self.cached_tokens;
+        let counts = self.input_tokens.zip(self.output_tokens);
+        let last = counts.map(|(input, output)| Tokens {
+            input,
+            output,
+            cached_input,
+            cache_write,
+            estimated: false,
+        });
+        Some(self.earlier_tokens.plus(last.unwrap_or_default())).filter(|all| all.input > 0)
+    }
+
     pub(super) fn into_reply(self) -> Result<Reply, Fault> {
+        let tokens = self.tokens();
         let extras: Vec<_> = self.calls.iter().map(|call| &call.extra).collect();
         let has_opaque = !self.reasoning.is_null() || extras.iter().any(|extra| !extra.is_null());
         let opaque = has_opaque.then(|| json!({ "reasoning": self.reasoning, "calls": extras }));
@@ -82,9 +130,10 @@ impl<'a> Heard<'a> {
             call
         }));
         (reply.text, reply.opaque, reply.finish) = (self.text, opaque, self.finish.ok_or(Fault::Cut)?);
-        // Some servers send zeros in place of a count.
-        Ok(match self.input_tokens.filter(|count| *count > 0).zip(self.output_tokens) {
-            Some((input, output)) => reply.with_tokens(input, output),
+        Ok(match tokens {
+            Some(tokens) => reply
+                .with_tokens(tokens.input, tokens.output)
+                .with_cached_tokens(tokens.cached_input, tokens.cache_write),
             None => reply,
         })
     }

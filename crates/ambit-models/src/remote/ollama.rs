@@ -1,6 +1,6 @@
 //! Ollama's own chat API.
 
-use ambit_core::run::Finish;
+use ambit_core::{json_size, run::Finish};
 use ambit_engine::{Message, Prompt};
 use serde_json::{Value, json};
 
@@ -10,6 +10,13 @@ use super::{
     items, legal_arguments, openai, some, without_nulls,
 };
 use crate::ModelSpec;
+
+/// Its own default may be 4,096 tokens, and older versions cut a longer prompt whatever `truncate` says.
+const LEAST_CONTEXT: usize = 32_768;
+const MOST_CONTEXT: usize = 262_144;
+const ROOM_FOR_A_REPLY: usize = 4096;
+/// Fewer than any common text has.
+const BYTES_A_TOKEN: usize = 2;
 
 pub(super) struct Ollama;
 
@@ -24,15 +31,25 @@ impl Wire for Ollama {
 
     fn body(&self, spec: &ModelSpec, prompt: Prompt<'_>) -> Value {
         let system = json!({ "role": "system", "content": prompt.instructions });
+        let messages = Vec::from_iter([system].into_iter().chain(prompt.messages.iter().flat_map(messages)));
+        let tools = some(prompt.tools.iter().map(openai::function));
+        // Each new size loads the model again, so it grows by doubling.
+        let reply = spec.max_output_tokens.map_or(ROOM_FOR_A_REPLY, |limit| limit.get() as usize);
+        let needed = json_size(&(&messages, &tools)) / BYTES_A_TOKEN + reply;
+        let context =
+            spec.num_ctx.map_or(needed.clamp(LEAST_CONTEXT, MOST_CONTEXT).next_power_of_two(), |size| {
+                size.get() as usize
+            });
         json!({
             "model": spec.model,
-            "messages": Vec::from_iter([system].into_iter().chain(prompt.messages.iter().flat_map(messages))),
-            "tools": some(prompt.tools.iter().map(openai::function)),
+            "messages": messages,
+            "tools": tools,
+            "think": spec.reasoning_effort.as_deref().map(|effort| if effort == "none" { json!(false) } else { json!(effort) }),
             "stream": spec.streams(),
             // It would otherwise drop the oldest messages, and say nothing.
             "truncate": false,
             "shift": false,
-            "options": without_nulls(json!({ "num_predict": spec.max_output_tokens, "temperature": spec.temperature })),
+            "options": without_nulls(json!({ "num_ctx": context, "num_predict": spec.max_output_tokens, "temperature": spec.temperature })),
         })
     }
 

@@ -3,6 +3,7 @@
 use ambit_core::{portable, run::Finish};
 use ambit_engine::{Message, Offer, Prompt};
 use serde_json::{Value, json};
+use url::Url;
 
 use super::{
     Fault, Wire,
@@ -24,9 +25,9 @@ impl Wire for OpenAi {
 
     fn body(&self, spec: &ModelSpec, prompt: Prompt<'_>) -> Value {
         // OpenAI's newer models refuse the old name, and many imitators pass over the new one.
-        let is_theirs = |host: &str| host.contains("openai.") || host.ends_with(".azure.com");
-        let is_openai = spec.base_url.as_ref().is_none_or(|url| url.domain().is_some_and(is_theirs));
-        let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
+        let is_their_host = |url: &Url| url.domain().is_some_and(|host| host.contains("openai."));
+        let is_theirs = spec.base_url.as_ref().is_none_or(is_their_host) || spec.is_on_azure();
+        let limit = if is_theirs { "max_completion_tokens" } else { "max_tokens" };
         let system = json!({ "role": "system", "content": prompt.instructions });
         json!({
             "model": spec.model,
@@ -57,6 +58,12 @@ impl Wire for OpenAi {
         }
         items(&delta["tool_calls"]).iter().for_each(|piece| add_piece(piece, &mut heard.calls));
         heard.count(usage["prompt_tokens"].as_u64(), usage["completion_tokens"].as_u64());
+        let cache = &usage["prompt_tokens_details"];
+        // The second is DeepSeek's.
+        heard.count_cached(
+            cache.get("cached_tokens").unwrap_or(&usage["prompt_cache_hit_tokens"]),
+            &cache["cache_write_tokens"],
+        );
         match choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             Some("length" | "model_length" | "max_tokens") => heard.end(Finish::Length),
             Some("content_filter") => heard.end(Finish::Refusal),
@@ -78,7 +85,8 @@ impl Wire for OpenAi {
     }
 
     /// DeepSeek wants the member on every turn, also on those of earlier runs, whose reasoning is not recalled.
-    fn amend(&self, messages: &mut [Value], complaint: &str) -> bool {
+    fn amend(&self, body: &mut Value, complaint: &str) -> bool {
+        let Some(messages) = body["messages"].as_array_mut() else { return false };
         let lacking = |turn: &&mut Value| turn["role"] == "assistant" && turn["reasoning_content"].is_null();
         let filled = messages.iter_mut().filter(lacking).map(|turn| turn["reasoning_content"] = "".into());
         complaint.contains("reasoning_content") && filled.count() > 0

@@ -247,3 +247,26 @@ impl Model for Reading {
         Ok(Reply::text(results.iter().map(|result| result.content.clone()).collect::<String>()))
     }
 }
+
+#[tokio::test]
+async fn a_key_starts_one_run_and_an_approval_keeps_its_comment() {
+    let bank = Bank::default();
+    let script = Script::new().call("pay", json!({ "amount": 5 })).answer("Done.");
+    let host =
+        bank.host(held("").model("m", script).agent(Agent::new("clerk", "m", "Pay.").tools(["pay"]))).await;
+    let start = async |goal| host.start_run_once(&asker(), "clerk", goal, None, "order-7").await;
+    let run = start("Pay.").await.unwrap();
+    assert_eq!(start("Pay.").await.unwrap().id(), run.id());
+    assert_eq!(reason(start("Pay twice.").await.map(drop)), "idempotency_mismatch");
+
+    let waiting = json!(run.wait().await.unwrap());
+    host.approve_with_comment(&approver(), waiting["approvals"][0]["id"].as_str().unwrap(), "As agreed.")
+        .await
+        .unwrap();
+    let (mut events, mut recorded) = (run.events().await.unwrap(), String::new());
+    while let Some(event) = events.next().await.unwrap() {
+        recorded += &format!("{event:?}");
+    }
+    assert!(recorded.contains("As agreed."), "{recorded}");
+    assert_eq!(bank.payments(), [5]);
+}

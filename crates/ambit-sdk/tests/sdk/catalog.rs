@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::{BACKEND_KEY, KEY, Reply, Revision, Served};
@@ -30,7 +31,13 @@ fn described(document: &Value) -> Schemas {
         let output = &operation["responses"]["200"]["content"][json]["schema"]["properties"]["result"];
         (name.into(), (standalone(input), standalone(output)))
     };
-    document["paths"].as_object().unwrap().iter().map(entry).collect()
+    document["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(path, _)| path.starts_with("/tools/"))
+        .map(entry)
+        .collect()
 }
 
 #[tokio::test]
@@ -83,6 +90,20 @@ async fn the_document_marks_writes_and_names_the_security_in_use() {
         );
     }
     Reply::to(served.get("/openapi.json").bearer_auth("wrong")).await.refused(401, "unauthorized");
+}
+
+#[tokio::test]
+async fn a_revision_with_batches_is_not_agreed_to() {
+    let served = Served::with("").await;
+    for (asked, is_agreed) in [("2025-03-26", false), ("2025-06-18", true)] {
+        let hello = json!({ "protocolVersion": asked, "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello });
+        let request =
+            served.request(Method::POST, "/mcp").bearer_auth(KEY).header("content-type", "application/json");
+        let agreed =
+            Reply::to(request.body(message.to_string())).await.ok()["result"]["protocolVersion"].take();
+        assert_eq!(agreed.as_str().unwrap() == asked, is_agreed);
+    }
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::support::{Jwks, Reply, Served, Signer, assert_says, eventually, in_memory, mistakes};
+use crate::support::{Jwks, Reply, Revision, Served, Signer, assert_says, eventually, in_memory, mistakes};
 
 const ISSUER: &str = "https://login.example.com/";
 const SECRET: &str = "shared-0123456789abcdefghijklmnopqrstuvwxyz";
@@ -196,6 +196,62 @@ async fn entra_takes_both_issuer_forms_from_listed_applications() {
     from(&second, "azp", "other").await.refused(401, "unauthorized");
     from(&second, "unrelated", "app").await.refused(401, "unauthorized");
     from(&second.replace("abcd", "ffff"), "azp", "app").await.refused(401, "unauthorized");
+}
+
+#[tokio::test]
+async fn the_audience_may_be_in_another_claim_and_is_still_required() {
+    let key = Signer::Shared(SECRET.into());
+    for claim in ["client_id", "azp"] {
+        let served = with_secret(&format!("audience_claim = '{claim}'")).await;
+        for aud in [json!(null), json!("a-bound-resource")] {
+            whoami(&served, &key, "", json!({ "aud": aud, claim: "ambit" })).await.value();
+        }
+        for changes in [json!({}), json!({ claim: "Ambit" }), json!({ claim: "ambit", "sts": "pending" })] {
+            whoami(&served, &key, "", changes).await.refused(401, "unauthorized");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_answered_with_a_challenge_that_keeps_the_others() {
+    let served = with_secret("").await;
+    let token = Signer::Shared(SECRET.into()).sign("", &claims(json!({ "scope": "mail:send" })));
+    let metadata = format!("http://{}/.well-known/oauth-protected-resource/mcp", served.address);
+    let expected = format!(
+        r#"Bearer error="insufficient_scope", scope="ledger:read mail:send", resource_metadata="{metadata}""#
+    );
+    let over_mcp =
+        Revision::BOTH.map(|revision| served.mcp(revision, "tools/call", json!({ "name": "probe_ledger" })));
+    for request in over_mcp.into_iter().chain([served.post("probe_ledger")]) {
+        let reply = Reply::to(request.bearer_auth(&token)).await.refused(403, "scope_missing");
+        assert_eq!(reply.header("www-authenticate"), expected);
+    }
+}
+
+#[tokio::test]
+async fn with_entra_the_advertised_scopes_are_the_resources() {
+    let jwks = Jwks::of(vec![Signer::rsa().jwk("k")]).await;
+    let cases = [
+        ("", json!(["https://ai.example.com/mcp/ledger:read"])),
+        ("auth.scopes_supported = []", json!(["https://ai.example.com/mcp/.default"])),
+        (
+            "auth.scopes_supported = ['api://0a1b/use', 'openid']",
+            json!(["https://ai.example.com/mcp/use", "openid"]),
+        ),
+    ];
+    for (setting, expected) in cases {
+        let served = Served::new(in_memory(&format!(
+            "server.public_url = 'https://ai.example.com'\n{setting}
+            auth.entra = {{ tenant_id = '0a1b2c3d-0000-4000-8000-00000000abcd', audience = 'ambit', jwks_url = '{}' }}",
+            jwks.url
+        )))
+        .await;
+        let metadata = Reply::to(served.get("/.well-known/oauth-protected-resource/mcp")).await.ok();
+        assert_eq!(
+            json!([metadata["resource"], metadata["scopes_supported"]]),
+            json!(["https://ai.example.com/mcp", expected])
+        );
+    }
 }
 
 #[tokio::test]

@@ -119,8 +119,10 @@ impl Jwks {
             keys: Vec<Value>,
         }
 
-        let client =
-            reqwest::Client::builder().timeout(FETCH_TIME).redirect(reqwest::redirect::Policy::none());
+        let client = reqwest::Client::builder()
+            .user_agent(ambit_core::USER_AGENT)
+            .timeout(FETCH_TIME)
+            .redirect(reqwest::redirect::Policy::none());
         let client = if self.url.scheme() == "http" { client.no_proxy() } else { client };
         let mut response = client.build()?.get(self.url.clone()).send().await?.error_for_status()?;
         let mut body = Vec::new();

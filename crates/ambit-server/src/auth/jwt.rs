@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Error, Identity, Issuer};
+use ambit_core::{Error, Identity, Issuer, portable::items};
 use async_trait::async_trait;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, decode, decode_header};
 use serde_json::Value;
@@ -12,6 +12,8 @@ use super::{Authenticator, Principal, claims::ClaimMap, jwks::Jwks};
 pub(super) struct Jwt {
     pub(super) issuers: Vec<String>,
     pub(super) audiences: Vec<String>,
+    /// The claim that must hold one of them.
+    pub(super) audience_claim: String,
     pub(super) algorithms: Vec<Algorithm>,
     pub(super) tolerance_seconds: u32,
     pub(super) keys: Verifying,
@@ -60,11 +62,23 @@ impl Jwt {
 
     fn verify(&self, token: &str, key: &DecodingKey, algorithm: Algorithm) -> Result<Identity, String> {
         let mut validation = Validation::new(algorithm);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_required_spec_claims(&["exp", "iss"]);
         validation.set_issuer(&self.issuers);
-        validation.set_audience(&self.audiences);
+        validation.validate_aud = false;
         (validation.leeway, validation.validate_nbf) = (self.tolerance_seconds.into(), true);
         let claims = decode::<Value>(token, key, &validation).map_err(|error| error.to_string())?.claims;
+        let claimed = &claims[&self.audience_claim];
+        if !items(claimed)
+            .iter()
+            .chain([claimed])
+            .any(|audience| self.audiences.iter().any(|own| audience == own))
+        {
+            return Err(format!("its claim `{}` does not name this audience", self.audience_claim));
+        }
+        // Clerk gives a token before the person has finished signing in.
+        if claims["sts"] == "pending" {
+            return Err("its session is pending".into());
+        }
         let application = claims["azp"].as_str().or(claims["appid"].as_str()).unwrap_or_default();
         if !(self.applications.is_empty()
             || self.applications.iter().any(|listed| listed.eq_ignore_ascii_case(application)))

@@ -65,10 +65,34 @@ pub struct Authentication {
     /// Where OAuth clients get a token.
     pub(crate) authorization_servers: Vec<String>,
     pub(crate) scopes_supported: Option<BTreeSet<Scope>>,
+    /// Entra refuses a client that asks for a resource, and for scopes that are not that resource's.
+    pub(crate) qualifies_scopes: bool,
     pub checks: Vec<Check>,
 }
 
+/// These belong to no resource.
+const OPENID_SCOPES: [&str; 4] = ["openid", "profile", "email", "offline_access"];
+
 impl Authentication {
+    /// These scopes, as an OAuth client must ask for them along with this resource.
+    pub(crate) fn scopes_to_ask<'a>(
+        &self,
+        scopes: impl IntoIterator<Item = &'a str>,
+        resource: &str,
+    ) -> BTreeSet<String> {
+        if !self.qualifies_scopes {
+            return scopes.into_iter().map(Into::into).collect();
+        }
+        let (openid, own): (Vec<_>, Vec<_>) =
+            scopes.into_iter().partition(|scope| OPENID_SCOPES.contains(scope));
+        let own = if own.is_empty() { vec![".default"] } else { own };
+        let qualified = own.into_iter().map(|scope| {
+            let bare =
+                scope.rsplit_once('/').filter(|_| scope.contains("://")).map_or(scope, |(_, bare)| bare);
+            format!("{resource}/{bare}")
+        });
+        qualified.chain(openid.into_iter().map(Into::into)).collect()
+    }
     pub(crate) async fn authenticate(&self, credential: &str) -> Result<Option<Principal>, Error> {
         let mut undecided = None;
         for (_, authenticator) in &self.authenticators {

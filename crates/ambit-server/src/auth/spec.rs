@@ -21,6 +21,7 @@ use super::{
 const DEFAULT_TOLERANCE_SECONDS: u32 = 60;
 const MAX_TOLERANCE_SECONDS: u32 = 600;
 const DEFAULT_REFRESH_SECONDS: u32 = 600;
+const AUDIENCE_CLAIM: &str = "aud";
 const ENTRA: &str = "https://login.microsoftonline.com";
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -38,6 +39,8 @@ pub struct AuthSpec {
 struct JwtSpec {
     issuer: String,
     audience: Audience,
+    /// The claim that holds the audience, if not `aud`: `client_id` for Cognito, and `azp` for Clerk.
+    audience_claim: Option<String>,
     #[schemars(with = "Vec<String>")]
     algorithms: Vec<Algorithm>,
     #[schemars(with = "Option<String>")]
@@ -82,10 +85,12 @@ impl AuthSpec {
         let entries = Vec::from_iter(self.keys.iter().filter_map(KeySpec::entry));
         ApiKeys { is_incomplete: entries.len() < self.keys.len(), entries, ..ApiKeys::default() }
     }
+
     /// It must not be served if any problem is an error.
     pub fn build(&self, problems: &mut Vec<Problem>) -> Authentication {
         let (at, mut built) = (KeyPath::of("auth"), Authentication::default());
         built.scopes_supported.clone_from(&self.scopes_supported);
+        built.qualifies_scopes = self.entra.is_some() && self.jwt.is_none();
         if !self.keys.is_empty() {
             built
                 .authenticators
@@ -119,11 +124,17 @@ impl AuthSpec {
 impl JwtSpec {
     fn build(&self, at: &KeyPath, problems: &mut Vec<Problem>) -> Option<Jwt> {
         let tolerance_seconds = self.clock_tolerance_s.unwrap_or(DEFAULT_TOLERANCE_SECONDS);
+        let audience_claim = self.audience_claim.as_deref().map_or(AUDIENCE_CLAIM, str::trim);
         let is_shared = |algorithm: &Algorithm| algorithm.family() == AlgorithmFamily::Hmac;
         let fits_keys = self.secret.is_some() == self.jwks_url.is_some()
             || self.algorithms.iter().all(|algorithm| is_shared(algorithm) == self.secret.is_some());
         let mistakes = [
             (self.issuer.trim().is_empty(), "issuer", "it is blank"),
+            (
+                ["", "iss", "exp", "iat", "nbf"].contains(&audience_claim),
+                "audience_claim",
+                "name the claim that says which application a token is for, such as `client_id` or `azp`",
+            ),
             (self.algorithms.is_empty(), "algorithms", "list at least one, such as \"RS256\""),
             (
                 !fits_keys,
@@ -147,6 +158,7 @@ impl JwtSpec {
             keys: keys.map_err(|problem| problems.push(problem)).ok()?,
             issuers: vec![self.issuer.clone()],
             audiences,
+            audience_claim: audience_claim.into(),
             algorithms: self.algorithms.clone(),
             tolerance_seconds,
             claims: self.claims.or_defaults("sub", "scope"),
@@ -188,6 +200,7 @@ impl EntraSpec {
                 format!("https://sts.windows.net/{directory}/"),
             ],
             audiences,
+            audience_claim: AUDIENCE_CLAIM.into(),
             algorithms: vec![Algorithm::RS256],
             tolerance_seconds: DEFAULT_TOLERANCE_SECONDS,
             claims: self.claims.or_defaults("oid", "scp"),

@@ -1,6 +1,6 @@
 //! What a server says about itself.
 
-use ambit_core::{Error, ErrorCode, Issuer, Reason};
+use ambit_core::{Error, ErrorCode, Issuer, Reason, Scope};
 use ambit_engine::Health;
 use axum::{
     Extension, Json,
@@ -45,6 +45,7 @@ pub(super) async fn resource_metadata(State(site): At, uri: Uri, headers: Header
     let required = || tools.flat_map(|tool| tool.spec.security.required_scopes.clone()).collect();
     let scopes = site.authentication.scopes_supported.clone().unwrap_or_else(required);
     let resource = site.base_url(&headers) + uri.path().trim_start_matches(METADATA);
+    let scopes = site.authentication.scopes_to_ask(scopes.iter().map(Scope::as_str), &resource);
     let mut metadata = json!({ "resource": resource, "bearer_methods_supported": ["header"] });
     let lists = [
         ("authorization_servers", json!(site.authentication.authorization_servers)),

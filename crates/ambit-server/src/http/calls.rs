@@ -71,10 +71,11 @@ pub(super) async fn mcp(
     let was_not_taken = |refusal: &&Refusal| {
         refusal.run_id.is_none() && matches!(refusal.error.code(), ErrorCode::Busy | ErrorCode::NotReady)
     };
+    let caller = visit.caller()?;
     visit
         .refusal
         .get()
-        .filter(was_not_taken)
+        .filter(|refusal| was_not_taken(refusal) || site.can_step_up(caller, &refusal.error))
         .map_or(Ok(response), |refusal| Err(refusal.error.clone().into()))
 }
 

@@ -74,7 +74,7 @@ async fn history(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
 }
 
 /// The person's, and the reply as far as there is one.
-fn messages(Exchange { message_id, text, mut turns, run }: Exchange) -> [Value; 2] {
+fn messages(Exchange { message_id, text, mut turns, run, .. }: Exchange) -> [Value; 2] {
     let answer = turns.pop().filter(|_| run.status == Status::Completed).map(|turn| turn.text);
     [
         json!({ "role": "user", "text": text, "messageId": message_id, "runId": run.run_id, "at": run.started_at }),

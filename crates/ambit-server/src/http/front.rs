@@ -28,7 +28,7 @@ use super::{
     cors,
     headers::{self, Credential},
     reply::{Rejection, stalled},
-    routes::{self, Entry},
+    routes::Entry,
     share::Share,
     whatsapp,
 };
@@ -115,13 +115,14 @@ impl Site {
         // Whoever has more than their share must not keep the connection either.
         let must_close =
             body.is_err() || admitted.as_ref().is_err_and(|refused| refused.error.code() == ErrorCode::Busy);
+        let caller = admitted.as_ref().ok().and_then(|(_, signed_in)| Some(signed_in.as_ref()?.0.clone()));
         let response = match admitted.and_then(|admitted| Ok((admitted, body?))) {
             Ok(_) if is_preflight => StatusCode::NO_CONTENT.into_response(),
             Ok(((share, signed_in), body)) => {
-                let (caller, may_delegate) = signed_in.unzip();
+                let may_delegate = signed_in.is_some_and(|(_, may_delegate)| may_delegate);
                 head.extensions.insert(Visit {
-                    caller,
-                    may_delegate: may_delegate.unwrap_or(false),
+                    caller: caller.clone(),
+                    may_delegate,
                     address,
                     ..visit.clone()
                 });
@@ -131,8 +132,10 @@ impl Site {
             }
             Err(rejection) => rejection.into_response(),
         };
-        let base = || self.base_url(&host.map(|host| (header::HOST, host)).into_iter().collect());
-        let (mut response, error) = finish(response, &visit.request_id, base, must_close);
+        let base = || self.base_url(&host.iter().map(|host| (header::HOST, host.clone())).collect());
+        let (mut response, error) = finish(response, &visit.request_id, must_close);
+        let challenge = self.challenge(response.status(), caller.as_ref().zip(error.as_ref()), base);
+        response.headers_mut().extend(challenge.map(|challenge| (header::WWW_AUTHENTICATE, challenge)));
         response.headers_mut().extend(cors);
         line.replied(response.status(), error.or_else(|| Some(visit.refusal.get()?.error.clone())));
         response
@@ -243,12 +246,7 @@ pub(super) fn unauthorized() -> Error {
     Error::new(UNAUTHORIZED, "Send a valid credential, as `Authorization: Bearer` or `x-api-key`.")
 }
 
-fn finish(
-    mut response: Response,
-    request_id: &RequestId,
-    base: impl FnOnce() -> String,
-    must_close: bool,
-) -> (Response, Option<Error>) {
+fn finish(mut response: Response, request_id: &RequestId, must_close: bool) -> (Response, Option<Error>) {
     let rejection = response.extensions_mut().remove::<Rejection>();
     let error = rejection.as_ref().map(|rejection| rejection.error.clone());
     if let Some(rejection) = rejection {
@@ -256,13 +254,11 @@ fn finish(
         response = rejection.enveloped(request_id.clone());
         response.headers_mut().extend(allow.map(|allow| (header::ALLOW, allow)));
     }
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
-        .then(|| format!("Bearer resource_metadata=\"{}{}\"", base(), routes::MCP_METADATA));
+
     let added = [
         (const { HeaderName::from_static(headers::REQUEST_ID) }, request_id.as_str().try_into().ok()),
         (header::CACHE_CONTROL, Some(HeaderValue::from_static("no-store"))),
         (header::X_CONTENT_TYPE_OPTIONS, Some(HeaderValue::from_static("nosniff"))),
-        (header::WWW_AUTHENTICATE, challenge.and_then(|challenge| challenge.try_into().ok())),
         (header::CONNECTION, must_close.then(|| HeaderValue::from_static("close"))),
     ];
     for (name, value) in added {

@@ -5,6 +5,7 @@ mod access;
 mod ag_ui;
 mod approvals;
 mod calls;
+mod challenge;
 mod connection;
 mod console;
 mod conversations;

@@ -16,7 +16,7 @@ use sha2::Sha256;
 use url::Url;
 
 pub(super) static CLIENT: LazyLock<reqwest::Result<Client>> =
-    LazyLock::new(|| Client::builder().redirect(Policy::none()).build());
+    LazyLock::new(|| Client::builder().user_agent(ambit_core::USER_AGENT).redirect(Policy::none()).build());
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(super) struct Webhook {

@@ -1,4 +1,7 @@
-use std::sync::{Arc, OnceLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use ambit_core::{Caller, RequestId};
 use ambit_engine::{
@@ -9,8 +12,8 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
-        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, RequestMetaObject,
-        ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion,
+        RequestMetaObject, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
     },
     service::RequestContext,
 };
@@ -121,6 +124,15 @@ impl ServerHandler for Handler {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("ambit", env!("CARGO_PKG_VERSION")))
             .with_instructions(self.engine.gate().instructions())
+    }
+
+    /// 2025-03-26 alone obliges a server to take batches, so its clients are offered another.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        ProtocolVersion::KNOWN_VERSIONS
+            .iter()
+            .filter(|known| **known != ProtocolVersion::V_2025_03_26)
+            .cloned()
+            .collect()
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {

@@ -50,7 +50,7 @@ impl Reach {
             .retry(reqwest::retry::never())
             // Failing to connect proves that nothing was sent, so it should show before the call's time is up.
             .connect_timeout(CONNECT_TIME.min(call_time / 2))
-            .user_agent(concat!("ambit/", env!("CARGO_PKG_VERSION")))
+            .user_agent(ambit_core::USER_AGENT)
     }
 }
 

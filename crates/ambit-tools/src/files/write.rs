@@ -15,6 +15,8 @@ use super::{
 use crate::lock::diff;
 
 const TOO_LARGE: Reason = Reason::new(ErrorCode::LimitExceeded, "file_too_large");
+const NOT_UTF8: Reason = Reason::new(ErrorCode::Conflict, "file_not_utf8");
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const CHANGED: Reason = Reason::new(ErrorCode::Conflict, "file_changed");
 
 pub(super) struct Write {
@@ -76,11 +78,12 @@ impl Write {
                 "The file has changed since the preview, so nothing was written. Read it, and propose again.";
             return Err(Error::new(Reason::STALE_PREVIEW, message));
         }
-        folder.put(path, self.content.as_deref())?;
-        let result = json!({ "path": path.to_string(), "bytes": self.content.as_ref().map_or(0, Vec::len), "created": old.is_none() });
+        let content = self.replacing(old.as_deref());
+        folder.put(path, content.as_deref())?;
+        let result = json!({ "path": path.to_string(), "bytes": content.as_ref().map_or(0, Vec::len), "created": old.is_none() });
         let undo = Undo {
             previous: old.map(|old| BASE64_STANDARD.encode(old)),
-            written: digest(self.content.as_deref()),
+            written: digest(content.as_deref()),
         };
         Ok(Output { result, undo: Some(json!(undo)) })
     }
@@ -88,6 +91,18 @@ impl Write {
     /// Fails unless an earlier step of the same undo leaves the file as this one expects it.
     pub(super) fn check_follows(&self, earlier: &Self, path: &Below) -> Result<(), Error> {
         if self.over == digest(earlier.content.as_deref()) { Ok(()) } else { Err(changed(path)) }
+    }
+
+    /// A read does not show a byte order mark, so an edit keeps it. An undo puts back the very bytes.
+    fn replacing(&self, old: Option<&[u8]>) -> Option<Vec<u8>> {
+        let content = self.content.as_deref()?;
+        let loses_mark =
+            old.is_some_and(|old| old.starts_with(BYTE_ORDER_MARK)) && !content.starts_with(BYTE_ORDER_MARK);
+        Some(if loses_mark && self.over.is_none() {
+            [BYTE_ORDER_MARK, content].concat()
+        } else {
+            content.into()
+        })
     }
 
     /// What the file holds, if it may be replaced.
@@ -113,6 +128,15 @@ impl Write {
             Some(old) if self.over.is_none() && folder.secrets.are_in(text(old).as_bytes()) => {
                 Err(protected(path))
             }
+            Some(old) if self.over.is_none() && str::from_utf8(old).is_err() => Err(Error::new(
+                NOT_UTF8,
+                format!(
+                    "{} has another encoding than UTF-8, so writing it would damage the text that is not edited. \
+                     Ask for it to be saved as UTF-8, or write a new file.",
+                    quoted(&name)
+                ),
+            )),
+
             _ => Ok(old),
         }
     }

@@ -1,13 +1,11 @@
 //! Someone else's schema, in a form that Ambit can enforce and that model providers accept.
 
 use ambit_core::{
-    Schema, json_size,
     portable::{self, Inliner, Object, items, types},
     text::quoted,
 };
 use serde_json::{Value, json};
 
-const MAX_SCHEMA_BYTES: usize = 64 * 1024;
 const MAX_LEVELS: usize = 24;
 const KEPT: &str = "type description enum default format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf \
     minLength maxLength pattern items prefixItems minItems maxItems uniqueItems properties required \
@@ -48,12 +46,32 @@ pub(crate) fn arguments(schema: &Object) -> Value {
     schema
 }
 
-/// Why a tool cannot be served with this schema.
-pub(crate) fn check(schema: &Value) -> Result<(), String> {
-    if json_size(schema) > MAX_SCHEMA_BYTES {
-        return Err("its schema exceeds 64 KiB, which is too much for a model".into());
+/// Lets each member of an object be null, in nested objects too. In a patch, that clears it.
+pub(crate) fn admit_null_members(schema: &mut Object) {
+    let required = schema.get("required").map(items).unwrap_or_default().to_vec();
+    for (name, member) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        let Some(member) = member.as_object_mut() else { continue };
+        admit_null_members(member);
+        if !required.contains(&name.as_str().into()) {
+            admit_null(member);
+        }
     }
-    Schema::compile(schema).map(drop).map_err(|why| format!("its schema is invalid: {why}"))
+    if let Some(Value::Object(others)) = schema.get_mut("additionalProperties") {
+        admit_null(others);
+    }
+    let parts = schema.get_mut("anyOf").and_then(Value::as_array_mut).into_iter().flatten();
+    parts.filter_map(Value::as_object_mut).for_each(admit_null_members);
+}
+
+/// The schemas directly within a plain one.
+pub(crate) fn children(schema: &mut Object) -> impl Iterator<Item = &mut Object> {
+    let within = schema.iter_mut().flat_map(|(keyword, value)| match (keyword.as_str(), value) {
+        ("properties", Value::Object(members)) => members.values_mut().collect(),
+        ("anyOf" | "prefixItems", Value::Array(parts)) => parts.iter_mut().collect(),
+        ("items" | "additionalProperties", child) => vec![child],
+        _ => Vec::new(),
+    });
+    within.filter_map(Value::as_object_mut)
 }
 
 fn tidied(mut schema: Object, levels: usize) -> Object {
@@ -72,17 +90,7 @@ fn tidied(mut schema: Object, levels: usize) -> Object {
         "additionalProperties" => !is_patterned,
         _ => KEPT.split_whitespace().any(|kept| kept == keyword),
     });
-    for (keyword, value) in &mut schema {
-        let children = match (keyword.as_str(), value) {
-            ("properties", Value::Object(members)) => members.values_mut().collect(),
-            ("anyOf" | "prefixItems", Value::Array(parts)) => parts.iter_mut().collect(),
-            ("items" | "additionalProperties", child) => vec![child],
-            _ => Vec::new(),
-        };
-        for child in children.into_iter().filter_map(Value::as_object_mut) {
-            *child = tidied(std::mem::take(child), levels);
-        }
-    }
+    children(&mut schema).for_each(|child| *child = tidied(std::mem::take(child), levels));
     collapse_nullable_union(&mut schema);
     schema
 }
@@ -112,7 +120,9 @@ fn admit_null(schema: &mut Object) {
     if let Some(kind @ Value::String(_)) = schema.get_mut("type").filter(|kind| *kind != "null") {
         *kind = json!([kind, "null"]);
     }
-    for (keyword, null) in [("enum", Value::Null), ("anyOf", json!({ "type": "null" }))] {
+    for (keyword, null) in
+        [("type", "null".into()), ("enum", Value::Null), ("anyOf", json!({ "type": "null" }))]
+    {
         if let Some(choices) =
             schema.get_mut(keyword).and_then(Value::as_array_mut).filter(|choices| !choices.contains(&null))
         {

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use ambit_core::{KeyPath, Problem, spelling::hint, text::quoted, text::quoted_list};
+use ambit_core::{
+    KeyPath, Problem,
+    spelling::hint,
+    text::{quoted, quoted_list},
+};
 use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
@@ -128,6 +132,7 @@ impl ApiSpec {
             path,
             operation: &settings.as_openapi(path),
             common_parameters: &Value::Null,
+            is_the_operators: true,
         };
         Ok(Chosen {
             name: name.into(),

@@ -6,13 +6,20 @@ use ambit_core::{portable::resolve, text::quoted};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-const MAX_DOCUMENT_BYTES: u64 = 32 * 1024 * 1024;
+use super::{subtypes, swagger, yaml};
+use crate::source::text_of;
+
+const MAX_DOCUMENT_BYTES: u64 = 64 * 1024 * 1024;
 const MAX_REFERENCES_IN_A_ROW: usize = 16;
 pub(super) const METHODS: [&str; 7] = ["get", "head", "options", "post", "put", "patch", "delete"];
 
 /// The default is one with no operation.
 #[derive(Default)]
-pub(super) struct Document(pub(super) Value);
+pub(super) struct Document {
+    pub(super) root: Value,
+    /// The same, where each schema with a discriminator also has its subtypes' members. `None` if none has any.
+    pub(super) with_subtypes: Option<Value>,
+}
 
 /// An operation that has not been read yet.
 #[derive(Clone, Copy)]
@@ -22,6 +29,8 @@ pub(super) struct Listed<'a> {
     pub(super) operation: &'a Value,
     /// Those that all methods of the path share.
     pub(super) common_parameters: &'a Value,
+    /// It is declared in the configuration, and not in a document.
+    pub(super) is_the_operators: bool,
 }
 
 impl Listed<'_> {
@@ -50,7 +59,7 @@ impl Document {
         let read = File::open(folder.join(file))
             .and_then(|file| file.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut bytes));
         if read.map_err(|cause| format!("cannot read {name}: {cause}"))? as u64 > MAX_DOCUMENT_BYTES {
-            return Err(format!("{name} exceeds 32 MiB"));
+            return Err(format!("{name} exceeds 64 MiB"));
         }
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         if is_malformed {
@@ -59,17 +68,18 @@ impl Document {
         let document: Value =
             match file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
                 true => serde_json::from_str(&text).map_err(|why| format!("{name} is not JSON: {why}"))?,
-                false => yaml(&text).map_err(|why| format!("{name} is not YAML: {why}"))?,
+                false => yaml::parse(&text).map_err(|why| format!("{name} is not YAML: {why}"))?,
             };
-        match crate::source::text_of(&document["openapi"]).split('.').collect::<Vec<_>>()[..] {
-            ["3", "0" | "1", ..] => Ok(Self(document)),
-            _ if document["swagger"].is_null() => Err(format!("{name} is no OpenAPI 3.0 or 3.1 document")),
-            _ => Err(format!("{name} is a Swagger 2 document; convert it to OpenAPI 3")),
-        }
+        let root = match text_of(&document["openapi"]).split('.').next() {
+            Some("3") => document,
+            _ if text_of(&document["swagger"]).starts_with('2') => swagger::to_openapi(document),
+            _ => return Err(format!("{name} is no OpenAPI 3 or Swagger 2 document")),
+        };
+        Ok(Self { with_subtypes: subtypes::merged(&root), root })
     }
 
     pub(super) fn operations(&self) -> impl Iterator<Item = Listed<'_>> {
-        self.0["paths"].as_object().into_iter().flatten().flat_map(move |(path, item)| {
+        self.root["paths"].as_object().into_iter().flatten().flat_map(move |(path, item)| {
             let item = self.follow(item).unwrap_or(item);
             let listed = move |method| {
                 Some(Listed {
@@ -77,6 +87,7 @@ impl Document {
                     path,
                     operation: item.get(method)?,
                     common_parameters: &item["parameters"],
+                    is_the_operators: false,
                 })
             };
             METHODS.into_iter().filter_map(listed)
@@ -93,17 +104,8 @@ impl Document {
                     quoted(reference)
                 )
             };
-            value = resolve(&self.0, reference).ok_or_else(missing)?;
+            value = resolve(&self.root, reference).ok_or_else(missing)?;
         }
         Err("its references go round in a circle".into())
     }
-}
-
-/// As YAML 1.2, in which `no` is a word. The parser's budget ends an explosion of aliases.
-fn yaml(text: &str) -> Result<Value, serde_saphyr::Error> {
-    let budget = serde_saphyr::budget! { max_nodes: 3_000_000, max_events: 10_000_000, max_depth: 96 };
-    serde_saphyr::from_str_with_options(
-        text,
-        serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: budget },
-    )
 }

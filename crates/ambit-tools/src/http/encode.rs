@@ -28,32 +28,54 @@ pub(super) fn in_path(name: &str, value: &Value, style: Style, explode: bool) ->
         Style::Json => percent_encoded(&value.to_string()),
         Style::Label => format!(".{}", parts.join(if explode { "." } else { "," })),
         Style::Matrix => {
-            in_query(name, value, Style::Form, explode).iter().map(|pair| format!(";{pair}")).collect()
+            let pairs = in_query(name, value, Style::Form, explode);
+            pairs.iter().map(|pair| format!(";{}", pair.strip_suffix('=').unwrap_or(pair))).collect()
         }
         _ => parts.join(","),
     }
 }
 
-/// Each as `name=value`.
+/// JSON has a null of its own.
+pub(super) fn blank_for_null(value: &Value, style: Style) -> Value {
+    match value {
+        Value::Null if style != Style::Json => "".into(),
+        Value::Object(members) => {
+            members.iter().map(|(name, member)| (name, blank_for_null(member, style))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+/// Each as `name=value`. The specification leaves nested lists and objects open. Where they are exploded they take
+/// brackets, as Rails, PHP, `qs` and Stripe read them, and otherwise they are JSON.
 pub(super) fn in_query(name: &str, value: &Value, style: Style, explode: bool) -> Vec<String> {
     let pair = |text: String| format!("{}={text}", percent_encoded(name));
     let delimiter = match style {
         Style::SpaceDelimited => "%20",
         Style::PipeDelimited => "%7C",
+        Style::TabDelimited => "%09",
         _ => ",",
     };
-    let deeper = |key: &str, inner: &Value| in_query(&format!("{name}[{key}]"), inner, style, explode);
+    let deeper =
+        |key: &str, inner: &Value| in_query(&format!("{name}[{key}]"), inner, Style::DeepObject, true);
+    let is_nested = |item: &Value| item.is_object() || item.is_array();
     match (style, value) {
         (_, Value::Null) => Vec::new(),
         (Style::Json, _) => vec![pair(percent_encoded(&value.to_string()))],
+        (_, Value::Array(items))
+            if (explode || style == Style::DeepObject) && items.iter().any(is_nested) =>
+        {
+            items.iter().enumerate().flat_map(|(index, item)| deeper(&index.to_string(), item)).collect()
+        }
+        (Style::DeepObject, Value::Array(items)) => items.iter().flat_map(|item| deeper("", item)).collect(),
         (Style::DeepObject, Value::Object(members)) => {
             members.iter().flat_map(|(key, member)| deeper(key, member)).collect()
         }
-        (Style::DeepObject, Value::Array(items)) if items.iter().any(Value::is_object) => {
-            items.iter().enumerate().flat_map(|(index, item)| deeper(&index.to_string(), item)).collect()
+        (_, Value::Object(members)) if explode => {
+            let style_of = |member: &Value| if member.is_object() { Style::DeepObject } else { style };
+            members.iter().flat_map(|(key, member)| in_query(key, member, style_of(member), true)).collect()
         }
-        (_, Value::Object(_)) if explode => parts(value, "="),
-        _ if explode || style == Style::DeepObject => parts(value, "=").into_iter().map(pair).collect(),
+        _ if explode => parts(value, "=").into_iter().map(pair).collect(),
         _ => Vec::from_iter(
             Some(parts(value, delimiter))
                 .filter(|parts| !parts.is_empty())

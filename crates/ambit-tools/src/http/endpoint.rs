@@ -1,18 +1,24 @@
 //! An operation with the host's part taken out of it: what is left for the model, and the request that a call makes.
 
-use ambit_core::{Error, Identity, portable::Object, text::quoted};
+use ambit_core::{
+    Error, Identity,
+    portable::{Object, items},
+    text::quoted,
+};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    Api, encode,
-    operation::{Body, Media, Operation, Parameter, Place, Style},
+    Api,
+    body::{Body, Encoded, Media},
+    encode,
+    operation::{Operation, Parameter, Place, Style, split},
     spec::OperationSpec,
 };
 use crate::{
     Secrets,
     egress::header_value,
-    foreign::{self, Bound, hosts_own, passes_for},
+    foreign::{self, Bound, hosts_own, member_names, passes_for},
     source::text_of,
 };
 
@@ -23,8 +29,10 @@ pub(super) struct Endpoint {
     pub(super) operation: Operation,
     pub(super) settings: OperationSpec,
     pub(super) input: Value,
-    /// Those that are sent, each with its binding if the host fills it in.
-    parameters: Vec<(Parameter, Option<Bound>)>,
+    /// For a patch: its input, before each member was allowed to be null.
+    pub(super) input_without_nulls: Option<Value>,
+    /// Those that are sent.
+    parameters: Vec<(Parameter, Origin)>,
     /// The bindings within the body, or within another argument.
     nested: Vec<Bound>,
     /// Every request names the tenant.
@@ -32,12 +40,26 @@ pub(super) struct Endpoint {
     pub(super) needs_tenant: bool,
 }
 
+/// Where a parameter gets its value.
+enum Origin {
+    /// The argument of this name.
+    Argument(String),
+    Bound(Bound),
+    /// A required header whose document leaves no choice, or names a default.
+    Fixed(String),
+}
+
+impl Origin {
+    fn bound(&self) -> Option<&Bound> {
+        if let Self::Bound(bound) = self { Some(bound) } else { None }
+    }
+}
+
 pub(super) struct Request {
     pub(super) method: String,
     pub(super) url: Url,
     pub(super) headers: Vec<(String, String)>,
-    /// As it is sent, and as it is shown.
-    pub(super) body: Option<(String, Value)>,
+    pub(super) body: Option<Encoded>,
 }
 
 impl Endpoint {
@@ -59,11 +81,15 @@ impl Endpoint {
             match (place, api.spec.bind.find(name, schema)) {
                 _ if is_hosts => {}
                 (Place::Path | Place::Query | Place::Header, Some(bound)) => {
-                    parameters.push((parameter.clone(), Some(bound)))
+                    parameters.push((parameter.clone(), Origin::Bound(bound)))
                 }
                 (Place::Path | Place::Query, None) => {
-                    members.push((name.as_str(), *required, schema.clone()));
-                    parameters.push((parameter.clone(), None));
+                    let argument = argument_name(parameter, &operation);
+                    members.push((argument.clone(), *required, schema.clone()));
+                    parameters.push((parameter.clone(), Origin::Argument(argument)));
+                }
+                (Place::Header, None) if *required && let Some(value) = only_value(schema) => {
+                    parameters.push((parameter.clone(), Origin::Fixed(text_of(value))));
                 }
                 _ if *required => {
                     return Err(format!(
@@ -74,25 +100,36 @@ impl Endpoint {
                 _ => {}
             }
         }
-        if let Some(Body { required, schema, .. }) = &operation.body {
-            let (mut schema, names) =
-                (schema.clone(), Vec::from_iter(schema["properties"].as_object().into_iter().flatten()));
-            // What a document does not mention is not offered.
-            if !names.is_empty() && schema["additionalProperties"].is_null() && schema["anyOf"].is_null() {
-                schema["additionalProperties"] = false.into();
-            }
-            let carries_bound = names.iter().any(|(name, member)| api.spec.bind.find(name, member).is_some());
-            members.push((BODY, *required || carries_bound, schema));
+        if let Some(body) = &operation.body {
+            let (is_required, schema) = body_argument(body, api)?;
+            members.push((BODY.into(), is_required, schema));
         }
         let mut input = input_schema(members)?;
         let nested = api.spec.bind.take_from(&mut input);
-        foreign::check(&input)?;
-        let mut bound = parameters.iter().filter_map(|(_, bound)| bound.as_ref()).chain(&nested);
+        let is_patch = operation
+            .body
+            .as_ref()
+            .is_some_and(|body| operation.method == "PATCH" || body.media_type.contains("merge-patch"));
+        let input_without_nulls = is_patch.then(|| input.clone());
+        if let Some(Value::Object(body)) = input["properties"].get_mut(BODY).filter(|_| is_patch) {
+            foreign::admit_null_members(body);
+        }
+        foreign::fit(&mut input)?;
+        let mut bound = parameters.iter().filter_map(|(_, origin)| origin.bound()).chain(&nested);
         let is_scoped = api.spec.always_uses_tenant()
             || settings.uses_tenant()
             || bound.clone().any(Bound::scopes_every_call);
         let needs_tenant = is_scoped || bound.any(|bound| bound.text.uses_tenant());
-        Ok(Self { input, operation, settings, parameters, nested, is_scoped, needs_tenant })
+        Ok(Self {
+            input,
+            input_without_nulls,
+            operation,
+            settings,
+            parameters,
+            nested,
+            is_scoped,
+            needs_tenant,
+        })
     }
 
     pub(super) fn request(&self, arguments: &Value, caller: &Identity, api: &Api) -> Result<Request, Error> {
@@ -100,17 +137,20 @@ impl Endpoint {
         let mut arguments = arguments.clone();
         self.nested.iter().try_for_each(|bound| bound.fill(&mut arguments, caller))?;
         let at = |place| self.parameters.iter().filter(move |(parameter, _)| parameter.place == place);
-        let value = |(parameter, bound): &(Parameter, Option<Bound>)| {
-            bound.as_ref().map_or_else(|| arguments[&parameter.name].clone(), |bound| bound.value(caller))
+        let value = |origin: &Origin| match origin {
+            Origin::Argument(name) => arguments[name].clone(),
+            Origin::Bound(bound) => bound.value(caller),
+            Origin::Fixed(text) => text.as_str().into(),
         };
-        let path = format!("{}{}", api.address.path.trim_end_matches('/'), self.operation.path);
+        let (path, fixed_query) = split(&self.operation.path);
+        let path = format!("{}{path}", api.address.path.trim_end_matches('/'));
         let mut url = api.address.url(&path, caller, |name| {
-            let found @ (parameter, bound) = at(Place::Path)
+            let (parameter, origin) = at(Place::Path)
                 .find(|(parameter, _)| parameter.name == name)
                 .ok_or_else(|| Error::internal("no such parameter"))?;
-            let encoded = encode::in_path(name, &value(found), parameter.style, parameter.explode);
+            let encoded = encode::in_path(name, &value(origin), parameter.style, parameter.explode);
             // Many servers decode a path before they route it.
-            if bound.is_none()
+            if origin.bound().is_none()
                 && !self.settings.encoded_slashes
                 && (encoded.contains("%2F") || encoded.contains("%5C"))
             {
@@ -120,9 +160,10 @@ impl Endpoint {
         })?;
 
         let mut query = Vec::from_iter(url.query().map(String::from));
-        for found @ (parameter, bound) in at(Place::Query) {
-            let value = value(found);
-            if bound.is_none() && parameter.explode && parameter.style != Style::DeepObject {
+        query.extend((!fixed_query.is_empty()).then(|| fixed_query.into()));
+        for (parameter, origin) in at(Place::Query) {
+            let value = value(origin);
+            if origin.bound().is_none() && parameter.explode && parameter.style != Style::DeepObject {
                 self.refuse_other_names(&value, api)?;
             }
             query.extend(encode::in_query(&parameter.name, &value, parameter.style, parameter.explode));
@@ -137,18 +178,22 @@ impl Endpoint {
             return Err(Error::invalid_arguments("The request's URL would exceed 16 KiB. Send less."));
         }
 
-        let bound =
-            at(Place::Header).filter_map(|(_, bound)| bound.as_ref()).map(|bound| (&bound.name, &bound.text));
+        let bound = at(Place::Header)
+            .filter_map(|(_, origin)| origin.bound())
+            .map(|bound| (&bound.name, &bound.text));
         let header = |(name, text): (&String, _)| Ok((name.clone(), header_value(text, caller)?));
         let mut headers: Vec<_> =
             api.spec.headers.iter().chain(bound).map(header).collect::<Result<_, Error>>()?;
-        let body = self.body(&arguments[BODY]);
-        let content_type = self
+        headers.extend(at(Place::Header).filter_map(|(parameter, origin)| {
+            if let Origin::Fixed(text) = origin { Some((parameter.name.clone(), text.clone())) } else { None }
+        }));
+        let body = self
             .operation
             .body
             .as_ref()
-            .filter(|_| body.is_some())
-            .map(|body| ("Content-Type", body.media_type.as_str()));
+            .filter(|_| !arguments[BODY].is_null())
+            .map(|body| body.encode(&arguments[BODY]));
+        let content_type = body.as_ref().map(|body| ("Content-Type", body.content_type.as_str()));
         for (name, usual) in content_type.into_iter().chain([("Accept", "application/json, */*;q=0.5")]) {
             if !headers.iter().any(|(set, _)| set.eq_ignore_ascii_case(name)) {
                 headers.push((name.into(), usual.into()));
@@ -159,8 +204,10 @@ impl Endpoint {
 
     /// The members of an exploded object become parameters of their own, and must not pass for others.
     fn refuse_other_names(&self, value: &Value, api: &Api) -> Result<(), Error> {
-        let in_url =
-            api.spec.url.as_written().split(['?', '&']).skip(1).filter_map(|pair| pair.split('=').next());
+        let in_url = [api.spec.url.as_written(), &self.operation.path]
+            .into_iter()
+            .flat_map(|url| url.split(['?', '&']).skip(1));
+        let in_url = in_url.filter_map(|pair| pair.split('=').next());
         let declared = self.operation.parameters.iter().map(|parameter| parameter.name.as_str());
         let names = api.spec.query.keys().map(String::as_str).chain(in_url).chain(declared);
         let mut members = value.as_object().into_iter().flat_map(Object::keys);
@@ -168,31 +215,59 @@ impl Endpoint {
             .find(|member| names.clone().any(|name| passes_for(member, name)))
             .map_or(Ok(()), |member| Err(hosts_own(member)))
     }
+}
 
-    fn body(&self, body: &Value) -> Option<(String, Value)> {
-        let declared = self.operation.body.as_ref().filter(|_| !body.is_null())?;
-        let field = |(name, value): (&String, &Value)| {
-            let (style, explode) = declared.encoding.get(name).copied().unwrap_or((Style::DeepObject, true));
-            encode::in_query(name, value, style, explode)
-        };
-        let text = match Media::of(&declared.media_type) {
-            Some(Media::Json) => return Some((body.to_string(), body.clone())),
-            Some(Media::Form) => {
-                Vec::from_iter(body.as_object().into_iter().flatten().flat_map(field)).join("&")
-            }
-            _ => text_of(body),
-        };
-        Some((text.clone(), text.into()))
+/// Its own name, unless that is also the body's or another parameter's. One in the path has the first claim.
+fn argument_name(parameter: &Parameter, operation: &Operation) -> String {
+    let Parameter { name, place, .. } = parameter;
+    let is_in_path = |other: &Parameter| other.place == Place::Path && other.name == *name;
+    match place {
+        Place::Path if name == BODY && operation.body.is_some() => format!("{name}_in_path"),
+        Place::Query
+            if (name == BODY && operation.body.is_some()) || operation.parameters.iter().any(is_in_path) =>
+        {
+            format!("{name}_in_query")
+        }
+        _ => name.clone(),
     }
 }
 
+fn only_value(schema: &Value) -> Option<&Value> {
+    if let [only] = items(&schema["enum"]) { Some(only) } else { schema.get("default") }
+}
+
+/// Whether it is required, and its schema.
+fn body_argument(body: &Body, api: &Api) -> Result<(bool, Value), String> {
+    let mut schema = body.extras.schema_with_subtypes.as_ref().unwrap_or(&body.schema).clone();
+    if body.media() == Some(Media::OtherText) {
+        if let Some(name) =
+            member_names(&schema).into_iter().find(|name| api.spec.bind.find(name, &Value::Null).is_some())
+        {
+            return Err(format!(
+                "its body is {}, within which {} cannot be bound",
+                quoted(&body.media_type),
+                quoted(name)
+            ));
+        }
+        let description = format!("The text of a document of the type {}.", body.media_type);
+        return Ok((body.required, json!({ "type": "string", "description": description })));
+    }
+    let members = schema["properties"].as_object().into_iter().flatten();
+    let carries_bound = members.clone().any(|(name, member)| api.spec.bind.find(name, member).is_some());
+    // What a document does not mention is not offered.
+    if members.count() > 0 && schema["additionalProperties"].is_null() && schema["anyOf"].is_null() {
+        schema["additionalProperties"] = false.into();
+    }
+    Ok((body.required || carries_bound, schema))
+}
+
 /// From each argument's name, whether it is required, and its schema.
-fn input_schema(members: Vec<(&str, bool, Value)>) -> Result<Value, String> {
+fn input_schema(members: Vec<(String, bool, Value)>) -> Result<Value, String> {
     let (mut properties, mut required) = (Object::new(), Vec::new());
     for (name, is_required, schema) in members {
-        required.extend(is_required.then_some(name));
-        if properties.insert(name.into(), schema).is_some() {
-            return Err(format!("two of its parameters are named {}", quoted(name)));
+        required.extend(is_required.then(|| name.clone()));
+        if properties.insert(name.clone(), schema).is_some() {
+            return Err(format!("two of its parameters are named {}", quoted(&name)));
         }
     }
     let members = [
@@ -209,8 +284,8 @@ impl Request {
         let headers: Object =
             self.headers.iter().map(|(name, value)| (name.clone(), secrets.setting(value).into())).collect();
         let mut shown = json!({ "method": self.method, "url": self.url.as_str(), "headers": headers });
-        if let Some((_, body)) = &self.body {
-            shown[BODY] = body.clone();
+        if let Some(body) = &self.body {
+            shown[BODY] = body.shown.clone();
         }
         secrets.mask_json(&mut shown);
         shown

@@ -1,5 +1,6 @@
 //! `[http.NAME]`: an API's operations, as tools.
 
+mod body;
 mod choose;
 mod document;
 mod encode;
@@ -8,7 +9,10 @@ mod operation;
 mod reply;
 mod send;
 mod spec;
+mod subtypes;
+mod swagger;
 mod tool;
+mod yaml;
 
 use std::sync::Arc;
 
@@ -108,7 +112,12 @@ impl ApiSpec {
 
 impl Api {
     fn endpoint(&self, chosen: &Chosen, risk: Risk, locked: &Definitions) -> Result<Endpoint, String> {
-        let endpoint = Endpoint::new(chosen.operation.clone()?, chosen.settings.clone(), self)?;
+        let operation = chosen.operation.clone()?;
+        let pinned = chosen.route.as_ref().map(|route| locked.get(route).map(digest));
+        let is_pinned = |operation: &Operation| pinned == Some(Some(digest(&json!(operation))));
+        // What an earlier Ambit did not read is served once it has been reviewed too.
+        let operation = Some(operation.without_extras()).filter(is_pinned).unwrap_or(operation);
+        let endpoint = Endpoint::new(operation, chosen.settings.clone(), self)?;
         if !(endpoint.is_scoped || self.spec.shared || chosen.settings.shared) {
             return Err(format!("nothing in its request names the tenant; {NEEDS_TENANT}"));
         }
@@ -116,11 +125,9 @@ impl Api {
         {
             return Err(format!("it is a read, which has no effect key to send in {}", quoted(header)));
         }
-        match chosen.route.as_ref().map(|route| locked.get(route)) {
+        match pinned {
             Some(None) => Err(lock::NEW.into()),
-            Some(Some(pinned)) if digest(pinned) != digest(&json!(endpoint.operation)) => {
-                Err(lock::CHANGED.into())
-            }
+            Some(_) if !is_pinned(&endpoint.operation) => Err(lock::CHANGED.into()),
             _ => Ok(endpoint),
         }
     }

@@ -7,9 +7,10 @@ use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
 use reqwest::{
     Response, StatusCode,
-    header::{CONTENT_TYPE, HeaderName, RETRY_AFTER},
+    header::{CONTENT_TYPE, HeaderName, LINK, LOCATION, RETRY_AFTER},
 };
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::{
     Secrets,
@@ -18,12 +19,16 @@ use crate::{
 };
 
 const MAX_EXPLANATION_BYTES: usize = 800;
+const MAX_LINK_BYTES: usize = 8 * 1024;
 
 pub(super) struct Reply {
     pub(super) status: StatusCode,
     /// How long the API asks to be left alone.
     pub(super) pause: Option<Duration>,
     media_type: Option<Mime>,
+    /// The next page, from `Link`.
+    next: Option<Url>,
+    location: Option<Url>,
     /// Decompressed.
     bytes: Vec<u8>,
     is_whole: bool,
@@ -33,7 +38,13 @@ impl Reply {
     /// Without its body yet.
     pub(super) fn new(response: &Response) -> Self {
         let header = |name: HeaderName| response.headers().get(name)?.to_str().ok();
+        let absolute = |target: &str| {
+            response.url().join(target).ok().filter(|url| url.as_str().len() <= MAX_LINK_BYTES)
+        };
+        let mut links = response.headers().get_all(LINK).iter().filter_map(|links| links.to_str().ok());
         Self {
+            next: links.find_map(next_link).and_then(absolute),
+            location: header(LOCATION).and_then(absolute),
             status: response.status(),
             pause: header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
             media_type: header(CONTENT_TYPE).and_then(|text| text.parse().ok()),
@@ -78,12 +89,16 @@ impl Reply {
     pub(super) fn result(&self, secrets: &Secrets) -> Value {
         let (status, media_type) =
             (self.status.as_u16(), self.media_type.as_ref().map(|media| secrets.mask(media.essence_str())));
-        match self.body(secrets) {
+        let mut result = match self.body(secrets) {
             Some(body) => json!({ "status": status, "body": body, "truncated": !self.is_whole }),
             None => {
                 json!({ "status": status, "body": null, "truncated": true, "binary": true, "contentType": media_type })
             }
+        };
+        for (name, url) in [("next", &self.next), ("location", &self.location)] {
+            url.iter().for_each(|url| result[name] = secrets.mask(url.as_str()).into());
         }
+        result
     }
 
     pub(super) fn error(&self, secrets: &Secrets) -> Error {
@@ -107,4 +122,17 @@ impl Reply {
         Error::new(reason, format!("The API answered {}{said}", self.status))
             .with_details(json!({ "status": self.status.as_u16() }))
     }
+}
+
+/// The target of `rel="next"` in a `Link` header (RFC 8288). A target may hold commas and semicolons.
+fn next_link(links: &str) -> Option<&str> {
+    let is_next = |parameter: &str| {
+        parameter.split_once('=').is_some_and(|(name, relations)| {
+            let mut relations = relations.split([' ', '"', ',']);
+            name.trim().eq_ignore_ascii_case("rel")
+                && relations.any(|relation| relation.eq_ignore_ascii_case("next"))
+        })
+    };
+    let mut links = links.split('<').filter_map(|link| link.split_once('>'));
+    links.find(|(_, parameters)| parameters.split(';').any(is_next)).map(|(target, _)| target.trim())
 }

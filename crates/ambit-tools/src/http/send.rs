@@ -152,7 +152,7 @@ impl Sender {
             prepared = prepared.header(header, key);
         }
         Ok(match &request.body {
-            Some((body, _)) => prepared.body(body.clone()),
+            Some(body) => prepared.body(body.text.clone()),
             // Some servers insist on a length.
             None if request.method.starts_with('P') => prepared.header("content-length", 0),
             None => prepared,

@@ -34,6 +34,10 @@ impl Tool for ApiTool {
         Some(self.behaviour.to_string())
     }
 
+    fn first_input_schema(&self) -> Option<Value> {
+        self.endpoint.input_without_nulls.clone()
+    }
+
     fn powers(&self) -> Powers {
         Powers { previews: true, ..Powers::default() }
     }

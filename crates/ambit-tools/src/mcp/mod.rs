@@ -149,7 +149,7 @@ impl Upstream {
         let plain = foreign::plain(&definition["inputSchema"], &definition["inputSchema"])?;
         let mut input = foreign::arguments(&plain.as_object().cloned().unwrap_or_default());
         let bound = self.spec.bind.take_from(&mut input);
-        foreign::check(&input)?;
+        foreign::fit(&mut input)?;
         if !(self.spec.shared || self.spec.connects_as_tenant() || bound.iter().any(Bound::scopes_every_call))
         {
             return Err(format!("it takes no argument that is bound to the tenant; {NEEDS_TENANT}"));

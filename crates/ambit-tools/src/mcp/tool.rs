@@ -27,6 +27,8 @@ use crate::{
     source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, caller, is_shallow},
 };
 
+const LINK_MEMBERS: [&str; 6] = ["uri", "name", "title", "description", "mimeType", "size"];
+
 pub(super) struct UpstreamTool {
     pub(super) spec: ToolSpec,
     pub(super) pinned: Arc<Pinned>,
@@ -171,11 +173,21 @@ impl Action for Call {
     }
 }
 
-/// Its text and its structured content. The kinds of any other content are named.
+/// Its text, its links and its structured content. The kinds of any other content are named.
 fn result(mut reply: Value, secrets: &Secrets) -> Value {
     secrets.mask_json(&mut reply);
     let (mut texts, mut omitted) = (Vec::new(), std::collections::BTreeSet::new());
-    for block in items(&reply["content"]) {
+    let (links, blocks): (Vec<_>, Vec<_>) =
+        items(&reply["content"]).iter().partition(|block| block["type"] == "resource_link");
+    let mut room = MAX_RESULT_BYTES;
+    let shown = links.iter().map(|link| {
+        Value::from_iter(LINK_MEMBERS.into_iter().filter_map(|name| Some((name, link.get(name)?.clone()))))
+    });
+    let shown = Vec::from_iter(shown.take_while(|link| {
+        room = room.saturating_sub(json_size(link));
+        room > 0
+    }));
+    for block in blocks {
         match block["text"].as_str().or(block["resource"]["text"].as_str()) {
             Some(text) => texts.push(text),
             None => omitted.extend(block["type"].as_str()),
@@ -184,6 +196,10 @@ fn result(mut reply: Value, secrets: &Secrets) -> Value {
     let (text, mut data) = (texts.join("\n"), reply["structuredContent"].clone());
     let fits = json_size(&data) <= MAX_RESULT_BYTES && is_shallow(&data);
     quote_unsafe_integers(&mut data);
-    let is_cut = !fits || text.len() > MAX_RESULT_BYTES;
-    json!({ "text": prefix(&text, MAX_RESULT_BYTES), "data": fits.then_some(data), "omitted": omitted, "truncated": is_cut })
+    let is_cut = !fits || text.len() > MAX_RESULT_BYTES || shown.len() < links.len();
+    let mut result = json!({ "text": prefix(&text, MAX_RESULT_BYTES), "data": fits.then_some(data), "omitted": omitted, "truncated": is_cut });
+    if !shown.is_empty() {
+        result["links"] = shown.into();
+    }
+    result
 }

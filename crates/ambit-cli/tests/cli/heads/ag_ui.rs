@@ -235,3 +235,72 @@ fn results_come_in_any_order_and_a_new_message_hides_nothing_that_waits() {
         "message_edited"
     );
 }
+
+fn with(mut input: Value, member: &str, value: Value) -> Value {
+    input[member] = value;
+    input
+}
+
+#[test]
+fn reload_answers_anew_in_place_and_a_retry_or_a_write_is_told_as_it_was() {
+    let assistant = Assistant::start("approver", "");
+    let ask = |said: &[(&str, &str)], request: &str| {
+        let events = run(&assistant.server, OWNER, &with(input(said), "runId", request.into()));
+        (spoken(&events), assistant.model.take().len())
+    };
+    let (first, second) = (("1", "one"), ("2", "two"));
+    ask(&[first], "a");
+    ask(&[first, second], "b");
+    assert_eq!(
+        [ask(&[first, second], "b"), ask(&[first, second], "c"), ask(&[first, second], "c")]
+            .map(|(_, turns)| turns),
+        [0, 1, 0]
+    );
+    assert_eq!(ask(&[first], "d"), ("You said: one".into(), 1));
+
+    let rename = [first, ("3", "rename Renamed")];
+    run(&assistant.server, OWNER, &input(&rename));
+    assert_eq!(
+        each(&assistant.last_prompt()["messages"], "role"),
+        json!(["system", "user", "assistant", "user"])
+    );
+    let history = assistant.get(OWNER, "/conversations/t");
+    assert_eq!(each(&history["messages"], "messageId"), json!(["1", null, "3", null]));
+
+    assistant.approve(&history["messages"][3]["approvals"][0]);
+    assistant.rested(OWNER, &history["messages"][3]);
+    assistant.model.take();
+    assert_eq!([ask(&rename, "e").1, ask(&[first], "f").1], [0, 0]);
+}
+
+#[test]
+fn the_reason_that_assistant_ui_sends_reaches_the_model() {
+    let (assistant, asked) = (Assistant::start("requester", ""), input(&[("1", "rename Renamed")]));
+    let id = outcome(&run(&assistant.server, OWNER, &asked))["interrupts"][0]["id"].clone();
+    let resume = json!([{ "interruptId": id, "status": "resolved", "payload": { "approved": false, "reason": "Wrong name." } }]);
+    assert!(spoken(&run(&assistant.server, OWNER, &with(asked, "resume", resume))).contains("Wrong name."));
+}
+
+#[test]
+fn a_request_for_suggestions_gets_that_call_alone_and_leaves_no_run_waiting() {
+    let assistant = Assistant::start("approver", "");
+    let demand = |text: &str| {
+        let tools = json!([{ "name": "copilotkitSuggest", "description": "Suggests.", "parameters": { "type": "object" } }]);
+        let choice =
+            json!({ "toolChoice": { "type": "function", "function": { "name": "copilotkitSuggest" } } });
+        let input =
+            with(input(&[("1", "About March."), (text, text)]), "threadId", text.replace(' ', "-").into());
+        run(&assistant.server, OWNER, &with(with(input, "tools", tools), "forwardedProps", choice))
+    };
+    let events = demand("Suggest more");
+    assert!(events.iter().any(|event| event["toolCallName"] == "copilotkitSuggest"));
+    assert_eq!(
+        json!([outcome(&events)["type"], assistant.runs(OWNER)[0]["status"]]),
+        json!(["success", "cancelled"])
+    );
+    let prompt = assistant.last_prompt();
+    assert_eq!(each(&each(&prompt["tools"], "function"), "name"), json!(["copilotkitSuggest"]));
+    assert!(text(&prompt["messages"][1]["content"]).contains("About March."));
+
+    assert!(spoken(&demand("rename Renamed")).contains("unknown_tool"));
+}

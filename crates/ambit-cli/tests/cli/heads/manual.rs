@@ -56,7 +56,10 @@ fn the_typescript_backend_works_and_its_types_check() {
 #[test]
 fn the_samples_of_settings_load() {
     let project = Project::writable();
-    project.append(&snippets(include_str!("../../../../../docs/agents.md"), "toml"));
+    project.append(&snippets(include_str!("../../../../../README.md"), "toml"));
+    project.append(
+        &snippets(include_str!("../../../../../docs/agents.md"), "toml").replace(".assistant]", ".second]"),
+    );
     project.append(
         &snippets(include_str!("../../../../../docs/conversations.md"), "toml")
             .replace(".assistant]", ".other]"),

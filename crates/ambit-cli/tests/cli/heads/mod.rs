@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use self::whatsapp::Cloud;
 use crate::support::{
     BACKEND, COLLEAGUE, Mock, NEIGHBOUR, OWNER, Person, Project, RENAME, REVIEWER, Request, SPENT, Server,
-    each, events, eventually, json_reply, run_again_on_postgres, text,
+    each, events, eventually, json_reply, prompt, run_again_on_postgres, text,
 };
 
 const MARKUP: &str = "<script>document.title='ran'</script><img src=/loaded> ![x](/loaded)";
 
 fn think(request: &Request, _: usize) -> Vec<u8> {
-    let body: Value = request.body.parse().unwrap();
+    let body = prompt(&request.body);
     let messages = body["messages"].as_array().unwrap();
     let since = messages.iter().rposition(|message| message["role"] == "user").unwrap();
     let said = messages[since]["content"].as_str().unwrap();
@@ -28,6 +28,9 @@ fn think(request: &Request, _: usize) -> Vec<u8> {
     let calls = match word {
         "total" => vec![("data_query", r#"{"entity":"products"}"#.into()), ("data_aggregate", SPENT.into())],
         "rename" => vec![rename],
+        "Suggest" => {
+            vec![("copilotkitSuggest", r#"{"suggestions":[{"title":"Total","message":"total"}]}"#.into())]
+        }
         "browse" => vec![("open_page", r#"{"path":"/settings"}"#.into()), rename],
         _ => Vec::new(),
     };
@@ -101,7 +104,7 @@ impl Assistant {
     }
 
     fn last_prompt(&self) -> Value {
-        self.model.peek().pop().unwrap().body.parse().unwrap()
+        prompt(&self.model.peek().pop().unwrap().body)
     }
 
     fn account_name(&self) -> String {
@@ -148,7 +151,11 @@ fn the_same_question_through_three_heads_gives_the_same_calls_decisions_and_rows
     );
     assert!(records[0][3][1].is_array(), "{:#?}", records[0]);
     assert_eq!(records, vec![records[0].clone(); 3]);
-    let prompts = Vec::from_iter(assistant.model.peek().into_iter().map(|request| request.body));
+    // Only the system prompt differs, by its note on the channel.
+    let prompts = Vec::from_iter(assistant.model.peek().into_iter().map(|request| {
+        let sent = prompt(&request.body);
+        json!([sent["tools"], sent["messages"].as_array().unwrap()[1..]])
+    }));
     assert_eq!([&prompts[3..6], &prompts[6..]], [&prompts[..3]; 2]);
 }
 

@@ -222,7 +222,7 @@ fn a_button_works_once_and_only_for_the_sender_who_got_it() {
 
     assistant.restart(Signal::TERM);
     deliver(&assistant, &[with(pressed("5", approve), "from_user_id", "US.new")]);
-    assert!(cloud.texts(1)[0].contains("*Renamed*"));
+    assert!(cloud.texts(1)[0].contains("Renamed") && assistant.account_name() == "*Renamed*");
     assistant.project.sql("app.db", "UPDATE accounts SET name = 'Sample Bakery'");
     deliver(
         &assistant,
@@ -299,4 +299,53 @@ fn mistakes_in_its_settings_are_all_named() {
     for mistake in ["not the number itself", "earlier sender", "nobody", "1 to 20 characters"] {
         checked.fails(2, mistake);
     }
+}
+
+#[test]
+fn markdown_becomes_whatsapps_formatting_and_the_model_knows_the_channel() {
+    let (cloud, assistant) = start("approver", "");
+    let cases = [
+        ("**Due** *soon*, ***both***, ~~old~~", "*Due* _soon_, _*both*_, ~old~"),
+        ("\n## The **total**\n- one\n\n1. two", "\n*The total*\n- one\n\n1. two"),
+        (
+            "[Pay](https://a.example/x_y) ![](https://b.example) [https://c.example](https://c.example)",
+            "Pay (https://a.example/x_y) https://b.example https://c.example",
+        ),
+        ("\n\n| A | B |\n|---|--:|\n| **1** | 2 |\n\nEnd", "\n\nA | B\n*1* | 2\n\nEnd"),
+        ("\n```sql\nSELECT **x**\n```", "\n```\nSELECT **x**\n```"),
+        ("2*3*4 __init__ `**a**` a\\b <b> é", "2*3*4 __init__ `**a**` a\\b <b> é"),
+    ];
+    for (number, (markdown, expected)) in cases.into_iter().enumerate() {
+        deliver(&assistant, &[written(&number.to_string(), &format!(". {markdown}"))]);
+        let said = |text: &str| format!("You said: . {text}");
+        assert_eq!(cloud.texts(1), [said(expected)]);
+    }
+    assert!(text(&assistant.last_prompt()["messages"][0]["content"]).contains("WhatsApp"));
+}
+
+#[test]
+fn an_edit_is_answered_maintenance_is_waited_out_and_an_accounts_error_is_seen() {
+    let (cloud, assistant) = start("approver", "");
+    cloud.faults.lock().push_back(131_057);
+    let edit =
+        json!({ "original_message_id": "0", "message": { "type": "text", "text": { "body": "in March" } } });
+    deliver(
+        &assistant,
+        &[
+            message("1", "revoke", json!({ "original_message_id": "0" })),
+            message("2", "edit", edit),
+            message("3", "unsupported", json!({ "type": "edit" })),
+        ],
+    );
+    let replies = cloud.texts(2);
+    assert!(
+        replies[0].ends_with("It now says:]\nin March") && replies[1].contains("cannot see edits"),
+        "{replies:?}"
+    );
+
+    assert_eq!(post(&assistant, &payload("errors", &[json!({ "code": 130_429 })]), APP_SECRET), 200);
+    assistant.server.logged("cause", "Meta reports a failure, with the code 130429");
+
+    assistant.project.append("[whatsapp.texts]\napprove = 'OK'\nreject = 'ok '");
+    assistant.project.run("check").fails(2, "two buttons with the same title");
 }

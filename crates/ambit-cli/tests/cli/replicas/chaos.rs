@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     BACKEND, Cluster, Mock, OWNER, Person, Project, REVIEWER, Relay, Request, Server, client, json_reply,
-    text,
+    prompt, text,
 };
 
 const CLIENTS: u32 = 6;
@@ -33,7 +33,7 @@ const REMOVE_THE_FENCE: &str = "
 
 /// It adds the entry whose number is its goal.
 fn think(request: &Request, _: usize) -> Vec<u8> {
-    let messages = request.body.parse::<Value>().unwrap()["messages"].take();
+    let messages = prompt(&request.body)["messages"].take();
     let n: u64 = text(&messages[1]["content"]).parse().unwrap();
     thread::sleep(Duration::from_millis(Rng::with_seed(n).u64(100..900)));
     let arguments = json!({ "entity": "entries", "values": { "n": n } }).to_string();

@@ -209,6 +209,24 @@ fn a_write_is_previewed_as_a_diff_approved_and_undone() {
 }
 
 #[test]
+fn an_edit_keeps_every_other_byte_or_is_refused() {
+    let project = docs();
+    let edit = |before: &[u8]| {
+        project.put("docs/drafts/menu.txt", before);
+        let content =
+            project.result("docs_read", at("drafts/menu.txt"))["content"].as_str().unwrap().replace('7', "8");
+        json!({ "path": "drafts/menu.txt", "content": content })
+    };
+    for text in ["Crème 7\n", "\u{feff}Crème\r\n7", "\u{fffd} 7"] {
+        project.approve(&project.propose("docs_write", edit(text.as_bytes()))).done();
+        assert_eq!(project.read("docs/drafts/menu.txt"), text.replace('7', "8"));
+    }
+    for bytes in [&b"Cr\xe8me 7"[..], b"\xff\xfeC\x007\x00", b"\xef\xbb\xbf7 \xc3"] {
+        project.try_tool("docs_write", edit(bytes)).fails(1, "another encoding than UTF-8");
+    }
+}
+
+#[test]
 fn a_tenant_is_one_segment_of_the_root() {
     let project = Project::of_sources("[files.docs]\nroot = 'docs/{caller.tenant}'");
     for folder in ["1", "2", "..%2Fdocs%2F2", "%2E%2E", "%2E"] {

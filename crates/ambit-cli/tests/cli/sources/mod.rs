@@ -8,6 +8,7 @@ mod confinement;
 mod files;
 mod manual;
 mod openapi;
+mod openapi_forms;
 mod real;
 mod upstreams;
 

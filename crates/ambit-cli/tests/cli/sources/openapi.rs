@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::Project;
-use crate::support::{Mock, reply};
+use crate::support::{Mock, Project, reply};
 
 const DOCUMENT: &str = include_str!("openapi.yaml");
 
@@ -128,7 +127,7 @@ fn a_document_that_is_unusable_is_refused_with_the_cause() {
         (0..30).map(|level| format!("a{}: &a{} [*a{level}, *a{level}, *a{level}]\n", level + 1, level + 1));
     let explosion = format!("openapi: 3.1.0\na0: &a0 [x]\n{}", levels.collect::<String>());
     for (document, cause) in [
-        ("swagger: '2.0'", "Swagger 2"),
+        ("swagger: '1.2'", "no OpenAPI"),
         ("<html>", "no OpenAPI"),
         ("a: [", "not YAML"),
         (&explosion, "not YAML"),

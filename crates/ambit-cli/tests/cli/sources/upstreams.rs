@@ -70,7 +70,7 @@ impl Upstream {
                     );
                 }
                 (_, "flood") => {
-                    json!({ "content": [text(&"x".repeat(1 << 20))[0], { "type": "image", "data": "", "mimeType": "image/png" }] })
+                    json!({ "content": [text(&"x".repeat(1 << 20))[0], { "type": "image", "data": "", "mimeType": "image/png" }, { "type": "resource_link", "uri": "file:///a.csv", "name": "a" }] })
                 }
                 (_, "stall") => {
                     drop(state);
@@ -263,6 +263,7 @@ fn every_reply_gets_a_bounded_and_clear_result() {
         (flood["text"].as_str().unwrap().len(), &flood["truncated"], &flood["omitted"]),
         (256 * 1024, &json!(true), &json!(["image"]))
     );
+    assert_eq!(flood["links"], json!([{ "uri": "file:///a.csv", "name": "a" }]));
     project.try_tool("up_lose", json!({})).fails(1, "upstream_unavailable");
     project.try_tool("up_stall", json!({})).fails(1, "\"timeout\"");
 

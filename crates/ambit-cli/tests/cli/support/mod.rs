@@ -1,5 +1,4 @@
 #[path = "../../../../ambit-data/tests/data/postgres/cluster.rs"]
-#[expect(dead_code, reason = "the data crate's tests use the rest")]
 mod cluster;
 mod mcp;
 mod mock;
@@ -19,7 +18,7 @@ use std::{
 pub(crate) use cluster::{Cluster, journal_under_test, run_again_on_postgres};
 pub(crate) use mcp::{Mcp, Revision};
 pub(crate) use mock::{Mock, Request, json_reply, reply};
-pub(crate) use model::{Model, send};
+pub(crate) use model::{Model, prompt, send};
 pub(crate) use outsider::Running;
 pub(crate) use people::{BACKEND, COLLEAGUE, NEIGHBOUR, OWNER, Person, REVIEWER, each, events, text};
 pub(crate) use relay::Relay;

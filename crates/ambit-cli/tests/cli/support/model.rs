@@ -25,7 +25,7 @@ impl Model {
     /// The next request's messages, and its stream, on which the head of a reply has gone out.
     pub(crate) fn asked(&self) -> (Vec<Value>, TcpStream) {
         let mut stream = BufReader::new(eventually(|| self.0.accept().ok()).0);
-        let body: Value = serde_json::from_slice(&read_request(&mut stream).1).unwrap();
+        let body = prompt(str::from_utf8(&read_request(&mut stream).1).unwrap());
         stream
             .get_mut()
             .write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")
@@ -43,4 +43,10 @@ impl Model {
 pub(crate) fn send(mut stream: &TcpStream, delta: Value, finish: Option<&str>) {
     write!(stream, "data: {}\n\n", json!({ "choices": [{ "delta": delta, "finish_reason": finish }] }))
         .unwrap();
+}
+
+/// A request to a model, without the time of day that follows the person's last message.
+pub(crate) fn prompt(body: &str) -> Value {
+    let (before, rest) = body.rsplit_once(r"\n\n[Sent at ").unwrap();
+    format!("{before}{}", &rest["HH:MM.]".len()..]).parse().unwrap()
 }

@@ -58,6 +58,11 @@ impl Cluster {
 
     /// `settings` may put files in the folder. Only the role `guarded` needs a password.
     pub(crate) fn start(settings: impl FnOnce(&Path) -> String) -> Self {
+        Self::start_from("", settings)
+    }
+
+    /// `programs` is a folder with a slash at its end, or else empty for those on the path.
+    pub(crate) fn start_from(programs: &str, settings: impl FnOnce(&Path) -> String) -> Self {
         let (folder, port) = (tempfile::tempdir().unwrap().keep(), free_port());
         let settings = settings(&folder);
         if is_root() {
@@ -68,7 +73,7 @@ impl Cluster {
                 .chain([folder.clone()])
                 .for_each(|path| chown(path, Some(NOBODY), Some(NOBODY)).unwrap());
         }
-        let made = unprivileged("initdb", &folder)
+        let made = unprivileged(&format!("{programs}initdb"), &folder)
             .args(["-D", "data", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync"])
             .output()
             .unwrap();
@@ -81,7 +86,11 @@ impl Cluster {
         let odd_defaults = "timezone = 'Asia/Kolkata'\ndatestyle = 'SQL, DMY'\nextra_float_digits = -3";
         fs::write(folder.join("data/postgresql.conf"), format!("port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\n{odd_defaults}\n{settings}")).unwrap();
         let cluster = Self {
-            server: supervised("postgres -D data", "kill -QUIT $!; wait; rm -rf \"$PWD\"", &folder),
+            server: supervised(
+                &format!("'{programs}postgres' -D data"),
+                "kill -QUIT $!; wait; rm -rf \"$PWD\"",
+                &folder,
+            ),
             folder,
             port,
         };

@@ -40,6 +40,29 @@ fn a_url_is_shown_without_its_password_however_that_is_written() {
     }
 }
 
+#[test]
+fn urls_are_taken_as_hosts_and_frameworks_print_them() {
+    for options in [
+        "sslmode=require&supa=base-pooler.x",
+        "pgbouncer=true&connection_limit=1&workaround=supabase-pooler.vercel",
+        "sslmode=require&channel_binding=require&options=endpoint%3Dep-cool-1",
+        "pgbouncer=true&connect_timeout=15",
+        "schema=public&socket_timeout=5&statement_cache_size=0&max_idle_connection_lifetime=300&sslaccept=strict&sslcert=ca.pem",
+        "ssl=true",
+        "sslmode=no-verify&uselibpqcompat=true",
+    ] {
+        format!("postgresql://postgres.ref:pw@db.example.com:6543/?{options}")
+            .parse::<DatabaseUrl>()
+            .unwrap();
+    }
+    for (url, saying) in
+        [("prisma+postgres://h/?api_key=hunter2", "direct"), ("postgres://h/d?sslpassword=hunter2", "PEM")]
+    {
+        let why = url.parse::<DatabaseUrl>().unwrap_err();
+        assert!(why.contains(saying) && !why.contains("hunter2"), "{why}");
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn a_connection_that_fails_says_why_and_never_the_password() {
@@ -127,6 +150,16 @@ async fn each_sslmode_checks_what_it_should() {
             (outcome, _) => panic!("{}: {:?}", db.url, outcome.err()),
         }
     }
+    let prismas = |root: &str| {
+        let url = cluster.url(&database).replace("127.0.0.1", "localhost");
+        Db::at(format!(
+            "{url}?sslmode=require&sslaccept=strict&sslcert={}/{root}.crt",
+            cluster.folder.display()
+        ))
+    };
+    prismas("root").schema().await;
+    prismas("other").try_schema().await.unwrap_err();
+
     // Any name but `localhost` stands for another machine, wherever `hostaddr` then leads.
     let remote = format!("{}?hostaddr=127.0.0.1", cluster.url(&database).replace("127.0.0.1", "db.test"));
     let unverified = Db::at(remote.clone()).try_schema().await.unwrap_err().to_string();

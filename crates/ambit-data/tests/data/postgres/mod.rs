@@ -1,8 +1,10 @@
 #[expect(dead_code, reason = "other crates' tests use the rest")]
 mod cluster;
 mod connections;
+mod newest;
 mod row_security;
 mod schemas;
+mod triggers;
 mod values;
 mod writes;
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{app, connect};
-use crate::support::{CONFIRM_ALL, PROJECT_ENTITIES, assert_refused, create, delete, update};
+use crate::support::{App, CONFIRM_ALL, Db, PROJECT_ENTITIES, assert_refused, create, delete, update};
 
 const PROJECTS: &str = "
     CREATE TABLE plans (id int PRIMARY KEY);
@@ -89,9 +89,38 @@ async fn an_unsupported_column_counts_as_a_change_and_a_rewrite_rule_as_a_refusa
     let write = app.propose("data_create", create("t", json!({ "v": 0.1 }))).await.unwrap();
     app.db.psql("UPDATE t SET m = 5");
     assert_refused(app.undo(&write.run_id).await, "stale_preview", "has changed");
-    assert_refused(
-        app.call("data_delete", delete("t", 1)).await,
-        "constraint_failed",
-        "a rule of the database",
+    assert_refused(app.call("data_delete", delete("t", 1)).await, "constraint_failed", "passed over");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn check_and_the_preview_find_what_would_stop_an_approved_write() {
+    let owner = super::db(
+        "CREATE TABLE t (id serial PRIMARY KEY, v text); INSERT INTO t (v) VALUES ('old');
+        CREATE ROLE partly LOGIN; GRANT SELECT, INSERT, UPDATE ON t TO partly",
     );
+    let contract = "[entities.t]\nshared = true\nfields = ['id', 'v']\nwritable = ['v']
+        [operations.clear]\ndescription = 'Clears.'\nrisk = 'R4'\nshared = true\nsql = 'UPDATE t SET v = NULL'";
+    let connect =
+        async || App::on(Db::at(owner.url.replace("postgres@", "partly@")), contract).await.checked();
+    let warnings =
+        |app: &App| Vec::from_iter(app.problems.iter().map(|problem| problem.message.clone())).join("\n");
+    let (new, changed) = (create("t", json!({ "v": "new" })), update("t", 1, json!({ "v": "new" })));
+
+    let app = connect().await;
+    assert!(warnings(&app).contains("GRANT USAGE ON SEQUENCE t_id_seq"), "{}", warnings(&app));
+    assert_refused(app.preview("data_create", new.clone()).await, "database_privilege", "");
+    assert_refused(app.propose("data_delete", delete("t", 1)).await, "database_privilege", "");
+    app.preview("data_update", changed.clone()).await.unwrap();
+
+    owner.psql("GRANT USAGE ON SEQUENCE t_id_seq TO partly");
+    let app = connect().await;
+    assert_eq!(warnings(&app), "");
+    app.call("data_create", new).await.unwrap();
+
+    owner.psql("ALTER ROLE partly SET default_transaction_read_only = on");
+    let app = connect().await;
+    assert!(warnings(&app).contains("read-only"));
+    assert_refused(app.preview("data_update", changed).await, "database_read_only", "");
+    assert_refused(app.propose("clear", json!({})).await, "database_read_only", "");
 }

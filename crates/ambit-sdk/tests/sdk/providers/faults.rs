@@ -146,3 +146,40 @@ async fn geminis_delay_is_read_from_its_complaint() {
         );
     }
 }
+
+#[tokio::test]
+async fn gemini_is_asked_to_continue_and_its_other_reasons_are_not_retried() {
+    let part = |text: &str, reason: &str| {
+        let mut part = candidate(
+            json!([{ "text": text }]),
+            Some(reason),
+            json!({ "promptTokenCount": 10, "candidatesTokenCount": 1 }),
+        );
+        part["candidates"][0]["continuationToken"] = text.into();
+        Canned::events([part])
+    };
+    let provider = Provider::new("gemini", "", vec![part("Ol", "CONTINUATION"), part("á.", "STOP")]).await;
+    let report = json!(provider.run().await);
+    assert_eq!(
+        json!([report["output"], report["used"]["tokens"]]),
+        json!(["Olá.", { "input": 20, "output": 2 }])
+    );
+    assert_eq!(provider.body(1)["continuationToken"], "Ol");
+
+    let cases = [
+        ("CONTINUATION", "model_length", 17),
+        ("ESCALATION", "model_refused", 1),
+        ("PUP_LIMITED_DISABLED", "model_rejected", 1),
+    ];
+    for (reason, expected, requests) in cases {
+        let provider = Provider::new("gemini", "", vec![part("x", reason)]).await;
+        assert_eq!((outcome(&provider.run().await).as_str(), provider.requests()), (expected, requests));
+    }
+}
+
+#[tokio::test]
+async fn a_refused_temperature_is_named() {
+    let refusal = complaint(400, "`temperature` is deprecated for this model.");
+    let report = Provider::new("anthropic", "temperature = 0.2", vec![refusal]).await.run().await;
+    assert!(report.error().unwrap().message().contains("`temperature`"));
+}

@@ -1,22 +1,23 @@
 use ambit::{Capability, Risk, Tool};
 use serde_json::{Value, json};
 
-use super::{API_KEY, Canned, Provider};
+use super::{API_KEY, Canned, GOAL, Provider};
 use crate::support::{Probe, begin, finish, host_of};
 
 const ECHOED: &str = r#"{"name":"é","children":[]}"#;
 
 /// The model calls `probe_echo` with the name `é` and answers "Olá.", for 10 + 2 and 20 + 3 tokens. Returns the
 /// second request, which holds the history.
-async fn converse(
+pub(super) async fn converse(
     provider: &str,
     stream: bool,
     replies: [Canned; 2],
     uri: &str,
     (header, prefix): (&str, &str),
 ) -> Value {
-    let provider =
-        Provider::new(provider, &format!("stream = {stream}\nmax_output_tokens = 99"), replies.into()).await;
+    let api = if uri.ends_with("responses") { "api = 'responses'" } else { "" };
+    let settings = format!("stream = {stream}\nmax_output_tokens = 99\nreasoning_effort = 'low'\n{api}");
+    let provider = Provider::new(provider, &settings, replies.into()).await;
     let run = begin(&host_of(provider.ambit(), &Probe::new()).await).await;
     let report = json!(run.wait().await.unwrap());
     assert_eq!(
@@ -34,6 +35,7 @@ async fn converse(
         (received[1].uri.as_str(), received[1].headers[header].to_str().unwrap()),
         (uri, &*format!("{prefix}{API_KEY}"))
     );
+    assert!(received[1].headers["user-agent"].to_str().unwrap().starts_with("ambit/"));
     received[1].body.clone()
 }
 
@@ -82,7 +84,7 @@ async fn openai() {
         let body =
             converse("openai", stream, replies, "/v1/chat/completions", ("authorization", "Bearer ")).await;
         let history = json!([
-            { "role": "user", "content": "Go." },
+            { "role": "user", "content": GOAL },
             { "role": "assistant", "content": "", "tool_calls": [call], "reasoning_content": "SEALED" },
             { "role": "tool", "tool_call_id": "c1", "content": ECHOED },
         ]);
@@ -167,7 +169,7 @@ async fn anthropic() {
     let end = |reason, output| json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": output } });
     let streamed = [
         Canned::events([
-            start(json!({ "input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 1 })),
+            start(json!({ "input_tokens": 10, "cache_read_input_tokens": 0, "output_tokens": 1 })),
             block(0, json!({ "type": "thinking", "thinking": "" })),
             more(0, json!({ "type": "thinking_delta", "thinking": "SEALED" })),
             more(0, json!({ "type": "signature_delta", "signature": "SEALED-SIGNATURE" })),
@@ -198,13 +200,18 @@ async fn anthropic() {
     for (stream, replies) in [(true, streamed), (false, whole)] {
         let body = converse("anthropic", stream, replies, "/v1/messages", ("x-api-key", "")).await;
         let history = json!([
-            { "role": "user", "content": "Go." },
+            { "role": "user", "content": [{ "type": "text", "text": GOAL }] },
             { "role": "assistant", "content": [thought, call] },
-            { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "toolu_1", "content": ECHOED, "is_error": false }] },
+            { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "toolu_1", "content": ECHOED, "is_error": false, "cache_control": { "type": "ephemeral" } }] },
         ]);
         assert_eq!(
-            json!([body["messages"], body["max_tokens"], body["tools"][0]["input_schema"]["type"]]),
-            json!([history, 99, "object"])
+            json!([
+                body["messages"],
+                body["max_tokens"],
+                body["tools"][0]["input_schema"]["type"],
+                body["output_config"]
+            ]),
+            json!([history, 99, "object", { "effort": "low" }])
         );
     }
 }
@@ -248,13 +255,13 @@ async fn gemini() {
         let response =
             json!({ "name": "probe_echo", "response": { "output": ECHOED.parse::<Value>().unwrap() } });
         let history = json!([
-            { "role": "user", "parts": [{ "text": "Go." }] },
+            { "role": "user", "parts": [{ "text": GOAL }] },
             { "role": "model", "parts": [call] },
             { "role": "user", "parts": [{ "functionResponse": response }] },
         ]);
         assert_eq!(
             json!([body["contents"], body["generationConfig"]]),
-            json!([history, { "maxOutputTokens": 99 }])
+            json!([history, { "maxOutputTokens": 99, "thinkingConfig": { "thinkingLevel": "LOW" } }])
         );
     }
 }
@@ -278,8 +285,8 @@ async fn ollama() {
         let history = json!([calling, { "role": "tool", "tool_name": "probe_echo", "content": ECHOED }]);
         assert_eq!(json!(body["messages"].as_array().unwrap()[2..]), history);
         assert_eq!(
-            json!([body["stream"], body["truncate"], body["options"]]),
-            json!([stream, false, { "num_predict": 99 }])
+            json!([body["stream"], body["truncate"], body["options"], body["think"]]),
+            json!([stream, false, { "num_ctx": 32_768, "num_predict": 99 }, "low"])
         );
     }
 }

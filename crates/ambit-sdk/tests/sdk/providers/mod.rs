@@ -1,8 +1,11 @@
 //! Each provider's wire format, against a server on loopback.
 
+mod caching;
+mod clouds;
 mod faults;
 mod formats;
 mod reasoning;
+mod responses;
 
 use std::{convert::Infallible, sync::Arc, time::Instant};
 
@@ -53,6 +56,14 @@ impl Canned {
     }
 }
 
+/// So that a request can be compared whole.
+fn without_time(body: &str) -> String {
+    let Some((before, rest)) = body.split_once("[Sent at ") else { return body.into() };
+    format!("{before}[Sent at HH:MM{}", &rest["HH:MM".len()..])
+}
+
+const GOAL: &str = "Go.\n\n[Sent at HH:MM.]";
+
 struct Received {
     at: Instant,
     uri: String,
@@ -62,6 +73,7 @@ struct Received {
 
 /// It gives its replies in turn, and the last one from then on.
 struct Provider {
+    url: String,
     toml: String,
     received: Arc<Mutex<Vec<Received>>>,
 }
@@ -78,7 +90,7 @@ impl Provider {
                 at: Instant::now(),
                 uri: uri.to_string(),
                 headers,
-                body: body.parse().unwrap(),
+                body: without_time(&body).parse().unwrap_or_else(|_| body.into()),
             });
             // Pieces that end anywhere, also within a character.
             let pieces: Vec<_> = text
@@ -99,7 +111,7 @@ impl Provider {
         let toml = format!(
             "[models.m]\nprovider = '{provider}'\nmodel = 'small'\nbase_url = '{url}'\napi_key = '{API_KEY}'\n{settings}"
         );
-        Self { toml, received }
+        Self { url, toml, received }
     }
 
     fn ambit(&self) -> Ambit {

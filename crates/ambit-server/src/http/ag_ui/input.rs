@@ -1,9 +1,13 @@
-//! `RunAgentInput`. Of its messages, only the person's last and the results of client tools are read.
+//! `RunAgentInput`. Of its messages, only the person's last and the results of client tools are read, unless it
+//! demands a tool.
 
-use ambit_core::{ConversationId, Error, IdempotencyKey, portable::items};
+use ambit_core::{ConversationId, Error, IdempotencyKey, portable::items, text::abridged};
 use ambit_engine::{ClientTool, Decision, Surface};
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+const MAX_RETOLD_MESSAGES: usize = 12;
+const MAX_RETOLD_BYTES: usize = 2000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an AG-UI input, with `threadId`, `runId` and `messages`")]
@@ -14,6 +18,8 @@ pub(super) struct Input {
     tools: Option<Vec<ClientTool>>,
     context: Option<Vec<Context>>,
     pub(super) resume: Option<Vec<Resume>>,
+    #[serde(default)]
+    forwarded_props: Value,
 }
 
 #[derive(Deserialize)]
@@ -86,13 +92,46 @@ impl Input {
         }))
     }
 
+    /// CopilotKit asks for suggestions in this way, and never sends that tool's result.
+    pub(super) fn demanded_tool(&self) -> Option<&str> {
+        let name = self.forwarded_props["toolChoice"]["function"]["name"].as_str();
+        name.filter(|name| self.tools.iter().flatten().any(|tool| tool.name == *name))
+    }
+
+    /// As a client's Reload sends it: with nothing after the person's message, and nothing to decide.
+    pub(super) fn ends_with_the_person(&self) -> bool {
+        self.messages.last().is_some_and(|last| last.role == "user")
+            && self.resume.as_ref().is_none_or(Vec::is_empty)
+    }
+
+    /// A demand comes on a thread of its own, with a copy of the chat that it is about.
+    fn retold(&self) -> impl Iterator<Item = String> {
+        let earlier = self
+            .messages
+            .split_last()
+            .filter(|_| self.demanded_tool().is_some())
+            .map_or(&[][..], |(_, earlier)| earlier);
+        let spoken = earlier.iter().filter(|message| ["user", "assistant"].contains(&message.role.as_str()));
+        let lines = spoken.filter_map(|message| {
+            let text = message.text().ok().filter(|text| !text.is_empty())?;
+            Some(format!("\n- Earlier, the {} said: {}", message.role, abridged(&text, MAX_RETOLD_BYTES)))
+        });
+        Vec::from_iter(lines.rev().take(MAX_RETOLD_MESSAGES)).into_iter().rev()
+    }
+
     pub(super) fn surface(&self) -> Surface {
         let context = self
             .context
             .iter()
             .flatten()
             .map(|Context { description, value }| format!("\n- {description}: {value}"));
-        Surface { tools: self.tools.clone().unwrap_or_default(), context: context.collect() }
+        Surface {
+            tools: self.tools.clone().unwrap_or_default(),
+            context: context.chain(self.retold()).collect(),
+            demanded_tool: self.demanded_tool().map(Into::into),
+            request: Some(self.run_id.clone()),
+            ..Surface::default()
+        }
     }
 }
 
@@ -121,6 +160,8 @@ impl Resume {
             )
         };
         let approved = self.payload["approved"].as_bool().ok_or_else(unclear)?;
-        Ok(Some(Decision { approved, comment: self.payload["comment"].as_str().map(Into::into) }))
+        // The second is assistant-ui's name for it.
+        let comment = self.payload["comment"].as_str().or(self.payload["reason"].as_str());
+        Ok(Some(Decision { approved, comment: comment.map(Into::into) }))
     }
 }

@@ -9,7 +9,7 @@ use ambit_core::{
     Caller, ConversationId, Error, ErrorCode, IdempotencyKey, Reason, RequestId, RunId,
     run::{ApprovalId, Status},
 };
-use ambit_engine::{CallView, Engine, Exchange, Following, Said, Update, Viewer};
+use ambit_engine::{CallView, Engine, Exchange, Following, Said, Surface, Update, Viewer};
 use axum::{Extension, extract::State, http::request::Parts, response::sse::Event};
 use futures_util::{
     StreamExt, TryStreamExt,
@@ -102,18 +102,14 @@ impl Request<'_> {
             let is_new = known.iter().all(|exchange| exchange.message_id != id);
             // With nothing else to tell, a known message is that of a client whose stream was cut, and is told anew.
             if is_new || moved.is_empty() {
-                let (agent, conversation, request_id) =
-                    (self.agent.clone(), input.thread_id.clone(), self.id.clone());
-                let said = Said {
-                    caller: (*caller).clone(),
-                    agent,
-                    conversation,
-                    id,
-                    text,
-                    surface: input.surface(),
-                    request_id,
+                let replaces_from = self.reloaded(&known, &id);
+                let earlier =
+                    known.iter().find(|exchange| exchange.message_id == id && replaces_from.is_none());
+                let run = match earlier {
+                    Some(exchange) => exchange.run.run_id.clone(),
+                    None => self.send(id, text, Surface { replaces_from, ..input.surface() }).await?,
                 };
-                let run = engine.send(said, self.once.as_ref()).await?.run_id;
+                known.retain(|exchange| replaces_from.is_none_or(|first| exchange.position < first));
                 known.retain(|exchange| exchange.run.run_id != run);
                 places.retain(|place| place.run != run);
                 let exchange = history.exchange(caller, &input.thread_id, &run).await?;
@@ -136,8 +132,35 @@ impl Request<'_> {
             updates: None,
             told: Vec::new(),
             dismissed,
+            expects_no_results: input.demanded_tool().is_some(),
             is_over: false,
         })
+    }
+
+    async fn send(&self, id: IdempotencyKey, text: String, surface: Surface) -> Result<RunId, Error> {
+        let said = Said {
+            caller: self.caller.clone(),
+            agent: self.agent.clone(),
+            conversation: self.input.thread_id.clone(),
+            id,
+            text,
+            surface,
+            request_id: self.id.clone(),
+        };
+        Ok(self.engine.send(said, self.once.as_ref()).await?.run_id)
+    }
+
+    /// The position of a message that the client wants answered anew. Only its `runId` tells that from a retry, so
+    /// whatever has asked for a write is told again as it was, and never repeated or hidden.
+    fn reloaded(&self, known: &[Exchange], message: &IdempotencyKey) -> Option<u64> {
+        let replaced = &known[known.iter().position(|exchange| exchange.message_id == *message)?..];
+        let first = replaced.first()?;
+        let is_replaceable = |exchange: &Exchange| {
+            exchange.run.status.has_ended() && !exchange.calls().any(|call| call.is_write)
+        };
+        let is_new_request = first.client_request.as_ref() != Some(&self.input.run_id);
+        (is_new_request && self.input.ends_with_the_person() && replaced.iter().all(is_replaceable))
+            .then_some(first.position)
     }
 
     /// The runs whose approvals were decided, and the approvals that were dismissed.
@@ -188,6 +211,8 @@ struct Telling {
     /// Those that have come to rest.
     told: Vec<Exchange>,
     dismissed: Vec<String>,
+    /// So a run that waits for one is ended.
+    expects_no_results: bool,
     is_over: bool,
 }
 
@@ -198,6 +223,13 @@ impl Telling {
             match (self.places.front_mut(), &mut self.updates) {
                 (None, _) => {
                     self.thread.finish(&self.told, &self.caller, &self.dismissed);
+                    for waiting in self
+                        .told
+                        .iter()
+                        .filter(|told| self.expects_no_results && told.run.status == Status::WaitingForInput)
+                    {
+                        history.cancel(Viewer::Caller(&self.caller), &waiting.run.run_id).await?;
+                    }
                     self.is_over = true;
                 }
                 (Some(place), None) => {

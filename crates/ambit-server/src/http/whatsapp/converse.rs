@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::{
     WhatsApp,
+    formatting::from_markdown,
     inbound::{Content, Message, Sender},
     outbound::{confirmation, texts},
     work::{Job, MEMORY, Progress},
@@ -17,6 +18,8 @@ use super::{
 
 /// How long one attempt waits for a run, well within its lease.
 const WAIT: Duration = Duration::from_secs(5);
+const CHANNEL: &str = "The person writes to you on WhatsApp, and reads on a phone. Keep replies short. \
+    Use simple Markdown, with no tables or headings.";
 const VERBS: [&str; 2] = ["approve", "reject"];
 
 pub(super) struct Chat<'a> {
@@ -42,6 +45,11 @@ impl Chat<'_> {
         };
         let (started, excuse) = match content {
             Content::Text(text) => (self.send(&caller, id, text).await, &said.failed),
+            Content::Edit(Some(text)) => {
+                let correction = format!("[I have edited an earlier message. It now says:]\n{text}");
+                (self.send(&caller, id, &correction).await, &said.failed)
+            }
+            Content::Edit(None) => return self.say(id, texts(&said.edited)).await,
             Content::Button(button) => (self.press(&caller, id, button).await, &said.closed),
             Content::Unsupported => {
                 // An album comes as one message for each picture.
@@ -73,7 +81,7 @@ impl Chat<'_> {
             conversation: format!("whatsapp:{}", self.sender.key()).parse().map_err(Error::internal)?,
             id: id.parse().map_err(Error::internal)?,
             text: text.into(),
-            surface: Surface::default(),
+            surface: Surface { channel: Some(CHANNEL.into()), ..Surface::default() },
             request_id: new_request_id(),
         };
         Ok(self.engine.send(said, None).await?.run_id)
@@ -131,7 +139,7 @@ impl Chat<'_> {
             .await?;
         }
         let answer =
-            output.as_ref().map(|output| output.as_str().map_or_else(|| output.to_string(), Into::into));
+            output.as_ref().map(|output| output.as_str().map_or_else(|| output.to_string(), from_markdown));
         let news = match (status, answer.filter(|answer| !answer.trim().is_empty())) {
             (_, Some(answer)) => texts(&answer),
             (Status::NeedsReconciliation, _) => texts(&said.unsure),

@@ -38,10 +38,12 @@ pub(super) enum Content {
     Text(String),
     /// The id of a reply button.
     Button(String),
+    /// The new text of an earlier message, which Meta does not always send.
+    Edit(Option<String>),
     Unsupported,
 }
 
-/// A reply that the API took, and then could not deliver.
+/// A reply that the API took and then could not deliver, or a fault of the whole account.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Undelivered {
     pub(super) id: String,
@@ -56,12 +58,19 @@ pub(super) fn read(payload: &Value, phone_number_id: &str) -> (Vec<Message>, Vec
     let mut messages =
         Vec::from_iter(ours.clone().flat_map(|value| items(&value["messages"])).filter_map(message));
     messages.sort_by_key(|message| message.at);
-    let failed =
-        ours.flat_map(|value| items(&value["statuses"])).filter(|status| status["status"] == "failed");
+    let failed = ours
+        .clone()
+        .flat_map(|value| items(&value["statuses"]))
+        .filter(|status| status["status"] == "failed");
     let undelivered = |status: &Value| {
         Some(Undelivered { id: text(&status["id"])?, code: status["errors"][0]["code"].as_i64() })
     };
-    (messages, failed.filter_map(undelivered).collect())
+    // Such an error has no id, so those with one code count once a minute.
+    let of_the_account = ours.flat_map(|value| items(&value["errors"])).map(|error| Undelivered {
+        id: format!("error {} {}", error["code"], Timestamp::now().strftime("%F %R")),
+        code: error["code"].as_i64(),
+    });
+    (messages, failed.filter_map(undelivered).chain(of_the_account).collect())
 }
 
 fn text(value: &Value) -> Option<String> {
@@ -72,11 +81,13 @@ fn message(message: &Value) -> Option<Message> {
     let sender = Sender { user_id: text(&message["from_user_id"]), phone: text(&message["from"]) };
     let content = match message["type"].as_str()? {
         // None of these asks for an answer, and one in a group is not its sender's alone.
-        "reaction" | "system" | "request_welcome" => return None,
+        "reaction" | "revoke" | "system" | "request_welcome" => return None,
         _ if sender.key().is_empty() || message["group_id"].is_string() => return None,
         "text" => text(&message["text"]["body"]).map(Content::Text),
         "button" => text(&message["button"]["text"]).map(Content::Text),
         "interactive" => text(&message["interactive"]["button_reply"]["id"]).map(Content::Button),
+        "edit" => Some(Content::Edit(text(&message["edit"]["message"]["text"]["body"]))),
+        "unsupported" if message["unsupported"]["type"] == "edit" => Some(Content::Edit(None)),
         _ => None,
     };
     let seconds = message["timestamp"].as_i64().or_else(|| message["timestamp"].as_str()?.parse().ok());

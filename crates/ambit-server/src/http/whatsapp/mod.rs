@@ -1,6 +1,7 @@
 //! WhatsApp, on Meta's Cloud API. The webhook only stores what arrives; `work` does the rest.
 
 mod converse;
+mod formatting;
 mod identify;
 mod inbound;
 mod outbound;

@@ -18,8 +18,8 @@ const MAX_PARTS: usize = 10;
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 const SEND_TIME: Duration = Duration::from_secs(8);
 const API: &str = "https://graph.facebook.com/v24.0";
-/// Faults of the moment, limits on rates, and a token that the operator may yet renew.
-const PASSING_CODES: [i64; 10] = [1, 2, 4, 190, 80007, 130429, 131000, 131016, 131056, 133004];
+/// Faults of the moment, maintenance, limits on rates, and a token that the operator may yet renew.
+const PASSING_CODES: [i64; 11] = [1, 2, 4, 190, 80007, 130429, 131000, 131016, 131056, 131057, 133004];
 
 /// In UTF-16 units, which is the most that any way of counting characters gives.
 pub(super) fn length(text: &str) -> usize {

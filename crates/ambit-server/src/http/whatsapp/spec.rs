@@ -69,6 +69,7 @@ impl Listed {
 pub(super) struct Texts {
     pub(super) unknown_sender: String,
     pub(super) unsupported: String,
+    pub(super) edited: String,
     pub(super) failed: String,
     pub(super) unsure: String,
     pub(super) waiting: String,
@@ -83,6 +84,7 @@ impl Default for Texts {
         Self {
             unknown_sender: "Sorry, this number is not linked to an account.".into(),
             unsupported: "Sorry, I can only read text. Could you type that?".into(),
+            edited: "Sorry, I cannot see edits. Could you send that as a new message?".into(),
             failed: "Sorry, I could not finish that.".into(),
             unsure: "I could not tell whether that change was made, so someone has to check. Please do not repeat it.".into(),
             waiting: "Nothing has been changed yet: that needs someone's approval.".into(),
@@ -132,6 +134,11 @@ impl WhatsAppSpec {
             );
         }
         let Texts { confirm, approve, reject, .. } = &self.texts;
+        if approve.trim().to_lowercase() == reject.trim().to_lowercase() {
+            problems.push(
+                at.join("texts").join("reject").error("WhatsApp refuses two buttons with the same title"),
+            );
+        }
         for (key, text, max) in
             [("confirm", confirm, MAX_BODY), ("approve", approve, MAX_TITLE), ("reject", reject, MAX_TITLE)]
         {

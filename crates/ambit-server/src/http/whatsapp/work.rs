@@ -90,7 +90,7 @@ impl WhatsApp {
             Some(Job::Report(Undelivered { code, .. })) => Ok(self.give_up(
                 engine,
                 "undelivered",
-                &format!("a status says that it failed, with the code {}", Value::from(*code)),
+                &format!("Meta reports a failure, with the code {}", Value::from(*code)),
             )),
             None => {
                 Ok(self.give_up(engine, "unhandled", "it cannot be opened with this process's host keys"))

@@ -1,5 +1,8 @@
 //! The OpenAPI 3.1 document, derived from the same listings as every other head's.
 
+mod routes;
+mod schemas;
+
 use ambit_core::ErrorCode;
 use ambit_engine::ToolListing;
 use serde_json::{Map, Value, json};
@@ -22,12 +25,13 @@ pub(super) fn document(
     may_delegate: bool,
 ) -> Value {
     let mut schemas = Map::from_iter([("Error".into(), error_schema())]);
+    schemas.extend(schemas::all());
     // A model that reads its own document must not be invited to name a caller.
     let headers = HEADERS.iter().filter(|_| may_delegate).map(|(name, description)| {
         json!({ "name": name, "in": "header", "description": description, "schema": { "type": "string" } })
     });
     let headers = Vec::from_iter(headers);
-    let paths: Map<_, _> = tools
+    let mut paths: Map<_, _> = tools
         .iter()
         .map(|tool| {
             (
@@ -36,6 +40,10 @@ pub(super) fn document(
             )
         })
         .collect();
+    for route in routes::all() {
+        let item = paths.entry(route.path).or_insert_with(|| json!({ "parameters": headers }));
+        item[route.method] = route.operation();
+    }
     let error = json!({
         "description": "The call was refused, or failed.",
         "content": { "application/json": { "schema": { "$ref": "#/components/schemas/Error" } } },
@@ -95,9 +103,6 @@ fn operation(tool: &ToolListing<'_>, schemas: &mut Map<String, Value>) -> Value 
         ),
     ];
 
-    let errors = ErrorCode::ALL
-        .iter()
-        .map(|code| (code.http_status().to_string(), json!({ "$ref": "#/components/responses/Error" })));
     json!({
         "operationId": tool.name,
         "summary": tool.title,
@@ -105,8 +110,14 @@ fn operation(tool: &ToolListing<'_>, schemas: &mut Map<String, Value>) -> Value 
         "x-openai-isConsequential": tool.security.risk.changes_state(),
         "parameters": Vec::from_iter(tool.security.risk.changes_state().then_some(dry_run)),
         "requestBody": { "required": true, "content": { "application/json": { "schema": input } } },
-        "responses": Map::from_iter(outcomes.into_iter().chain(errors)),
+        "responses": Map::from_iter(outcomes.into_iter().chain(errors())),
     })
+}
+
+fn errors() -> impl Iterator<Item = (String, Value)> {
+    ErrorCode::ALL
+        .iter()
+        .map(|code| (code.http_status().to_string(), json!({ "$ref": "#/components/responses/Error" })))
 }
 
 /// Here `#` is the whole document, so a schema that refers to itself gets a name to refer to.

@@ -1,0 +1,21 @@
+-- What would stop a write. $1 is its table or null, $2 its verb, $3 the columns that it sets, and $4 a role or null.
+WITH asked AS (
+  SELECT $1::text::regclass AS target, $2::text AS verb, $3::text[] AS columns, coalesce($4::text, current_user) AS role
+)
+SELECT 'read_only', '' WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on'
+UNION ALL
+SELECT 'table', verb || ' ON ' || target::text FROM asked
+WHERE NOT CASE verb
+  WHEN 'DELETE' THEN has_table_privilege(role, target, verb)
+  ELSE has_any_column_privilege(role, target, verb)
+    AND NOT EXISTS (SELECT FROM unnest(columns) name WHERE NOT has_column_privilege(role, target, name, verb))
+END
+UNION ALL
+-- An identity column needs no grant, and has no default that depends on its sequence.
+SELECT 'sequence', 'USAGE ON SEQUENCE ' || s.oid::regclass::text
+FROM asked
+JOIN pg_attrdef d ON d.adrelid = target AND verb = 'INSERT'
+JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum AND a.attname <> ALL (columns)
+JOIN pg_depend p ON p.classid = 'pg_attrdef'::regclass AND p.objid = d.oid AND p.refclassid = 'pg_class'::regclass
+JOIN pg_class s ON s.oid = p.refobjid
+WHERE CASE WHEN s.relkind = 'S' THEN NOT has_sequence_privilege(role, s.oid, 'USAGE, UPDATE') END

@@ -1,0 +1,63 @@
+//! A write reports what the app's triggers and rules really did to the row.
+
+use serde_json::json;
+
+use super::app;
+use crate::support::{App, assert_refused, delete, update};
+
+/// `body` is that of the trigger function `act`.
+async fn notes(body: &str, sql: &str) -> App {
+    let sql = format!(
+        "CREATE TABLE t (id int PRIMARY KEY, org int, v text, gone bool DEFAULT false); INSERT INTO t VALUES (1, 1, 'old');
+        CREATE FUNCTION act() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; END $$; {sql}"
+    );
+    app(
+        &sql,
+        "[entities.t]\ntenant = 'org'\nfields = ['id', 'v', 'gone']\nwritable = ['v']\nfilter.gone = false",
+    )
+    .await
+}
+
+const BEFORE_DELETE: &str = "CREATE TRIGGER a BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION act()";
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_soft_delete_is_made_and_reported_as_one() {
+    let hide = "UPDATE t SET gone = true WHERE id = OLD.id";
+    let rule = format!("CREATE RULE a AS ON DELETE TO t DO INSTEAD {hide}");
+    for sql in [BEFORE_DELETE, &rule, &format!("{rule} RETURNING t.*")] {
+        let app = notes(&format!("{hide}; RETURN NULL"), sql).await;
+        let result = app.call("data_delete", delete("t", 1)).await.unwrap();
+        assert_eq!(json!([result["deleted"], result["row"]["gone"]]), json!([false, true]), "{sql}");
+        assert_eq!(app.db.psql("SELECT gone FROM t"), "t");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_delete_that_is_skipped_or_gives_the_row_away_is_refused() {
+    for (body, saying) in
+        [("RETURN NULL", "passed over"), ("UPDATE t SET org = 2; RETURN NULL", "caller's own")]
+    {
+        let app = notes(body, BEFORE_DELETE).await;
+        assert_refused(app.call("data_delete", delete("t", 1)).await, "constraint_failed", saying);
+        assert_eq!(app.db.psql("SELECT org FROM t"), "1");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn an_update_shows_the_row_as_it_is_committed() {
+    let deferred = "CREATE CONSTRAINT TRIGGER a AFTER UPDATE OF v ON t INITIALLY DEFERRED FOR EACH ROW
+        WHEN (NEW.v = 'new') EXECUTE FUNCTION act()";
+    let set = |value: &str| update("t", 1, json!({ "v": value }));
+    let app = notes("UPDATE t SET v = 'NEW'; RETURN NULL", deferred).await;
+    assert_eq!(app.call("data_update", set("new")).await.unwrap()["row"]["v"], "NEW");
+    let app = notes("UPDATE t SET org = 2; RETURN NULL", deferred).await;
+    assert_refused(app.call("data_update", set("new")).await, "constraint_failed", "caller's own");
+
+    let skipping = "CREATE TRIGGER a BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION act()";
+    let app = notes("RETURN NULL", skipping).await;
+    assert_eq!(app.call("data_update", set("old")).await.unwrap()["row"]["v"], "old");
+    assert_refused(app.call("data_update", set("new")).await, "constraint_failed", "passed over");
+}

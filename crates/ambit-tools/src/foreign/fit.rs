@@ -1,0 +1,65 @@
+//! Loosening a schema that is too large for a model, or has mistakes. Its server still checks what is left out.
+
+use ambit_core::{Schema, json_size, portable::Object, text::abridged};
+use serde_json::{Value, json};
+
+use super::children;
+
+const MAX_SCHEMA_BYTES: usize = 64 * 1024;
+const SHORT_DESCRIPTION_BYTES: usize = 120;
+const MAX_CHOICES: usize = 50;
+const MOST_LEVELS: usize = 8;
+
+/// A schema that fits is left as it is. The error says why a tool cannot be served with it.
+pub(crate) fn fit(schema: &mut Value) -> Result<(), String> {
+    let Some(root) = schema.as_object_mut() else { return Ok(()) };
+    let is_large = |root: &Object| json_size(root) > MAX_SCHEMA_BYTES;
+    if is_large(root) {
+        visit(root, 0, &|schema, _| shorten(schema));
+    }
+    // The deepest parts go first: their descriptions, and then their members.
+    for keywords in [&["description"][..], &["properties", "required", "additionalProperties", "anyOf"]] {
+        for level in (2..=MOST_LEVELS).rev() {
+            if is_large(root) {
+                visit(root, 0, &|schema, depth| {
+                    schema.retain(|keyword, _| depth < level || !keywords.contains(&keyword.as_str()))
+                });
+            }
+        }
+    }
+    if is_large(root) {
+        return Err("its schema exceeds 64 KiB, which is too much for a model".into());
+    }
+    if Schema::compile(schema).is_err() {
+        schema
+            .as_object_mut()
+            .into_iter()
+            .for_each(|root| visit(root, 0, &|schema, _| drop_mistakes(schema)));
+    }
+    Schema::compile(schema).map(drop).map_err(|why| format!("its schema is invalid: {why}"))
+}
+
+/// Inner schemas come first.
+fn visit(schema: &mut Object, depth: usize, change: &impl Fn(&mut Object, usize)) {
+    children(schema).for_each(|child| visit(child, depth + 1, change));
+    change(schema, depth);
+}
+
+fn shorten(schema: &mut Object) {
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = abridged(text, SHORT_DESCRIPTION_BYTES).into();
+    }
+    schema.retain(|keyword, value| {
+        keyword != "enum" || value.as_array().is_some_and(|choices| choices.len() <= MAX_CHOICES)
+    });
+}
+
+/// Such as a pattern in another dialect, or a type that JSON Schema does not have.
+fn drop_mistakes(schema: &mut Object) {
+    let is_valid = |schema: Value| {
+        Schema::compile(&json!({ "type": "object", "properties": { "member": schema } })).is_ok()
+    };
+    if !is_valid(schema.clone().into()) {
+        schema.retain(|keyword, value| is_valid(json!({ keyword: value })));
+    }
+}

@@ -1,0 +1,201 @@
+//! A request's body: what a document says about it, and how a value is sent as one.
+
+use std::collections::BTreeMap;
+
+use ambit_core::{
+    Digest, percent_encoded,
+    portable::items,
+    text::{quoted, quoted_list},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{document::Document, encode, operation::Style};
+use crate::{foreign::plain, source::text_of};
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Body {
+    pub(super) media_type: String,
+    pub(super) required: bool,
+    pub(super) schema: Value,
+    /// The style and `explode` of a form's fields, where the document gives either.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    encoding: BTreeMap<String, (Style, bool)>,
+    #[serde(flatten)]
+    pub(super) extras: Extras,
+}
+
+/// What a lock of the first release does not hold.
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Extras {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) schema_with_subtypes: Option<Value>,
+    /// The fields of a form whose `contentType` is JSON.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    json_fields: Vec<String>,
+}
+
+/// In the order of preference.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Media {
+    Json,
+    Form,
+    Text,
+    /// A range such as `*/*`, or a misspelling, which is sent as JSON.
+    LooseJson,
+    Multipart,
+    /// Such as XML, which the caller writes out.
+    OtherText,
+}
+
+impl Media {
+    pub(super) fn of(media_type: &str) -> Option<Self> {
+        let essence = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
+        let is_well_formed = media_type.parse::<mime::Mime>().is_ok() && !media_type.contains('*');
+        let is_text = ["xml", "yaml", "graphql", "sql", "jwt", "ndjson", "jsonl", "javascript"];
+        Some(match essence.as_str() {
+            json if json.ends_with("/json") || json.ends_with("+json") => {
+                if is_well_formed {
+                    Self::Json
+                } else {
+                    Self::LooseJson
+                }
+            }
+            "*/*" | "application/*" | "json" => Self::LooseJson,
+            "application/x-www-form-urlencoded" => Self::Form,
+            "multipart/form-data" => Self::Multipart,
+            "text/plain" => Self::Text,
+            text if text.starts_with("text/") || is_text.iter().any(|ending| text.ends_with(ending)) => {
+                Self::OtherText
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Document {
+    /// The error says why it cannot be sent.
+    pub(super) fn body(&self, body: &Value) -> Result<Option<Body>, String> {
+        let Some(content) = body["content"].as_object().filter(|content| !content.is_empty()) else {
+            return Ok(None);
+        };
+        let binary = || format!("it uploads binary data, as {}", quoted_list(content.keys()));
+        let known = content.iter().filter_map(|(name, declared)| Some((Media::of(name)?, name, declared)));
+        let (media, media_type, declared) = known.min_by_key(|(media, ..)| *media).ok_or_else(binary)?;
+        let read = |root| {
+            let schema = plain(root, &declared["schema"])?;
+            match media {
+                Media::LooseJson if is_binary(&schema) => Err(binary()),
+                Media::Multipart => without_files(schema).ok_or_else(binary),
+                _ => Ok(schema),
+            }
+        };
+        let schema = read(&self.root)?;
+        let with_subtypes = self.with_subtypes.as_ref().and_then(|root| read(root).ok());
+        let fields = declared["encoding"].as_object().into_iter().flatten();
+        let is_json = |field: &Value| field["contentType"].as_str().and_then(Media::of) == Some(Media::Json);
+        let json_fields = fields.filter(|(_, field)| is_json(field) && field["style"].is_null());
+        let extras = Extras {
+            schema_with_subtypes: with_subtypes.filter(|wider| *wider != schema),
+            json_fields: json_fields.map(|(name, _)| name.clone()).collect(),
+        };
+        Ok(Some(Body {
+            media_type: media_type.clone(),
+            required: body["required"] == true,
+            schema,
+            encoding: encoding(&declared["encoding"])?,
+            extras,
+        }))
+    }
+}
+
+fn is_binary(schema: &Value) -> bool {
+    schema["format"] == "binary"
+        || schema["type"] == "file"
+        || (schema["items"].is_object() && is_binary(&schema["items"]))
+}
+
+/// `None` if it needs a file, or has nothing else.
+fn without_files(mut schema: Value) -> Option<Value> {
+    let required = items(&schema["required"]).to_vec();
+    let members = schema.get_mut("properties")?.as_object_mut()?;
+    let needs_one =
+        members.iter().any(|(name, member)| is_binary(member) && required.contains(&name.as_str().into()));
+    members.retain(|_, member| !is_binary(member));
+    (!needs_one && !members.is_empty()).then_some(schema)
+}
+
+fn encoding(fields: &Value) -> Result<BTreeMap<String, (Style, bool)>, String> {
+    let fields = fields.as_object().into_iter().flatten();
+    let styled = fields.filter(|(_, field)| field["style"].is_string() || field["explode"].is_boolean());
+    let read = |(name, field): (&String, &Value)| {
+        let odd = |_| format!("the style of its field {} is not supported", quoted(name));
+        let style = Option::deserialize(&field["style"]).map_err(odd)?.unwrap_or(Style::Form);
+        Ok((name.clone(), (style, field["explode"].as_bool().unwrap_or(style == Style::Form))))
+    };
+    styled.map(read).collect()
+}
+
+pub(super) struct Encoded {
+    pub(super) content_type: String,
+    pub(super) text: String,
+    /// For a preview.
+    pub(super) shown: Value,
+}
+
+impl Body {
+    pub(super) fn media(&self) -> Option<Media> {
+        Media::of(&self.media_type)
+    }
+
+    pub(super) fn encode(&self, value: &Value) -> Encoded {
+        let (content_type, text) = match self.media() {
+            Some(Media::Json) => (self.media_type.clone(), value.to_string()),
+            Some(Media::LooseJson) => ("application/json".into(), value.to_string()),
+            Some(Media::Form) => (self.media_type.clone(), self.form(value)),
+            Some(Media::Multipart) => self.multipart(value),
+            _ => (self.media_type.replace("/*", "/plain"), text_of(value)),
+        };
+        let is_shown_as_json =
+            matches!(self.media(), Some(Media::Json | Media::LooseJson | Media::Multipart));
+        Encoded { content_type, shown: if is_shown_as_json { value.clone() } else { json!(text) }, text }
+    }
+
+    /// A null is sent as an empty value, which is how a form clears a field.
+    fn form(&self, value: &Value) -> String {
+        let field = |(name, value): (&String, &Value)| {
+            let (style, explode) = match self.encoding.get(name) {
+                _ if self.extras.json_fields.contains(name) => (Style::Json, false),
+                Some(given) => *given,
+                None if value.is_object() => (Style::DeepObject, true),
+                None => (Style::Form, true),
+            };
+            encode::in_query(name, &encode::blank_for_null(value, style), style, explode)
+        };
+        Vec::from_iter(value.as_object().into_iter().flatten().flat_map(field)).join("&")
+    }
+
+    /// The boundary is a digest of the content, which therefore cannot hold it.
+    fn multipart(&self, value: &Value) -> (String, String) {
+        let boundary = hex::encode(Digest::of_json(value.clone()).as_bytes());
+        let part = |name: &str, value: &Value| {
+            let kind =
+                if value.is_object() || value.is_array() { "Content-Type: application/json\r\n" } else { "" };
+            let name = name.replace('"', &percent_encoded("\"")).replace(char::is_control, "");
+            let text = if value.is_null() { String::new() } else { text_of(value) };
+            format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n{kind}\r\n{text}\r\n")
+        };
+        let parts = value.as_object().into_iter().flatten().flat_map(|(name, value)| match value {
+            Value::Array(items) if !self.extras.json_fields.contains(name) => {
+                items.iter().map(|item| part(name, item)).collect()
+            }
+            single => vec![part(name, single)],
+        });
+        (
+            format!("multipart/form-data; boundary={boundary}"),
+            format!("{}--{boundary}--\r\n", String::from_iter(parts)),
+        )
+    }
+}
