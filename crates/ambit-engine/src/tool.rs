@@ -96,6 +96,11 @@ pub trait Action: Any + Send + Sync {
         None
     }
 
+    /// Whether it still does what its approvers saw, where that can be told without asking anything.
+    fn is_as_shown(&self, _preview: &Value) -> bool {
+        true
+    }
+
     /// Fails if this step of an undo would, after the steps before it. It must change nothing.
     async fn rehearse(
         &self,

@@ -9,7 +9,7 @@ use super::tls::{Mode, Tls};
 
 /// Options of Prisma, Supabase, Vercel and `node-postgres` for their own pools and drivers.
 const PASSED_OVER: &str = "connection_limit max_connection_lifetime max_idle_connection_lifetime pgbouncer pool pool_timeout \
-    schema socket_timeout statement_cache_size supa uselibpqcompat workaround";
+    socket_timeout statement_cache_size supa uselibpqcompat workaround";
 
 #[derive(Clone)]
 pub struct Address {
@@ -62,11 +62,13 @@ impl FromStr for Address {
             (Tls::default(), password.map(decoded), Vec::new(), Vec::new());
         // What other drivers' options ask for, where `sslmode` says nothing or asks for less.
         let (mut implied_mode, mut must_verify) = (None, false);
+        let mut schema = None;
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let path = || Some(PathBuf::from(decoded(value)));
             match name {
                 "password" => password = Some(decoded(value)),
+                "schema" => schema = Some(decoded(value)).filter(|schema| schema != "public"),
                 "sslmode" => tls.mode = Some(Mode::named(value)?),
                 "sslrootcert" => tls.roots = path(),
                 "sslcert" => tls.certificate = path(),
@@ -101,6 +103,13 @@ impl FromStr for Address {
         let mut config = url(&passed_on).parse::<Config>().map_err(|error| crate::with_causes(&error))?;
         if let Some(password) = password {
             config.password(password);
+        }
+        if let Some(schema) = schema {
+            let name = schema.replace('"', "\"\"").replace('\\', r"\\").replace(char::is_whitespace, r"\ ");
+            // Extensions are usually in `public`.
+            let options =
+                format!(r#"{} -c search_path="{name}",public"#, config.get_options().unwrap_or_default());
+            config.options(options);
         }
         Ok(Self { config, tls, without_password: url(&shown) })
     }

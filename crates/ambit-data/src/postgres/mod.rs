@@ -155,7 +155,7 @@ impl Database for Postgres {
     async fn check_takes_writes(&self) -> Result<(), DatabaseError> {
         let sql = self.0.obstacles(None, crate::plan::Operation::Update, &[]);
         let found = self.0.read(&Until::for_the_host(), &sql, 1).await.map_err(of_the_host)?;
-        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(obstacle.into()))
+        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(of_the_host(obstacle.into())))
     }
 
     async fn warn_of_obstacles(&self, tables: &[WritableTable<'_>]) -> Vec<Problem> {

@@ -1,6 +1,6 @@
-//! Finding out that a write would fail, before anyone is asked to approve it: on a standby, or without a grant.
+//! Finding out that a write would fail, before anyone is asked to approve it: on a standby, without a grant, or by a rule.
 
-use ambit_core::{KeyPath, Problem, text::quoted};
+use ambit_core::{Error, KeyPath, Problem, text::quoted};
 use serde_json::Value;
 
 use super::{session::Session, wire};
@@ -10,7 +10,7 @@ use crate::{
     sql::Sql,
     transport::{Rows, Until, WritableTable},
     value::{Cell, Kind},
-    write::Result,
+    write::{CONSTRAINT_FAILED, Fault, Result},
 };
 
 pub(super) const MAX_OBSTACLES: usize = 16;
@@ -21,14 +21,22 @@ pub(super) enum Obstacle {
     /// Each as `GRANT` would name what is missing.
     Table(String),
     Sequence(String),
+    /// The name of an `INSTEAD` rule that returns no row.
+    Rule(String),
 }
 
-impl From<Obstacle> for DatabaseError {
+impl From<Obstacle> for Fault {
     fn from(obstacle: Obstacle) -> Self {
         match obstacle {
-            Obstacle::ReadOnly => Self::ReadOnly,
+            Obstacle::ReadOnly => Self::Database(DatabaseError::ReadOnly),
             Obstacle::Table(grant) | Obstacle::Sequence(grant) => {
-                Self::Privilege(format!("it needs GRANT {grant}"))
+                Self::Database(DatabaseError::Privilege(format!("it needs GRANT {grant}")))
+            }
+            Obstacle::Rule(name) => {
+                let message = "The table has an INSTEAD rule that returns no row, so this write cannot be \
+                    checked. Tell the operator.";
+                let cause = format!("the rule {} has no RETURNING", quoted(&name));
+                Self::Refused(Error::new(CONSTRAINT_FAILED, message).with_cause(cause))
             }
         }
     }
@@ -38,6 +46,7 @@ pub(super) fn read(found: Rows) -> impl Iterator<Item = Obstacle> {
     found.rows.into_iter().filter_map(|row| match <[_; 2]>::try_from(row).ok()? {
         [Cell::Text(kind), Cell::Text(grant)] if kind == "table" => Some(Obstacle::Table(grant)),
         [Cell::Text(kind), Cell::Text(grant)] if kind == "sequence" => Some(Obstacle::Sequence(grant)),
+        [Cell::Text(kind), Cell::Text(name)] if kind == "rule" => Some(Obstacle::Rule(name)),
         _ => Some(Obstacle::ReadOnly),
     })
 }

@@ -11,6 +11,12 @@ WHERE NOT CASE verb
     AND NOT EXISTS (SELECT FROM unnest(columns) name WHERE NOT has_column_privilege(role, target, name, verb))
 END
 UNION ALL
+-- Ambit's INSERT and UPDATE return their row, which PostgreSQL refuses where an INSTEAD rule returns none.
+SELECT 'rule', min(rulename::text) FROM asked
+JOIN pg_rewrite r ON r.ev_class = target AND r.is_instead AND r.ev_enabled IN ('O', 'A')
+  AND r.ev_type::text = CASE verb WHEN 'UPDATE' THEN '2' WHEN 'INSERT' THEN '3' END
+HAVING NOT bool_or(pg_get_ruledef(r.oid) ~ '\mRETURNING\M')
+UNION ALL
 -- An identity column needs no grant, and has no default that depends on its sequence.
 SELECT 'sequence', 'USAGE ON SEQUENCE ' || s.oid::regclass::text
 FROM asked

@@ -130,7 +130,7 @@ _ => Ok(cell),
 
     fn check_permitted(&self, table: &str, operation: Operation, columns: &[&String]) -> Result<()> {
         let found = self.fetch(&self.session.obstacles(Some(table), operation, columns), MAX_OBSTACLES)?;
-        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(Fault::Database(obstacle.into())))
+        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(obstacle.into()))
     }
 
     fn run_deferred(&self) -> Result<()> {

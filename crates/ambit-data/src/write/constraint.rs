@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{plan::Change, schema::ForeignKey, sql::mentions::mentions};
 
-pub(super) const CONSTRAINT_FAILED: Reason = Reason::new(ErrorCode::Conflict, "constraint_failed");
+pub(crate) const CONSTRAINT_FAILED: Reason = Reason::new(ErrorCode::Conflict, "constraint_failed");
 
 pub(super) fn naming(reason: Reason, fields: &[&str], what: &str) -> Error {
     let subject = if fields.is_empty() { "A field that is not offered".into() } else { quoted_list(fields) };

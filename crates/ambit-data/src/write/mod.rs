@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use ambit_core::{Error, ErrorCode, Reason, TenantId};
 use ambit_engine::{Effect, Output, Proof};
-pub(crate) use constraint::{Broken, Violation};
+pub(crate) use constraint::{Broken, CONSTRAINT_FAILED, Violation};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

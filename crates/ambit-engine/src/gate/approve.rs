@@ -130,13 +130,15 @@ pub(super) fn granted(
     let is_covered = hold.status() == ApprovalStatus::Approved
         && required.iter().all(|requirement| hold.requirements.contains(requirement));
     let plan = planned.as_plan();
+    let shown: Option<Shown> = run.payload(hold.preview);
     if is_covered
+        && shown.is_none_or(|shown| plan.action.is_as_shown(&shown.preview))
         && arguments == plan.arguments
         && binding.is_none_or(|bound| Some(bound) == plan.action.binding())
     {
         return Ok(state);
     }
-    let message = "The rules or the configuration have changed since this was approved, so nothing was changed. Propose it again.";
+    let message = "The rules, the configuration or Ambit's version have changed since this was approved, so nothing was changed. Propose it again.";
     Err(Error::new(Reason::STALE_PREVIEW, message))
 }
 

@@ -107,8 +107,9 @@ fn cache_mark() -> Value {
     json!({ "type": "ephemeral" })
 }
 
-/// Only what is marked gets cached, and every cloud takes a mark on a block. The next turn reuses all of this request.
-/// The person's next message reuses what came before their last one.
+/// Only what is marked gets cached, and every cloud takes a mark on a block. The next turn reuses the results so far.
+/// The person's next message reuses what came before their last one. Their own text is no block, because the chat
+/// templates of some compatible servers take only a string.
 fn with_cache_marks(history: &[Message]) -> Vec<Value> {
     let mut messages = Vec::from_iter(history.iter().filter_map(message));
     let last_said = history.iter().rposition(|message| matches!(message, Message::User(_))).unwrap_or(0);
@@ -168,7 +169,7 @@ fn blocks(reply: &Reply) -> Value {
 
 fn message(message: &Message) -> Option<Value> {
     let (role, content) = match message {
-        Message::User(text) => ("user", json!([{ "type": "text", "text": text }])),
+        Message::User(text) => ("user", json!(text)),
         Message::Assistant(reply) => ("assistant", blocks(reply)),
         Message::Results(results) => {
             let blocks = results.iter().map(|result| {

@@ -128,14 +128,17 @@ impl Write {
             Some(old) if self.over.is_none() && folder.secrets.are_in(text(old).as_bytes()) => {
                 Err(protected(path))
             }
-            Some(old) if self.over.is_none() && str::from_utf8(old).is_err() => Err(Error::new(
-                NOT_UTF8,
-                format!(
-                    "{} has another encoding than UTF-8, so writing it would damage the text that is not edited. \
+            // UTF-16 without its mark is valid UTF-8, with zeros that no text has.
+            Some(old) if self.over.is_none() && (str::from_utf8(old).is_err() || old.contains(&0)) => {
+                Err(Error::new(
+                    NOT_UTF8,
+                    format!(
+                        "{} has another encoding than UTF-8, so writing it would damage the text that is not edited. \
                      Ask for it to be saved as UTF-8, or write a new file.",
-                    quoted(&name)
-                ),
-            )),
+                        quoted(&name)
+                    ),
+                ))
+            }
 
             _ => Ok(old),
         }

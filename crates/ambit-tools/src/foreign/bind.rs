@@ -26,6 +26,14 @@ enum Step {
     Items,
 }
 
+/// What a null member means to the server.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Null {
+    /// As in a patch.
+    Clears,
+    IsAValue,
+}
+
 /// Servers variously read `tenant_id`, `tenantId`, `TENANT.ID` and `tenant_id[]` as one name.
 fn folded(name: &str) -> String {
     name.chars()
@@ -38,6 +46,11 @@ fn folded(name: &str) -> String {
 /// Whether a server could read this name as that one, or as a part of it.
 pub(crate) fn passes_for(name: &str, other: &str) -> bool {
     [name, name.split('[').next().unwrap_or(name)].iter().any(|name| folded(name) == folded(other))
+}
+
+/// Or as a member of that name, as in `owner[tenant_id]` and `owner.tenant_id`.
+fn reaches(name: &str, other: &str) -> bool {
+    passes_for(name, other) || name.split(['[', ']', '.']).any(|part| folded(part) == folded(other))
 }
 
 pub(crate) fn hosts_own(name: &str) -> Error {
@@ -61,6 +74,10 @@ impl Bindings {
         let mut types = items(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
         let is_text = schema["type"].is_null() || types.any(|kind| kind == "string");
         Some(Bound { name: name.into(), text: text.clone(), is_text, within: Vec::new() })
+    }
+
+    pub(crate) fn are_reached_by(&self, name: &str) -> bool {
+        self.0.keys().any(|bound| reaches(name, bound))
     }
 
     /// A key that binds none of these names. If it is a slip for one, the model would be setting that.
@@ -118,7 +135,7 @@ impl Bindings {
     /// At any depth, since a schema may be open and a server lenient.
     pub(crate) fn refuse_in(&self, arguments: &Value) -> Result<(), Error> {
         for (name, member) in arguments.as_object().into_iter().flatten() {
-            if self.0.keys().any(|bound| passes_for(name, bound)) {
+            if self.are_reached_by(name) {
                 return Err(hosts_own(name));
             }
             self.refuse_in(member)?;
@@ -137,18 +154,47 @@ impl Bound {
         text.parse().ok().filter(is_faithful).unwrap_or_else(|| text.into())
     }
 
+    pub(crate) fn displaced(&self, by: &str) -> Error {
+        let (by, name) = (quoted(by), quoted(&self.name));
+        Error::invalid_arguments(format!(
+            "{by} would replace {name}, which is set by the host. Leave it out."
+        ))
+    }
+
     /// Whether it names the tenant, and no call can leave out what holds it.
     pub(crate) fn scopes_every_call(&self) -> bool {
         self.text.uses_tenant()
             && !self.within.iter().any(|step| matches!(step, Step::Member { is_required: false, .. }))
     }
 
+    /// Whether `name`, which `field` sends as a parameter of its own, could replace what holds this.
+    pub(crate) fn is_displaced_by(&self, field: &str, name: &str) -> bool {
+        let mut holders = self.within.iter().filter_map(|step| match step {
+            Step::Member { name, .. } => Some(name),
+            Step::Items => None,
+        });
+        holders.clone().all(|holder| holder != field) && holders.any(|holder| passes_for(name, holder))
+    }
+
     /// Sets it in each object that should have it. Where one is required, nothing else will do.
-    pub(crate) fn fill(&self, arguments: &mut Value, caller: &Identity) -> Result<(), Error> {
+    pub(crate) fn fill(&self, arguments: &mut Value, caller: &Identity, null: Null) -> Result<(), Error> {
         let mut holders = vec![arguments];
-        for step in &self.within {
+        for (depth, step) in self.within.iter().enumerate() {
             holders = match step {
                 Step::Member { name, .. } => {
+                    // A second spelling of the holder would replace it, and so would a patch's null.
+                    let replaces = |(other, value): &(&String, &Value)| {
+                        depth > 0
+                            && if *other == name {
+                                null == Null::Clears && value.is_null()
+                            } else {
+                                passes_for(other, name)
+                            }
+                    };
+                    let mut members = holders.iter().filter_map(|holder| holder.as_object()).flatten();
+                    if let Some((other, _)) = members.find(replaces) {
+                        return Err(self.displaced(other));
+                    }
                     holders.into_iter().filter_map(|holder| holder.get_mut(name)).collect()
                 }
                 Step::Items => holders.into_iter().filter_map(Value::as_array_mut).flatten().collect(),

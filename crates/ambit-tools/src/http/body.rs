@@ -83,7 +83,14 @@ impl Document {
         };
         let binary = || format!("it uploads binary data, as {}", quoted_list(content.keys()));
         let known = content.iter().filter_map(|(name, declared)| Some((Media::of(name)?, name, declared)));
-        let (media, media_type, declared) = known.min_by_key(|(media, ..)| *media).ok_or_else(binary)?;
+        // Kubernetes gives all its kinds of patch one schema, which a JSON Patch does not fit.
+        let is_misfit = |media_type: &str, declared: &Value| {
+            media_type.contains("json-patch")
+                && plain(&self.root, &declared["schema"]).is_ok_and(|schema| schema["type"] == "object")
+        };
+        let (media, media_type, declared) = known
+            .min_by_key(|(media, media_type, declared)| (is_misfit(media_type, declared), *media))
+            .ok_or_else(binary)?;
         let read = |root| {
             let schema = plain(root, &declared["schema"])?;
             match media {
@@ -150,6 +157,11 @@ impl Body {
         Media::of(&self.media_type)
     }
 
+    /// Whether the members of this field are sent as fields of their own.
+    pub(super) fn explodes(&self, field: &str) -> bool {
+        self.encoding.get(field).is_some_and(|(style, explode)| *explode && *style != Style::DeepObject)
+    }
+
     pub(super) fn encode(&self, value: &Value) -> Encoded {
         let (content_type, text) = match self.media() {
             Some(Media::Json) => (self.media_type.clone(), value.to_string()),
@@ -188,6 +200,10 @@ impl Body {
             format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n{kind}\r\n{text}\r\n")
         };
         let parts = value.as_object().into_iter().flatten().flat_map(|(name, value)| match value {
+            Value::Array(items) if let Some((style, false)) = self.encoding.get(name) => {
+                let joined = Vec::from_iter(items.iter().map(text_of)).join(encode::delimiter(*style));
+                vec![part(name, &joined.into())]
+            }
             Value::Array(items) if !self.extras.json_fields.contains(name) => {
                 items.iter().map(|item| part(name, item)).collect()
             }

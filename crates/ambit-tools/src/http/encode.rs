@@ -22,6 +22,20 @@ fn parts(value: &Value, equals: &str) -> Vec<String> {
     }
 }
 
+/// Between the items of a list that is not exploded.
+pub(super) fn delimiter(style: Style) -> &'static str {
+    match style {
+        Style::SpaceDelimited => " ",
+        Style::PipeDelimited => "|",
+        Style::TabDelimited => "\t",
+        _ => ",",
+    }
+}
+
+fn delimiter_in_url(style: Style) -> String {
+    percent_encoded(delimiter(style)).replace("%2C", ",")
+}
+
 pub(super) fn in_path(name: &str, value: &Value, style: Style, explode: bool) -> String {
     let parts = parts(value, if explode { "=" } else { "," });
     match style {
@@ -31,7 +45,7 @@ pub(super) fn in_path(name: &str, value: &Value, style: Style, explode: bool) ->
             let pairs = in_query(name, value, Style::Form, explode);
             pairs.iter().map(|pair| format!(";{}", pair.strip_suffix('=').unwrap_or(pair))).collect()
         }
-        _ => parts.join(","),
+        _ => parts.join(&delimiter_in_url(style)),
     }
 }
 
@@ -50,14 +64,11 @@ pub(super) fn blank_for_null(value: &Value, style: Style) -> Value {
 /// brackets, as Rails, PHP, `qs` and Stripe read them, and otherwise they are JSON.
 pub(super) fn in_query(name: &str, value: &Value, style: Style, explode: bool) -> Vec<String> {
     let pair = |text: String| format!("{}={text}", percent_encoded(name));
-    let delimiter = match style {
-        Style::SpaceDelimited => "%20",
-        Style::PipeDelimited => "%7C",
-        Style::TabDelimited => "%09",
-        _ => ",",
-    };
+    let delimiter = &delimiter_in_url(style);
+    // A list may be declared as `expand[]`.
+    let stem = name.strip_suffix("[]").unwrap_or(name);
     let deeper =
-        |key: &str, inner: &Value| in_query(&format!("{name}[{key}]"), inner, Style::DeepObject, true);
+        |key: &str, inner: &Value| in_query(&format!("{stem}[{key}]"), inner, Style::DeepObject, true);
     let is_nested = |item: &Value| item.is_object() || item.is_array();
     match (style, value) {
         (_, Value::Null) => Vec::new(),

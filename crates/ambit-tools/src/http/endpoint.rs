@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Secrets,
     egress::header_value,
-    foreign::{self, Bound, hosts_own, member_names, passes_for},
+    foreign::{self, Bound, Null, hosts_own, member_names, passes_for},
     source::text_of,
 };
 
@@ -83,6 +83,11 @@ impl Endpoint {
                 (Place::Path | Place::Query | Place::Header, Some(bound)) => {
                     parameters.push((parameter.clone(), Origin::Bound(bound)))
                 }
+                (Place::Query, None) if api.spec.bind.are_reached_by(name) => {
+                    if *required {
+                        return Err(format!("it needs {}, which `bind` must name in full", quoted(name)));
+                    }
+                }
                 (Place::Path | Place::Query, None) => {
                     let argument = argument_name(parameter, &operation);
                     members.push((argument.clone(), *required, schema.clone()));
@@ -135,7 +140,13 @@ impl Endpoint {
     pub(super) fn request(&self, arguments: &Value, caller: &Identity, api: &Api) -> Result<Request, Error> {
         api.spec.bind.refuse_in(arguments)?;
         let mut arguments = arguments.clone();
-        self.nested.iter().try_for_each(|bound| bound.fill(&mut arguments, caller))?;
+        let null = if self.input_without_nulls.is_some() { Null::Clears } else { Null::IsAValue };
+        self.nested.iter().try_for_each(|bound| bound.fill(&mut arguments, caller, null))?;
+        for (field, value) in arguments[BODY].as_object().into_iter().flatten() {
+            if self.operation.body.as_ref().is_some_and(|body| body.explodes(field)) {
+                self.refuse_displacing(field, value)?;
+            }
+        }
         let at = |place| self.parameters.iter().filter(move |(parameter, _)| parameter.place == place);
         let value = |origin: &Origin| match origin {
             Origin::Argument(name) => arguments[name].clone(),
@@ -165,6 +176,7 @@ impl Endpoint {
             let value = value(origin);
             if origin.bound().is_none() && parameter.explode && parameter.style != Style::DeepObject {
                 self.refuse_other_names(&value, api)?;
+                self.refuse_displacing(&parameter.name, &value)?;
             }
             query.extend(encode::in_query(&parameter.name, &value, parameter.style, parameter.explode));
         }
@@ -200,6 +212,16 @@ impl Endpoint {
             }
         }
         Ok(Request { method: self.operation.method.clone(), url, headers, body })
+    }
+
+    /// No member of an exploded object may pass for an object that holds a binding.
+    fn refuse_displacing(&self, field: &str, value: &Value) -> Result<(), Error> {
+        for name in value.as_object().into_iter().flat_map(Object::keys) {
+            if let Some(bound) = self.nested.iter().find(|bound| bound.is_displaced_by(field, name)) {
+                return Err(bound.displaced(name));
+            }
+        }
+        Ok(())
     }
 
     /// The members of an exploded object become parameters of their own, and must not pass for others.

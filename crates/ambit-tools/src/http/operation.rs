@@ -142,7 +142,8 @@ impl Document {
         // A style that its place cannot have is a slip, and the usual one is meant.
         let fits = |style: &Style| {
             let is_for_paths = [Style::Simple, Style::Label, Style::Matrix].contains(style);
-            *style == Style::Json
+            // Swagger has these in a path too.
+            matches!(style, Style::Json | Style::SpaceDelimited | Style::PipeDelimited | Style::TabDelimited)
                 || ![(Place::Path, false), (Place::Query, true)].contains(&(place, is_for_paths))
         };
         let usual = if [Place::Path, Place::Header].contains(&place) { Style::Simple } else { Style::Form };

@@ -37,11 +37,12 @@ pub(super) struct Reply {
 impl Reply {
     /// Without its body yet.
     pub(super) fn new(response: &Response) -> Self {
-        let header = |name: HeaderName| response.headers().get(name)?.to_str().ok();
+        let header = |name: HeaderName| str::from_utf8(response.headers().get(name)?.as_bytes()).ok();
         let absolute = |target: &str| {
             response.url().join(target).ok().filter(|url| url.as_str().len() <= MAX_LINK_BYTES)
         };
-        let mut links = response.headers().get_all(LINK).iter().filter_map(|links| links.to_str().ok());
+        let mut links =
+            response.headers().get_all(LINK).iter().filter_map(|links| str::from_utf8(links.as_bytes()).ok());
         Self {
             next: links.find_map(next_link).and_then(absolute),
             location: header(LOCATION).and_then(absolute),
@@ -134,5 +135,13 @@ fn next_link(links: &str) -> Option<&str> {
         })
     };
     let mut links = links.split('<').filter_map(|link| link.split_once('>'));
-    links.find(|(_, parameters)| parameters.split(';').any(is_next)).map(|(target, _)| target.trim())
+    let leads_on = |parameters: &str| {
+        let mut is_quoted = false;
+        let ends_one = |letter| {
+            is_quoted ^= letter == '"';
+            letter == ';' && !is_quoted
+        };
+        parameters.split(ends_one).any(is_next)
+    };
+    links.find(|(_, parameters)| leads_on(parameters)).map(|(target, _)| target.trim())
 }

@@ -71,7 +71,7 @@ fn parameter(declared: &Value) -> Value {
     if declared["$ref"].is_string() {
         return declared.clone();
     }
-    let mut parameter = if declared["in"] == "query" { style(declared) } else { json!({}) };
+    let mut parameter = style(declared);
     for keyword in ["name", "in", "required"] {
         parameter[keyword] = declared[keyword].clone();
     }

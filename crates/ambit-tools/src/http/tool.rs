@@ -70,6 +70,16 @@ impl Call {
     }
 }
 
+fn have_same_parameters(one: &Value, other: &Value) -> bool {
+    ["url", "body"].iter().all(|part| pairs(&one[part]) == pairs(&other[part]))
+}
+
+fn pairs(encoded: &Value) -> Vec<&str> {
+    let mut pairs = Vec::from_iter(encoded.as_str().unwrap_or_default().split(['?', '&']));
+    pairs.sort_unstable();
+    pairs
+}
+
 #[async_trait]
 impl Action for Call {
     fn explain(&self) -> Option<Value> {
@@ -78,6 +88,11 @@ impl Action for Call {
 
     async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
         Ok(Some(Preview::public(self.shown())))
+    }
+
+    /// Another version may encode the same arguments as other parameters. Their order says nothing.
+    fn is_as_shown(&self, preview: &Value) -> bool {
+        have_same_parameters(preview, &self.shown())
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
@@ -100,5 +115,21 @@ impl Action for Call {
             }
             _ => Ok(Proof::None),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::have_same_parameters;
+
+    #[test]
+    fn a_request_differs_from_its_preview_by_any_parameter_and_not_by_their_order() {
+        let preview = json!({ "url": "/p?v=a&w=b", "body": "b=x&c=y" });
+        let is_same = |url, body| have_same_parameters(&preview, &json!({ "url": url, "body": body }));
+        assert!(is_same("/p?w=b&v=a", "c=y&b=x"));
+        assert!(!is_same("/p?v%5B%5D=a&w=b", "b=x&c=y"));
+        assert!(!is_same("/p?v=a&w=b", "a=&b=x&c=y"));
     }
 }

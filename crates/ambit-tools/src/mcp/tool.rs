@@ -22,7 +22,7 @@ use super::upstream::{LISTING_LIFE, Listing, Upstream};
 use crate::{
     Secrets,
     egress::UPSTREAM_UNAVAILABLE,
-    foreign::Bound,
+    foreign::{Bound, Null},
     lock,
     source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, caller, is_shallow},
 };
@@ -70,7 +70,7 @@ impl Tool for UpstreamTool {
         let caller = caller(access, !spec.shared)?;
         spec.bind.refuse_in(&arguments)?;
         let mut sent = arguments.clone();
-        self.bound.iter().try_for_each(|bound| bound.fill(&mut sent, caller))?;
+        self.bound.iter().try_for_each(|bound| bound.fill(&mut sent, caller, Null::IsAValue))?;
         let sent = sent.as_object().cloned().unwrap_or_default();
         let action = Call { pinned: self.pinned.clone(), arguments: sent, caller: caller.clone() };
         Ok(Plan { arguments, resources: vec![Resource::new(name)], action: Arc::new(action) })

@@ -313,6 +313,7 @@ fn markdown_becomes_whatsapps_formatting_and_the_model_knows_the_channel() {
         ),
         ("\n\n| A | B |\n|---|--:|\n| **1** | 2 |\n\nEnd", "\n\nA | B\n*1* | 2\n\nEnd"),
         ("\n```sql\nSELECT **x**\n```", "\n```\nSELECT **x**\n```"),
+        ("合計は**100円**です 2**3**4", "合計は100円です 2**3**4"),
         ("2*3*4 __init__ `**a**` a\\b <b> é", "2*3*4 __init__ `**a**` a\\b <b> é"),
     ];
     for (number, (markdown, expected)) in cases.into_iter().enumerate() {

@@ -224,6 +224,9 @@ fn an_edit_keeps_every_other_byte_or_is_refused() {
     for bytes in [&b"Cr\xe8me 7"[..], b"\xff\xfeC\x007\x00", b"\xef\xbb\xbf7 \xc3"] {
         project.try_tool("docs_write", edit(bytes)).fails(1, "another encoding than UTF-8");
     }
+    project.put("docs/drafts/menu.txt", b"C\x007\x00");
+    let replacing = json!({ "path": "drafts/menu.txt", "content": "8" });
+    project.try_tool("docs_write", replacing).fails(1, "another encoding than UTF-8");
 }
 
 #[test]

@@ -12,7 +12,7 @@ struct Api {
 impl Api {
     /// Its one operation is the tool `api_it`, which needs no approval.
     fn of(document: &str) -> Self {
-        let headers = "link: </p?a=1,2>; rel=\"prev\", </p?after=c0ffee;x>; title=\"a\"; rel=\"next last\"\r\nlocation: made/7\r\n";
+        let headers = "link: </p?a=1,2>; title=\"a; rel=next\"; rel=\"prev\", </p?after=c0ffee;x>; title=\"a\"; rel=\"next last\"\r\nlocation: café/7\r\n";
         let mock = Mock::start(move |_, _| reply(201, headers, ""));
         let project = Project::of_sources(&format!(
             "[http.api]\nurl = '{}'\nallow_private = true\nshared = true\nopenapi = 'api.yaml'\noperations.it.risk = 'R2'",
@@ -227,7 +227,80 @@ paths:
     assert_eq!([sent.line, sent.body], ["POST /boxes/1?from=-5&csv=1,2&tsv=1%092", "tag=a&tag=b"]);
     assert_eq!(
         json!([result["next"], result["location"]]),
-        json!(["/p?after=c0ffee;x", "/boxes/made/7"].map(|path| api.mock.url.clone() + path))
+        json!(["/p?after=c0ffee;x", "/boxes/caf%C3%A9/7"].map(|path| api.mock.url.clone() + path))
     );
     assert!(api.project.offer("api_it").unwrap()["inputSchema"]["properties"]["from"]["minimum"].is_number());
+}
+
+#[test]
+fn lists_are_joined_as_declared_in_paths_in_multipart_and_under_a_name_with_brackets() {
+    let api = Api::of(
+        "swagger: '2.0'
+paths:
+  /g/{ids}:
+    post:
+      operationId: it
+      consumes: [multipart/form-data]
+      parameters:
+        - { name: ids, in: path, required: true, type: array, collectionFormat: pipes }
+        - { name: tags, in: formData, type: array }",
+    );
+    let sent = api.send(json!({ "ids": [1, 2], "body": { "tags": ["a", "b"] } }));
+    assert!(sent.line == "POST /g/1%7C2" && sent.body.contains("\r\n\r\na,b\r\n"), "{}", sent.body);
+    let expand = json!({ "name": "expand[]", "in": "query", "style": "deepObject", "schema": {} });
+    let sent =
+        Api::with("post /p", json!({ "parameters": [expand] }), json!({})).send(json!({ "expand": ["a"] }));
+    assert_eq!(readable(&sent.line), "POST /p?expand[]=a");
+}
+
+#[test]
+fn an_object_is_not_sent_as_a_json_patch() {
+    let media = json!({ "schema": { "type": "object" } });
+    let content = json!({ "application/json-patch+json": media, "application/merge-patch+json": media });
+    let api = Api::with("patch /p", json!({ "requestBody": { "content": content } }), json!({}));
+    let sent = api.send(json!({ "body": { "k": 1 } }));
+    assert_eq!(sent.header("content-type"), Some("application/merge-patch+json"));
+}
+
+#[test]
+fn no_other_spelling_and_no_null_replaces_a_nested_binding() {
+    let owner = object(json!({ "account_id": { "type": "string" } }));
+    let mut schema = object(json!({ "owner": owner, "meta": { "type": "object" } }));
+    schema["additionalProperties"] = true.into();
+    let form = json!({ "schema": schema, "encoding": { "meta": { "explode": true } } });
+    let query = |name: &str, schema: Value| json!({ "name": name, "in": "query", "schema": schema });
+    let operation = json!({
+        "parameters": [query("filter", object(json!({ "user": owner }))), query("x", json!({})), query("by[account_id]", json!({}))],
+        "requestBody": { "content": { "application/x-www-form-urlencoded": form } },
+    });
+    let api = Api::with("patch /p", operation, json!({}));
+    api.project.edit("shared = true", "shared = true\nbind.account_id = 'mine'");
+    assert!(!api.project.offer("api_it").unwrap().to_string().contains("account_id"));
+    for arguments in [
+        json!({ "body": { "owner": {}, "owner[account_id]": "2" } }),
+        json!({ "body": { "owner": {}, "owner.accountId": "2" } }),
+        json!({ "body": { "owner": {}, "Owner": "" } }),
+        json!({ "body": { "owner": {}, "meta": { "owner[account_id]": "2" } } }),
+        json!({ "body": { "owner": {}, "meta": { "owner": "" } } }),
+        json!({ "body": { "owner": null } }),
+        json!({ "filter": { "user": {} }, "x": { "user[account_id]": "2" } }),
+        json!({ "filter": { "user": {} }, "x": { "user": "" } }),
+    ] {
+        api.project.try_tool("api_it", arguments).fails(1, "set by the host");
+    }
+    let sent = api.send(json!({ "filter": { "user": {} }, "body": { "owner": {}, "meta": { "k": 1 } } }));
+    assert_eq!(
+        [readable(&sent.line), readable(&sent.body)],
+        ["PATCH /p?user[account_id]=mine", "owner[account_id]=mine&k=1"]
+    );
+}
+
+#[test]
+fn an_approved_form_is_sent_whatever_the_order_of_its_fields() {
+    let api =
+        Api::taking("post", "application/x-www-form-urlencoded", json!({ "schema": { "type": "object" } }));
+    api.project.edit("'R2'", "'R4'");
+
+    api.project.approve(&api.project.propose("api_it", json!({ "body": { "z": "1", "a": "2" } }))).done();
+    assert!(["z=1&a=2", "a=2&z=1"].contains(&api.mock.only().body.as_str()));
 }

@@ -65,6 +65,18 @@ fn urls_are_taken_as_hosts_and_frameworks_print_them() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn prismas_schema_option_chooses_the_default_schema() {
+    let own =
+        db(r#"CREATE SCHEMA "My app"; CREATE TABLE "My app".t (chosen int); CREATE TABLE t (other int)"#);
+    let contract = "[entities.t]\nshared = true\nfields = ['chosen']";
+    own.psql(r#"INSERT INTO "My app".t VALUES (7)"#);
+    let app = crate::support::App::on(Db::at(own.url.clone() + "?schema=My%20app"), contract).await;
+    let found = app.call("data_query", serde_json::json!({ "entity": "t" })).await.unwrap();
+    assert_eq!(found["rows"][0]["chosen"], 7);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn a_connection_that_fails_says_why_and_never_the_password() {
     let own = db("CREATE ROLE guarded LOGIN PASSWORD 'p@ss/word'");
     let with = |password: &str| own.url.replace("postgres@", &format!("guarded:{password}@"));

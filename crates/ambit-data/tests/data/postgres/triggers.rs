@@ -61,3 +61,15 @@ async fn an_update_shows_the_row_as_it_is_committed() {
     assert_eq!(app.call("data_update", set("old")).await.unwrap()["row"]["v"], "old");
     assert_refused(app.call("data_update", set("new")).await, "constraint_failed", "passed over");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn the_preview_names_an_instead_rule_that_would_stop_an_update() {
+    let set = || update("t", 1, json!({ "v": "new" }));
+    let rule = "CREATE RULE a AS ON UPDATE TO t WHERE OLD.v = 'locked' DO INSTEAD NOTHING";
+    let app = notes("RETURN NULL", rule).await;
+    assert_refused(app.preview("data_update", set()).await, "constraint_failed", "INSTEAD rule");
+    app.db.psql("ALTER TABLE t DISABLE RULE a");
+    app.preview("data_update", set()).await.unwrap();
+    assert_eq!(app.call("data_update", set()).await.unwrap()["row"]["v"], "new");
+}

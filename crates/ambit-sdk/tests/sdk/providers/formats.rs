@@ -200,7 +200,7 @@ async fn anthropic() {
     for (stream, replies) in [(true, streamed), (false, whole)] {
         let body = converse("anthropic", stream, replies, "/v1/messages", ("x-api-key", "")).await;
         let history = json!([
-            { "role": "user", "content": [{ "type": "text", "text": GOAL }] },
+            { "role": "user", "content": GOAL },
             { "role": "assistant", "content": [thought, call] },
             { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "toolu_1", "content": ECHOED, "is_error": false, "cache_control": { "type": "ephemeral" } }] },
         ]);

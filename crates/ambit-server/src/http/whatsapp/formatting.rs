@@ -22,6 +22,8 @@ pub(super) fn from_markdown(markdown: &str) -> String {
             Tag::Strong if source.starts_with('*') && stands_alone => {
                 enclose(2, 2, if start < bold_until { [""; 2] } else { ["*"; 2] })
             }
+            // In a script without spaces, WhatsApp would show its own marks too.
+            Tag::Strong if source.starts_with('*') && !source.is_ascii() => enclose(2, 2, [""; 2]),
             Tag::Emphasis if stands_alone => enclose(1, 1, ["_"; 2]),
             Tag::Strikethrough if source.starts_with("~~") => enclose(2, 2, ["~"; 2]),
             Tag::Heading { .. } if source.starts_with('#') && source.contains(char::is_alphanumeric) => {
