@@ -83,11 +83,10 @@ impl Endpoint {
                 (Place::Path | Place::Query | Place::Header, Some(bound)) => {
                     parameters.push((parameter.clone(), Origin::Bound(bound)))
                 }
-                (Place::Query, None) if api.spec.bind.are_reached_by(name) => {
-                    if *required {
-                        return Err(format!("it needs {}, which `bind` must name in full", quoted(name)));
-                    }
+                (Place::Query, None) if *required && api.spec.bind.are_reached_by(name) => {
+                    return Err(format!("it needs {}, which `bind` must name in full", quoted(name)));
                 }
+                (Place::Query, None) if api.spec.bind.are_reached_by(name) => {}
                 (Place::Path | Place::Query, None) => {
                     let argument = argument_name(parameter, &operation);
                     members.push((argument.clone(), *required, schema.clone()));
