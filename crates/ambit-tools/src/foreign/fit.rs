@@ -1,6 +1,10 @@
 //! Loosening a schema that is too large for a model, or has mistakes. Its server still checks what is left out.
 
-use ambit_core::{Schema, json_size, portable::Object, text::abridged};
+use ambit_core::{
+    Schema, json_size,
+    portable::{Object, items},
+    text::abridged,
+};
 use serde_json::{Value, json};
 
 use super::children;
@@ -13,6 +17,7 @@ const MOST_LEVELS: usize = 8;
 /// A schema that fits is left as it is. The error says why a tool cannot be served with it.
 pub(crate) fn fit(schema: &mut Value) -> Result<(), String> {
     let Some(root) = schema.as_object_mut() else { return Ok(()) };
+    visit(root, 0, &|schema, _| drop_rounded_values(schema));
     let is_large = |root: &Object| json_size(root) > MAX_SCHEMA_BYTES;
     if is_large(root) {
         visit(root, 0, &|schema, _| shorten(schema));
@@ -43,6 +48,17 @@ pub(crate) fn fit(schema: &mut Value) -> Result<(), String> {
 fn visit(schema: &mut Object, depth: usize, change: &impl Fn(&mut Object, usize)) {
     children(schema).for_each(|child| visit(child, depth + 1, change));
     change(schema, depth);
+}
+
+/// An integer that exceeds 64 bits was rounded when the schema was parsed. A model must not be told to send that value.
+fn drop_rounded_values(schema: &mut Object) {
+    let is_rounded = |value: &Value| {
+        value.is_f64() && value.as_f64().is_some_and(|number| number.abs() >= i64::MAX as f64)
+    };
+    schema.retain(|keyword, value| match keyword.as_str() {
+        "enum" | "default" => !is_rounded(value) && !items(value).iter().any(is_rounded),
+        _ => true,
+    });
 }
 
 fn shorten(schema: &mut Object) {

@@ -26,7 +26,11 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::{io::AsyncReadExt, process::ChildStderr, task::JoinHandle, time::timeout};
 
-use super::spec::{Destination, Transport};
+use super::{
+    exact_numbers::quote_in_lines,
+    http_client::HttpClient,
+    spec::{Destination, Transport},
+};
 use crate::{
     Definitions, Environment, Process,
     egress::header_map,
@@ -99,10 +103,10 @@ impl Link {
                     .with_any_memory();
                 let (child, Pipes { stdin, stdout, stderr }) =
                     process.spawn().map_err(|cause| format!("it did not start: {cause}"))?;
-                let (pipes, last_words) = (
-                    AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES),
-                    last_words(stderr),
-                );
+                let stdout = quote_in_lines(stdout, MAX_MESSAGE_BYTES);
+                let pipes =
+                    AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
+                let last_words = last_words(stderr);
                 match serve_client_with_lifecycle(Arc::default(), pipes, mode).await {
                     Ok(service) => (service, Some(child)),
                     Err(cause) => {
@@ -122,9 +126,8 @@ impl Link {
                 let config = StreamableHttpClientTransportConfig::with_uri(
                     to.url.as_ref().map_or("", |url| url.as_str()),
                 )
-                .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
-                .max_json_response_size(MAX_MESSAGE_BYTES)
-                .max_sse_event_size(MAX_MESSAGE_BYTES);
+                .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect());
+                let client = HttpClient { client, max_response_bytes: MAX_MESSAGE_BYTES };
                 let service = serve_client_with_lifecycle(
                     Arc::default(),
                     StreamableHttpClientTransport::with_client(client, config),

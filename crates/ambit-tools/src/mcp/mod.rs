@@ -1,5 +1,7 @@
 //! `[mcp.NAME]`: another MCP server's tools, as they were locked.
 
+mod exact_numbers;
+mod http_client;
 mod link;
 mod spec;
 mod tool;

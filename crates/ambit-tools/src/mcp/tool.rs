@@ -176,6 +176,7 @@ impl Action for Call {
 /// Its text, its links and its structured content. The kinds of any other content are named.
 fn result(mut reply: Value, secrets: &Secrets) -> Value {
     secrets.mask_json(&mut reply);
+    quote_unsafe_integers(&mut reply);
     let (mut texts, mut omitted) = (Vec::new(), std::collections::BTreeSet::new());
     let (links, blocks): (Vec<_>, Vec<_>) =
         items(&reply["content"]).iter().partition(|block| block["type"] == "resource_link");
@@ -193,9 +194,9 @@ fn result(mut reply: Value, secrets: &Secrets) -> Value {
             None => omitted.extend(block["type"].as_str()),
         }
     }
-    let (text, mut data) = (texts.join("\n"), reply["structuredContent"].clone());
-    let fits = json_size(&data) <= MAX_RESULT_BYTES && is_shallow(&data);
-    quote_unsafe_integers(&mut data);
+    let text = texts.join("\n");
+    let data = &reply["structuredContent"];
+    let fits = json_size(data) <= MAX_RESULT_BYTES && is_shallow(data);
     let is_cut = !fits || text.len() > MAX_RESULT_BYTES || shown.len() < links.len();
     let mut result = json!({ "text": prefix(&text, MAX_RESULT_BYTES), "data": fits.then_some(data), "omitted": omitted, "truncated": is_cut });
     if !shown.is_empty() {

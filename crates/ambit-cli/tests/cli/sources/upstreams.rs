@@ -5,7 +5,11 @@ use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::{Value, json};
 
 use super::SECRET;
-use crate::support::{KEY, Mock, Project, Server, eventually, json_reply, reply};
+use crate::support::{KEY, Mock, Project, Server, WRITER, eventually, json_reply, reply};
+
+const EVENT_STREAM: &str = "content-type: text/event-stream\r\n";
+/// A tool's result, as text, because a `Value` would round it.
+const LONG_NUMBERS: &str = r#"{"content":[],"structuredContent":{"id":123456789012345678901234567890,"rate":[0.12345678901234567890123,1e400,1.5],"big":9007199254740993}}"#;
 
 #[derive(Default)]
 struct State {
@@ -14,6 +18,8 @@ struct State {
     repeats_cursor: bool,
     /// It knows only the revision without a handshake.
     is_stateless: bool,
+    /// What a client gets when it resumes a stream.
+    unsent_event: String,
 }
 
 /// An MCP server that lists two tools to a page.
@@ -32,7 +38,7 @@ impl Upstream {
         let state = Arc::new(Mutex::new(State { tools: tools.into_iter().collect(), ..State::default() }));
         let shared = state.clone();
         let mock = Mock::start(move |request, _| {
-            let (message, state) = (request.body.parse::<Value>().unwrap_or_default(), shared.lock());
+            let (message, mut state) = (request.body.parse::<Value>().unwrap_or_default(), shared.lock());
             let (params, text) = (&message["params"], |text: &str| json!([{ "type": "text", "text": text }]));
             let result = match (
                 message["method"].as_str().unwrap_or_default(),
@@ -40,6 +46,9 @@ impl Upstream {
             ) {
                 _ if state.is_down => {
                     return reply(502, "content-type: text/html\r\n", format!("<html>{SECRET}"));
+                }
+                ("", _) if request.header("last-event-id").is_some() => {
+                    return reply(200, EVENT_STREAM, &state.unsent_event);
                 }
                 ("", _) => return reply(405, "", ""),
                 _ if message["id"].is_null() => return reply(202, "", ""),
@@ -60,6 +69,19 @@ impl Upstream {
                     json!({ "tools": Vec::from_iter(state.tools.iter().skip(start).take(2)), "nextCursor": next.map(|next| next.to_string()), "ttlMs": 600_000 })
                 }
                 (_, "lose" | "write_lose") => return Vec::new(),
+                (_, name @ ("json" | "events" | "resumed")) => {
+                    let response =
+                        format!(r#"{{"jsonrpc":"2.0","id":{},"result":{LONG_NUMBERS}}}"#, message["id"]);
+                    let event = format!("data: {response}\n\n");
+                    return match name {
+                        "json" => reply(200, "content-type: application/json\r\n", response),
+                        "events" => reply(200, EVENT_STREAM, event),
+                        _ => {
+                            state.unsent_event = event;
+                            reply(200, EVENT_STREAM, "id: 1\nretry: 10\ndata:\n\n")
+                        }
+                    };
+                }
                 (_, "fail" | "write_fail") => {
                     json!({ "content": text(&format!("Bad {SECRET}")), "isError": true })
                 }
@@ -353,4 +375,65 @@ fn a_child_that_hangs_is_replaced_though_calls_keep_coming() {
     kill_process(hung, Signal::STOP).unwrap();
     assert!((0..30).any(|_| call(&server, "up_docs_list")["status"] == "completed"));
     server.stop(Signal::TERM);
+}
+
+#[test]
+fn a_result_keeps_every_digit_over_each_transport() {
+    let exact = json!({ "id": "123456789012345678901234567890", "rate": ["0.12345678901234567890123", "1e400", 1.5], "big": "9007199254740993" });
+    let upstream = Upstream::start(["json", "events", "resumed"].map(tool));
+    let project = upstream.locked();
+    for tool in ["up_json", "up_events", "up_resumed"] {
+        assert_eq!(project.result(tool, json!({}))["data"], exact, "{tool}");
+    }
+
+    let project =
+        Project::of_sources("mcp.up = { command = ['sh', 'server.sh'], shared = true, tools.read = 'R1' }");
+    let long = "340282366920938463463374607431768211455";
+    let schema = format!(
+        r#"{{"type":"object","properties":{{"n":{{"maximum":{long},"enum":[{long}],"default":{long}}}}}}}"#
+    );
+    let server = format!(
+        r#"while read -r line; do
+  case $line in
+    *'"initialize"'*) result='{{"protocolVersion":"2025-06-18","capabilities":{{"tools":{{}}}},"serverInfo":{{"name":"m","version":"1"}}}}';;
+    *tools/list*) result='{{"tools":[{{"name":"read","inputSchema":{schema}}}]}}';;
+    *tools/call*) result='{LONG_NUMBERS}';;
+    *) continue;;
+  esac
+  id=${{line#*'"id":'}}
+  echo '{{"jsonrpc":"2.0","id":'${{id%%,*}}',"result":'$result'}}'
+done"#
+    );
+    project.put("server.sh", server);
+    project.run("lock").done();
+    assert_eq!(project.result("up_read", json!({}))["data"], exact);
+    // A bound stays a number, and no rounded value is offered to the model.
+    assert_eq!(
+        project.offer("up_read").unwrap()["inputSchema"]["properties"]["n"],
+        json!({ "maximum": 2f64.powi(128) })
+    );
+}
+
+#[test]
+fn an_argument_is_sent_with_every_digit_or_refused() {
+    let upstream = Upstream::start(["read", "write"].map(tool));
+    let project = upstream.locked();
+    let call = |tool: &str, number: &str| {
+        project.ambit(&format!("call {tool} {{\"n\":{number}}} {WRITER} --json"), &Value::Null)
+    };
+    for number in ["123456789012345678901234567890", "0.12345678901234567890123"] {
+        call("up_read", number).fails(1, "would be rounded");
+    }
+    assert_eq!(upstream.calls(), 0);
+
+    // These fit 64 bits, but not a double. A write's arguments also pass through the journal.
+    for number in ["18446744073709551615", "-9007199254740993"] {
+        call("up_read", number).done();
+        project.approve(&call("up_write", number).json()["approval"]).done();
+        let sent = upstream.mock.take();
+        assert_eq!(
+            sent.iter().filter(|request| request.body.contains(&format!("\"n\":{number}"))).count(),
+            2
+        );
+    }
 }
