@@ -10,7 +10,11 @@ use ambit_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{document::Document, encode, operation::Style};
+use super::{
+    document::Document,
+    encode::{Encoder, Style},
+    swagger::item_styles,
+};
 use crate::{foreign::plain, source::text_of};
 
 #[derive(Debug, Clone, Serialize)]
@@ -35,6 +39,9 @@ pub(super) struct Extras {
     /// The fields of a form whose `contentType` is JSON.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     json_fields: Vec<String>,
+    /// For each field that is a list of lists, the styles of the inner lists.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    item_styles: BTreeMap<String, Vec<Style>>,
 }
 
 /// In the order of preference.
@@ -103,10 +110,12 @@ impl Document {
         let with_subtypes = self.with_subtypes.as_ref().and_then(|root| read(root).ok());
         let fields = declared["encoding"].as_object().into_iter().flatten();
         let is_json = |field: &Value| field["contentType"].as_str().and_then(Media::of) == Some(Media::Json);
+        let nested_lists = fields.clone().map(|(name, field)| (name.clone(), item_styles(field)));
         let json_fields = fields.filter(|(_, field)| is_json(field) && field["style"].is_null());
         let extras = Extras {
             schema_with_subtypes: with_subtypes.filter(|wider| *wider != schema),
             json_fields: json_fields.map(|(name, _)| name.clone()).collect(),
+            item_styles: nested_lists.filter(|(_, styles)| !styles.is_empty()).collect(),
         };
         Ok(Some(Body {
             media_type: media_type.clone(),
@@ -175,18 +184,21 @@ impl Body {
         Encoded { content_type, shown: if is_shown_as_json { value.clone() } else { json!(text) }, text }
     }
 
-    /// A null is sent as an empty value, which is how a form clears a field.
-    fn form(&self, value: &Value) -> String {
-        let field = |(name, value): (&String, &Value)| {
-            let (style, explode) = match self.encoding.get(name) {
-                _ if self.extras.json_fields.contains(name) => (Style::Json, false),
-                Some(given) => *given,
-                None if value.is_object() => (Style::DeepObject, true),
-                None => (Style::Form, true),
-            };
-            encode::in_query(name, &encode::blank_for_null(value, style), style, explode)
+    fn field_encoder(&self, name: &str, value: &Value) -> Encoder<'_> {
+        let (style, explode) = match self.encoding.get(name) {
+            _ if self.extras.json_fields.iter().any(|field| field == name) => (Style::Json, false),
+            Some(declared) => *declared,
+            None if value.is_object() => (Style::DeepObject, true),
+            None => (Style::Form, true),
         };
-        Vec::from_iter(value.as_object().into_iter().flatten().flat_map(field)).join("&")
+        let item_styles = self.extras.item_styles.get(name).map_or(&[][..], Vec::as_slice);
+        Encoder { style, explode, item_styles, sends_empty: true }
+    }
+
+    fn form(&self, value: &Value) -> String {
+        let fields = value.as_object().into_iter().flatten();
+        Vec::from_iter(fields.flat_map(|(name, value)| self.field_encoder(name, value).pairs(name, value)))
+            .join("&")
     }
 
     /// The boundary is a digest of the content, which therefore cannot hold it.
@@ -199,15 +211,11 @@ impl Body {
             let text = if value.is_null() { String::new() } else { text_of(value) };
             format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n{kind}\r\n{text}\r\n")
         };
-        let parts = value.as_object().into_iter().flatten().flat_map(|(name, value)| match value {
-            Value::Array(items) if let Some((style, false)) = self.encoding.get(name) => {
-                let joined = Vec::from_iter(items.iter().map(text_of)).join(encode::delimiter(*style));
-                vec![part(name, &joined.into())]
-            }
-            Value::Array(items) if !self.extras.json_fields.contains(name) => {
-                items.iter().map(|item| part(name, item)).collect()
-            }
-            single => vec![part(name, single)],
+        let parts = value.as_object().into_iter().flatten().flat_map(|(name, value)| {
+            self.field_encoder(name, value)
+                .multipart_values(value)
+                .into_iter()
+                .map(|value| part(name, &value))
         });
         (
             format!("multipart/form-data; boundary={boundary}"),

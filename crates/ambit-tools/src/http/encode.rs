@@ -1,96 +1,165 @@
-//! A value in the style of its parameter. Every character of the value's own is escaped, so it cannot pose as a delimiter.
+//! Serializes a value in one of OpenAPI's parameter styles. The value's own characters are percent-encoded, so they
+//! cannot be mistaken for delimiters.
 
 use ambit_core::percent_encoded;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::operation::Style;
 use crate::source::text_of;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Style {
+    Simple,
+    Label,
+    Matrix,
+    Form,
+    SpaceDelimited,
+    PipeDelimited,
+    /// Swagger 2's `tsv`.
+    TabDelimited,
+    DeepObject,
+    /// For a parameter that has JSON `content` in place of a schema.
+    Json,
+}
+
+impl Style {
+    /// What separates the items of a list that is not exploded.
+    fn delimiter(self) -> &'static str {
+        match self {
+            Self::SpaceDelimited => " ",
+            Self::PipeDelimited => "|",
+            Self::TabDelimited => "\t",
+            _ => ",",
+        }
+    }
+
+    fn delimiter_in_url(self) -> String {
+        percent_encoded(self.delimiter()).replace("%2C", ",")
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Encoder<'a> {
+    pub(super) style: Style,
+    pub(super) explode: bool,
+    /// The styles of lists within the list, outermost first. Only Swagger 2 declares them.
+    pub(super) item_styles: &'a [Style],
+    /// Sends a null or an empty list as `name=`, which is how a form clears a field. A query omits both.
+    pub(super) sends_empty: bool,
+}
+
+impl Encoder<'_> {
+    pub(super) const QUERY: Self =
+        Self { style: Style::Form, explode: true, item_styles: &[], sends_empty: false };
+
+    pub(super) fn path_segment(self, name: &str, value: &Value) -> String {
+        let parts = self.parts(value, if self.explode { "=" } else { "," });
+        match self.style {
+            Style::Json => percent_encoded(&value.to_string()),
+            Style::Label => format!(".{}", parts.join(if self.explode { "." } else { "," })),
+            Style::Matrix => {
+                let pairs = Self { style: Style::Form, ..self }.pairs(name, value);
+                pairs.iter().map(|pair| format!(";{}", pair.strip_suffix('=').unwrap_or(pair))).collect()
+            }
+            style => parts.join(&style.delimiter_in_url()),
+        }
+    }
+
+    /// The `name=value` pairs of a query or a form.
+    ///
+    /// OpenAPI does not define nested lists and objects. Exploded ones get brackets, as Rails, PHP, `qs` and Stripe
+    /// read them. Others are sent as JSON.
+    pub(super) fn pairs(self, name: &str, value: &Value) -> Vec<String> {
+        let Self { style, explode, .. } = self;
+        let pair = |text: String| format!("{}={text}", percent_encoded(name));
+        // A list may be declared as `expand[]`.
+        let stem = name.strip_suffix("[]").unwrap_or(name);
+        let deep = Self { style: Style::DeepObject, explode: true, ..self };
+        let bracketed = |key: &str, inner: &Value| deep.pairs(&format!("{stem}[{key}]"), inner);
+        let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+        let needs_brackets =
+            |item: &Value| item.is_object() || (item.is_array() && self.item_styles.is_empty());
+        match (style, value) {
+            (_, Value::Null) if !self.sends_empty => Vec::new(),
+            (Style::Json, _) => vec![pair(percent_encoded(&value.to_string()))],
+            _ if is_empty && self.sends_empty => vec![format!("{}=", percent_encoded(stem))],
+            (_, Value::Array(items))
+                if (explode || style == Style::DeepObject) && items.iter().any(needs_brackets) =>
+            {
+                items
+                    .iter()
+                    .enumerate()
+                    .flat_map(|(index, item)| bracketed(&index.to_string(), item))
+                    .collect()
+            }
+            (Style::DeepObject, Value::Array(items)) => {
+                items.iter().filter(|item| !item.is_null()).flat_map(|item| bracketed("", item)).collect()
+            }
+            (Style::DeepObject, Value::Object(members)) => {
+                members.iter().flat_map(|(key, member)| bracketed(key, member)).collect()
+            }
+            (_, Value::Object(members)) if explode => {
+                let encoder_for = |member: &Value| if member.is_object() { deep } else { self };
+                members.iter().flat_map(|(key, member)| encoder_for(member).pairs(key, member)).collect()
+            }
+            _ if explode => self.parts(value, "=").into_iter().map(pair).collect(),
+            _ => {
+                let delimiter = style.delimiter_in_url();
+                let parts = self.parts(value, &delimiter);
+                Vec::from_iter((!parts.is_empty()).then(|| pair(parts.join(&delimiter))))
+            }
+        }
+    }
+
+    /// The values of a multipart field, one for each part.
+    pub(super) fn multipart_values(self, value: &Value) -> Vec<Value> {
+        let items = match value {
+            Value::Array(items) if self.style != Style::Json => items,
+            single => return vec![single.clone()],
+        };
+        let text = |item| joined(item, self.item_styles, &text_of, &|style| style.delimiter().into());
+        if !self.explode || items.is_empty() {
+            vec![Vec::from_iter(items.iter().map(text)).join(self.style.delimiter()).into()]
+        } else if self.item_styles.is_empty() {
+            items.clone()
+        } else {
+            items.iter().map(|item| text(item).into()).collect()
+        }
+    }
+
+    /// A list's items, or an object's members, each joined to its name by `equals`.
+    fn parts(self, value: &Value, equals: &str) -> Vec<String> {
+        match value {
+            Value::Array(items) => items
+                .iter()
+                .map(|item| joined(item, self.item_styles, &escaped, &Style::delimiter_in_url))
+                .collect(),
+            Value::Object(members) => members
+                .iter()
+                .map(|(name, member)| [percent_encoded(name), escaped(member)].join(equals))
+                .collect(),
+            single => vec![escaped(single)],
+        }
+    }
+}
 
 fn escaped(value: &Value) -> String {
     if value.is_null() { String::new() } else { percent_encoded(&text_of(value)) }
 }
 
-/// A list's items, or an object's members, each joined to its name by `equals`.
-fn parts(value: &Value, equals: &str) -> Vec<String> {
-    match value {
-        Value::Array(items) => items.iter().map(escaped).collect(),
-        Value::Object(members) => members
-            .iter()
-            .map(|(name, member)| [percent_encoded(name), escaped(member)].join(equals))
-            .collect(),
-        single => vec![escaped(single)],
-    }
-}
-
-/// Between the items of a list that is not exploded.
-pub(super) fn delimiter(style: Style) -> &'static str {
-    match style {
-        Style::SpaceDelimited => " ",
-        Style::PipeDelimited => "|",
-        Style::TabDelimited => "\t",
-        _ => ",",
-    }
-}
-
-fn delimiter_in_url(style: Style) -> String {
-    percent_encoded(delimiter(style)).replace("%2C", ",")
-}
-
-pub(super) fn in_path(name: &str, value: &Value, style: Style, explode: bool) -> String {
-    let parts = parts(value, if explode { "=" } else { "," });
-    match style {
-        Style::Json => percent_encoded(&value.to_string()),
-        Style::Label => format!(".{}", parts.join(if explode { "." } else { "," })),
-        Style::Matrix => {
-            let pairs = in_query(name, value, Style::Form, explode);
-            pairs.iter().map(|pair| format!(";{}", pair.strip_suffix('=').unwrap_or(pair))).collect()
+/// Joins each level of a nested list with the delimiter of that level's style.
+fn joined(
+    value: &Value,
+    styles: &[Style],
+    text: &impl Fn(&Value) -> String,
+    delimiter: &impl Fn(Style) -> String,
+) -> String {
+    match (value, styles) {
+        (Value::Array(items), [style, inner @ ..]) => {
+            Vec::from_iter(items.iter().map(|item| joined(item, inner, text, delimiter)))
+                .join(&delimiter(*style))
         }
-        _ => parts.join(&delimiter_in_url(style)),
-    }
-}
-
-/// JSON has a null of its own.
-pub(super) fn blank_for_null(value: &Value, style: Style) -> Value {
-    match value {
-        Value::Null if style != Style::Json => "".into(),
-        Value::Object(members) => {
-            members.iter().map(|(name, member)| (name, blank_for_null(member, style))).collect()
-        }
-        other => other.clone(),
-    }
-}
-
-/// Each as `name=value`. The specification leaves nested lists and objects open. Where they are exploded they take
-/// brackets, as Rails, PHP, `qs` and Stripe read them, and otherwise they are JSON.
-pub(super) fn in_query(name: &str, value: &Value, style: Style, explode: bool) -> Vec<String> {
-    let pair = |text: String| format!("{}={text}", percent_encoded(name));
-    let delimiter = &delimiter_in_url(style);
-    // A list may be declared as `expand[]`.
-    let stem = name.strip_suffix("[]").unwrap_or(name);
-    let deeper =
-        |key: &str, inner: &Value| in_query(&format!("{stem}[{key}]"), inner, Style::DeepObject, true);
-    let is_nested = |item: &Value| item.is_object() || item.is_array();
-    match (style, value) {
-        (_, Value::Null) => Vec::new(),
-        (Style::Json, _) => vec![pair(percent_encoded(&value.to_string()))],
-        (_, Value::Array(items))
-            if (explode || style == Style::DeepObject) && items.iter().any(is_nested) =>
-        {
-            items.iter().enumerate().flat_map(|(index, item)| deeper(&index.to_string(), item)).collect()
-        }
-        (Style::DeepObject, Value::Array(items)) => items.iter().flat_map(|item| deeper("", item)).collect(),
-        (Style::DeepObject, Value::Object(members)) => {
-            members.iter().flat_map(|(key, member)| deeper(key, member)).collect()
-        }
-        (_, Value::Object(members)) if explode => {
-            let style_of = |member: &Value| if member.is_object() { Style::DeepObject } else { style };
-            members.iter().flat_map(|(key, member)| in_query(key, member, style_of(member), true)).collect()
-        }
-        _ if explode => parts(value, "=").into_iter().map(pair).collect(),
-        _ => Vec::from_iter(
-            Some(parts(value, delimiter))
-                .filter(|parts| !parts.is_empty())
-                .map(|parts| pair(parts.join(delimiter))),
-        ),
+        _ => text(value),
     }
 }

@@ -11,8 +11,8 @@ use url::Url;
 use super::{
     Api,
     body::{Body, Encoded, Media},
-    encode,
-    operation::{Operation, Parameter, Place, Style, split},
+    encode::{Encoder, Style},
+    operation::{Operation, Parameter, Place, split},
     spec::OperationSpec,
 };
 use crate::{
@@ -158,7 +158,7 @@ impl Endpoint {
             let (parameter, origin) = at(Place::Path)
                 .find(|(parameter, _)| parameter.name == name)
                 .ok_or_else(|| Error::internal("no such parameter"))?;
-            let encoded = encode::in_path(name, &value(origin), parameter.style, parameter.explode);
+            let encoded = parameter.encoder().path_segment(name, &value(origin));
             // Many servers decode a path before they route it.
             if origin.bound().is_none()
                 && !self.settings.encoded_slashes
@@ -177,12 +177,13 @@ impl Endpoint {
                 self.refuse_other_names(&value, api)?;
                 self.refuse_displacing(&parameter.name, &value)?;
             }
-            query.extend(encode::in_query(&parameter.name, &value, parameter.style, parameter.explode));
+            query.extend(parameter.encoder().pairs(&parameter.name, &value));
         }
         query.extend(
-            api.spec.query.iter().flat_map(|(name, text)| {
-                encode::in_query(name, &text.fill(caller).into(), Style::Form, true)
-            }),
+            api.spec
+                .query
+                .iter()
+                .flat_map(|(name, text)| Encoder::QUERY.pairs(name, &text.fill(caller).into())),
         );
         url.set_query(Some(query.join("&")).filter(|query| !query.is_empty()).as_deref());
         if url.as_str().len() > MAX_URL_BYTES {

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::{
     body::{Body, Extras, Media},
     document::{Document, Listed},
+    encode::{Encoder, Style},
+    swagger::item_styles,
 };
 use crate::{
     egress::placeholders,
@@ -37,6 +39,9 @@ pub(super) struct Parameter {
     pub(super) explode: bool,
     pub(super) required: bool,
     pub(super) schema: Value,
+    /// Older locks lack this, as they lack a body's [`Extras`].
+    #[serde(rename = "itemStyles", skip_serializing_if = "Vec::is_empty")]
+    item_styles: Vec<Style>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -48,20 +53,15 @@ pub(super) enum Place {
     Cookie,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Style {
-    Simple,
-    Label,
-    Matrix,
-    Form,
-    SpaceDelimited,
-    PipeDelimited,
-    /// Swagger 2's `tsv`.
-    TabDelimited,
-    DeepObject,
-    /// For one that has `content` in place of a schema.
-    Json,
+impl Parameter {
+    pub(super) fn encoder(&self) -> Encoder<'_> {
+        Encoder {
+            style: self.style,
+            explode: self.explode,
+            item_styles: &self.item_styles,
+            sends_empty: false,
+        }
+    }
 }
 
 impl Operation {
@@ -160,6 +160,7 @@ impl Document {
             explode,
             required: place == Place::Path || parameter["required"] == true,
             schema,
+            item_styles: item_styles(parameter),
         })
     }
 }
@@ -174,6 +175,7 @@ impl Operation {
     pub(super) fn without_extras(&self) -> Self {
         let mut bare = self.clone();
         bare.body.iter_mut().for_each(|body| body.extras = Extras::default());
+        bare.parameters.iter_mut().for_each(|parameter| parameter.item_styles.clear());
         bare
     }
     pub(super) fn without_wording(&self) -> Self {

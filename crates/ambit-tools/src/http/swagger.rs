@@ -1,9 +1,15 @@
 //! A Swagger 2.0 document, with its operations rewritten as OpenAPI 3 has them. Its schemas stay where they are.
 
+use std::iter::successors;
+
 use ambit_core::portable::{Object, items, resolve};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::document::METHODS;
+use super::{document::METHODS, encode::Style};
+
+/// An extension that carries the `collectionFormat` of nested lists, which OpenAPI 3 cannot express.
+const ITEM_STYLES: &str = "x-ambit-item-styles";
 
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
@@ -90,13 +96,24 @@ fn schema(parameter: &Value) -> Value {
 }
 
 fn style(parameter: &Value) -> Value {
-    let style = match parameter["collectionFormat"].as_str() {
-        Some("ssv") => "spaceDelimited",
-        Some("pipes") => "pipeDelimited",
-        Some("tsv") => "tabDelimited",
-        _ => "form",
+    let style_of = |list: &Value| match list["collectionFormat"].as_str() {
+        Some("ssv") => Style::SpaceDelimited,
+        Some("pipes") => Style::PipeDelimited,
+        Some("tsv") => Style::TabDelimited,
+        _ => Style::Form,
     };
-    json!({ "style": style, "explode": parameter["collectionFormat"] == "multi" })
+    let inner_lists = successors(parameter.get("items"), |list| list.get("items"))
+        .take_while(|item| item["type"] == "array");
+    json!({
+        "style": style_of(parameter),
+        "explode": parameter["collectionFormat"] == "multi",
+        ITEM_STYLES: Vec::from_iter(inner_lists.map(style_of)),
+    })
+}
+
+/// The styles of the lists within a converted parameter or form field, outermost first.
+pub(super) fn item_styles(parameter: &Value) -> Vec<Style> {
+    Vec::deserialize(&parameter[ITEM_STYLES]).unwrap_or_default()
 }
 
 fn form(fields: &[&Value], consumed: &[Value]) -> Value {

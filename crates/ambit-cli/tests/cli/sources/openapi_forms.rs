@@ -304,3 +304,50 @@ fn an_approved_form_is_sent_whatever_the_order_of_its_fields() {
     api.project.approve(&api.project.propose("api_it", json!({ "body": { "z": "1", "a": "2" } }))).done();
     assert!(["z=1&a=2", "a=2&z=1"].contains(&api.mock.only().body.as_str()));
 }
+
+#[test]
+fn an_empty_list_clears_a_field_of_a_form_and_is_left_out_of_a_query() {
+    let encoding = json!({ "csv": { "explode": false }, "json": { "contentType": "application/json" } });
+    let media = json!({ "schema": { "type": "object" }, "encoding": encoding });
+    let operation = json!({
+        "parameters": [{ "name": "q", "in": "query", "schema": {} }],
+        "requestBody": { "content": { "application/x-www-form-urlencoded": media } },
+    });
+    let body =
+        json!({ "tags": [], "csv": [], "json": [], "card": { "blocked": [] }, "items": [{ "rates": [] }] });
+    let sent = Api::with("patch /p", operation, json!({})).send(json!({ "q": [], "body": body }));
+    assert_eq!(
+        [sent.line, readable(&sent.body)],
+        ["PATCH /p", "tags=&csv=&json=[]&card[blocked]=&items[0][rates]="]
+    );
+
+    let media = json!({ "schema": object(json!({ "tags": { "type": "array" } })) });
+    let sent = Api::taking("patch", "multipart/form-data", media).send(json!({ "body": { "tags": [] } }));
+    assert!(sent.body.contains("name=\"tags\"\r\n\r\n\r\n--"), "{}", sent.body);
+}
+
+#[test]
+fn each_level_of_a_nested_list_has_its_own_collection_format() {
+    let document = "swagger: '2.0'
+paths:
+  /g/{path}:
+    post:
+      operationId: it
+      consumes: [application/x-www-form-urlencoded]
+      parameters:
+        - { name: path, in: path, required: true, type: array, items: { type: array, collectionFormat: ssv } }
+        - { name: deep, in: query, type: array, collectionFormat: pipes, items: { type: array, collectionFormat: tsv, items: { type: array } } }
+        - { name: rows, in: formData, type: array, collectionFormat: multi, items: { type: array, collectionFormat: pipes } }";
+    let rows = json!([[1, 2], [3]]);
+    let arguments = json!({ "path": rows, "deep": [[[1, "a,b"], [2]], [[3]]], "body": { "rows": rows } });
+    let sent = Api::of(document).send(arguments.clone());
+    assert_eq!([sent.line, sent.body], ["POST /g/1%202,3?deep=1,a%2Cb%092%7C3", "rows=1%7C2&rows=3"]);
+
+    let multipart = document.replace("application/x-www-form-urlencoded", "multipart/form-data");
+    let sent = Api::of(&multipart).send(arguments);
+    assert!(
+        ["1|2", "3"].iter().all(|row| sent.body.contains(&format!("\"rows\"\r\n\r\n{row}\r\n"))),
+        "{}",
+        sent.body
+    );
+}
