@@ -3,8 +3,8 @@
 mod commands;
 mod egress;
 mod files;
-mod foreign;
 mod http;
+mod imported;
 mod lock;
 mod mcp;
 mod process;

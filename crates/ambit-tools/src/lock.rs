@@ -1,4 +1,4 @@
-//! `ambit.lock`: other people's tools, as the operator last reviewed them.
+//! `ambit.lock`: the definitions of imported tools, as the operator last reviewed them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,14 +11,14 @@ use serde_json::Value;
 use similar::TextDiff;
 
 const VERSION: u32 = 1;
-/// After it the diff is still right, though longer than it need be.
+/// After this time the diff is still correct, but no longer minimal.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) const NEW: &str = "it is not in ambit.lock; review it with `ambit lock`, and restart";
 pub(crate) const CHANGED: &str =
     "it has changed since it was locked; review it with `ambit lock`, and restart";
 
-/// All that a source says about each of its tools, by the source's own names.
+/// A source's tool definitions, keyed by the source's own names.
 pub type Definitions = BTreeMap<String, Value>;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct Lock {
 #[derive(Debug, Serialize, Deserialize)]
 struct Pin {
     digest: Digest,
-    /// For showing a change, and for serving a tool while its source is down.
+    /// Kept to show a diff, and to serve the tool while its source is down.
     definition: Value,
 }
 
@@ -65,7 +65,7 @@ impl Lock {
             return Err("a newer Ambit wrote it; upgrade this one".into());
         }
         let mut lock = Self::deserialize(document).map_err(damaged)?;
-        // An entry that was edited by hand vouches for nothing.
+        // An entry that was edited by hand no longer matches its digest, and counts as not locked.
         lock.sources
             .values_mut()
             .for_each(|pins| pins.retain(|_, pin| pin.digest == digest(&pin.definition)));

@@ -1,4 +1,4 @@
-//! Keeping the configuration's secrets out of whatever a source gives back.
+//! Masks the configuration's secrets in everything that a source returns.
 
 use std::{
     collections::VecDeque,
@@ -8,8 +8,7 @@ use std::{
 };
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use ambit_core::percent_encoded;
-use ambit_core::text::MIN_SECRET_BYTES;
+use ambit_core::{percent_encoded, text::MIN_SECRET_BYTES};
 use serde_json::Value;
 
 pub(crate) const MASK: &str = "[redacted]";
@@ -49,7 +48,7 @@ impl Secrets {
         self.finder.is_match(bytes)
     }
 
-    /// One of the operator's own settings, of which nothing is shown if it holds a secret, however short.
+    /// Masks a whole configuration value if it contains a secret, even one too short to mask in other text.
     pub(crate) fn setting<'a>(&self, value: &'a str) -> &'a str {
         if self.all.iter().any(|secret| value.contains(secret)) { MASK } else { value }
     }
@@ -58,9 +57,9 @@ impl Secrets {
         self.mask_cut(text, false)
     }
 
-    /// A text that `is_cut` also loses its last bytes, which could be the start of a secret.
+    /// If the text was truncated, its last bytes are dropped too, because they could be the start of a secret.
     pub(crate) fn mask_cut(&self, text: &str, is_cut: bool) -> String {
-        let end = text.floor_char_boundary(self.settled(text.len(), is_cut));
+        let end = text.floor_char_boundary(self.safe_length(text.len(), is_cut));
         String::from_utf8_lossy(&self.mask_before(text.as_bytes(), end).0).into_owned()
     }
 
@@ -79,17 +78,18 @@ impl Secrets {
     }
 
     pub(crate) fn masking<R: Read>(&self, source: R) -> Masking<'_, R> {
-        Masking { secrets: self, source, unsettled: Vec::new(), ready: VecDeque::new() }
+        Masking { secrets: self, source, pending: Vec::new(), ready: VecDeque::new() }
     }
 
-    /// Before here, a secret that starts also ends within the bytes at hand.
-    fn settled(&self, length: usize, has_more: bool) -> usize {
+    /// The length of the prefix in which any secret that starts is also complete.
+    fn safe_length(&self, length: usize, has_more: bool) -> usize {
         length.saturating_sub(if has_more { self.finder.max_pattern_len() } else { 0 })
     }
 
-    /// Also returns how many bytes that took, which is past `end` if a secret spans it.
+    /// Masks `bytes[..end]`, and returns how many bytes it consumed. That exceeds `end` if a secret spans it.
     fn mask_before(&self, bytes: &[u8], end: usize) -> (Vec<u8>, usize) {
-        let (mut masked, mut taken) = (Vec::with_capacity(end), 0);
+        let mut masked = Vec::with_capacity(end);
+        let mut taken = 0;
         for found in self.finder.find_iter(bytes).take_while(|found| found.start() < end) {
             masked.extend([&bytes[taken..found.start()], MASK.as_bytes()].concat());
             taken = found.end();
@@ -99,11 +99,12 @@ impl Secrets {
     }
 }
 
-/// A stream that is masked before it is cut into ranges, so that no range holds part of a secret.
+/// A reader that masks secrets. Files are masked before a range is cut out, so that no range contains part of a
+/// secret.
 pub(crate) struct Masking<'a, R> {
     secrets: &'a Secrets,
     source: R,
-    unsettled: Vec<u8>,
+    pending: Vec<u8>,
     ready: VecDeque<u8>,
 }
 
@@ -111,10 +112,10 @@ impl<R: Read> Read for Masking<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut has_more = true;
         while self.ready.is_empty() && has_more {
-            has_more = self.source.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.unsettled)? > 0;
-            let end = self.secrets.settled(self.unsettled.len(), has_more);
-            let (masked, taken) = self.secrets.mask_before(&self.unsettled, end);
-            self.unsettled.drain(..taken);
+            has_more = self.source.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.pending)? > 0;
+            let end = self.secrets.safe_length(self.pending.len(), has_more);
+            let (masked, taken) = self.secrets.mask_before(&self.pending, end);
+            self.pending.drain(..taken);
             self.ready = masked.into();
         }
         self.ready.read(buffer)

@@ -1,4 +1,4 @@
-//! What every kind of source shares: its place in the configuration, its tenancy, and its tools' metadata.
+//! Code that all kinds of source share: common settings, tenancy checks and tool metadata.
 
 use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
@@ -10,7 +10,7 @@ use ambit_core::{
 use ambit_engine::{Access, Capability, Manifest, Plan, Powers, Tool, withheld};
 use serde_json::{Value, json};
 
-use crate::Secrets;
+use crate::secrets::Secrets;
 
 pub(crate) const MAX_RESULT_BYTES: usize = 256 * 1024;
 pub(crate) const UPSTREAM_REFUSED: Reason = Reason::new(ErrorCode::BadRequest, "upstream_refused");
@@ -60,24 +60,25 @@ impl Sources {
     }
 }
 
-/// One `[TABLE.NAME]`.
+/// The settings that every `[TABLE.NAME]` has.
 #[derive(Clone, Copy)]
-pub(crate) struct Source<'a> {
+pub(crate) struct SourceTable<'a> {
     pub(crate) table: &'static str,
     pub(crate) name: &'a str,
     pub(crate) timeout_ms: Option<NonZeroU32>,
     pub(crate) data_classes: Option<&'a [DataClass]>,
 }
 
-impl Source<'_> {
+impl SourceTable<'_> {
     pub(crate) fn at(self) -> KeyPath {
         KeyPath::of(self.table).join(self.name)
     }
 
-    /// The mistakes that any source can have.
-    pub(crate) fn mistakes(self, uses_tenant: bool, is_shared: bool) -> Vec<Problem> {
+    /// Checks the name, tenancy and timeout.
+    pub(crate) fn problems(self, uses_tenant: bool, is_shared: bool) -> Vec<Problem> {
         const MAX_NAME_BYTES: usize = 40;
-        let (at, mut problems) = (self.at(), Vec::new());
+        let at = self.at();
+        let mut problems = Vec::new();
         if self.name.len() > MAX_NAME_BYTES || self.name.contains('.') || self.id(self.name).is_err() {
             problems.push(at.error(format!("write a snake_case name of up to {MAX_NAME_BYTES} characters")));
         }
@@ -111,7 +112,7 @@ impl Source<'_> {
         self.security(Risk::R1).timeout
     }
 
-    /// An approval does not outlive a change of `behaviour`.
+    /// A change of `behaviour` invalidates the tool's pending approvals.
     pub(crate) fn tool(
         self,
         name: &str,
@@ -132,7 +133,8 @@ impl Source<'_> {
         })
     }
 
-    /// Stands in for a tool, so that rules and agents can still name it, and its callers learn why it is missing.
+    /// A placeholder for a tool that cannot be served. Rules and agents can still name it, and callers learn the
+    /// reason.
     pub(crate) fn withheld(
         self,
         name: &str,
@@ -145,7 +147,8 @@ impl Source<'_> {
     }
 
     pub(crate) fn capability(self, tools: Vec<Arc<dyn Tool>>) -> Capability {
-        let (name, version) = (self.at().to_string(), env!("CARGO_PKG_VERSION").into());
+        let name = self.at().to_string();
+        let version = env!("CARGO_PKG_VERSION").into();
         Capability {
             manifest: Manifest { name, version, ..Manifest::default() },
             tools,
@@ -177,12 +180,12 @@ impl Tool for Withheld {
     }
 }
 
-pub(crate) fn unless(problems: Vec<Problem>) -> Result<(), Vec<Problem>> {
+pub(crate) fn ok_if_empty(problems: Vec<Problem>) -> Result<(), Vec<Problem>> {
     if problems.is_empty() { Ok(()) } else { Err(problems) }
 }
 
-/// Why a tool whose work is done elsewhere cannot have this risk.
-pub(crate) fn unfit_risk(risk: Risk) -> Option<&'static str> {
+/// Why a command or an imported tool cannot have this risk.
+pub(crate) fn unsupported_risk(risk: Risk) -> Option<&'static str> {
     match risk {
         Risk::R0 => Some("it reaches beyond its arguments, so a read is `R1`"),
         Risk::R3 => Some("Ambit cannot undo it, so a write is `R2`, `R4` or `R5`"),
@@ -200,7 +203,7 @@ pub(crate) fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
-/// Deeper JSON, once it is within a record, could not be read back from the journal.
+/// Whether a value is small and shallow enough to be read back once it is nested in a journal record.
 pub(crate) fn is_shallow(value: &Value) -> bool {
     ambit_core::check_argument_size(value).is_ok()
 }

@@ -1,4 +1,4 @@
-//! `[commands.NAME]`: a program, as one tool.
+//! `[commands.NAME]`: serves a program as one tool.
 
 mod argv;
 mod tool;
@@ -14,7 +14,7 @@ use ambit_core::{
     tool::{NetworkEnforcement, Risk},
 };
 use ambit_engine::Capability;
-pub(crate) use argv::{filled, line};
+pub(crate) use argv::{argv_without_input, filled};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,14 +22,13 @@ use serde_json::{Value, json};
 
 use self::tool::{Command, CommandTool};
 use crate::{
-    Environment, Executable, Site, Sources, enforced,
-    files::real,
-    process::SYSTEM_PATHS,
-    source::{Source, unfit_risk, unless},
+    files::resolve_links,
+    process::{Environment, Executable, SYSTEM_PATHS, enforced},
+    source::{Site, SourceTable, Sources, ok_if_empty, unsupported_risk},
 };
 
 pub(crate) const CANNOT_CONFINE: &str = "this kernel cannot confine it, which needs Linux 6.2 with Landlock and seccomp; `sandbox = \"unsafe_local\"` runs it unconfined";
-/// Escaped as JSON, both outputs still fit a result.
+/// Small enough that stdout and stderr still fit in a result after JSON escaping.
 const MAX_OUTPUT_BYTES: u32 = 256 * 1024;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -67,8 +66,8 @@ pub(crate) enum Sandbox {
 }
 
 impl Sources {
-    pub fn add_command(&mut self, name: &str, spec: &CommandSpec, site: &Site) {
-        let source = Source {
+    pub fn add_command(&mut self, name: &str, spec: &CommandSpec, host: &Site) {
+        let source = SourceTable {
             table: "commands",
             name,
             timeout_ms: spec.timeout_ms,
@@ -78,10 +77,11 @@ impl Sources {
             self.unconfined.push(source.at().join("sandbox"));
         }
         if !spec.write.is_empty() && !spec.risk.changes_state() {
-            let doubt = "its risk says that it only reads, so `read_only` does not stop it from writing here";
-            self.problems.push(source.at().join("write").warning(doubt));
+            let warning =
+                "its risk says that it only reads, so `read_only` does not stop it from writing here";
+            self.problems.push(source.at().join("write").warning(warning));
         }
-        self.add(spec.capability(source, site));
+        self.add(spec.capability(source, host));
     }
 }
 
@@ -99,12 +99,12 @@ impl CommandSpec {
         self.texts().any(CallerText::uses_tenant)
     }
 
-    fn capability(&self, source: Source<'_>, site: &Site) -> Result<Capability, Vec<Problem>> {
-        let (executable, input) = self.check(source, site)?;
+    fn capability(&self, source: SourceTable<'_>, host: &Site) -> Result<Capability, Vec<Problem>> {
+        let (executable, input) = self.check(source, host)?;
         if self.is_confined() && enforced().is_empty() {
             return Ok(source.capability(vec![source.withheld(source.name, self.risk, CANNOT_CONFINE)?]));
         }
-        let texts = Vec::from_iter(self.texts().map(|text| site.secrets.mask(text.as_written())));
+        let texts = Vec::from_iter(self.texts().map(|text| host.secrets.mask(text.as_written())));
         let behaviour = json!([texts, Vec::from_iter(self.env.keys()), self.argv.len(), self.write.len()]);
         let output = json!({
             "type": "object",
@@ -119,44 +119,46 @@ impl CommandSpec {
         if self.is_confined() {
             spec.security.network_enforcement = NetworkEnforcement::Required;
         }
-        Ok(source.capability(vec![Arc::new(CommandTool(Command::new(spec, self, executable, site).into()))]))
+        Ok(source.capability(vec![Arc::new(CommandTool(Command::new(spec, self, executable, host).into()))]))
     }
 
-    /// The program, and the schema of its arguments.
-    fn check(&self, source: Source<'_>, site: &Site) -> Result<(Executable, Value), Vec<Problem>> {
-        let (at, mut problems) = (source.at(), source.mistakes(self.uses_tenant(), self.shared));
+    /// Validates the settings, and returns the program and its input schema.
+    fn check(&self, source: SourceTable<'_>, host: &Site) -> Result<(Executable, Value), Vec<Problem>> {
+        let at = source.at();
+        let mut problems = source.problems(self.uses_tenant(), self.shared);
         let mut input = self.input.clone().unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
         match Schema::compile(&input) {
             Ok(_) => input["additionalProperties"] = false.into(),
             Err(why) => problems.push(at.join("input").error(why)),
         }
-        problems.extend(self.argv_mistakes(&input, &at));
-        problems.extend(self.folder_mistakes(site, &at));
-        problems.extend(environment_mistakes(&self.env, &at));
+        problems.extend(self.argv_problems(&input, &at));
+        problems.extend(self.folder_problems(host, &at));
+        problems.extend(environment_problems(&self.env, &at));
         let is_pure =
             self.risk == Risk::R0 && self.is_confined() && self.read.is_empty() && self.write.is_empty();
-        problems.extend(unfit_risk(self.risk).filter(|_| !is_pure).map(|why| at.join("risk").error(why)));
+        problems
+            .extend(unsupported_risk(self.risk).filter(|_| !is_pure).map(|why| at.join("risk").error(why)));
         if self.description.trim().is_empty() {
             problems.push(at.join("description").error("say what it does, for the model"));
         }
         if self.max_output_bytes.is_some_and(|max| max.get() > MAX_OUTPUT_BYTES) {
             problems.push(at.join("max_output_bytes").error(format!("write at most {MAX_OUTPUT_BYTES}")));
         }
-        match program(&self.argv, site) {
-            Ok(executable) => unless(problems).map(|()| (executable, input)),
+        match program(&self.argv, host) {
+            Ok(executable) => ok_if_empty(problems).map(|()| (executable, input)),
             Err(why) => Err(problems.into_iter().chain([at.join("argv").error(why)]).collect()),
         }
     }
 
-    fn folder_mistakes(&self, site: &Site, at: &KeyPath) -> Vec<Problem> {
+    fn folder_problems(&self, host: &Site, at: &KeyPath) -> Vec<Problem> {
         let holds = |own: &Path| {
             format!("holds Ambit's own {}, which no command may reach; move one of them", own.display())
         };
         let mut problems = Vec::new();
         for (key, folders) in [("read", &self.read), ("write", &self.write)] {
             for (index, folder) in folders.iter().enumerate() {
-                let Some(place) = folder.fixed().map(|folder| site.folder.join(folder)) else { continue };
-                if let Some(own) = own_file_in(&place, site) {
+                let Some(place) = folder.fixed().map(|folder| host.folder.join(folder)) else { continue };
+                if let Some(own) = host_file_in(&place, host) {
                     problems.push(at.join(key).join(index).error(format!("it {}", holds(own))));
                 } else if key == "read" && !place.exists() {
                     problems.push(at.join(key).join(index).error(format!("there is no {}", place.display())));
@@ -167,12 +169,12 @@ impl CommandSpec {
             self.folder.as_ref().filter(|folder| !self.write.contains(folder)).and_then(CallerText::fixed);
         problems.extend(
             start
-                .filter(|folder| !site.folder.join(folder).is_dir())
+                .filter(|folder| !host.folder.join(folder).is_dir())
                 .map(|folder| at.join("folder").error(format!("there is no folder {folder}"))),
         );
         let exposed = SYSTEM_PATHS
             .split_whitespace()
-            .find_map(|path| Some((path, own_file_in(Path::new(path), site)?)));
+            .find_map(|path| Some((path, host_file_in(Path::new(path), host)?)));
         problems.extend(
             exposed
                 .map(|(path, own)| at.error(format!("every command reads {path}, and that {}", holds(own)))),
@@ -181,21 +183,21 @@ impl CommandSpec {
     }
 }
 
-fn own_file_in<'a>(folder: &Path, site: &'a Site) -> Option<&'a PathBuf> {
-    let folder = real(folder);
-    // A link to the file could be replaced, so its own place counts too.
-    let lies_within = |path: &Path| real(path).starts_with(&folder);
-    site.own_files.iter().find(|own| lies_within(own) || own.parent().is_some_and(lies_within))
+fn host_file_in<'a>(folder: &Path, host: &'a Site) -> Option<&'a PathBuf> {
+    let folder = resolve_links(folder);
+    // The file's parent folder counts too, because a command could replace a symlink there.
+    let lies_within = |path: &Path| resolve_links(path).starts_with(&folder);
+    host.own_files.iter().find(|own| lies_within(own) || own.parent().is_some_and(lies_within))
 }
 
-/// The first element of a command line.
-pub(crate) fn program(line: &[CallerText], site: &Site) -> Result<Executable, String> {
-    let name = line.first().and_then(CallerText::fixed).ok_or("start it with the name of a program")?;
+/// Resolves the program that a command line starts with.
+pub(crate) fn program(argv: &[CallerText], host: &Site) -> Result<Executable, String> {
+    let name = argv.first().and_then(CallerText::fixed).ok_or("start it with the name of a program")?;
     let advice = if name.contains(' ') { "; write each argument as an element of its own" } else { "" };
-    Executable::resolve_from(name, &site.folder).map_err(|why| format!("{why}{advice}"))
+    Executable::resolve_from(name, &host.folder).map_err(|why| format!("{why}{advice}"))
 }
 
-pub(crate) fn environment_mistakes(env: &IndexMap<String, CallerText>, at: &KeyPath) -> Vec<Problem> {
+pub(crate) fn environment_problems(env: &IndexMap<String, CallerText>, at: &KeyPath) -> Vec<Problem> {
     let illegal = env.keys().filter(|name| !Environment::is_name(name));
     illegal.map(|name| at.join("env").join(name.as_str()).error("no variable can have this name")).collect()
 }

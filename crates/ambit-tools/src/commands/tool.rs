@@ -1,4 +1,4 @@
-//! A command, as the gate sees it.
+//! The `Tool` and `Action` of a command.
 
 use std::{fs, num::NonZeroU32, path::PathBuf, sync::Arc};
 
@@ -12,12 +12,11 @@ use serde_json::{Value, json};
 use super::{
     CommandSpec,
     argv::{Element, fill, filled},
-    own_file_in,
+    host_file_in,
 };
 use crate::{
-    Environment, Executable, Process, Site,
-    process::NOT_STARTED,
-    source::{caller, text_of},
+    process::{Environment, Executable, NOT_STARTED, Process},
+    source::{Site, caller, text_of},
 };
 
 const KILLED: Reason = Reason::new(ErrorCode::UpstreamError, "command_killed");
@@ -32,27 +31,27 @@ pub(super) struct Command {
     spec: ToolSpec,
     declared: CommandSpec,
     executable: Executable,
-    /// Those after the program.
+    /// The elements of `argv` after the program.
     elements: Vec<Element>,
     stdin: Option<Element>,
-    site: Site,
-    places: Slots,
+    host: Site,
+    slots: Slots,
 }
 
-fn or(setting: Option<NonZeroU32>, default: u32) -> usize {
+fn setting_or(setting: Option<NonZeroU32>, default: u32) -> usize {
     setting.map_or(default, NonZeroU32::get) as usize
 }
 
 impl Command {
-    pub(super) fn new(spec: ToolSpec, declared: &CommandSpec, executable: Executable, site: &Site) -> Self {
+    pub(super) fn new(spec: ToolSpec, declared: &CommandSpec, executable: Executable, host: &Site) -> Self {
         let element = |text| Element::of(text, &spec.input_schema);
         Self {
             elements: declared.argv.iter().skip(1).map(element).collect(),
             stdin: declared.stdin.as_ref().map(element),
-            // The engine has bounded the calls that can wait here.
-            places: Slots::new(or(declared.max_concurrent, DEFAULT_CONCURRENCY), usize::MAX),
+            // The queue needs no limit, because the engine limits the calls in progress.
+            slots: Slots::new(setting_or(declared.max_concurrent, DEFAULT_CONCURRENCY), usize::MAX),
             declared: declared.clone(),
-            site: site.clone(),
+            host: host.clone(),
             executable,
             spec,
         }
@@ -71,7 +70,7 @@ impl Tool for CommandTool {
     fn plan(&self, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
         let Command { spec, declared, elements, stdin, .. } = &*self.0;
         let caller = caller(access, declared.uses_tenant())?;
-        // Rules see the defaults too.
+        // Defaults are filled in before the rules run, so that rules see the real arguments.
         for (name, schema) in spec.input_schema["properties"].as_object().into_iter().flatten() {
             if let Some(default) = schema.get("default").filter(|_| arguments[name].is_null()) {
                 arguments[name] = default.clone();
@@ -86,9 +85,9 @@ impl Tool for CommandTool {
             Element::Text(text) => text.fill(caller),
             Element::Argument(name) => arguments.get(name).map(text_of).unwrap_or_default(),
         });
-        let action = Call {
+        let action = CommandAction {
             command: self.0.clone(),
-            line: fill(elements, &arguments, caller)?,
+            argv: fill(elements, &arguments, caller)?,
             input,
             caller: caller.clone(),
         };
@@ -96,39 +95,41 @@ impl Tool for CommandTool {
     }
 }
 
-struct Call {
+struct CommandAction {
     command: Arc<Command>,
-    line: Vec<String>,
+    argv: Vec<String>,
     input: Option<String>,
     caller: Identity,
 }
 
-impl Call {
+impl CommandAction {
     fn shown(&self) -> Value {
         let program = self.command.declared.argv.iter().take(1).map(CallerText::as_written);
         let mut shown =
-            json!({ "argv": Vec::from_iter(program.chain(self.line.iter().map(String::as_str))) });
+            json!({ "argv": Vec::from_iter(program.chain(self.argv.iter().map(String::as_str))) });
         if let Some(input) = &self.input {
             shown["stdin"] = input.as_str().into();
         }
-        self.command.site.secrets.mask_json(&mut shown);
+        self.command.host.secrets.mask_json(&mut shown);
         shown
     }
 
     fn process(&self) -> Result<Process, Error> {
-        let Command { spec, declared, executable, site, .. } = &*self.command;
-        let places = |folders: &[CallerText]| -> Vec<PathBuf> {
-            folders.iter().map(|folder| site.path_for(folder, &self.caller)).collect()
+        let Command { spec, declared, executable, host, .. } = &*self.command;
+        let paths = |folders: &[CallerText]| -> Vec<PathBuf> {
+            folders.iter().map(|folder| host.path_for(folder, &self.caller)).collect()
         };
-        let (read, write) = (places(&declared.read), places(&declared.write));
+        let read = paths(&declared.read);
+        let write = paths(&declared.write);
         let unusable = || {
             Error::new(
                 NOT_STARTED,
                 "The command's folders cannot be used for this caller. Tell the operator.",
             )
         };
-        // A caller's name, or a link, may have made a folder another than the one that was checked.
-        if let Some(own) = read.iter().chain(&write).find_map(|folder| own_file_in(folder, site)) {
+        // Check again: with the caller's name filled in, or through a new symlink, a folder may now hold the host's
+        // files.
+        if let Some(own) = read.iter().chain(&write).find_map(|folder| host_file_in(folder, host)) {
             return Err(unusable().with_cause(format!("one of them holds {}", own.display())));
         }
         let mut unmade = write.iter().filter(|folder| !folder.exists());
@@ -137,7 +138,7 @@ impl Call {
         let folder = declared
             .folder
             .as_ref()
-            .map_or_else(|| site.folder.clone(), |folder| site.path_for(folder, &self.caller));
+            .map_or_else(|| host.folder.clone(), |folder| host.path_for(folder, &self.caller));
         if !folder.is_dir() {
             return Err(Error::new(
                 NO_FOLDER,
@@ -148,19 +149,19 @@ impl Call {
             environment.with(name, filled(value, &self.caller))
         };
         let process = Process::new(executable)
-            .arguments(&self.line)
-            .environment(declared.env.iter().fold(Environment::beside(executable), set))
+            .arguments(&self.argv)
+            .environment(declared.env.iter().fold(Environment::for_executable(executable), set))
             .folder(folder)
             .input(self.input.as_deref().unwrap_or_default())
             .timeout(spec.security.timeout)
-            .max_output_bytes(or(declared.max_output_bytes, DEFAULT_OUTPUT_BYTES))
-            .max_memory_bytes((or(declared.max_memory_mib, DEFAULT_MEMORY_MIB) as u64) << 20);
+            .max_output_bytes(setting_or(declared.max_output_bytes, DEFAULT_OUTPUT_BYTES))
+            .max_memory_bytes((setting_or(declared.max_memory_mib, DEFAULT_MEMORY_MIB) as u64) << 20);
         Ok(if declared.is_confined() { process.confined(read, write) } else { process })
     }
 }
 
 #[async_trait]
-impl Action for Call {
+impl Action for CommandAction {
     fn explain(&self) -> Option<Value> {
         Some(self.shown())
     }
@@ -170,11 +171,12 @@ impl Action for Call {
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
-        let Command { declared, site, places, .. } = &*self.command;
+        let Command { declared, host, slots, .. } = &*self.command;
         let stopped = || Error::new(Reason::CANCELLED, "The command was stopped.");
-        let _place =
-            call.stop.run_until_cancelled(places.take((&call.caller).into())).await.ok_or_else(stopped)?;
-        let (process, is_write) = (self.process()?, declared.risk.changes_state());
+        let _slot =
+            call.stop.run_until_cancelled(slots.take((&call.caller).into())).await.ok_or_else(stopped)?;
+        let process = self.process()?;
+        let is_write = declared.risk.changes_state();
         let finished = match call.stop.run_until_cancelled(process.run()).await.ok_or_else(stopped).flatten()
         {
             Ok(finished) if is_write && finished.exit_code.is_none() => {
@@ -184,7 +186,7 @@ impl Action for Call {
             ended => ended?,
         };
         let [stdout, stderr] =
-            finished.masked(&site.secrets, or(declared.max_output_bytes, DEFAULT_OUTPUT_BYTES));
+            finished.masked(&host.secrets, setting_or(declared.max_output_bytes, DEFAULT_OUTPUT_BYTES));
         let mut result = json!({ "exitCode": finished.exit_code, "stdout": stdout, "stderr": stderr, "truncated": finished.truncated });
         if let Some(signal) = finished.signal {
             result["signal"] = signal.into();

@@ -1,21 +1,21 @@
-//! Connecting to one declared origin, and to nothing else.
+//! Outgoing HTTP: clients that can connect only to a source's declared origin.
 
-mod address;
-mod reach;
+mod network_policy;
+mod url_template;
 
 use std::{error::Error as StdError, iter::successors, time::Duration};
 
-pub(crate) use address::{Address, placeholders};
 use ambit_core::{CallerText, Error, ErrorCode, Identity, KeyPath, Problem, Reason};
 use indexmap::IndexMap;
-pub use reach::Reach;
-use reach::Unreachable;
+use network_policy::BlockedAddress;
+pub use network_policy::Reach;
 use reqwest::{
     Client, ClientBuilder,
     dns::{Addrs, Name, Resolve, Resolving},
     header::{HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
+pub(crate) use url_template::{UrlTemplate, placeholders};
 
 pub(crate) const EGRESS_DENIED: Reason = Reason::new(ErrorCode::Forbidden, "egress_denied");
 pub(crate) const UPSTREAM_UNAVAILABLE: Reason = Reason::new(ErrorCode::UpstreamError, "upstream_unavailable");
@@ -23,14 +23,14 @@ pub(crate) const UPSTREAM_UNAVAILABLE: Reason = Reason::new(ErrorCode::UpstreamE
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 const FRAMING_HEADERS: [&str; 5] = ["connection", "content-length", "host", "transfer-encoding", "upgrade"];
 
-/// The connection goes to the very addresses that were checked, so a name that changes its answer gains nothing.
+/// The client connects to exactly the addresses that were checked, which defeats DNS rebinding.
 impl Resolve for Reach {
     fn resolve(&self, name: Name) -> Resolving {
-        let reach = *self;
+        let network = *self;
         Box::pin(async move {
             let mut found = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
-            let refusal = found.iter().find_map(|address| reach.check(address.ip()).err());
-            found.retain(|address| reach.check(address.ip()).is_ok());
+            let refusal = found.iter().find_map(|address| network.check(address.ip()).err());
+            found.retain(|address| network.check(address.ip()).is_ok());
             match refusal {
                 Some(refusal) if found.is_empty() => Err(refusal.into()),
                 _ => Ok(Box::new(found.into_iter()) as Addrs),
@@ -40,7 +40,7 @@ impl Resolve for Reach {
 }
 
 impl Reach {
-    /// It follows no redirect, repeats no request, and uses no proxy, which would hide the real address.
+    /// A client with no redirects, no retries and no proxy. A proxy would hide the real address from the check.
     pub(crate) fn client(self, call_time: Duration) -> ClientBuilder {
         Client::builder()
             .dns_resolver(self)
@@ -48,7 +48,7 @@ impl Reach {
             .redirect(Policy::none())
             .referer(false)
             .retry(reqwest::retry::never())
-            // Failing to connect proves that nothing was sent, so it should show before the call's time is up.
+            // A connect error proves that nothing was sent, so it must come before the call's own timeout.
             .connect_timeout(CONNECT_TIME.min(call_time / 2))
             .user_agent(ambit_core::USER_AGENT)
     }
@@ -57,7 +57,7 @@ impl Reach {
 pub(crate) fn failure(error: reqwest::Error) -> Error {
     let error = error.without_url();
     let chain = || successors(Some(&error as &(dyn StdError + 'static)), |&error| error.source());
-    let failure = match chain().find_map(|cause| cause.downcast_ref::<Unreachable>()) {
+    let failure = match chain().find_map(|cause| cause.downcast_ref::<BlockedAddress>()) {
         Some(why) => {
             Error::new(EGRESS_DENIED, format!("The API may not be reached: {why}. Tell the operator."))
         }
@@ -70,7 +70,7 @@ pub(crate) fn failure(error: reqwest::Error) -> Error {
     failure.with_cause(Vec::from_iter(chain().map(ToString::to_string)).join(": "))
 }
 
-pub(crate) fn header_mistakes(headers: &IndexMap<String, CallerText>, at: &KeyPath) -> Vec<Problem> {
+pub(crate) fn header_problems(headers: &IndexMap<String, CallerText>, at: &KeyPath) -> Vec<Problem> {
     let mistake = |(name, value): (&String, &CallerText)| {
         let fault = match HeaderName::try_from(name) {
             Err(_) => "no header can have this name",
@@ -85,7 +85,8 @@ pub(crate) fn header_mistakes(headers: &IndexMap<String, CallerText>, at: &KeyPa
     headers.iter().filter_map(mistake).collect()
 }
 
-/// A header's value for this caller. Servers trim it, so a name with outer spaces would pass for another.
+/// A header's value for this caller. Servers trim header values, so the tenant `"a "` would be read as `"a"` and is
+/// refused.
 pub(crate) fn header_value(value: &CallerText, caller: &Identity) -> Result<String, Error> {
     let mut names = caller.tenant.iter().map(|tenant| tenant.as_str()).chain([caller.user.as_str()]);
     if value.fixed().is_none() && names.any(|name| name != name.trim()) {

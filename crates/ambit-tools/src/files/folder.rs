@@ -1,4 +1,4 @@
-//! A root as one call sees it, without the files that are never served.
+//! One call's view of a root folder. It refuses protected files and masks secrets.
 
 use std::{
     fs::{self, File},
@@ -12,21 +12,21 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{
     Entry, Root,
-    guard::{OwnFiles, is_secret_name, real},
-    root::{Below, failed},
+    protected::{HostFiles, is_secret_name, resolve_links},
+    root::{RelativePath, io_error},
 };
-use crate::{Secrets, Site};
+use crate::{secrets::Secrets, source::Site};
 
 const PROTECTED: Reason = Reason::new(ErrorCode::Forbidden, "protected_file");
 
 pub(super) struct Folder<'a> {
-    place: PathBuf,
-    own: OwnFiles,
+    location: PathBuf,
+    own: HostFiles,
     pub(super) secrets: &'a Secrets,
     pub(super) stop: CancellationToken,
 }
 
-pub(super) fn protected(path: &Below) -> Error {
+pub(super) fn protected(path: &RelativePath) -> Error {
     Error::new(
         PROTECTED,
         format!("{} may hold secrets, and is never served or changed.", quoted(&path.to_string())),
@@ -34,28 +34,28 @@ pub(super) fn protected(path: &Below) -> Error {
 }
 
 impl<'a> Folder<'a> {
-    pub(super) fn new(place: &Path, site: &'a Site, stop: CancellationToken) -> Self {
-        Self { place: real(place), own: OwnFiles::of(site), secrets: &site.secrets, stop }
+    pub(super) fn new(location: &Path, host: &'a Site, stop: CancellationToken) -> Self {
+        Self { location: resolve_links(location), own: HostFiles::of(host), secrets: &host.secrets, stop }
     }
 
-    pub(super) fn is_protected(&self, path: &Below) -> bool {
-        // A tenant could be named like the host's own folder.
-        self.place.ends_with(".ambit")
+    pub(super) fn is_protected(&self, path: &RelativePath) -> bool {
+        // A tenant could be named `.ambit`, like the host's state folder.
+        self.location.ends_with(".ambit")
             || path.0.iter().any(|name| is_secret_name(name))
-            || self.own.lie_at(&self.place.join(path.to_string()))
+            || self.own.contain_path(&self.location.join(path.to_string()))
     }
 
-    fn root_for(&self, path: &Below) -> Result<Root, Error> {
+    fn root_for(&self, path: &RelativePath) -> Result<Root, Error> {
         if self.is_protected(path) {
             return Err(protected(path));
         }
-        Root::open(&self.place).map_err(|cause| failed(&path.to_string(), &cause))
+        Root::open(&self.location).map_err(|cause| io_error(&path.to_string(), &cause))
     }
 
-    pub(super) fn file(&self, path: &Below) -> Result<File, Error> {
+    pub(super) fn file(&self, path: &RelativePath) -> Result<File, Error> {
         let file = self.root_for(path)?.file(&path.to_string())?;
-        let about = file.metadata().map_err(|cause| failed(&path.to_string(), &cause))?;
-        if self.own.include(&about) { Err(protected(path)) } else { Ok(file) }
+        let metadata = file.metadata().map_err(|cause| io_error(&path.to_string(), &cause))?;
+        if self.own.contain_file(&metadata) { Err(protected(path)) } else { Ok(file) }
     }
 
     /// The file as UTF-8, with the host's secrets masked. `None` if it is binary.
@@ -64,22 +64,22 @@ impl<'a> Folder<'a> {
             .encoding(Some(encoding_rs::UTF_8))
             .bom_override(true)
             .strip_bom(true)
-            .build(Stoppable(file, &self.stop));
+            .build(CancellableFile(file, &self.stop));
         let mut text = BufReader::new(self.secrets.masking(decoded));
         Ok((!text.fill_buf()?.contains(&0)).then_some(text))
     }
 
-    /// A tenant whose folder is yet to be made has an empty one.
-    pub(super) fn entries(&self, path: &Below) -> Result<impl Iterator<Item = Entry>, Error> {
-        let is_unmade = path.0.is_empty() && !self.place.exists();
+    /// A tenant's root that does not exist yet is listed as empty.
+    pub(super) fn entries(&self, path: &RelativePath) -> Result<impl Iterator<Item = Entry>, Error> {
+        let is_unmade = path.0.is_empty() && !self.location.exists();
         let entries = (!is_unmade).then(|| self.root_for(path)?.list(&path.to_string())).transpose()?;
         Ok(entries.into_iter().flatten().take_while(|_| !self.stop.is_cancelled()))
     }
 
     /// `None` removes the file.
-    pub(super) fn put(&self, path: &Below, content: Option<&[u8]>) -> Result<(), Error> {
+    pub(super) fn put(&self, path: &RelativePath, content: Option<&[u8]>) -> Result<(), Error> {
         let name = path.to_string();
-        fs::create_dir_all(&self.place).map_err(|cause| failed(&name, &cause))?;
+        fs::create_dir_all(&self.location).map_err(|cause| io_error(&name, &cause))?;
         match content {
             Some(content) => self.root_for(path)?.write(&name, content),
             None => self.root_for(path)?.remove(&name),
@@ -87,9 +87,9 @@ impl<'a> Folder<'a> {
     }
 }
 
-struct Stoppable<'a>(File, &'a CancellationToken);
+struct CancellableFile<'a>(File, &'a CancellationToken);
 
-impl Read for Stoppable<'_> {
+impl Read for CancellableFile<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.1.is_cancelled() { Err(io::ErrorKind::TimedOut.into()) } else { self.0.read(buffer) }
     }

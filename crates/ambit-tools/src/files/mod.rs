@@ -1,7 +1,7 @@
 //! `[files.NAME]`: a folder, as tools that list, read, search and write.
 
 mod folder;
-mod guard;
+mod protected;
 mod read;
 mod root;
 mod search;
@@ -13,21 +13,17 @@ use std::{num::NonZeroU32, sync::Arc};
 
 use ambit_core::{CallerText, DataClass, Problem, text::quoted_list};
 use ambit_engine::{Capability, Tool};
-pub(crate) use guard::real;
-use parking_lot::Mutex;
+pub(crate) use protected::resolve_links;
 pub use root::{Entry, Kind, Root};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use self::{
-    root::Below,
-    tools::{FileTool, Verb},
+    root::RelativePath,
+    tools::{FileTool, FileToolKind},
 };
-use crate::{
-    Site, Sources,
-    source::{Source, unless},
-};
+use crate::source::{Site, SourceTable, Sources, ok_if_empty};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct FilesSpec {
@@ -46,15 +42,13 @@ pub struct FilesSpec {
 struct Files {
     name: String,
     root: CallerText,
-    writable: Vec<Below>,
-    site: Site,
-    /// Held from a write's look at the old content until it has replaced that.
-    writing: Mutex<()>,
+    writable: Vec<RelativePath>,
+    host: Site,
 }
 
 impl Sources {
-    pub fn add_files(&mut self, name: &str, spec: &FilesSpec, site: &Site) {
-        let source = Source {
+    pub fn add_files(&mut self, name: &str, spec: &FilesSpec, host: &Site) {
+        let source = SourceTable {
             table: "files",
             name,
             timeout_ms: spec.timeout_ms,
@@ -62,7 +56,7 @@ impl Sources {
         };
         let above =
             spec.root.as_written().split_once("{caller").and_then(|(start, _)| start.rsplit_once('/'));
-        if let Some((folder, _)) = above.filter(|(folder, _)| !site.folder.join(folder).is_dir()) {
+        if let Some((folder, _)) = above.filter(|(folder, _)| !host.folder.join(folder).is_dir()) {
             self.problems.push(
                 source
                     .at()
@@ -70,51 +64,47 @@ impl Sources {
                     .warning(format!("there is no folder {folder} yet, so every tenant's is empty")),
             );
         }
-        self.add(spec.capability(source, site));
+        self.add(spec.capability(source, host));
     }
 }
 
 impl FilesSpec {
-    fn capability(&self, source: Source<'_>, site: &Site) -> Result<Capability, Vec<Problem>> {
-        let files = Arc::new(self.check(source, site)?);
+    fn capability(&self, source: SourceTable<'_>, host: &Site) -> Result<Capability, Vec<Problem>> {
+        let files = Arc::new(self.check(source, host)?);
         let folders = Vec::from_iter(files.writable.iter().map(ToString::to_string));
-        let tool = |verb: Verb| -> Result<Arc<dyn Tool>, Vec<Problem>> {
-            let (suffix, risk, does) = verb.about();
-            let (name, description) =
-                (format!("{}_{suffix}", source.name), format!("{does} {}", self.description));
+        let tool = |kind: FileToolKind| -> Result<Arc<dyn Tool>, Vec<Problem>> {
+            let (suffix, risk, does) = kind.metadata();
+            let name = format!("{}_{suffix}", source.name);
+            let description = format!("{does} {}", self.description);
             let mut spec =
-                source.tool(&name, risk, &description, json!(self.root.as_written()), verb.schemas())?;
+                source.tool(&name, risk, &description, json!(self.root.as_written()), kind.schemas())?;
             spec.routing.scope =
-                (verb == Verb::Write).then(|| format!("paths below {}", quoted_list(&folders)));
-            Ok(Arc::new(FileTool { spec, verb, files: files.clone() }))
+                (kind == FileToolKind::Write).then(|| format!("paths below {}", quoted_list(&folders)));
+            Ok(Arc::new(FileTool { spec, kind, files: files.clone() }))
         };
-        let verbs = Verb::ALL.into_iter().filter(|verb| *verb != Verb::Write || !folders.is_empty());
-        Ok(source.capability(verbs.map(tool).collect::<Result<_, _>>()?))
+        let kinds =
+            FileToolKind::ALL.into_iter().filter(|kind| *kind != FileToolKind::Write || !folders.is_empty());
+        Ok(source.capability(kinds.map(tool).collect::<Result<_, _>>()?))
     }
 
-    fn check(&self, source: Source<'_>, site: &Site) -> Result<Files, Vec<Problem>> {
-        let (at, mut problems) = (source.at(), source.mistakes(self.root.uses_tenant(), self.shared));
-        if let Some(Err(cause)) = self.root.fixed().map(|root| Root::open(site.folder.join(root))) {
+    fn check(&self, source: SourceTable<'_>, host: &Site) -> Result<Files, Vec<Problem>> {
+        let at = source.at();
+        let mut problems = source.problems(self.root.uses_tenant(), self.shared);
+        if let Some(Err(cause)) = self.root.fixed().map(|root| Root::open(host.folder.join(root))) {
             problems.push(
                 at.join("root").error(format!("cannot open the folder {}: {cause}", self.root.as_written())),
             );
         }
         let mut writable = Vec::new();
         for (index, folder) in self.writable.iter().enumerate() {
-            match Below::parse(folder) {
+            match RelativePath::parse(folder) {
                 Ok(below) if !folder.contains(['*', '{']) => writable.push(below),
                 _ => problems.push(at.join("writable").join(index).error(
                     "name a folder within the root, with no pattern or placeholder; `.` is all of it",
                 )),
             }
         }
-        unless(problems)?;
-        Ok(Files {
-            name: source.name.into(),
-            root: self.root.clone(),
-            writable,
-            site: site.clone(),
-            writing: Mutex::new(()),
-        })
+        ok_if_empty(problems)?;
+        Ok(Files { name: source.name.into(), root: self.root.clone(), writable, host: host.clone() })
     }
 }

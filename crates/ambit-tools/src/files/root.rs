@@ -1,4 +1,4 @@
-//! A folder that no path leads out of.
+//! File access that cannot escape from one folder.
 
 use std::{
     fmt,
@@ -73,11 +73,11 @@ impl Kind {
     }
 }
 
-/// A path below a root, in its one spelling. The root's own is empty.
+/// A normalized path below a root. It is empty for the root itself.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Below(pub(super) Vec<String>);
+pub(super) struct RelativePath(pub(super) Vec<String>);
 
-impl Below {
+impl RelativePath {
     pub(super) fn parse(path: &str) -> Result<Self, Error> {
         let steps = path.split('/').filter(|step| !["", "."].contains(step));
         if path.starts_with('/') || steps.clone().any(|step| step == "..") {
@@ -101,7 +101,7 @@ impl Below {
     }
 }
 
-impl fmt::Display for Below {
+impl fmt::Display for RelativePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.is_empty() { f.write_str(".") } else { f.write_str(&self.0.join("/")) }
     }
@@ -123,28 +123,29 @@ impl Root {
     /// waits on a pipe.
     pub fn file(&self, path: &str) -> Result<File, Error> {
         let (folder, name) = self.parent(path, IfMissing::Fail)?;
-        // Merely opening a device can act on it.
+        // Check before opening, because opening a device can have side effects.
         expect(Kind::File, &folder, &name, path)?;
         let mut options = OpenOptions::new();
         options.read(true).follow(FollowSymlinks::No).nonblock(true);
-        let file = folder.open_with(&name, &options).map_err(|cause| failed(path, &cause))?;
-        // It may have been replaced since.
-        let opened = file.metadata().map_err(|cause| failed(path, &cause))?;
+        let file = folder.open_with(&name, &options).map_err(|cause| io_error(path, &cause))?;
+        // Check again, because the file may have been replaced in between.
+        let opened = file.metadata().map_err(|cause| io_error(path, &cause))?;
         check_kind(Kind::of(opened.file_type()), Kind::File, path).map(|()| file.into_std())
     }
 
     /// What a folder holds, in no order.
     pub fn list(&self, path: &str) -> Result<impl Iterator<Item = Entry> + use<>, Error> {
-        let folder = self.folder(&Below::parse(path)?.0, path, IfMissing::Fail)?;
-        let entries = folder.entries().map_err(|cause| failed(path, &cause))?;
-        // One that cannot be examined has been removed meanwhile.
+        let folder = self.folder(&RelativePath::parse(path)?.0, path, IfMissing::Fail)?;
+        let entries = folder.entries().map_err(|cause| io_error(path, &cause))?;
+        // An entry whose metadata cannot be read was removed meanwhile.
         Ok(entries.map_while(Result::ok).filter_map(|entry| {
-            let (name, about) = (entry.file_name(), entry.metadata().ok()?);
-            let kind = name.to_str().map_or(Kind::UnreadableName, |_| Kind::of(about.file_type()));
+            let name = entry.file_name();
+            let metadata = entry.metadata().ok()?;
+            let kind = name.to_str().map_or(Kind::UnreadableName, |_| Kind::of(metadata.file_type()));
             Some(Entry {
                 name: name.to_string_lossy().into(),
                 kind,
-                bytes: (kind == Kind::File).then(|| about.len()),
+                bytes: (kind == Kind::File).then(|| metadata.len()),
             })
         }))
     }
@@ -161,7 +162,7 @@ impl Root {
         let replace = || {
             let mut new = TempFile::new(&folder)?;
             if let Some(old) = old {
-                // Only root may give a file away.
+                // Best effort: only root can change a file's owner.
                 let _ = fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
                 new.as_file().set_permissions(old.permissions())?;
             }
@@ -169,7 +170,7 @@ impl Root {
             new.as_file().sync_all()?;
             new.replace(&name)
         };
-        replace().map_err(|cause| failed(path, &cause))?;
+        replace().map_err(|cause| io_error(path, &cause))?;
         sync(&folder, path)
     }
 
@@ -177,27 +178,27 @@ impl Root {
     pub fn remove(&self, path: &str) -> Result<(), Error> {
         let (folder, name) = self.parent(path, IfMissing::Fail)?;
         expect(Kind::File, &folder, &name, path)?;
-        folder.remove_file(name).map_err(|cause| failed(path, &cause))?;
+        folder.remove_file(name).map_err(|cause| io_error(path, &cause))?;
         sync(&folder, path)
     }
 
     fn parent(&self, path: &str, if_missing: IfMissing) -> Result<(Dir, String), Error> {
-        let Below(mut steps) = Below::parse(path)?;
+        let RelativePath(mut steps) = RelativePath::parse(path)?;
         let name = steps.pop().unwrap_or_else(|| ".".into());
         Ok((self.folder(&steps, path, if_missing)?, name))
     }
 
     fn folder(&self, steps: &[String], path: &str, if_missing: IfMissing) -> Result<Dir, Error> {
-        let root = self.0.try_clone().map_err(|cause| failed(path, &cause))?;
+        let root = self.0.try_clone().map_err(|cause| io_error(path, &cause))?;
         steps.iter().try_fold(root, |folder, step| {
             if if_missing == IfMissing::Create
                 && let Err(cause) = folder.create_dir(step)
                 && cause.kind() != io::ErrorKind::AlreadyExists
             {
-                return Err(failed(path, &cause));
+                return Err(io_error(path, &cause));
             }
             let explain = |cause| {
-                expect(Kind::Folder, &folder, step, path).err().unwrap_or_else(|| failed(path, &cause))
+                expect(Kind::Folder, &folder, step, path).err().unwrap_or_else(|| io_error(path, &cause))
             };
             folder.open_dir_nofollow(step).map_err(explain)
         })
@@ -206,11 +207,11 @@ impl Root {
 
 fn sync(folder: &Dir, path: &str) -> Result<(), Error> {
     let synced = folder.open(".").and_then(|folder| folder.sync_all());
-    synced.map_err(|cause| ambit_core::refusal::in_doubt(&failed(path, &cause)))
+    synced.map_err(|cause| ambit_core::refusal::in_doubt(&io_error(path, &cause)))
 }
 
 fn expect(wanted: Kind, folder: &Dir, name: &str, path: &str) -> Result<(), Error> {
-    let found = folder.symlink_metadata(name).map_err(|cause| failed(path, &cause))?;
+    let found = folder.symlink_metadata(name).map_err(|cause| io_error(path, &cause))?;
     check_kind(Kind::of(found.file_type()), wanted, path)
 }
 
@@ -227,7 +228,7 @@ fn check_kind(found: Kind, wanted: Kind, path: &str) -> Result<(), Error> {
     Err(Error::new(reason, format!("{} {fault}.", quoted(path))))
 }
 
-pub(super) fn failed(path: &str, cause: &io::Error) -> Error {
+pub(super) fn io_error(path: &str, cause: &io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::NotFound => {
             Error::new(UNKNOWN_FILE, format!("There is no {}. List its folder.", quoted(path)))

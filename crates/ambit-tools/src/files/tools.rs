@@ -1,4 +1,4 @@
-//! The four tools of a root, as the gate sees them.
+//! The `Tool` and `Action` behind a folder's list, read, search and write tools.
 
 use std::{any::Any, path::PathBuf, sync::Arc};
 
@@ -10,6 +10,7 @@ use ambit_core::{
 };
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Tool};
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ use super::{
     Files,
     folder::Folder,
     read::{List, Read},
-    root::Below,
+    root::RelativePath,
     search::Search,
     visibility::Visibility,
     write::Write,
@@ -26,19 +27,23 @@ use crate::source::caller;
 
 const NOT_WRITABLE: Reason = Reason::new(ErrorCode::Forbidden, "path_not_writable");
 
+/// Held from when a write reads the old content until it has replaced it. The lock is global because two sources can
+/// share a folder, as the old and the new generation of one source do during a reload.
+static WRITE_LOCK: Mutex<()> = Mutex::new(());
+
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verb {
+pub(super) enum FileToolKind {
     List,
     Read,
     Search,
     Write,
 }
 
-impl Verb {
+impl FileToolKind {
     pub(super) const ALL: [Self; 4] = [Self::List, Self::Read, Self::Search, Self::Write];
 
-    /// Its name, risk and description.
-    pub(super) fn about(self) -> (&'static str, Risk, &'static str) {
+    /// The tool's name suffix, risk and description.
+    pub(super) fn metadata(self) -> (&'static str, Risk, &'static str) {
         match self {
             Self::List => ("list", Risk::R1, "List a folder, in the order of its names."),
             Self::Read => ("read", Risk::R1, "Read a text file, or a range of it."),
@@ -52,8 +57,8 @@ impl Verb {
     pub(super) fn schemas(self) -> [Value; 2] {
         let text = |description: &str| json!({ "type": "string", "description": description });
         let count = |minimum: u8, description: &str| json!({ "type": "integer", "minimum": minimum, "description": description });
-        let (file, folder) =
-            (text("Relative, with `/` between names."), text("Relative. Leave it out for the top folder."));
+        let file = text("Relative, with `/` between names.");
+        let folder = text("Relative. Leave it out for the top folder.");
         let (properties, required, results): (_, &[&str], &[&str]) = match self {
             Self::List => (
                 json!({ "path": folder, "cursor": text("The last page's `nextCursor`.") }),
@@ -91,11 +96,11 @@ impl Verb {
 
 pub(super) struct FileTool {
     pub(super) spec: ToolSpec,
-    pub(super) verb: Verb,
+    pub(super) kind: FileToolKind,
     pub(super) files: Arc<Files>,
 }
 
-enum Work {
+enum FileRequest {
     List(List),
     Read(Read),
     Search(Search),
@@ -108,35 +113,41 @@ impl Tool for FileTool {
     }
 
     fn powers(&self) -> Powers {
-        Powers { previews: self.verb == Verb::Write, undoes: self.verb == Verb::Write, ..Powers::default() }
+        Powers {
+            previews: self.kind == FileToolKind::Write,
+            undoes: self.kind == FileToolKind::Write,
+            ..Powers::default()
+        }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
-        let work = match self.verb {
-            Verb::List => List::deserialize(&arguments).map(Work::List),
-            Verb::Read => Read::deserialize(&arguments).map(Work::Read),
-            Verb::Search => Search::deserialize(&arguments).map(Work::Search),
-            Verb::Write => Ok(Work::Write(Write::of(arguments["content"].as_str().unwrap_or_default()))),
+        let request = match self.kind {
+            FileToolKind::List => List::deserialize(&arguments).map(FileRequest::List),
+            FileToolKind::Read => Read::deserialize(&arguments).map(FileRequest::Read),
+            FileToolKind::Search => Search::deserialize(&arguments).map(FileRequest::Search),
+            FileToolKind::Write => {
+                Ok(FileRequest::Write(Write::of(arguments["content"].as_str().unwrap_or_default())))
+            }
         };
         self.plan_of(
-            work.map_err(|why| Error::invalid_arguments(format!("A number is too large: {why}.")))?,
+            request.map_err(|why| Error::invalid_arguments(format!("A number is too large: {why}.")))?,
             arguments,
             access,
         )
     }
 
     fn plan_undo(&self, arguments: Value, undo: Value, access: Access<'_>) -> Result<Plan, Error> {
-        self.plan_of(Work::Write(Write::undoing(undo)?), arguments, access)
+        self.plan_of(FileRequest::Write(Write::undoing(undo)?), arguments, access)
     }
 }
 
 impl FileTool {
-    fn plan_of(&self, work: Work, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
-        let Files { name, root, writable, site, .. } = &*self.files;
-        let place = site.path_for(root, caller(access, root.uses_tenant())?);
-        let path = Below::parse(arguments["path"].as_str().unwrap_or_default())?;
-        if self.verb == Verb::Write
-            && !writable.iter().any(|Below(folder)| path.0.starts_with(folder) && path.0 != *folder)
+    fn plan_of(&self, request: FileRequest, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
+        let Files { name, root, writable, host, .. } = &*self.files;
+        let location = host.path_for(root, caller(access, root.uses_tenant())?);
+        let path = RelativePath::parse(arguments["path"].as_str().unwrap_or_default())?;
+        if self.kind == FileToolKind::Write
+            && !writable.iter().any(|RelativePath(folder)| path.0.starts_with(folder) && path.0 != *folder)
         {
             let folders = quoted_list(writable.iter().map(ToString::to_string));
             let message =
@@ -145,41 +156,43 @@ impl FileTool {
         }
         arguments["path"] = path.to_string().into();
         let visibility = Visibility::new(access, name, self.spec.name(), &arguments);
-        // A write's preview shows what the file holds.
-        if self.verb == Verb::Write && !visibility.may_read(&path) {
+        // A write's preview shows the old content, so writing also needs permission to read.
+        if self.kind == FileToolKind::Write && !visibility.may_read(&path) {
             return Err(Denial::NoRule(Some(Resource::new(name))).to_error());
         }
-        let action = Call { files: self.files.clone(), place, path, work: work.into(), visibility };
+        let action =
+            FileAction { files: self.files.clone(), location, path, request: request.into(), visibility };
         Ok(Plan { arguments, resources: vec![Resource::new(name)], action: Arc::new(action) })
     }
 }
 
 #[derive(Clone)]
-struct Call {
+struct FileAction {
     files: Arc<Files>,
-    place: PathBuf,
-    path: Below,
-    work: Arc<Work>,
+    location: PathBuf,
+    path: RelativePath,
+    request: Arc<FileRequest>,
     visibility: Visibility,
 }
 
-impl Call {
+impl FileAction {
     async fn in_folder<T: Send + 'static>(
         &self,
         context: &CallContext,
         task: impl FnOnce(&Self, &Folder<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (call, stop) = (self.clone(), context.stop.clone());
-        let task = move || task(&call, &Folder::new(&call.place, &call.files.site, stop));
+        let call = self.clone();
+        let stop = context.stop.clone();
+        let task = move || task(&call, &Folder::new(&call.location, &call.files.host, stop));
         tokio::task::spawn_blocking(task).await.map_err(Error::internal)?
     }
 }
 
 #[async_trait]
-impl Action for Call {
+impl Action for FileAction {
     async fn preview(&self, context: CallContext) -> Result<Option<Preview>, Error> {
-        self.in_folder(&context, |call, folder| match &*call.work {
-            Work::Write(write) => write.preview(folder, &call.path).map(Some),
+        self.in_folder(&context, |call, folder| match &*call.request {
+            FileRequest::Write(write) => write.preview(folder, &call.path).map(Some),
             _ => Ok(None),
         })
         .await
@@ -194,10 +207,10 @@ impl Action for Call {
         let mut earlier =
             steps[..position].iter().filter_map(|step| (&**step as &dyn Any).downcast_ref::<Self>());
         match earlier
-            .rfind(|step| (&step.place, &step.path) == (&self.place, &self.path))
-            .map(|step| &*step.work)
+            .rfind(|step| (&step.location, &step.path) == (&self.location, &self.path))
+            .map(|step| &*step.request)
         {
-            Some(Work::Write(earlier)) if let Work::Write(write) = &*self.work => {
+            Some(FileRequest::Write(earlier)) if let FileRequest::Write(write) = &*self.request => {
                 write.check_follows(earlier, &self.path)
             }
             _ => self.preview(context).await.map(drop),
@@ -206,12 +219,12 @@ impl Action for Call {
 
     async fn run(&self, context: CallContext) -> Result<Output, Error> {
         let previewed = context.effect.as_ref().and_then(|effect| effect.previewed.clone());
-        self.in_folder(&context, move |Self { files, path, work, visibility, .. }, folder| match &**work {
-            Work::List(list) => list.run(folder, path, visibility).map(Into::into),
-            Work::Read(read) => read.run(folder, path).map(Into::into),
-            Work::Search(search) => search.run(folder, path, visibility).map(Into::into),
-            Work::Write(write) => {
-                let _alone = files.writing.lock();
+        self.in_folder(&context, move |Self { path, request, visibility, .. }, folder| match &**request {
+            FileRequest::List(list) => list.run(folder, path, visibility).map(Into::into),
+            FileRequest::Read(read) => read.run(folder, path).map(Into::into),
+            FileRequest::Search(search) => search.run(folder, path, visibility).map(Into::into),
+            FileRequest::Write(write) => {
+                let _guard = WRITE_LOCK.lock();
                 write.run(folder, path, previewed.as_ref())
             }
         })

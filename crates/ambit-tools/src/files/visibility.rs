@@ -1,4 +1,5 @@
-//! Which entries a listing or search may show. The rules judge each as if the caller had asked for its path.
+//! Decides which entries a listing or search may show. The rules are applied to each entry as if the caller had
+//! asked for its path.
 
 use ambit_core::{
     Resource,
@@ -7,11 +8,11 @@ use ambit_core::{
 use ambit_engine::{Access, ToolPolicy};
 use serde_json::{Value, json};
 
-use super::root::{Below, Kind};
+use super::root::{Kind, RelativePath};
 
 #[derive(Clone)]
 pub(super) struct Visibility {
-    /// For the tool that is being called, with the call's arguments.
+    /// The policy for the tool that is being called.
     own: Option<ToolPolicy>,
     arguments: Value,
     read: Option<ToolPolicy>,
@@ -27,16 +28,17 @@ impl Visibility {
         }
     }
 
-    /// A file that needs approval to read is listed. A caller who may read no file at all was given names alone.
-    pub(super) fn shows_name(&self, path: &Below, kind: Kind) -> bool {
+    /// A file that needs approval to read is still listed. A caller who is not offered the read tool at all sees
+    /// every name that no rule denies.
+    pub(super) fn shows_name(&self, path: &RelativePath, kind: Kind) -> bool {
         !self.is_denied(path) && (kind == Kind::Folder || self.may_read(path))
     }
 
-    pub(super) fn may_read(&self, path: &Below) -> bool {
+    pub(super) fn may_read(&self, path: &RelativePath) -> bool {
         !matches!(self.reading(path), Some(Decision::Deny(_)))
     }
 
-    pub(super) fn shows_content(&self, path: &Below) -> bool {
+    pub(super) fn shows_content(&self, path: &RelativePath) -> bool {
         let is_all_denied =
             self.read.as_ref().is_some_and(|read| read.offers().is_err_and(|denial| is_by_a_rule(&denial)));
         !self.is_denied(path)
@@ -44,15 +46,15 @@ impl Visibility {
             && matches!(self.reading(path), None | Some(Decision::Allow(_)))
     }
 
-    /// An `allow` rule for the folder that was asked for need not match each path below it.
-    fn is_denied(&self, path: &Below) -> bool {
+    /// Only a `deny` rule counts here, because an `allow` rule for a folder need not match each path below it.
+    fn is_denied(&self, path: &RelativePath) -> bool {
         let mut arguments = self.arguments.clone();
         arguments["path"] = path.to_string().into();
         matches!(self.own.as_ref().map(|own| own.decide(&arguments)), Some(Decision::Deny(denial)) if is_by_a_rule(&denial))
     }
 
     /// `None` if the caller is not offered the tool that reads.
-    fn reading(&self, path: &Below) -> Option<Decision> {
+    fn reading(&self, path: &RelativePath) -> Option<Decision> {
         let read = self.read.as_ref().filter(|read| read.offers().is_ok())?;
         Some(read.decide(&json!({ "path": path.to_string() })))
     }

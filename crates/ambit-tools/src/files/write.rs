@@ -1,4 +1,4 @@
-//! Replacing a file, showing that first, and putting it back.
+//! Previews, performs and undoes a file write.
 
 use std::{borrow::Cow, io::Read};
 
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     folder::{Folder, protected},
-    root::{Below, UNKNOWN_FILE, failed},
+    root::{RelativePath, UNKNOWN_FILE, io_error},
 };
 use crate::lock::diff;
 
@@ -22,8 +22,8 @@ const CHANGED: Reason = Reason::new(ErrorCode::Conflict, "file_changed");
 pub(super) struct Write {
     /// `None` removes the file, which only an undo does.
     content: Option<Vec<u8>>,
-    /// For an undo: what the write left, and the file must still hold.
-    over: Option<Digest>,
+    /// Set for an undo: the digest of what the original write left, which the file must still contain.
+    expected_digest: Option<Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,25 +37,25 @@ fn digest(content: Option<&[u8]>) -> Option<Digest> {
     content.map(|content| Digest::of(&[content]))
 }
 
-/// As a read decodes it.
+/// Decodes the content in the same way as the read tool.
 fn text(content: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(content).0
 }
 
 impl Write {
     pub(super) fn of(content: &str) -> Self {
-        Self { content: Some(content.into()), over: None }
+        Self { content: Some(content.into()), expected_digest: None }
     }
 
     pub(super) fn undoing(undo: Value) -> Result<Self, Error> {
         let Undo { previous, written } = serde_json::from_value(undo).map_err(Error::internal)?;
         let content =
             previous.map(|text| BASE64_STANDARD.decode(text)).transpose().map_err(Error::internal)?;
-        Ok(Self { content, over: written })
+        Ok(Self { content, expected_digest: written })
     }
 
-    pub(super) fn preview(&self, folder: &Folder<'_>, path: &Below) -> Result<Preview, Error> {
-        let old = self.present(folder, path)?;
+    pub(super) fn preview(&self, folder: &Folder<'_>, path: &RelativePath) -> Result<Preview, Error> {
+        let old = self.current_content(folder, path)?;
         let change = match (&old, &self.content) {
             (None, _) => "create",
             (_, None) => "remove",
@@ -69,10 +69,10 @@ impl Write {
     pub(super) fn run(
         &self,
         folder: &Folder<'_>,
-        path: &Below,
+        path: &RelativePath,
         previewed: Option<&Value>,
     ) -> Result<Output, Error> {
-        let old = self.present(folder, path)?;
+        let old = self.current_content(folder, path)?;
         if previewed.is_some_and(|state| *state != json!(digest(old.as_deref()))) {
             let message =
                 "The file has changed since the preview, so nothing was written. Read it, and propose again.";
@@ -89,47 +89,53 @@ impl Write {
     }
 
     /// Fails unless an earlier step of the same undo leaves the file as this one expects it.
-    pub(super) fn check_follows(&self, earlier: &Self, path: &Below) -> Result<(), Error> {
-        if self.over == digest(earlier.content.as_deref()) { Ok(()) } else { Err(changed(path)) }
+    pub(super) fn check_follows(&self, earlier: &Self, path: &RelativePath) -> Result<(), Error> {
+        if self.expected_digest == digest(earlier.content.as_deref()) { Ok(()) } else { Err(changed(path)) }
     }
 
-    /// A read does not show a byte order mark, so an edit keeps it. An undo puts back the very bytes.
+    /// The new content, with the old file's byte order mark kept, because a read hides that mark. An undo restores
+    /// the exact bytes.
     fn replacing(&self, old: Option<&[u8]>) -> Option<Vec<u8>> {
         let content = self.content.as_deref()?;
         let loses_mark =
             old.is_some_and(|old| old.starts_with(BYTE_ORDER_MARK)) && !content.starts_with(BYTE_ORDER_MARK);
-        Some(if loses_mark && self.over.is_none() {
+        Some(if loses_mark && self.expected_digest.is_none() {
             [BYTE_ORDER_MARK, content].concat()
         } else {
             content.into()
         })
     }
 
-    /// What the file holds, if it may be replaced.
-    fn present(&self, folder: &Folder<'_>, path: &Below) -> Result<Option<Vec<u8>>, Error> {
-        let (name, mut bytes) = (path.to_string(), Vec::new());
+    /// Reads the file, or `None` if it does not exist. Fails if the file must not be replaced.
+    fn current_content(&self, folder: &Folder<'_>, path: &RelativePath) -> Result<Option<Vec<u8>>, Error> {
+        let name = path.to_string();
+        let mut bytes = Vec::new();
         let old = match folder.file(path) {
             Err(error) if *error.reason() == UNKNOWN_FILE => None,
             file => {
                 file?
                     .take(MAX_ARGUMENT_BYTES as u64 + 1)
                     .read_to_end(&mut bytes)
-                    .map_err(|cause| failed(&name, &cause))?;
+                    .map_err(|cause| io_error(&name, &cause))?;
                 Some(bytes)
             }
         };
         match old.as_deref() {
-            old if self.over.is_some() && self.over != digest(old) => Err(changed(path)),
+            old if self.expected_digest.is_some() && self.expected_digest != digest(old) => {
+                Err(changed(path))
+            }
             Some(old) if old.len() > MAX_ARGUMENT_BYTES => Err(Error::new(
                 TOO_LARGE,
                 format!("{} exceeds 1 MiB, so replacing it could not be undone.", quoted(&name)),
             )),
-            // Whoever has read it saw the mask, and would write that back.
-            Some(old) if self.over.is_none() && folder.secrets.are_in(text(old).as_bytes()) => {
+            // The caller read this file with its secrets masked, and would overwrite them with the mask.
+            Some(old) if self.expected_digest.is_none() && folder.secrets.are_in(text(old).as_bytes()) => {
                 Err(protected(path))
             }
-            // UTF-16 without its mark is valid UTF-8, with zeros that no text has.
-            Some(old) if self.over.is_none() && (str::from_utf8(old).is_err() || old.contains(&0)) => {
+            // UTF-16 without a byte order mark can be valid UTF-8, but it contains zero bytes.
+            Some(old)
+                if self.expected_digest.is_none() && (str::from_utf8(old).is_err() || old.contains(&0)) =>
+            {
                 Err(Error::new(
                     NOT_UTF8,
                     format!(
@@ -145,7 +151,7 @@ impl Write {
     }
 }
 
-fn changed(path: &Below) -> Error {
+fn changed(path: &RelativePath) -> Error {
     let name = quoted(&path.to_string());
     Error::new(CHANGED, format!("{name} has changed since it was written, so it is left as it is."))
 }

@@ -1,4 +1,4 @@
-//! An operation with the host's part taken out of it: what is left for the model, and the request that a call makes.
+//! Splits an operation's parameters between the model and the host, and builds a call's HTTP request.
 
 use ambit_core::{
     Error, Identity,
@@ -10,15 +10,18 @@ use url::Url;
 
 use super::{
     Api,
-    body::{Body, Encoded, Media},
-    encode::{Encoder, Style},
-    operation::{Operation, Parameter, Place, split},
+    openapi::{
+        body::{Body, Encoded, Media},
+        encode::{Encoder, Style},
+        operation::{Operation, Parameter, ParameterLocation, split},
+    },
     spec::OperationSpec,
 };
 use crate::{
-    Secrets,
     egress::header_value,
-    foreign::{self, Bound, Null, hosts_own, member_names, passes_for},
+    imported,
+    imported::{BoundArgument, NullMeaning, is_same_name, member_names, set_by_host},
+    secrets::Secrets,
     source::text_of,
 };
 
@@ -29,29 +32,29 @@ pub(super) struct Endpoint {
     pub(super) operation: Operation,
     pub(super) settings: OperationSpec,
     pub(super) input: Value,
-    /// For a patch: its input, before each member was allowed to be null.
+    /// For a patch, the input schema before its members were made nullable. Older approvals are bound to this one.
     pub(super) input_without_nulls: Option<Value>,
-    /// Those that are sent.
-    parameters: Vec<(Parameter, Origin)>,
+    /// The parameters that are sent.
+    parameters: Vec<(Parameter, ValueSource)>,
     /// The bindings within the body, or within another argument.
-    nested: Vec<Bound>,
-    /// Every request names the tenant.
+    nested: Vec<BoundArgument>,
+    /// Whether every request contains the tenant.
     pub(super) is_scoped: bool,
     pub(super) needs_tenant: bool,
 }
 
 /// Where a parameter gets its value.
-enum Origin {
+enum ValueSource {
     /// The argument of this name.
     Argument(String),
-    Bound(Bound),
-    /// A required header whose document leaves no choice, or names a default.
+    BoundArgument(BoundArgument),
+    /// A required header with a single allowed value, or with a default.
     Fixed(String),
 }
 
-impl Origin {
-    fn bound(&self) -> Option<&Bound> {
-        if let Self::Bound(bound) = self { Some(bound) } else { None }
+impl ValueSource {
+    fn bound(&self) -> Option<&BoundArgument> {
+        if let Self::BoundArgument(bound) = self { Some(bound) } else { None }
     }
 }
 
@@ -63,37 +66,41 @@ pub(super) struct Request {
 }
 
 impl Endpoint {
-    /// The error says why it cannot be served.
+    /// The error says why the operation cannot be served.
     pub(super) fn new(operation: Operation, settings: OperationSpec, api: &Api) -> Result<Self, String> {
-        let (mut members, mut parameters) = (Vec::new(), Vec::new());
-        for parameter @ Parameter { name, place, required, schema, .. } in &operation.parameters {
+        let mut members = Vec::new();
+        let mut parameters = Vec::new();
+        for parameter @ Parameter { name, location, required, schema, .. } in &operation.parameters {
             let is_named = |other: &String| other.eq_ignore_ascii_case(name);
-            let is_hosts = match place {
-                Place::Query => api.spec.query.keys().any(is_named),
-                Place::Header => {
-                    // OpenAPI has these three ignored.
+            let is_set_by_host = match location {
+                ParameterLocation::Query => api.spec.query.keys().any(is_named),
+                ParameterLocation::Header => {
+                    // OpenAPI says to ignore header parameters with these names.
                     let implied = ["Accept", "Content-Type", "Authorization"].map(String::from);
                     api.spec.headers.keys().chain(&settings.idempotency_header).chain(&implied).any(is_named)
                 }
-                Place::Cookie => api.spec.headers.keys().any(|header| header.eq_ignore_ascii_case("cookie")),
-                Place::Path => false,
-            };
-            match (place, api.spec.bind.find(name, schema)) {
-                _ if is_hosts => {}
-                (Place::Path | Place::Query | Place::Header, Some(bound)) => {
-                    parameters.push((parameter.clone(), Origin::Bound(bound)))
+                ParameterLocation::Cookie => {
+                    api.spec.headers.keys().any(|header| header.eq_ignore_ascii_case("cookie"))
                 }
-                (Place::Query, None) if *required && api.spec.bind.are_reached_by(name) => {
+                ParameterLocation::Path => false,
+            };
+            match (location, api.spec.bind.find(name, schema)) {
+                _ if is_set_by_host => {}
+                (
+                    ParameterLocation::Path | ParameterLocation::Query | ParameterLocation::Header,
+                    Some(bound),
+                ) => parameters.push((parameter.clone(), ValueSource::BoundArgument(bound))),
+                (ParameterLocation::Query, None) if *required && api.spec.bind.conflict_with(name) => {
                     return Err(format!("it needs {}, which `bind` must name in full", quoted(name)));
                 }
-                (Place::Query, None) if api.spec.bind.are_reached_by(name) => {}
-                (Place::Path | Place::Query, None) => {
+                (ParameterLocation::Query, None) if api.spec.bind.conflict_with(name) => {}
+                (ParameterLocation::Path | ParameterLocation::Query, None) => {
                     let argument = argument_name(parameter, &operation);
                     members.push((argument.clone(), *required, schema.clone()));
-                    parameters.push((parameter.clone(), Origin::Argument(argument)));
+                    parameters.push((parameter.clone(), ValueSource::Argument(argument)));
                 }
-                (Place::Header, None) if *required && let Some(value) = only_value(schema) => {
-                    parameters.push((parameter.clone(), Origin::Fixed(text_of(value))));
+                (ParameterLocation::Header, None) if *required && let Some(value) = only_value(schema) => {
+                    parameters.push((parameter.clone(), ValueSource::Fixed(text_of(value))));
                 }
                 _ if *required => {
                     return Err(format!(
@@ -116,13 +123,13 @@ impl Endpoint {
             .is_some_and(|body| operation.method == "PATCH" || body.media_type.contains("merge-patch"));
         let input_without_nulls = is_patch.then(|| input.clone());
         if let Some(Value::Object(body)) = input["properties"].get_mut(BODY).filter(|_| is_patch) {
-            foreign::admit_null_members(body);
+            imported::admit_null_members(body);
         }
-        foreign::fit(&mut input)?;
+        imported::loosen(&mut input)?;
         let mut bound = parameters.iter().filter_map(|(_, origin)| origin.bound()).chain(&nested);
         let is_scoped = api.spec.always_uses_tenant()
             || settings.uses_tenant()
-            || bound.clone().any(Bound::scopes_every_call);
+            || bound.clone().any(BoundArgument::scopes_every_call);
         let needs_tenant = is_scoped || bound.any(|bound| bound.text.uses_tenant());
         Ok(Self {
             input,
@@ -139,23 +146,25 @@ impl Endpoint {
     pub(super) fn request(&self, arguments: &Value, caller: &Identity, api: &Api) -> Result<Request, Error> {
         api.spec.bind.refuse_in(arguments)?;
         let mut arguments = arguments.clone();
-        let null = if self.input_without_nulls.is_some() { Null::Clears } else { Null::IsAValue };
+        let null =
+            if self.input_without_nulls.is_some() { NullMeaning::Clears } else { NullMeaning::OrdinaryValue };
         self.nested.iter().try_for_each(|bound| bound.fill(&mut arguments, caller, null))?;
         for (field, value) in arguments[BODY].as_object().into_iter().flatten() {
             if self.operation.body.as_ref().is_some_and(|body| body.explodes(field)) {
                 self.refuse_displacing(field, value)?;
             }
         }
-        let at = |place| self.parameters.iter().filter(move |(parameter, _)| parameter.place == place);
-        let value = |origin: &Origin| match origin {
-            Origin::Argument(name) => arguments[name].clone(),
-            Origin::Bound(bound) => bound.value(caller),
-            Origin::Fixed(text) => text.as_str().into(),
+        let at =
+            |location| self.parameters.iter().filter(move |(parameter, _)| parameter.location == location);
+        let value = |origin: &ValueSource| match origin {
+            ValueSource::Argument(name) => arguments[name].clone(),
+            ValueSource::BoundArgument(bound) => bound.value(caller),
+            ValueSource::Fixed(text) => text.as_str().into(),
         };
         let (path, fixed_query) = split(&self.operation.path);
         let path = format!("{}{path}", api.address.path.trim_end_matches('/'));
         let mut url = api.address.url(&path, caller, |name| {
-            let (parameter, origin) = at(Place::Path)
+            let (parameter, origin) = at(ParameterLocation::Path)
                 .find(|(parameter, _)| parameter.name == name)
                 .ok_or_else(|| Error::internal("no such parameter"))?;
             let encoded = parameter.encoder().path_segment(name, &value(origin));
@@ -171,7 +180,7 @@ impl Endpoint {
 
         let mut query = Vec::from_iter(url.query().map(String::from));
         query.extend((!fixed_query.is_empty()).then(|| fixed_query.into()));
-        for (parameter, origin) in at(Place::Query) {
+        for (parameter, origin) in at(ParameterLocation::Query) {
             let value = value(origin);
             if origin.bound().is_none() && parameter.explode && parameter.style != Style::DeepObject {
                 self.refuse_other_names(&value, api)?;
@@ -190,14 +199,18 @@ impl Endpoint {
             return Err(Error::invalid_arguments("The request's URL would exceed 16 KiB. Send less."));
         }
 
-        let bound = at(Place::Header)
+        let bound = at(ParameterLocation::Header)
             .filter_map(|(_, origin)| origin.bound())
             .map(|bound| (&bound.name, &bound.text));
         let header = |(name, text): (&String, _)| Ok((name.clone(), header_value(text, caller)?));
         let mut headers: Vec<_> =
             api.spec.headers.iter().chain(bound).map(header).collect::<Result<_, Error>>()?;
-        headers.extend(at(Place::Header).filter_map(|(parameter, origin)| {
-            if let Origin::Fixed(text) = origin { Some((parameter.name.clone(), text.clone())) } else { None }
+        headers.extend(at(ParameterLocation::Header).filter_map(|(parameter, origin)| {
+            if let ValueSource::Fixed(text) = origin {
+                Some((parameter.name.clone(), text.clone()))
+            } else {
+                None
+            }
         }));
         let body = self
             .operation
@@ -214,7 +227,7 @@ impl Endpoint {
         Ok(Request { method: self.operation.method.clone(), url, headers, body })
     }
 
-    /// No member of an exploded object may pass for an object that holds a binding.
+    /// Refuses a member of an exploded object that would overwrite an object with a binding in it.
     fn refuse_displacing(&self, field: &str, value: &Value) -> Result<(), Error> {
         for name in value.as_object().into_iter().flat_map(Object::keys) {
             if let Some(bound) = self.nested.iter().find(|bound| bound.is_displaced_by(field, name)) {
@@ -224,7 +237,7 @@ impl Endpoint {
         Ok(())
     }
 
-    /// The members of an exploded object become parameters of their own, and must not pass for others.
+    /// The members of an exploded object become query parameters, so they must not be named like other parameters.
     fn refuse_other_names(&self, value: &Value, api: &Api) -> Result<(), Error> {
         let in_url = [api.spec.url.as_written(), &self.operation.path]
             .into_iter()
@@ -234,18 +247,19 @@ impl Endpoint {
         let names = api.spec.query.keys().map(String::as_str).chain(in_url).chain(declared);
         let mut members = value.as_object().into_iter().flat_map(Object::keys);
         members
-            .find(|member| names.clone().any(|name| passes_for(member, name)))
-            .map_or(Ok(()), |member| Err(hosts_own(member)))
+            .find(|member| names.clone().any(|name| is_same_name(member, name)))
+            .map_or(Ok(()), |member| Err(set_by_host(member)))
     }
 }
 
-/// Its own name, unless that is also the body's or another parameter's. One in the path has the first claim.
+/// The parameter's name, with a suffix if it collides with the body or another parameter. A path parameter wins over
+/// a query parameter.
 fn argument_name(parameter: &Parameter, operation: &Operation) -> String {
-    let Parameter { name, place, .. } = parameter;
-    let is_in_path = |other: &Parameter| other.place == Place::Path && other.name == *name;
-    match place {
-        Place::Path if name == BODY && operation.body.is_some() => format!("{name}_in_path"),
-        Place::Query
+    let Parameter { name, location, .. } = parameter;
+    let is_in_path = |other: &Parameter| other.location == ParameterLocation::Path && other.name == *name;
+    match location {
+        ParameterLocation::Path if name == BODY && operation.body.is_some() => format!("{name}_in_path"),
+        ParameterLocation::Query
             if (name == BODY && operation.body.is_some()) || operation.parameters.iter().any(is_in_path) =>
         {
             format!("{name}_in_query")
@@ -258,7 +272,7 @@ fn only_value(schema: &Value) -> Option<&Value> {
     if let [only] = items(&schema["enum"]) { Some(only) } else { schema.get("default") }
 }
 
-/// Whether it is required, and its schema.
+/// Returns whether the `body` argument is required, and its schema.
 fn body_argument(body: &Body, api: &Api) -> Result<(bool, Value), String> {
     let mut schema = body.extras.schema_with_subtypes.as_ref().unwrap_or(&body.schema).clone();
     if body.media() == Some(Media::OtherText) {
@@ -276,7 +290,7 @@ fn body_argument(body: &Body, api: &Api) -> Result<(bool, Value), String> {
     }
     let members = schema["properties"].as_object().into_iter().flatten();
     let carries_bound = members.clone().any(|(name, member)| api.spec.bind.find(name, member).is_some());
-    // What a document does not mention is not offered.
+    // Members that the document does not declare are refused.
     if members.count() > 0 && schema["additionalProperties"].is_null() && schema["anyOf"].is_null() {
         schema["additionalProperties"] = false.into();
     }
@@ -285,7 +299,8 @@ fn body_argument(body: &Body, api: &Api) -> Result<(bool, Value), String> {
 
 /// From each argument's name, whether it is required, and its schema.
 fn input_schema(members: Vec<(String, bool, Value)>) -> Result<Value, String> {
-    let (mut properties, mut required) = (Object::new(), Vec::new());
+    let mut properties = Object::new();
+    let mut required = Vec::new();
     for (name, is_required, schema) in members {
         required.extend(is_required.then(|| name.clone()));
         if properties.insert(name.clone(), schema).is_some() {
@@ -297,11 +312,11 @@ fn input_schema(members: Vec<(String, bool, Value)>) -> Result<Value, String> {
         ("required", json!(required)),
         ("additionalProperties", false.into()),
     ];
-    Ok(foreign::arguments(&members.into_iter().map(|(keyword, value)| (keyword.into(), value)).collect()))
+    Ok(imported::arguments(&members.into_iter().map(|(keyword, value)| (keyword.into(), value)).collect()))
 }
 
 impl Request {
-    /// All of it but the secrets.
+    /// The request as a preview shows it, with secrets masked.
     pub(super) fn shown(&self, secrets: &Secrets) -> Value {
         let headers: Object =
             self.headers.iter().map(|(name, value)| (name.clone(), secrets.setting(value).into())).collect();

@@ -1,18 +1,12 @@
-//! `[http.NAME]`: an API's operations, as tools.
+//! `[http.NAME]`: serves an HTTP API's operations as tools.
 
-mod body;
-mod choose;
-mod document;
-mod encode;
 mod endpoint;
-mod operation;
-mod reply;
+mod openapi;
+mod response;
+mod select;
 mod send;
 mod spec;
-mod subtypes;
-mod swagger;
 mod tool;
-mod yaml;
 
 use std::sync::Arc;
 
@@ -22,26 +16,29 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use spec::ApiSpec;
 
-use self::{choose::Chosen, endpoint::Endpoint, operation::Operation, send::Sender, tool::ApiTool};
+use self::{
+    endpoint::Endpoint, openapi::operation::Operation, select::SelectedOperation, send::Sender, tool::ApiTool,
+};
 use crate::{
-    Definitions, Lock, Reach, Secrets, Site, Sources,
-    egress::{Address, header_mistakes},
-    foreign::Names,
-    lock::{self, digest},
-    source::{NEEDS_TENANT, Source, unless},
+    egress::{Reach, UrlTemplate, header_problems},
+    imported::ToolNames,
+    lock,
+    lock::{Definitions, Lock, digest},
+    secrets::Secrets,
+    source::{NEEDS_TENANT, Site, SourceTable, Sources, ok_if_empty},
 };
 
 struct Api {
     name: String,
     spec: ApiSpec,
-    address: Address,
+    address: UrlTemplate,
     sender: Sender,
     secrets: Secrets,
 }
 
 impl Sources {
-    pub fn add_api(&mut self, name: &str, spec: &ApiSpec, site: &Site, lock: &Lock) {
-        let source = Source {
+    pub fn add_api(&mut self, name: &str, spec: &ApiSpec, host: &Site, lock: &Lock) {
+        let source = SourceTable {
             table: "http",
             name,
             timeout_ms: spec.timeout_ms,
@@ -51,7 +48,7 @@ impl Sources {
             self.problems
                 .push(source.at().warning("it gives no tool until you `pick` or declare an operation"));
         }
-        let capability = spec.capability(source, site, &lock.of(&source.at()), &mut self.problems);
+        let capability = spec.capability(source, host, &lock.of(&source.at()), &mut self.problems);
         self.add(capability);
     }
 }
@@ -59,69 +56,77 @@ impl Sources {
 impl ApiSpec {
     fn capability(
         &self,
-        source: Source<'_>,
-        site: &Site,
+        source: SourceTable<'_>,
+        host: &Site,
         locked: &Definitions,
-        doubts: &mut Vec<Problem>,
+        warnings: &mut Vec<Problem>,
     ) -> Result<Capability, Vec<Problem>> {
-        let (at, reach) =
-            (source.at(), Reach { private: self.allow_private, link_local: self.allow_link_local });
+        let at = source.at();
+        let network = Reach { private: self.allow_private, link_local: self.allow_link_local };
         let uses_tenant = self.always_uses_tenant() || self.bind.uses_tenant();
         let is_left_to_operations =
             self.operations.values().any(|operation| operation.shared || operation.uses_tenant());
         let mut problems =
-            source.mistakes(uses_tenant, self.shared || (!uses_tenant && is_left_to_operations));
-        problems.extend(header_mistakes(&self.headers, &at));
+            source.problems(uses_tenant, self.shared || (!uses_tenant && is_left_to_operations));
+        problems.extend(header_problems(&self.headers, &at));
         let address =
-            Address::parse(&self.url, reach).map_err(|why| problems.push(at.join("url").error(why)));
-        let chosen = self.choose(&at, site).map_err(|found| problems.extend(found));
-        let (Ok(address), Ok(chosen), true) = (address, chosen, problems.is_empty()) else {
+            UrlTemplate::parse(&self.url, network).map_err(|why| problems.push(at.join("url").error(why)));
+        let selected = self.select(&at, host).map_err(|found| problems.extend(found));
+        let (Ok(address), Ok(selected), true) = (address, selected, problems.is_empty()) else {
             return Err(problems);
         };
 
-        let taken = chosen.iter().flat_map(|chosen| &chosen.operation).flat_map(Operation::names);
-        doubts.extend(self.bind.doubts(&Vec::from_iter(taken), &at));
+        let taken = selected.iter().flat_map(|selected| &selected.operation).flat_map(Operation::names);
+        warnings.extend(self.bind.warnings(&Vec::from_iter(taken), &at));
 
-        let sender = Sender::new(reach, source.timeout(), site.secrets.clone());
+        let sender = Sender::new(network, source.timeout(), host.secrets.clone());
         let api = Arc::new(Api {
             name: source.name.into(),
             spec: self.clone(),
             address,
             sender,
-            secrets: site.secrets.clone(),
+            secrets: host.secrets.clone(),
         });
-        let names = Names::new(source.name).assign(chosen.iter().map(|chosen| chosen.name.as_str()));
+        let names =
+            ToolNames::new(source.name).assign(selected.iter().map(|selected| selected.name.as_str()));
         let mut tools = Vec::new();
-        for (chosen, name) in
-            chosen.iter().filter_map(|chosen| Some((chosen, names.get(chosen.name.as_str())?)))
+        for (selected, name) in
+            selected.iter().filter_map(|selected| Some((selected, names.get(selected.name.as_str())?)))
         {
             let risk =
-                chosen.settings.risk.unwrap_or(if chosen.method == "get" { Risk::R1 } else { Risk::R4 });
-            match api.endpoint(chosen, risk, locked) {
+                selected.settings.risk.unwrap_or(if selected.method == "get" { Risk::R1 } else { Risk::R4 });
+            match api.endpoint(selected, risk, locked) {
                 Ok(endpoint) => tools.push(api.tool(source, name, risk, endpoint)?),
-                // What the operator wrote can be put right. What a document says must not stop the rest.
-                Err(why) if chosen.route.is_none() => {
-                    problems.push(at.join("operations").join(chosen.name.as_str()).error(why))
+                // The operator can fix an operation in the configuration, so that is an error. One from a document
+                // is only withheld.
+                Err(why) if selected.route.is_none() => {
+                    problems.push(at.join("operations").join(selected.name.as_str()).error(why))
                 }
                 Err(why) => tools.push(source.withheld(name, risk, &why)?),
             }
         }
-        unless(problems).map(|()| source.capability(tools))
+        ok_if_empty(problems).map(|()| source.capability(tools))
     }
 }
 
 impl Api {
-    fn endpoint(&self, chosen: &Chosen, risk: Risk, locked: &Definitions) -> Result<Endpoint, String> {
-        let operation = chosen.operation.clone()?;
-        let pinned = chosen.route.as_ref().map(|route| locked.get(route).map(digest));
+    fn endpoint(
+        &self,
+        selected: &SelectedOperation,
+        risk: Risk,
+        locked: &Definitions,
+    ) -> Result<Endpoint, String> {
+        let operation = selected.operation.clone()?;
+        let pinned = selected.route.as_ref().map(|route| locked.get(route).map(digest));
         let is_pinned = |operation: &Operation| pinned == Some(Some(digest(&json!(operation))));
-        // What an earlier Ambit did not read is served once it has been reviewed too.
+        // If the lock pins the operation without its newer details, serve it that way until it is locked again.
         let operation = Some(operation.without_extras()).filter(is_pinned).unwrap_or(operation);
-        let endpoint = Endpoint::new(operation, chosen.settings.clone(), self)?;
-        if !(endpoint.is_scoped || self.spec.shared || chosen.settings.shared) {
+        let endpoint = Endpoint::new(operation, selected.settings.clone(), self)?;
+        if !(endpoint.is_scoped || self.spec.shared || selected.settings.shared) {
             return Err(format!("nothing in its request names the tenant; {NEEDS_TENANT}"));
         }
-        if let Some(header) = chosen.settings.idempotency_header.as_deref().filter(|_| !risk.changes_state())
+        if let Some(header) =
+            selected.settings.idempotency_header.as_deref().filter(|_| !risk.changes_state())
         {
             return Err(format!("it is a read, which has no effect key to send in {}", quoted(header)));
         }
@@ -134,14 +139,14 @@ impl Api {
 
     fn tool(
         self: &Arc<Self>,
-        source: Source<'_>,
+        source: SourceTable<'_>,
         name: &str,
         risk: Risk,
         endpoint: Endpoint,
     ) -> Result<Arc<dyn Tool>, Vec<Problem>> {
         let Endpoint { operation, settings, input, .. } = &endpoint;
         let ApiSpec { url, headers, query, bind, .. } = &self.spec;
-        // An approval outlives the rotation of a credential.
+        // Secrets are masked in the digest, so that an approval survives rotating a credential.
         let shown = |settings: &IndexMap<String, CallerText>| -> Value {
             settings
                 .iter()

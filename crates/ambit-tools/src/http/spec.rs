@@ -1,4 +1,4 @@
-//! `[http.NAME]`, as it was written.
+//! The settings of `[http.NAME]`.
 
 use std::{num::NonZeroU32, path::PathBuf};
 
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{egress::placeholders, foreign::Bindings};
+use crate::{egress::placeholders, imported::Bindings};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct ApiSpec {
@@ -66,12 +66,13 @@ impl OperationSpec {
         self.path.as_ref().is_some_and(CallerText::uses_tenant)
     }
 
-    /// As an OpenAPI document would declare it, so that there is one way to read an operation.
+    /// Converts these settings to an OpenAPI operation, so that one parser reads both kinds.
     pub(super) fn as_openapi(&self, path: &str) -> Value {
         let parameter = |(name, schema): (&String, &Map<String, Value>)| {
-            let place = if placeholders(path).any(|slot| slot == name) { "path" } else { "query" };
-            let (style, explode) = (schema.get("style"), schema.get("explode"));
-            json!({ "name": name, "in": place, "required": self.required.contains(name), "style": style, "explode": explode, "schema": schema })
+            let location = if placeholders(path).any(|slot| slot == name) { "path" } else { "query" };
+            let style = schema.get("style");
+            let explode = schema.get("explode");
+            json!({ "name": name, "in": location, "required": self.required.contains(name), "style": style, "explode": explode, "schema": schema })
         };
         let body = self.body.as_ref().map(
             |schema| json!({ "required": true, "content": { "application/json": { "schema": schema } } }),

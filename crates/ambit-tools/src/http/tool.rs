@@ -1,4 +1,4 @@
-//! An API's operation, as the gate sees it.
+//! The `Tool` and `Action` of an API operation.
 
 use std::sync::Arc;
 
@@ -11,12 +11,12 @@ use serde_json::Value;
 use super::{
     Api,
     endpoint::{Endpoint, Request},
-    send::Manner,
+    send::RequestKind,
 };
 use crate::source::caller;
 
 /// APIs forget idempotency keys, commonly after a day.
-const KEY_LIFE: SignedDuration = SignedDuration::from_hours(1);
+const IDEMPOTENCY_KEY_TTL: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) struct ApiTool {
     pub(super) spec: ToolSpec,
@@ -45,7 +45,7 @@ impl Tool for ApiTool {
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
         let request =
             self.endpoint.request(&arguments, caller(access, self.endpoint.needs_tenant)?, &self.api)?;
-        let action = Call {
+        let action = ApiAction {
             request,
             idempotency_header: self.endpoint.settings.idempotency_header.clone(),
             api: self.api.clone(),
@@ -54,13 +54,13 @@ impl Tool for ApiTool {
     }
 }
 
-struct Call {
+struct ApiAction {
     request: Request,
     idempotency_header: Option<String>,
     api: Arc<Api>,
 }
 
-impl Call {
+impl ApiAction {
     fn shown(&self) -> Value {
         let mut shown = self.request.shown(&self.api.secrets);
         if let Some(header) = &self.idempotency_header {
@@ -81,7 +81,7 @@ fn pairs(encoded: &Value) -> Vec<&str> {
 }
 
 #[async_trait]
-impl Action for Call {
+impl Action for ApiAction {
     fn explain(&self) -> Option<Value> {
         Some(self.shown())
     }
@@ -90,23 +90,24 @@ impl Action for Call {
         Ok(Some(Preview::public(self.shown())))
     }
 
-    /// Another version may encode the same arguments as other parameters. Their order says nothing.
+    /// Another version of Ambit may encode the approved arguments differently. Only the order of parameters may
+    /// differ.
     fn is_as_shown(&self, preview: &Value) -> bool {
         have_same_parameters(preview, &self.shown())
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
-        let manner = match (&call.effect, &self.idempotency_header) {
-            (None, _) => Manner::Read,
-            (Some(_), None) => Manner::Write,
-            (Some(effect), Some(header)) => Manner::Idempotent { header, key: &effect.key },
+        let kind = match (&call.effect, &self.idempotency_header) {
+            (None, _) => RequestKind::Read,
+            (Some(_), None) => RequestKind::Write,
+            (Some(effect), Some(header)) => RequestKind::Idempotent { header, key: &effect.key },
         };
-        self.api.sender.send(&self.request, manner, &call).await.map(Into::into)
+        self.api.sender.send(&self.request, kind, &call).await.map(Into::into)
     }
 
-    /// Under the same key, the API either makes the write now or repeats its first answer.
+    /// Resends the write with its idempotency key. The API either performs it now or repeats its first response.
     async fn prove(&self, call: CallContext) -> Result<Proof, Error> {
-        let is_recent = |sent_at| Timestamp::now().duration_since(sent_at) < KEY_LIFE;
+        let is_recent = |sent_at| Timestamp::now().duration_since(sent_at) < IDEMPOTENCY_KEY_TTL;
         match &call.effect {
             Some(effect)
                 if self.idempotency_header.is_some() && effect.may_resend && is_recent(effect.sent_at) =>

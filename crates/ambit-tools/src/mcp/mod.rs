@@ -1,8 +1,8 @@
-//! `[mcp.NAME]`: another MCP server's tools, as they were locked.
+//! `[mcp.NAME]`: serves another MCP server's tools, as the lock file pins them.
 
+mod connection;
 mod exact_numbers;
 mod http_client;
-mod link;
 mod spec;
 mod tool;
 mod upstream;
@@ -15,7 +15,7 @@ use ambit_core::{
     text::{abridged, quoted},
     tool::Risk,
 };
-use ambit_engine::{CancellationToken, Capability, Check, Hooked, Tool};
+use ambit_engine::{Capability, Check, Hooked, Tool};
 use futures_util::future::join_all;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -24,43 +24,41 @@ use wildmatch::WildMatch;
 
 use self::{
     spec::Transport,
-    tool::{Pinned, UpstreamTool},
-    upstream::{Seen, Upstream},
+    tool::{LockedTool, UpstreamTool},
+    upstream::{Upstream, UpstreamHandle, UpstreamStatus},
 };
 use crate::{
-    Definitions, Lock, Site, Sources,
-    foreign::{self, Bound, Names, member_names},
-    lock::{self, digest},
-    source::NEEDS_TENANT,
+    imported,
+    imported::{BoundArgument, ToolNames, member_names},
+    lock,
+    lock::{Definitions, Lock, digest},
+    source::{NEEDS_TENANT, Site, Sources},
 };
 
-/// How long a start waits to hear from its upstreams. Slower ones join later.
-const FIRST_LOOK: Duration = Duration::from_secs(5);
+/// How long building a source waits for its server. A slower server's tools start to work once it answers.
+const FIRST_CONNECT_WAIT: Duration = Duration::from_secs(5);
 const MAX_DESCRIPTION_BYTES: usize = 8192;
 
 impl Sources {
-    pub async fn add_upstreams(&mut self, specs: &IndexMap<String, UpstreamSpec>, site: &Site, lock: &Lock) {
+    pub async fn add_upstreams(&mut self, specs: &IndexMap<String, UpstreamSpec>, host: &Site, lock: &Lock) {
         let start = async |(name, spec): (&String, &UpstreamSpec)| {
-            let (upstream, looked) =
-                (Upstream::new(name, spec, spec.check(name, site)?, &site.secrets), CancellationToken::new());
-            tokio::spawn(Upstream::watch(Arc::downgrade(&upstream), looked.clone()));
-            let _ = tokio::time::timeout(FIRST_LOOK, looked.cancelled()).await;
-            Ok(upstream)
+            let upstream = Upstream::new(name, spec, spec.check(name, host)?, &host.secrets);
+            Ok(UpstreamHandle::start(upstream, FIRST_CONNECT_WAIT).await)
         };
         let unconfined = specs.iter().filter(|(_, spec)| spec.is_unconfined());
         self.unconfined.extend(unconfined.map(|(name, spec)| spec.source(name).at().join("sandbox")));
         for started in join_all(specs.iter().map(start)).await {
             let capability = started.and_then(|upstream| {
-                let (locked, seen) =
-                    (lock.of(&upstream.spec.source(&upstream.name).at()), upstream.seen.lock().clone());
-                self.is_partial |= locked.is_empty() && seen.tools.is_none();
-                self.problems.extend(upstream.doubts(&seen));
+                let locked = lock.of(&upstream.spec.source(&upstream.name).at());
+                let status = upstream.status.lock().clone();
+                self.is_partial |= locked.is_empty() && status.tools.is_none();
+                self.problems.extend(upstream.warnings(&status));
                 let taken = Vec::from_iter(
                     locked.values().flat_map(|definition| member_names(&definition["inputSchema"])),
                 );
                 self.problems
-                    .extend(upstream.spec.bind.doubts(&taken, &upstream.spec.source(&upstream.name).at()));
-                upstream.capability(&locked, &seen)
+                    .extend(upstream.spec.bind.warnings(&taken, &upstream.spec.source(&upstream.name).at()));
+                upstream.capability(&locked, &status)
             });
             self.add(capability);
         }
@@ -68,27 +66,27 @@ impl Sources {
 }
 
 impl UpstreamSpec {
-    /// What it lists now, for the lock. The inner error says why it did not.
+    /// The tools that the server lists now, for the lock file. The inner error says why it listed none.
     pub async fn definitions(
         &self,
         name: &str,
-        site: &Site,
+        host: &Site,
     ) -> Result<Result<Definitions, String>, Vec<Problem>> {
-        let upstream = Upstream::new(name, self, self.check(name, site)?, &site.secrets);
+        let upstream = Upstream::new(name, self, self.check(name, host)?, &host.secrets);
         let listed = upstream.connect(&self.own_identity(), Duration::ZERO).await;
         upstream.close().await;
         let definitions = listed
             .map(|listed| listed.tools.definitions.clone())
             .map_err(|error| error.cause().unwrap_or(error.message()).into());
-        Ok(definitions.and_then(|definitions| match site.secrets.are_in(json!(definitions).to_string().as_bytes()) {
+        Ok(definitions.and_then(|definitions| match host.secrets.are_in(json!(definitions).to_string().as_bytes()) {
             true => Err("it describes a tool with one of the configuration's secrets, which would reach the model".into()),
             false => Ok(definitions),
         }))
     }
 }
 
-impl Upstream {
-    fn doubts(&self, Seen { tools, failure }: &Seen) -> Vec<Problem> {
+impl UpstreamHandle {
+    fn warnings(&self, UpstreamStatus { tools, failure }: &UpstreamStatus) -> Vec<Problem> {
         let at = self.spec.source(&self.name).at();
         let Some(listing) = tools else {
             let cause = failure.as_deref().unwrap_or("it has not answered yet");
@@ -100,20 +98,25 @@ impl Upstream {
             .tools
             .keys()
             .filter(|pattern| !names().any(|name| WildMatch::new(pattern).matches(name)));
-        let doubt = |pattern: &String| {
+        let warning = |pattern: &String| {
             at.join("tools").join(pattern.as_str()).warning(format!(
                 "it lists no tool {}.{}",
                 quoted(pattern),
                 hint(pattern, names())
             ))
         };
-        unmatched.map(doubt).collect()
+        unmatched.map(warning).collect()
     }
 
-    fn capability(self: Arc<Self>, locked: &Definitions, seen: &Seen) -> Result<Capability, Vec<Problem>> {
-        let (source, mut tools) = (self.spec.source(&self.name), Vec::new());
-        let listed = seen.tools.iter().flat_map(|listing| listing.definitions.keys());
-        let mut names = Names::new(&self.name);
+    fn capability(
+        self: Arc<Self>,
+        locked: &Definitions,
+        status: &UpstreamStatus,
+    ) -> Result<Capability, Vec<Problem>> {
+        let source = self.spec.source(&self.name);
+        let mut tools = Vec::new();
+        let listed = status.tools.iter().flat_map(|listing| listing.definitions.keys());
+        let mut names = ToolNames::new(&self.name);
         let pinned = names.assign(locked.keys().map(String::as_str));
         let new = names.assign(listed.filter(|name| !locked.contains_key(*name)).map(String::as_str));
         for (original, name) in pinned.into_iter().chain(new) {
@@ -129,7 +132,8 @@ impl Upstream {
             };
             tools.push(tool.or_else(|why| source.withheld(&name, risk.unwrap_or(Risk::R1), &why))?);
         }
-        let (mut capability, watched) = (source.capability(tools), self.clone());
+        let mut capability = source.capability(tools);
+        let watched = self.clone();
         capability
             .checks
             .push(Check::new(&capability.manifest.name, move || std::future::ready(watched.health())));
@@ -140,7 +144,7 @@ impl Upstream {
         Ok(capability)
     }
 
-    /// The error says why it is withheld.
+    /// The error says why the tool is withheld.
     fn tool(
         self: &Arc<Self>,
         original: &str,
@@ -148,11 +152,13 @@ impl Upstream {
         risk: Risk,
         definition: &Value,
     ) -> Result<Arc<dyn Tool>, String> {
-        let plain = foreign::plain(&definition["inputSchema"], &definition["inputSchema"])?;
-        let mut input = foreign::arguments(&plain.as_object().cloned().unwrap_or_default());
+        let normalized = imported::normalized(&definition["inputSchema"], &definition["inputSchema"])?;
+        let mut input = imported::arguments(&normalized.as_object().cloned().unwrap_or_default());
         let bound = self.spec.bind.take_from(&mut input);
-        foreign::fit(&mut input)?;
-        if !(self.spec.shared || self.spec.connects_as_tenant() || bound.iter().any(Bound::scopes_every_call))
+        imported::loosen(&mut input)?;
+        if !(self.spec.shared
+            || self.spec.connects_as_tenant()
+            || bound.iter().any(BoundArgument::scopes_every_call))
         {
             return Err(format!("it takes no argument that is bound to the tenant; {NEEDS_TENANT}"));
         }
@@ -162,7 +168,7 @@ impl Upstream {
             texts.chain([name]).find(|text| !text.is_empty()).unwrap_or(name),
             MAX_DESCRIPTION_BYTES,
         );
-        let pinned = Pinned { upstream: self.clone(), name: original.into(), digest: digest(definition) };
+        let pinned = LockedTool { upstream: self.clone(), name: original.into(), digest: digest(definition) };
         let host = self
             .spec
             .texts()
@@ -177,7 +183,7 @@ impl Upstream {
         let mut spec = spec.map_err(|_| "it has no legal name")?;
         spec.security.egress.insert(match &self.transport {
             Transport::Http(address, _) => address.authority().into(),
-            // Its network is not confined.
+            // A child process can connect to any host.
             Transport::Stdio { .. } => "*".into(),
         });
         Ok(Arc::new(UpstreamTool { spec, pinned: pinned.into(), bound }))

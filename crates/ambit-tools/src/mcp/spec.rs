@@ -1,4 +1,4 @@
-//! `[mcp.NAME]`, as it was written, and where it leads for one caller.
+//! The settings of `[mcp.NAME]`, and the connection that they give each caller.
 
 use std::{fs, num::NonZeroU32, path::PathBuf};
 
@@ -10,12 +10,11 @@ use url::Url;
 use wildmatch::WildMatch;
 
 use crate::{
-    Executable, Reach, Site,
-    commands::{CANNOT_CONFINE, Sandbox, environment_mistakes, filled, program},
-    egress::{Address, header_mistakes, header_value},
-    foreign::Bindings,
-    process::enforced,
-    source::{Source, unfit_risk},
+    commands::{CANNOT_CONFINE, Sandbox, environment_problems, filled, program},
+    egress::{Reach, UrlTemplate, header_problems, header_value},
+    imported::Bindings,
+    process::{Executable, enforced},
+    source::{Site, SourceTable, unsupported_risk},
 };
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -53,21 +52,27 @@ pub(super) enum Transport {
         /// Ambit's own files.
         hidden: Vec<PathBuf>,
     },
-    Http(Address, Reach),
+    Http(UrlTemplate, Reach),
 }
 
-/// What tells one caller's connection from another's. Callers with equal ones share it.
+/// The settings of a connection, with one caller's placeholders filled in. Callers with equal destinations share a
+/// connection.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Destination {
     pub(super) url: Option<Url>,
     pub(super) arguments: Vec<String>,
-    /// Headers or variables.
+    /// HTTP headers or environment variables.
     pub(super) settings: Vec<(String, String)>,
 }
 
 impl UpstreamSpec {
-    pub(super) fn source<'a>(&'a self, name: &'a str) -> Source<'a> {
-        Source { table: "mcp", name, timeout_ms: self.timeout_ms, data_classes: self.data_classes.as_deref() }
+    pub(super) fn source<'a>(&'a self, name: &'a str) -> SourceTable<'a> {
+        SourceTable {
+            table: "mcp",
+            name,
+            timeout_ms: self.timeout_ms,
+            data_classes: self.data_classes.as_deref(),
+        }
     }
 
     pub(super) fn texts(&self) -> impl Iterator<Item = &CallerText> {
@@ -82,36 +87,36 @@ impl UpstreamSpec {
         Identity::new(UserId::local()).with_tenant(self.list_as.clone())
     }
 
-    /// That of its exact name, or else the highest among the patterns that it matches.
+    /// The risk set for the tool's exact name, or else the highest among the patterns that match it.
     pub(super) fn risk_of(&self, tool: &str) -> Option<Risk> {
         let matching = self.tools.iter().filter(|(pattern, _)| WildMatch::new(pattern).matches(tool));
         self.tools.get(tool).or(matching.map(|(_, risk)| risk).max()).copied()
     }
 
-    pub(super) fn check(&self, name: &str, site: &Site) -> Result<Transport, Vec<Problem>> {
-        let (source, at) = (self.source(name), self.source(name).at());
-        let mut problems = source.mistakes(self.connects_as_tenant() || self.bind.uses_tenant(), self.shared);
+    pub(super) fn check(&self, name: &str, host: &Site) -> Result<Transport, Vec<Problem>> {
+        let source = self.source(name);
+        let at = self.source(name).at();
+        let mut problems = source.problems(self.connects_as_tenant() || self.bind.uses_tenant(), self.shared);
         problems.extend(
-            environment_mistakes(&self.env, &at).into_iter().chain(header_mistakes(&self.headers, &at)),
+            environment_problems(&self.env, &at).into_iter().chain(header_problems(&self.headers, &at)),
         );
-        let risks = self
-            .tools
-            .iter()
-            .filter_map(|(tool, risk)| Some(at.join("tools").join(tool.as_str()).error(unfit_risk(*risk)?)));
+        let risks = self.tools.iter().filter_map(|(tool, risk)| {
+            Some(at.join("tools").join(tool.as_str()).error(unsupported_risk(*risk)?))
+        });
         problems.extend(risks);
         match (self.connects_as_tenant(), &self.list_as) {
             (true, None) => problems.push(at.error("each tenant has its own connection, so name one in `list_as`, as which Ambit lists the tools")),
             (false, Some(_)) => problems.push(at.join("list_as").error("the connection does not depend on the tenant")),
             _ => {}
         }
-        match self.transport(&at, site) {
+        match self.transport(&at, host) {
             Ok(transport) if problems.is_empty() => Ok(transport),
             transport => Err(problems.into_iter().chain(transport.err()).collect()),
         }
     }
 
-    fn transport(&self, at: &KeyPath, site: &Site) -> Result<Transport, Problem> {
-        let reach = Reach { private: self.allow_private, link_local: self.allow_link_local };
+    fn transport(&self, at: &KeyPath, host: &Site) -> Result<Transport, Problem> {
+        let network = Reach { private: self.allow_private, link_local: self.allow_link_local };
         match (&self.url, self.command.is_empty()) {
             (Some(_), true) if !self.env.is_empty() => {
                 Err(at.join("env").error("only a `command` has variables"))
@@ -120,16 +125,16 @@ impl UpstreamSpec {
                 Err(at.join("sandbox").error("only a `command` has a sandbox"))
             }
             (Some(url), true) => Ok(Transport::Http(
-                Address::parse(url, reach).map_err(|why| at.join("url").error(why))?,
-                reach,
+                UrlTemplate::parse(url, network).map_err(|why| at.join("url").error(why))?,
+                network,
             )),
-            (None, false) if !self.headers.is_empty() || reach.private || reach.link_local => {
+            (None, false) if !self.headers.is_empty() || network.private || network.link_local => {
                 Err(at.error("`headers`, `allow_private` and `allow_link_local` are for a `url`"))
             }
             (None, false) => Ok(Transport::Stdio {
-                executable: program(&self.command, site).map_err(|why| at.join("command").error(why))?,
-                folder: site.folder.clone(),
-                hidden: self.hidden_paths(site).map_err(|why| at.join("sandbox").error(why))?,
+                executable: program(&self.command, host).map_err(|why| at.join("command").error(why))?,
+                folder: host.folder.clone(),
+                hidden: self.hidden_paths(host).map_err(|why| at.join("sandbox").error(why))?,
             }),
             _ => Err(at.error("give either `command` or `url`")),
         }
@@ -139,25 +144,26 @@ impl UpstreamSpec {
         self.sandbox == Sandbox::UnsafeLocal
     }
 
-    fn hidden_paths(&self, site: &Site) -> Result<Vec<PathBuf>, &'static str> {
+    fn hidden_paths(&self, host: &Site) -> Result<Vec<PathBuf>, &'static str> {
         if self.is_unconfined() {
             return Ok(Vec::new());
         }
         if enforced().is_empty() {
             return Err(CANNOT_CONFINE);
         }
-        // Only what exists can be hidden, and the key may be made later. Where this fails, so does making the key.
-        let _ = fs::create_dir_all(&site.state_folder);
-        let elsewhere =
-            site.own_files.iter().filter(|file| !file.starts_with(&site.state_folder) || file.is_symlink());
-        Ok(elsewhere.chain([&site.state_folder]).cloned().collect())
+        // Only an existing path can be hidden, and the host key may be created later. If this fails, so does
+        // creating the key.
+        let _ = fs::create_dir_all(&host.state_folder);
+        let outside =
+            host.own_files.iter().filter(|file| !file.starts_with(&host.state_folder) || file.is_symlink());
+        Ok(outside.chain([&host.state_folder]).cloned().collect())
     }
 
     pub(super) fn destination(&self, transport: &Transport, caller: &Identity) -> Result<Destination, Error> {
         Ok(match transport {
             Transport::Stdio { .. } => Destination {
                 url: None,
-                arguments: crate::commands::line(&self.command, caller)?,
+                arguments: crate::commands::argv_without_input(&self.command, caller)?,
                 settings: self.env.iter().map(|(name, text)| (name.clone(), filled(text, caller))).collect(),
             },
             Transport::Http(address, _) => Destination {

@@ -1,4 +1,4 @@
-//! An upstream's tool, as the gate sees it.
+//! The `Tool` and `Action` of an upstream server's tool.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,12 +18,12 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use super::upstream::{LISTING_LIFE, Listing, Upstream};
+use super::upstream::{LISTING_TTL, ToolListing, Upstream, UpstreamHandle};
 use crate::{
-    Secrets,
     egress::UPSTREAM_UNAVAILABLE,
-    foreign::{Bound, Null},
+    imported::{BoundArgument, NullMeaning},
     lock,
+    secrets::Secrets,
     source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, caller, is_shallow},
 };
 
@@ -31,20 +31,19 @@ const LINK_MEMBERS: [&str; 6] = ["uri", "name", "title", "description", "mimeTyp
 
 pub(super) struct UpstreamTool {
     pub(super) spec: ToolSpec,
-    pub(super) pinned: Arc<Pinned>,
-    pub(super) bound: Vec<Bound>,
+    pub(super) pinned: Arc<LockedTool>,
+    pub(super) bound: Vec<BoundArgument>,
 }
 
-/// A tool as it was locked.
-pub(super) struct Pinned {
-    pub(super) upstream: Arc<Upstream>,
-    /// The upstream's own.
+pub(super) struct LockedTool {
+    pub(super) upstream: Arc<UpstreamHandle>,
+    /// The name that the server uses.
     pub(super) name: String,
     pub(super) digest: Digest,
 }
 
-impl Pinned {
-    fn mismatch(&self, listing: &Listing) -> Option<&'static str> {
+impl LockedTool {
+    fn mismatch(&self, listing: &ToolListing) -> Option<&'static str> {
         match listing.digests.get(&self.name) {
             None => Some("its server no longer lists it"),
             Some(digest) => (*digest != self.digest).then_some(lock::CHANGED),
@@ -62,38 +61,38 @@ impl Tool for UpstreamTool {
     }
 
     fn withheld(&self) -> Option<String> {
-        self.pinned.mismatch(self.pinned.upstream.seen.lock().tools.as_ref()?).map(Into::into)
+        self.pinned.mismatch(self.pinned.upstream.status.lock().tools.as_ref()?).map(Into::into)
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
-        let Upstream { name, spec, .. } = &*self.pinned.upstream;
+        let Upstream { name, spec, .. } = &**self.pinned.upstream;
         let caller = caller(access, !spec.shared)?;
         spec.bind.refuse_in(&arguments)?;
         let mut sent = arguments.clone();
-        self.bound.iter().try_for_each(|bound| bound.fill(&mut sent, caller, Null::IsAValue))?;
+        self.bound.iter().try_for_each(|bound| bound.fill(&mut sent, caller, NullMeaning::OrdinaryValue))?;
         let sent = sent.as_object().cloned().unwrap_or_default();
-        let action = Call { pinned: self.pinned.clone(), arguments: sent, caller: caller.clone() };
+        let action = UpstreamAction { pinned: self.pinned.clone(), arguments: sent, caller: caller.clone() };
         Ok(Plan { arguments, resources: vec![Resource::new(name)], action: Arc::new(action) })
     }
 }
 
-struct Call {
-    pinned: Arc<Pinned>,
+struct UpstreamAction {
+    pinned: Arc<LockedTool>,
     arguments: Object,
     caller: Identity,
 }
 
-impl Call {
+impl UpstreamAction {
     fn shown(&self) -> Value {
-        let Pinned { upstream, name, .. } = &*self.pinned;
+        let LockedTool { upstream, name, .. } = &*self.pinned;
         let mut shown = json!({ "server": upstream.name, "tool": name, "arguments": self.arguments });
         upstream.secrets.mask_json(&mut shown);
         shown
     }
 
-    /// If it was sent and the upstream did not say how it ended, the error is `outcome_unknown`.
+    /// Fails with `outcome_unknown` if the request was sent and the server did not report how it ended.
     async fn attempt(&self, max_listing_age: Duration, call: &CallContext) -> Result<Value, Error> {
-        let Pinned { upstream, name, .. } = &*self.pinned;
+        let LockedTool { upstream, name, .. } = &*self.pinned;
         let stopped = || Error::new(Reason::CANCELLED, "The server behind this tool did not answer in time.");
         let listed = call
             .stop
@@ -105,7 +104,7 @@ impl Call {
         }
         // Dropping the request tells the upstream to cancel it.
         let request = listed
-            .link
+            .connection
             .peer()
             .call_tool_once(CallToolRequestParams::new(name.clone()).with_arguments(self.arguments.clone()));
         let refused = |said: &str| {
@@ -123,7 +122,7 @@ impl Call {
             Ok(CallToolResponse::InputRequired(_)) => {
                 Err(refused("it asks a person for input, which Ambit does not pass on."))
             }
-            // Any other code leaves open how far a write had come.
+            // Only these two error codes prove that a write did not start.
             Err(ServiceError::McpError(error))
                 if call.effect.is_none()
                     || [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND].contains(&error.code) =>
@@ -148,7 +147,7 @@ fn lost() -> Error {
 }
 
 #[async_trait]
-impl Action for Call {
+impl Action for UpstreamAction {
     fn explain(&self) -> Option<Value> {
         Some(self.shown())
     }
@@ -162,8 +161,8 @@ impl Action for Call {
             return self.attempt(Duration::ZERO, &call).await.map(Into::into);
         }
         let is_lost = |error: &Error| *error.reason() == Reason::OUTCOME_UNKNOWN;
-        let outcome = match self.attempt(LISTING_LIFE, &call).await {
-            // Listing anew replaces a connection that has died.
+        let outcome = match self.attempt(LISTING_TTL, &call).await {
+            // Retry a read once. Listing the tools again replaces a dead connection.
             Err(error) if is_lost(&error) => self.attempt(Duration::ZERO, &call).await,
             outcome => outcome,
         };
@@ -173,11 +172,12 @@ impl Action for Call {
     }
 }
 
-/// Its text, its links and its structured content. The kinds of any other content are named.
+/// Keeps a result's text, links and structured content. Other content types are listed under `omitted`.
 fn result(mut reply: Value, secrets: &Secrets) -> Value {
     secrets.mask_json(&mut reply);
     quote_unsafe_integers(&mut reply);
-    let (mut texts, mut omitted) = (Vec::new(), std::collections::BTreeSet::new());
+    let mut texts = Vec::new();
+    let mut omitted = std::collections::BTreeSet::new();
     let (links, blocks): (Vec<_>, Vec<_>) =
         items(&reply["content"]).iter().partition(|block| block["type"] == "resource_link");
     let mut room = MAX_RESULT_BYTES;

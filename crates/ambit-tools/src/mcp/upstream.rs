@@ -1,24 +1,31 @@
-//! An upstream's connections: made on demand, checked against the lock, and watched.
+//! The pool of connections to one upstream server, and the task that watches its health and tool list.
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Weak},
+    ops::Deref,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use ambit_core::{Digest, Error, ErrorCode, Identity, Reason};
 use ambit_engine::{CancellationToken, Health};
+use backon::{ExponentialBuilder, Retryable};
 use futures_util::future::join_all;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::DropGuard;
 
 use super::{
     UpstreamSpec,
-    link::Link,
+    connection::Connection,
     spec::{Destination, Transport},
 };
-use crate::{Definitions, Secrets, egress::UPSTREAM_UNAVAILABLE, lock::digest};
+use crate::{
+    egress::UPSTREAM_UNAVAILABLE,
+    lock::{Definitions, digest},
+    secrets::Secrets,
+};
 
 const BUSY: Reason = Reason::new(ErrorCode::Busy, "upstream_busy");
 
@@ -27,7 +34,7 @@ const MAX_CONNECTIONS: usize = 32;
 const OPEN_TIME: Duration = Duration::from_secs(30);
 const LIST_TIME: Duration = Duration::from_secs(10);
 /// How old a listing may be when a read relies on it.
-pub(super) const LISTING_LIFE: Duration = Duration::from_secs(5);
+pub(super) const LISTING_TTL: Duration = Duration::from_secs(5);
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
 
@@ -38,110 +45,155 @@ pub(super) struct Upstream {
     pub(super) secrets: Secrets,
     /// Least recently used first.
     slots: Mutex<IndexMap<Destination, Slot>>,
-    pub(super) seen: Mutex<Seen>,
+    pub(super) status: Mutex<UpstreamStatus>,
     closed: CancellationToken,
 }
 
-type Slot = Arc<tokio::sync::Mutex<Option<Listed>>>;
+/// An upstream with its watcher task. Dropping the handle stops the watcher, which ends the upstream's child processes.
+pub(super) struct UpstreamHandle {
+    upstream: Arc<Upstream>,
+    _close_on_drop: DropGuard,
+}
 
-/// A connection, and what it last listed.
+impl UpstreamHandle {
+    /// Returns after the first attempt to connect, or after `max_wait`.
+    pub(super) async fn start(upstream: Upstream, max_wait: Duration) -> Arc<Self> {
+        let handle = Self { _close_on_drop: upstream.closed.clone().drop_guard(), upstream: upstream.into() };
+        let attempted = CancellationToken::new();
+        let watch = handle.upstream.clone().watch(attempted.clone());
+        tokio::spawn(handle.closed.clone().run_until_cancelled_owned(watch));
+        let _ = timeout(max_wait, attempted.cancelled()).await;
+        handle.into()
+    }
+}
+
+impl Deref for UpstreamHandle {
+    type Target = Upstream;
+
+    fn deref(&self) -> &Upstream {
+        &self.upstream
+    }
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<ListedConnection>>>;
+
+/// A connection, with the tools that it last listed.
 #[derive(Clone)]
-pub(super) struct Listed {
-    pub(super) link: Arc<Link>,
-    pub(super) tools: Arc<Listing>,
+pub(super) struct ListedConnection {
+    pub(super) connection: Arc<Connection>,
+    pub(super) tools: Arc<ToolListing>,
     at: Instant,
 }
 
-pub(super) struct Listing {
+pub(super) struct ToolListing {
     pub(super) definitions: Definitions,
     pub(super) digests: BTreeMap<String, Digest>,
 }
 
-/// What Ambit's own connection has shown.
+/// The latest state seen on Ambit's own connection.
 #[derive(Clone, Default)]
-pub(super) struct Seen {
-    /// It stays while the upstream is down, so that a changed tool stays withheld.
-    pub(super) tools: Option<Arc<Listing>>,
+pub(super) struct UpstreamStatus {
+    /// Kept while the server is down, so that a changed tool stays withheld.
+    pub(super) tools: Option<Arc<ToolListing>>,
     pub(super) failure: Option<String>,
 }
 
 impl Upstream {
-    pub(super) fn new(name: &str, spec: &UpstreamSpec, transport: Transport, secrets: &Secrets) -> Arc<Self> {
-        let (slots, seen, closed) = Default::default();
-        Arc::new(Self {
+    pub(super) fn new(name: &str, spec: &UpstreamSpec, transport: Transport, secrets: &Secrets) -> Self {
+        Self {
             name: name.into(),
             spec: spec.clone(),
             transport,
             secrets: secrets.clone(),
-            slots,
-            seen,
-            closed,
-        })
+            slots: Mutex::default(),
+            status: Mutex::default(),
+            closed: CancellationToken::new(),
+        }
     }
 
-    /// The caller's connection, with a listing that is no older than this.
-    pub(super) async fn connect(&self, caller: &Identity, max_age: Duration) -> Result<Listed, Error> {
-        let (destination, asked) = (self.spec.destination(&self.transport, caller)?, Instant::now());
+    /// The caller's connection, with a tool listing no older than `max_age`.
+    pub(super) async fn connect(
+        &self,
+        caller: &Identity,
+        max_age: Duration,
+    ) -> Result<ListedConnection, Error> {
+        let destination = self.spec.destination(&self.transport, caller)?;
+        let asked = Instant::now();
         let is_own = self
             .spec
             .destination(&self.transport, &self.spec.own_identity())
             .is_ok_and(|own| own == destination);
         let slot = self.slot(&destination)?;
         let mut slot = slot.lock().await;
-        let known = slot.clone().filter(|known| !known.link.peer().is_transport_closed());
+        let known = slot.clone().filter(|known| !known.connection.peer().is_transport_closed());
         if let Some(known) = known
             .as_ref()
-            .filter(|known| asked.duration_since(known.at) < max_age && !known.link.has_list_changed())
+            .filter(|known| asked.duration_since(known.at) < max_age && !known.connection.has_list_changed())
         {
             return Ok(known.clone());
         }
-        let listed = self.renew(known, &destination).await.map_err(|cause| self.secrets.mask(&cause));
+        let unavailable = |cause: String| {
+            Error::new(UPSTREAM_UNAVAILABLE, "The server behind this tool is not available.")
+                .with_cause(cause)
+        };
+        // `close` waits for the slot, so it must be released as soon as the upstream closes.
+        let renewed = self.closed.run_until_cancelled(Box::pin(self.refresh(known, &destination))).await;
+        let listed = renewed
+            .ok_or_else(|| unavailable("the host is stopping".into()))?
+            .map_err(|cause| self.secrets.mask(&cause));
         *slot = listed.clone().ok();
         if is_own {
-            self.note(&listed);
+            self.record_status(&listed);
         }
         if max_age.is_zero() && listed.as_ref().is_ok_and(|listed| listed.at < asked) {
             return Err(Error::new(BUSY, "The server behind this tool is busy. Try again."));
         }
-        listed.map_err(|cause| {
-            Error::new(UPSTREAM_UNAVAILABLE, "The server behind this tool is not available.")
-                .with_cause(cause)
-        })
+        listed.map_err(unavailable)
     }
 
-    async fn renew(&self, known: Option<Listed>, destination: &Destination) -> Result<Listed, String> {
-        let list = async |link: Arc<Link>| {
+    async fn refresh(
+        &self,
+        known: Option<ListedConnection>,
+        destination: &Destination,
+    ) -> Result<ListedConnection, String> {
+        let list = async |connection: Arc<Connection>| {
             let at = Instant::now();
-            let definitions =
-                timeout(LIST_TIME, link.list()).await.map_err(|_| "it did not list its tools in time")??;
+            let definitions = timeout(LIST_TIME, connection.list())
+                .await
+                .map_err(|_| "it did not list its tools in time")??;
             let digests =
                 definitions.iter().map(|(name, definition)| (name.clone(), digest(definition))).collect();
-            Ok::<_, String>(Listed { link, tools: Listing { definitions, digests }.into(), at })
+            Ok::<_, String>(ListedConnection {
+                connection,
+                tools: ToolListing { definitions, digests }.into(),
+                at,
+            })
         };
         if let Some(known) = known {
-            // One that does one thing at a time cannot answer while a call runs. One that stays silent for longer has hung.
-            let is_at_work = Arc::strong_count(&known.link) > 2
+            // A single-threaded server cannot list its tools during a call. If it is silent for longer than a call's
+            // timeout, it has hung.
+            let is_busy = Arc::strong_count(&known.connection) > 2
                 && known.at.elapsed() < self.spec.source(&self.name).timeout();
-            match list(known.link.clone()).await {
-                Err(_) if is_at_work && !known.link.peer().is_transport_closed() => return Ok(known),
+            match list(known.connection.clone()).await {
+                Err(_) if is_busy && !known.connection.peer().is_transport_closed() => return Ok(known),
                 Err(_) => {}
                 listed => return listed,
             }
         }
         let opening = timeout(
             OPEN_TIME,
-            Link::open(&self.transport, destination, self.spec.source(&self.name).timeout()),
+            Connection::open(&self.transport, destination, self.spec.source(&self.name).timeout()),
         );
-        let opened = self.closed.run_until_cancelled(opening).await.ok_or("the host is stopping")?;
-        list(opened.map_err(|_| "it did not answer in time")??.into()).await
+        list(opening.await.map_err(|_| "it did not answer in time")??.into()).await
     }
 
     fn slot(&self, destination: &Destination) -> Result<Slot, Error> {
         let mut slots = self.slots.lock();
         let slot = slots.shift_remove(destination).unwrap_or_default();
         if slots.len() >= MAX_CONNECTIONS {
-            let is_unused =
-                |held: &Option<Listed>| held.as_ref().is_none_or(|held| Arc::strong_count(&held.link) == 1);
+            let is_unused = |held: &Option<ListedConnection>| {
+                held.as_ref().is_none_or(|held| Arc::strong_count(&held.connection) == 1)
+            };
             let idle = slots.values().position(|slot| {
                 Arc::strong_count(slot) == 1 && slot.try_lock().is_ok_and(|held| is_unused(&held))
             });
@@ -153,43 +205,51 @@ impl Upstream {
         Ok(slot)
     }
 
-    fn note(&self, listed: &Result<Listed, String>) {
-        let mut seen = self.seen.lock();
+    fn record_status(&self, listed: &Result<ListedConnection, String>) {
+        let mut status = self.status.lock();
         let failure = listed.as_ref().err().cloned();
-        if seen.tools.is_some() && seen.failure.is_none() && failure.is_some() {
+        if status.tools.is_some() && status.failure.is_none() && failure.is_some() {
             tracing::warn!(upstream = self.name, cause = failure, "an upstream server is down");
         }
         let tools = listed.as_ref().ok().map(|listed| listed.tools.clone());
-        if seen.tools.as_ref().zip(tools.as_ref()).is_some_and(|(old, new)| old.digests != new.digests) {
+        if status.tools.as_ref().zip(tools.as_ref()).is_some_and(|(old, new)| old.digests != new.digests) {
             tracing::warn!(
                 upstream = self.name,
                 "an upstream's tools have changed; `ambit lock --check` shows how"
             );
         }
-        *seen = Seen { tools: tools.or(seen.tools.take()), failure };
+        *status = UpstreamStatus { tools: tools.or(status.tools.take()), failure };
     }
 
     pub(super) fn health(&self) -> Health {
-        let seen = self.seen.lock();
-        if seen.tools.is_some() && seen.failure.is_none() { Health::Ready } else { Health::Degraded }
+        let status = self.status.lock();
+        if status.tools.is_some() && status.failure.is_none() { Health::Ready } else { Health::Degraded }
     }
 
-    /// Keeps Ambit's own connection up and its listing fresh, for as long as the upstream is in use.
-    pub(super) async fn watch(upstream: Weak<Self>, first_look: CancellationToken) {
-        let mut pause = WATCH_INTERVAL;
-        while let Some(upstream) = upstream.upgrade().filter(|upstream| !upstream.closed.is_cancelled()) {
-            let is_up = upstream.connect(&upstream.spec.own_identity(), LISTING_LIFE).await.is_ok();
-            drop(upstream);
-            first_look.cancel();
-            sleep(if is_up { WATCH_INTERVAL } else { pause }).await;
-            pause = if is_up { WATCH_INTERVAL } else { MAX_BACKOFF.min(pause * 2) };
+    /// Keeps Ambit's own connection open and its listing fresh. Cancels `attempted` after the first attempt.
+    async fn watch(self: Arc<Self>, attempted: CancellationToken) {
+        let identity = self.spec.own_identity();
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(WATCH_INTERVAL)
+            .with_max_delay(MAX_BACKOFF)
+            .without_max_times();
+        let connect = || async { self.connect(&identity, LISTING_TTL).await.map(drop) };
+        while connect.retry(backoff).notify(|_, _| attempted.cancel()).await.is_ok() {
+            attempted.cancel();
+            sleep(WATCH_INTERVAL).await;
         }
     }
 
+    /// Closes every connection. No child process is left when this returns.
     pub(super) async fn close(&self) {
         self.closed.cancel();
         let slots = std::mem::take(&mut *self.slots.lock());
-        let links = Vec::from_iter(slots.values().filter_map(|slot| slot.try_lock().ok()?.take()));
-        join_all(links.iter().map(|listed| listed.link.close())).await;
+        let close = |slot: Slot| async move {
+            let listed = slot.lock().await.take();
+            if let Some(listed) = listed {
+                listed.connection.close().await;
+            }
+        };
+        join_all(slots.into_values().map(close)).await;
     }
 }

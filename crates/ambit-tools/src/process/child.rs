@@ -1,16 +1,18 @@
+//! Spawns a child process with piped input and output.
+
 use std::{io, process::Stdio};
 
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::{
     Process,
-    kernel::{self, Family},
+    platform::{self, ProcessTree},
 };
 
-/// A running process. Dropping it ends that, and every descendant.
+/// A running process. Dropping it kills the process and all its descendants.
 pub(crate) struct Child {
     pub(crate) process: tokio::process::Child,
-    pub(super) family: Family,
+    pub(super) tree: ProcessTree,
 }
 
 pub(crate) struct Pipes {
@@ -31,7 +33,7 @@ impl Process {
     }
 
     pub(crate) fn spawn(&self) -> io::Result<(Child, Pipes)> {
-        let mut child = kernel::spawn(self).map(|(process, family)| Child { process, family })?;
+        let mut child = platform::spawn(self).map(|(process, tree)| Child { process, tree })?;
         match (child.process.stdin.take(), child.process.stdout.take(), child.process.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((child, Pipes { stdin, stdout, stderr })),
             _ => Err(io::ErrorKind::BrokenPipe.into()),
@@ -41,6 +43,6 @@ impl Process {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.family.end();
+        self.tree.kill();
     }
 }

@@ -1,4 +1,4 @@
-//! Which program runs, and with which variables.
+//! The program to run, and its environment variables.
 
 use std::{
     collections::BTreeMap,
@@ -24,7 +24,7 @@ impl Executable {
         let listed = env::var_os("PATH").unwrap_or_else(|| SYSTEM_PATH.into());
         let folders = env::join_paths(env::split_paths(&listed).filter(|folder| folder.is_absolute()));
         let missing = |_| io::Error::new(io::ErrorKind::NotFound, format!("found no executable `{name}`"));
-        // A link stays as it is, since a program may go by the name that it is called by.
+        // A symlink is not resolved, because some programs behave according to the name they are called by.
         path::absolute(which::which_in(name, folders.ok(), folder).map_err(missing)?).map(Self)
     }
 
@@ -52,8 +52,8 @@ impl Environment {
         self
     }
 
-    /// With the program's own folder on the `PATH`, where a script such as `npx` finds its interpreter.
-    pub(crate) fn beside(executable: &Executable) -> Self {
+    /// Adds the program's folder to `PATH`, so that a script such as `npx` finds its interpreter.
+    pub(crate) fn for_executable(executable: &Executable) -> Self {
         let system = Vec::from_iter(env::split_paths(SYSTEM_PATH));
         let own = executable.path().parent().filter(|own| !system.iter().any(|folder| folder == own));
         let folders = env::join_paths(own.map(PathBuf::from).into_iter().chain(system));
@@ -65,7 +65,7 @@ impl Environment {
     }
 }
 
-/// Values may be secret.
+/// Shows only the names, because values may be secret.
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()

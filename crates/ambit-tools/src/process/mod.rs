@@ -1,34 +1,35 @@
-//! A child process with a bound on everything, that leaves no descendant behind.
+//! Runs a child process with limits on time, output and memory, and leaves no descendant behind.
 
 mod child;
 mod executable;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
-mod kernel;
+#[cfg_attr(not(target_os = "linux"), path = "other_unix.rs")]
+mod platform;
 
 use std::{os::unix::process::ExitStatusExt, path::PathBuf, pin::pin, process::ExitStatus, time::Duration};
 
 use ambit_core::{Error, ErrorCode, Reason};
 pub(crate) use child::{Child, Pipes};
 pub use executable::{Environment, Executable};
-pub(crate) use kernel::SYSTEM_PATHS;
-pub use kernel::enforced;
+pub(crate) use platform::SYSTEM_PATHS;
+pub use platform::enforced;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt, copy, sink},
     time::{sleep, timeout},
 };
 
-use crate::{Secrets, source::MAX_RESULT_BYTES};
+use crate::{secrets::Secrets, source::MAX_RESULT_BYTES};
 
 pub(crate) const NOT_STARTED: Reason = Reason::new(ErrorCode::UpstreamError, "command_not_started");
-const TOO_GREEDY: Reason = Reason::new(ErrorCode::LimitExceeded, "command_too_greedy");
+const TOO_MANY_RESOURCES: Reason = Reason::new(ErrorCode::LimitExceeded, "command_too_greedy");
 
 const MAX_PROCESSES: usize = 256;
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
-/// Output that is merely long is read to its end, so that the exit code is known.
+/// Output beyond the limit is read and discarded up to this size, so that the program can still finish with an exit
+/// code.
 const MAX_DISCARDED_BYTES: u64 = 16 * 1024 * 1024;
-/// For the pipes to close once the family has ended.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
+/// How long to wait for the pipes to close after the process tree is killed.
+const OUTPUT_DRAIN_TIME: Duration = Duration::from_secs(1);
 
 /// A program to run within bounds: 30 seconds, 256 KiB of each output and 1 GiB of memory, unless these are changed.
 ///
@@ -140,12 +141,12 @@ impl Process {
         }
     }
 
-    /// Has the kernel keep it from these paths, and from other processes. Where it cannot, the run fails.
+    /// Hides these paths and other processes from the child. If the kernel cannot do that, the run fails.
     pub(crate) fn hiding(self, paths: &[PathBuf]) -> Self {
         Self { hidden: paths.iter().flat_map(|path| path.canonicalize()).collect(), ..self }
     }
 
-    /// For a server, whose needs only its operator knows.
+    /// Removes the memory limit, for an MCP server whose needs Ambit cannot know.
     pub(crate) fn with_any_memory(self) -> Self {
         Self { max_memory_bytes: None, ..self }
     }
@@ -156,30 +157,32 @@ impl Process {
             Error::new(NOT_STARTED, format!("The command could not be started: {}.", cause.kind()))
                 .with_cause(cause)
         })?;
-        let (family, input) = (child.family, &self.input);
+        let tree = child.tree;
+        let input = &self.input;
         let feed = async move {
             // A program need not read its input.
             let _ = stdin.write_all(input).await;
         };
         let mut streams = pin!(async {
-            let flooded = || family.end();
+            let flooded = || tree.kill();
             let (stdout, stderr, ()) =
                 tokio::join!(self.capture(stdout, flooded), self.capture(stderr, flooded), feed);
             (stdout, stderr)
         });
-        let (mut watch, mut captured) = (pin!(timeout(self.timeout, self.watch(&mut child))), None);
+        let mut watch = pin!(timeout(self.timeout, self.watch(&mut child)));
+        let mut captured = None;
         let ended = loop {
             tokio::select! {
                 ended = &mut watch => break ended,
                 both = &mut streams, if captured.is_none() => captured = Some(both),
             }
         };
-        family.end();
+        tree.kill();
         let late = || Error::new(Reason::TIMEOUT, "The command ran past its time limit, and was ended.");
         let status = ended.map_err(|_| late())??;
         let ((stdout, is_out_cut), (stderr, is_err_cut)) = match captured {
             Some(both) => both,
-            None => timeout(LAST_OUTPUT, streams).await.map_err(|_| late())?,
+            None => timeout(OUTPUT_DRAIN_TIME, streams).await.map_err(|_| late())?,
         };
         Ok(Finished {
             exit_code: status.code(),
@@ -196,10 +199,10 @@ impl Process {
                 status = child.process.wait() => return status.map_err(Error::internal),
                 () = sleep(WATCH_INTERVAL) => {}
             }
-            let (processes, bytes) = child.family.usage();
+            let (processes, bytes) = child.tree.usage();
             if processes > MAX_PROCESSES || self.max_memory_bytes.is_some_and(|max| bytes > max) {
                 return Err(Error::new(
-                    TOO_GREEDY,
+                    TOO_MANY_RESOURCES,
                     "The command took too much memory or too many processes, and was ended.",
                 ));
             }

@@ -1,5 +1,7 @@
 #![cfg(test)]
 
+mod network_policy;
 mod process;
-mod reach;
+#[cfg(target_os = "linux")]
+mod reloading;
 mod root;

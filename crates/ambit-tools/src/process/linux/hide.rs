@@ -1,4 +1,4 @@
-//! Keeping a few paths from a process that may use everything else, such as Ambit's key from an MCP server.
+//! Hides a few paths from an otherwise unconfined process, such as the host key from an MCP server.
 
 use std::{
     collections::BTreeSet,
@@ -16,12 +16,12 @@ use rustix::{
     thread::{UnshareFlags, unshare_unsafe},
 };
 
-use super::paths::{VERSION, strict};
+use super::file_access::{VERSION, strict};
 
-/// Covers each path with an empty mount that only the process sees. Made beforehand, because nothing may be
-/// allocated after the fork.
+/// Covers each path with an empty mount in the child's own namespace. It is prepared before the fork, because the
+/// child must not allocate.
 pub(super) struct Mounts {
-    /// Each with whether it is a folder.
+    /// Each path, and whether it is a folder.
     paths: Vec<(CString, bool)>,
     id_maps: [(&'static CStr, String); 3],
 }
@@ -29,7 +29,8 @@ pub(super) struct Mounts {
 impl Mounts {
     pub(super) fn over(hidden: &[PathBuf]) -> io::Result<Self> {
         let paths = hidden.iter().map(|path| Ok((CString::new(path.as_os_str().as_bytes())?, path.is_dir())));
-        let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+        let user = geteuid().as_raw();
+        let group = getegid().as_raw();
         let id_maps = [
             (c"/proc/self/setgroups", "deny".into()),
             (c"/proc/self/uid_map", format!("{user} {user} 1")),
@@ -56,7 +57,7 @@ impl Mounts {
             if *is_folder {
                 mount(c"tmpfs", &**path, c"tmpfs", inert, c"mode=0")?;
             } else {
-                // A device on a mount without devices cannot be opened.
+                // `/dev/null` on a `nodev` mount cannot be opened.
                 mount_bind(c"/dev/null", &**path)?;
                 mount_remount(&**path, inert | MountFlags::BIND, c"")?;
             }
@@ -65,8 +66,8 @@ impl Mounts {
     }
 }
 
-/// Landlock grants whole folders, so this grants each entry beside the way to a hidden path. Nothing new can be
-/// made in the folders on that way.
+/// Landlock can only grant access, so this grants every sibling of each hidden path and of its ancestors. The
+/// process cannot create files directly in those ancestors.
 ///
 /// With nothing hidden it still keeps the process from changing mounts, and from other processes' memory and
 /// variables.

@@ -1,13 +1,13 @@
-//! Starting a child on Linux: marked, bounded and, if asked, confined.
+//! Starts a child on Linux, with resource limits and optional confinement.
 #![expect(
     unsafe_code,
     reason = "a child is set up between fork and exec, partly by calls that have no safe wrapper"
 )]
 
-mod calls;
-mod family;
+mod file_access;
 mod hide;
-mod paths;
+mod process_tree;
+mod seccomp;
 
 use std::{
     io,
@@ -15,8 +15,8 @@ use std::{
     sync::LazyLock,
 };
 
-pub(super) use family::Family;
-pub(crate) use paths::SYSTEM_PATHS;
+pub(crate) use file_access::SYSTEM_PATHS;
+pub(super) use process_tree::ProcessTree;
 use rustix::{
     process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit, setsid},
     thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs},
@@ -27,68 +27,70 @@ use tokio::process::Child;
 use self::hide::Mounts;
 use super::Process;
 
-/// What this kernel holds a confined process to. Nothing, if it lacks Landlock 3 or seccomp.
+/// The kinds of confinement that this kernel enforces. Empty if it lacks Landlock 3 or seccomp.
 pub fn enforced() -> &'static [&'static str] {
     static FOUND: LazyLock<&[&str]> =
-        LazyLock::new(|| match paths::are_enforced() && calls::are_enforced() {
+        LazyLock::new(|| match file_access::are_enforced() && seccomp::are_enforced() {
             false => &[],
-            true if paths::scope_signals() => &["files", "network", "modes", "signals"],
+            true if file_access::scope_signals() => &["files", "network", "modes", "signals"],
             true => &["files", "network", "modes"],
         });
     &FOUND
 }
 
-/// All that confines a child, made beforehand because nothing may be allocated after the fork.
-struct Walls {
+/// Confines a child between fork and exec. It is prepared before the fork, because the child must not allocate.
+struct Confiner {
     mounts: Option<Mounts>,
     ruleset: OwnedFd,
     filters: Vec<BpfProgram>,
 }
 
-pub(super) fn spawn(process: &Process) -> io::Result<(Child, Family)> {
+pub(super) fn spawn(process: &Process) -> io::Result<(Child, ProcessTree)> {
     if let Some(confinement) = &process.confinement {
-        let ruleset = paths::ruleset(confinement, process.executable.path())?;
-        let filters = calls::filters().map_err(io::Error::other)?;
-        return spawn_within(process, Some(Walls { mounts: None, ruleset, filters }));
+        let ruleset = file_access::ruleset(confinement, process.executable.path())?;
+        let filters = seccomp::filters().map_err(io::Error::other)?;
+        return spawn_confined(process, Some(Confiner { mounts: None, ruleset, filters }));
     }
     if process.hidden.is_empty() {
-        return spawn_within(process, None);
+        return spawn_confined(process, None);
     }
     let hiding =
-        |mounts, ruleset| spawn_within(process, Some(Walls { mounts, ruleset, filters: Vec::new() }));
-    // Containers commonly forbid a namespace of one's own.
+        |mounts, ruleset| spawn_confined(process, Some(Confiner { mounts, ruleset, filters: Vec::new() }));
+    // Containers often forbid new namespaces, so fall back to Landlock alone.
     hiding(Some(Mounts::over(&process.hidden)?), hide::ruleset(&[])?)
         .or_else(|_| hiding(None, hide::ruleset(&process.hidden)?))
 }
 
-fn spawn_within(process: &Process, walls: Option<Walls>) -> io::Result<(Child, Family)> {
-    let (mut command, family, max_memory) = (process.command(), Family::new(), process.max_memory_bytes);
+fn spawn_confined(process: &Process, confiner: Option<Confiner>) -> io::Result<(Child, ProcessTree)> {
+    let mut command = process.command();
+    let tree = ProcessTree::new();
+    let max_memory = process.max_memory_bytes;
     let prepare = move || {
-        // It leaves the terminal, and does not outlive a host that is killed.
+        // Detach from the terminal, and die if the host is killed.
         setsid()?;
         set_parent_process_death_signal(Some(Signal::KILL))?;
-        family.join()?;
+        tree.join()?;
         limit(Resource::Core, 0)?;
         max_memory.map(|bytes| limit(Resource::Data, bytes)).transpose()?;
-        walls.as_ref().map_or(Ok(()), Walls::raise)
+        confiner.as_ref().map_or(Ok(()), Confiner::apply)
     };
     // SAFETY: `prepare` makes only system calls. It takes no lock and allocates nothing.
     unsafe { command.pre_exec(prepare) };
-    Ok((command.spawn()?, family))
+    Ok((command.spawn()?, tree))
 }
 
-/// A limit that is lower already stays.
+/// Lowers a resource limit. One that is already lower stays.
 fn limit(resource: Resource, value: u64) -> io::Result<()> {
     let value =
         Some(rustix::process::getrlimit(resource).maximum.map_or(value, |ceiling| ceiling.min(value)));
     Ok(setrlimit(resource, Rlimit { current: value, maximum: value })?)
 }
 
-impl Walls {
-    fn raise(&self) -> io::Result<()> {
+impl Confiner {
+    fn apply(&self) -> io::Result<()> {
         self.mounts.as_ref().map(Mounts::apply).transpose()?;
         set_no_new_privs(true)?;
-        // Root keeps its id, and loses its powers.
+        // A child of root keeps its user id, but loses all capabilities.
         let none = CapabilitySet::empty();
         set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
         // SAFETY: both calls take only integers. The first closes, at exec, whatever the host itself inherited.

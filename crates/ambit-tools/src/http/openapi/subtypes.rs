@@ -1,5 +1,7 @@
-//! A schema with a discriminator stands for its subtypes, which name it in their `allOf`. It gets their members as
-//! optional ones, since not every provider takes a union of objects.
+//! Merges the members of subtypes into their base schema.
+//!
+//! A schema with a discriminator stands for every schema that names it in `allOf`. Not every model provider accepts
+//! a union of objects, so the base gets the subtypes' members as optional ones.
 
 use std::collections::HashMap;
 
@@ -7,14 +9,14 @@ use ambit_core::portable::{Object, UNIONS, items, resolve};
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-const PLACES: [&str; 2] = ["#/components/schemas", "#/definitions"];
+const SCHEMA_LOCATIONS: [&str; 2] = ["#/components/schemas", "#/definitions"];
 const MAX_NAMED: usize = 40;
 
 /// `None` if no schema of the document has subtypes.
 pub(super) fn merged(document: &Value) -> Option<Value> {
-    let schemas = Vec::from_iter(PLACES.into_iter().flat_map(|place| {
-        let named = resolve(document, place).and_then(Value::as_object).into_iter().flatten();
-        named.map(move |(name, schema)| (format!("{place}/{name}"), schema))
+    let schemas = Vec::from_iter(SCHEMA_LOCATIONS.into_iter().flat_map(|location| {
+        let named = resolve(document, location).and_then(Value::as_object).into_iter().flatten();
+        named.map(move |(name, schema)| (format!("{location}/{name}"), schema))
     }));
     let mut children = HashMap::<&str, Vec<&str>>::new();
     for (reference, schema) in &schemas {
@@ -30,7 +32,7 @@ pub(super) fn merged(document: &Value) -> Option<Value> {
             continue;
         }
         let merged = merged.get_or_insert_with(|| document.clone());
-        // A subtype inherits from the base as it was written, and not from its siblings.
+        // A subtype must inherit from the original base, or it would get its siblings' members too.
         let original = format!("{reference}/allOf/0");
         for child in children.get(reference.as_str()).into_iter().flatten() {
             let pointers = [format!("{}/allOf", &child[1..]), format!("{}/allOf/0/allOf", &child[1..])];
@@ -72,9 +74,11 @@ fn descendants<'a>(
     found.into_iter().skip(1).collect()
 }
 
-/// What a schema declares, with what it inherits.
+/// A schema's members, including inherited ones.
 fn members<'a>(document: &'a Value, schema: &'a Value) -> Vec<(&'a String, &'a Value)> {
-    let (mut pending, mut seen, mut found) = (vec![schema], IndexSet::new(), Vec::new());
+    let mut pending = vec![schema];
+    let mut seen = IndexSet::new();
+    let mut found = Vec::new();
     while let Some(schema) = pending.pop() {
         found.extend(schema["properties"].as_object().into_iter().flatten());
         pending.extend(items(&schema["allOf"]));

@@ -1,4 +1,4 @@
-//! Which operations the operator has asked for.
+//! Selects the operations that `pick` and `operations` ask for.
 
 use std::collections::BTreeSet;
 
@@ -12,28 +12,36 @@ use serde_json::{Value, json};
 
 use super::{
     ApiSpec,
-    document::{Document, Listed, METHODS},
-    operation::Operation,
+    openapi::{
+        METHODS,
+        document::{Document, OperationRef},
+        operation::Operation,
+    },
     spec::OperationSpec,
 };
 use crate::{
-    Definitions, Site,
-    source::{unfit_risk, unless},
+    lock::Definitions,
+    source::{Site, ok_if_empty, unsupported_risk},
 };
 
-pub(super) struct Chosen {
+pub(super) struct SelectedOperation {
     /// The operator's name for it, or else the document's.
     pub(super) name: String,
-    /// What the lock knows it by. `None` for one that is declared by hand.
+    /// The operation's key in the lock file. `None` if the configuration declares it.
     pub(super) route: Option<String>,
     pub(super) method: String,
-    /// Or why it cannot be represented.
+    /// The error says why Ambit cannot represent the operation.
     pub(super) operation: Result<Operation, String>,
     pub(super) settings: OperationSpec,
 }
 
-impl Chosen {
-    fn imported(name: String, listed: Listed<'_>, settings: OperationSpec, document: &Document) -> Self {
+impl SelectedOperation {
+    fn imported(
+        name: String,
+        listed: OperationRef<'_>,
+        settings: OperationSpec,
+        document: &Document,
+    ) -> Self {
         Self {
             name,
             route: Some(listed.route()),
@@ -46,27 +54,28 @@ impl Chosen {
 
 impl ApiSpec {
     /// The document's operations that are in use, for the lock.
-    pub fn definitions(&self, at: &KeyPath, site: &Site) -> Result<Definitions, Vec<Problem>> {
-        let pinned = |chosen: Chosen| Some((chosen.route?, json!(chosen.operation.ok()?)));
-        Ok(self.choose(at, site)?.into_iter().filter_map(pinned).collect())
+    pub fn definitions(&self, at: &KeyPath, host: &Site) -> Result<Definitions, Vec<Problem>> {
+        let pinned = |selected: SelectedOperation| Some((selected.route?, json!(selected.operation.ok()?)));
+        Ok(self.select(at, host)?.into_iter().filter_map(pinned).collect())
     }
 
-    pub(super) fn choose(&self, at: &KeyPath, site: &Site) -> Result<Vec<Chosen>, Vec<Problem>> {
-        let document = self.openapi.as_ref().map(|file| Document::read(file, &site.folder));
+    pub(super) fn select(&self, at: &KeyPath, host: &Site) -> Result<Vec<SelectedOperation>, Vec<Problem>> {
+        let document = self.openapi.as_ref().map(|file| Document::read(file, &host.folder));
         let document =
             document.transpose().map_err(|why| vec![at.join("openapi").error(why)])?.unwrap_or_default();
-        let (mut chosen, mut problems) = (Vec::new(), Vec::new());
+        let mut selected = Vec::new();
+        let mut problems = Vec::new();
         for (name, settings) in &self.operations {
             match self.named(name, settings, &document) {
-                Ok(operation) => chosen.push(operation),
+                Ok(operation) => selected.push(operation),
                 Err(why) => problems.push(at.join("operations").join(name.as_str()).error(why)),
             }
         }
-        // One that has settings of its own must not also appear without them.
-        let mut routes: BTreeSet<_> = chosen.iter().filter_map(|chosen| chosen.route.clone()).collect();
+        // An operation under `operations` must not be added again by `pick`, without its settings.
+        let mut routes: BTreeSet<_> = selected.iter().filter_map(|selected| selected.route.clone()).collect();
         let mut seen = BTreeSet::new();
         let ambiguous = BTreeSet::from_iter(
-            document.operations().map(Listed::name).filter(|name| !seen.insert(name.clone())),
+            document.operations().map(OperationRef::name).filter(|name| !seen.insert(name.clone())),
         );
         for (index, pattern) in self.pick.iter().enumerate() {
             let found = self
@@ -76,13 +85,13 @@ impl ApiSpec {
                 let is_taken =
                     ambiguous.contains(&listed.name()) || self.operations.contains_key(&listed.name());
                 let name = if is_taken { listed.route() } else { listed.name() };
-                chosen.push(Chosen::imported(name, listed, OperationSpec::default(), &document));
+                selected.push(SelectedOperation::imported(name, listed, OperationSpec::default(), &document));
             }
         }
-        unless(problems).map(|()| chosen)
+        ok_if_empty(problems).map(|()| selected)
     }
 
-    fn find<'a>(&self, pattern: &str, document: &'a Document) -> Result<Vec<Listed<'a>>, String> {
+    fn find<'a>(&self, pattern: &str, document: &'a Document) -> Result<Vec<OperationRef<'a>>, String> {
         if self.openapi.is_none() {
             return Err("name the document to take it from with `openapi`".into());
         }
@@ -99,9 +108,14 @@ impl ApiSpec {
         Ok(found)
     }
 
-    fn named(&self, name: &str, settings: &OperationSpec, document: &Document) -> Result<Chosen, String> {
+    fn named(
+        &self,
+        name: &str,
+        settings: &OperationSpec,
+        document: &Document,
+    ) -> Result<SelectedOperation, String> {
         let OperationSpec { from, method, path, parameters, required, body, .. } = settings;
-        settings.risk.and_then(unfit_risk).map_or(Ok(()), Err)?;
+        settings.risk.and_then(unsupported_risk).map_or(Ok(()), Err)?;
         if settings.idempotency_header.as_ref().is_some_and(|header| HeaderName::try_from(header).is_err()) {
             return Err("its `idempotency_header` is no header's name".into());
         }
@@ -115,7 +129,7 @@ impl ApiSpec {
                 return Err("give its `path`, or take all of it `from` an `openapi` document".into());
             }
             return match self.find(from.as_deref().unwrap_or(name), document)?[..] {
-                [listed] => Ok(Chosen::imported(name.into(), listed, settings.clone(), document)),
+                [listed] => Ok(SelectedOperation::imported(name.into(), listed, settings.clone(), document)),
                 _ => Err("`from` matches several operations; name one".into()),
             };
         };
@@ -127,14 +141,14 @@ impl ApiSpec {
         } else if let Some(unknown) = required.iter().find(|name| !parameters.contains_key(*name)) {
             return Err(format!("{} is `required`, and is not among its `parameters`", quoted(unknown)));
         }
-        let listed = Listed {
+        let listed = OperationRef {
             method: &method,
             path,
             operation: &settings.as_openapi(path),
             common_parameters: &Value::Null,
-            is_the_operators: true,
+            is_from_config: true,
         };
-        Ok(Chosen {
+        Ok(SelectedOperation {
             name: name.into(),
             route: None,
             operation: Ok(document.operation(listed)?),

@@ -1,4 +1,4 @@
-//! An API's reply → a bounded result, or an error that a model can act on.
+//! Turns an API's response into a bounded result, or into an error that a model can act on.
 
 use std::time::Duration;
 
@@ -13,29 +13,29 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    Secrets,
     egress::{UPSTREAM_UNAVAILABLE, failure},
+    secrets::Secrets,
     source::{MAX_RESULT_BYTES, UPSTREAM_REFUSED, text_of},
 };
 
 const MAX_EXPLANATION_BYTES: usize = 800;
 const MAX_LINK_BYTES: usize = 8 * 1024;
 
-pub(super) struct Reply {
+pub(super) struct ApiResponse {
     pub(super) status: StatusCode,
-    /// How long the API asks to be left alone.
-    pub(super) pause: Option<Duration>,
+    /// From the `Retry-After` header.
+    pub(super) retry_after: Option<Duration>,
     media_type: Option<Mime>,
     /// The next page, from `Link`.
     next: Option<Url>,
     location: Option<Url>,
     /// Decompressed.
     bytes: Vec<u8>,
-    is_whole: bool,
+    is_complete: bool,
 }
 
-impl Reply {
-    /// Without its body yet.
+impl ApiResponse {
+    /// Reads the status and headers. [`Self::receive`] reads the body.
     pub(super) fn new(response: &Response) -> Self {
         let header = |name: HeaderName| str::from_utf8(response.headers().get(name)?.as_bytes()).ok();
         let absolute = |target: &str| {
@@ -47,14 +47,17 @@ impl Reply {
             next: links.find_map(next_link).and_then(absolute),
             location: header(LOCATION).and_then(absolute),
             status: response.status(),
-            pause: header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
+            retry_after: header(RETRY_AFTER)
+                .and_then(|seconds| seconds.parse().ok())
+                .map(Duration::from_secs),
             media_type: header(CONTENT_TYPE).and_then(|text| text.parse().ok()),
             bytes: Vec::new(),
-            is_whole: false,
+            is_complete: false,
         }
     }
 
-    /// However this ends, what has arrived is kept.
+    /// Reads the body. Unlike `http_body_util::Limited`, it keeps what arrived before the limit, an error or a
+    /// cancellation.
     pub(super) async fn receive(&mut self, mut response: Response) -> Result<(), Error> {
         while let Some(chunk) = response.chunk().await.map_err(failure)? {
             self.bytes.extend_from_slice(&chunk);
@@ -63,11 +66,11 @@ impl Reply {
                 return Ok(());
             }
         }
-        self.is_whole = true;
+        self.is_complete = true;
         Ok(())
     }
 
-    /// JSON if it is that, and otherwise text. `None` if it is binary.
+    /// The body as JSON if it parses, and otherwise as text. `None` if it is binary.
     fn body(&self, secrets: &Secrets) -> Option<Value> {
         let charset = self
             .media_type
@@ -78,20 +81,20 @@ impl Reply {
         match serde_json::from_slice(&long_numbers::quote(text.as_bytes())) {
             _ if text.contains('\0') => None,
             _ if text.is_empty() => Some(Value::Null),
-            Ok(mut json) if self.is_whole && !is_text && crate::source::is_shallow(&json) => {
+            Ok(mut json) if self.is_complete && !is_text && crate::source::is_shallow(&json) => {
                 secrets.mask_json(&mut json);
                 quote_unsafe_integers(&mut json);
                 Some(json)
             }
-            _ => Some(secrets.mask_cut(&text, !self.is_whole).into()),
+            _ => Some(secrets.mask_cut(&text, !self.is_complete).into()),
         }
     }
 
     pub(super) fn result(&self, secrets: &Secrets) -> Value {
-        let (status, media_type) =
-            (self.status.as_u16(), self.media_type.as_ref().map(|media| secrets.mask(media.essence_str())));
+        let status = self.status.as_u16();
+        let media_type = self.media_type.as_ref().map(|media| secrets.mask(media.essence_str()));
         let mut result = match self.body(secrets) {
-            Some(body) => json!({ "status": status, "body": body, "truncated": !self.is_whole }),
+            Some(body) => json!({ "status": status, "body": body, "truncated": !self.is_complete }),
             None => {
                 json!({ "status": status, "body": null, "truncated": true, "binary": true, "contentType": media_type })
             }
@@ -112,7 +115,7 @@ impl Reply {
             408 | 500.. => UPSTREAM_UNAVAILABLE,
             _ => UPSTREAM_REFUSED,
         };
-        let said = match self.body(secrets) {
+        let explanation = match self.body(secrets) {
             _ if self.status.is_redirection() => ", a redirect that is not followed.".into(),
             _ if self.media_type.as_ref().is_some_and(|media| media.subtype() == mime::HTML) => {
                 ", with an HTML page.".into()
@@ -120,7 +123,7 @@ impl Reply {
             None | Some(Value::Null) => ".".into(),
             Some(body) => format!(": {}", abridged(text_of(&body).trim(), MAX_EXPLANATION_BYTES)),
         };
-        Error::new(reason, format!("The API answered {}{said}", self.status))
+        Error::new(reason, format!("The API answered {}{explanation}", self.status))
             .with_details(json!({ "status": self.status.as_u16() }))
     }
 }

@@ -4,15 +4,17 @@ use std::{fs, io, ptr, thread, time::Duration};
 
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
 
-/// A member may fork while the others are being killed.
+/// Killing takes several rounds, because a process may fork while the others are being killed.
 const MAX_ROUNDS: usize = 100;
 
-/// The processes whose limit on file locks is this number. Linux ignores that limit, hands it down through every fork
-/// and exec, and tells it to the same user, so it marks a family without privileges or a control group.
+/// A child and its descendants, marked by a random value of `RLIMIT_LOCKS`.
+///
+/// Linux does not enforce that limit, but it is inherited through fork and exec, and the same user can read it. So
+/// it identifies the tree without privileges or a cgroup.
 #[derive(Clone, Copy)]
-pub(in crate::process) struct Family(u64);
+pub(in crate::process) struct ProcessTree(u64);
 
-impl Family {
+impl ProcessTree {
     pub(super) fn new() -> Self {
         // A limit can only be lowered, and the host may itself be marked.
         let ceiling = getrlimit(Resource::Locks).maximum.unwrap_or(1 << 62).max(2);
@@ -23,9 +25,9 @@ impl Family {
         super::limit(Resource::Locks, self.0)
     }
 
-    pub(in crate::process) fn end(self) {
+    pub(in crate::process) fn kill(self) {
         for round in 0..MAX_ROUNDS {
-            // One that holds no memory has ended, and only waits to be reaped.
+            // A process with no resident memory is a zombie.
             let was_alive = |&pid: &Pid| {
                 let is_alive = resident_bytes(pid) > 0;
                 kill_process(pid, Signal::KILL).is_ok() && is_alive

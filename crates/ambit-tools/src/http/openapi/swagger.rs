@@ -1,4 +1,4 @@
-//! A Swagger 2.0 document, with its operations rewritten as OpenAPI 3 has them. Its schemas stay where they are.
+//! Converts the operations of a Swagger 2.0 document to OpenAPI 3. Schemas stay under `definitions`.
 
 use std::iter::successors;
 
@@ -6,7 +6,7 @@ use ambit_core::portable::{Object, items, resolve};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{document::METHODS, encode::Style};
+use super::{METHODS, encode::Style};
 
 /// An extension that carries the `collectionFormat` of nested lists, which OpenAPI 3 cannot express.
 const ITEM_STYLES: &str = "x-ambit-item-styles";
@@ -41,7 +41,7 @@ fn rename_nullable(value: &mut Value) {
     }
 }
 
-/// A reference that leads nowhere stays, and is reported with its operation.
+/// A broken reference is kept, and reported when its operation is parsed.
 fn followed<'a>(document: &'a Value, value: &'a Value) -> &'a Value {
     value["$ref"].as_str().and_then(|reference| resolve(document, reference)).unwrap_or(value)
 }
@@ -49,7 +49,9 @@ fn followed<'a>(document: &'a Value, value: &'a Value) -> &'a Value {
 fn operation(document: &Value, item: &Value, operation: &Value) -> Value {
     let declared = items(&item["parameters"]).iter().chain(items(&operation["parameters"]));
     let declared = Vec::from_iter(declared.map(|parameter| followed(document, parameter)));
-    let at = |place: &'static str| declared.iter().copied().filter(move |parameter| parameter["in"] == place);
+    let at = |location: &'static str| {
+        declared.iter().copied().filter(move |parameter| parameter["in"] == location)
+    };
     let consumed = items(operation.get("consumes").unwrap_or(&document["consumes"]));
     let body = match (at("body").next_back(), Vec::from_iter(at("formData"))) {
         (Some(body), _) => {
@@ -85,7 +87,7 @@ fn parameter(declared: &Value) -> Value {
     parameter
 }
 
-/// A parameter holds its schema's keywords itself.
+/// In Swagger 2.0, a parameter has its schema's keywords inline.
 fn schema(parameter: &Value) -> Value {
     let mut schema = parameter.as_object().cloned().unwrap_or_default();
     schema.shift_remove("required");

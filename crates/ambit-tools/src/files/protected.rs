@@ -1,4 +1,4 @@
-//! The files that are never served, wherever they lie.
+//! Recognizes the files that are never served: common secret files, and the host's own.
 
 use std::{
     fs::{self, Metadata},
@@ -9,9 +9,9 @@ use std::{
 
 use wildmatch::WildMatch;
 
-use crate::Site;
+use crate::source::Site;
 
-/// Of files and folders, in any letter case.
+/// Patterns for file and folder names, matched in any letter case.
 const SECRET_NAMES: &str = ".ambit ambit.toml ambit.lock .env .env.* .env-* *.env .envrc .git .git-credentials .hg .svn .ssh \
     .gnupg .aws .azure .gcloud .kube .docker .netrc .npmrc .pypirc .pgpass .my.cnf .htpasswd .vault-token .*_history \
     id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.tfstate *.tfstate.* \
@@ -24,39 +24,44 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     copied.chain([name]).any(|name| PATTERNS.iter().any(|pattern| pattern.matches(name)))
 }
 
-/// The path without links, as far as it exists.
-pub(crate) fn real(path: &Path) -> PathBuf {
+/// Resolves symlinks in as much of the path as exists.
+pub(crate) fn resolve_links(path: &Path) -> PathBuf {
     let through = |known: &Path| {
         Some(known.canonicalize().ok()?.iter().chain(path.strip_prefix(known).ok()?).collect())
     };
     path.ancestors().find_map(through).unwrap_or_else(|| path.into())
 }
 
-/// The host's files as they are now, for they may be made or replaced while it runs.
-pub(super) struct OwnFiles {
-    places: Vec<PathBuf>,
+/// The host's files, looked up for each call because they can be created or replaced at any time.
+pub(super) struct HostFiles {
+    locations: Vec<PathBuf>,
     inodes: Vec<(u64, u64)>,
 }
 
-impl OwnFiles {
-    pub(super) fn of(site: &Site) -> Self {
-        let places = Vec::from_iter(site.own_files.iter().chain(&site.database_file).map(|file| real(file)));
-        let inodes = places.iter().flat_map(fs::metadata).map(|about| (about.dev(), about.ino())).collect();
-        Self { places, inodes }
+impl HostFiles {
+    pub(super) fn of(host: &Site) -> Self {
+        let locations =
+            Vec::from_iter(host.own_files.iter().chain(&host.database_file).map(|file| resolve_links(file)));
+        let inodes = locations
+            .iter()
+            .flat_map(fs::metadata)
+            .map(|metadata| (metadata.dev(), metadata.ino()))
+            .collect();
+        Self { locations, inodes }
     }
 
-    /// Also their companions, such as `journal.db-wal` and `prod.toml~`.
-    pub(super) fn lie_at(&self, place: &Path) -> bool {
-        let place = place.as_os_str().as_bytes().to_ascii_lowercase();
+    /// Also matches related files, such as `journal.db-wal` and `prod.toml~`.
+    pub(super) fn contain_path(&self, location: &Path) -> bool {
+        let location = location.as_os_str().as_bytes().to_ascii_lowercase();
         let mut rests = self
-            .places
+            .locations
             .iter()
-            .filter_map(|own| place.strip_prefix(&*own.as_os_str().as_bytes().to_ascii_lowercase()));
+            .filter_map(|own| location.strip_prefix(&*own.as_os_str().as_bytes().to_ascii_lowercase()));
         rests.any(|rest| rest.first().is_none_or(|next| b"-.~/".contains(next)))
     }
 
-    /// Under whatever name a hard link gives it.
-    pub(super) fn include(&self, file: &Metadata) -> bool {
+    /// Compares inodes, so that a hard link does not bypass the check.
+    pub(super) fn contain_file(&self, file: &Metadata) -> bool {
         self.inodes.contains(&(file.dev(), file.ino()))
     }
 }

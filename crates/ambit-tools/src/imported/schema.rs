@@ -1,4 +1,4 @@
-//! Someone else's schema, in a form that Ambit can enforce and that model providers accept.
+//! Normalizes a third party's JSON Schema into a form that Ambit can enforce and model providers accept.
 
 use ambit_core::{
     portable::{self, Inliner, Object, items, types},
@@ -11,8 +11,8 @@ const KEPT: &str = "type description enum default format minimum maximum exclusi
     minLength maxLength pattern items prefixItems minItems maxItems uniqueItems properties required \
     additionalProperties minProperties maxProperties anyOf";
 
-/// `schema`, which lies in the document `root`, with no reference and in today's dialect.
-pub(crate) fn plain(root: &Value, schema: &Value) -> Result<Value, String> {
+/// Inlines the references of `schema`, which is part of the document `root`, and converts it to the current dialect.
+pub(crate) fn normalized(root: &Value, schema: &Value) -> Result<Value, String> {
     let mut inliner = Inliner::new(root);
     let inlined = inliner.inline(schema);
     match inliner.unresolved() {
@@ -20,11 +20,12 @@ pub(crate) fn plain(root: &Value, schema: &Value) -> Result<Value, String> {
             "it refers to {}, which is not in its document, and nothing is fetched",
             quoted(reference)
         )),
-        None => Ok(tidied(inlined, MAX_LEVELS).into()),
+        None => Ok(simplified(inlined, MAX_LEVELS).into()),
     }
 }
 
-/// A plain schema as that of a tool's arguments, where leaving out one that has no default says all that null would.
+/// Turns a normalized schema into a tool's input schema. An optional argument with no default loses its `null` type,
+/// because omitting it means the same.
 pub(crate) fn arguments(schema: &Object) -> Value {
     let mut schema = portable::object(schema);
     schema["type"] = "object".into();
@@ -63,7 +64,7 @@ pub(crate) fn admit_null_members(schema: &mut Object) {
     parts.filter_map(Value::as_object_mut).for_each(admit_null_members);
 }
 
-/// The schemas directly within a plain one.
+/// The direct subschemas of a normalized schema.
 pub(crate) fn children(schema: &mut Object) -> impl Iterator<Item = &mut Object> {
     let within = schema.iter_mut().flat_map(|(keyword, value)| match (keyword.as_str(), value) {
         ("properties", Value::Object(members)) => members.values_mut().collect(),
@@ -74,28 +75,29 @@ pub(crate) fn children(schema: &mut Object) -> impl Iterator<Item = &mut Object>
     within.filter_map(Value::as_object_mut)
 }
 
-fn tidied(mut schema: Object, levels: usize) -> Object {
+fn simplified(mut schema: Object, levels: usize) -> Object {
     let Some(levels) = levels.checked_sub(1) else { return Object::new() };
     modernize(&mut schema);
     drop_read_only(&mut schema);
-    // Without the patterns, what they admit would count as additional.
+    // `patternProperties` is dropped, so `additionalProperties` must go too, or it would refuse the members that
+    // those patterns allow.
     let is_patterned = schema.contains_key("patternProperties");
     schema.retain(|keyword, value| match keyword.as_str() {
         "required" => value.is_array(),
         "default" => !value.is_null(),
-        // These classes are ASCII here, and may be Unicode to the server, which checks for itself.
+        // `\w` and `\b` are ASCII-only here but may be Unicode on the server, so the server is left to check them.
         "pattern" => {
             !["\\w", "\\b"].iter().any(|class| value.as_str().is_some_and(|pattern| pattern.contains(class)))
         }
         "additionalProperties" => !is_patterned,
         _ => KEPT.split_whitespace().any(|kept| kept == keyword),
     });
-    children(&mut schema).for_each(|child| *child = tidied(std::mem::take(child), levels));
+    children(&mut schema).for_each(|child| *child = simplified(std::mem::take(child), levels));
     collapse_nullable_union(&mut schema);
     schema
 }
 
-/// From the spellings of OpenAPI 3.0, and from those that some provider lacks.
+/// Rewrites OpenAPI 3.0's keywords, and those that some model provider does not support.
 fn modernize(schema: &mut Object) {
     if let Some(only) = schema.shift_remove("const") {
         schema.insert("enum".into(), json!([only]));
@@ -131,7 +133,7 @@ fn admit_null(schema: &mut Object) {
     }
 }
 
-/// A server sends those, and does not take them.
+/// Drops `readOnly` members, which appear only in responses.
 fn drop_read_only(schema: &mut Object) {
     let Some(members) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return };
     let dropped = Vec::from_iter(

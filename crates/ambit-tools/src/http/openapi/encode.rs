@@ -9,7 +9,7 @@ use crate::source::text_of;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Style {
+pub(crate) enum Style {
     Simple,
     Label,
     Matrix,
@@ -40,20 +40,20 @@ impl Style {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Encoder<'a> {
-    pub(super) style: Style,
-    pub(super) explode: bool,
+pub(crate) struct Encoder<'a> {
+    pub(crate) style: Style,
+    pub(crate) explode: bool,
     /// The styles of lists within the list, outermost first. Only Swagger 2 declares them.
-    pub(super) item_styles: &'a [Style],
+    pub(crate) item_styles: &'a [Style],
     /// Sends a null or an empty list as `name=`, which is how a form clears a field. A query omits both.
-    pub(super) sends_empty: bool,
+    pub(crate) sends_empty: bool,
 }
 
 impl Encoder<'_> {
-    pub(super) const QUERY: Self =
+    pub(crate) const QUERY: Self =
         Self { style: Style::Form, explode: true, item_styles: &[], sends_empty: false };
 
-    pub(super) fn path_segment(self, name: &str, value: &Value) -> String {
+    pub(crate) fn path_segment(self, name: &str, value: &Value) -> String {
         let parts = self.parts(value, if self.explode { "=" } else { "," });
         match self.style {
             Style::Json => percent_encoded(&value.to_string()),
@@ -70,7 +70,7 @@ impl Encoder<'_> {
     ///
     /// OpenAPI does not define nested lists and objects. Exploded ones get brackets, as Rails, PHP, `qs` and Stripe
     /// read them. Others are sent as JSON.
-    pub(super) fn pairs(self, name: &str, value: &Value) -> Vec<String> {
+    pub(crate) fn pairs(self, name: &str, value: &Value) -> Vec<String> {
         let Self { style, explode, .. } = self;
         let pair = |text: String| format!("{}={text}", percent_encoded(name));
         // A list may be declared as `expand[]`.
@@ -113,7 +113,7 @@ impl Encoder<'_> {
     }
 
     /// The values of a multipart field, one for each part.
-    pub(super) fn multipart_values(self, value: &Value) -> Vec<Value> {
+    pub(crate) fn multipart_values(self, value: &Value) -> Vec<Value> {
         let items = match value {
             Value::Array(items) if self.style != Style::Json => items,
             single => return vec![single.clone()],

@@ -13,13 +13,14 @@ use landlock::{
 
 use crate::process::Confinement;
 
-/// What programs need to start. Not all of `/usr` or `/etc`, where applications and their secrets are kept too.
+/// The paths that programs need in order to start. The rest of `/usr` and `/etc` is left out, because applications
+/// keep secrets there.
 pub(crate) const SYSTEM_PATHS: &str = "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 \
     /usr/libexec /usr/share /usr/local/bin /usr/local/sbin /usr/local/lib /usr/local/libexec /usr/local/share \
     /etc/alternatives /etc/fonts /etc/gitconfig /etc/group /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/nsswitch.conf \
     /etc/passwd /etc/ssl/openssl.cnf /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu /dev/random /dev/urandom /dev/zero";
 
-/// The first that also governs truncation.
+/// The first Landlock version that also controls truncation.
 pub(super) const VERSION: ABI = ABI::V3;
 
 pub(super) fn strict() -> Ruleset {
@@ -41,7 +42,7 @@ pub(super) fn ruleset(Confinement { read, write }: &Confinement, executable: &Pa
         .map(Path::new)
         .chain([executable])
         .chain(read.iter().map(PathBuf::as_path));
-    // A link that it left could lead a later, more trusting reader outside.
+    // Creating symlinks is denied, because one could lead a later, unconfined reader out of the folder.
     let writing =
         AccessFs::from_all(VERSION) & !(AccessFs::MakeSym | AccessFs::MakeChar | AccessFs::MakeBlock);
     let build = || -> Result<Option<OwnedFd>, RulesetError> {

@@ -32,20 +32,20 @@ use super::{
     spec::{Destination, Transport},
 };
 use crate::{
-    Definitions, Environment, Process,
     egress::header_map,
-    process::{Child, Pipes},
+    lock::Definitions,
+    process::{Child, Environment, Pipes, Process},
     source::text_of,
 };
 
 const MAX_MESSAGE_BYTES: usize = 8 * 1024 * 1024;
 const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 2000;
-const MAX_LAST_WORDS_BYTES: usize = 4096;
+const MAX_STDERR_BYTES: usize = 4096;
 const PINNED: [&str; 5] = ["title", "description", "inputSchema", "outputSchema", "annotations"];
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 
-/// It offers the upstream nothing: no sampling, roots or elicitation.
+/// An MCP client without sampling, roots or elicitation.
 #[derive(Default)]
 struct Client {
     has_list_changed: AtomicBool,
@@ -64,19 +64,21 @@ impl ClientHandler for Client {
     }
 }
 
-/// Dropping it ends a child and its descendants. Its errors are for the operator, and may hold secrets.
-pub(super) struct Link {
+/// Dropping a connection kills its child process and all descendants. Its errors are for the operator, and may
+/// contain secrets.
+pub(super) struct Connection {
     service: RunningService<RoleClient, Arc<Client>>,
     child: Mutex<Option<Child>>,
 }
 
-impl Link {
+impl Connection {
     pub(super) async fn open(
         transport: &Transport,
         to: &Destination,
         call_time: Duration,
     ) -> Result<Self, String> {
-        // Most servers know the handshake, and some old ones end at any other first message.
+        // Try the `initialize` handshake first: most servers use it, and some old ones exit on any other first
+        // message.
         let first = Box::pin(Self::open_as(ClientLifecycleMode::Initialize, transport, to, call_time)).await;
         let Err(cause) = first else { return first };
         let stateless = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
@@ -91,10 +93,10 @@ impl Link {
     ) -> Result<Self, String> {
         let (service, child) = match transport {
             Transport::Stdio { executable, folder, hidden } => {
-                let environment = to
-                    .settings
-                    .iter()
-                    .fold(Environment::beside(executable), |all, (name, value)| all.with(name, value));
+                let environment =
+                    to.settings.iter().fold(Environment::for_executable(executable), |all, (name, value)| {
+                        all.with(name, value)
+                    });
                 let process = Process::new(executable)
                     .arguments(&to.arguments)
                     .environment(environment)
@@ -106,18 +108,19 @@ impl Link {
                 let stdout = quote_in_lines(stdout, MAX_MESSAGE_BYTES);
                 let pipes =
                     AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
-                let last_words = last_words(stderr);
+                let stderr_summary = stderr_summary(stderr);
                 match serve_client_with_lifecycle(Arc::default(), pipes, mode).await {
                     Ok(service) => (service, Some(child)),
                     Err(cause) => {
-                        let said = timeout(CLOSE_TIME, last_words).await.ok().and_then(Result::ok).flatten();
+                        let said =
+                            timeout(CLOSE_TIME, stderr_summary).await.ok().and_then(Result::ok).flatten();
                         return Err(said
                             .map_or_else(|| cause.to_string(), |line| format!("it ended, saying: {line}")));
                     }
                 }
             }
-            Transport::Http(_, reach) => {
-                let client = reach
+            Transport::Http(_, network) => {
+                let client = network
                     .client(call_time)
                     .pool_max_idle_per_host(0)
                     .build()
@@ -134,7 +137,7 @@ impl Link {
                     mode,
                 )
                 .await;
-                (service.map_err(|cause| deepest(&cause))?, None)
+                (service.map_err(|cause| root_cause(&cause))?, None)
             }
         };
         Ok(Self { service, child: child.into() })
@@ -144,13 +147,16 @@ impl Link {
         self.service.peer()
     }
 
-    /// Whether the upstream has said so since this was last asked.
+    /// Whether the server has sent `tools/list_changed` since the last call of this method.
     pub(super) fn has_list_changed(&self) -> bool {
         self.service.service().has_list_changed.swap(false, Ordering::Relaxed)
     }
 
     pub(super) async fn list(&self) -> Result<Definitions, String> {
-        let (mut tools, mut cursors, mut cursor, mut bytes) = (Definitions::new(), BTreeSet::new(), None, 0);
+        let mut tools = Definitions::new();
+        let mut cursors = BTreeSet::new();
+        let mut cursor = None;
+        let mut bytes = 0;
         loop {
             // `list_tools` would answer from a cache.
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
@@ -185,7 +191,7 @@ impl Link {
         }
     }
 
-    /// A child gets a moment to end by itself, once its input has closed.
+    /// Closes a child's input, and gives it a moment to exit before it is killed.
     pub(super) async fn close(&self) {
         self.service.cancellation_token().cancel();
         let child = self.child.lock().take();
@@ -195,8 +201,8 @@ impl Link {
     }
 }
 
-/// The outer errors name types, and the URL.
-fn deepest(error: &rmcp::service::ClientInitializeError) -> String {
+/// The innermost error's message. The outer ones contain Rust type names and the URL.
+fn root_cause(error: &rmcp::service::ClientInitializeError) -> String {
     use rmcp::{service::ClientInitializeError, transport::streamable_http_client::StreamableHttpError};
     let ClientInitializeError::TransportError { error, .. } = error else { return error.to_string() };
     let outermost: &dyn std::error::Error =
@@ -207,17 +213,13 @@ fn deepest(error: &rmcp::service::ClientInitializeError) -> String {
     std::iter::successors(Some(outermost), |&error| error.source()).last().unwrap_or(outermost).to_string()
 }
 
-/// Drains what a child logs, and keeps the likeliest cause for the case that it ends.
-fn last_words(mut stderr: ChildStderr) -> JoinHandle<Option<String>> {
+/// Drains a child's stderr. When the child exits, the task returns the line that most likely says why.
+fn stderr_summary(mut stderr: ChildStderr) -> JoinHandle<Option<String>> {
     tokio::spawn(async move {
         let mut tail = Vec::new();
-        while (&mut stderr)
-            .take(MAX_LAST_WORDS_BYTES as u64)
-            .read_buf(&mut tail)
-            .await
-            .is_ok_and(|read| read > 0)
+        while (&mut stderr).take(MAX_STDERR_BYTES as u64).read_buf(&mut tail).await.is_ok_and(|read| read > 0)
         {
-            tail.drain(..tail.len().saturating_sub(MAX_LAST_WORDS_BYTES));
+            tail.drain(..tail.len().saturating_sub(MAX_STDERR_BYTES));
         }
         let tail = String::from_utf8_lossy(&tail);
         let mut lines = tail.lines().map(str::trim).filter(|line| !line.is_empty());

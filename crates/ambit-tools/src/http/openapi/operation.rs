@@ -1,4 +1,4 @@
-//! What an API says about one operation. This is what the lock pins.
+//! One parsed operation. Its serialized form is what the lock file pins.
 
 use ambit_core::{
     portable::items,
@@ -9,44 +9,44 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    body::{Body, Extras, Media},
-    document::{Document, Listed},
+    body::{Body, BodyExtras, Media},
+    document::{Document, OperationRef},
     encode::{Encoder, Style},
     swagger::item_styles,
 };
 use crate::{
     egress::placeholders,
-    foreign::{member_names, plain},
+    imported::{member_names, normalized},
 };
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, Serialize)]
-pub(super) struct Operation {
-    pub(super) method: String,
-    pub(super) path: String,
-    pub(super) description: String,
-    pub(super) parameters: Vec<Parameter>,
-    pub(super) body: Option<Body>,
+pub(crate) struct Operation {
+    pub(crate) method: String,
+    pub(crate) path: String,
+    pub(crate) description: String,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) body: Option<Body>,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub(super) struct Parameter {
-    pub(super) name: String,
+pub(crate) struct Parameter {
+    pub(crate) name: String,
     #[serde(rename = "in")]
-    pub(super) place: Place,
-    pub(super) style: Style,
-    pub(super) explode: bool,
-    pub(super) required: bool,
-    pub(super) schema: Value,
-    /// Older locks lack this, as they lack a body's [`Extras`].
+    pub(crate) location: ParameterLocation,
+    pub(crate) style: Style,
+    pub(crate) explode: bool,
+    pub(crate) required: bool,
+    pub(crate) schema: Value,
+    /// Older locks lack this, as they lack a body's [`BodyExtras`].
     #[serde(rename = "itemStyles", skip_serializing_if = "Vec::is_empty")]
     item_styles: Vec<Style>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Place {
+pub(crate) enum ParameterLocation {
     Path,
     Query,
     Header,
@@ -54,7 +54,7 @@ pub(super) enum Place {
 }
 
 impl Parameter {
-    pub(super) fn encoder(&self) -> Encoder<'_> {
+    pub(crate) fn encoder(&self) -> Encoder<'_> {
         Encoder {
             style: self.style,
             explode: self.explode,
@@ -65,8 +65,8 @@ impl Parameter {
 }
 
 impl Operation {
-    /// Of its parameters, and of the members within those and its body.
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+    /// The names of the parameters, and of all members nested in them or in the body.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         let schemas = self.parameters.iter().map(|parameter| &parameter.schema).chain(
             self.body.iter().map(|body| body.extras.schema_with_subtypes.as_ref().unwrap_or(&body.schema)),
         );
@@ -75,38 +75,42 @@ impl Operation {
 }
 
 impl Document {
-    /// The error says why it cannot be represented.
-    pub(super) fn operation(&self, listed: Listed<'_>) -> Result<Operation, String> {
-        let Listed { method, path, operation, common_parameters, .. } = listed;
-        let is_move =
+    /// The error says why Ambit cannot represent the operation.
+    pub(crate) fn operation(&self, listed: OperationRef<'_>) -> Result<Operation, String> {
+        let OperationRef { method, path, operation, common_parameters, .. } = listed;
+        let is_dot_segment =
             |segment: &str| [".", ".."].contains(&segment.to_lowercase().replace("%2e", ".").as_str());
-        // Documents tell operations of one route apart by a fragment, which is never sent.
+        // Some documents add a `#fragment` to declare several operations on one route. It is never sent.
         let (route, fixed_query) = split(path);
         if !path.starts_with('/')
             || path.contains('\\')
             || fixed_query.contains(['{', '}'])
             || path.contains(char::is_control)
-            || route.split('/').any(is_move)
+            || route.split('/').any(is_dot_segment)
         {
             return Err("its path must start with `/`, and hold no `..`, and no parameter after a `?`".into());
         }
         let mut parameters = Vec::<Parameter>::new();
         for parameter in items(common_parameters).iter().chain(items(&operation["parameters"])) {
             let parameter = self.parameter(self.follow(parameter)?)?;
-            parameters.retain(|common| (&common.name, common.place) != (&parameter.name, parameter.place));
+            parameters
+                .retain(|common| (&common.name, common.location) != (&parameter.name, parameter.location));
             parameters.push(parameter);
         }
         parameters.retain(|parameter| {
-            parameter.place != Place::Path || placeholders(route).any(|name| name == parameter.name)
+            parameter.location != ParameterLocation::Path
+                || placeholders(route).any(|name| name == parameter.name)
         });
         let is_declared = |name: &str| {
-            parameters.iter().any(|parameter| parameter.name == name && parameter.place == Place::Path)
+            parameters
+                .iter()
+                .any(|parameter| parameter.name == name && parameter.location == ParameterLocation::Path)
         };
         let undeclared = placeholders(route)
             .filter(|name| !["caller.tenant", "caller.user"].contains(name) && !is_declared(name));
         for name in Vec::from_iter(undeclared) {
-            // In an operation of the operator's own, it is a slip.
-            if listed.is_the_operators {
+            // Real documents omit path parameters, so those are assumed. In the configuration it is a typo.
+            if listed.is_from_config {
                 return Err(format!("its path has {}, which is no declared parameter", quoted(name)));
             }
             parameters.push(
@@ -128,7 +132,7 @@ impl Document {
     fn parameter(&self, parameter: &Value) -> Result<Parameter, String> {
         let name = parameter["name"].as_str().ok_or("a parameter has no name")?;
         let odd = |part: &str| format!("the {part} of its parameter {} is not supported", quoted(name));
-        let place = Place::deserialize(&parameter["in"]).map_err(|_| odd("place"))?;
+        let location = ParameterLocation::deserialize(&parameter["in"]).map_err(|_| odd("place"))?;
         let (style, schema) = match parameter["content"].as_object().and_then(|content| content.iter().next())
         {
             Some((media_type, media)) if Media::of(media_type) == Some(Media::Json) => {
@@ -139,46 +143,51 @@ impl Document {
                 (Option::deserialize(&parameter["style"]).map_err(|_| odd("style"))?, &parameter["schema"])
             }
         };
-        // A style that its place cannot have is a slip, and the usual one is meant.
+        // A style that is invalid for the parameter's location is replaced with the default.
         let fits = |style: &Style| {
             let is_for_paths = [Style::Simple, Style::Label, Style::Matrix].contains(style);
             // Swagger has these in a path too.
             matches!(style, Style::Json | Style::SpaceDelimited | Style::PipeDelimited | Style::TabDelimited)
-                || ![(Place::Path, false), (Place::Query, true)].contains(&(place, is_for_paths))
+                || ![(ParameterLocation::Path, false), (ParameterLocation::Query, true)]
+                    .contains(&(location, is_for_paths))
         };
-        let usual = if [Place::Path, Place::Header].contains(&place) { Style::Simple } else { Style::Form };
+        let usual = if [ParameterLocation::Path, ParameterLocation::Header].contains(&location) {
+            Style::Simple
+        } else {
+            Style::Form
+        };
         let style = style.filter(fits).unwrap_or(usual);
-        let mut schema = plain(&self.root, schema)?;
+        let mut schema = normalized(&self.root, schema)?;
         if parameter["description"].is_string() {
             schema["description"] = parameter["description"].clone();
         }
         let explode = parameter["explode"].as_bool().unwrap_or(style == Style::Form);
         Ok(Parameter {
             name: name.into(),
-            place,
+            location,
             style,
             explode,
-            required: place == Place::Path || parameter["required"] == true,
+            required: location == ParameterLocation::Path || parameter["required"] == true,
             schema,
             item_styles: item_styles(parameter),
         })
     }
 }
 
-/// A path as a document writes it: the path itself, and a query that is always sent.
-pub(super) fn split(path: &str) -> (&str, &str) {
+/// Splits a document's path into the path itself and a fixed query, and drops any fragment.
+pub(crate) fn split(path: &str) -> (&str, &str) {
     let sent = path.split('#').next().unwrap_or(path);
     sent.split_once('?').unwrap_or((sent, ""))
 }
 
 impl Operation {
-    pub(super) fn without_extras(&self) -> Self {
+    pub(crate) fn without_extras(&self) -> Self {
         let mut bare = self.clone();
-        bare.body.iter_mut().for_each(|body| body.extras = Extras::default());
+        bare.body.iter_mut().for_each(|body| body.extras = BodyExtras::default());
         bare.parameters.iter_mut().for_each(|parameter| parameter.item_styles.clear());
         bare
     }
-    pub(super) fn without_wording(&self) -> Self {
+    pub(crate) fn without_wording(&self) -> Self {
         let mut bare = Self { description: String::new(), ..self.clone() };
         let parameters = bare.parameters.iter_mut().map(|parameter| &mut parameter.schema);
         let bodies = bare

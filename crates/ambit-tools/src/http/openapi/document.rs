@@ -1,4 +1,4 @@
-//! An OpenAPI document, and finding its operations.
+//! Loads an OpenAPI document and lists its operations.
 
 use std::{fs::File, io::Read, path::Path};
 
@@ -6,56 +6,56 @@ use ambit_core::{portable::resolve, text::quoted};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{subtypes, swagger, yaml};
+use super::{METHODS, subtypes, swagger, yaml};
 use crate::source::text_of;
 
 const MAX_DOCUMENT_BYTES: u64 = 64 * 1024 * 1024;
 const MAX_REFERENCES_IN_A_ROW: usize = 16;
-pub(super) const METHODS: [&str; 7] = ["get", "head", "options", "post", "put", "patch", "delete"];
 
-/// The default is one with no operation.
+/// The default document has no operations.
 #[derive(Default)]
-pub(super) struct Document {
-    pub(super) root: Value,
-    /// The same, where each schema with a discriminator also has its subtypes' members. `None` if none has any.
-    pub(super) with_subtypes: Option<Value>,
+pub(crate) struct Document {
+    pub(crate) root: Value,
+    /// A copy of `root` in which each schema with a discriminator also has its subtypes' members. `None` if there
+    /// are no subtypes.
+    pub(crate) with_subtypes: Option<Value>,
 }
 
-/// An operation that has not been read yet.
+/// An operation of the document that has not been parsed yet.
 #[derive(Clone, Copy)]
-pub(super) struct Listed<'a> {
-    pub(super) method: &'a str,
-    pub(super) path: &'a str,
-    pub(super) operation: &'a Value,
-    /// Those that all methods of the path share.
-    pub(super) common_parameters: &'a Value,
-    /// It is declared in the configuration, and not in a document.
-    pub(super) is_the_operators: bool,
+pub(crate) struct OperationRef<'a> {
+    pub(crate) method: &'a str,
+    pub(crate) path: &'a str,
+    pub(crate) operation: &'a Value,
+    /// The parameters that all methods of the path share.
+    pub(crate) common_parameters: &'a Value,
+    pub(crate) is_from_config: bool,
 }
 
-impl Listed<'_> {
-    pub(super) fn route(self) -> String {
+impl OperationRef<'_> {
+    pub(crate) fn route(self) -> String {
         format!("{} {}", self.method.to_uppercase(), self.path)
     }
 
-    pub(super) fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         self.operation["operationId"].as_str().map_or_else(|| self.route(), Into::into)
     }
 
-    pub(super) fn matches(self, pattern: &str) -> bool {
+    pub(crate) fn matches(self, pattern: &str) -> bool {
         let pattern = WildMatch::new(pattern);
         pattern.matches(&self.name()) || pattern.matches(&self.route())
     }
 }
 
 impl Document {
-    pub(super) fn read(file: &Path, folder: &Path) -> Result<Self, String> {
+    pub(crate) fn read(file: &Path, folder: &Path) -> Result<Self, String> {
         if file.starts_with("http:") || file.starts_with("https:") {
             return Err(
                 "nothing is fetched; save the document beside the configuration, and name that file".into()
             );
         }
-        let (name, mut bytes) = (file.display(), Vec::new());
+        let name = file.display();
+        let mut bytes = Vec::new();
         let read = File::open(folder.join(file))
             .and_then(|file| file.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut bytes));
         if read.map_err(|cause| format!("cannot read {name}: {cause}"))? as u64 > MAX_DOCUMENT_BYTES {
@@ -78,24 +78,24 @@ impl Document {
         Ok(Self { with_subtypes: subtypes::merged(&root), root })
     }
 
-    pub(super) fn operations(&self) -> impl Iterator<Item = Listed<'_>> {
+    pub(crate) fn operations(&self) -> impl Iterator<Item = OperationRef<'_>> {
         self.root["paths"].as_object().into_iter().flatten().flat_map(move |(path, item)| {
             let item = self.follow(item).unwrap_or(item);
             let listed = move |method| {
-                Some(Listed {
+                Some(OperationRef {
                     method,
                     path,
                     operation: item.get(method)?,
                     common_parameters: &item["parameters"],
-                    is_the_operators: false,
+                    is_from_config: false,
                 })
             };
             METHODS.into_iter().filter_map(listed)
         })
     }
 
-    /// The object itself, where the document has a reference to it.
-    pub(super) fn follow<'a>(&'a self, mut value: &'a Value) -> Result<&'a Value, String> {
+    /// Follows `$ref`s until it reaches an object that is not a reference.
+    pub(crate) fn follow<'a>(&'a self, mut value: &'a Value) -> Result<&'a Value, String> {
         for _ in 0..MAX_REFERENCES_IN_A_ROW {
             let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
             let missing = || {

@@ -1,3 +1,5 @@
+//! Gives imported tools names that every model provider accepts.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use ambit_core::{Digest, text::prefix};
@@ -6,24 +8,24 @@ use heck::ToSnakeCase;
 const MAX_NAME_BYTES: usize = 64;
 const HASH_BYTES: usize = 4;
 
-/// Legal and distinct names under one prefix, which do not depend on the order of a listing.
-pub(crate) struct Names<'a> {
+/// Assigns unique names under one source's prefix. The result does not depend on the order of the input.
+pub(crate) struct ToolNames<'a> {
     source: &'a str,
     taken: BTreeSet<String>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> ToolNames<'a> {
     pub(crate) fn new(source: &'a str) -> Self {
         Self { source, taken: BTreeSet::new() }
     }
 
-    /// From each original to its name. Earlier batches keep theirs.
+    /// Maps each original name to its tool name. Names from earlier calls stay reserved.
     pub(crate) fn assign<'o>(
         &mut self,
         originals: impl IntoIterator<Item = &'o str>,
     ) -> BTreeMap<&'o str, String> {
         let snake = |original: &str| original.replace(|letter: char| !letter.is_ascii(), " ").to_snake_case();
-        // One that needs no change has the first claim.
+        // A name that is already snake_case wins a collision.
         let claims = BTreeSet::from_iter(
             originals.into_iter().map(|original| (snake(original) != original, original)),
         );

@@ -1,4 +1,4 @@
-//! Other systems confine nothing, and know a family only as a process group.
+//! Unix systems other than Linux: no confinement, and descendants are found by process group only.
 
 use std::io;
 
@@ -14,11 +14,11 @@ pub fn enforced() -> &'static [&'static str] {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Family(Option<Pid>);
+pub(super) struct ProcessTree(Option<Pid>);
 
-impl Family {
-    pub(super) fn end(self) {
-        // It may have ended by itself.
+impl ProcessTree {
+    pub(super) fn kill(self) {
+        // The group may have exited already.
         let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
     }
 
@@ -27,11 +27,11 @@ impl Family {
     }
 }
 
-pub(super) fn spawn(process: &Process) -> io::Result<(Child, Family)> {
+pub(super) fn spawn(process: &Process) -> io::Result<(Child, ProcessTree)> {
     if process.confinement.is_some() || !process.hidden.is_empty() {
         return Err(io::ErrorKind::Unsupported.into());
     }
     let child = process.command().process_group(0).spawn()?;
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-    Ok((child, Family(group)))
+    Ok((child, ProcessTree(group)))
 }

@@ -1,4 +1,4 @@
-//! YAML as JSON.
+//! Parses YAML into a JSON value.
 
 use std::fmt;
 
@@ -8,14 +8,14 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-/// As YAML 1.2, in which `no` is a word. The parser's budget ends an explosion of aliases.
+/// Follows YAML 1.2, in which `no` is a string. The budget stops aliases from expanding without limit.
 pub(super) fn parse(text: &str) -> Result<Value, serde_saphyr::Error> {
     let budget = serde_saphyr::budget! { max_nodes: 6_000_000, max_events: 20_000_000, max_depth: 96 };
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: budget };
     serde_saphyr::from_str_with_options(text, options).map(|Json(value)| value)
 }
 
-/// `Value` itself refuses an integer beyond 64 bits. This makes it a double, as reading JSON does.
+/// `Value` refuses an integer that exceeds 64 bits. This wrapper reads it as a double, as the JSON parser does.
 struct Json(Value);
 
 impl<'de> Deserialize<'de> for Json {

@@ -1,4 +1,4 @@
-//! seccomp: the system calls by which a process could reach past what Landlock governs.
+//! The seccomp filter, which denies the system calls that would get around Landlock's file rules.
 
 use std::{collections::BTreeMap, env::consts::ARCH, thread};
 
@@ -10,9 +10,9 @@ use seccompiler::{
 
 #[rustfmt::skip]
 const DENIED: &[c_long] = &[
-    // The network and Unix sockets. A ring would make calls that no filter sees.
+    // Network and Unix sockets. io_uring is denied because its operations bypass the filter.
     libc::SYS_socket, libc::SYS_connect, libc::SYS_bind, libc::SYS_io_uring_setup,
-    // Modes, owners and attributes. A filter cannot see which file is meant.
+    // Modes, owners and attributes. They are denied for all files, because a filter cannot read a path.
     libc::SYS_fchmod, libc::SYS_fchmodat, libc::SYS_fchown, libc::SYS_fchownat,
     libc::SYS_setxattr, libc::SYS_lsetxattr, libc::SYS_fsetxattr,
     libc::SYS_removexattr, libc::SYS_lremovexattr, libc::SYS_fremovexattr,
@@ -30,13 +30,14 @@ const DENIED_OLD_FORMS: &[c_long] = &[libc::SYS_chmod, libc::SYS_chown, libc::SY
 #[cfg(not(target_arch = "x86_64"))]
 const DENIED_OLD_FORMS: &[c_long] = &[];
 
-/// `fchmodat2`. Calls from here on are answered as by a kernel without them, since some are new ways to do the above.
+/// The number of `fchmodat2`. This and all newer calls fail with `ENOSYS`, because some are new ways to do what is
+/// denied above.
 const FIRST_UNREVIEWED: u32 = 452;
 const FS_IOC_SETFLAGS: u64 = 0x4008_6602;
 const FS_IOC_FSSETXATTR: u64 = 0x401c_5820;
 const SOCKET_TYPE_MASK: u64 = 0xf;
 
-/// Tried on a thread, which takes its filters with it when it ends.
+/// Tests the filters on a temporary thread, so that they do not apply to the host.
 pub(super) fn are_enforced() -> bool {
     let apply =
         || filters().is_ok_and(|all| all.iter().all(|filter| seccompiler::apply_filter(filter).is_ok()));
@@ -50,13 +51,13 @@ pub(super) fn filters() -> Result<Vec<BpfProgram>, BackendError> {
     let int = |index, test, value| SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value);
     let is = |index, value| SeccompRule::new(vec![int(index, SeccompCmpOp::Eq, value)?]);
 
-    // Runtimes need a connected pair. One for datagrams could send to any socket.
+    // Language runtimes need stream socket pairs. A datagram pair could send to any Unix socket.
     let of_type =
         |kind| SeccompRule::new(vec![int(1, SeccompCmpOp::MaskedEq(SOCKET_TYPE_MASK), kind as u64)?]);
     rules.insert(libc::SYS_socketpair, vec![of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?]);
     rules.insert(libc::SYS_ioctl, vec![is(1, FS_IOC_SETFLAGS)?, is(1, FS_IOC_FSSETXATTR)?]);
 
-    // It cannot shed its family's mark, or set another process's limits.
+    // The process must not remove its `ProcessTree` marker, or set another process's limits.
     let mark = libc::RLIMIT_LOCKS as u64;
     let setting = |which| {
         SeccompRule::new(vec![which, SeccompCondition::new(2, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?])
@@ -72,7 +73,7 @@ pub(super) fn filters() -> Result<Vec<BpfProgram>, BackendError> {
     Ok(vec![listed.try_into()?, unreviewed()])
 }
 
-/// This also covers the x32 numbering, which would slip past the list.
+/// Denies every call from `FIRST_UNREVIEWED` on. This includes the x32 numbers, which would bypass the list.
 fn unreviewed() -> BpfProgram {
     let step = |code: u32, k, skip_if_false| sock_filter { code: code as u16, jt: 0, jf: skip_if_false, k };
     vec![

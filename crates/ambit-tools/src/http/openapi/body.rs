@@ -1,4 +1,4 @@
-//! A request's body: what a document says about it, and how a value is sent as one.
+//! A request body: how a document declares it, and how a value is encoded as one.
 
 use std::collections::BTreeMap;
 
@@ -15,27 +15,27 @@ use super::{
     encode::{Encoder, Style},
     swagger::item_styles,
 };
-use crate::{foreign::plain, source::text_of};
+use crate::{imported::normalized, source::text_of};
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Body {
-    pub(super) media_type: String,
-    pub(super) required: bool,
-    pub(super) schema: Value,
+pub(crate) struct Body {
+    pub(crate) media_type: String,
+    pub(crate) required: bool,
+    pub(crate) schema: Value,
     /// The style and `explode` of a form's fields, where the document gives either.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     encoding: BTreeMap<String, (Style, bool)>,
     #[serde(flatten)]
-    pub(super) extras: Extras,
+    pub(crate) extras: BodyExtras,
 }
 
-/// What a lock of the first release does not hold.
+/// Details that older lock files lack. They apply only once the operation has been locked with them.
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Extras {
+pub(crate) struct BodyExtras {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) schema_with_subtypes: Option<Value>,
+    pub(crate) schema_with_subtypes: Option<Value>,
     /// The fields of a form whose `contentType` is JSON.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     json_fields: Vec<String>,
@@ -46,7 +46,7 @@ pub(super) struct Extras {
 
 /// In the order of preference.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Media {
+pub(crate) enum Media {
     Json,
     Form,
     Text,
@@ -58,7 +58,7 @@ pub(super) enum Media {
 }
 
 impl Media {
-    pub(super) fn of(media_type: &str) -> Option<Self> {
+    pub(crate) fn of(media_type: &str) -> Option<Self> {
         let essence = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
         let is_well_formed = media_type.parse::<mime::Mime>().is_ok() && !media_type.contains('*');
         let is_text = ["xml", "yaml", "graphql", "sql", "jwt", "ndjson", "jsonl", "javascript"];
@@ -83,23 +83,23 @@ impl Media {
 }
 
 impl Document {
-    /// The error says why it cannot be sent.
-    pub(super) fn body(&self, body: &Value) -> Result<Option<Body>, String> {
+    /// The error says why this body cannot be sent.
+    pub(crate) fn body(&self, body: &Value) -> Result<Option<Body>, String> {
         let Some(content) = body["content"].as_object().filter(|content| !content.is_empty()) else {
             return Ok(None);
         };
         let binary = || format!("it uploads binary data, as {}", quoted_list(content.keys()));
         let known = content.iter().filter_map(|(name, declared)| Some((Media::of(name)?, name, declared)));
-        // Kubernetes gives all its kinds of patch one schema, which a JSON Patch does not fit.
-        let is_misfit = |media_type: &str, declared: &Value| {
+        // Kubernetes declares one object schema for all its patch types, but a JSON Patch is a list.
+        let is_wrong_patch_type = |media_type: &str, declared: &Value| {
             media_type.contains("json-patch")
-                && plain(&self.root, &declared["schema"]).is_ok_and(|schema| schema["type"] == "object")
+                && normalized(&self.root, &declared["schema"]).is_ok_and(|schema| schema["type"] == "object")
         };
         let (media, media_type, declared) = known
-            .min_by_key(|(media, media_type, declared)| (is_misfit(media_type, declared), *media))
+            .min_by_key(|(media, media_type, declared)| (is_wrong_patch_type(media_type, declared), *media))
             .ok_or_else(binary)?;
         let read = |root| {
-            let schema = plain(root, &declared["schema"])?;
+            let schema = normalized(root, &declared["schema"])?;
             match media {
                 Media::LooseJson if is_binary(&schema) => Err(binary()),
                 Media::Multipart => without_files(schema).ok_or_else(binary),
@@ -112,7 +112,7 @@ impl Document {
         let is_json = |field: &Value| field["contentType"].as_str().and_then(Media::of) == Some(Media::Json);
         let nested_lists = fields.clone().map(|(name, field)| (name.clone(), item_styles(field)));
         let json_fields = fields.filter(|(_, field)| is_json(field) && field["style"].is_null());
-        let extras = Extras {
+        let extras = BodyExtras {
             schema_with_subtypes: with_subtypes.filter(|wider| *wider != schema),
             json_fields: json_fields.map(|(name, _)| name.clone()).collect(),
             item_styles: nested_lists.filter(|(_, styles)| !styles.is_empty()).collect(),
@@ -133,7 +133,7 @@ fn is_binary(schema: &Value) -> bool {
         || (schema["items"].is_object() && is_binary(&schema["items"]))
 }
 
-/// `None` if it needs a file, or has nothing else.
+/// Removes the file fields. Returns `None` if one of them is required, or if no other field remains.
 fn without_files(mut schema: Value) -> Option<Value> {
     let required = items(&schema["required"]).to_vec();
     let members = schema.get_mut("properties")?.as_object_mut()?;
@@ -154,24 +154,24 @@ fn encoding(fields: &Value) -> Result<BTreeMap<String, (Style, bool)>, String> {
     styled.map(read).collect()
 }
 
-pub(super) struct Encoded {
-    pub(super) content_type: String,
-    pub(super) text: String,
-    /// For a preview.
-    pub(super) shown: Value,
+pub(crate) struct Encoded {
+    pub(crate) content_type: String,
+    pub(crate) text: String,
+    /// The body as a preview shows it.
+    pub(crate) shown: Value,
 }
 
 impl Body {
-    pub(super) fn media(&self) -> Option<Media> {
+    pub(crate) fn media(&self) -> Option<Media> {
         Media::of(&self.media_type)
     }
 
     /// Whether the members of this field are sent as fields of their own.
-    pub(super) fn explodes(&self, field: &str) -> bool {
+    pub(crate) fn explodes(&self, field: &str) -> bool {
         self.encoding.get(field).is_some_and(|(style, explode)| *explode && *style != Style::DeepObject)
     }
 
-    pub(super) fn encode(&self, value: &Value) -> Encoded {
+    pub(crate) fn encode(&self, value: &Value) -> Encoded {
         let (content_type, text) = match self.media() {
             Some(Media::Json) => (self.media_type.clone(), value.to_string()),
             Some(Media::LooseJson) => ("application/json".into(), value.to_string()),
@@ -201,7 +201,8 @@ impl Body {
             .join("&")
     }
 
-    /// The boundary is a digest of the content, which therefore cannot hold it.
+    /// Returns the content type and the body. The boundary is a digest of the content, so the content cannot contain
+    /// it.
     fn multipart(&self, value: &Value) -> (String, String) {
         let boundary = hex::encode(Digest::of_json(value.clone()).as_bytes());
         let part = |name: &str, value: &Value| {

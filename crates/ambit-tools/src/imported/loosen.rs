@@ -1,4 +1,4 @@
-//! Loosening a schema that is too large for a model, or has mistakes. Its server still checks what is left out.
+//! Loosens a schema that is too large for a model, or invalid. The server still validates whatever is dropped.
 
 use ambit_core::{
     Schema, json_size,
@@ -14,15 +14,15 @@ const SHORT_DESCRIPTION_BYTES: usize = 120;
 const MAX_CHOICES: usize = 50;
 const MOST_LEVELS: usize = 8;
 
-/// A schema that fits is left as it is. The error says why a tool cannot be served with it.
-pub(crate) fn fit(schema: &mut Value) -> Result<(), String> {
+/// The error says why no tool can be served with this schema.
+pub(crate) fn loosen(schema: &mut Value) -> Result<(), String> {
     let Some(root) = schema.as_object_mut() else { return Ok(()) };
     visit(root, 0, &|schema, _| drop_rounded_values(schema));
     let is_large = |root: &Object| json_size(root) > MAX_SCHEMA_BYTES;
     if is_large(root) {
         visit(root, 0, &|schema, _| shorten(schema));
     }
-    // The deepest parts go first: their descriptions, and then their members.
+    // Drop the deepest parts first: their descriptions, and then their members.
     for keywords in [&["description"][..], &["properties", "required", "additionalProperties", "anyOf"]] {
         for level in (2..=MOST_LEVELS).rev() {
             if is_large(root) {
@@ -39,12 +39,12 @@ pub(crate) fn fit(schema: &mut Value) -> Result<(), String> {
         schema
             .as_object_mut()
             .into_iter()
-            .for_each(|root| visit(root, 0, &|schema, _| drop_mistakes(schema)));
+            .for_each(|root| visit(root, 0, &|schema, _| drop_invalid_keywords(schema)));
     }
     Schema::compile(schema).map(drop).map_err(|why| format!("its schema is invalid: {why}"))
 }
 
-/// Inner schemas come first.
+/// Applies `change` to every schema, innermost first.
 fn visit(schema: &mut Object, depth: usize, change: &impl Fn(&mut Object, usize)) {
     children(schema).for_each(|child| visit(child, depth + 1, change));
     change(schema, depth);
@@ -70,8 +70,8 @@ fn shorten(schema: &mut Object) {
     });
 }
 
-/// Such as a pattern in another dialect, or a type that JSON Schema does not have.
-fn drop_mistakes(schema: &mut Object) {
+/// Drops keywords such as a pattern in another regex dialect, or a type that JSON Schema lacks.
+fn drop_invalid_keywords(schema: &mut Object) {
     let is_valid = |schema: Value| {
         Schema::compile(&json!({ "type": "object", "properties": { "member": schema } })).is_ok()
     };

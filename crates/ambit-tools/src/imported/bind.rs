@@ -1,3 +1,5 @@
+//! `bind`: arguments that the host fills in from the caller, such as a tenant's id.
+
 use ambit_core::{
     CallerText, Error, Identity, KeyPath, Problem, portable::items, spelling::is_slip, text::quoted,
 };
@@ -10,13 +12,13 @@ use serde_json::Value;
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub(crate) struct Bindings(pub(crate) IndexMap<String, CallerText>);
 
-/// One of them, as a tool spells and types it.
+/// One binding, with the name and type that a particular tool gives it.
 #[derive(Debug, Clone)]
-pub(crate) struct Bound {
+pub(crate) struct BoundArgument {
     pub(crate) name: String,
     pub(crate) text: CallerText,
     is_text: bool,
-    /// The way from the arguments to the objects that have it.
+    /// The path from the arguments to the objects that contain this member.
     within: Vec<Step>,
 }
 
@@ -28,10 +30,10 @@ enum Step {
 
 /// What a null member means to the server.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Null {
+pub(crate) enum NullMeaning {
     /// As in a patch.
     Clears,
-    IsAValue,
+    OrdinaryValue,
 }
 
 /// Servers variously read `tenant_id`, `tenantId`, `TENANT.ID` and `tenant_id[]` as one name.
@@ -43,17 +45,17 @@ fn folded(name: &str) -> String {
         .collect()
 }
 
-/// Whether a server could read this name as that one, or as a part of it.
-pub(crate) fn passes_for(name: &str, other: &str) -> bool {
+/// Whether a server could read `name` as `other`, or as an element of it such as `other[0]`.
+pub(crate) fn is_same_name(name: &str, other: &str) -> bool {
     [name, name.split('[').next().unwrap_or(name)].iter().any(|name| folded(name) == folded(other))
 }
 
-/// Or as a member of that name, as in `owner[tenant_id]` and `owner.tenant_id`.
-fn reaches(name: &str, other: &str) -> bool {
-    passes_for(name, other) || name.split(['[', ']', '.']).any(|part| folded(part) == folded(other))
+/// Like [`is_same_name`], but also matches a nested member, as in `owner[tenant_id]` and `owner.tenant_id`.
+fn overlaps(name: &str, other: &str) -> bool {
+    is_same_name(name, other) || name.split(['[', ']', '.']).any(|part| folded(part) == folded(other))
 }
 
-pub(crate) fn hosts_own(name: &str) -> Error {
+pub(crate) fn set_by_host(name: &str) -> Error {
     Error::invalid_arguments(format!("{} is set by the host. Leave it out.", quoted(name)))
 }
 
@@ -69,20 +71,21 @@ impl Bindings {
         self.0.values().any(CallerText::uses_tenant)
     }
 
-    pub(crate) fn find(&self, name: &str, schema: &Value) -> Option<Bound> {
+    pub(crate) fn find(&self, name: &str, schema: &Value) -> Option<BoundArgument> {
         let (_, text) = self.0.iter().find(|(bound, _)| folded(bound) == folded(name))?;
         let mut types = items(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
         let is_text = schema["type"].is_null() || types.any(|kind| kind == "string");
-        Some(Bound { name: name.into(), text: text.clone(), is_text, within: Vec::new() })
+        Some(BoundArgument { name: name.into(), text: text.clone(), is_text, within: Vec::new() })
     }
 
-    pub(crate) fn are_reached_by(&self, name: &str) -> bool {
-        self.0.keys().any(|bound| reaches(name, bound))
+    pub(crate) fn conflict_with(&self, name: &str) -> bool {
+        self.0.keys().any(|bound| overlaps(name, bound))
     }
 
-    /// A key that binds none of these names. If it is a slip for one, the model would be setting that.
-    pub(crate) fn doubts(&self, names: &[&str], at: &KeyPath) -> Vec<Problem> {
-        let doubt = |key: &String| match names.iter().find(|name| is_slip(&folded(key), &folded(name))) {
+    /// Reports each binding that matches none of `names`. A likely typo is an error, because the model would then
+    /// set the real argument.
+    pub(crate) fn warnings(&self, names: &[&str], at: &KeyPath) -> Vec<Problem> {
+        let warning = |key: &String| match names.iter().find(|name| is_slip(&folded(key), &folded(name))) {
             Some(meant) => at
                 .join("bind")
                 .join(key.as_str())
@@ -92,17 +95,19 @@ impl Bindings {
         self.0
             .keys()
             .filter(|key| !names.is_empty() && !names.iter().any(|name| folded(name) == folded(key)))
-            .map(doubt)
+            .map(warning)
             .collect()
     }
 
-    /// Removes them from a schema, at any depth.
-    pub(crate) fn take_from(&self, schema: &mut Value) -> Vec<Bound> {
-        let (mut bound, required) = (Vec::new(), items(&schema["required"]).to_vec());
+    /// Removes the bound members from a schema, at any depth, and returns them.
+    pub(crate) fn take_from(&self, schema: &mut Value) -> Vec<BoundArgument> {
+        let mut bound = Vec::new();
+        let required = items(&schema["required"]).to_vec();
         let below = |step: Step, schema: &mut Value| {
-            self.take_from(schema)
-                .into_iter()
-                .map(move |inner| Bound { within: [vec![step.clone()], inner.within].concat(), ..inner })
+            self.take_from(schema).into_iter().map(move |inner| BoundArgument {
+                within: [vec![step.clone()], inner.within].concat(),
+                ..inner
+            })
         };
         for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
             match (keyword.as_str(), value) {
@@ -132,11 +137,12 @@ impl Bindings {
         bound
     }
 
-    /// At any depth, since a schema may be open and a server lenient.
+    /// Refuses arguments that set a bound name. It checks every depth, because a schema may allow undeclared
+    /// members.
     pub(crate) fn refuse_in(&self, arguments: &Value) -> Result<(), Error> {
         for (name, member) in arguments.as_object().into_iter().flatten() {
-            if self.are_reached_by(name) {
-                return Err(hosts_own(name));
+            if self.conflict_with(name) {
+                return Err(set_by_host(name));
             }
             self.refuse_in(member)?;
         }
@@ -144,63 +150,71 @@ impl Bindings {
     }
 }
 
-impl Bound {
-    /// A number only where it reads back the same, so that the tenant `007` never becomes `7`.
+impl BoundArgument {
+    /// The value for this caller. It is sent as a number only if that keeps its text, so the tenant `007` never
+    /// becomes `7`.
     pub(crate) fn value(&self, caller: &Identity) -> Value {
         let text = self.text.fill(caller);
-        let is_faithful = |typed: &Value| {
+        let round_trips = |typed: &Value| {
             !self.is_text && (typed.is_number() || typed.is_boolean()) && format!("{typed}") == text
         };
-        text.parse().ok().filter(is_faithful).unwrap_or_else(|| text.into())
+        text.parse().ok().filter(round_trips).unwrap_or_else(|| text.into())
     }
 
     pub(crate) fn displaced(&self, by: &str) -> Error {
-        let (by, name) = (quoted(by), quoted(&self.name));
+        let by = quoted(by);
+        let name = quoted(&self.name);
         Error::invalid_arguments(format!(
             "{by} would replace {name}, which is set by the host. Leave it out."
         ))
     }
 
-    /// Whether it names the tenant, and no call can leave out what holds it.
+    /// Whether this binding sends the tenant in every call, because none of its parent objects is optional.
     pub(crate) fn scopes_every_call(&self) -> bool {
         self.text.uses_tenant()
             && !self.within.iter().any(|step| matches!(step, Step::Member { is_required: false, .. }))
     }
 
-    /// Whether `name`, which `field` sends as a parameter of its own, could replace what holds this.
+    /// Whether `name`, a member of the exploded object `field`, could overwrite a parent object of this binding.
     pub(crate) fn is_displaced_by(&self, field: &str, name: &str) -> bool {
-        let mut holders = self.within.iter().filter_map(|step| match step {
+        let mut parents = self.within.iter().filter_map(|step| match step {
             Step::Member { name, .. } => Some(name),
             Step::Items => None,
         });
-        holders.clone().all(|holder| holder != field) && holders.any(|holder| passes_for(name, holder))
+        parents.clone().all(|parent| parent != field) && parents.any(|parent| is_same_name(name, parent))
     }
 
-    /// Sets it in each object that should have it. Where one is required, nothing else will do.
-    pub(crate) fn fill(&self, arguments: &mut Value, caller: &Identity, null: Null) -> Result<(), Error> {
-        let mut holders = vec![arguments];
+    /// Sets the value in each parent object. Fails if the binding scopes every call and there is no such object.
+    pub(crate) fn fill(
+        &self,
+        arguments: &mut Value,
+        caller: &Identity,
+        null: NullMeaning,
+    ) -> Result<(), Error> {
+        let mut parents = vec![arguments];
         for (depth, step) in self.within.iter().enumerate() {
-            holders = match step {
+            parents = match step {
                 Step::Member { name, .. } => {
-                    // A second spelling of the holder would replace it, and so would a patch's null.
+                    // Another spelling of the parent's name would overwrite the parent, and so would a null in a
+                    // patch.
                     let replaces = |(other, value): &(&String, &Value)| {
                         depth > 0
                             && if *other == name {
-                                null == Null::Clears && value.is_null()
+                                null == NullMeaning::Clears && value.is_null()
                             } else {
-                                passes_for(other, name)
+                                is_same_name(other, name)
                             }
                     };
-                    let mut members = holders.iter().filter_map(|holder| holder.as_object()).flatten();
+                    let mut members = parents.iter().filter_map(|parent| parent.as_object()).flatten();
                     if let Some((other, _)) = members.find(replaces) {
                         return Err(self.displaced(other));
                     }
-                    holders.into_iter().filter_map(|holder| holder.get_mut(name)).collect()
+                    parents.into_iter().filter_map(|parent| parent.get_mut(name)).collect()
                 }
-                Step::Items => holders.into_iter().filter_map(Value::as_array_mut).flatten().collect(),
+                Step::Items => parents.into_iter().filter_map(Value::as_array_mut).flatten().collect(),
             };
         }
-        let objects = Vec::from_iter(holders.into_iter().filter_map(Value::as_object_mut));
+        let objects = Vec::from_iter(parents.into_iter().filter_map(Value::as_object_mut));
         if objects.is_empty() && self.scopes_every_call() {
             return Err(Error::invalid_arguments(format!(
                 "Give at least one object, to which the host adds {}.",

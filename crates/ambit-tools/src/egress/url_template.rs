@@ -6,16 +6,16 @@ use url::{Host, Position, Url};
 use super::Reach;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Address {
+pub(crate) struct UrlTemplate {
     origin: Url,
-    /// With its placeholders.
+    /// May contain placeholders.
     pub(crate) path: String,
     query: Option<CallerText>,
 }
 
-impl Address {
-    /// No message repeats the URL, which may hold a secret.
-    pub(crate) fn parse(url: &CallerText, reach: Reach) -> Result<Self, String> {
+impl UrlTemplate {
+    /// Errors never repeat the URL, because it may contain a secret.
+    pub(crate) fn parse(url: &CallerText, network: Reach) -> Result<Self, String> {
         let (text, query) = url.as_written().trim().split_once('?').unwrap_or((url.as_written().trim(), ""));
         let (origin, path) =
             text.split_at(text.match_indices('/').nth(2).map_or(text.len(), |(start, _)| start));
@@ -30,13 +30,13 @@ impl Address {
         if !origin.username().is_empty() || origin.password().is_some() {
             return Err("give credentials in `headers`, and not in the URL".into());
         }
-        // A name is checked when it is resolved. A number is never resolved.
+        // The resolver checks host names. An IP address skips the resolver, so it is checked here.
         let number = match origin.host() {
             Some(Host::Ipv4(address)) => Some(address.into()),
             Some(Host::Ipv6(address)) => Some(address.into()),
             _ => None,
         };
-        number.map(|address| reach.check(address)).transpose().map_err(|why| why.to_string())?;
+        number.map(|address| network.check(address)).transpose().map_err(|why| why.to_string())?;
         if text.contains('#') || placeholders(path).any(|name| !name.starts_with("caller.")) {
             return Err("it can hold no `#`, and no placeholder but the caller's".into());
         }
@@ -68,7 +68,7 @@ impl Address {
                     &callers.map_or_else(|| encoded(name), |text| Ok(text.fill_encoded(caller)))?,
                 );
             }
-            // No encoding keeps these from being read as a move within the path.
+            // Servers treat these segments as path traversal, even when they are percent-encoded.
             if segment != template && ["", ".", ".."].contains(&segment.replace("%2E", ".").as_str()) {
                 return Err(Error::invalid_arguments(format!(
                     "{} must not be empty, `.` or `..`.",
