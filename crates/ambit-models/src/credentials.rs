@@ -1,4 +1,4 @@
-//! The tables of `[models.NAME]` that take the place of an `api_key`.
+//! The tables of `[models.NAME]` that can replace `api_key`.
 
 #![cfg_attr(not(feature = "providers"), expect(dead_code, reason = "only the providers sign in"))]
 

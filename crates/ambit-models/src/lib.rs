@@ -1,9 +1,10 @@
 //! The models that come with Ambit.
 
+mod build;
+mod credentials;
 #[cfg(feature = "providers")]
 mod remote;
 mod script;
-mod sign_in;
 mod spec;
 
 pub use script::Script;

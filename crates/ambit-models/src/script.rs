@@ -1,3 +1,5 @@
+//! The scripted model.
+
 use ambit_core::{Error, ErrorCode, Reason, text::quoted};
 use ambit_engine::{Message, Model, ModelCard, Prompt, Reply, ToolCall};
 use async_trait::async_trait;
@@ -69,7 +71,8 @@ impl Model for Script {
 }
 
 fn fill(text: &str, history: &[Message]) -> Result<String, Error> {
-    let (mut filled, mut rest) = (String::new(), text);
+    let mut filled = String::new();
+    let mut rest = text;
     while let Some((before, (pointer, after))) =
         rest.split_once(PLACEHOLDER).and_then(|(before, inner)| Some((before, inner.split_once('}')?)))
     {

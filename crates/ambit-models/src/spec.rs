@@ -1,9 +1,9 @@
-//! `[models.NAME]`, as it was written.
+//! The settings of `[models.NAME]`, and their validation.
 
-use std::{num::NonZeroU32, sync::Arc};
+use std::num::NonZeroU32;
 
 use ambit_core::{DataClass, KeyPath, Problem, is_loopback};
-use ambit_engine::{Model, ModelCard};
+use ambit_engine::ModelCard;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -12,9 +12,8 @@ use serde_json::json;
 use url::Url;
 
 use crate::{
-    Script,
+    credentials::{AwsSpec, GoogleSpec, OAuthSpec},
     script::Turn,
-    sign_in::{AwsSpec, GoogleSpec, OAuthSpec},
 };
 
 const MAX_RETRIES: u8 = 10;
@@ -64,7 +63,7 @@ pub struct ModelSpec {
     pub(crate) num_ctx: Option<NonZeroU32>,
     data_classes: Option<Vec<DataClass>>,
     price: Option<PriceSpec>,
-    script: Option<Vec<Turn>>,
+    pub(crate) script: Option<Vec<Turn>>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
@@ -76,24 +75,8 @@ struct PriceSpec {
 }
 
 impl ModelSpec {
-    /// It must not be served if any problem is an error. It connects to nothing.
-    pub fn build(&self, at: &KeyPath, problems: &mut Vec<Problem>) -> Arc<dyn Model> {
-        problems.extend(self.mistakes(at));
-        if self.temperature.is_some() && self.model.as_deref().is_some_and(refuses_temperature) {
-            problems.push(
-                at.join("temperature").warning("this model refuses a request that sets it, so leave it out"),
-            );
-        }
-        #[cfg(feature = "providers")]
-        problems.extend(crate::remote::mistakes(self, at));
-        match self.provider {
-            #[cfg(feature = "providers")]
-            provider if let Some(remote) = crate::remote::Remote::new(provider, self) => Arc::new(remote),
-            _ => Arc::new(Script { turns: self.script.clone().unwrap_or_default(), card: Some(self.card()) }),
-        }
-    }
-
-    /// Where a model is reached, and how patiently, is no part of who it is.
+    /// The model's identity leaves out its address, timeouts and retries, so changing those does not affect running
+    /// agents.
     pub(crate) fn card(&self) -> ModelCard {
         let identity = json!({
             "provider": self.provider,
@@ -123,7 +106,7 @@ impl ModelSpec {
         self.api_key.as_ref().map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty())
     }
 
-    fn mistakes(&self, at: &KeyPath) -> Vec<Problem> {
+    pub(crate) fn problems(&self, at: &KeyPath) -> Vec<Problem> {
         let is_script = self.provider == Provider::Script;
         let for_providers = [
             ("model", self.model.is_some()),
@@ -147,10 +130,11 @@ impl ModelSpec {
         let is_plain = |url: &Url| {
             ["http", "https"].contains(&url.scheme()) && url.username().is_empty() && url.password().is_none()
         };
-        let ways_in = [self.key().is_some(), self.oauth.is_some(), self.google.is_some(), self.aws.is_some()];
-        let ways_in = ways_in.into_iter().filter(|is_set| *is_set).count();
-        let mistakes = [
-            (ways_in > 1, "api_key", "give only one of `api_key`, `oauth`, `google` and `aws`"),
+        let credential_kinds =
+            [self.key().is_some(), self.oauth.is_some(), self.google.is_some(), self.aws.is_some()];
+        let credential_kinds = credential_kinds.into_iter().filter(|is_set| *is_set).count();
+        let problems = [
+            (credential_kinds > 1, "api_key", "give only one of `api_key`, `oauth`, `google` and `aws`"),
             (
                 self.oauth.as_ref().is_some_and(|oauth| {
                     oauth.token_url.scheme() != "https" && !is_loopback(&oauth.token_url)
@@ -170,7 +154,11 @@ impl ModelSpec {
                 "model",
                 "name the provider's model",
             ),
-            (is_hosted && ways_in == 0 && self.headers.is_empty(), "api_key", "this provider needs one"),
+            (
+                is_hosted && credential_kinds == 0 && self.headers.is_empty(),
+                "api_key",
+                "this provider needs one",
+            ),
             (
                 self.key().is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())),
                 "api_key",
@@ -209,12 +197,18 @@ impl ModelSpec {
                 "a price is zero or more",
             ),
         ];
-        let found = unused.into_iter().chain(mistakes).filter(|(holds, ..)| *holds);
-        found.map(|(_, key, why)| at.join(key).error(why)).collect()
+        let found = unused.into_iter().chain(problems).filter(|(holds, ..)| *holds);
+        let mut problems = Vec::from_iter(found.map(|(_, key, why)| at.join(key).error(why)));
+        if self.temperature.is_some() && self.model.as_deref().is_some_and(refuses_temperature) {
+            problems.push(
+                at.join("temperature").warning("this model refuses a request that sets it, so leave it out"),
+            );
+        }
+        problems
     }
 }
 
-/// Claude does from Opus 4.7 on. A name may have a prefix and a date, as on Bedrock.
+/// Claude refuses `temperature` from version 4.7 on. The name may have a prefix and a date, as on Bedrock.
 fn refuses_temperature(model: &str) -> bool {
     let after_name = model.split_once("claude-").map_or("", |(_, rest)| rest);
     let numbers = after_name.split(['-', '.', '@']).filter_map(|part| part.parse::<u8>().ok());

@@ -1,11 +1,8 @@
-//! Where a model is reached: on its maker's own server, on a cloud, or behind a gateway.
+//! Works out a model's endpoint: the provider's own server, a cloud such as Azure or Vertex AI, or a gateway.
 
 use url::Url;
 
-use crate::{
-    ModelSpec,
-    spec::{Api, Provider},
-};
+use crate::spec::{Api, ModelSpec, Provider};
 
 impl ModelSpec {
     fn domain(&self) -> &str {
@@ -22,7 +19,7 @@ impl ModelSpec {
             || self.domain().ends_with(".api.openai.com")
     }
 
-    /// A gateway in front of Azure keeps its paths.
+    /// The path is checked too, because a gateway in front of Azure has another domain but keeps Azure's paths.
     pub(super) fn is_on_azure(&self) -> bool {
         self.domain().ends_with(".azure.com") || self.is_azure_deployment()
     }
@@ -32,7 +29,7 @@ impl ModelSpec {
         self.path().contains("/openai/deployments/")
     }
 
-    /// Its OpenAI-compatible endpoint is addressed like any other server's.
+    /// False for Vertex AI's OpenAI-compatible endpoint, which is addressed like any other compatible server.
     pub(super) fn is_on_vertex(&self) -> bool {
         let is_its_host = self.domain().contains("aiplatform.") && self.domain().ends_with(".googleapis.com");
         self.provider != Provider::Openai
@@ -48,10 +45,10 @@ impl ModelSpec {
             .map_or(self.is_on_openai() || self.path().ends_with("/responses"), |api| api == Api::Responses)
     }
 
-    /// `home` is the maker's own server, and `segments` what follows the prefix of its API.
-    pub(super) fn endpoint(&self, home: &Url, segments: &[String]) -> Option<Url> {
-        let mut url = self.base_url.clone().unwrap_or_else(|| home.clone());
-        // People paste the whole endpoint too.
+    /// `default_url` is the provider's own server, and `segments` is the path after the API's prefix.
+    pub(super) fn endpoint(&self, default_url: &Url, segments: &[String]) -> Option<Url> {
+        let mut url = self.base_url.clone().unwrap_or_else(|| default_url.clone());
+        // Accept a `base_url` that is already the full endpoint.
         let path = url.path().trim_end_matches('/');
         let path = path.strip_suffix(&format!("/{}", segments.join("/"))).unwrap_or(path);
         let publisher = if self.provider == Provider::Anthropic { "anthropic" } else { "google" };
@@ -61,10 +58,11 @@ impl ModelSpec {
                 format!("{}/publishers/{publisher}", if path.is_empty() { "/v1" } else { path })
             }
             Provider::Openai if self.is_on_azure() && ["", "/openai"].contains(&path) => "/openai/v1".into(),
-            // OpenAI's imitators put its API under any path. The others' own clients take a URL without the prefix.
+            // OpenAI-compatible servers use any prefix. The other providers' own clients take a URL without the
+            // prefix, so it is added.
             Provider::Openai if !path.is_empty() => path.into(),
-            _ if path.ends_with(home.path()) => path.into(),
-            _ => format!("{path}{}", home.path()),
+            _ if path.ends_with(default_url.path()) => path.into(),
+            _ => format!("{path}{}", default_url.path()),
         };
         url.set_path(&prefix);
         url.path_segments_mut().ok()?.extend(segments);

@@ -1,4 +1,4 @@
-//! How a request to a model goes wrong, and whether another could go better.
+//! Classifies a failed model request, and decides whether to retry it.
 
 use std::{error::Error as _, iter, time::Duration};
 
@@ -7,7 +7,7 @@ use jiff::{Timestamp, fmt::rfc2822};
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
-/// No provider has a status of its own for it.
+/// Phrases that mean the context is full. No provider has a status code for that.
 const OVERFLOW_WORDS: [&str; 7] = [
     "context_length_exceeded",
     "context length",
@@ -18,8 +18,8 @@ const OVERFLOW_WORDS: [&str; 7] = [
     "input token count",
 ];
 
-/// Errors within a reply that another attempt would meet again.
-const LASTING_CODES: [&str; 6] = [
+/// Error codes within a stream that a retry would get again.
+const PERMANENT_CODES: [&str; 6] = [
     "insufficient_quota",
     "invalid_prompt",
     "invalid_request",
@@ -29,24 +29,25 @@ const LASTING_CODES: [&str; 6] = [
 ];
 const SHORTEST_SECRET: usize = 4;
 
-/// Each text is for the log alone.
-pub(super) enum Fault {
+/// The strings go to the log only, never to the caller.
+#[derive(Clone)]
+pub(super) enum RequestError {
     Unavailable { cause: String, retry_after: Option<Duration> },
     RateLimited { cause: String, retry_after: Option<Duration> },
     Rejected(String),
     Overflow(String),
     Timeout,
-    Cut,
+    Interrupted,
     Malformed(String),
     TooLarge,
 }
 
-impl Fault {
+impl RequestError {
     pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let parsed = body.parse().unwrap_or_else(|_| Value::from(body));
         let error = parsed.get("error").unwrap_or(&parsed);
         let cause = format!("{status}: {}", message(error));
-        let retry_after = retry_after(headers).or_else(|| retry_delay(error));
+        let retry_after = retry_after(headers).or_else(|| gemini_retry_delay(error));
         match status.as_u16() {
             429 if !body.contains("insufficient_quota") => Self::RateLimited { cause, retry_after },
             status if status == 413 || (status != 429 && is_overflow(body)) => Self::Overflow(cause),
@@ -56,26 +57,26 @@ impl Fault {
     }
 
     /// An error that comes in the middle of a reply.
-    pub(super) fn within(error: &Value) -> Self {
+    pub(super) fn in_stream(error: &Value) -> Self {
         let cause = message(error);
         let code = error["code"].as_str().unwrap_or_default();
         if is_overflow(&error.to_string()) {
             Self::Overflow(cause)
-        } else if LASTING_CODES.iter().any(|lasting| code.contains(lasting)) {
+        } else if PERMANENT_CODES.iter().any(|lasting| code.contains(lasting)) {
             Self::Rejected(cause)
         } else {
             Self::Unavailable { cause, retry_after: None }
         }
     }
 
-    /// Says that it came from the server of tokens, and not from the model's.
-    pub(super) fn of_signing_in(mut self) -> Self {
+    /// Marks the error as coming from the token server, not the model's.
+    pub(super) fn at_token_server(mut self) -> Self {
         self.cause().into_iter().for_each(|cause| cause.insert_str(0, "signing in: "));
         self
     }
 
-    /// A provider's complaint may repeat a secret.
-    pub(super) fn without<'a>(mut self, secrets: impl Iterator<Item = &'a str>) -> Self {
+    /// Masks secrets, because a provider's error message may repeat one.
+    pub(super) fn masking<'a>(mut self, secrets: impl Iterator<Item = &'a str>) -> Self {
         if let Some(cause) = self.cause() {
             secrets
                 .filter(|secret| secret.len() >= SHORTEST_SECRET)
@@ -91,17 +92,17 @@ impl Fault {
             | Self::Rejected(cause)
             | Self::Overflow(cause)
             | Self::Malformed(cause) => Some(cause),
-            Self::Timeout | Self::Cut | Self::TooLarge => None,
+            Self::Timeout | Self::Interrupted | Self::TooLarge => None,
         }
     }
 
     /// How long to wait before another attempt. `None` if it would fail the same way.
-    pub(super) fn pause(&self, backoff: Duration) -> Option<Duration> {
+    pub(super) fn retry_delay(&self, backoff: Duration) -> Option<Duration> {
         match self {
             Self::Unavailable { retry_after, .. } | Self::RateLimited { retry_after, .. } => {
                 Some(retry_after.unwrap_or(backoff))
             }
-            Self::Timeout | Self::Cut | Self::Malformed(_) => Some(backoff),
+            Self::Timeout | Self::Interrupted | Self::Malformed(_) => Some(backoff),
             Self::Rejected(_) | Self::Overflow(_) | Self::TooLarge => None,
         }
     }
@@ -142,7 +143,9 @@ impl Fault {
             Self::Timeout => {
                 (Timeout, "model_timeout", "The model was silent for too long. Try again later.", None)
             }
-            Self::Cut => (UpstreamError, "model_stream_cut", "The model's reply broke off. Try again.", None),
+            Self::Interrupted => {
+                (UpstreamError, "model_stream_cut", "The model's reply broke off. Try again.", None)
+            }
             Self::Malformed(cause) => (
                 UpstreamError,
                 "model_reply_malformed",
@@ -157,13 +160,13 @@ impl Fault {
     }
 }
 
-impl From<reqwest::Error> for Fault {
+impl From<reqwest::Error> for RequestError {
     fn from(error: reqwest::Error) -> Self {
         if error.is_timeout() {
             return Self::Timeout;
         }
         if error.is_body() || error.is_decode() {
-            return Self::Cut;
+            return Self::Interrupted;
         }
         let causes = iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string);
         let server = error.url().map(|url| url.origin().ascii_serialization());
@@ -174,16 +177,16 @@ impl From<reqwest::Error> for Fault {
     }
 }
 
-fn is_overflow(complaint: &str) -> bool {
-    let complaint = complaint.to_lowercase();
-    OVERFLOW_WORDS.iter().any(|words| complaint.contains(words))
+fn is_overflow(error_text: &str) -> bool {
+    let error_text = error_text.to_lowercase();
+    OVERFLOW_WORDS.iter().any(|words| error_text.contains(words))
 }
 
 fn message(error: &Value) -> String {
     error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), Into::into)
 }
 
-/// In seconds, or as a date.
+/// `Retry-After` is either seconds or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get("retry-after")?.to_str().ok()?.trim();
     let seconds = text.parse().ok().or_else(|| {
@@ -193,8 +196,8 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds?).ok()
 }
 
-/// Gemini sends no header, and says it among an error's details, as in `1.5s`.
-fn retry_delay(error: &Value) -> Option<Duration> {
+/// Gemini sends no `Retry-After`. It puts a delay such as `1.5s` in the error's details.
+fn gemini_retry_delay(error: &Value) -> Option<Duration> {
     let delay = items(&error["details"]).iter().find_map(|detail| detail["retryDelay"].as_str())?;
     Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
 }

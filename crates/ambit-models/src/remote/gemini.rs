@@ -1,15 +1,15 @@
-//! Gemini's `generateContent`.
+//! The wire format of Gemini's `generateContent` API.
 
 use ambit_core::run::Finish;
 use ambit_engine::{Message, Prompt};
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Wire,
-    heard::{Call, Heard, set_aside},
-    items, legal_arguments, legal_name, schema, some, without_nulls,
+    RequestError, WireFormat, items, non_empty,
+    partial_reply::{PartialReply, PartialToolCall, provider_state},
+    sanitized_arguments, sanitized_name, schema, without_nulls,
 };
-use crate::ModelSpec;
+use crate::spec::ModelSpec;
 
 const FILTERED: [&str; 9] = [
     "SAFETY",
@@ -24,8 +24,8 @@ const FILTERED: [&str; 9] = [
 ];
 pub(super) struct Gemini;
 
-impl Wire for Gemini {
-    fn home(&self) -> &'static str {
+impl WireFormat for Gemini {
+    fn default_url(&self) -> &'static str {
         "https://generativelanguage.googleapis.com/v1beta"
     }
 
@@ -49,7 +49,7 @@ impl Wire for Gemini {
         json!({
             "systemInstruction": { "parts": [{ "text": prompt.instructions }] },
             "contents": contents(prompt.messages),
-            "tools": some(functions).map(|functions| json!([{ "functionDeclarations": functions }])),
+            "tools": non_empty(functions).map(|functions| json!([{ "functionDeclarations": functions }])),
             "generationConfig": without_nulls(json!({
                 "maxOutputTokens": spec.max_output_tokens,
                 "temperature": spec.temperature,
@@ -58,46 +58,48 @@ impl Wire for Gemini {
         })
     }
 
-    fn hear(&self, chunk: &Value, heard: &mut Heard<'_>) -> Result<(), Fault> {
-        let (candidate, usage) = (&chunk["candidates"][0], &chunk["usageMetadata"]);
+    fn read_chunk(&self, chunk: &Value, partial: &mut PartialReply<'_>) -> Result<(), RequestError> {
+        let candidate = &chunk["candidates"][0];
+        let usage = &chunk["usageMetadata"];
         for part in items(&candidate["content"]["parts"]) {
-            let (call, signature) = (&part["functionCall"], &part["thoughtSignature"]);
+            let call = &part["functionCall"];
+            let signature = &part["thoughtSignature"];
             if call.is_object() {
                 let extra = json!({ "id": call["id"], "signature": signature });
-                heard.calls.push(Call {
+                partial.calls.push(PartialToolCall {
                     arguments: call["args"].clone(),
                     extra,
-                    ..Call::new(&call["id"], &call["name"])
+                    ..PartialToolCall::new(&call["id"], &call["name"])
                 });
             } else if part["thought"] != true {
-                heard.say(&part["text"]);
+                partial.push_text(&part["text"]);
             }
             if signature.is_string() && !call.is_object() {
-                heard.reasoning = signature.clone();
+                partial.reasoning = signature.clone();
             }
         }
         let written = ["candidatesTokenCount", "thoughtsTokenCount"]
             .into_iter()
             .filter_map(|kind| usage[kind].as_u64());
-        heard.count(usage["promptTokenCount"].as_u64(), written.reduce(u64::saturating_add));
-        heard.count_cached(&usage["cachedContentTokenCount"], &Value::Null);
+        partial.count(usage["promptTokenCount"].as_u64(), written.reduce(u64::saturating_add));
+        partial.count_cached(&usage["cachedContentTokenCount"], &Value::Null);
         if let Some(token) = candidate.get("continuationToken") {
-            heard.continuation = Some(("continuationToken", token.clone()));
+            partial.continuation = Some(("continuationToken", token.clone()));
         }
         let reason = candidate["finishReason"].as_str();
-        heard.continuation.take_if(|_| reason.is_some_and(|reason| reason != "CONTINUATION"));
+        partial.continuation.take_if(|_| reason.is_some_and(|reason| reason != "CONTINUATION"));
         match reason {
-            _ if chunk["promptFeedback"]["blockReason"].is_string() => heard.end(Finish::Refusal),
-            Some("STOP") => heard.end(Finish::Whole),
-            Some("CONTINUATION") if heard.continuation.is_some() => {}
-            Some("MAX_TOKENS" | "CONTINUATION") => heard.end(Finish::Length),
+            _ if chunk["promptFeedback"]["blockReason"].is_string() => partial.end(Finish::Refusal),
+            Some("STOP") => partial.end(Finish::Whole),
+            Some("CONTINUATION") if partial.continuation.is_some() => {}
+            Some("MAX_TOKENS" | "CONTINUATION") => partial.end(Finish::Length),
             Some(reason @ "PUP_LIMITED_DISABLED") => {
-                return Err(Fault::Rejected(format!(
+                return Err(RequestError::Rejected(format!(
                     "{reason}: Google has limited the account under its Prohibited Use Policy"
                 )));
             }
-            Some(reason) if FILTERED.contains(&reason) => heard.end(Finish::Refusal),
-            Some(reason) => return Err(Fault::Malformed(reason.into())),
+            Some(reason) if FILTERED.contains(&reason) => partial.end(Finish::Refusal),
+            Some(reason) => return Err(RequestError::Malformed(reason.into())),
             None => {}
         }
         Ok(())
@@ -112,24 +114,24 @@ fn contents(messages: &[Message]) -> Vec<Value> {
             Message::User(text) => ("user", vec![json!({ "text": text })]),
             Message::Assistant(reply) => {
                 let signature;
-                (signature, extras) = set_aside(reply);
+                (signature, extras) = provider_state(reply);
                 let text = (!reply.text.is_empty() || signature.is_string()).then(|| json!({ "text": reply.text, "thoughtSignature": signature }));
                 let calls = reply.calls.iter().enumerate().map(|(position, call)| {
                     let extra = &extras[position];
-                    let call = json!({ "id": extra["id"], "name": legal_name(&call.tool), "args": legal_arguments(call) });
+                    let call = json!({ "id": extra["id"], "name": sanitized_name(&call.tool), "args": sanitized_arguments(call) });
                     json!({ "functionCall": without_nulls(call), "thoughtSignature": extra["signature"] })
                 });
                 ("model", text.into_iter().chain(calls).map(without_nulls).collect())
             }
             Message::Results(results) => {
                 let parts = results.iter().enumerate().map(|(position, result)| {
-                    // A `$ref` key would be taken for the name of an attached part, so such a result goes as text.
+                    // Gemini reads a `$ref` key as the name of an attached part, so such a result is sent as text.
                     let response = match result.content.parse::<Value>().ok().filter(|content| !has_reference(content)) {
                         Some(error) if result.is_error => error,
                         None if result.is_error => json!({ "error": result.content }),
                         content => json!({ "output": content.unwrap_or_else(|| json!(result.content)) }),
                     };
-                    let answer = json!({ "id": extras[position]["id"], "name": legal_name(&result.tool), "response": response });
+                    let answer = json!({ "id": extras[position]["id"], "name": sanitized_name(&result.tool), "response": response });
                     json!({ "functionResponse": without_nulls(answer) })
                 });
                 ("user", parts.collect())

@@ -1,12 +1,12 @@
-//! A model behind HTTP. Each provider has a wire format, and all else is shared.
+//! Models that are reached over HTTP. Each provider has its own wire format, and shares everything else.
 
 mod address;
 mod anthropic;
-mod fault;
+mod error;
 mod gemini;
-mod heard;
 mod ollama;
 mod openai;
+mod partial_reply;
 mod receive;
 mod responses;
 mod schema;
@@ -18,6 +18,7 @@ use std::{num::NonZeroU32, sync::OnceLock, time::Duration};
 use ambit_core::{Error, KeyPath, Problem, USER_AGENT, is_loopback, portable::items, run::Finish};
 use ambit_engine::{Message, Model, ModelCard, Prompt, Reply, ToolCall};
 use async_trait::async_trait;
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::{
     Client, ClientBuilder,
     header::{HeaderMap, HeaderName, HeaderValue},
@@ -25,60 +26,61 @@ use reqwest::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use url::Url;
 
-use self::{fault::Fault, heard::Heard, token::Tokens};
-use crate::{ModelSpec, spec::Provider};
+use self::{error::RequestError, partial_reply::PartialReply, token::TokenSource};
+use crate::spec::{ModelSpec, Provider};
 
 const DEFAULT_TIMEOUT_MS: u32 = 120_000;
 const DEFAULT_RETRIES: u8 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
-/// A provider that asks for a longer one is not tried again.
-const MAX_PAUSE: Duration = Duration::from_secs(60);
+/// A request is not retried if the provider asks for a longer wait than this.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const MAX_TOOL_NAME_CHARACTERS: usize = 64;
-/// Of one reply that a provider gives in parts.
+/// How many further requests may fetch the rest of one reply.
 const MAX_CONTINUATIONS: usize = 16;
 
-/// One provider's format.
-trait Wire: Send + Sync {
-    /// Its own server. The path is the prefix of its API on any other too.
-    fn home(&self) -> &'static str;
+/// How one provider's requests are written and its responses are read.
+trait WireFormat: Send + Sync {
+    /// The provider's own server. The path is also the API's prefix on other servers.
+    fn default_url(&self) -> &'static str;
 
-    /// The segments that follow that prefix, and the query.
+    /// The path segments after that prefix, and the query.
     fn route(&self, spec: &ModelSpec) -> (Vec<String>, Option<&'static str>);
 
-    /// `key` is an API key. A token is always sent as a bearer's.
+    /// The headers that carry an API key. An access token is always sent as a bearer token instead.
     fn headers(&self, spec: &ModelSpec, key: Option<&str>) -> Vec<(&'static str, String)> {
-        // There, a bearer's token must be one of Entra's, which has dots.
-        let is_azures = |key: &str| spec.is_azure_deployment() && !key.contains('.');
-        Vec::from_iter(key.map(|key| if is_azures(key) { ("api-key", key.into()) } else { bearer(key) }))
+        // An Azure deployment accepts only Entra tokens as bearer tokens. Those contain dots, and API keys do not.
+        let is_azure_key = |key: &str| spec.is_azure_deployment() && !key.contains('.');
+        Vec::from_iter(key.map(|key| if is_azure_key(key) { ("api-key", key.into()) } else { bearer(key) }))
     }
 
-    /// Members that are null are left out.
+    /// The request body. Top-level nulls are removed before it is sent.
     fn body(&self, spec: &ModelSpec, prompt: Prompt<'_>) -> Value;
 
-    /// Takes in one event of a stream, or a whole reply.
-    fn hear(&self, chunk: &Value, heard: &mut Heard<'_>) -> Result<(), Fault>;
+    /// Reads one event of a stream, or a whole response.
+    fn read_chunk(&self, chunk: &Value, partial: &mut PartialReply<'_>) -> Result<(), RequestError>;
 
-    /// Changes the request as a rejection demands, and says whether that is worth sending.
+    /// Repairs a request that the provider has rejected. Returns whether to send it again.
     fn amend(&self, _body: &mut Value, _complaint: &str) -> bool {
         false
     }
 }
 
-pub(crate) struct Remote {
+pub(crate) struct RemoteModel {
     spec: ModelSpec,
-    wire: &'static dyn Wire,
+    format: &'static dyn WireFormat,
     url: Url,
-    tokens: Option<Tokens>,
-    /// Made on first use, because loading root certificates would slow every start.
+    tokens: Option<TokenSource>,
+    /// Built on first use, because loading root certificates would slow every start.
     client: OnceLock<Client>,
 }
 
-impl Remote {
+impl RemoteModel {
     pub(crate) fn new(provider: Provider, spec: &ModelSpec) -> Option<Self> {
-        let wire: &dyn Wire = match provider {
+        let format: &dyn WireFormat = match provider {
             Provider::Openai if spec.uses_responses() => &responses::Responses,
             Provider::Openai => &openai::OpenAi,
             Provider::Anthropic => &anthropic::Anthropic,
@@ -86,26 +88,26 @@ impl Remote {
             Provider::Ollama => &ollama::Ollama,
             Provider::Script => return None,
         };
-        let (segments, query) = wire.route(spec);
-        let mut url = spec.endpoint(&Url::parse(wire.home()).ok()?, &segments)?;
+        let (segments, query) = format.route(spec);
+        let mut url = spec.endpoint(&Url::parse(format.default_url()).ok()?, &segments)?;
         let query = Vec::from_iter(url.query().into_iter().chain(query)).join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-        let tokens = Tokens::of(spec).and_then(Result::ok);
-        Some(Self { spec: spec.clone(), wire, url, tokens, client: OnceLock::new() })
+        let tokens = TokenSource::of(spec).and_then(Result::ok);
+        Some(Self { spec: spec.clone(), format, url, tokens, client: OnceLock::new() })
     }
 
-    fn client(&self) -> Result<&Client, Fault> {
+    fn client(&self) -> Result<&Client, RequestError> {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let silence =
+        let idle_timeout =
             Duration::from_millis(self.spec.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU32::get).into());
-        let client = http_client(&self.url, silence).build()?;
+        let client = http_client(&self.url, idle_timeout).build()?;
         Ok(self.client.get_or_init(|| client))
     }
 
-    fn headers(&self, token: Option<&SecretString>, body: &str) -> Result<HeaderMap, Fault> {
-        let mut own = self.wire.headers(&self.spec, self.spec.key());
+    fn headers(&self, token: Option<&SecretString>, body: &str) -> Result<HeaderMap, RequestError> {
+        let mut own = self.format.headers(&self.spec, self.spec.key());
         own.push(("content-type", "application/json".into()));
         own.extend(token.map(|token| bearer(token.expose_secret())));
         let service = if self.spec.is_on_bedrock_mantle() { "bedrock-mantle" } else { "bedrock" };
@@ -114,26 +116,27 @@ impl Remote {
         let mut headers = HeaderMap::new();
         for (name, value) in own.iter().map(|(name, value)| (*name, value.as_str())).chain(operators) {
             let (name, value) = header(name, value)
-                .ok_or_else(|| Fault::Rejected(format!("the header {name} is not ASCII")))?;
+                .ok_or_else(|| RequestError::Rejected(format!("the header {name} is not ASCII")))?;
             headers.insert(name, value);
         }
         Ok(headers)
     }
 
-    async fn attempt(&self, body: &Value, prompt: Prompt<'_>) -> Result<Reply, Fault> {
-        let (mut heard, mut text) = (Heard::new(prompt), body.to_string());
+    async fn attempt(&self, body: &Value, prompt: Prompt<'_>) -> Result<Reply, RequestError> {
+        let mut partial = PartialReply::new(prompt);
+        let mut text = body.to_string();
         for _ in 0..=MAX_CONTINUATIONS {
-            self.exchange(text, &mut heard).await?;
-            let Some((member, token)) = heard.take_continuation() else { return heard.into_reply() };
+            self.exchange(text, &mut partial).await?;
+            let Some((member, token)) = partial.take_continuation() else { return partial.into_reply() };
             let mut continued = body.clone();
             continued[member] = token;
             text = continued.to_string();
         }
-        heard.end(Finish::Length);
-        heard.into_reply()
+        partial.end(Finish::Length);
+        partial.into_reply()
     }
 
-    async fn exchange(&self, body: String, heard: &mut Heard<'_>) -> Result<(), Fault> {
+    async fn exchange(&self, body: String, partial: &mut PartialReply<'_>) -> Result<(), RequestError> {
         let token = match &self.tokens {
             Some(tokens) => Some(tokens.get().await?),
             None => None,
@@ -141,13 +144,13 @@ impl Remote {
         let request = self.client()?.post(self.url.clone()).headers(self.headers(token.as_ref(), &body)?);
         let response = request.body(body).send().await?;
         if let Some(tokens) = self.tokens.as_ref().filter(|_| response.status() == 401) {
-            tokens.forget().await;
+            tokens.invalidate().await;
         }
-        let received = receive::chunks(response, |chunk| self.wire.hear(chunk, heard)).await;
-        received.map_err(|fault| fault.without(token.iter().map(ExposeSecret::expose_secret)))
+        let received = receive::chunks(response, |chunk| self.format.read_chunk(chunk, partial)).await;
+        received.map_err(|failure| failure.masking(token.iter().map(ExposeSecret::expose_secret)))
     }
 
-    /// A complaint may repeat any of these.
+    /// The secrets to mask in a provider's error messages.
     fn secrets(&self) -> impl Iterator<Item = &str> {
         let ModelSpec { headers, oauth, aws, .. } = &self.spec;
         let client_secret = oauth.iter().map(|oauth| &oauth.client_secret);
@@ -160,22 +163,22 @@ impl Remote {
     }
 }
 
-/// What only the code that sends a request can tell about the settings.
-pub(crate) fn mistakes(spec: &ModelSpec, at: &KeyPath) -> Vec<Problem> {
+/// Checks the headers and Google credentials. This needs libraries that only the `providers` feature has.
+pub(crate) fn problems(spec: &ModelSpec, at: &KeyPath) -> Vec<Problem> {
     let odd = spec.headers.iter().filter(|(name, value)| header(name, value.expose_secret()).is_none());
     let odd = odd.map(|(name, _)| {
         at.join("headers").join(name.as_str()).error("a header's name and value are plain ASCII, on one line")
     });
-    odd.chain(Tokens::of(spec).and_then(Result::err).map(|why| at.join("google").error(why))).collect()
+    odd.chain(TokenSource::of(spec).and_then(Result::err).map(|why| at.join("google").error(why))).collect()
 }
 
-/// A redirect is not followed, because it would take the credentials along.
-fn http_client(url: &Url, silence: Duration) -> ClientBuilder {
+/// Redirects are not followed, because they would carry the credentials to another server.
+fn http_client(url: &Url, idle_timeout: Duration) -> ClientBuilder {
     let builder = Client::builder()
         .user_agent(USER_AGENT)
         .redirect(Policy::none())
-        .connect_timeout(silence)
-        .read_timeout(silence);
+        .connect_timeout(idle_timeout)
+        .read_timeout(idle_timeout);
     if is_loopback(url) { builder.no_proxy() } else { builder }
 }
 
@@ -189,7 +192,7 @@ fn bearer(token: &str) -> (&'static str, String) {
     ("authorization", format!("Bearer {token}"))
 }
 
-/// The time goes with the person's last message, behind all that a provider may have cached.
+/// Appends the time to the user's last message. In the system prompt, it would defeat prompt caching.
 fn with_time(prompt: Prompt<'_>) -> Vec<Message> {
     let mut messages = prompt.messages.to_vec();
     if let Some(Message::User(text)) =
@@ -201,40 +204,47 @@ fn with_time(prompt: Prompt<'_>) -> Vec<Message> {
 }
 
 #[async_trait]
-impl Model for Remote {
+impl Model for RemoteModel {
     fn card(&self) -> ModelCard {
         self.spec.card()
     }
 
     async fn reply(&self, prompt: Prompt<'_>) -> Result<Reply, Error> {
-        let (messages, mut timed) = (with_time(prompt), prompt);
+        let messages = with_time(prompt);
+        let mut timed = prompt;
         timed.messages = &messages;
-        let mut body = without_nulls(self.wire.body(&self.spec, timed));
-        let (mut retries, mut backoff) = (self.spec.max_retries.unwrap_or(DEFAULT_RETRIES), FIRST_PAUSE);
-        loop {
-            let fault = match self.attempt(&body, prompt).await {
-                Ok(reply) => return Ok(reply),
-                Err(fault) => fault,
-            };
-            if let Fault::Rejected(complaint) = &fault
-                && self.wire.amend(&mut body, complaint)
-            {
-                continue;
+        let body = Mutex::new(without_nulls(self.format.body(&self.spec, timed)));
+        let attempt = || async {
+            let mut body = body.lock().await;
+            loop {
+                match self.attempt(&body, prompt).await {
+                    // An amended request is sent at once, and does not count as a retry.
+                    Err(RequestError::Rejected(error_text)) if self.format.amend(&mut body, &error_text) => {}
+                    outcome => return outcome.map_err(|failure| failure.masking(self.secrets())),
+                }
             }
-            let pause = fault.pause(backoff.mul_f64(rand::random_range(0.75..1.25)));
-            let error = fault.without(self.secrets()).into_error();
-            let Some(pause) = pause.filter(|pause| retries > 0 && *pause <= MAX_PAUSE) else {
-                return Err(error);
-            };
-            tracing::info!(
-                reason = error.reason().as_str(),
-                cause = error.cause(),
-                "the model is tried again"
-            );
-            prompt.restart_stream();
-            tokio::time::sleep(pause).await;
-            (retries, backoff) = (retries - 1, MAX_BACKOFF.min(backoff * 2));
-        }
+        };
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_RETRY_DELAY)
+            .with_max_delay(MAX_BACKOFF)
+            .with_max_times(self.spec.max_retries.unwrap_or(DEFAULT_RETRIES).into());
+        attempt
+            .retry(backoff)
+            .adjust(|failure, delay| {
+                let jittered = delay?.mul_f64(rand::random_range(0.75..1.25));
+                failure.retry_delay(jittered).filter(|delay| *delay <= MAX_RETRY_AFTER)
+            })
+            .notify(|failure, _| {
+                let error = failure.clone().into_error();
+                tracing::info!(
+                    reason = error.reason().as_str(),
+                    cause = error.cause(),
+                    "the model is tried again"
+                );
+                prompt.restart_stream();
+            })
+            .await
+            .map_err(RequestError::into_error)
     }
 }
 
@@ -246,18 +256,20 @@ fn without_nulls(mut object: Value) -> Value {
 }
 
 /// `None` for no items, because providers refuse an empty list of tools.
-fn some(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
+fn non_empty(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
 }
 
-/// Providers check the history too, so a name that a model made up must be legal when it goes back.
-fn legal_name(name: &str) -> String {
+/// Providers validate the history too, so a tool name that the model invented must be made valid before it is sent
+/// back.
+fn sanitized_name(name: &str) -> String {
     let legal = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
     let start = (!name.starts_with(|first: char| first.is_ascii_alphabetic())).then_some('_');
     start.into_iter().chain(legal).take(MAX_TOOL_NAME_CHARACTERS).collect()
 }
 
-/// And so must its arguments be an object. The call's result tells the model what was wrong with them.
-fn legal_arguments(call: &ToolCall) -> Value {
+/// Providers require arguments in the history to be an object. The call's result tells the model what was wrong with
+/// them.
+fn sanitized_arguments(call: &ToolCall) -> Value {
     if call.arguments.is_object() { call.arguments.clone() } else { json!({}) }
 }

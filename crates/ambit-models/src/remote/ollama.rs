@@ -1,27 +1,27 @@
-//! Ollama's own chat API.
+//! The wire format of Ollama's native chat API.
 
 use ambit_core::{json_size, run::Finish};
 use ambit_engine::{Message, Prompt};
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Wire,
-    heard::{Call, Heard, extend, set_aside},
-    items, legal_arguments, openai, some, without_nulls,
+    RequestError, WireFormat, items, non_empty, openai,
+    partial_reply::{PartialReply, PartialToolCall, extend, provider_state},
+    sanitized_arguments, without_nulls,
 };
-use crate::ModelSpec;
+use crate::spec::ModelSpec;
 
-/// Its own default may be 4,096 tokens, and older versions cut a longer prompt whatever `truncate` says.
-const LEAST_CONTEXT: usize = 32_768;
-const MOST_CONTEXT: usize = 262_144;
+/// Ollama's default can be 4,096 tokens, and older versions cut a longer prompt even when `truncate` is false.
+const MIN_CONTEXT: usize = 32_768;
+const MAX_CONTEXT: usize = 262_144;
 const ROOM_FOR_A_REPLY: usize = 4096;
-/// Fewer than any common text has.
-const BYTES_A_TOKEN: usize = 2;
+/// A low estimate, so that the context is never too small for ordinary text.
+const BYTES_PER_TOKEN: usize = 2;
 
 pub(super) struct Ollama;
 
-impl Wire for Ollama {
-    fn home(&self) -> &'static str {
+impl WireFormat for Ollama {
+    fn default_url(&self) -> &'static str {
         "http://127.0.0.1:11434/api"
     }
 
@@ -32,38 +32,37 @@ impl Wire for Ollama {
     fn body(&self, spec: &ModelSpec, prompt: Prompt<'_>) -> Value {
         let system = json!({ "role": "system", "content": prompt.instructions });
         let messages = Vec::from_iter([system].into_iter().chain(prompt.messages.iter().flat_map(messages)));
-        let tools = some(prompt.tools.iter().map(openai::function));
-        // Each new size loads the model again, so it grows by doubling.
+        let tools = non_empty(prompt.tools.iter().map(openai::function));
+        // Ollama reloads the model for each new context size, so the size grows by doubling.
         let reply = spec.max_output_tokens.map_or(ROOM_FOR_A_REPLY, |limit| limit.get() as usize);
-        let needed = json_size(&(&messages, &tools)) / BYTES_A_TOKEN + reply;
-        let context =
-            spec.num_ctx.map_or(needed.clamp(LEAST_CONTEXT, MOST_CONTEXT).next_power_of_two(), |size| {
-                size.get() as usize
-            });
+        let needed = json_size(&(&messages, &tools)) / BYTES_PER_TOKEN + reply;
+        let context = spec
+            .num_ctx
+            .map_or(needed.clamp(MIN_CONTEXT, MAX_CONTEXT).next_power_of_two(), |size| size.get() as usize);
         json!({
             "model": spec.model,
             "messages": messages,
             "tools": tools,
             "think": spec.reasoning_effort.as_deref().map(|effort| if effort == "none" { json!(false) } else { json!(effort) }),
             "stream": spec.streams(),
-            // It would otherwise drop the oldest messages, and say nothing.
+            // Without these, Ollama silently drops the oldest messages.
             "truncate": false,
             "shift": false,
             "options": without_nulls(json!({ "num_ctx": context, "num_predict": spec.max_output_tokens, "temperature": spec.temperature })),
         })
     }
 
-    fn hear(&self, chunk: &Value, heard: &mut Heard<'_>) -> Result<(), Fault> {
+    fn read_chunk(&self, chunk: &Value, partial: &mut PartialReply<'_>) -> Result<(), RequestError> {
         let message = &chunk["message"];
-        heard.say(&message["content"]);
-        extend(&mut heard.reasoning, &message["thinking"]);
-        heard.calls.extend(items(&message["tool_calls"]).iter().map(|call| Call {
+        partial.push_text(&message["content"]);
+        extend(&mut partial.reasoning, &message["thinking"]);
+        partial.calls.extend(items(&message["tool_calls"]).iter().map(|call| PartialToolCall {
             arguments: call["function"]["arguments"].clone(),
-            ..Call::new(&call["id"], &call["function"]["name"])
+            ..PartialToolCall::new(&call["id"], &call["function"]["name"])
         }));
-        heard.count(chunk["prompt_eval_count"].as_u64(), chunk["eval_count"].as_u64());
+        partial.count(chunk["prompt_eval_count"].as_u64(), chunk["eval_count"].as_u64());
         if chunk["done"] == true {
-            heard.end(if chunk["done_reason"] == "length" { Finish::Length } else { Finish::Whole });
+            partial.end(if chunk["done_reason"] == "length" { Finish::Length } else { Finish::Whole });
         }
         Ok(())
     }
@@ -73,11 +72,10 @@ fn messages(message: &Message) -> Vec<Value> {
     match message {
         Message::User(text) => vec![json!({ "role": "user", "content": text })],
         Message::Assistant(reply) => {
-            let calls = reply
-                .calls
-                .iter()
-                .map(|call| json!({ "function": { "name": call.tool, "arguments": legal_arguments(call) } }));
-            let turn = json!({ "role": "assistant", "content": reply.text, "thinking": set_aside(reply).0, "tool_calls": some(calls) });
+            let calls = reply.calls.iter().map(
+                |call| json!({ "function": { "name": call.tool, "arguments": sanitized_arguments(call) } }),
+            );
+            let turn = json!({ "role": "assistant", "content": reply.text, "thinking": provider_state(reply).0, "tool_calls": non_empty(calls) });
             vec![without_nulls(turn)]
         }
         Message::Results(results) => results

@@ -1,4 +1,4 @@
-//! A reply while it arrives, in the terms that all providers share.
+//! Accumulates a model's reply from its chunks, in a form that all providers share.
 
 use ambit_core::{
     long_numbers,
@@ -7,45 +7,45 @@ use ambit_core::{
 use ambit_engine::{Prompt, Reply, ToolCall};
 use serde_json::{Value, json};
 
-use super::Fault;
+use super::RequestError;
 
-pub(super) struct Heard<'a> {
+pub(super) struct PartialReply<'a> {
     prompt: Prompt<'a>,
     pub(super) text: String,
-    pub(super) calls: Vec<Call>,
-    /// What the provider wants back with this turn.
+    pub(super) calls: Vec<PartialToolCall>,
+    /// Reasoning data that must be sent back with this turn in later requests.
     pub(super) reasoning: Value,
-    /// Until it is set, the reply is not whole.
+    /// `None` until the reply is complete.
     pub(super) finish: Option<Finish>,
-    /// The member and the value that a further request needs, to get the rest of the reply.
+    /// The name and value of the request member that fetches the rest of the reply.
     pub(super) continuation: Option<(&'static str, Value)>,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     /// Of the input tokens, those read from a cache and those written to it.
     cached_tokens: (u64, u64),
-    /// Those of the requests before a continuation.
+    /// The tokens that earlier requests for this reply used.
     earlier_tokens: Tokens,
 }
 
 #[derive(Default)]
-pub(super) struct Call {
-    /// What later pieces of it name it by.
+pub(super) struct PartialToolCall {
+    /// The index by which later chunks refer to this call.
     pub(super) index: Option<u64>,
     pub(super) id: String,
     pub(super) name: String,
     pub(super) arguments: Value,
-    /// What the provider wants back with this call.
+    /// Provider data that must be sent back with this call in later requests.
     pub(super) extra: Value,
 }
 
-impl Call {
+impl PartialToolCall {
     pub(super) fn new(id: &Value, name: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         Self { id: text(id), name: text(name), ..Self::default() }
     }
 }
 
-/// Adds a piece of text to a value, or else puts the piece in its place. Null and empty text add nothing.
+/// Appends a string to a string, and replaces any other value. Null and the empty string change nothing.
 pub(super) fn extend(whole: &mut Value, piece: &Value) {
     match (whole, piece) {
         (_, Value::Null) => {}
@@ -55,7 +55,7 @@ pub(super) fn extend(whole: &mut Value, piece: &Value) {
     }
 }
 
-impl<'a> Heard<'a> {
+impl<'a> PartialReply<'a> {
     pub(super) fn new(prompt: Prompt<'a>) -> Self {
         Self {
             prompt,
@@ -71,7 +71,7 @@ impl<'a> Heard<'a> {
         }
     }
 
-    pub(super) fn say(&mut self, text: &Value) {
+    pub(super) fn push_text(&mut self, text: &Value) {
         let text = text.as_str().unwrap_or_default();
         self.text.push_str(text);
         self.prompt.stream(text);
@@ -81,7 +81,7 @@ impl<'a> Heard<'a> {
         self.text.is_empty() && self.calls.is_empty()
     }
 
-    /// A refusal stays one, whatever end follows it.
+    /// Records how the reply ended. A refusal or a length limit is never overwritten.
     pub(super) fn end(&mut self, finish: Finish) {
         self.finish = self.finish.filter(|earlier| *earlier != Finish::Whole).or(Some(finish));
     }
@@ -97,7 +97,7 @@ impl<'a> Heard<'a> {
             (known_read.max(read.as_u64().unwrap_or(0)), known_written.max(written.as_u64().unwrap_or(0)));
     }
 
-    /// Each request is paid for, so its tokens are added up.
+    /// Starts the next request of a continued reply. Each request is billed, so their tokens are added up.
     pub(super) fn take_continuation(&mut self) -> Option<(&'static str, Value)> {
         let continuation = self.continuation.take()?;
         self.earlier_tokens = self.tokens().unwrap_or_default();
@@ -105,7 +105,7 @@ impl<'a> Heard<'a> {
         Some(continuation)
     }
 
-    /// `None` without a count. Some servers send zeros in place of one.
+    /// `None` if the server reported no usage. Some servers send zeros instead.
     fn tokens(&self) -> Option<Tokens> {
         let (cached_input, cache_write) = self.cached_tokens;
         let counts = self.input_tokens.zip(self.output_tokens);
@@ -119,17 +119,19 @@ impl<'a> Heard<'a> {
         Some(self.earlier_tokens.plus(last.unwrap_or_default())).filter(|all| all.input > 0)
     }
 
-    pub(super) fn into_reply(self) -> Result<Reply, Fault> {
+    pub(super) fn into_reply(self) -> Result<Reply, RequestError> {
         let tokens = self.tokens();
         let extras: Vec<_> = self.calls.iter().map(|call| &call.extra).collect();
         let has_opaque = !self.reasoning.is_null() || extras.iter().any(|extra| !extra.is_null());
         let opaque = has_opaque.then(|| json!({ "reasoning": self.reasoning, "calls": extras }));
-        let mut reply = Reply::calls(self.calls.into_iter().map(|Call { id, name, arguments, .. }| {
-            let mut call = ToolCall::new(name, parsed(arguments));
-            call.id = id;
-            call
-        }));
-        (reply.text, reply.opaque, reply.finish) = (self.text, opaque, self.finish.ok_or(Fault::Cut)?);
+        let mut reply =
+            Reply::calls(self.calls.into_iter().map(|PartialToolCall { id, name, arguments, .. }| {
+                let mut call = ToolCall::new(name, parsed(arguments));
+                call.id = id;
+                call
+            }));
+        (reply.text, reply.opaque, reply.finish) =
+            (self.text, opaque, self.finish.ok_or(RequestError::Interrupted)?);
         Ok(match tokens {
             Some(tokens) => reply
                 .with_tokens(tokens.input, tokens.output)
@@ -139,7 +141,7 @@ impl<'a> Heard<'a> {
     }
 }
 
-/// Text that is no JSON stays as it is, so that the gate can tell the model what is wrong with it.
+/// Invalid JSON stays a string, so that the gate can tell the model what is wrong with it.
 fn parsed(arguments: Value) -> Value {
     let value = match arguments.as_str().map(str::trim) {
         Some("") => Value::Null,
@@ -148,8 +150,8 @@ fn parsed(arguments: Value) -> Value {
     if value.is_null() { json!({}) } else { value }
 }
 
-/// The two parts of what an earlier reply set aside: for the turn, and for each call.
-pub(super) fn set_aside(reply: &Reply) -> (&Value, &Value) {
+/// The provider's data stored with an earlier reply: its reasoning, and a list with the extra data of each call.
+pub(super) fn provider_state(reply: &Reply) -> (&Value, &Value) {
     let opaque = reply.opaque.as_ref().unwrap_or(&Value::Null);
     (&opaque["reasoning"], &opaque["calls"])
 }

@@ -1,10 +1,11 @@
-//! A response → the JSON values in it, whether it is events, lines or one document.
+//! Reads the JSON values in a response: server-sent events, JSON lines or a single document.
 
-use std::{io, pin::pin};
+use std::io;
 
 use ambit_core::long_numbers;
 use futures_util::{StreamExt, TryStreamExt, future::ready};
-use reqwest::Response;
+use http_body_util::{BodyExt, Limited};
+use reqwest::{Body, Response};
 use serde_json::Value;
 use sse_stream::SseStream;
 use tokio_util::{
@@ -12,35 +13,40 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use super::Fault;
+use super::RequestError;
 
 /// A stream spends about 200 bytes on each token.
 const MAX_REPLY_BYTES: usize = 32 * 1024 * 1024;
-const MAX_COMPLAINT_BYTES: usize = 64 * 1024;
+const MAX_ERROR_BYTES: usize = 64 * 1024;
 
 pub(super) async fn chunks(
     response: Response,
-    mut hear: impl FnMut(&Value) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    let (status, headers) = (response.status(), response.headers().clone());
+    mut read_chunk: impl FnMut(&Value) -> Result<(), RequestError>,
+) -> Result<(), RequestError> {
+    let status = response.status();
+    let headers = response.headers().clone();
     let kind = headers.get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-    let limit = if status.is_success() { MAX_REPLY_BYTES } else { MAX_COMPLAINT_BYTES };
-    // The bytes just end at a fault, which is set aside, so that no decoder has to carry it.
-    let (mut size, mut fault) = (0, None);
-    let bytes = response.bytes_stream().map_err(Fault::from).map(|chunk| {
-        size += chunk.as_ref().map_or(0, |chunk| chunk.len());
-        if size > limit { Err(Fault::TooLarge) } else { chunk }.map_err(|found| fault = Some(found))
-    });
+    let limit = if status.is_success() { MAX_REPLY_BYTES } else { MAX_ERROR_BYTES };
+    // A read error is stored here and ends the stream, so that the decoders below need not carry its type.
+    let mut failure = None;
+    let bytes = Limited::new(Body::from(response), limit)
+        .into_data_stream()
+        .map_err(|error| {
+            failure = Some(
+                error.downcast::<reqwest::Error>().map_or(RequestError::TooLarge, |error| (*error).into()),
+            );
+        })
+        .boxed();
     let bytes = bytes.take_while(|chunk| ready(chunk.is_ok())).map_err(|()| io::Error::other("it has ended"));
-    let malformed = |cause: &dyn ToString| Fault::Malformed(cause.to_string());
+    let malformed = |cause: &dyn ToString| RequestError::Malformed(cause.to_string());
     let mut take = |text: &str| match text.trim() {
         "" => Ok(()),
-        "[DONE]" => hear(&Value::Null),
+        "[DONE]" => read_chunk(&Value::Null),
         // Some providers give a call's arguments as JSON within the reply.
         text => match long_numbers::parse_arguments(text) {
-            Ok(chunk) if !chunk["error"].is_null() => Err(Fault::within(&chunk["error"])),
-            Ok(chunk) => hear(&chunk),
-            Err(error) if error.is_eof() => Err(Fault::Cut),
+            Ok(chunk) if !chunk["error"].is_null() => Err(RequestError::in_stream(&chunk["error"])),
+            Ok(chunk) => read_chunk(&chunk),
+            Err(error) if error.is_eof() => Err(RequestError::Interrupted),
             Err(error) => Err(malformed(&format!("it is not JSON: {error}"))),
         },
     };
@@ -52,12 +58,12 @@ pub(super) async fn chunks(
             FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|error| malformed(&error));
         lines.try_for_each(|line| ready(take(&line))).await
     } else {
-        let body = pin!(bytes).map_ok(Vec::from).try_concat().await.unwrap_or_default();
+        let body = bytes.map_ok(Vec::from).try_concat().await.unwrap_or_default();
         let body = String::from_utf8_lossy(&body);
         if !status.is_success() {
-            return Err(Fault::of_status(status, &headers, &body));
+            return Err(RequestError::of_status(status, &headers, &body));
         }
         take(&body)
     };
-    fault.map_or(read, Err)
+    failure.map_or(read, Err)
 }

@@ -1,22 +1,23 @@
-//! OpenAI's Responses API. Nothing is stored there, so a model's reasoning comes back encrypted, with the history.
+//! The wire format of OpenAI's Responses API. Ambit sets `store: false`, so it sends the model's encrypted reasoning
+//! back with the history.
 
 use ambit_core::{portable, run::Finish};
 use ambit_engine::{Message, Prompt, Reply};
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Wire,
-    heard::{Call, Heard, set_aside},
-    items, legal_arguments, legal_name, some, without_nulls,
+    RequestError, WireFormat, items, non_empty,
+    partial_reply::{PartialReply, PartialToolCall, provider_state},
+    sanitized_arguments, sanitized_name, without_nulls,
 };
-use crate::ModelSpec;
+use crate::spec::ModelSpec;
 
-const LEAST_OUTPUT_TOKENS: u32 = 16;
+const MIN_OUTPUT_TOKENS: u32 = 16;
 
 pub(super) struct Responses;
 
-impl Wire for Responses {
-    fn home(&self) -> &'static str {
+impl WireFormat for Responses {
+    fn default_url(&self) -> &'static str {
         "https://api.openai.com/v1"
     }
 
@@ -34,36 +35,39 @@ impl Wire for Responses {
             "model": spec.model,
             "instructions": prompt.instructions,
             "input": Vec::from_iter(prompt.messages.iter().flat_map(input)),
-            "tools": some(tools),
+            "tools": non_empty(tools),
             "store": false,
             "include": ["reasoning.encrypted_content"],
             "stream": spec.streams(),
             "temperature": spec.temperature,
             "reasoning": spec.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
-            "max_output_tokens": spec.max_output_tokens.map(|limit| limit.get().max(LEAST_OUTPUT_TOKENS)),
+            "max_output_tokens": spec.max_output_tokens.map(|limit| limit.get().max(MIN_OUTPUT_TOKENS)),
         })
     }
 
-    fn hear(&self, chunk: &Value, heard: &mut Heard<'_>) -> Result<(), Fault> {
+    fn read_chunk(&self, chunk: &Value, partial: &mut PartialReply<'_>) -> Result<(), RequestError> {
         match chunk["type"].as_str() {
-            Some("response.output_text.delta" | "response.refusal.delta") => heard.say(&chunk["delta"]),
-            Some("response.output_item.done") => add_item(&chunk["item"], heard),
-            Some("response.completed" | "response.incomplete" | "response.failed") => {
-                return end(&chunk["response"], heard);
+            Some("response.output_text.delta" | "response.refusal.delta") => {
+                partial.push_text(&chunk["delta"])
             }
-            Some("error") => return Err(Fault::within(chunk)),
-            None if chunk["output"].is_array() => return end(chunk, heard),
+            Some("response.output_item.done") => add_item(&chunk["item"], partial),
+            Some("response.completed" | "response.incomplete" | "response.failed") => {
+                return end(&chunk["response"], partial);
+            }
+            Some("error") => return Err(RequestError::in_stream(chunk)),
+            None if chunk["output"].is_array() => return end(chunk, partial),
             _ => {}
         }
         Ok(())
     }
 
-    fn amend(&self, body: &mut Value, complaint: &str) -> bool {
-        let complaint = complaint.to_lowercase();
-        if !complaint.contains("encrypted") {
+    fn amend(&self, body: &mut Value, error_text: &str) -> bool {
+        let error_text = error_text.to_lowercase();
+        if !error_text.contains("encrypted") {
             return false;
         }
-        // Reasoning is encrypted for one organization and region. And a model that does not reason refuses to include it.
+        // Encrypted reasoning is valid only for one organization and region, and a model without reasoning refuses
+        // `include`.
         let input = body["input"].as_array_mut();
         let dropped =
             input.map_or(0, |input| input.extract_if(.., |item| item["type"] == "reasoning").count());
@@ -71,57 +75,58 @@ impl Wire for Responses {
     }
 }
 
-/// Keeps the order of the items, in which they must go back, with the place in the text at which each message ends.
-fn add_item(item: &Value, heard: &mut Heard<'_>) {
+/// Records an output item. Items must be sent back in order, so each message notes where its text ends.
+fn add_item(item: &Value, partial: &mut PartialReply<'_>) {
     let kept = match item["type"].as_str() {
         Some("message") => {
             let parts = items(&item["content"]);
             let text = String::from_iter(
                 parts.iter().filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())),
             );
-            let said = items(&heard.reasoning)
+            let text_end = items(&partial.reasoning)
                 .iter()
                 .filter_map(|earlier| earlier["untilByte"].as_u64())
                 .next_back();
-            let streamed = heard.text.len().saturating_sub(said.unwrap_or(0) as usize);
-            heard.say(&text.get(streamed..).into());
+            let streamed = partial.text.len().saturating_sub(text_end.unwrap_or(0) as usize);
+            partial.push_text(&text.get(streamed..).into());
             if parts.iter().any(|part| part["type"] == "refusal") {
-                heard.end(Finish::Refusal);
+                partial.end(Finish::Refusal);
             }
-            json!({ "type": "message", "phase": item["phase"], "untilByte": heard.text.len() })
+            json!({ "type": "message", "phase": item["phase"], "untilByte": partial.text.len() })
         }
         Some("function_call") => {
-            heard.calls.push(Call {
+            partial.calls.push(PartialToolCall {
                 arguments: item["arguments"].clone(),
-                ..Call::new(&item["call_id"], &item["name"])
+                ..PartialToolCall::new(&item["call_id"], &item["name"])
             });
             json!({ "type": "function_call" })
         }
-        // Without its content, it would be looked for among stored ones.
+        // OpenAI would look up a reasoning item without content among stored responses, and fail.
         Some("reasoning") if item["encrypted_content"].is_string() => {
             json!({ "type": "reasoning", "id": item["id"], "summary": items(&item["summary"]), "encrypted_content": item["encrypted_content"] })
         }
         _ => return,
     };
-    match &mut heard.reasoning {
+    match &mut partial.reasoning {
         Value::Array(earlier) => earlier.push(kept),
         none => *none = json!([kept]),
     }
 }
 
-fn end(response: &Value, heard: &mut Heard<'_>) -> Result<(), Fault> {
-    if heard.reasoning.is_null() {
-        items(&response["output"]).iter().for_each(|item| add_item(item, heard));
+fn end(response: &Value, partial: &mut PartialReply<'_>) -> Result<(), RequestError> {
+    if partial.reasoning.is_null() {
+        items(&response["output"]).iter().for_each(|item| add_item(item, partial));
     }
-    let (usage, cache) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-    heard.count(usage["input_tokens"].as_u64(), usage["output_tokens"].as_u64());
-    heard.count_cached(&cache["cached_tokens"], &cache["cache_write_tokens"]);
+    let usage = &response["usage"];
+    let cache = &response["usage"]["input_tokens_details"];
+    partial.count(usage["input_tokens"].as_u64(), usage["output_tokens"].as_u64());
+    partial.count_cached(&cache["cached_tokens"], &cache["cache_write_tokens"]);
     match (response["status"].as_str(), response["incomplete_details"]["reason"].as_str()) {
-        (Some("failed"), _) => return Err(Fault::within(&response["error"])),
-        (Some("incomplete"), Some("content_filter")) => heard.end(Finish::Refusal),
-        (Some("incomplete"), _) => heard.end(Finish::Length),
-        (Some("completed") | None, _) => heard.end(Finish::Whole),
-        (Some(_), _) => return Err(Fault::Cut),
+        (Some("failed"), _) => return Err(RequestError::in_stream(&response["error"])),
+        (Some("incomplete"), Some("content_filter")) => partial.end(Finish::Refusal),
+        (Some("incomplete"), _) => partial.end(Finish::Length),
+        (Some("completed") | None, _) => partial.end(Finish::Whole),
+        (Some(_), _) => return Err(RequestError::Interrupted),
     }
     Ok(())
 }
@@ -138,18 +143,22 @@ fn input(message: &Message) -> Vec<Value> {
     }
 }
 
-/// A reply of an earlier message has no order of its own, and gives its text and then its calls.
+/// Rebuilds a reply's items. A reply from an earlier run has no recorded order, so its text comes first and then its
+/// calls.
 fn output(reply: &Reply) -> Vec<Value> {
     let mut calls = reply.calls.iter().map(|call| {
-        json!({ "type": "function_call", "call_id": call.id, "name": legal_name(&call.tool), "arguments": legal_arguments(call).to_string() })
+        json!({ "type": "function_call", "call_id": call.id, "name": sanitized_name(&call.tool), "arguments": sanitized_arguments(call).to_string() })
     });
-    let (mut output, mut said) = (Vec::new(), 0);
-    for item in items(set_aside(reply).0).iter().chain([&json!({ "type": "message" })]) {
+    let mut output = Vec::new();
+    let mut text_end = 0;
+    for item in items(provider_state(reply).0).iter().chain([&json!({ "type": "message" })]) {
         output.extend(match item["type"].as_str() {
             Some("message") => {
                 let end = item["untilByte"].as_u64().map_or(reply.text.len(), |end| end as usize);
-                let text =
-                    reply.text.get(std::mem::replace(&mut said, end)..end).filter(|text| !text.is_empty());
+                let text = reply
+                    .text
+                    .get(std::mem::replace(&mut text_end, end)..end)
+                    .filter(|text| !text.is_empty());
                 text.map(|text| {
                     without_nulls(json!({ "role": "assistant", "content": text, "phase": item["phase"] }))
                 })

@@ -1,4 +1,5 @@
-//! Schemas as Gemini accepts them. They may come out looser, because the gate validates against the original.
+//! Converts schemas to the subset that Gemini accepts. A looser result is safe, because the gate validates against
+//! the original.
 
 use ambit_core::portable::{self, Object, UNIONS, items, types};
 use serde_json::{Value, json};
@@ -6,7 +7,7 @@ use serde_json::{Value, json};
 const KEPT_FOR_GEMINI: [&str; 7] =
     ["description", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength"];
 
-/// Gemini's subset of OpenAPI. `None` if the tool takes nothing, because it refuses an object with no properties.
+/// `None` if the tool has no arguments, because Gemini refuses an object with no properties.
 pub(super) fn for_gemini(schema: &Object) -> Option<Value> {
     Some(narrowed(&portable::object(schema))).filter(|schema| schema["type"] == "object")
 }
@@ -14,7 +15,8 @@ pub(super) fn for_gemini(schema: &Object) -> Option<Value> {
 fn narrowed(schema: &Value) -> Value {
     let keywords = schema.as_object().cloned().unwrap_or_default();
     let listed: Vec<_> = items(&schema["enum"]).iter().chain(schema.get("const")).collect();
-    let (mut kinds, parts) = (types(&keywords), UNIONS.iter().flat_map(|union| items(&schema[union])));
+    let mut kinds = types(&keywords);
+    let parts = UNIONS.iter().flat_map(|union| items(&schema[union]));
     let is_nullable = kinds.contains(&"null") || parts.clone().any(|part| part["type"] == "null");
     kinds.retain(|kind| *kind != "null");
     let mut choices: Vec<_> = kinds.iter().map(|kind| of_type(kind, schema, &listed)).collect();
@@ -22,7 +24,7 @@ fn narrowed(schema: &Value) -> Value {
         let parts = parts.filter(|part| part["type"] != "null").map(narrowed);
         choices.extend(parts.flat_map(|part| part["anyOf"].as_array().cloned().unwrap_or(vec![part])));
     }
-    // Where text is a value of its own, it cannot also stand for an object.
+    // If the schema accepts strings, a string cannot also stand for an encoded object.
     if kinds.contains(&"string") {
         choices.retain(|choice| choice["description"] != AS_TEXT);
     }
@@ -44,7 +46,7 @@ fn narrowed(schema: &Value) -> Value {
     narrowed
 }
 
-/// The gate reads JSON text wherever an object is due.
+/// Describes a free-form object as a string. The gate parses JSON text wherever the schema expects an object.
 const AS_TEXT: &str = "A JSON object, as text.";
 
 fn of_type(kind: &str, schema: &Value, listed: &[&Value]) -> Value {

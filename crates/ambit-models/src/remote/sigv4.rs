@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use url::{Position, Url};
 
-use crate::sign_in::AwsSpec;
+use crate::credentials::AwsSpec;
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 
@@ -17,7 +17,7 @@ const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 pub(super) fn headers(aws: &AwsSpec, service: &str, url: &Url, body: &str) -> Vec<(&'static str, String)> {
     let now = Timestamp::now();
     let [date, time] = ["%Y%m%d", "%Y%m%dT%H%M%SZ"].map(|format| now.strftime(format).to_string());
-    // In the order of their names.
+    // The signed headers must be sorted by name.
     let mut signed = vec![
         ("host", url[Position::BeforeHost..Position::AfterPort].to_owned()),
         ("x-amz-date", time.clone()),

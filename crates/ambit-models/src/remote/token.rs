@@ -1,4 +1,4 @@
-//! Access tokens that expire, from an OAuth server or from Google.
+//! Fetches and caches access tokens from an OAuth server or from Google.
 
 use std::time::{Duration, Instant};
 
@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use url::{Url, form_urlencoded};
 
-use super::{Fault, http_client, receive};
+use super::{RequestError, http_client, receive};
 use crate::{
-    ModelSpec,
-    sign_in::{GoogleSpec, OAuthSpec},
+    credentials::{GoogleSpec, OAuthSpec},
+    spec::ModelSpec,
 };
 
 const GOOGLE_TOKENS: &str = "https://oauth2.googleapis.com/token";
@@ -27,15 +27,15 @@ const GOOGLE_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const GOOGLE_METADATA: &str =
     "http://metadata.google.internal/computeMetadata/v1/instance/service-accounts/default/token";
 const ASSERTION_SECONDS: i64 = 3600;
-/// For a server that does not say.
-const DEFAULT_LIFE: Duration = Duration::from_mins(5);
-const MAX_LIFE: Duration = Duration::from_hours(12);
+/// Used when the server sends no `expires_in`.
+const DEFAULT_TTL: Duration = Duration::from_mins(5);
+const MAX_TTL: Duration = Duration::from_hours(12);
 const FETCH_TIME: Duration = Duration::from_secs(20);
 
-pub(super) struct Tokens {
+pub(super) struct TokenSource {
     url: Url,
     grant: Grant,
-    /// With the time from which a new one is fetched.
+    /// The cached token, and when to renew it.
     current: Mutex<Option<(SecretString, Instant)>>,
 }
 
@@ -46,7 +46,7 @@ enum Grant {
     Metadata,
 }
 
-/// The two kinds of file that Google gives out.
+/// The two kinds of Google credentials file.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum GoogleFile {
@@ -54,7 +54,7 @@ enum GoogleFile {
     AuthorizedUser { client_id: String, client_secret: SecretString, refresh_token: SecretString },
 }
 
-impl Tokens {
+impl TokenSource {
     /// `None` if the model takes no tokens. The error never repeats the credentials.
     pub(super) fn of(spec: &ModelSpec) -> Option<Result<Self, &'static str>> {
         let source = match (&spec.oauth, &spec.google) {
@@ -64,8 +64,8 @@ impl Tokens {
         Some(source.map(|(url, grant)| Self { url, grant, current: Mutex::default() }))
     }
 
-    /// Turns that start together wait for one fetch.
-    pub(super) async fn get(&self) -> Result<SecretString, Fault> {
+    /// Concurrent callers share one fetch.
+    pub(super) async fn get(&self) -> Result<SecretString, RequestError> {
         let mut current = self.current.lock().await;
         if let Some((token, _)) = current.as_ref().filter(|(_, renewal)| Instant::now() < *renewal) {
             return Ok(token.clone());
@@ -75,20 +75,20 @@ impl Tokens {
             reply = chunk.clone();
             Ok(())
         };
-        receive::chunks(self.request()?.send().await?, keep).await.map_err(Fault::of_signing_in)?;
+        receive::chunks(self.request()?.send().await?, keep).await.map_err(RequestError::at_token_server)?;
         let token = reply["access_token"]
             .as_str()
-            .ok_or(Fault::Rejected("signing in gave no `access_token`".into()))?;
+            .ok_or(RequestError::Rejected("signing in gave no `access_token`".into()))?;
         let seconds = reply["expires_in"].as_u64().or_else(|| reply["expires_in"].as_str()?.parse().ok());
-        let life = seconds.map_or(DEFAULT_LIFE, Duration::from_secs).min(MAX_LIFE);
-        Ok(current.insert((token.into(), Instant::now() + life * 3 / 4)).0.clone())
+        let ttl = seconds.map_or(DEFAULT_TTL, Duration::from_secs).min(MAX_TTL);
+        Ok(current.insert((token.into(), Instant::now() + ttl * 3 / 4)).0.clone())
     }
 
-    pub(super) async fn forget(&self) {
+    pub(super) async fn invalidate(&self) {
         *self.current.lock().await = None;
     }
 
-    fn request(&self) -> Result<RequestBuilder, Fault> {
+    fn request(&self) -> Result<RequestBuilder, RequestError> {
         let is_metadata = matches!(self.grant, Grant::Metadata);
         let client = http_client(&self.url, FETCH_TIME);
         let client: Client = if is_metadata { client.no_proxy() } else { client }.build()?;
@@ -134,8 +134,8 @@ fn google_grant(spec: &GoogleSpec) -> Result<(Url, Grant), &'static str> {
     Ok((spec.token_url.clone().or(url).or(GOOGLE_TOKENS.parse().ok()).ok_or(unreadable)?, grant))
 }
 
-/// A JSON Web Token, by which a service account asks for its access token.
-fn assertion(email: &str, key: &RsaKeyPair) -> Result<String, Fault> {
+/// The signed JWT that a service account exchanges for an access token.
+fn assertion(email: &str, key: &RsaKeyPair) -> Result<String, RequestError> {
     let now = Timestamp::now().as_second();
     let claims = json!({ "iss": email, "aud": GOOGLE_TOKENS, "scope": GOOGLE_SCOPE, "iat": now, "exp": now + ASSERTION_SECONDS });
     let signed = [json!({ "alg": "RS256", "typ": "JWT" }), claims]
@@ -143,6 +143,6 @@ fn assertion(email: &str, key: &RsaKeyPair) -> Result<String, Fault> {
         .join(".");
     let mut signature = vec![0; key.public_modulus_len()];
     key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
-        .map_err(|_| Fault::Rejected("the service account's key cannot sign".into()))?;
+        .map_err(|_| RequestError::Rejected("the service account's key cannot sign".into()))?;
     Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
 }
