@@ -2,10 +2,10 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-/// The time by which deadlines are set and judged. By default it is this machine's.
+/// The clock for setting and checking deadlines. It is this machine's, unless the journal has a shared one.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Clock {
-    /// What another machine's clock showed, and when.
+    /// The database server's time, and the local instant at which it was read.
     pub(crate) reading: Option<(Timestamp, Instant)>,
 }
 

@@ -1,3 +1,5 @@
+//! Scheduling for journals that several machines share.
+
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{RunId, TenantId};
@@ -6,21 +8,24 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::StoreError;
+use crate::error::StoreError;
 
-/// What a journal adds when several machines share it.
+/// Leases, jobs and broadcasts between the replicas that share a journal.
+///
+/// Each run with work to do has one job. Every append reschedules it: to the end of the driver's lease, or else to
+/// when the run is due. A job only prompts a worker to load the run, so a duplicate is harmless.
 ///
 /// Each run that has something to do has one job, which its appends move: to the end of its driver's lease, or else to
 /// when it is due. A job is only a reason to look at the run, so one that comes twice does no harm.
 #[async_trait]
 pub trait Cluster: Send + Sync {
-    /// Extends this process's leases on those of the runs that still name it, and reads the clock.
+    /// Extends this process's leases on the runs that it still drives, and reads the server's clock.
     async fn renew(&self, runs: Vec<RunId>) -> Result<(), StoreError>;
 
-    /// Hands over jobs as they fall due, through any outage, until `stop` fires.
+    /// Sends jobs as they become due, until `stop` is cancelled. It keeps going through outages.
     async fn work(&self, jobs: mpsc::Sender<Job>, stop: &CancellationToken);
 
-    /// Gives a run its next job, which comes after half to all of `pause` at the soonest.
+    /// Delays a run's next job by between half and all of `pause`.
     async fn postpone(&self, run: &RunId, pause: Duration) -> Result<(), StoreError>;
 
     async fn backlog(&self) -> Result<Backlog, StoreError>;
@@ -42,11 +47,11 @@ pub enum Task {
     },
     Notices,
     Letters,
-    /// It comes every ten minutes, and whenever a worker starts.
+    /// Periodic cleanup. It runs every ten minutes, and whenever a worker starts.
     Upkeep,
 }
 
-/// Unless it is reported as done, it comes again.
+/// A job is delivered again unless `done` is signalled.
 #[derive(Debug)]
 pub struct Job {
     pub task: Task,

@@ -1,4 +1,4 @@
-//! Evidence on its way out: a DSSE envelope, signed with Ed25519.
+//! The signed form of a run's evidence: a DSSE envelope with an Ed25519 signature.
 
 use std::{fmt, str::FromStr};
 
@@ -27,12 +27,12 @@ pub struct Envelope {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Signature {
-    /// Only a hint, which verifying passes over.
+    /// Only a hint. Verification ignores it.
     keyid: Option<String>,
     sig: String,
 }
 
-/// It is written as PEM.
+/// The key that verifies evidence. Its text form is PEM.
 #[derive(Debug, Clone, Copy)]
 pub struct PublicKey(pub(crate) VerifyingKey);
 
@@ -80,7 +80,7 @@ fn signed_bytes(kind: &str, payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()).as_bytes(), payload].concat()
 }
 
-/// DSSE allows either alphabet.
+/// DSSE allows both the standard and the URL-safe base64 alphabet.
 fn decode(text: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=').replace('-', "+").replace('_', "/")).ok()
 }

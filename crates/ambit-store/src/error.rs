@@ -1,6 +1,6 @@
 use ambit_core::{Error, Reason, RunId, run::IllegalEvent};
 
-use crate::KeyId;
+use crate::keys::KeyId;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {

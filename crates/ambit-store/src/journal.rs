@@ -1,32 +1,41 @@
+//! The `Journal` trait, which each storage backend implements, and the records that it stores.
+
 use ambit_core::{
     Digest, RunId, TenantId,
     run::{ApprovalId, Status},
 };
 use async_trait::async_trait;
 
-use crate::{Clock, Cluster, KeyId, Shelf, StoreError, Tag};
+use crate::{
+    clock::Clock,
+    cluster::Cluster,
+    error::StoreError,
+    keys::{KeyId, Tag},
+    shelf::Shelf,
+};
 
-/// Where runs are kept. It holds no key and checks no hash.
+/// Storage for runs. It sees only bytes: the ledger above it holds the keys and checks the hashes.
 ///
 /// Every implementation passes the suite in `tests/store/contract.rs`.
 #[async_trait]
 pub trait Journal: Send + Sync + 'static {
     /// Stores the segment and the new head, both or neither, and returns once they are durable.
     ///
-    /// Fails with [`StoreError::Conflict`] unless the run has exactly `segment.first` events, and its keys
-    /// and seat are free.
+    /// Fails with [`StoreError::Conflict`] unless the run has exactly `segment.first` events, and the idempotency
+    /// keys and conversation position are unused.
     async fn append(&self, append: Append) -> Result<(), StoreError>;
 
-    /// The run as of one moment: its head, and in order the segments that start at `from` or later.
+    /// A consistent snapshot of a run: its header, and the segments that start at `from` or later, in order.
     async fn load(&self, run: &RunId, from: u64) -> Result<Option<StoredRun>, StoreError>;
 
     /// The matching runs, newest first.
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError>;
 
-    /// The run that a request's key went into, and that request's fingerprint.
+    /// The run that used this idempotency key, and the fingerprint of its request.
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError>;
 
-    /// The runs that are seated before a position, under any of a conversation's tags. Last first.
+    /// A conversation's runs before a position, newest first. `tags` has the conversation's hash under each host
+    /// key.
     async fn conversation(
         &self,
         tags: Vec<Tag>,
@@ -36,8 +45,8 @@ pub trait Journal: Send + Sync + 'static {
 
     fn shelf(&self) -> &dyn Shelf;
 
-    /// Notices that are due, each with the number of its earlier attempts. They are next due at `until_ms`, so
-    /// that no two processes send one at once.
+    /// Leases the notices that are due until `until_ms`, so that no two processes send the same one. Each comes with
+    /// the number of its earlier attempts.
     async fn lease_notices(
         &self,
         now_ms: i64,
@@ -45,22 +54,22 @@ pub trait Journal: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<(Notice, u32)>, StoreError>;
 
-    /// Sets when a notice is next due, or else forgets it.
+    /// Sets when a notice is next due. `None` deletes it.
     async fn settle_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError>;
 
     /// The host keys that have written here.
     async fn keys(&self) -> Result<Vec<KeyId>, StoreError>;
 
-    /// Notes that a host key writes here, if it is new and exactly `known` others are.
+    /// Records a new host key, but only if exactly `known` keys are recorded so far. Otherwise it does nothing.
     async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError>;
 
-    /// What heads name this opening of the journal by. It is alive from the first append that names it.
+    /// The id of this open journal, which a run's header stores while this process drives the run.
     fn driver(&self) -> DriverId;
 
-    /// Whether another opening of the journal, which this run names as its driver, is still at work.
+    /// Whether the other process that this run names as its driver is still alive.
     async fn is_alive(&self, driver: DriverId, run: &RunId) -> Result<bool, StoreError>;
 
-    /// Returns at once if the run has more than `length` events, and else soon after another opening has appended one.
+    /// Returns when the run has more than `length` events. It need not notice later appends by this same process.
     async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError>;
 
     fn clock(&self) -> Clock {
@@ -75,7 +84,7 @@ pub trait Journal: Send + Sync + 'static {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct DriverId(pub [u8; 16]);
 
-/// A run's present state in one row: what it is found by, and the end of its chain.
+/// A run's current state in one row: the columns that queries filter on, and the end of its hash chain.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Head {
     pub run: RunId,
@@ -87,9 +96,9 @@ pub struct Head {
     pub length: u64,
     pub chain: Digest,
     pub driver: Option<DriverId>,
-    /// From when on it has something to do, in milliseconds since 1970.
+    /// When the run next has work to do, in Unix milliseconds.
     pub due_ms: Option<i64>,
-    /// The host key behind `tag`.
+    /// The host key that made `tag`.
     pub key: KeyId,
     /// Authenticates all of the above.
     pub tag: Tag,
@@ -110,15 +119,15 @@ pub struct Segment {
 pub struct Append {
     pub head: Head,
     pub segment: Segment,
-    /// Every payload of the run goes with this append.
+    /// Whether this append also deletes all of the run's payloads.
     pub erases: bool,
     pub requests: Vec<RequestKey>,
     pub seat: Option<Seat>,
-    /// They are due at once.
+    /// Notices to store with the append. They are due at once.
     pub notices: Vec<Notice>,
 }
 
-/// A run's place in a conversation, which is known by a keyed hash of its tenant, user and id.
+/// A run's position in a conversation. The conversation is identified by a keyed hash of its tenant, user and id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seat {
     pub conversation: Tag,
@@ -132,11 +141,11 @@ pub struct RequestKey {
     pub fingerprint: Tag,
 }
 
-/// News for the application, which is kept until it has been sent.
+/// A webhook notification about an approval. It is stored until it has been sent.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Notice {
     pub approval: ApprovalId,
-    /// Otherwise it has been opened.
+    /// `false` when the approval was opened, and `true` when it was closed.
     pub has_closed: bool,
 }
 

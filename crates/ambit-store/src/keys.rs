@@ -80,13 +80,13 @@ impl HostKey {
         SigningKey::from_bytes(&self.signing)
     }
 
-    /// A hash that finds a value again without storing it.
+    /// A keyed hash for looking a value up without storing it.
     pub(crate) fn index(&self, value: &[u8]) -> Tag {
         self.indexing.clone().chain_update(value).finalize().into_bytes().into()
     }
 }
 
-/// The current host key, and retired ones that only read.
+/// The current host key, and the retired keys that are still needed to read old runs.
 pub struct Keyring {
     current: HostKey,
     retired: Vec<HostKey>,
@@ -108,7 +108,7 @@ impl Keyring {
         })
     }
 
-    /// A key that ends with the process, for a journal that does too.
+    /// A random key that is never saved, for an in-memory journal.
     pub fn ephemeral() -> Self {
         Self { current: HostKey::derive(&rand::random::<[u8; 32]>()), retired: Vec::new() }
     }
@@ -126,7 +126,7 @@ impl Keyring {
             draft.as_file().sync_all()?;
             match draft.persist_noclobber(file) {
                 Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error)?,
-                // A journal that outlived its key in a power cut could never be read again.
+                // Sync the folder too: a journal whose key was lost in a power cut could never be read again.
                 _ if cfg!(unix) => fs::File::open(folder)?.sync_all()?,
                 _ => {}
             }
@@ -146,25 +146,29 @@ impl Keyring {
         self.all().find(|key| key.id == id)
     }
 
-    /// The key's id, a random nonce and the ciphertext. `place` must be given again to open it.
-    pub(crate) fn seal(&self, place: &[u8], plaintext: &[u8]) -> Result<Vec<u8>, chacha20poly1305::Error> {
+    /// Returns the key's id, a random nonce and the ciphertext. Opening it needs the same `associated_data`.
+    pub(crate) fn seal(
+        &self,
+        associated_data: &[u8],
+        plaintext: &[u8],
+    ) -> Result<Vec<u8>, chacha20poly1305::Error> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
         let ciphertext =
-            self.current.sealing.encrypt(&nonce.into(), Payload { msg: plaintext, aad: place })?;
+            self.current.sealing.encrypt(&nonce.into(), Payload { msg: plaintext, aad: associated_data })?;
         Ok([&self.current.id.0[..], &nonce, &ciphertext].concat())
     }
 
-    pub(crate) fn open(&self, place: &[u8], sealed: &[u8]) -> Result<Vec<u8>, Unsealable> {
-        let (id, rest) = sealed.split_first_chunk().ok_or(Unsealable::Altered)?;
-        let (nonce, ciphertext) = rest.split_first_chunk::<NONCE_BYTES>().ok_or(Unsealable::Altered)?;
-        let key = self.get(KeyId(*id)).ok_or(Unsealable::UnknownKey(KeyId(*id)))?;
+    pub(crate) fn open(&self, associated_data: &[u8], sealed: &[u8]) -> Result<Vec<u8>, UnsealError> {
+        let (id, rest) = sealed.split_first_chunk().ok_or(UnsealError::Altered)?;
+        let (nonce, ciphertext) = rest.split_first_chunk::<NONCE_BYTES>().ok_or(UnsealError::Altered)?;
+        let key = self.get(KeyId(*id)).ok_or(UnsealError::UnknownKey(KeyId(*id)))?;
         key.sealing
-            .decrypt(nonce.into(), Payload { msg: ciphertext, aad: place })
-            .map_err(|_| Unsealable::Altered)
+            .decrypt(nonce.into(), Payload { msg: ciphertext, aad: associated_data })
+            .map_err(|_| UnsealError::Altered)
     }
 }
 
-pub(crate) enum Unsealable {
+pub(crate) enum UnsealError {
     UnknownKey(KeyId),
     Altered,
 }

@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 
-use crate::{StoreError, Tag};
+use crate::{error::StoreError, keys::Tag};
 
 /// Small sealed things that heads keep beside the runs, each until it expires. All times are milliseconds since 1970.
 ///

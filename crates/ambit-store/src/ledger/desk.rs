@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Ledger, layout};
-use crate::{SealedLetter, StoreError, Tag};
+use crate::{error::StoreError, keys::Tag, shelf::SealedLetter};
 
 /// Names are stored as hashes under the current host key, so a rotation forgets slips, and which letters were known.
 #[derive(Clone, Copy)]
@@ -52,7 +52,8 @@ impl Desk<'_> {
     /// Returns once they are durable. They are remembered for `life`.
     pub async fn post<T: Serialize>(self, letters: Vec<Letter<T>>, life: Duration) -> Result<(), StoreError> {
         let seal = |Letter { name, lane, content }: Letter<T>| {
-            let (id, lane) = (self.id("letter", &name), self.id("lane", &lane));
+            let id = self.id("letter", &name);
+            let lane = self.id("lane", &lane);
             Ok(SealedLetter { id, lane, sealed: self.seal(id, &content)?, expires_ms: self.after(life) })
         };
         let sealed = letters.into_iter().map(seal).collect::<Result<Vec<_>, StoreError>>()?;
@@ -93,7 +94,7 @@ impl Desk<'_> {
     }
 
     fn id(self, kind: &str, name: &str) -> Tag {
-        self.0.keys.current().index(&layout::shelved(kind, name))
+        self.0.keys.current().index(&layout::kv_key(kind, name))
     }
 
     fn seal(self, id: Tag, value: &impl Serialize) -> Result<Vec<u8>, StoreError> {

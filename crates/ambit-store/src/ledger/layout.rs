@@ -3,10 +3,9 @@
 use ambit_core::{
     Caller, ConversationId, Digest, IdempotencyKey, RunId, TenantId, UserId, run::PayloadDigest,
 };
-
 use serde_json::Value;
 
-use crate::Head;
+use crate::journal::Head;
 
 /// A payload is one line: this many hex digits of salt, then its JSON.
 pub(super) const SALT_DIGITS: usize = 32;
@@ -20,8 +19,8 @@ pub fn salted_digest(salt: &str, content: &Value) -> Option<PayloadDigest> {
     (salt.len() == SALT_DIGITS).then(|| payload_digest(&format!("{salt}{content}")))
 }
 
-/// Ties sealed payloads to their segment, so that they cannot be moved to another.
-pub(super) fn place(run: &RunId, first: u64) -> Vec<u8> {
+/// Binds sealed payloads to their segment, so that they cannot be moved to another.
+pub(super) fn associated_data(run: &RunId, first: u64) -> Vec<u8> {
     joined(&[run.as_str().as_bytes(), &first.to_be_bytes()])
 }
 
@@ -35,7 +34,8 @@ pub(super) fn request_key(
     key: &IdempotencyKey,
     after: Option<&RunId>,
 ) -> Vec<u8> {
-    let (owner, after) = (owner(caller.tenant(), caller.user()), after.map_or("", RunId::as_str));
+    let owner = owner(caller.tenant(), caller.user());
+    let after = after.map_or("", RunId::as_str);
     joined(&[&owner, route.as_bytes(), key.as_str().as_bytes(), after.as_bytes()])
 }
 
@@ -43,11 +43,11 @@ pub(super) fn conversation(caller: &Caller, id: &ConversationId) -> Vec<u8> {
     joined(&[b"conversation", &owner(caller.tenant(), caller.user()), id.as_str().as_bytes()])
 }
 
-pub(super) fn shelved(kind: &str, name: &str) -> Vec<u8> {
+pub(super) fn kv_key(kind: &str, name: &str) -> Vec<u8> {
     joined(&[b"shelf", kind.as_bytes(), name.as_bytes()])
 }
 
-pub(super) fn vouched(state: Digest) -> Vec<u8> {
+pub(super) fn client_state(state: Digest) -> Vec<u8> {
     joined(&[state.as_bytes()])
 }
 
@@ -64,12 +64,12 @@ pub(super) fn head(head: &Head) -> Vec<u8> {
     ])
 }
 
-/// No tenant is named by the empty string.
+/// The empty string stands for no tenant, because it is not a valid tenant id.
 fn tenant_bytes(tenant: Option<&TenantId>) -> &[u8] {
     tenant.map_or("", TenantId::as_str).as_bytes()
 }
 
-/// Each part after its length, so that no two lists give the same bytes.
+/// Prefixes each part with its length, so that no two lists give the same bytes.
 fn joined(parts: &[&[u8]]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len() + size_of::<u64>()).sum());
     for part in parts {

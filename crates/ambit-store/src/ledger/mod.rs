@@ -1,13 +1,13 @@
-//! Runs as the rest of Ambit sees them: chained and sealed going in, verified coming out.
+//! The layer between Ambit and a journal. It chains and seals what is written, and verifies what is read.
 
 mod desk;
-mod feed;
+mod drivers;
 mod layout;
-mod presence;
 mod reader;
 mod requests;
-mod roster;
+mod run_registry;
 mod signals;
+mod subscription;
 mod writer;
 
 use std::sync::{
@@ -17,23 +17,26 @@ use std::sync::{
 
 use ambit_core::{Caller, ConversationId, RunId, TenantId, UserId, run::Status};
 pub use desk::{Desk, Leased, Letter};
-pub use feed::{Feed, Growth};
 use jiff::Timestamp;
 pub use layout::salted_digest;
 pub use reader::Run;
 pub use requests::{Claim, RequestKeys};
+pub use subscription::{Feed, Growth};
 pub use writer::RunWriter;
 
-use self::roster::Roster;
+use self::run_registry::RunRegistry;
 use crate::{
-    Cluster, Damage, Envelope, Journal, KeyId, Keyring, PublicKey, RunFilter, StoreError, StoredRun, Subset,
-    Tag, TenantFilter,
+    cluster::Cluster,
+    envelope::{Envelope, PublicKey},
+    error::{Damage, StoreError},
+    journal::{Journal, RunFilter, StoredRun, Subset, TenantFilter},
+    keys::{KeyId, Keyring, Tag},
 };
 
-const MAX_RIVALS: usize = 16;
+const MAX_ENROLL_ATTEMPTS: usize = 16;
 const PAGE: usize = 512;
 const CURSOR: &[u8] = b"ambit.cursor.v1";
-/// Far more than a process admits, so that its own runs hide no abandoned one.
+/// Far more than one process can run, so that its own runs cannot crowd an abandoned one out of the list.
 const MAX_DUE: usize = 100_000;
 
 #[derive(Clone)]
@@ -41,8 +44,8 @@ pub struct Ledger {
     journal: Arc<dyn Journal>,
     keys: Arc<Keyring>,
     last_commit_failed: Arc<AtomicBool>,
-    driving: Roster<()>,
-    watching: Roster<feed::Appends>,
+    driving: RunRegistry<()>,
+    subscribers: RunRegistry<subscription::Appends>,
     keeps_notices: bool,
 }
 
@@ -67,29 +70,28 @@ impl Ledger {
     /// Refuses a journal that none of these keys has written to, unless it is new.
     pub async fn open(journal: Arc<dyn Journal>, keys: Keyring) -> Result<Self, StoreError> {
         enroll(&*journal, &keys).await?;
-        let (driving, watching, last_commit_failed) = Default::default();
         let ledger = Self {
             journal,
             keys: Arc::new(keys),
-            last_commit_failed,
-            driving,
-            watching,
+            last_commit_failed: Arc::default(),
+            driving: RunRegistry::default(),
+            subscribers: RunRegistry::default(),
             keeps_notices: false,
         };
         if ledger.cluster().is_some() {
             ledger.check_has_newest_key().await?;
-            ledger.keep_leases();
+            ledger.spawn_lease_renewal();
         }
         Ok(ledger)
     }
 
-    /// Without the newest key, this process would miss the idempotency keys of those that write with it.
+    /// Without the newest host key, this process would miss the idempotency keys of replicas that write with it.
     pub async fn check_has_newest_key(&self) -> Result<(), StoreError> {
         let lacking = self.journal.keys().await?.pop().filter(|id| self.keys.get(*id).is_none());
         lacking.map_or(Ok(()), |newest| Err(StoreError::WrongKey(newest)))
     }
 
-    /// A position in a list that a client carries, and cannot read.
+    /// Encrypts a pagination cursor, so that clients cannot read or forge it.
     pub fn seal_cursor(&self, position: &str) -> Result<String, StoreError> {
         let sealed = self.keys.seal(CURSOR, position.as_bytes()).map_err(StoreError::unavailable)?;
         Ok(hex::encode(sealed))
@@ -107,7 +109,7 @@ impl Ledger {
         self.journal.clock().now()
     }
 
-    /// Has every commit that opens or closes an approval also store a notice of that.
+    /// Whether a commit that opens or closes an approval also stores a notice for the webhook.
     pub fn with_notices(self, keeps_notices: bool) -> Self {
         Self { keeps_notices, ..self }
     }
@@ -116,7 +118,7 @@ impl Ledger {
         &*self.journal
     }
 
-    /// Asks the journal for a write that changes nothing.
+    /// Checks that the journal is writable, with a write that changes nothing.
     pub async fn probe(&self) -> Result<(), StoreError> {
         self.journal.enroll(self.keys.current().id, 0).await
     }
@@ -135,7 +137,7 @@ impl Ledger {
         self.load_after(run, None).await
     }
 
-    /// The run with what has been appended since, at the cost of reading only that.
+    /// Brings a loaded run up to date, reading only the new events.
     pub async fn refresh(&self, run: Run) -> Result<Option<Run>, StoreError> {
         self.load_after(&run.id.clone(), Some(run)).await
     }
@@ -150,12 +152,12 @@ impl Ledger {
             .map_err(|damage| StoreError::Damaged { run: stored.head.run.clone(), damage })
     }
 
-    /// Unverified, and so only a hint that the run is worth loading.
+    /// The number of events. It is not verified, so use it only to decide whether to load the run.
     async fn length(&self, run: &RunId) -> Result<u64, StoreError> {
         Ok(self.journal.load(run, u64::MAX).await?.map_or(0, |stored| stored.head.length))
     }
 
-    /// Unverified, like the length. `None` for a run that is missing or damaged.
+    /// The run's status, without verifying the run. `None` if it is missing or damaged.
     pub async fn status(&self, run: &RunId) -> Result<Option<Status>, StoreError> {
         match self.journal.load(run, u64::MAX).await {
             Err(StoreError::Damaged { .. }) => Ok(None),
@@ -181,7 +183,7 @@ impl Ledger {
         self.journal.list(filter).await
     }
 
-    /// The runs of a caller's own conversation that come before a position, with theirs. Newest first.
+    /// The runs of the caller's conversation before a position, each with its position. Newest first.
     pub async fn conversation(
         &self,
         caller: &Caller,
@@ -193,7 +195,7 @@ impl Ledger {
         self.journal.conversation(tags, before, limit).await
     }
 
-    /// This holds also after the user's id has been erased.
+    /// Compares keyed hashes, so it works after the user's id has been erased.
     pub fn belongs_to(&self, run: &Run, owner: Owner<'_>) -> bool {
         match owner {
             Owner::Anyone => true,
@@ -207,17 +209,17 @@ impl Ledger {
         self.keys.all().map(|key| key.index(&layout::owner(tenant, user))).collect()
     }
 
-    /// The runs that have something to do, and nobody to do it. Oldest first.
+    /// The runs that have work to do and no living driver. Oldest first.
     pub async fn abandoned(&self) -> Result<Vec<RunId>, StoreError> {
         let due = self.list(Owner::Anyone, Subset::DueBy(self.now().as_millisecond()), None, MAX_DUE).await?;
         let mut abandoned = Vec::new();
-        for run in due.into_iter().rev().filter(|run| !self.driving.has(run)) {
+        for run in due.into_iter().rev().filter(|run| !self.driving.contains(run)) {
             let driver = match self.journal.load(&run, u64::MAX).await {
                 // One damaged run must not hold up the others. Loading it reports the damage.
                 Err(StoreError::Damaged { .. }) => None,
                 stored => stored?.and_then(|stored| stored.head.driver),
             };
-            if !self.is_at_work(driver, &run).await? {
+            if !self.is_driver_alive(driver, &run).await? {
                 abandoned.push(run);
             }
         }
@@ -235,7 +237,8 @@ impl Ledger {
 
     /// Verifies every run.
     pub async fn audit(&self) -> Result<Audit, StoreError> {
-        let (mut audit, mut before) = (Audit::default(), None);
+        let mut audit = Audit::default();
+        let mut before = None;
         loop {
             let page = self.list(Owner::Anyone, Subset::All, before, PAGE).await?;
             for id in &page {
@@ -254,9 +257,9 @@ impl Ledger {
     }
 }
 
-/// Of processes that open a new journal together with different keys, one gets in.
+/// Records the current key. If processes with different keys open a new journal together, only one succeeds.
 async fn enroll(journal: &dyn Journal, keys: &Keyring) -> Result<(), StoreError> {
-    for _ in 0..MAX_RIVALS {
+    for _ in 0..MAX_ENROLL_ATTEMPTS {
         let known = journal.keys().await?;
         if let Some(latest) = known.last().filter(|_| known.iter().all(|id| keys.get(*id).is_none())) {
             return Err(StoreError::WrongKey(*latest));

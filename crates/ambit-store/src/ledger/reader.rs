@@ -1,3 +1,5 @@
+//! Verifies a stored run, and opens its payloads.
+
 use std::collections::HashMap;
 
 use ambit_core::{
@@ -8,7 +10,12 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::layout;
-use crate::{Clock, Damage, DriverId, Keyring, StoredRun, Tag, keys::Unsealable};
+use crate::{
+    clock::Clock,
+    error::Damage,
+    journal::{DriverId, StoredRun},
+    keys::{Keyring, Tag, UnsealError},
+};
 
 /// A run that has passed every check.
 #[derive(Debug)]
@@ -20,9 +27,9 @@ pub struct Run {
     pub(super) chain: Chain,
     pub(super) owner: Tag,
     pub(super) driver: Option<DriverId>,
-    /// Each with its salt.
+    /// Each payload's salt, followed by its JSON.
     pub(super) payloads: HashMap<PayloadDigest, String>,
-    /// The length and the chain's head when it ended, which a later erasure does not change.
+    /// The number of events and the chain's head when the run ended. A later erasure does not change them.
     end: Option<(usize, Digest)>,
 }
 
@@ -34,7 +41,8 @@ impl Run {
         line: &str,
         clock: Clock,
     ) -> Result<Self, IllegalEvent> {
-        let (state, chain) = (RunState::accept(&first)?, Chain::start(&id).link(line));
+        let state = RunState::accept(&first)?;
+        let chain = Chain::start(&id).link(line);
         Ok(Self {
             id,
             state,
@@ -97,11 +105,12 @@ impl Run {
         }
         for segment in &stored.segments {
             let Some(sealed) = &segment.payloads else { continue };
-            let opened =
-                keys.open(&layout::place(&self.id, segment.first), sealed).map_err(|why| match why {
-                    Unsealable::UnknownKey(id) => Damage::UnknownKey(id),
-                    Unsealable::Altered => Damage::AlteredPayloads(segment.first),
-                })?;
+            let opened = keys.open(&layout::associated_data(&self.id, segment.first), sealed).map_err(
+                |why| match why {
+                    UnsealError::UnknownKey(id) => Damage::UnknownKey(id),
+                    UnsealError::Altered => Damage::AlteredPayloads(segment.first),
+                },
+            )?;
             let opened = String::from_utf8(opened).map_err(|_| Damage::AlteredPayloads(segment.first))?;
             self.payloads.extend(opened.lines().map(|line| (layout::payload_digest(line), line.into())));
         }
@@ -111,7 +120,7 @@ impl Run {
         lacking.map_or(Ok(()), |event| Err(Damage::MissingPayload(event.seq)))
     }
 
-    /// By its journal's clock, which all who share the journal agree on.
+    /// The time by the journal's clock, which all replicas share.
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
@@ -143,7 +152,7 @@ impl Run {
         serde_json::from_str(self.salted(digest)?.1).ok()
     }
 
-    /// What its evidence states, once it has ended.
+    /// The run's evidence statement. `None` until the run has ended.
     pub fn statement(&self) -> Option<String> {
         let (length, chain_head) = self.end?;
         Some(statement(&self.id, &self.state, self.events.get(..length)?, chain_head))

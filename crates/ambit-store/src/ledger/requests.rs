@@ -3,7 +3,7 @@
 use ambit_core::{Caller, Digest, IdempotencyKey, RunId};
 
 use super::{Ledger, layout};
-use crate::{RequestKey, StoreError, Tag};
+use crate::{error::StoreError, journal::RequestKey, keys::Tag};
 
 /// One idempotency key, hashed under each host key. Two processes that share any host key then conflict on it.
 #[derive(Debug)]
@@ -11,16 +11,16 @@ pub struct RequestKeys(pub(super) Vec<RequestKey>);
 
 #[derive(Debug)]
 pub enum Claim {
-    /// Nobody has used it. It is taken by the commit of the writer that is bound to it.
+    /// The key is unused. Bind it to a writer, whose commit then takes it.
     Free(RequestKeys),
-    /// The same request went into this run.
+    /// The same request has already started or changed this run.
     Seen(RunId),
     /// Another request has used it.
     Mismatch,
 }
 
 impl Ledger {
-    /// `after` is an earlier run under the same key, whose place is to be taken.
+    /// Looks up an idempotency key. `after` names an earlier run under the same key that a new one is to replace.
     pub async fn claim(
         &self,
         caller: &Caller,
@@ -44,8 +44,8 @@ impl Ledger {
         Ok(Claim::Free(RequestKeys(keys)))
     }
 
-    /// A tag that only a holder of the host key can make, for state that a client carries.
+    /// An HMAC of state that a client holds, so that the client cannot forge or change it.
     pub fn vouch(&self, state: Digest) -> Tag {
-        self.keys.current().index(&layout::vouched(state))
+        self.keys.current().index(&layout::client_state(state))
     }
 }

@@ -1,3 +1,5 @@
+//! Appends events and payloads to a run.
+
 use std::{io::Write, mem, ops::Deref, sync::atomic::Ordering};
 
 use ambit_core::{
@@ -7,8 +9,12 @@ use ambit_core::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Ledger, RequestKeys, Run, layout, roster::Listed};
-use crate::{Append, Head, Notice, RequestKey, Seat, Segment, StoreError, StoredRun, Tag};
+use super::{Ledger, RequestKeys, Run, layout, run_registry::Registration};
+use crate::{
+    error::StoreError,
+    journal::{Append, Head, Notice, RequestKey, Seat, Segment, StoredRun},
+    keys::Tag,
+};
 
 const USUAL_PAYLOAD_BYTES: usize = 256;
 
@@ -18,14 +24,14 @@ pub struct RunWriter {
     run: Run,
     /// How many of its events are durable.
     committed: usize,
-    /// The other events, as they will be stored, and their payloads.
+    /// The uncommitted events, as they will be stored.
     lines: String,
     unsealed: Vec<PayloadDigest>,
     notices: Vec<Notice>,
     requests: Vec<RequestKey>,
     seat: Option<Seat>,
-    /// Tells this process that the run has a driver in it, for as long as the writer lives.
-    driving: Option<Listed<()>>,
+    /// Marks the run as driven by this process for as long as the writer lives.
+    driving: Option<Registration<()>>,
     is_driver: bool,
 }
 
@@ -40,7 +46,8 @@ impl Ledger {
         policy: Digest,
     ) -> Result<RunWriter, StoreError> {
         let (digest, identity) = salted(&StoredCaller::of(caller))?;
-        let (tenant, issuer) = (caller.tenant().cloned(), Issuer::of(caller));
+        let tenant = caller.tenant().cloned();
+        let issuer = Issuer::of(caller);
         let kind = EventKind::RunAccepted { kind, request_id, tenant, issuer, caller: digest, policy };
         let event = Event { version: EVENT_VERSION, seq: 0, at: self.now(), kind };
         let line = serde_json::to_string(&event).map_err(StoreError::unavailable)?;
@@ -58,7 +65,8 @@ impl Ledger {
 
     /// Appends to a run without driving it.
     pub fn edit(&self, run: Run) -> RunWriter {
-        let (ledger, committed) = (self.clone(), run.events.len());
+        let ledger = self.clone();
+        let committed = run.events.len();
         RunWriter {
             ledger,
             run,
@@ -96,7 +104,7 @@ impl RunWriter {
         self.committed as u64
     }
 
-    /// Sets a payload aside to be sealed, and returns the salted digest that an event may hold.
+    /// Adds a payload to the next commit, and returns the salted digest by which an event refers to it.
     pub fn keep(&mut self, payload: &impl Serialize) -> Result<PayloadDigest, StoreError> {
         let (digest, line) = salted(payload)?;
         self.run.payloads.insert(digest, line);
@@ -130,12 +138,12 @@ impl RunWriter {
         holds.map(|(call, _)| ApprovalId { run: self.id.clone(), call }).collect()
     }
 
-    /// Has the next commit take this idempotency key, or else be a conflict.
+    /// Makes the next commit take this idempotency key. The commit conflicts if the key is already used.
     pub fn bind(&mut self, request: Option<RequestKeys>) {
         self.requests.extend(request.into_iter().flat_map(|keys| keys.0));
     }
 
-    /// Has the next commit take this place in a conversation, or else be a conflict.
+    /// Makes the next commit take this position in a conversation. The commit conflicts if it is already taken.
     pub fn seat(&mut self, caller: &Caller, id: &ConversationId, position: u64) {
         self.seat = Some(Seat {
             conversation: self.ledger.keys.current().index(&layout::conversation(caller, id)),
@@ -143,7 +151,7 @@ impl RunWriter {
         });
     }
 
-    /// Makes this writer the run's driver, once it commits. An earlier one then loses at its next append.
+    /// Makes this writer the run's driver once it commits. The previous driver's next append then conflicts.
     pub fn take_over(&mut self, policy: Option<Digest>) -> Result<(), StoreError> {
         self.is_driver = true;
         self.record(EventKind::RunResumed { policy })
@@ -160,8 +168,8 @@ impl RunWriter {
         outcome
     }
 
-    /// Takes in a request to cancel that was appended from outside, and puts what is uncommitted after it.
-    /// Any other event means that the run has another driver, and is a conflict.
+    /// Loads a cancellation request that another writer appended, and replays the uncommitted events after it. Any
+    /// other new event means that the run has another driver, which is a conflict.
     pub async fn catch_up(&mut self) -> Result<(), StoreError> {
         if self.ledger.length(&self.id).await? == self.committed() {
             return Ok(());
@@ -188,21 +196,23 @@ impl RunWriter {
         }
         if self.is_driver && self.state.has_driver() {
             self.run.driver = Some(self.ledger.journal.driver());
-            self.driving.get_or_insert_with(|| self.ledger.driving.list(&self.run.id, || ()).0);
+            self.driving.get_or_insert_with(|| self.ledger.driving.register(&self.run.id, || ()).0);
         }
         let segment = Segment { first: self.committed(), events: self.lines.clone(), payloads: self.seal()? };
-        let (erases, requests, notices) =
-            (self.state.is_erased(), self.requests.clone(), self.notices.clone());
+        let erases = self.state.is_erased();
+        let requests = self.requests.clone();
+        let notices = self.notices.clone();
         let append = Append { head: self.head(), segment, erases, requests, seat: self.seat, notices };
-        let (head, sealed) = (append.head.clone(), append.segment.payloads.clone());
+        let head = append.head.clone();
+        let sealed = append.segment.payloads.clone();
         let outcome = self.ledger.journal.append(append).await;
         let has_failed = matches!(outcome, Err(StoreError::Unavailable(_) | StoreError::Unconfirmed(_)));
         self.ledger.last_commit_failed.store(has_failed, Ordering::Relaxed);
         outcome?;
         let segment =
             Segment { first: self.committed(), events: mem::take(&mut self.lines), payloads: sealed };
-        if let Some(followers) = self.ledger.watching.get(&self.id) {
-            // The last of them may just have left.
+        if let Some(followers) = self.ledger.subscribers.get(&self.id) {
+            // Sending fails only if the last subscriber has just left.
             let _ = followers.send(StoredRun { head, segments: vec![segment] }.into());
         }
         self.committed = self.events.len();
@@ -214,7 +224,8 @@ impl RunWriter {
     fn seal(&self) -> Result<Option<Vec<u8>>, StoreError> {
         let lines = self.unsealed.iter().filter_map(|digest| self.payloads.get(digest));
         let text: String = lines.flat_map(|line| [line, "\n"]).collect();
-        let seal = || self.ledger.keys.seal(&layout::place(&self.id, self.committed()), text.as_bytes());
+        let seal =
+            || self.ledger.keys.seal(&layout::associated_data(&self.id, self.committed()), text.as_bytes());
         (!text.is_empty()).then(seal).transpose().map_err(StoreError::unavailable)
     }
 

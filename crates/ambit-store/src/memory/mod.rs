@@ -11,11 +11,13 @@ use parking_lot::Mutex;
 
 use self::shelf::MemoryShelf;
 use crate::{
-    Append, DriverId, Journal, KeyId, Notice, RunFilter, Seat, Shelf, StoreError, StoredRun, Subset, Tag,
-    TenantFilter,
+    error::StoreError,
+    journal::{Append, DriverId, Journal, Notice, RunFilter, Seat, StoredRun, Subset, TenantFilter},
+    keys::{KeyId, Tag},
+    shelf::Shelf,
 };
 
-/// A journal that ends with the process, for tests and examples.
+/// A journal in memory, for tests and examples.
 #[derive(Default)]
 pub struct MemoryJournal {
     runs: Mutex<BTreeMap<RunId, StoredRun>>,
@@ -23,7 +25,7 @@ pub struct MemoryJournal {
     requests: Mutex<BTreeMap<Tag, (RunId, Tag)>>,
     seats: Mutex<BTreeMap<Seat, RunId>>,
     shelf: MemoryShelf,
-    /// Each with when it is due, and its attempts.
+    /// Each notice, when it is due, and its number of attempts.
     notices: Mutex<Vec<(Notice, i64, u32)>>,
 }
 
@@ -33,7 +35,9 @@ impl Journal for MemoryJournal {
         &self,
         Append { head, segment, erases, requests: keys, seat, notices }: Append,
     ) -> Result<(), StoreError> {
-        let (mut runs, mut requests, id) = (self.runs.lock(), self.requests.lock(), head.run.clone());
+        let mut runs = self.runs.lock();
+        let mut requests = self.requests.lock();
+        let id = head.run.clone();
         let mut seats = self.seats.lock();
         if keys.iter().any(|request| requests.contains_key(&request.key))
             || seat.is_some_and(|seat| seats.contains_key(&seat))
@@ -153,7 +157,7 @@ impl Journal for MemoryJournal {
         DriverId([0; 16])
     }
 
-    /// It is never opened twice.
+    /// No other process can share this journal.
     async fn is_alive(&self, _: DriverId, _: &RunId) -> Result<bool, StoreError> {
         Ok(false)
     }

@@ -3,7 +3,11 @@ use std::collections::{HashMap, HashSet};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::{Lease, SealedLetter, Shelf, StoreError, Tag};
+use crate::{
+    error::StoreError,
+    keys::Tag,
+    shelf::{Lease, SealedLetter, Shelf},
+};
 
 #[derive(Default)]
 pub(super) struct MemoryShelf {
@@ -62,7 +66,8 @@ impl Shelf for MemoryShelf {
         until_ms: i64,
         limit: usize,
     ) -> Result<Vec<Lease>, StoreError> {
-        let (mut post, mut lanes) = (self.post.lock(), HashSet::new());
+        let mut post = self.post.lock();
+        let mut lanes = HashSet::new();
         let due = post
             .waiting
             .iter_mut()

@@ -1,4 +1,4 @@
-//! From a SQLite journal to one in PostgreSQL. What is there already is passed over, so a copy can be resumed.
+//! Copies a SQLite journal to PostgreSQL. Whatever is already there is skipped, so a copy can be resumed.
 
 use std::sync::Arc;
 
@@ -9,7 +9,11 @@ use serde_json::Value;
 
 use super::PostgresJournal;
 use crate::{
-    Append, Damage, Head, Journal, Keyring, Ledger, RunFilter, SqliteJournal, StoreError, StoredRun,
+    error::{Damage, StoreError},
+    journal::{Append, Head, Journal, RunFilter, StoredRun},
+    keys::Keyring,
+    ledger::Ledger,
+    sqlite::SqliteJournal,
 };
 
 const PAGE: usize = 256;
@@ -49,12 +53,12 @@ const TABLES: [Table; 5] = [
 #[derive(Debug, Default)]
 pub struct Copied {
     pub total: u64,
-    /// Those that have been verified, or found damaged.
+    /// The runs that have been verified or found damaged so far.
     pub runs: u64,
-    /// Those that needed no copying.
+    /// The runs that were already in the target.
     pub present: u64,
     pub damaged: Vec<(RunId, Damage)>,
-    /// Something has appended to the source meanwhile.
+    /// Whether the source was appended to during the copy.
     pub is_stale: bool,
 }
 
@@ -64,12 +68,13 @@ pub async fn copy(
     keys: Keyring,
     progress: impl Fn(&Copied),
 ) -> Result<Copied, StoreError> {
-    let (ledger, before) = (Ledger::open(target.clone(), keys).await?, size(source).await?);
+    let ledger = Ledger::open(target.clone(), keys).await?;
+    let before = size(source).await?;
     for key in source.keys().await? {
         target.enroll(key, target.keys().await?.len()).await?;
     }
-    let (mut copied, mut older_than) =
-        (Copied { total: before.0.cast_unsigned(), ..Copied::default() }, None);
+    let mut copied = Copied { total: before.0.cast_unsigned(), ..Copied::default() };
+    let mut older_than = None;
     while let page @ [.., last] =
         &source.list(RunFilter { before: older_than, limit: PAGE, ..RunFilter::default() }).await?[..]
     {
@@ -90,26 +95,27 @@ pub async fn copy(
     Ok(Copied { is_stale: size(source).await? != before, ..copied })
 }
 
-/// Its runs and its appends.
+/// The numbers of runs and of appends.
 async fn size(source: &SqliteJournal) -> Result<(i64, i64), StoreError> {
-    let ask = "SELECT (SELECT count(*) FROM runs), (SELECT coalesce(max(rowid), 0) FROM events)";
-    source.with_connection(move |connection| Ok(connection.query_row(ask, [], |row| row.try_into())?)).await
+    let sql = "SELECT (SELECT count(*) FROM runs), (SELECT coalesce(max(rowid), 0) FROM events)";
+    source.with_connection(move |connection| Ok(connection.query_row(sql, [], |row| row.try_into())?)).await
 }
 
 /// Returns whether it was there already.
 async fn copy_run(source: &SqliteJournal, ledger: &Ledger, run: &RunId) -> Result<bool, StoreError> {
-    let (target, damaged) = (ledger.journal(), |damage| StoreError::Damaged { run: run.clone(), damage });
+    let target = ledger.journal();
+    let damaged = |damage| StoreError::Damaged { run: run.clone(), damage };
     let StoredRun { head, segments } =
         source.load(run, 0).await?.ok_or_else(|| damaged(Damage::BrokenChain))?;
     let present = target.load(run, 0).await?.map(|stored| stored.segments).unwrap_or_default();
     if segments.iter().zip(&present).any(|(ours, theirs)| ours.events != theirs.events) {
         return Err(damaged(Damage::Diverged));
     }
-    let (was_present, erases) =
-        (segments.len() <= present.len(), segments.iter().all(|segment| segment.payloads.is_none()));
+    let was_present = segments.len() <= present.len();
+    let erases = segments.iter().all(|segment| segment.payloads.is_none());
     let mut missing = segments.into_iter().skip(present.len()).peekable();
     while let Some(segment) = missing.next() {
-        // Until it is whole, it is not due, so no worker takes it up.
+        // A partly copied run is stored as not due, so that no worker picks it up.
         let partial =
             |length| Head { length, status: Status::Failed, driver: None, due_ms: None, ..head.clone() };
         let head = missing.peek().map_or_else(|| head.clone(), |next| partial(next.first));
@@ -137,12 +143,12 @@ impl Table {
             if rows.is_empty() {
                 return Ok(());
             }
-            target.link().query(&insert, &[&Value::from(rows)]).await?;
+            target.client().query(&insert, &[&Value::from(rows)]).await?;
             after = last;
         }
     }
 
-    /// The rows after a key, as PostgreSQL reads them from JSON, and the last one's key.
+    /// The page of rows after a key, as JSON for PostgreSQL, and the key of its last row.
     fn page(
         &self,
         connection: &rusqlite::Connection,
@@ -157,8 +163,9 @@ impl Table {
         let mut select = connection.prepare(&format!(
             "SELECT {key}, {columns} FROM {name} WHERE {later} ORDER BY {key} LIMIT {PAGE}"
         ))?;
-        let (mut rows, mut page, mut last) =
-            (select.query(rusqlite::params_from_iter(after))?, Vec::new(), Vec::new());
+        let mut rows = select.query(rusqlite::params_from_iter(after))?;
+        let mut page = Vec::new();
+        let mut last = Vec::new();
         while let Some(row) = rows.next()? {
             let cell = |column| {
                 let value = match row.get_ref(column)? {

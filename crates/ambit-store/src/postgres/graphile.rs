@@ -1,5 +1,5 @@
-//! Graphile Worker's way to the server. Its own driver lacks the URL's TLS modes and any time limit, and prepares
-//! statements by name, which a pooler loses.
+//! A database driver for Graphile Worker. Its own driver lacks the URL's TLS modes and any timeout, and uses named
+//! prepared statements, which a connection pooler loses.
 
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
@@ -17,56 +17,57 @@ use tokio_postgres::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::link::{Fault, Link, Server};
+use super::client::{Client, QueryError, Server};
 
-/// A worker that is paused within one must not keep the others from sweeping.
+/// The timeout stops a worker that is paused inside a transaction from blocking the others' recovery sweeps.
 const BEGIN: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '3s'";
-/// A local queue asks again as soon as it has had an error, and would never let go of its thread.
-const PAUSE_BEFORE_ERROR: Duration = Duration::from_millis(100);
+/// Graphile's local queue retries at once after an error, and would never yield its thread without this delay.
+const ERROR_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct Driver {
-    link: Arc<Link>,
-    /// For the next transaction.
-    spare: Arc<Mutex<Option<Link>>>,
-    /// A worker's alone.
+    client: Arc<Client>,
+    /// An idle connection for the next transaction.
+    spare: Arc<Mutex<Option<Client>>>,
+    /// Signals that a job is due. `None` for migrations.
     pub(super) due: Option<watch::Receiver<()>>,
-    /// Fires when an answer is lost, and then nothing more is sent. That answer may have held jobs, which are now
-    /// locked in this worker's name, and are freed only if it falls silent.
+    /// Cancelled when a response is lost, after which nothing more is sent. That response may have held jobs that
+    /// are now locked to this worker, and they are released only when its heartbeat stops.
     pub(super) broken: CancellationToken,
 }
 
 struct Transaction {
     driver: Driver,
-    link: Link,
+    client: Client,
     connection: Arc<Connection>,
 }
 
 impl Driver {
     pub(super) fn new(server: &Arc<Server>) -> Self {
         Self {
-            link: Link::new(server).into(),
+            client: Client::new(server).into(),
             spare: Arc::default(),
             due: None,
             broken: CancellationToken::new(),
         }
     }
 
-    async fn guard<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, DbError> {
+    async fn guard<T>(&self, work: impl Future<Output = Result<T, QueryError>>) -> Result<T, DbError> {
         let error = match self.broken.run_until_cancelled(work).await {
-            Some(Ok(answer)) => return Ok(answer),
-            // A migration expects some refusals. A worker's local queue may never fetch again after one.
-            Some(Err(Fault::Refused { code, message })) if self.due.is_none() => {
+            Some(Ok(response)) => return Ok(response),
+            // A migration expects some SQL errors. A worker must restart instead, because its local queue may stop
+            // fetching.
+            Some(Err(QueryError::Refused { code, message })) if self.due.is_none() => {
                 DbError::with_code(message, code.code())
             }
-            Some(Err(fault)) => {
+            Some(Err(failure)) => {
                 self.broken.cancel();
-                DbError::new(fault.to_string())
+                DbError::new(failure.to_string())
             }
             None => DbError::new("the worker has stopped"),
         };
-        sleep(PAUSE_BEFORE_ERROR).await;
+        sleep(ERROR_DELAY).await;
         Err(error)
     }
 }
@@ -85,12 +86,12 @@ impl fmt::Debug for Driver {
 
 impl DbExecutor for Driver {
     fn execute<'a>(&'a self, sql: &'a str, values: DbParams) -> BoxFuture<'a, Result<u64, DbError>> {
-        self.guard(async move { execute(&self.link, &self.link.connection().await?, sql, &values).await })
+        self.guard(async move { execute(&self.client, &self.client.connection().await?, sql, &values).await })
             .boxed()
     }
 
     fn fetch_all<'a>(&'a self, sql: &'a str, values: DbParams) -> BoxFuture<'a, Result<Vec<DbRow>, DbError>> {
-        self.guard(async move { fetch(&self.link, &self.link.connection().await?, sql, &values).await })
+        self.guard(async move { fetch(&self.client, &self.client.connection().await?, sql, &values).await })
             .boxed()
     }
 }
@@ -101,11 +102,11 @@ impl DatabaseDriver for Driver {
     }
 
     fn begin(&self) -> BoxFuture<'_, Result<DbTransaction, DbError>> {
-        let link = self.spare.lock().take().unwrap_or_else(|| Link::new(&self.link.server));
+        let client = self.spare.lock().take().unwrap_or_else(|| Client::new(&self.client.server));
         let begin = async move {
-            let connection = link.connection().await?;
-            link.answer(&connection, connection.batch_execute(BEGIN)).await?;
-            Ok(DbTransaction::new(Box::new(Transaction { driver: self.clone(), link, connection })))
+            let connection = client.connection().await?;
+            client.await_response(&connection, connection.batch_execute(BEGIN)).await?;
+            Ok(DbTransaction::new(Box::new(Transaction { driver: self.clone(), client, connection })))
         };
         self.guard(begin).boxed()
     }
@@ -123,42 +124,42 @@ impl DatabaseDriver for Driver {
 
 impl DbExecutor for Transaction {
     fn execute<'a>(&'a self, sql: &'a str, values: DbParams) -> BoxFuture<'a, Result<u64, DbError>> {
-        self.driver.guard(async move { execute(&self.link, &self.connection, sql, &values).await }).boxed()
+        self.driver.guard(async move { execute(&self.client, &self.connection, sql, &values).await }).boxed()
     }
 
     fn fetch_all<'a>(&'a self, sql: &'a str, values: DbParams) -> BoxFuture<'a, Result<Vec<DbRow>, DbError>> {
-        self.driver.guard(async move { fetch(&self.link, &self.connection, sql, &values).await }).boxed()
+        self.driver.guard(async move { fetch(&self.client, &self.connection, sql, &values).await }).boxed()
     }
 }
 
-/// One that is dropped closes its connection, and so is rolled back.
+/// Dropping a transaction closes its connection, which rolls it back.
 impl TransactionDriver for Transaction {
     fn commit(self: Box<Self>) -> BoxFuture<'static, Result<(), DbError>> {
-        let Self { driver, link, connection } = *self;
+        let Self { driver, client, connection } = *self;
         Box::pin(async move {
-            driver.guard(link.answer(&connection, connection.batch_execute("COMMIT"))).await?;
-            *driver.spare.lock() = Some(link);
+            driver.guard(client.await_response(&connection, connection.batch_execute("COMMIT"))).await?;
+            *driver.spare.lock() = Some(client);
             Ok(())
         })
     }
 }
 
 async fn execute(
-    link: &Link,
+    client: &Client,
     connection: &Arc<Connection>,
     sql: &str,
     values: &DbParams,
-) -> Result<u64, Fault> {
-    link.answer(connection, connection.execute_typed(sql, &typed(values))).await
+) -> Result<u64, QueryError> {
+    client.await_response(connection, connection.execute_typed(sql, &typed(values))).await
 }
 
 async fn fetch(
-    link: &Link,
+    client: &Client,
     connection: &Arc<Connection>,
     sql: &str,
     values: &DbParams,
-) -> Result<Vec<DbRow>, Fault> {
-    let rows = link.answer(connection, connection.query_typed(sql, &typed(values))).await?;
+) -> Result<Vec<DbRow>, QueryError> {
+    let rows = client.await_response(connection, connection.query_typed(sql, &typed(values))).await?;
     Ok(rows.iter().map(cells).collect::<Result<_, _>>()?)
 }
 

@@ -1,4 +1,5 @@
-//! The journal's channel. A notification without text says that a job is due, and any other is a signal.
+//! Listens on the journal's notification channel. An empty notification means that a job is due, and any other is a
+//! signal.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,7 +9,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::{ANSWER_TIME, Server};
+use super::client::{STATEMENT_TIMEOUT, Server};
 
 const UNREAD_SIGNALS: usize = 1024;
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -21,18 +22,20 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn start(server: Arc<Server>) -> Self {
-        let (due, signals) = (watch::Sender::new(()), broadcast::Sender::new(UNREAD_SIGNALS));
-        let told = (due.clone(), signals.clone());
-        let hear = move |text: &str| match text {
-            "" => told.0.send_replace(()),
-            signal => _ = told.1.send(signal.into()),
+        let due = watch::Sender::new(());
+        let signals = broadcast::Sender::new(UNREAD_SIGNALS);
+        let senders = (due.clone(), signals.clone());
+        let dispatch = move |text: &str| match text {
+            "" => senders.0.send_replace(()),
+            signal => _ = senders.1.send(signal.into()),
         };
         let listening = async move {
             let listen = server.schema.fill("LISTEN @journal");
             loop {
-                // Listening again changes nothing, and shows whether the connection still stands.
-                if let Ok(connection) = server.connector.connect_hearing(hear.clone()).await {
-                    while let Ok(Ok(())) = timeout(ANSWER_TIME, connection.batch_execute(&listen)).await {
+                // Repeating `LISTEN` is harmless, and checks that the connection is still alive.
+                if let Ok(connection) = server.connector.connect_hearing(dispatch.clone()).await {
+                    while let Ok(Ok(())) = timeout(STATEMENT_TIMEOUT, connection.batch_execute(&listen)).await
+                    {
                         sleep(CHECK_EVERY).await;
                     }
                 }

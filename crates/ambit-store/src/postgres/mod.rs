@@ -1,12 +1,13 @@
 //! The journal in PostgreSQL, which any number of machines share.
 
+mod append_poller;
+mod client;
 mod cluster;
 mod copy;
 mod format;
 mod graphile;
-mod growth;
-mod link;
 mod listener;
+mod schema_name;
 mod shelf;
 mod worker;
 mod writer;
@@ -23,34 +24,38 @@ pub use ambit_postgres::Address;
 use ambit_postgres::Connector;
 use async_trait::async_trait;
 pub use copy::{Copied, copy};
-pub use format::SchemaName;
 use parking_lot::Mutex;
+pub use schema_name::SchemaName;
 use tokio_postgres::Row;
 
 use self::{
-    growth::Growth,
-    link::{Link, Server},
+    append_poller::AppendPoller,
+    client::{Client, Server},
     listener::Listener,
     writer::Writer,
 };
 use crate::{
-    Append, Clock, Cluster, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, Shelf,
-    StoreError, StoredRun, Subset, Tag, TenantFilter,
+    clock::Clock,
+    cluster::Cluster,
+    error::{Damage, StoreError},
+    journal::{Append, DriverId, Head, Journal, Notice, RunFilter, Segment, StoredRun, Subset, TenantFilter},
+    keys::{KeyId, Tag},
+    shelf::Shelf,
 };
 
 const READERS: usize = 2;
 /// After an outage every lease has lapsed, and healthy drivers get this long to renew theirs.
-const GRACE: Duration = Duration::from_secs(3);
+const OUTAGE_GRACE: Duration = Duration::from_secs(3);
 
 pub struct PostgresJournal {
     own: DriverId,
     writer: Writer,
-    /// For all else that a request may wait on.
-    readers: [Link; READERS],
-    /// Nothing holds up the leases.
-    pulse: Link,
+    /// For every query other than appends and lease renewals.
+    readers: [Client; READERS],
+    /// A connection of its own, so that no other query delays lease renewals.
+    lease_client: Client,
     clock: Mutex<Clock>,
-    growth: Arc<Growth>,
+    poller: Arc<AppendPoller>,
     listener: OnceLock<Listener>,
 }
 
@@ -58,7 +63,7 @@ pub struct PostgresJournal {
 pub struct Place<'a> {
     pub address: &'a Address,
     pub schema: &'a SchemaName,
-    /// Where the paths of certificates start.
+    /// The folder that relative certificate paths start from.
     pub folder: &'a Path,
 }
 
@@ -69,13 +74,13 @@ impl Place<'_> {
     }
 
     pub async fn has_journal(self) -> Result<bool, StoreError> {
-        Ok(format::format_of(&Link::new(&self.server()?)).await? > 0)
+        Ok(format::format_of(&Client::new(&self.server()?)).await? > 0)
     }
 
-    /// Fails if this role could not make the journal. It makes nothing.
+    /// Checks that this role could create the journal, without creating anything.
     pub async fn check_may_create(self) -> Result<(), StoreError> {
-        let ask = "SELECT has_database_privilege(current_database(), 'CREATE')";
-        let may: bool = Link::new(&self.server()?).row(ask, &[]).await?.try_get(0)?;
+        let sql = "SELECT has_database_privilege(current_database(), 'CREATE')";
+        let may: bool = Client::new(&self.server()?).row(sql, &[]).await?.try_get(0)?;
         may.then_some(())
             .ok_or_else(|| StoreError::unavailable("to make it, the role needs CREATE on the database"))
     }
@@ -84,22 +89,23 @@ impl Place<'_> {
 impl PostgresJournal {
     /// Opens the journal, and creates it if its schema is missing or empty.
     pub async fn open(place: Place<'_>) -> Result<Self, StoreError> {
-        let (server, own) = (place.server()?, DriverId(rand::random()));
-        let pulse = Link::new(&server);
-        Box::pin(format::migrate(&server, format::format_of(&pulse).await?)).await?;
+        let server = place.server()?;
+        let own = DriverId(rand::random());
+        let lease_client = Client::new(&server);
+        Box::pin(format::migrate(&server, format::format_of(&lease_client).await?)).await?;
         let journal = Self {
             own,
-            writer: Writer::start(Link::new(&server), own),
-            readers: std::array::from_fn(|_| Link::new(&server)),
-            pulse,
+            writer: Writer::start(Client::new(&server), own),
+            readers: std::array::from_fn(|_| Client::new(&server)),
+            lease_client,
             clock: Mutex::default(),
-            growth: Growth::start(Link::new(&server)),
+            poller: AppendPoller::start(Client::new(&server)),
             listener: OnceLock::new(),
         };
         journal.read_clock().await.map(|()| journal)
     }
 
-    fn link(&self) -> &Link {
+    fn client(&self) -> &Client {
         &self.readers[rand::random_range(..READERS)]
     }
 }
@@ -116,7 +122,7 @@ impl Journal for PostgresJournal {
                            (SELECT sealed FROM @journal.payloads WHERE run = id AND first = events.first)
                     FROM @journal.runs LEFT JOIN @journal.events ON run = id AND first >= $2
                     WHERE id = $1 ORDER BY events.first";
-        let rows = self.link().query(load, &[&run.as_str(), &signed(from)]).await?;
+        let rows = self.client().query(load, &[&run.as_str(), &signed(from)]).await?;
         let Some(head) = rows.first().map(|row| read_head(run, row)) else { return Ok(None) };
         let head =
             head.ok_or_else(|| StoreError::Damaged { run: run.clone(), damage: Damage::ForgedHead })?;
@@ -145,7 +151,7 @@ impl Journal for PostgresJournal {
             TenantFilter::Is(tenant) => (Some(tenant.as_str()), ""),
             TenantFilter::None => (None, " AND tenant IS NULL"),
         };
-        // The statement is planned for its values, so a condition on a null falls away.
+        // PostgreSQL plans the statement with its values, so a condition on a null parameter costs nothing.
         let newest = |whose: &str| {
             format!(
                 "SELECT id FROM {source}{tenantless} AND {whose} AND ($2 IS NULL OR tenant = $2) AND ($3 IS NULL OR id < $3) ORDER BY id DESC LIMIT $4"
@@ -160,13 +166,13 @@ impl Journal for PostgresJournal {
         };
         let before = before.as_ref().map(RunId::as_str);
         let rows =
-            self.link().query(&sql, &[&slices(&owners), &tenant, &before, &signed(limit), &due]).await?;
+            self.client().query(&sql, &[&slices(&owners), &tenant, &before, &signed(limit), &due]).await?;
         rows.iter().map(|row| parsed(row, 0)).collect()
     }
 
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError> {
         let found = self
-            .link()
+            .client()
             .query("SELECT run, fingerprint FROM @journal.requests WHERE key = $1", &[&&key[..]])
             .await?;
         found.first().map(|row| Ok((parsed(row, 0)?, bytes(row, 1)?))).transpose()
@@ -181,7 +187,7 @@ impl Journal for PostgresJournal {
         let find = "SELECT DISTINCT ON (position) position, run FROM unnest($1) AS tag, LATERAL (
                         SELECT * FROM @journal.messages WHERE conversation = tag AND position < $2 ORDER BY position DESC LIMIT $3
                     ) AS seats ORDER BY position DESC LIMIT $3";
-        let rows = self.link().query(find, &[&slices(&tags), &signed(before), &signed(limit)]).await?;
+        let rows = self.client().query(find, &[&slices(&tags), &signed(before), &signed(limit)]).await?;
         rows.iter().map(|row| Ok((count(row, 0)?, parsed(row, 1)?))).collect()
     }
 
@@ -200,7 +206,7 @@ impl Journal for PostgresJournal {
                      )
                      UPDATE @journal.notices SET due_ms = $2, attempts = attempts + 1 WHERE (approval, has_closed) IN (TABLE due)
                      RETURNING approval, has_closed, attempts - 1";
-        let rows = self.link().query(lease, &[&now_ms, &until_ms, &signed(limit)]).await?;
+        let rows = self.client().query(lease, &[&now_ms, &until_ms, &signed(limit)]).await?;
         rows.iter()
             .map(|row| {
                 Ok((Notice { approval: parsed(row, 0)?, has_closed: row.try_get(1)? }, count(row, 2)?))
@@ -214,20 +220,20 @@ impl Journal for PostgresJournal {
             None => "DELETE FROM @journal.notices WHERE approval = $1 AND has_closed = $2",
         };
         Ok(self
-            .link()
+            .client()
             .query(settle, &[&notice.approval.to_string(), &notice.has_closed, &next_ms])
             .await
             .map(drop)?)
     }
 
     async fn keys(&self) -> Result<Vec<KeyId>, StoreError> {
-        let rows = self.link().query("SELECT id FROM @journal.host_keys ORDER BY position", &[]).await?;
+        let rows = self.client().query("SELECT id FROM @journal.host_keys ORDER BY position", &[]).await?;
         rows.iter().map(|row| bytes(row, 0).map(KeyId)).collect()
     }
 
     async fn enroll(&self, key: KeyId, known: usize) -> Result<(), StoreError> {
         let enroll = "INSERT INTO @journal.host_keys SELECT $2, $1 WHERE (SELECT count(*) FROM @journal.host_keys) = $2 ON CONFLICT DO NOTHING";
-        Ok(self.link().query(enroll, &[&&key.0[..], &signed(known)]).await.map(drop)?)
+        Ok(self.client().query(enroll, &[&&key.0[..], &signed(known)]).await.map(drop)?)
     }
 
     fn driver(&self) -> DriverId {
@@ -235,16 +241,17 @@ impl Journal for PostgresJournal {
     }
 
     async fn is_alive(&self, _: DriverId, run: &RunId) -> Result<bool, StoreError> {
-        let ask = "SELECT FROM @journal.runs WHERE id = $1 AND touched_at + @journal.lease() > now()";
-        let is_leased = !self.link().query(ask, &[&run.as_str()]).await?.is_empty();
-        Ok(is_leased || self.pulse.server.last_outage.lock().is_some_and(|at| at.elapsed() < GRACE))
+        let sql = "SELECT FROM @journal.runs WHERE id = $1 AND touched_at + @journal.lease() > now()";
+        let is_leased = !self.client().query(sql, &[&run.as_str()]).await?.is_empty();
+        Ok(is_leased
+            || self.lease_client.server.last_outage.lock().is_some_and(|at| at.elapsed() < OUTAGE_GRACE))
     }
 
     async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
-        let ask = "SELECT FROM @journal.runs WHERE id = $1 AND length > $2";
-        match self.link().query(ask, &[&run.as_str(), &signed(length)]).await?.first() {
+        let sql = "SELECT FROM @journal.runs WHERE id = $1 AND length > $2";
+        match self.client().query(sql, &[&run.as_str(), &signed(length)]).await?.first() {
             Some(_) => Ok(()),
-            None => self.growth.past(run, length).await,
+            None => self.poller.wait_past(run, length).await,
         }
     }
 

@@ -6,8 +6,11 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::error::SqlState;
 
-use super::link::{Fault, Link};
-use crate::{Append, DriverId, StoreError};
+use super::client::{Client, QueryError};
+use crate::{
+    error::StoreError,
+    journal::{Append, DriverId},
+};
 
 const QUEUE_LENGTH: usize = 1024;
 const MAX_BATCH: usize = 256;
@@ -20,19 +23,20 @@ type Waiting = (Append, oneshot::Sender<Outcome>);
 pub(super) struct Writer(mpsc::Sender<Waiting>);
 
 struct Committer {
-    link: Link,
+    client: Client,
     own: DriverId,
 }
 
 impl Writer {
-    pub(super) fn start(link: Link, own: DriverId) -> Self {
+    pub(super) fn start(client: Client, own: DriverId) -> Self {
         let (queue, mut arriving) = mpsc::channel(QUEUE_LENGTH);
         tokio::spawn(async move {
-            let (committer, mut waiting) = (Committer { link, own }, Vec::new());
+            let committer = Committer { client, own };
+            let mut waiting = Vec::new();
             while !waiting.is_empty() || arriving.recv_many(&mut waiting, MAX_BATCH).await > 0 {
                 let (appends, replies): (Vec<_>, Vec<_>) = take_batch(&mut waiting).into_iter().unzip();
                 for (reply, outcome) in replies.into_iter().zip(committer.commit(&appends).await) {
-                    // An appender that has gone needs no answer.
+                    // The caller may have stopped waiting.
                     let _ = reply.send(outcome);
                 }
             }
@@ -47,9 +51,10 @@ impl Writer {
     }
 }
 
-/// A statement can append to each run once. Taking them in order keeps two replicas from deadlocking.
+/// A batch has at most one append for each run. Sorting by run keeps two replicas from deadlocking.
 fn take_batch(waiting: &mut Vec<Waiting>) -> Vec<Waiting> {
-    let (mut runs, mut bytes) = (HashSet::new(), 0);
+    let mut runs = HashSet::new();
+    let mut bytes = 0;
     let fits = |(Append { head, segment, .. }, _): &Waiting| {
         let size = segment.events.len() + segment.payloads.as_ref().map_or(0, Vec::len);
         let before = bytes;
@@ -69,53 +74,58 @@ impl Committer {
                 .into_iter()
                 .map(|is_stored| is_stored.then_some(()).ok_or(StoreError::Conflict))
                 .collect(),
-            Err(Fault::Refused { code, .. }) if is_rivalry(&code) && batch.len() == 1 => {
+            Err(QueryError::Refused { code, .. }) if is_conflict(&code) && batch.len() == 1 => {
                 vec![Err(StoreError::Conflict)]
             }
-            // The others are spared, and one whose connection was cut may go through on the next.
-            Err(fault @ (Fault::Refused { .. } | Fault::Cut(_)))
-                if batch.len() > 1 || matches!(fault, Fault::Cut(_)) =>
+            // Retry each append alone, so that one bad append does not fail the others. This also reconnects.
+            Err(failure @ (QueryError::Refused { .. } | QueryError::Disconnected(_)))
+                if batch.len() > 1 || matches!(failure, QueryError::Disconnected(_)) =>
             {
-                let again = batch.iter().map(|append| self.try_again(append, matches!(fault, Fault::Cut(_))));
+                let again = batch
+                    .iter()
+                    .map(|append| self.try_again(append, matches!(failure, QueryError::Disconnected(_))));
                 futures_util::future::join_all(again).await
             }
-            Err(Fault::Silent) => vec![Err(StoreError::Unconfirmed(Fault::Silent.to_string())); batch.len()],
-            Err(fault) => vec![Err(fault.into()); batch.len()],
+            Err(QueryError::TimedOut) => {
+                vec![Err(StoreError::Unconfirmed(QueryError::TimedOut.to_string())); batch.len()]
+            }
+            Err(failure) => vec![Err(failure.into()); batch.len()],
         }
     }
 
     async fn try_again(&self, append: &Append, may_be_stored: bool) -> Outcome {
-        let unconfirmed = |fault: Fault| StoreError::Unconfirmed(fault.to_string());
+        let unconfirmed = |failure: QueryError| StoreError::Unconfirmed(failure.to_string());
         match self.send(slice::from_ref(append)).await {
             Ok(stored) if stored == [true] => return Ok(()),
             Ok(_) => {}
-            Err(Fault::Refused { code, .. }) if is_rivalry(&code) => {}
-            Err(fault @ (Fault::Refused { .. } | Fault::Unreachable(_))) if !may_be_stored => {
-                return Err(fault.into());
+            Err(QueryError::Refused { code, .. }) if is_conflict(&code) => {}
+            Err(failure @ (QueryError::Refused { .. } | QueryError::Unreachable(_))) if !may_be_stored => {
+                return Err(failure.into());
             }
-            Err(fault) => return Err(unconfirmed(fault)),
+            Err(failure) => return Err(unconfirmed(failure)),
         }
-        // It may have lost to itself. No other writer's events have the same times and salts.
+        // The conflict may be with this append's own first attempt. No other writer's events have the same times and
+        // salts.
         let Append { head, segment, .. } = append;
         let find = "SELECT FROM @journal.events WHERE run = $1 AND first = $2 AND lines = $3";
-        let is_its_own = may_be_stored
+        let was_stored = may_be_stored
             && !self
-                .link
+                .client
                 .query(find, &[&head.run.as_str(), &segment.first.cast_signed(), &segment.events])
                 .await
                 .map_err(unconfirmed)?
                 .is_empty();
-        is_its_own.then_some(()).ok_or(StoreError::Conflict)
+        was_stored.then_some(()).ok_or(StoreError::Conflict)
     }
 
     /// Whether each was stored.
-    async fn send(&self, batch: &[Append]) -> Result<Vec<bool>, Fault> {
+    async fn send(&self, batch: &[Append]) -> Result<Vec<bool>, QueryError> {
         fn column<'a, T>(batch: &'a [Append], cell: impl Fn(&'a Append) -> T) -> Vec<T> {
             batch.iter().map(cell).collect()
         }
-        let answer = self
-            .link
-            .once(
+        let response = self
+            .client
+            .query_once(
                 "SELECT @journal.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
                 &[
                     &&self.own.0[..],
@@ -136,19 +146,19 @@ impl Committer {
                 ],
             )
             .await?;
-        let stored: Vec<&str> = answer.first().map(|row| row.try_get(0)).transpose()?.unwrap_or_default();
+        let stored: Vec<&str> = response.first().map(|row| row.try_get(0)).transpose()?.unwrap_or_default();
         let stored = HashSet::<_>::from_iter(stored);
         Ok(column(batch, |it| stored.contains(it.head.run.as_str())))
     }
 }
 
-/// Another writer has taken a key or seat, or was taking it.
-fn is_rivalry(code: &SqlState) -> bool {
+/// Whether another writer has taken, or is taking, the same idempotency key or conversation position.
+fn is_conflict(code: &SqlState) -> bool {
     [SqlState::UNIQUE_VIOLATION, SqlState::T_R_DEADLOCK_DETECTED, SqlState::T_R_SERIALIZATION_FAILURE]
         .contains(code)
 }
 
-/// What few appends have.
+/// The rarely used parts of an append, as one JSON parameter.
 fn extras(Append { erases, requests, seat, notices, .. }: &Append) -> Option<Value> {
     (*erases || !requests.is_empty() || seat.is_some() || !notices.is_empty()).then(|| json!({
         "erases": erases,

@@ -1,4 +1,5 @@
-//! Which processes still live. Each that drives a run locks a file, which the system unlocks when it ends.
+//! Tracks which drivers are alive. Each process that drives a run locks a file, and the operating system unlocks it
+//! when the process ends.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -9,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::DriverId;
+use crate::journal::DriverId;
 
 pub(super) struct Drivers {
     pub(super) own: DriverId,
@@ -18,20 +19,21 @@ pub(super) struct Drivers {
 }
 
 impl Drivers {
-    /// Every name of one journal leads to the same folder.
+    /// Resolves symlinks, so that every path to one journal gives the same folder.
     pub(super) fn beside(journal: &Path) -> io::Result<Self> {
         let mut folder = journal.canonicalize()?.into_os_string();
         folder.push("-drivers");
         Ok(Self { own: DriverId(rand::random()), folder: folder.into(), lock: Mutex::default() })
     }
 
-    /// The file is locked before it has its name, so that nobody takes it for a dead driver's.
-    pub(super) fn enlist(&self) -> io::Result<()> {
+    /// The file is locked before it gets its final name, so that no other process mistakes it for a dead driver's.
+    pub(super) fn register(&self) -> io::Result<()> {
         let mut lock = self.lock.lock();
         if lock.is_none() {
             fs::create_dir_all(&self.folder)?;
-            self.remove_the_dead()?;
-            let (draft, path) = (NamedTempFile::new_in(&self.folder)?, self.path(self.own));
+            self.remove_dead_drivers()?;
+            let draft = NamedTempFile::new_in(&self.folder)?;
+            let path = self.path(self.own);
             draft.as_file().lock()?;
             let file = draft.persist(&path)?;
             *lock = Some((TempPath::try_from_path(path)?, file));
@@ -48,7 +50,7 @@ impl Drivers {
         }
     }
 
-    fn remove_the_dead(&self) -> io::Result<()> {
+    fn remove_dead_drivers(&self) -> io::Result<()> {
         let names = self.folder.read_dir()?.flatten().map(|entry| entry.file_name());
         let drivers =
             names.filter_map(|name| hex::FromHex::from_hex(name.as_encoded_bytes()).ok().map(DriverId));

@@ -1,4 +1,5 @@
-//! Noticing that the journal's file was deleted or replaced. SQLite would go on writing to the one that it has open.
+//! Detects that the journal's file was deleted or replaced. SQLite would keep writing to the old file, and those
+//! writes would be lost.
 
 use std::{
     fs::{self, Metadata},
@@ -9,14 +10,14 @@ use std::{
 
 use rusqlite::Connection;
 
-use crate::StoreError;
+use crate::error::StoreError;
 
 pub(super) struct FileIdentity {
     /// The database and its write-ahead log, each with its device and inode.
     files: [(PathBuf, (u64, u64)); 2],
     /// The database's size when it was last checked.
     bytes: AtomicU64,
-    /// What was written meanwhile is in doubt, so a file that comes back does not end the refusal.
+    /// Stays set even if the file comes back, because writes in between may be lost.
     is_lost: AtomicBool,
 }
 
@@ -51,7 +52,8 @@ impl FileIdentity {
         if self.bytes.swap(database.len(), Relaxed) <= database.len() {
             return Ok(true);
         }
-        // Copying a backup over the file keeps its inode. A `VACUUM` shrinks it too, but then SQLite knows.
+        // The file has shrunk. That is fine after a `VACUUM`, when SQLite agrees on the size. Otherwise a backup was
+        // copied over it.
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
         Ok(connection.query_row(size, [], |row| row.get::<_, i64>(0))?.cast_unsigned() <= database.len())
     }

@@ -1,14 +1,16 @@
-//! Opening a journal file, and bringing it to the current format.
+//! Opens a journal file, and migrates it to the current format.
 
 use std::{
+    iter,
     path::Path,
     thread,
     time::{Duration, Instant},
 };
 
+use backon::BlockingRetryable;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use crate::StoreError;
+use crate::error::StoreError;
 
 /// "Ambt". It keeps Ambit from writing its tables into some other database.
 const APPLICATION_ID: u32 = 0x416d_6274;
@@ -63,15 +65,10 @@ fn format_of(connection: &Connection) -> Result<u32, StoreError> {
 /// SQLite does not use the busy timeout for this change, so processes that start together must retry.
 fn enter_wal_mode(connection: &Connection) -> rusqlite::Result<()> {
     let deadline = Instant::now() + LOCK_WAIT;
-    loop {
-        match connection.pragma_update(None, "journal_mode", "WAL") {
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && Instant::now() < deadline =>
-            {
-                thread::sleep(Duration::from_millis(5));
-            }
-            outcome => return outcome,
-        }
-    }
+    let delays = iter::repeat(Duration::from_millis(5));
+    (|| connection.pragma_update(None, "journal_mode", "WAL"))
+        .retry(delays)
+        .sleep(thread::sleep)
+        .when(|error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && Instant::now() < deadline)
+        .call()
 }

@@ -16,12 +16,14 @@ use tokio::time::sleep;
 
 use self::{drivers::Drivers, file::FileIdentity, writer::Writer};
 use crate::{
-    Append, Damage, DriverId, Head, Journal, KeyId, Notice, RunFilter, Segment, Shelf, StoreError, StoredRun,
-    Subset, Tag, TenantFilter,
+    error::{Damage, StoreError},
+    journal::{Append, DriverId, Head, Journal, Notice, RunFilter, Segment, StoredRun, Subset, TenantFilter},
+    keys::{KeyId, Tag},
+    shelf::Shelf,
 };
 
 /// How soon another process's append is noticed.
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct SqliteJournal {
     /// Serves everything but appends, so that reading never holds up a commit.
@@ -60,7 +62,7 @@ impl SqliteJournal {
 impl Journal for SqliteJournal {
     async fn append(&self, append: Append) -> Result<(), StoreError> {
         if append.head.driver == Some(self.drivers.own) {
-            self.drivers.enlist().map_err(StoreError::unavailable)?;
+            self.drivers.register().map_err(StoreError::unavailable)?;
         }
         self.writer.append(append).await
     }
@@ -93,7 +95,8 @@ impl Journal for SqliteJournal {
         limit: usize,
     ) -> Result<Vec<(u64, RunId)>, StoreError> {
         self.with_connection(move |connection| {
-            let (before, mut merged) = (before.try_into().unwrap_or(i64::MAX), BTreeMap::new());
+            let before = before.try_into().unwrap_or(i64::MAX);
+            let mut merged = BTreeMap::new();
             let mut find = connection.prepare_cached(
                 "SELECT position, run FROM messages WHERE conversation = ? AND position < ? ORDER BY position DESC LIMIT ?",
             )?;
@@ -119,7 +122,7 @@ impl Journal for SqliteJournal {
         limit: usize,
     ) -> Result<Vec<(Notice, u32)>, StoreError> {
         self.with_connection(move |connection| {
-            // Looking first spares an idle server the write lock.
+            // Read first, so that an idle server does not take the write lock.
             if !connection.prepare_cached("SELECT 1 FROM notices WHERE due_ms <= ?")?.exists([now_ms])? {
                 return Ok(Vec::new());
             }
@@ -140,7 +143,8 @@ impl Journal for SqliteJournal {
 
     async fn settle_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
         self.with_connection(move |connection| {
-            let (approval, has_closed) = (notice.approval.to_string(), notice.has_closed);
+            let approval = notice.approval.to_string();
+            let has_closed = notice.has_closed;
             match next_ms {
                 Some(due) => connection.execute(
                     "UPDATE notices SET due_ms = ? WHERE approval = ? AND has_closed = ?",
@@ -185,12 +189,12 @@ impl Journal for SqliteJournal {
 
     async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
         loop {
-            let version = self.writer.outside_version().await?;
+            let version = self.writer.external_data_version().await?;
             if self.load(run, u64::MAX).await?.is_some_and(|run| run.head.length > length) {
                 return Ok(());
             }
-            while self.writer.outside_version().await? == version {
-                sleep(LOOK_EVERY).await;
+            while self.writer.external_data_version().await? == version {
+                sleep(POLL_INTERVAL).await;
             }
         }
     }
@@ -211,7 +215,7 @@ fn load(snapshot: &Connection, run: &RunId, from: u64) -> Result<Option<StoredRu
              WHERE run = ? AND first >= ? ORDER BY first",
         )?
         .query_map((run.as_str(), from.try_into().unwrap_or(i64::MAX)), |row| {
-            // Damaged text must reach the chain check, which names the run.
+            // Invalid UTF-8 is passed on, so that the chain check reports which run is damaged.
             let events = String::from_utf8_lossy(&row.get::<_, Vec<u8>>(1)?).into_owned();
             Ok(Segment { first: row.get::<_, i64>(0)?.cast_unsigned(), events, payloads: row.get(2)? })
         })?
@@ -253,7 +257,7 @@ fn list(connection: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, Store
         Subset::WaitingForApproval => {
             ("runs INDEXED BY runs_to_approve WHERE status = 'waiting_for_approval'", Vec::new())
         }
-        // Erased runs are the many, and are not in this table.
+        // Most old runs are erased and have no row in `payloads`, so scanning that table is faster.
         Subset::Unerased if is_everyones => {
             ("(SELECT run AS id FROM payloads WHERE first = 0) WHERE true", Vec::new())
         }
@@ -268,7 +272,7 @@ fn list(connection: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, Store
         sql += " AND tenant IS NULL";
     }
     if let TenantFilter::Is(tenant) = &filter.tenant {
-        // The plus keeps SQLite on the owner's index, which is the narrower one.
+        // The unary plus makes SQLite use the owner's index, which is more selective than the tenant's.
         sql += if filter.owners.is_empty() { " AND tenant = ?" } else { " AND +tenant = ?" };
         values.push(Value::Text(tenant.to_string()));
     }

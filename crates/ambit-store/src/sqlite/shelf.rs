@@ -2,7 +2,11 @@ use async_trait::async_trait;
 use rusqlite::{OptionalExtension, TransactionBehavior};
 
 use super::SqliteJournal;
-use crate::{Lease, SealedLetter, Shelf, StoreError, Tag};
+use crate::{
+    error::StoreError,
+    keys::Tag,
+    shelf::{Lease, SealedLetter, Shelf},
+};
 
 const DUE: &str =
     "SELECT seq FROM letters AS letter INDEXED BY letters_by_due WHERE due_ms <= ?1 AND NOT EXISTS (

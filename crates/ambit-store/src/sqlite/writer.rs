@@ -11,17 +11,22 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{file::FileIdentity, format::LOCK_WAIT};
-use crate::{Append, StoreError};
+use crate::{error::StoreError, journal::Append};
 
 const QUEUE_LENGTH: usize = 1024;
 const MAX_BATCH: usize = 256;
 const VERSION_TIME: Duration = Duration::from_millis(50);
 
-/// Every commit waits while the log is being emptied, so a long reader, such as a backup, is not waited for.
+/// Truncating the log blocks all commits, so it does not wait long for a reader such as a backup.
 const TRUNCATE_WAIT: Duration = Duration::from_millis(25);
 const TRUNCATE_EVERY: Duration = Duration::from_secs(1);
 
 type Job = (Append, oneshot::Sender<Result<(), StoreError>>);
+
+enum Written {
+    Stored,
+    Conflict,
+}
 
 pub(super) struct Writer {
     // Dropped first, which ends the thread.
@@ -53,8 +58,13 @@ impl Writer {
             let mut truncate_at = None;
             while waiting.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
                 let mut connection = shared.lock();
-                let outcomes = commit(&mut connection, &batch, &identity)
-                    .unwrap_or_else(|error| vec![Err(error); batch.len()]);
+                let outcomes = match commit(&mut connection, &batch, &identity) {
+                    Ok(written) => Vec::from_iter(written.into_iter().map(|written| match written {
+                        Written::Stored => Ok(()),
+                        Written::Conflict => Err(StoreError::Conflict),
+                    })),
+                    Err(error) => vec![Err(error); batch.len()],
+                };
                 if batch.iter().any(|(append, _)| append.erases) {
                     truncate_at.get_or_insert_with(Instant::now);
                 }
@@ -64,7 +74,7 @@ impl Writer {
                 }
                 drop(connection);
                 for ((_, reply), outcome) in batch.drain(..).zip(outcomes) {
-                    // An appender that has gone needs no answer.
+                    // The caller may have stopped waiting.
                     let _ = reply.send(outcome);
                 }
             }
@@ -82,8 +92,9 @@ impl Writer {
         outcome.await.map_err(StoreError::unavailable)?
     }
 
-    /// It is asked of the connection that writes, for which its own commits do not count.
-    pub(super) async fn outside_version(&self) -> Result<i64, StoreError> {
+    /// A number that changes when another process commits. It is read on the writing connection, whose own commits
+    /// do not change it.
+    pub(super) async fn external_data_version(&self) -> Result<i64, StoreError> {
         let mut cached = self.version.lock().await;
         if let Some((_, version)) = cached.filter(|(at, _)| at.elapsed() < VERSION_TIME) {
             return Ok(version);
@@ -99,10 +110,11 @@ fn commit(
     connection: &mut Connection,
     batch: &[Job],
     identity: &FileIdentity,
-) -> Result<Vec<Result<(), StoreError>>, StoreError> {
+) -> Result<Vec<Written>, StoreError> {
     identity.check(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let outcomes = batch.iter().map(|(append, _)| write(&transaction, append)).collect::<Result<_, _>>()?;
+    let outcomes =
+        batch.iter().map(|(append, _)| write(&transaction, append)).collect::<Result<Vec<_>, _>>()?;
     transaction.commit()?;
     identity.check(connection).map_err(|lost| StoreError::Unconfirmed(lost.to_string()))?;
     Ok(outcomes)
@@ -116,17 +128,21 @@ fn truncate_log(connection: &Connection) -> rusqlite::Result<bool> {
     Ok(!is_blocked?)
 }
 
-/// A conflict writes nothing and spares the rest of the batch. Any other failure takes the batch with it.
+/// A conflict writes nothing, and does not affect the rest of the batch. Any other failure fails the whole batch.
 fn write(
     connection: &Connection,
     Append { head, segment, erases, requests, seat, notices }: &Append,
-) -> rusqlite::Result<Result<(), StoreError>> {
-    let (run, status, chain) = (head.run.as_str(), head.status.to_string(), head.chain.as_bytes());
-    let (first, length) = (segment.first.cast_signed(), head.length.cast_signed());
-    let (driver, due_ms) = (head.driver.map(|driver| driver.0), head.due_ms);
+) -> rusqlite::Result<Written> {
+    let run = head.run.as_str();
+    let status = head.status.to_string();
+    let chain = head.chain.as_bytes();
+    let first = segment.first.cast_signed();
+    let length = head.length.cast_signed();
+    let driver = head.driver.map(|driver| driver.0);
+    let due_ms = head.due_ms;
     for request in requests {
         if connection.prepare_cached("SELECT 1 FROM requests WHERE key = ?")?.exists([request.key])? {
-            return Ok(Err(StoreError::Conflict));
+            return Ok(Written::Conflict);
         }
     }
     let seat = seat.map(|seat| (seat.conversation, seat.position.cast_signed()));
@@ -135,7 +151,7 @@ fn write(
             .prepare_cached("SELECT 1 FROM messages WHERE conversation = ? AND position = ?")?
             .exists(seat)?
     {
-        return Ok(Err(StoreError::Conflict));
+        return Ok(Written::Conflict);
     }
     let advanced = if first == 0 {
         let tenant = head.tenant.as_ref().map(|tenant| tenant.as_str());
@@ -153,7 +169,7 @@ fn write(
             .execute(params![status, length, chain, driver, due_ms, head.key.0, head.tag, run, first])?
     };
     if advanced == 0 {
-        return Ok(Err(StoreError::Conflict));
+        return Ok(Written::Conflict);
     }
     connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(params![
         run,
@@ -187,5 +203,5 @@ fn write(
     if *erases {
         connection.prepare_cached("DELETE FROM payloads WHERE run = ?")?.execute([run])?;
     }
-    Ok(Ok(()))
+    Ok(Written::Stored)
 }

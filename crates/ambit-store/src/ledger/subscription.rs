@@ -1,17 +1,17 @@
-//! Waiting for a run to grow. What this process appends is handed over, and need not be read back.
+//! Waits for new events of a run. Appends by this process are passed along in memory, which saves reading them back.
 
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::RunId;
 use tokio::{sync::broadcast, time::sleep};
 
-use super::{Ledger, Run, roster::Listed};
-use crate::{StoreError, StoredRun};
+use super::{Ledger, Run, run_registry::Registration};
+use crate::{error::StoreError, journal::StoredRun};
 
-/// A follower that falls further behind reads the journal.
+/// A subscriber that falls further behind than this reads the journal instead.
 const UNREAD_APPENDS: usize = 4;
-/// While this process drives a run, others seldom append to it.
-const LOOK_AFTER: Duration = Duration::from_millis(100);
+/// Other processes seldom append to a run that this one drives, so polling for them starts late.
+const POLL_DELAY: Duration = Duration::from_millis(100);
 
 /// Carries each append once it is durable.
 pub(super) type Appends = broadcast::Sender<Arc<StoredRun>>;
@@ -20,18 +20,18 @@ pub struct Feed {
     ledger: Ledger,
     run: RunId,
     appends: broadcast::Receiver<Arc<StoredRun>>,
-    _listed: Listed<Appends>,
+    _registration: Registration<Appends>,
 }
 
-/// What a run has grown by, if that is known.
+/// The new events, if this process appended them. Otherwise they must be read from the journal.
 #[derive(Default)]
 pub struct Growth(Option<Arc<StoredRun>>);
 
 impl Ledger {
-    /// Take it before loading the run, so that no append falls between the two.
+    /// Subscribe before loading the run, so that no append is missed in between.
     pub fn feed(&self, run: &RunId) -> Feed {
-        let (_listed, appends) = self.watching.list(run, || Appends::new(UNREAD_APPENDS));
-        Feed { ledger: self.clone(), run: run.clone(), appends: appends.subscribe(), _listed }
+        let (_registration, appends) = self.subscribers.register(run, || Appends::new(UNREAD_APPENDS));
+        Feed { ledger: self.clone(), run: run.clone(), appends: appends.subscribe(), _registration }
     }
 
     pub async fn advance(&self, run: Run, Growth(append): Growth) -> Result<Option<Run>, StoreError> {
@@ -58,7 +58,7 @@ impl Feed {
         };
         let from_anywhere = async {
             if ledger.drives(run) {
-                sleep(LOOK_AFTER).await;
+                sleep(POLL_DELAY).await;
             }
             ledger.journal.grown(run, length).await
         };

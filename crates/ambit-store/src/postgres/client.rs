@@ -1,6 +1,4 @@
-//! One connection, shared by pipelining and made anew when it is lost.
-//!
-//! Each statement is a transaction of its own, so a process that is paused holds no lock, and a pooler may stand between.
+//! A pipelined PostgreSQL connection that reconnects when it is lost.
 
 use std::{
     sync::Arc,
@@ -17,21 +15,21 @@ use tokio_postgres::{
     types::{ToSql, Type},
 };
 
-use super::SchemaName;
-use crate::StoreError;
+use super::schema_name::SchemaName;
+use crate::error::StoreError;
 
-pub(super) const ANSWER_TIME: Duration = Duration::from_secs(5);
-/// For so long after connecting has failed, nobody waits for another try.
+pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(5);
+/// After a failed connect, requests fail at once for this long instead of each waiting for its own attempt.
 const DOWN_TIME: Duration = Duration::from_millis(200);
 
 pub(super) struct Server {
     pub(super) connector: Connector,
     pub(super) schema: SchemaName,
-    /// When it was last out of reach.
+    /// When the server was last unreachable.
     pub(super) last_outage: Mutex<Option<Instant>>,
 }
 
-pub(super) struct Link {
+pub(super) struct Client {
     pub(super) server: Arc<Server>,
     state: tokio::sync::Mutex<State>,
 }
@@ -43,43 +41,43 @@ enum State {
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum QueryError {
     /// Nothing was sent.
     #[error("{0}")]
     Unreachable(String),
     #[error("{message}")]
     Refused { code: SqlState, message: String },
-    /// After these two, the statement may have taken effect.
+    /// With this error or `TimedOut`, the statement may have taken effect.
     #[error("{0}")]
-    Cut(String),
+    Disconnected(String),
     #[error("it did not answer in time")]
-    Silent,
+    TimedOut,
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for QueryError {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.as_db_error() {
-            // Its details repeat values.
+            // Only the message is kept, because the details can contain stored values.
             Some(reported)
                 if reported.parsed_severity() == Some(Severity::Error)
                     && !reported.code().code().starts_with("08") =>
             {
                 Self::Refused { code: reported.code().clone(), message: reported.message().into() }
             }
-            _ => Self::Cut(with_causes(&error)),
+            _ => Self::Disconnected(with_causes(&error)),
         }
     }
 }
 
-impl From<Fault> for StoreError {
-    fn from(fault: Fault) -> Self {
-        Self::unavailable(fault)
+impl From<QueryError> for StoreError {
+    fn from(failure: QueryError) -> Self {
+        Self::unavailable(failure)
     }
 }
 
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
-        Fault::from(error).into()
+        QueryError::from(error).into()
     }
 }
 
@@ -110,24 +108,33 @@ parameters! {
     JSONB_ARRAY: Vec<Option<Value>>;
 }
 
-impl Link {
+impl Client {
     pub(super) fn new(server: &Arc<Server>) -> Self {
         Self { server: server.clone(), state: State::Closed.into() }
     }
 
     /// `@journal` and `@jobs` in the statement stand for the two schemas.
-    pub(super) async fn once(&self, sql: &str, parameters: &[&dyn Parameter]) -> Result<Vec<Row>, Fault> {
+    pub(super) async fn query_once(
+        &self,
+        sql: &str,
+        parameters: &[&dyn Parameter],
+    ) -> Result<Vec<Row>, QueryError> {
         let typed =
             Vec::from_iter(parameters.iter().map(|value| (*value as &(dyn ToSql + Sync), value.kind())));
-        let (sql, connection) = (self.server.schema.fill(sql), self.connection().await?);
-        self.answer(&connection, connection.query_typed(&sql, &typed)).await
+        let sql = self.server.schema.fill(sql);
+        let connection = self.connection().await?;
+        self.await_response(&connection, connection.query_typed(&sql, &typed)).await
     }
 
-    /// For a statement that may be repeated, and so need not fail with one connection.
-    pub(super) async fn query(&self, sql: &str, parameters: &[&dyn Parameter]) -> Result<Vec<Row>, Fault> {
-        match self.once(sql, parameters).await {
-            Err(Fault::Cut(_)) => self.once(sql, parameters).await,
-            answer => answer,
+    /// Retries once if the connection is lost, so the statement must be safe to repeat.
+    pub(super) async fn query(
+        &self,
+        sql: &str,
+        parameters: &[&dyn Parameter],
+    ) -> Result<Vec<Row>, QueryError> {
+        match self.query_once(sql, parameters).await {
+            Err(QueryError::Disconnected(_)) => self.query_once(sql, parameters).await,
+            response => response,
         }
     }
 
@@ -135,49 +142,52 @@ impl Link {
         self.query(sql, parameters).await?.pop().ok_or_else(|| StoreError::unavailable("a query gave no row"))
     }
 
-    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, QueryError> {
         let mut state = self.state.lock().await;
         match &*state {
             State::Open(connection) if !connection.is_closed() => return Ok(connection.clone()),
             State::Down(since, cause) if since.elapsed() < DOWN_TIME => {
-                return Err(Fault::Unreachable(cause.clone()));
+                return Err(QueryError::Unreachable(cause.clone()));
             }
             _ => {}
         }
         let connected =
             self.server.connector.connect().await.map(Arc::new).map_err(|error| error.to_string());
         *state = connected.clone().map_or_else(|cause| self.down(cause), State::Open);
-        connected.map_err(Fault::Unreachable)
+        connected.map_err(QueryError::Unreachable)
     }
 
-    pub(super) async fn answer<T>(
+    pub(super) async fn await_response<T>(
         &self,
         connection: &Arc<Connection>,
-        asked: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Result<T, Fault> {
-        let fault = match timeout(ANSWER_TIME, asked).await {
-            Ok(Ok(answer)) => return Ok(answer),
+        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, QueryError> {
+        let failure = match timeout(STATEMENT_TIMEOUT, request).await {
+            Ok(Ok(response)) => return Ok(response),
             Ok(Err(error)) => error.into(),
-            Err(_) => Fault::Silent,
+            Err(_) => QueryError::TimedOut,
         };
-        if !matches!(fault, Fault::Refused { .. }) {
-            self.give_up(connection, &fault);
+        if !matches!(failure, QueryError::Refused { .. }) {
+            self.discard(connection, &failure);
         }
-        Err(fault)
+        Err(failure)
     }
 
-    fn give_up(&self, connection: &Arc<Connection>, fault: &Fault) {
-        // Whoever holds the lock is about to use this connection and find out too, or is replacing it.
+    fn discard(&self, connection: &Arc<Connection>, failure: &QueryError) {
+        // If the lock is held, its holder is either replacing this connection or about to find that it is broken.
         let Ok(mut state) = self.state.try_lock() else { return };
         if !matches!(&*state, State::Open(current) if Arc::ptr_eq(current, connection)) {
             return;
         }
         *state = State::Closed;
-        if matches!(fault, Fault::Silent) {
-            *state = self.down(fault.to_string());
-            // Otherwise statements that wait for a lock would pile up on the server.
-            let (server, connection) = (self.server.clone(), connection.clone());
-            tokio::spawn(async move { timeout(ANSWER_TIME, server.connector.cancel(&connection)).await });
+        if matches!(failure, QueryError::TimedOut) {
+            *state = self.down(failure.to_string());
+            // Cancel the statement, or those that wait for a lock would pile up on the server.
+            let server = self.server.clone();
+            let connection = connection.clone();
+            tokio::spawn(
+                async move { timeout(STATEMENT_TIMEOUT, server.connector.cancel(&connection)).await },
+            );
         }
     }
 

@@ -1,4 +1,4 @@
-//! Who drives a run.
+//! Tells whether a run has a living driver, and renews this process's leases.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,35 +7,40 @@ use futures_util::FutureExt;
 use tokio::time::sleep;
 
 use super::{Ledger, Run};
-use crate::{DriverId, StoreError};
+use crate::{error::StoreError, journal::DriverId};
 
 /// A lease lasts three times as long.
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 impl Ledger {
-    /// Whether this process is at work on it.
+    /// Whether this process is driving the run.
     pub fn drives(&self, run: &RunId) -> bool {
-        self.driving.has(run)
+        self.driving.contains(run)
     }
 
-    /// Whether a living process is at work on it.
+    /// Whether any living process is driving the run.
     pub async fn is_driven(&self, run: &Run) -> Result<bool, StoreError> {
-        self.is_at_work(run.driver, &run.id).await
+        self.is_driver_alive(run.driver, &run.id).await
     }
 
-    pub(super) async fn is_at_work(&self, driver: Option<DriverId>, run: &RunId) -> Result<bool, StoreError> {
+    pub(super) async fn is_driver_alive(
+        &self,
+        driver: Option<DriverId>,
+        run: &RunId,
+    ) -> Result<bool, StoreError> {
         match driver {
             None => Ok(false),
-            // This process may have given it up, when it could not write the journal.
-            Some(driver) if driver == self.journal.driver() => Ok(self.driving.has(run)),
+            // The header may still name this process after it dropped the run, if the journal could not be written.
+            Some(driver) if driver == self.journal.driver() => Ok(self.driving.contains(run)),
             Some(driver) => self.journal.is_alive(driver, run).await,
         }
     }
 
-    /// Keeps this process's runs from lapsing, for as long as the journal is in use.
-    pub(super) fn keep_leases(&self) {
-        let (journal, driving) = (Arc::downgrade(&self.journal), self.driving.clone());
+    /// Renews this process's leases in the background, until the journal is dropped.
+    pub(super) fn spawn_lease_renewal(&self) {
+        let journal = Arc::downgrade(&self.journal);
+        let driving = self.driving.clone();
         tokio::spawn(async move {
             let mut pause = RENEW_EVERY;
             while let Some(journal) = sleep(pause).map(|()| journal.upgrade()).await
