@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Role;
+use crate::names::Role;
 
-/// Those who hold one role from each of its lists. With no list, it is everyone.
+/// The callers who hold at least one role from each list. With no lists, that is everyone.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Audience(Vec<Vec<Role>>);
 
@@ -15,7 +15,7 @@ impl Audience {
         Self(vec![roles.to_vec()])
     }
 
-    /// Those who are in all of these.
+    /// The intersection of these audiences.
     pub fn of_all<'a>(audiences: impl IntoIterator<Item = &'a Self>) -> Self {
         let lists = BTreeSet::from_iter(audiences.into_iter().flat_map(|audience| &audience.0));
         Self(lists.into_iter().cloned().collect())
@@ -29,7 +29,8 @@ impl Audience {
         self.0.iter().all(|roles| roles.iter().any(|role| held.contains(role)))
     }
 
-    /// Only the lists that these roles satisfy: the audience of whatever their holder could have read.
+    /// Keeps only the lists that `held` satisfies. The result is the audience of anything that a caller with those
+    /// roles could have read.
     pub fn open_to(&self, held: &BTreeSet<Role>) -> Self {
         Self(self.0.iter().filter(|roles| roles.iter().any(|role| held.contains(role))).cloned().collect())
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::{Role, Scope, TenantId, UserId};
+use crate::names::{Role, Scope, TenantId, UserId};
 
 /// What is claimed about a caller. It carries no authority until the host makes a [`Caller`] of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ pub enum Issuer {
 }
 
 impl Issuer {
-    /// Not a method of the caller, through which a tool could reach [`Self::issue`].
+    /// This is not a method of [`Caller`], because a tool could then reach [`Self::issue`] and make up callers.
     pub fn of(caller: &Caller) -> Self {
         caller.issuer
     }
@@ -99,12 +99,12 @@ impl KeyFingerprint {
     }
 }
 
-/// A caller as a run or a session keeps them.
+/// A caller in the form that runs and sessions store.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredCaller {
     #[serde(flatten)]
     pub identity: Identity,
-    /// The API key that they signed in with, or that named them.
+    /// The API key that the caller signed in with, or the delegating key that named the caller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyFingerprint>,
 }
@@ -134,7 +134,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// All of the below.
+    /// The caller's tenant, user, roles, scopes and time zone together.
     pub fn identity(&self) -> &Identity {
         &self.identity
     }

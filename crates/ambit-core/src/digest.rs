@@ -48,7 +48,8 @@ pub fn canonical_json(mut value: Value) -> String {
     text.expect("every JSON value has a canonical form")
 }
 
-/// The RFC differs from `serde_json`, which is several times as fast, only in floats and in the order of names beyond ASCII.
+/// Whether the much faster `serde_json` gives the same output. It differs from RFC 8785 only for floats and for the
+/// order of non-ASCII keys.
 fn is_canonical_once_sorted(value: &Value) -> bool {
     match value {
         Value::Number(number) => !number.is_f64(),

@@ -1,11 +1,11 @@
-//! The one error that callers see, whichever head they use.
+//! The error type that callers see, over every protocol.
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{RequestId, json_size, text::abridged};
+use crate::{json_size::json_size, names::RequestId, text::abridged};
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_DETAILS_BYTES: usize = 4096;

@@ -5,6 +5,7 @@ mod audience;
 mod caller;
 mod digest;
 mod error;
+mod json_size;
 mod names;
 mod problem;
 mod schema;
@@ -23,13 +24,14 @@ pub use audience::Audience;
 pub use caller::{Caller, Identity, Issuer, KeyFingerprint, StoredCaller};
 pub use digest::{Digest, MAX_SAFE_INTEGER, canonical_json, quote_unsafe_integers};
 pub use error::{Error, ErrorBody, ErrorCode, ErrorEnvelope, Reason};
+pub use json_size::json_size;
 pub use names::{
     AgentName, ConversationId, DataClass, IdempotencyKey, InvalidName, RequestId, Resource, Role, RuleName,
     RunId, Scope, TenantId, UserId, VerifierName,
 };
 pub use problem::{Key, KeyPath, Problem, Severity};
 pub use schema::{
-    InvalidSchema, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, Schema, check_argument_size, json_size, portable,
+    InvalidSchema, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, Schema, check_argument_size, portable,
 };
 pub use template::{CallerText, percent_encoded};
 

@@ -1,18 +1,19 @@
-//! JSON numbers that a double would round. They are found in the text, because parsing loses their digits.
+//! Handles JSON numbers that a double would round. They are found in the JSON text, because parsing would lose their
+//! digits.
 
 use std::{borrow::Cow, collections::HashSet, sync::LazyLock};
 
 use regex::bytes::{Captures, Regex};
 use serde_json::Value;
 
-use crate::{Error, text::abridged};
+use crate::{error::Error, text::abridged};
 
-/// The one member of the object that stands for a long number in a call's arguments.
+/// The only key of the object that replaces a long number in a call's arguments.
 const MARK: &str = "$ambit.number";
 /// A program that prints a double writes at most this many digits.
 const DOUBLE_DIGITS: usize = 17;
 
-/// A string, so that its content is passed over, or a number.
+/// Matches a number or a whole string, so that digits inside strings are skipped.
 static TOKEN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?s-u)"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"#));
 
@@ -26,12 +27,13 @@ pub fn parse_arguments(json: &str) -> serde_json::Result<Value> {
     serde_json::from_slice(&mark(json.as_bytes()))
 }
 
-/// JSON for a reader, in which each long number has become a string of its digits.
+/// Turns each long number into a string of its digits. This is for results.
 pub fn quote(json: &[u8]) -> Cow<'_, [u8]> {
     replace(json, |digits| format!("\"{digits}\""))
 }
 
-/// JSON that holds a call's arguments, in which each long number has become an object that keeps its digits.
+/// Turns each long number into a marker object that keeps its digits. This is for arguments, where a string would
+/// mean something else.
 pub fn mark(json: &[u8]) -> Cow<'_, [u8]> {
     replace(json, |digits| format!("{{\"{MARK}\":\"{digits}\"}}"))
 }
@@ -39,12 +41,12 @@ pub fn mark(json: &[u8]) -> Cow<'_, [u8]> {
 /// The digits, if this is what [`mark`] made of a number.
 pub fn marked(value: &Value) -> Option<&str> {
     let digits = value.as_object().filter(|members| members.len() == 1)?.get(MARK)?.as_str()?;
-    // A caller can write the mark too, and must not get other JSON through it.
+    // A caller can write a marker too, so it must contain only a number.
     let is_number = TOKEN.find(digits.as_bytes()).is_some_and(|found| found.len() == digits.len());
     (is_number && !digits.starts_with('"')).then_some(digits)
 }
 
-/// The JSON that was marked, with every digit.
+/// Serializes a value, with each marker written as its original number.
 pub fn to_exact_json(value: &Value) -> String {
     let join = |parts: Vec<String>| parts.join(",");
     match value {
@@ -59,7 +61,8 @@ pub fn to_exact_json(value: &Value) -> String {
     }
 }
 
-/// For a tool that takes doubles: a mark becomes the double that it was printed from, and any other is refused.
+/// Removes the markers for a tool that takes doubles. A number that is just a double printed with extra digits is
+/// accepted, and any other is refused.
 pub fn unmark(value: &mut Value) -> Result<(), Error> {
     if let Some(digits) = marked(value) {
         let places = significant(digits).len().clamp(1, DOUBLE_DIGITS) - 1;
@@ -81,7 +84,7 @@ pub fn unmark(value: &mut Value) -> Result<(), Error> {
     }
 }
 
-/// `edited` is `original` as [`quote`] showed it, with changes. Its long numbers become numbers again.
+/// Reverses [`quote`] in `edited`, a changed copy of `quote(original)`.
 pub fn unquote_as_in(edited: &[u8], original: &[u8]) -> Vec<u8> {
     let tokens = HashSet::<_>::from_iter(TOKEN.find_iter(original).map(|token| token.as_bytes()));
     let restore = |found: &Captures<'_>| {
@@ -91,7 +94,7 @@ pub fn unquote_as_in(edited: &[u8], original: &[u8]) -> Vec<u8> {
                 if !is_name
                     && tokens.contains(digits)
                     && !tokens.contains(string)
-                    && long(digits).is_some() =>
+                    && as_long_number(digits).is_some() =>
             {
                 digits.to_vec()
             }
@@ -102,22 +105,22 @@ pub fn unquote_as_in(edited: &[u8], original: &[u8]) -> Vec<u8> {
 }
 
 fn replace(json: &[u8], with: impl Fn(&str) -> String) -> Cow<'_, [u8]> {
-    if !may_hold_one(json) {
+    if !may_contain_long_number(json) {
         return json.into();
     }
     TOKEN.replace_all(json, |found: &Captures<'_>| {
-        long(&found[0]).map_or_else(|| found[0].to_vec(), |digits| with(digits).into())
+        as_long_number(&found[0]).map_or_else(|| found[0].to_vec(), |digits| with(digits).into())
     })
 }
 
-/// Every request passes here, and few have 16 digits in a row or an exponent of three.
-fn may_hold_one(json: &[u8]) -> bool {
+/// A quick check, because every request passes here and few have 16 digits in a row or a three-digit exponent.
+fn may_contain_long_number(json: &[u8]) -> bool {
     let mut numerals = json.split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'));
     numerals.any(|run| run.len() >= 16 || (run.len() >= 5 && run.iter().any(u8::is_ascii_alphabetic)))
 }
 
 /// The token, if it is a number that would not be written back with the same value.
-fn long(token: &[u8]) -> Option<&str> {
+fn as_long_number(token: &[u8]) -> Option<&str> {
     let text = str::from_utf8(token).ok()?;
     let double: f64 = text.parse().ok()?;
     let is_kept = text.parse::<i64>().is_ok()

@@ -24,7 +24,8 @@ impl From<usize> for Key {
     }
 }
 
-/// A place in a configuration, such as `rules[2].when`. Whoever read the file can turn it into a line.
+/// A location in the configuration, such as `rules[2].when`. The code that read the file turns it into a line
+/// number.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyPath(Vec<Key>);
 

@@ -1,6 +1,6 @@
-//! Errors that several crates give, in the same words.
+//! Errors that several crates return, so that the wording is the same everywhere.
 
-use crate::{Error, Reason};
+use crate::error::{Error, Reason};
 
 pub fn tenant_required() -> Error {
     Error::new(Reason::TENANT_REQUIRED, "This belongs to tenants, and the caller has none. Call as a tenant.")
@@ -10,7 +10,7 @@ pub fn unknown_run() -> Error {
     Error::new(Reason::UNKNOWN_RUN, "There is no such run.")
 }
 
-/// A failure that may have come after its write took effect.
+/// Turns a failure into `outcome_unknown`, for a write that may have taken effect.
 pub fn in_doubt(failure: &Error) -> Error {
     Error::new(Reason::OUTCOME_UNKNOWN, failure.message())
         .with_cause(failure.cause().unwrap_or(failure.message()))

@@ -40,7 +40,7 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec
     scored.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name).collect()
 }
 
-/// Whether a name is within a slip or two of the fingers from another.
+/// Whether `typed` is at most two edits away from `name`.
 pub fn is_slip(typed: &str, name: &str) -> bool {
     typed.len() > 4 && strsim::osa_distance(&folded(typed), &folded(name)) <= 2
 }

@@ -1,10 +1,10 @@
-//! Text of the operator's, into which the host fills who is calling.
+//! Configuration text with placeholders for the caller's tenant and user.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Identity;
+use crate::caller::Identity;
 
 const TENANT: &str = "{caller.tenant}";
 const USER: &str = "{caller.user}";
@@ -12,7 +12,7 @@ const USER: &str = "{caller.user}";
 /// All but the characters that RFC 3986 leaves unreserved.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// The text with no character left that means anything in a path, a query or a shell.
+/// Percent-encodes every character that has a meaning in a path, a query or a shell.
 pub fn percent_encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
@@ -50,12 +50,14 @@ impl CallerText {
         [TENANT, USER].contains(&self.as_written())
     }
 
-    /// Without a tenant, that part is empty. What is filled in is not read again.
+    /// Fills in the placeholders. A missing tenant becomes the empty string. Placeholders inside a filled-in name
+    /// are not expanded.
     pub fn fill(&self, caller: &Identity) -> String {
         self.fill_as(caller, str::to_owned)
     }
 
-    /// As [`Self::fill`], where each name stays within one segment of a path, and two names never become one.
+    /// Like [`Self::fill`], but percent-encodes each name, so that it stays one path segment and different names
+    /// stay different.
     pub fn fill_encoded(&self, caller: &Identity) -> String {
         self.fill_as(caller, |name| match name {
             "." | ".." => name.replace('.', "%2E"),

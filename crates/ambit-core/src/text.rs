@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-/// Masking a shorter one would garble ordinary text, and so give it away.
+/// A shorter secret is not masked, because the mask would also appear in ordinary words and so reveal it.
 pub const MIN_SECRET_BYTES: usize = 6;
 
 /// The longest prefix of at most `max_bytes` that ends on a character.
@@ -18,7 +18,7 @@ pub fn abridged(text: &str, max_bytes: usize) -> Cow<'_, str> {
     format!("{}…", prefix(text, max_bytes.saturating_sub('…'.len_utf8()))).into()
 }
 
-/// A caller's word, short and in backticks, for use inside a message.
+/// Shortens untrusted text and puts it in backticks, for use inside a message.
 pub fn quoted(text: &str) -> String {
     format!("`{}`", printable(&abridged(text, 80)))
 }
@@ -28,14 +28,14 @@ pub fn quoted_list<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String 
     words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
-/// The text on one line, with everything that could steer a terminal or reorder the line escaped.
+/// Escapes line breaks, terminal control characters and bidirectional overrides.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_display) {
+    if !text.contains(is_display_control) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if steers_display(character) {
+        if is_display_control(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
@@ -44,15 +44,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-fn steers_display(character: char) -> bool {
+fn is_display_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Why a secret is easy to guess. It cannot tell a random one from a chosen one, but it does catch the short
-/// and the padded.
+/// Why a secret is easy to guess, if it is short or repetitive. This cannot prove that a secret is random.
 pub fn weakness(secret: &str) -> Option<&'static str> {
     const MIN_BYTES: usize = 32;
-    /// A random secret of that length all but never has a run of eight bytes twice, or so few different ones.
+    /// A random secret of that length almost never repeats eight bytes in a row, or has fewer than eight distinct
+    /// bytes.
     const MIN_VARIETY: usize = 8;
     let runs: Vec<_> = secret.as_bytes().windows(MIN_VARIETY).collect();
     if secret.len() < MIN_BYTES {
@@ -71,7 +71,7 @@ pub fn weakness(secret: &str) -> Option<&'static str> {
 pub fn visible(value: &serde_json::Value) -> String {
     let show = |character: char| match character {
         '"' | '\'' | '\\' => character.to_string(),
-        // Unicode calls these letters and marks, and has them shown as nothing.
+        // These count as letters or marks in Unicode, but are drawn as nothing.
         '\u{34f}'
         | '\u{115f}'
         | '\u{1160}'

@@ -13,7 +13,8 @@ use cel::{
 use serde_json::{Value, json};
 
 use crate::{
-    Caller, Identity, Issuer, UserId,
+    caller::{Caller, Identity, Issuer},
+    names::UserId,
     text::{abridged, quoted},
 };
 
@@ -47,8 +48,9 @@ impl Condition {
         self.reads_arguments
     }
 
-    /// What a trial shows to be wrong with it. A trial does not reach every branch.
-    pub(super) fn doubt(&self, source: &str) -> Option<String> {
+    /// Evaluates the condition on a sample caller to find likely mistakes. Branches that the sample does not reach
+    /// are not checked.
+    pub(super) fn likely_mistake(&self, source: &str) -> Option<String> {
         let compact = source.replace(char::is_whitespace, "");
         let mut compared = compact
             .split("caller.tenant")
@@ -60,7 +62,7 @@ impl Condition {
             return Some("a tenant is a string, and never equals a number; put the number in quotes".into());
         }
         let caller = Issuer::Local.issue(Identity::new(UserId::local()).with_tenant("1".parse().ok()));
-        match Facts::new(&caller, Some(&json!({}))).context().resolve(&self.program).err()? {
+        match Variables::new(&caller, Some(&json!({}))).context().resolve(&self.program).err()? {
             ExecutionError::UndeclaredReference(name) => Some(format!(
                 "there is no variable or function {}, so this rule denies; use `args` and `caller`",
                 quoted(&name)
@@ -73,8 +75,8 @@ impl Condition {
         }
     }
 
-    pub(super) fn holds(&self, facts: &Facts<'_>) -> Result<bool, String> {
-        match facts.context().resolve(&self.program) {
+    pub(super) fn holds(&self, variables: &Variables<'_>) -> Result<bool, String> {
+        match variables.context().resolve(&self.program) {
             Ok(cel::Value::Bool(verdict)) => Ok(verdict),
             Ok(other) => Err(format!("it gave a {}, not true or false", other.type_of())),
             Err(error) => Err(abridged(&error.to_string(), MAX_CAUSE_BYTES).into_owned()),
@@ -82,14 +84,14 @@ impl Condition {
     }
 }
 
-/// The variables of a decision, converted only if some rule has a condition, and then once.
-pub(super) struct Facts<'a> {
+/// The CEL variables of one decision. They are converted on first use, because most rules have no condition.
+pub(super) struct Variables<'a> {
     caller: &'a Caller,
     arguments: Option<&'a Value>,
     context: OnceCell<Context<'static, 'static>>,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> Variables<'a> {
     pub(super) fn new(caller: &'a Caller, arguments: Option<&'a Value>) -> Self {
         Self { caller, arguments, context: OnceCell::new() }
     }

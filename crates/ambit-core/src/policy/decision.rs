@@ -1,11 +1,15 @@
+//! The outcome of evaluating the rules for a call.
+
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Approver;
 use crate::{
-    Error, Reason, Resource, RuleName, Scope,
+    caller::Caller,
+    error::{Error, Reason},
+    names::{Resource, Role, RuleName, Scope},
     text::{quoted, quoted_list},
 };
 
@@ -23,6 +27,25 @@ pub enum Decision {
 pub struct Requirement {
     pub rule: RuleName,
     pub approvers: Vec<Approver>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Approver {
+    /// The person who asked.
+    Requester,
+    #[serde(untagged)]
+    Role(Role),
+}
+
+impl Approver {
+    /// A role never lets people approve their own request: only `requester` does.
+    pub fn admits(&self, caller: &Caller, is_requester: bool) -> bool {
+        match self {
+            Self::Requester => is_requester,
+            Self::Role(role) => !is_requester && caller.roles().contains(role),
+        }
+    }
 }
 
 /// Why a call is denied. Its `Display` is for the operator; callers get [`Self::to_error`].
@@ -48,7 +71,7 @@ impl Denial {
         }
     }
 
-    /// What the caller is told. Rules and resources are the operator's to know.
+    /// The error for the caller. It names no rule or resource, because only the operator should see those.
     pub fn to_error(&self) -> Error {
         match self {
             Self::ScopeMissing(scopes) => Error::new(

@@ -6,13 +6,16 @@ mod rule;
 
 use std::collections::BTreeSet;
 
-pub use decision::{Decision, Denial, Requirement};
-pub use rule::{Approver, Effect, RuleSpec};
+pub use decision::{Approver, Decision, Denial, Requirement};
+pub use rule::{Effect, RuleSpec};
 use serde_json::Value;
 
-use self::{condition::Facts, rule::Rule};
+use self::{condition::Variables, rule::Rule};
 use crate::{
-    Caller, DataClass, Digest, KeyPath, Problem, Resource, RuleName,
+    caller::Caller,
+    digest::Digest,
+    names::{DataClass, Resource, RuleName},
+    problem::{KeyPath, Problem},
     text::quoted,
     tool::{Risk, ToolSpec},
 };
@@ -46,12 +49,12 @@ fn facets<'a>(tool: &'a ToolSpec, resources: &'a [Resource]) -> Vec<Facet<'a>> {
 
 #[derive(Debug)]
 pub struct Policy {
-    /// Sorted by name, so that not even the rule that a decision cites depends on the order of the file.
+    /// Sorted by name, so that the rule that a decision cites does not depend on the order in the file.
     rules: Vec<Rule>,
     digest: Digest,
 }
 
-/// It denies everything.
+/// The default policy has no rules, and so denies everything.
 impl Default for Policy {
     fn default() -> Self {
         Self { rules: Vec::new(), digest: Digest::of_json(Value::Array(Vec::new())) }
@@ -60,7 +63,9 @@ impl Default for Policy {
 
 impl Policy {
     pub fn compile(specs: &[RuleSpec]) -> Result<Self, Vec<Problem>> {
-        let (mut rules, mut names, mut problems) = (Vec::new(), BTreeSet::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut names = BTreeSet::new();
+        let mut problems = Vec::new();
         for (index, spec) in specs.iter().enumerate() {
             let at = KeyPath::of("rules").join(index);
             let name = spec.name.clone().unwrap_or_else(|| RuleName::positional(index + 1));
@@ -78,7 +83,7 @@ impl Policy {
         if problems.is_empty() { Ok(Self { rules, digest }) } else { Err(problems) }
     }
 
-    /// Of the rules as they were written.
+    /// The digest of the rules as they were written.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -88,16 +93,16 @@ impl Policy {
     }
 
     pub fn decide(&self, call: Call<'_>) -> Decision {
-        self.judge(call).unwrap_or_else(Decision::Deny)
+        self.evaluate(call).unwrap_or_else(Decision::Deny)
     }
 
-    fn judge(&self, call: Call<'_>) -> Result<Decision, Denial> {
+    fn evaluate(&self, call: Call<'_>) -> Result<Decision, Denial> {
         check_scopes(call.caller, call.tool)?;
         let facets = facets(call.tool, call.resources);
-        let facts = Facts::new(call.caller, Some(call.arguments));
+        let variables = Variables::new(call.caller, Some(call.arguments));
         let mut matching = Vec::new();
         for rule in self.selecting(call.caller, call.tool) {
-            if facets.iter().any(|facet| rule.covers(*facet)) && rule.holds(&facts)? {
+            if facets.iter().any(|facet| rule.covers(*facet)) && rule.holds(&variables)? {
                 if rule.effect == Effect::Deny {
                     return Err(Denial::Rule(rule.name.clone()));
                 }
@@ -127,8 +132,8 @@ impl Policy {
         }
     }
 
-    /// Whether some call of this tool by this caller could be permitted, on `resource` if one is named.
-    /// It decides what a caller is shown, and refuses before any argument is read. It permits nothing.
+    /// Whether some call of this tool by this caller could be permitted, on `resource` if one is given. Use it to
+    /// choose which tools to list and to refuse early. Only [`Self::decide`] permits a call.
     pub fn offers(
         &self,
         caller: &Caller,
@@ -136,7 +141,7 @@ impl Policy {
         resource: Option<&Resource>,
     ) -> Result<(), Denial> {
         let facets = facets(tool, resource.map(std::slice::from_ref).unwrap_or_default());
-        let facts = Facts::new(caller, None);
+        let variables = Variables::new(caller, None);
         let mut possible = Vec::new();
         for rule in self.selecting(caller, tool) {
             let may_cover = |facet: &Facet<'_>| rule.may_cover(*facet);
@@ -144,7 +149,7 @@ impl Policy {
                 continue;
             }
             let surely_applies = facets.iter().any(|facet| rule.covers(*facet));
-            let holds = if rule.reads_arguments() { None } else { Some(rule.holds(&facts)) };
+            let holds = if rule.reads_arguments() { None } else { Some(rule.holds(&variables)) };
             match (rule.effect, holds) {
                 (_, Some(Err(denial))) if surely_applies => return Err(denial),
                 (Effect::Deny, Some(Ok(true))) if surely_applies => {
@@ -167,10 +172,10 @@ impl Policy {
 
     /// Whether some rule could permit this caller anything.
     pub fn names(&self, caller: &Caller) -> bool {
-        let facts = Facts::new(caller, None);
+        let variables = Variables::new(caller, None);
         let mut permitting = self.rules.iter().filter(|rule| rule.effect != Effect::Deny);
         permitting.any(|rule| {
-            rule.selects_caller(caller) && (rule.reads_arguments() || rule.holds(&facts) == Ok(true))
+            rule.selects_caller(caller) && (rule.reads_arguments() || rule.holds(&variables) == Ok(true))
         })
     }
 
@@ -179,8 +184,10 @@ impl Policy {
     }
 
     fn no_rule(&self, caller: &Caller, tool: &ToolSpec, resource: Option<&Resource>) -> Denial {
-        let vague = self.rules.iter().find(|rule| rule.selects(caller, tool) && rule.leaves_out_write(tool));
-        vague.map_or_else(|| Denial::NoRule(resource.cloned()), |rule| Denial::OnlyReads(rule.name.clone()))
+        let read_only_rule =
+            self.rules.iter().find(|rule| rule.selects(caller, tool) && rule.leaves_out_write(tool));
+        read_only_rule
+            .map_or_else(|| Denial::NoRule(resource.cloned()), |rule| Denial::OnlyReads(rule.name.clone()))
     }
 }
 

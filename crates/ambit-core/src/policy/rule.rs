@@ -1,13 +1,18 @@
+//! One rule: its settings, its validation, and what it matches.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{
-    Denial, Facet, Requirement,
-    condition::{Condition, Facts},
+    Facet,
+    condition::{Condition, Variables},
+    decision::{Approver, Denial, Requirement},
 };
 use crate::{
-    Caller, DataClass, KeyPath, Problem, Role, RuleName,
+    caller::Caller,
+    names::{DataClass, Role, RuleName},
+    problem::{KeyPath, Problem},
     spelling::{folded, hint, is_slip},
     text::quoted,
     tool::{Risk, ToolSpec},
@@ -19,25 +24,6 @@ pub enum Effect {
     Allow,
     Approve,
     Deny,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Approver {
-    /// The person who asked.
-    Requester,
-    #[serde(untagged)]
-    Role(Role),
-}
-
-impl Approver {
-    /// A role never lets people approve their own request: only `requester` does.
-    pub fn admits(&self, caller: &Caller, is_requester: bool) -> bool {
-        match self {
-            Self::Requester => is_requester,
-            Self::Role(role) => !is_requester && caller.roles().contains(role),
-        }
-    }
 }
 
 /// A rule as the operator wrote it. A selector that is left out matches everything.
@@ -71,7 +57,7 @@ impl RuleSpec {
         }
     }
 
-    /// Reports selectors and conditions that name nothing. In a deny rule, such a slip would let calls through.
+    /// Reports selectors and conditions that match nothing. In a deny rule, such a typo would let calls through.
     pub fn check_names(&self, at: &KeyPath, tools: &[&ToolSpec], resources: &[&str]) -> Vec<Problem> {
         let tool_names: Vec<_> = tools.iter().flat_map(|tool| [tool.name(), tool.id.as_str()]).collect();
         let classes: Vec<_> =
@@ -81,11 +67,14 @@ impl RuleSpec {
             ("resources", self.resources.iter().flatten().map(String::as_str).collect(), resources),
             ("data_classes", self.data_classes.iter().flatten().map(DataClass::as_str).collect(), &classes),
         ];
-        let doubt = self.when.as_deref().and_then(|source| Condition::compile(source).ok()?.doubt(source));
-        let mut problems = Vec::from_iter(doubt.map(|doubt| at.join("when").warning(doubt)));
+        let likely_mistake =
+            self.when.as_deref().and_then(|source| Condition::compile(source).ok()?.likely_mistake(source));
+        let mut problems =
+            Vec::from_iter(likely_mistake.map(|likely_mistake| at.join("when").warning(likely_mistake)));
         for (key, patterns, known) in selectors {
             for (index, pattern) in patterns.into_iter().enumerate() {
-                let (exact, loose) = (WildMatch::new(pattern), WildMatch::new(&folded(pattern)));
+                let exact = WildMatch::new(pattern);
+                let loose = WildMatch::new(&folded(pattern));
                 if known.iter().any(|name| exact.matches(name)) {
                     continue;
                 }
@@ -164,7 +153,8 @@ impl Rule {
         matches(&self.roles, |role| caller.roles().contains(role))
     }
 
-    /// A write goes through with no approval only where the operator has said so, by its name or its risk.
+    /// Whether this `allow` rule skips a write tool. A write needs no approval only if the rule gives the tool's
+    /// exact name or its risk.
     pub(super) fn leaves_out_write(&self, tool: &ToolSpec) -> bool {
         let is_named = |name: &str| {
             self.tools.iter().flatten().any(|glob| glob.pattern_chars().iter().copied().eq(name.chars()))
@@ -197,8 +187,8 @@ impl Rule {
         self.condition.as_ref().is_some_and(Condition::reads_arguments)
     }
 
-    pub(super) fn holds(&self, facts: &Facts<'_>) -> Result<bool, Denial> {
-        let verdict = self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(facts));
+    pub(super) fn holds(&self, variables: &Variables<'_>) -> Result<bool, Denial> {
+        let verdict = self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(variables));
         verdict.map_err(|cause| Denial::Unevaluable { rule: self.name.clone(), cause })
     }
 

@@ -3,7 +3,8 @@
 use super::{ApprovalStatus, Call, CallId, CallKind, EventKind, RunKind, RunState, call::Phase};
 
 impl RunState {
-    /// A request to cancel forbids nothing here, because a driver records what it did before it saw one.
+    /// Whether `event` may come next. A cancellation request forbids nothing, because a driver must still record
+    /// what it did before it saw the request.
     pub(super) fn admits(&self, event: &EventKind) -> bool {
         if self.ending.is_some() {
             return matches!(event, EventKind::PayloadsErased | EventKind::UndoStarted { .. })
@@ -38,7 +39,7 @@ impl RunState {
             EventKind::RunCompleted => {
                 self.artifact().is_some() && self.verifications == verifiers.len() && self.fatal.is_none()
             }
-            // A direct call that has its result has happened, whatever comes after.
+            // A direct call with a result has taken effect, so its run can no longer fail or be cancelled.
             EventKind::RunFailed { .. } | EventKind::RunCancelled => {
                 is_quiet && !(kind == RunKind::Direct && self.artifact().is_some())
             }

@@ -1,4 +1,4 @@
-//! A call that is held for people to decide.
+//! A call that waits for approval.
 
 use std::{fmt, str::FromStr};
 
@@ -6,9 +6,13 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{CallId, PayloadDigest};
-use crate::{Caller, RuleName, RunId, policy::Requirement};
+use crate::{
+    caller::Caller,
+    names::{RuleName, RunId},
+    policy::Requirement,
+};
 
-/// It names its run and call, so it needs no index. Knowing one gives no right.
+/// The id consists of the run and the call, so finding an approval needs no index. Knowing an id grants no access.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApprovalId {
     pub run: RunId,
@@ -62,6 +66,7 @@ impl fmt::Display for ApprovalStatus {
     }
 }
 
+/// The state of one call's approval.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Hold {
     pub requested_at: Timestamp,
@@ -77,7 +82,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    /// As it is recorded. Its time may have run out since.
+    /// The recorded status. [`Self::status_at`] also takes expiry into account.
     pub fn status(&self) -> ApprovalStatus {
         self.status
     }

@@ -1,10 +1,10 @@
-//! What a run may use, and what it has.
+//! A run's limits, and how much of them it has used.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Reason};
+use crate::error::{Error, Reason};
 
 const MILLION: u64 = 1_000_000;
 
@@ -14,7 +14,7 @@ const MILLION: u64 = 1_000_000;
 pub struct Cost(pub u64);
 
 impl Cost {
-    /// `None` for what is negative or no number.
+    /// `None` if `units` is negative or not finite.
     pub fn from_units(units: f64) -> Option<Self> {
         (units.is_finite() && units >= 0.0).then(|| Self((units * MILLION as f64).round() as u64))
     }
@@ -80,7 +80,7 @@ pub struct Tokens {
     /// The part of `input` that was written to it.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub cache_write: u64,
-    /// The model gave no count for some of them, so their bytes were counted.
+    /// Whether some counts were estimated from bytes, because the model reported none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
 }
@@ -102,7 +102,7 @@ impl Tokens {
     }
 }
 
-/// Zero allows none, and going past a limit fails the run.
+/// An agent run's limits. Zero means none are allowed, and exceeding a limit fails the run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Budget {
@@ -118,10 +118,10 @@ pub struct Budget {
 #[serde(rename_all = "camelCase")]
 pub struct Used {
     pub turns: u32,
-    /// Those that were executed.
+    /// Counts only the calls that were executed.
     pub tool_calls: u32,
     pub tokens: Tokens,
-    /// Without the time in which the run waited, or had no driver.
+    /// Excludes the time in which the run waited or had no driver.
     pub active_ms: u64,
     /// `None` if the model has no price.
     pub cost: Option<Cost>,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{CallKind, Failure, Hold, PayloadDigest, ToolRef};
-use crate::Audience;
+use crate::audience::Audience;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Call {
@@ -11,25 +11,25 @@ pub struct Call {
     pub tool: Option<ToolRef>,
     pub kind: CallKind,
     pub request: PayloadDigest,
-    /// What the write that it reverses left for that.
+    /// In an undo, the undo data that the original write left.
     pub reverses_with: Option<PayloadDigest>,
     pub hold: Option<Box<Hold>>,
     /// When it was last allowed to execute.
     pub sent_at: Option<Timestamp>,
-    /// Whether that attempt left a receipt, if this was recorded.
+    /// Whether that attempt wrote a receipt to its target. `None` if the event does not say.
     pub left_receipt: Option<bool>,
     /// Who may see the fields that it touches, if this was recorded.
     pub audience: Option<Audience>,
-    /// Its last attempt that came as far as a commit.
+    /// From the last attempt that reached its commit: how to check whether it committed, and its output.
     pub prepared: Option<PayloadDigest>,
-    /// What it has left for its own reversal.
+    /// The data needed to undo this call.
     pub undo: Option<PayloadDigest>,
     pub(super) phase: Phase,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Phase {
-    /// It is due to pass the gate, perhaps once more.
+    /// The call must pass the gate, for the first time or again.
     Requested,
     /// It waits for its approval.
     Held,
@@ -55,7 +55,7 @@ impl Call {
         }
     }
 
-    /// When its wait for a person ends by itself.
+    /// When the call's approval or question expires.
     pub(super) fn expires_at(&self) -> Option<Timestamp> {
         match (&self.phase, &self.hold) {
             (Phase::Asked { expires_at }, _) => Some(*expires_at),
@@ -64,7 +64,8 @@ impl Call {
         }
     }
 
-    /// While this holds, the run must not end: that would hide a write that may have happened.
+    /// Whether this is a write whose outcome is not known yet. The run must not end until it is, or the write would
+    /// be hidden.
     pub fn is_unsettled_write(&self) -> bool {
         self.kind == CallKind::Write
             && matches!(self.phase, Phase::Allowed | Phase::Orphaned | Phase::Unresolved(_))

@@ -1,4 +1,4 @@
-use crate::{Digest, RunId};
+use crate::{digest::Digest, names::RunId};
 
 /// The head of a run's hash chain. It covers the run's id and the stored bytes of every event, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

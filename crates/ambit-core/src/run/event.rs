@@ -1,4 +1,4 @@
-//! The stored form of what happened. Users keep these for years: add variants and optional members only.
+//! The stored events of a run. Users keep these for years, so only add variants and optional members.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -6,8 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Budget, Cost, Tokens};
 use crate::{
-    AgentName, Audience, Digest, Issuer, Reason, RequestId, RuleName, RunId, TenantId, VerifierName,
-    policy::Requirement, tool::ToolId,
+    audience::Audience,
+    caller::Issuer,
+    digest::Digest,
+    error::Reason,
+    names::{AgentName, RequestId, RuleName, RunId, TenantId, VerifierName},
+    policy::Requirement,
+    tool::ToolId,
 };
 
 pub const EVENT_VERSION: u32 = 1;
@@ -37,9 +42,9 @@ pub enum CallKind {
     Write,
     /// A dry run, which executes nothing.
     Preview,
-    /// It reaches a person, and no tool.
+    /// A question for a person. No tool runs.
     Question,
-    /// The surface that the person uses runs it, and reports a result that nothing vouches for.
+    /// The user's client runs the tool, and reports a result that Ambit cannot verify.
     Client,
 }
 
@@ -73,21 +78,22 @@ pub struct Failure {
     pub error: PayloadDigest,
 }
 
-/// The digests of an agent and its model, where they are no longer those that a run began with.
+/// The digests of an agent and its model, recorded when they differ from those that the run began with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AgentRevision {
     pub agent: Digest,
     pub model: Digest,
 }
 
-/// What an agent's run is held to, whichever process drives it.
+/// The settings that an agent's run is fixed to at its start, whichever process drives it later.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pins {
     pub agent: AgentName,
     pub digest: Digest,
     pub model: Digest,
-    /// Of the parts of both that must not change under the run. Without it, `model` must not.
+    /// A digest of the parts of the agent and model that must not change during the run. If it is absent, `model`
+    /// must not change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<Digest>,
     pub tools: Vec<ToolRef>,
@@ -97,13 +103,13 @@ pub struct Pins {
     pub goal: PayloadDigest,
 }
 
-/// What an undo is to do.
+/// The plan of an undo run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reversal {
     pub of: RunId,
-    /// For each of its own calls, the call of that run which it reverses.
+    /// For each call of the undo, the call of the original run that it reverses.
     pub reverses: Vec<CallId>,
-    /// The writes of that run which stay as they are.
+    /// The writes of the original run that cannot be undone.
     pub irreversible: Vec<(CallId, ToolId)>,
 }
 
@@ -112,7 +118,7 @@ pub struct Reversal {
 pub struct ToolRef {
     pub id: ToolId,
     pub digest: Digest,
-    /// See [`ToolSpec::effect_digest`](crate::tool::ToolSpec::effect_digest). The first release recorded none.
+    /// See [`ToolSpec::effect_digest`](crate::tool::ToolSpec::effect_digest). Older journals lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect: Option<Digest>,
 }
@@ -159,7 +165,7 @@ pub enum EventKind {
         tool: Option<ToolRef>,
         kind: CallKind,
         request: PayloadDigest,
-        /// What the write that it reverses left for that.
+        /// In an undo, the undo data that the original write left.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         undo: Option<PayloadDigest>,
     },
@@ -200,14 +206,15 @@ pub enum EventKind {
         /// Who may see the fields that it touches, if its tool has any restricted ones.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         audience: Option<Audience>,
-        /// The registration that executes it, if that is not the one that it was requested of.
+        /// The digest of the tool's registration, if that has changed since the call was requested.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         registration: Option<Digest>,
         /// Whether this attempt at a write leaves a receipt in its target.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         receipt: Option<bool>,
     },
-    /// A write is about to be committed by its target. This is how to ask the target about it, and its output.
+    /// A write's target is about to commit it. The payload says how to check whether it did, and holds the write's
+    /// output.
     WritePrepared {
         call: CallId,
         prepared: PayloadDigest,
@@ -215,7 +222,7 @@ pub enum EventKind {
     ToolCallCompleted {
         call: CallId,
         result: PayloadDigest,
-        /// What reversing it will need.
+        /// The data needed to undo the call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         undo: Option<PayloadDigest>,
     },
@@ -231,7 +238,7 @@ pub enum EventKind {
         call: CallId,
         error: PayloadDigest,
     },
-    /// It is now known whether the write happened: from its tool's proof, or on the word of an operator, `by`.
+    /// Whether the write happened is now known, either from the tool's proof or from the operator in `by`.
     WriteReconciled {
         call: CallId,
         happened: bool,
@@ -253,9 +260,9 @@ pub enum EventKind {
         verifier: VerifierName,
         objection: Option<Failure>,
     },
-    /// Its driver has left it for another to take up.
+    /// The driver has stopped, and left the run for another process to resume.
     RunSuspended,
-    /// A driver takes it up, and any earlier one has lost it. One with no `policy` only ends it.
+    /// A new driver takes the run over from any earlier one. `policy` is absent if the driver only ends the run.
     RunResumed {
         policy: Option<Digest>,
     },
@@ -278,7 +285,7 @@ impl EventKind {
         self.into()
     }
 
-    /// The call that it is about.
+    /// The call that this event is about.
     pub fn call(&self) -> Option<CallId> {
         match self {
             Self::ToolCallRequested { call, .. }
@@ -298,7 +305,7 @@ impl EventKind {
         }
     }
 
-    /// The payload that the event is about. Its others are shown to nobody.
+    /// The event's main payload. Any other payloads of the event are internal, and never shown.
     pub fn payload(&self) -> Option<PayloadDigest> {
         match self {
             Self::RunAccepted { caller: payload, .. }

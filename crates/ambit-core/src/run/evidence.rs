@@ -1,6 +1,4 @@
-//! What a finished run can show an outsider: an in-toto Statement, made from its events and no payload.
-//!
-//! Its digest is handed out and kept, so the same events must always give the same bytes.
+//! A finished run's evidence: an in-toto Statement that is made from its events and contains no payload.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +6,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{CallId, Event, EventKind, Pins, RunState};
-use crate::{Digest, RuleName, RunId, VerifierName, canonical_json, tool::ToolId};
+use crate::{
+    digest::{Digest, canonical_json},
+    names::{RuleName, RunId, VerifierName},
+    tool::ToolId,
+};
 
 pub const PREDICATE_TYPE: &str = "urn:ambit:run-evidence:v1";
 const MAX_ITEMS: usize = 50;
@@ -121,7 +123,7 @@ struct Decision<'a> {
     reason: Option<&'a str>,
 }
 
-/// Like decisions are counted together, so that a long run takes no more room than a short one.
+/// Equal decisions are counted together, so that a long run's evidence is no larger than a short one's.
 fn decisions<'a>(state: &'a RunState, events: &'a [Event]) -> impl Iterator<Item = Value> + 'a {
     let tool = |CallId(call): &CallId| Some(&state.calls().get(*call)?.tool.as_ref()?.id);
     let mut counts = BTreeMap::<_, u64>::new();

@@ -1,10 +1,10 @@
-//! What each event changes.
+//! Applies each event to a run's state.
 
 use super::{
     Acceptance, ApprovalStatus, Call, CallId, CallKind, Event, EventKind, Failure, Hold, OnDenied, RunState,
     Status, Turn, call::Phase, state::Ending,
 };
-use crate::{Audience, Reason};
+use crate::{audience::Audience, error::Reason};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("event {seq} ({kind}) cannot follow the events before it")]
@@ -53,7 +53,7 @@ impl RunState {
         if event.seq != self.length || !self.admits(&event.kind) {
             return Err(event.into());
         }
-        // Before these two, the driver may have been dead for any time.
+        // The time before these two events is not active time, because the driver may have been dead.
         if !matches!(event.kind, EventKind::RunResumed { .. } | EventKind::CancellationRequested { .. }) {
             self.used.active_ms = self.active_ms(event.at);
         }
@@ -112,7 +112,7 @@ impl RunState {
                     call.phase = Phase::Requested;
                 }
             }),
-            // Its result follows at once.
+            // A `ToolCallCompleted` follows at once.
             EventKind::WriteReconciled { call, happened: true, .. } => self.advance(call, Phase::Allowed),
             EventKind::WriteReconciled { call, .. } => self.take_back(call),
             EventKind::ToolCallAllowed { call, audience, receipt, .. } => {
@@ -130,7 +130,8 @@ impl RunState {
                 self.fail(call, Failure { reason, error }, is_fatal);
             }
             EventKind::ToolCallFailed { call, reason, error } => {
-                // A tool that gives one of these reasons itself means something of its own.
+                // These reasons end the run only when the gate gives them. A tool may use the same reasons for its
+                // own limits.
                 let is_fatal = [Reason::BUDGET_EXHAUSTED, Reason::REGISTRATION_CHANGED].contains(&reason)
                     && self.calls.get(call.0).is_some_and(|call| call.phase == Phase::Requested);
                 self.fail(call, Failure { reason, error }, is_fatal);
@@ -166,7 +167,7 @@ impl RunState {
         self.calls.get_mut(call).map(change).unwrap_or_default();
     }
 
-    /// A call may be planned more than once, and what it showed the first time stays in the run.
+    /// Audiences are intersected, because a call can be planned twice and its first preview stays in the run.
     fn restrict(&mut self, call: CallId, audience: Option<Audience>) {
         let Some(audience) = audience else { return };
         self.with_call(call, |call| {
@@ -178,7 +179,7 @@ impl RunState {
         self.with_call(call, |call| call.phase = phase);
     }
 
-    /// An undo stops at its first failure, because each step may rest on the one before.
+    /// An undo stops at its first failure, because each step may depend on the one before.
     fn fail(&mut self, call: CallId, failure: Failure, is_fatal: bool) {
         self.fatal =
             self.fatal.take().or_else(|| (is_fatal || self.reversal.is_some()).then(|| failure.clone()));
@@ -202,7 +203,8 @@ impl RunState {
         }
     }
 
-    /// A read that was cut off passes the gate again. A write never does on the journal's word alone.
+    /// An interrupted read is retried. An interrupted write is not: its tool must first find out whether it
+    /// happened.
     fn resume(&mut self) {
         let executing = self.open_calls().filter(|(_, call)| call.phase == Phase::Allowed);
         for (call, kind) in executing.map(|(id, call)| (id, call.kind)).collect::<Vec<_>>() {

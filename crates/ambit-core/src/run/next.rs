@@ -1,4 +1,4 @@
-//! State and time → what a driver must do.
+//! Decides a driver's next action from the run's state and the time.
 
 use std::time::Duration;
 
@@ -7,7 +7,11 @@ use jiff::Timestamp;
 use super::{
     Budget, Call, CallId, CallKind, EventKind, Finish, Pins, RunState, Status, budget::exhausted, call::Phase,
 };
-use crate::{Error, ErrorCode, Reason, VerifierName, tool::ToolSpec};
+use crate::{
+    error::{Error, ErrorCode, Reason},
+    names::VerifierName,
+    tool::ToolSpec,
+};
 
 const MAX_CONCURRENT_READS: usize = 8;
 const MAX_RESUMES_IN_A_ROW: u32 = 8;
@@ -21,7 +25,7 @@ const ALWAYS_INTERRUPTED: Reason = Reason::new(ErrorCode::InternalError, "always
 pub enum Action {
     /// Do work that needs the host's tools or models.
     Work(Work),
-    /// Record that this call has failed.
+    /// Record that this call has failed, because its approval has expired.
     Lapse(CallId, Error),
     /// End the run with this error.
     Fail(Error),
@@ -41,7 +45,7 @@ pub enum Work {
     Ask(CallId),
     /// Ask this write's tool whether it happened.
     Reconcile(CallId),
-    /// Make the artifact of its output.
+    /// Store the run's final output as its artifact.
     Produce,
     Verify(VerifierName),
 }
@@ -110,7 +114,7 @@ impl RunState {
         })
     }
 
-    /// Calls keep the model's order, except that reads which follow one another go together.
+    /// Calls run in the model's order, except that consecutive reads run concurrently.
     fn due_calls(&self) -> Option<Action> {
         let (first, call) = self.free_calls().next()?;
         let reads = self
@@ -138,7 +142,7 @@ impl RunState {
         }
     }
 
-    /// A clock that is set back gives no time back.
+    /// If the clock moves backwards, the active time does not decrease.
     pub(super) fn active_ms(&self, now: Timestamp) -> u64 {
         let passed = u64::try_from(now.as_millisecond() - self.last_at.as_millisecond()).unwrap_or(0);
         self.used.active_ms.saturating_add(if self.has_driver() { passed } else { 0 })

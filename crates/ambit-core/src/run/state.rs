@@ -1,4 +1,4 @@
-//! What a run's events add up to.
+//! The state that results from a run's events.
 
 use std::{collections::HashMap, fmt, ops::Range, str::FromStr};
 
@@ -6,7 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 
 use super::{Call, CallId, Failure, Finish, Hold, PayloadDigest, Pins, Reversal, RunKind, Used, call::Phase};
-use crate::{Issuer, RequestId, RunId, TenantId, tool::ToolId};
+use crate::{
+    caller::Issuer,
+    names::{RequestId, RunId, TenantId},
+    tool::ToolId,
+};
 
 /// Where a run stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,8 +159,8 @@ impl RunState {
         (first..).map(CallId).zip(self.calls.get(first..).unwrap_or_default())
     }
 
-    /// The calls that nothing holds up, in order. A question holds up those after it. So does an approval in an
-    /// undo, but not in a turn, whose calls the model chose without waiting for one another.
+    /// The calls that can proceed, in order. A question blocks the calls after it. A pending approval does so only
+    /// in an undo, because the calls of a model's turn are independent.
     pub(super) fn free_calls(&self) -> impl Iterator<Item = (CallId, &Call)> {
         let is_undo = self.reversal.is_some();
         let unsettled = self
@@ -191,12 +195,12 @@ impl RunState {
         self.is_erased
     }
 
-    /// Whether some process is, or was, at work on it.
+    /// Whether the run has a driver on record. That process may have died since.
     pub fn has_driver(&self) -> bool {
         self.status() == Status::Running && !self.is_suspended
     }
 
-    /// From when on it has something to do, with no word from outside.
+    /// When the run next has work to do without outside input.
     pub fn due_at(&self) -> Option<Timestamp> {
         match self.status() {
             Status::Running => Some(Timestamp::UNIX_EPOCH),

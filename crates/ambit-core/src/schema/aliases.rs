@@ -1,4 +1,5 @@
-//! Other names for arguments such as `page[size]` and `$filter`. A provider refuses a whole request for one of those.
+//! Aliases for argument names such as `page[size]` and `$filter`. A model provider refuses a whole request that
+//! contains such a name.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,7 @@ use serde_json::Value;
 use super::portable::Object;
 use crate::text::prefix;
 
-/// Room is left for a number, within the 64 that providers allow.
+/// Leaves room for a numeric suffix within the 64 bytes that providers allow.
 const MAX_STEM_BYTES: usize = 58;
 const MAX_NAME_BYTES: usize = 64;
 
@@ -18,7 +19,7 @@ fn is_legal(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// Each name that needs an alias, with one that no other of these properties has.
+/// Pairs each name that needs an alias with one that is unique among these properties.
 pub(super) fn of(properties: &Object) -> Vec<(&str, String)> {
     let mut taken = HashSet::new();
     let mut alias = |name: &str| {

@@ -1,9 +1,10 @@
-//! Repairs the slips that models make, where the schema leaves only one reading.
+//! Repairs common mistakes in a model's arguments, such as a number sent as a string, where the schema allows only
+//! one reading.
 
 use serde_json::{Map, Value};
 
 use super::{MAX_ARGUMENT_DEPTH, aliases};
-use crate::{Error, MAX_SAFE_INTEGER, long_numbers::parse_arguments};
+use crate::{digest::MAX_SAFE_INTEGER, error::Error, long_numbers::parse_arguments};
 
 pub(super) fn arguments(arguments: &mut Value, root: &Value) -> Result<(), Error> {
     match arguments {
@@ -22,7 +23,7 @@ pub(super) fn arguments(arguments: &mut Value, root: &Value) -> Result<(), Error
     Ok(())
 }
 
-/// Every subschema that may apply at one place, with references and combinations opened.
+/// All subschemas that may apply to one value, with references and combinators expanded.
 struct Shape<'s> {
     root: &'s Value,
     branches: Vec<&'s Value>,

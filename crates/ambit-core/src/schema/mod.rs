@@ -1,4 +1,4 @@
-//! JSON Schemas, compiled once, and what they do to arguments and results.
+//! Compiled JSON Schemas, which coerce and validate arguments and results.
 
 mod aliases;
 mod coerce;
@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
 use serde_json::{Map, Value};
-pub use size::{MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, check_argument_size, json_size};
+pub use size::{MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, check_argument_size};
 
-use crate::{Error, long_numbers, spelling::hint, text::quoted};
+use crate::{error::Error, long_numbers, spelling::hint, text::quoted};
 
-const MAX_REPORTED_MISTAKES: usize = 5;
+const MAX_REPORTED_VIOLATIONS: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidSchema {
@@ -46,14 +46,15 @@ impl Schema {
         &self.members
     }
 
-    /// As a tool's input is advertised: with names that every provider accepts. [`Self::admit`] takes either name.
+    /// The schema with argument names that every provider accepts. [`Self::admit`] takes both the alias and the real
+    /// name.
     pub fn with_aliases(&self) -> Arc<Map<String, Value>> {
         let mut aliased = (*self.members).clone();
         aliases::apply(&mut aliased);
         if aliased == *self.members { self.members.clone() } else { aliased.into() }
     }
 
-    /// Takes arguments as models send them, and returns them as the schema wants them.
+    /// Coerces arguments to the schema's types, and validates them.
     pub fn admit(&self, arguments: Value) -> Result<Value, Error> {
         self.admit_with(arguments, long_numbers::unmark)
     }
@@ -70,7 +71,7 @@ impl Schema {
     ) -> Result<Value, Error> {
         check_argument_size(&arguments)?;
         coerce::arguments(&mut arguments, &self.document)?;
-        // JSON text may have hidden its nesting from the first check.
+        // Check again, because coercion may have parsed a string into nested JSON.
         size::check_depth(&arguments)?;
         numbers(&mut arguments)?;
         self.check(&arguments).map_err(Error::invalid_arguments)?;
@@ -82,41 +83,49 @@ impl Schema {
         if self.validator.is_valid(value) {
             return Ok(());
         }
-        let mistakes = self.validator.iter_errors(value).take(MAX_REPORTED_MISTAKES);
-        Err(mistakes.map(|mistake| self.describe(&mistake)).collect::<Vec<_>>().join(" "))
+        let violations = self.validator.iter_errors(value).take(MAX_REPORTED_VIOLATIONS);
+        Err(violations.map(|violation| self.describe(&violation)).collect::<Vec<_>>().join(" "))
     }
 
-    fn describe(&self, mistake: &ValidationError<'_>) -> String {
-        let path = mistake.instance_path().as_str();
+    fn describe(&self, violation: &ValidationError<'_>) -> String {
+        let path = violation.instance_path().as_str();
         let member = |name: &str| quoted(&dotted(&format!("{path}/{name}")));
         let subject = if path.is_empty() { "The value".to_owned() } else { quoted(&dotted(path)) };
-        match mistake.kind() {
+        match violation.kind() {
             ValidationErrorKind::Required { property } => {
                 format!("{} is required.", member(property.as_str().unwrap_or_default()))
             }
             ValidationErrorKind::AdditionalProperties { unexpected } => {
                 let typed = unexpected.first().map_or("", String::as_str);
-                format!("{} is not expected.{}", member(typed), hint(typed, self.properties_beside(mistake)))
+                format!(
+                    "{} is not expected.{}",
+                    member(typed),
+                    hint(typed, self.properties_beside(violation))
+                )
             }
             ValidationErrorKind::Enum { options } => format!("{subject} must be one of {options}."),
-            ValidationErrorKind::Type { .. } if let Some(shape) = shape(self.schema_of(mistake)) => {
+            ValidationErrorKind::Type { .. } if let Some(shape) = shape(self.schema_of(violation)) => {
                 format!("{subject} must look like {shape}.")
             }
-            _ => format!("{}.", mistake.masked_with(subject)),
+            _ => format!("{}.", violation.masked_with(subject)),
         }
     }
 
-    fn schema_of(&self, mistake: &ValidationError<'_>) -> &Value {
-        let parent = mistake.schema_path().as_str().rsplit_once('/').map_or("", |(parent, _)| parent);
+    fn schema_of(&self, violation: &ValidationError<'_>) -> &Value {
+        let parent = violation.schema_path().as_str().rsplit_once('/').map_or("", |(parent, _)| parent);
         self.document.pointer(parent).unwrap_or(&Value::Null)
     }
 
-    fn properties_beside(&self, mistake: &ValidationError<'_>) -> impl Iterator<Item = &str> {
-        self.schema_of(mistake)["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+    fn properties_beside(&self, violation: &ValidationError<'_>) -> impl Iterator<Item = &str> {
+        self.schema_of(violation)["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .map(String::as_str)
     }
 }
 
-/// An object or a list of them in short, as `[{field, direction?}]`.
+/// A short description of an object or a list of objects, such as `[{field, direction?}]`.
 fn shape(schema: &Value) -> Option<String> {
     if schema["type"] == "array" {
         return shape(&schema["items"]).map(|item| format!("[{item}]"));

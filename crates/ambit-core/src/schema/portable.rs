@@ -1,4 +1,5 @@
-//! Schemas without references. They may come out looser than they were.
+//! Inlines a schema's references, which model providers do not support. The result may accept more than the
+//! original.
 
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
@@ -7,7 +8,7 @@ pub type Object = Map<String, Value>;
 
 pub const UNIONS: [&str; 2] = ["anyOf", "oneOf"];
 
-/// References can multiply a schema many times over.
+/// Without a limit, inlining could grow a schema exponentially.
 const MAX_INLINED: usize = 200;
 const MAX_NESTED_REFERENCES: usize = 12;
 
@@ -43,7 +44,7 @@ impl<'a> Inliner<'a> {
         Self { root, open: vec!["#"], left: MAX_INLINED, unresolved: None }
     }
 
-    /// A reference that pointed at nothing in the document, and so now admits anything.
+    /// A reference that could not be resolved. It was replaced with a schema that accepts anything.
     pub fn unresolved(&self) -> Option<&'a str> {
         self.unresolved
     }
@@ -60,7 +61,7 @@ impl<'a> Inliner<'a> {
                     items(value).iter().map(|part| Value::from(self.inline(part))).collect()
                 }
                 "items" | "additionalProperties" if value.is_object() => self.inline(value).into(),
-                // The rest either holds no reference, or is not needed to guide a model.
+                // These keywords are merged below, or are not needed to guide a model.
                 other
                     if other.starts_with('$')
                         || ["allOf", "definitions"].contains(&other)
@@ -125,7 +126,7 @@ pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     root.pointer(&percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?)
 }
 
-/// None, if it is no list.
+/// The items of an array, or an empty slice for any other value.
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

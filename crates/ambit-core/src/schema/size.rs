@@ -1,9 +1,11 @@
-use std::io;
+//! Limits on the size and depth of a call's arguments.
 
-use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Error, Reason};
+use crate::{
+    error::{Error, Reason},
+    json_size::json_size,
+};
 
 pub const MAX_ARGUMENT_BYTES: usize = 1024 * 1024;
 pub const MAX_ARGUMENT_DEPTH: usize = 32;
@@ -31,23 +33,4 @@ fn nests_beyond(value: &Value, levels: usize) -> bool {
         Value::Object(members) => levels == 0 || members.values().any(|item| nests_beyond(item, levels - 1)),
         _ => false,
     }
-}
-
-/// The length of a value as compact JSON.
-pub fn json_size(value: &impl Serialize) -> usize {
-    struct Counter(usize);
-
-    impl io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
 }

@@ -30,7 +30,7 @@ impl ToolId {
     pub fn name(&self) -> &str {
         &self.name
     }
-    /// For a tool that someone else has named. Providers take capitals and hyphens too.
+    /// The id of a tool that a client has named. Such a name may also contain capitals and hyphens.
     pub fn foreign(name: &str) -> Option<Self> {
         Self::try_from(format!("{name}@1")).ok()
     }
@@ -47,7 +47,7 @@ impl FromStr for ToolId {
     }
 }
 
-/// As it is stored, and so also one that is [`ToolId::foreign`].
+/// Parses a stored id, which may be one from [`ToolId::foreign`].
 impl TryFrom<String> for ToolId {
     type Error = InvalidToolId;
 

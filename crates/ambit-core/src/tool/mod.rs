@@ -1,4 +1,4 @@
-//! What a tool says about itself.
+//! A tool's specification: its id, schemas, description and security metadata.
 
 mod id;
 mod routing;
@@ -9,7 +9,7 @@ pub use routing::Routing;
 pub use security::{Contradiction, Hints, NetworkEnforcement, Reversibility, Risk, Security};
 use serde_json::{Value, json};
 
-use crate::Digest;
+use crate::digest::Digest;
 
 #[derive(Debug, Clone)]
 pub struct ToolSpec {
@@ -30,7 +30,8 @@ impl ToolSpec {
         self.id.name()
     }
 
-    /// Changes whenever the tool's contract or powers do, and not when its wording does.
+    /// Changes when the tool's schemas, implementation or security metadata change, but not when only its wording
+    /// does.
     pub fn registration_digest(&self) -> Digest {
         Digest::of_json(json!({
             "id": self.id,

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{DataClass, Scope};
+use crate::names::{DataClass, Scope};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
