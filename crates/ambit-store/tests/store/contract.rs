@@ -31,7 +31,7 @@ macro_rules! contract {
             #[tokio::test]
             #[ignore = "needs PostgreSQL, which scripts/test installs"]
             async fn $case() {
-                super::$case(&crate::postgres::Database::new("").open().await.unwrap()).await;
+                super::$case(&crate::postgres::Database::shared().open_schema(stringify!($case)).await.unwrap()).await;
             }
         )*}
     };

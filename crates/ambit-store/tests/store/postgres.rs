@@ -1,4 +1,7 @@
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use ambit_core::{RunId, run::Status};
 use ambit_store::{Append, Journal, Keyring, Ledger, Place, PostgresJournal, RequestKey, StoreError};
@@ -21,10 +24,20 @@ impl Database {
         Self { url: Cluster::shared().url(&name), name }
     }
 
-    pub(crate) async fn open(&self) -> Result<PostgresJournal, StoreError> {
-        let place =
-            Place { address: &self.url.parse().unwrap(), schema: &Default::default(), folder: Path::new("") };
-        PostgresJournal::open(place).await
+    /// For tests that each use a schema of their own, which is faster to create than a database.
+    pub(crate) fn shared() -> &'static Self {
+        static SHARED: LazyLock<Database> = LazyLock::new(|| Database::new(""));
+        &SHARED
+    }
+
+    async fn open(&self) -> Result<PostgresJournal, StoreError> {
+        self.open_schema("ambit").await
+    }
+
+    pub(crate) async fn open_schema(&self, name: &str) -> Result<PostgresJournal, StoreError> {
+        let schema = &name.to_owned().try_into().unwrap();
+        PostgresJournal::open(Place { address: &self.url.parse().unwrap(), schema, folder: Path::new("") })
+            .await
     }
 
     async fn ledger(&self, key: &str) -> Result<Ledger, StoreError> {

@@ -186,8 +186,10 @@ fn a_message_that_got_its_200_is_answered_after_a_crash() {
     let (cloud, mut assistant) = start("approver", "");
     cloud.faults.lock().push_back(131_000);
     deliver(&assistant, &[written("1", "One")]);
-    assistant.restart(Signal::KILL);
-    // The dead process may hold a lease, which must run out first.
+    assistant.server.stop(Signal::KILL);
+    // The dead process may hold a lease of 15 seconds. Move it into the past instead of waiting for it.
+    assistant.project.sql(".ambit/journal.db", "UPDATE letters SET due_ms = due_ms - 15000");
+    assistant.server = assistant.project.serve(&[]);
     within(40, || (!cloud.accepted.lock().is_empty()).then_some(()));
     assert_eq!((cloud.texts(1), assistant.runs(OWNER).len()), (vec!["You said: One".into()], 1));
 }

@@ -172,6 +172,7 @@ fn every_reply_gets_a_bounded_and_clear_result() {
     );
     get("refused").fails(1, "too late");
     get("missing").fails(1, "upstream_not_found");
+    project.edit("timeout_ms = 3000", "timeout_ms = 300");
     get("stalled").fails(1, "\"timeout\"");
 }
 

@@ -287,6 +287,7 @@ fn every_reply_gets_a_bounded_and_clear_result() {
     );
     assert_eq!(flood["links"], json!([{ "uri": "file:///a.csv", "name": "a" }]));
     project.try_tool("up_lose", json!({})).fails(1, "upstream_unavailable");
+    project.edit("timeout_ms = 3000", "timeout_ms = 500");
     project.try_tool("up_stall", json!({})).fails(1, "\"timeout\"");
 
     upstream.mock.take();
