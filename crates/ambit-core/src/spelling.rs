@@ -41,7 +41,7 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec
 }
 
 /// Whether `typed` is at most two edits away from `name`.
-pub fn is_slip(typed: &str, name: &str) -> bool {
+pub fn is_typo(typed: &str, name: &str) -> bool {
     typed.len() > 4 && strsim::osa_distance(&folded(typed), &folded(name)) <= 2
 }
 

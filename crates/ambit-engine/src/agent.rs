@@ -118,7 +118,7 @@ impl Agent {
             (compile("input_schema", &spec.input_schema), compile("output_schema", &spec.output_schema));
         let wanted = spec.select(registry, &at, problems);
         if let Some(AsTool { name, .. }) = &spec.as_tool
-            && (ToolId::foreign(name).is_none_or(|id| id.name() != name) || registry.get(name).is_some())
+            && (ToolId::external(name).is_none_or(|id| id.name() != name) || registry.get(name).is_some())
         {
             problems.push(
                 at.join("as_tool")

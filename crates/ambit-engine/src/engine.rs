@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{Digest, Error};
-use ambit_store::{Cluster, Desk, Ledger};
+use ambit_store::{Cluster, Ledger, SealedKv, SealedQueue};
 use futures_util::future::OptionFuture;
 use serde_json::Value;
 use tracing::Instrument;
@@ -63,8 +63,12 @@ impl Engine {
         self.metrics().render(self.admission().runs.load(), backlog.and_then(Result::ok))
     }
 
-    pub fn desk(&self) -> Desk<'_> {
-        self.ledger().desk()
+    pub fn kv(&self) -> SealedKv<'_> {
+        self.ledger().kv()
+    }
+
+    pub fn queue(&self) -> SealedQueue<'_> {
+        self.ledger().queue()
     }
 
     pub(crate) fn ledger(&self) -> &Ledger {
@@ -81,7 +85,7 @@ impl Engine {
 
     /// What only this host can compute, for state that a client carries and brings back.
     pub fn vouch(&self, state: Value) -> Digest {
-        Digest::of(&[&self.ledger().vouch(Digest::of_json(state))])
+        Digest::of(&[&self.ledger().authenticate(Digest::of_json(state))])
     }
 
     /// Digests are compared, so that the time taken tells nothing about the right one.

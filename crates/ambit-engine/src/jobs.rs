@@ -44,16 +44,16 @@ impl Engine {
         if let Task::Run { id } = &task {
             return Ok(self.wake(id, cluster, lobby).await?);
         }
-        // Upkeep also finds what a worker with other settings has passed over.
-        let has = |outbox| task == outbox || task == Task::Upkeep;
+        // Maintenance also finds what a worker with other settings has passed over.
+        let has = |outbox| task == outbox || task == Task::Maintenance;
         let goes_on = || self.admission().check_serving();
         if let Some(notifier) = duties.notifier.filter(|_| has(Task::Notices)) {
             while goes_on().is_ok() && self.send_notices(notifier, 1).await? {}
         }
-        if let Some(courier) = duties.courier.filter(|_| has(Task::Letters)) {
+        if let Some(courier) = duties.courier.filter(|_| has(Task::QueuedMessages)) {
             while goes_on().is_ok() && courier.carry_one(self).await? {}
         }
-        if task == Task::Upkeep {
+        if task == Task::Maintenance {
             self.admission().draining.run_until_cancelled(self.tidy(duties.retention)).await;
         }
         goes_on()

@@ -34,7 +34,7 @@ mod undo;
 
 pub use admission::{Limits, Phase};
 pub use agent::{Agent, AgentSpec, AsTool, BudgetSpec, Models, Verifier};
-pub use ambit_store::{Desk, Leased, Letter};
+pub use ambit_store::{LeasedMessage, QueuedMessage, SealedKv, SealedQueue};
 pub use approval::{
     APPROVAL_CLOSED, ApprovalOutcome, ApprovalPage, ApprovalView, Decided, Decision, Notifier, STATUS_TOOL,
     status_capability,

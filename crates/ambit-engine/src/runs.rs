@@ -3,7 +3,7 @@
 use ambit_core::{
     Caller, Error, ErrorCode, MAX_ARGUMENT_BYTES, Reason, RequestId, RunId, StoredCaller,
     check_argument_size,
-    run::{ApprovalStatus, Call, CallId, EventKind, RunKind, Status},
+    run::{ApprovalStatus, CallId, CallState, EventKind, RunKind, Status},
     spelling::hint,
     text::quoted,
 };
@@ -163,7 +163,7 @@ impl Engine {
         let is_abandoned = run.committed() == run.state.length() && run.state.status() == Status::Running;
         if is_abandoned || settle(&mut run)?.is_some() {
             // A write that has come this far is left for a process that may make it.
-            let is_under_way = |call: &Call| {
+            let is_under_way = |call: &CallState| {
                 call.outcome().is_none()
                     && (call.sent_at.is_some()
                         || call.hold.as_ref().is_some_and(|hold| hold.status() == ApprovalStatus::Approved))

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ambit_core::{Error, RunId};
-use ambit_store::{Growth, StoreError};
+use ambit_store::{RunUpdate, StoreError};
 use async_trait::async_trait;
 use futures_util::future::{OptionFuture, join, join3};
 use tokio::time::{Instant, sleep, timeout};
@@ -43,7 +43,7 @@ pub trait Courier: Send + Sync {
 impl Engine {
     /// Returns when the run has ended or waits for a person. If nobody is driving it, this process does.
     pub async fn wait(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
-        let mut feed = self.ledger().feed(id);
+        let mut feed = self.ledger().subscribe(id);
         let (mut run, mut has_adopted) = (self.history().open(viewer, id, Right::Read).await?, false);
         let mut is_unloaded = false;
         while run.state.due_at().is_some_and(|due| due <= run.now()) {
@@ -66,7 +66,8 @@ impl Engine {
                 run.unload_all();
                 is_unloaded = true;
             }
-            let grown = timeout(PULSE, feed.grown(length)).await.unwrap_or(Ok(Growth::default()))?;
+            let grown =
+                timeout(PULSE, feed.wait_for_append(length)).await.unwrap_or(Ok(RunUpdate::default()))?;
             run = self.ledger().advance(run, grown).await?.ok_or_else(|| unknown_run(id))?;
         }
         if is_unloaded { self.history().get(viewer, id).await } else { Ok(self.history().view(viewer, &run)) }
@@ -112,7 +113,7 @@ impl Engine {
 
     pub(crate) async fn tidy(&self, retention: Option<Duration>) {
         // Readiness reports a journal that is down.
-        let _ = self.desk().sweep().await;
+        let _ = self.ledger().delete_expired().await;
         let Some(age) = retention else { return };
         match self.history().erase_older_than(age).await {
             Ok(erasure) => tracing::info!(runs = erasure.erased, "old payloads were erased"),

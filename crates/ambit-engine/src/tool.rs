@@ -4,7 +4,7 @@ use std::{any::Any, sync::Arc, time::Instant};
 
 use ambit_core::{
     Audience, Caller, Digest, Error, Reason, RequestId, Resource,
-    policy::{Call, Decision, Denial, Policy},
+    policy::{Decision, Denial, Policy, PolicyRequest},
     run::CallId,
     tool::ToolSpec,
 };
@@ -238,7 +238,7 @@ impl<'a> Access<'a> {
 
     /// Whether these arguments are permitted on the resource, for tools that cover whatever they may.
     pub fn permits(self, arguments: &Value, resource: &Resource) -> bool {
-        let call = Call {
+        let call = PolicyRequest {
             caller: self.caller,
             tool: self.tool,
             arguments,
@@ -274,7 +274,12 @@ impl ToolPolicy {
 
     pub fn decide(&self, arguments: &Value) -> Decision {
         let resources = std::slice::from_ref(&self.resource);
-        self.policy.decide(Call { caller: &self.caller, tool: &self.tool.spec, arguments, resources })
+        self.policy.decide(PolicyRequest {
+            caller: &self.caller,
+            tool: &self.tool.spec,
+            arguments,
+            resources,
+        })
     }
 }
 

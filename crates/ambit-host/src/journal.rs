@@ -10,7 +10,7 @@ use std::{
 
 use ambit_core::KeyPath;
 #[cfg(feature = "replicas")]
-use ambit_store::{Address, Copied, Place, PostgresJournal, SchemaName};
+use ambit_store::{Address, CopyReport, JournalLocation, PostgresJournal, SchemaName};
 use ambit_store::{Journal, Keyring, Ledger, MemoryJournal, SqliteJournal, StoreError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -167,8 +167,8 @@ impl Config {
 
 #[cfg(feature = "replicas")]
 impl Config {
-    fn place<'a>(&'a self, address: &'a Address) -> Place<'a> {
-        Place { address, schema: &self.settings.store.schema, folder: self.folder() }
+    fn place<'a>(&'a self, address: &'a Address) -> JournalLocation<'a> {
+        JournalLocation { address, schema: &self.settings.store.schema, folder: self.folder() }
     }
 
     /// Of this configuration, it takes only the host key and the schema's name.
@@ -176,8 +176,8 @@ impl Config {
         &self,
         from: &Path,
         to: &Address,
-        progress: impl Fn(&Copied),
-    ) -> Result<Copied, SetupError> {
+        progress: impl Fn(&CopyReport),
+    ) -> Result<CopyReport, SetupError> {
         let unreadable = |cause| SetupError::Journal { place: from.display().to_string(), cause };
         let unwritable = |cause| SetupError::Journal { place: to.to_string(), cause };
         fs::metadata(from).map_err(unavailable).map_err(unreadable)?;

@@ -46,9 +46,11 @@ pub enum Task {
         id: RunId,
     },
     Notices,
-    Letters,
+    #[serde(rename = "letters")]
+    QueuedMessages,
     /// Periodic cleanup. It runs every ten minutes, and whenever a worker starts.
-    Upkeep,
+    #[serde(rename = "upkeep")]
+    Maintenance,
 }
 
 /// A job is delivered again unless `done` is signalled.

@@ -35,7 +35,7 @@ pub enum Damage {
     #[error("it names host key {0}, which is not among the keys given")]
     UnknownKey(KeyId),
     #[error("its head is malformed, or was not authenticated by the host key")]
-    ForgedHead,
+    ForgedHeader,
     #[error("its events do not lead to its head: one was edited, dropped, added or moved")]
     BrokenChain,
     #[error("event {0} cannot be read; a newer Ambit may have written it")]

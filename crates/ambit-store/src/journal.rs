@@ -11,7 +11,8 @@ use crate::{
     cluster::Cluster,
     error::StoreError,
     keys::{KeyId, Tag},
-    shelf::Shelf,
+    kv::KvStore,
+    queue::QueueStore,
 };
 
 /// Storage for runs. It sees only bytes: the ledger above it holds the keys and checks the hashes.
@@ -19,7 +20,7 @@ use crate::{
 /// Every implementation passes the suite in `tests/store/contract.rs`.
 #[async_trait]
 pub trait Journal: Send + Sync + 'static {
-    /// Stores the segment and the new head, both or neither, and returns once they are durable.
+    /// Stores the segment and the new header, both or neither, and returns once they are durable.
     ///
     /// Fails with [`StoreError::Conflict`] unless the run has exactly `segment.first` events, and the idempotency
     /// keys and conversation position are unused.
@@ -43,7 +44,9 @@ pub trait Journal: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<(u64, RunId)>, StoreError>;
 
-    fn shelf(&self) -> &dyn Shelf;
+    fn kv(&self) -> &dyn KvStore;
+
+    fn queue(&self) -> &dyn QueueStore;
 
     /// Leases the notices that are due until `until_ms`, so that no two processes send the same one. Each comes with
     /// the number of its earlier attempts.
@@ -55,7 +58,7 @@ pub trait Journal: Send + Sync + 'static {
     ) -> Result<Vec<(Notice, u32)>, StoreError>;
 
     /// Sets when a notice is next due. `None` deletes it.
-    async fn settle_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError>;
+    async fn reschedule_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError>;
 
     /// The host keys that have written here.
     async fn keys(&self) -> Result<Vec<KeyId>, StoreError>;
@@ -70,7 +73,7 @@ pub trait Journal: Send + Sync + 'static {
     async fn is_alive(&self, driver: DriverId, run: &RunId) -> Result<bool, StoreError>;
 
     /// Returns when the run has more than `length` events. It need not notice later appends by this same process.
-    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError>;
+    async fn wait_for_append(&self, run: &RunId, length: u64) -> Result<(), StoreError>;
 
     fn clock(&self) -> Clock {
         Clock::default()
@@ -86,7 +89,7 @@ pub struct DriverId(pub [u8; 16]);
 
 /// A run's current state in one row: the columns that queries filter on, and the end of its hash chain.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Head {
+pub struct RunHeader {
     pub run: RunId,
     /// Never changes after the first append.
     pub tenant: Option<TenantId>,
@@ -117,19 +120,19 @@ pub struct Segment {
 
 #[derive(Debug, Clone)]
 pub struct Append {
-    pub head: Head,
+    pub header: RunHeader,
     pub segment: Segment,
     /// Whether this append also deletes all of the run's payloads.
     pub erases: bool,
     pub requests: Vec<RequestKey>,
-    pub seat: Option<Seat>,
+    pub conversation_position: Option<ConversationPosition>,
     /// Notices to store with the append. They are due at once.
     pub notices: Vec<Notice>,
 }
 
 /// A run's position in a conversation. The conversation is identified by a keyed hash of its tenant, user and id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Seat {
+pub struct ConversationPosition {
     pub conversation: Tag,
     pub position: u64,
 }
@@ -151,7 +154,7 @@ pub struct Notice {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoredRun {
-    pub head: Head,
+    pub header: RunHeader,
     pub segments: Vec<Segment>,
 }
 

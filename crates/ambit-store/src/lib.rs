@@ -6,11 +6,12 @@ mod envelope;
 mod error;
 mod journal;
 mod keys;
+mod kv;
 mod ledger;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod shelf;
+mod queue;
 mod sqlite;
 
 pub use clock::Clock;
@@ -18,16 +19,17 @@ pub use cluster::{Backlog, Cluster, Job, Task};
 pub use envelope::{Envelope, PublicKey, Unverified};
 pub use error::{Damage, StoreError};
 pub use journal::{
-    Append, DriverId, Head, Journal, Notice, RequestKey, RunFilter, Seat, Segment, StoredRun, Subset,
-    TenantFilter,
+    Append, ConversationPosition, DriverId, Journal, Notice, RequestKey, RunFilter, RunHeader, Segment,
+    StoredRun, Subset, TenantFilter,
 };
 pub use keys::{KeyError, KeyId, Keyring, Tag};
+pub use kv::KvStore;
 pub use ledger::{
-    Audit, Claim, Desk, Feed, Growth, Leased, Ledger, Letter, Owner, RequestKeys, Run, RunWriter,
-    salted_digest,
+    Audit, Claim, LeasedMessage, Ledger, Owner, QueuedMessage, RequestKeys, Run, RunSubscription, RunUpdate,
+    RunWriter, SealedKv, SealedQueue, salted_digest,
 };
 pub use memory::MemoryJournal;
 #[cfg(feature = "postgres")]
-pub use postgres::{Address, Copied, Place, PostgresJournal, SchemaName, copy};
-pub use shelf::{Lease, SealedLetter, Shelf};
+pub use postgres::{Address, CopyReport, JournalLocation, PostgresJournal, SchemaName, copy};
+pub use queue::{Lease, QueueStore, SealedMessage};
 pub use sqlite::SqliteJournal;

@@ -12,11 +12,11 @@ mod secrets;
 mod source;
 
 pub use commands::CommandSpec;
-pub use egress::Reach;
+pub use egress::NetworkPolicy;
 pub use files::{Entry, FilesSpec, Kind, Root};
 pub use http::ApiSpec;
 pub use lock::{Change, Definitions, Lock};
 pub use mcp::UpstreamSpec;
 pub use process::{Environment, Executable, Finished, Process, enforced};
 pub use secrets::Secrets;
-pub use source::{Site, Sources};
+pub use source::{BuiltSource, HostContext};

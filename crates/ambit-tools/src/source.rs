@@ -17,9 +17,9 @@ pub(crate) const UPSTREAM_REFUSED: Reason = Reason::new(ErrorCode::BadRequest, "
 pub(crate) const NEEDS_TENANT: &str =
     "use `{caller.tenant}`, or say `shared = true` if it is the same for every tenant";
 
-/// What sources need to know of the host.
+/// The host's paths and secrets, which every source needs.
 #[derive(Clone)]
-pub struct Site {
+pub struct HostContext {
     /// Where relative paths start. Every path here is absolute.
     pub folder: PathBuf,
     /// The key, journal, configuration and lock. They need not exist yet.
@@ -31,32 +31,29 @@ pub struct Site {
     pub secrets: Secrets,
 }
 
-impl Site {
+impl HostContext {
     pub(crate) fn path_for(&self, path: &CallerText, caller: &Identity) -> PathBuf {
         self.folder.join(path.fill_encoded(caller))
     }
 }
 
-/// What the sources come to. They must not be served if any problem is an error.
-#[derive(Default)]
-pub struct Sources {
-    pub capabilities: Vec<Capability>,
+/// The result of building one source. Sources are built independently, and two builds of one source can be in use at
+/// the same time.
+pub struct BuiltSource {
+    /// `None` if the settings have errors. Its stop hook ends the source's processes, and so does dropping it.
+    pub capability: Option<Capability>,
+    /// The source must not be served if any of these is an error.
     pub problems: Vec<Problem>,
-    /// The commands and MCP servers that the kernel does not confine.
-    pub unconfined: Vec<KeyPath>,
-    /// Some source's tools are not known.
+    /// The `sandbox` key of a command or MCP server that the kernel does not confine.
+    pub unconfined: Option<KeyPath>,
+    /// Whether some of the source's tools are not known, so that a rule may name one that is missing here.
     pub is_partial: bool,
 }
 
-impl Sources {
-    pub(crate) fn add(&mut self, made: Result<Capability, Vec<Problem>>) {
-        match made {
-            Ok(capability) => self.capabilities.push(capability),
-            Err(problems) => {
-                self.problems.extend(problems);
-                self.is_partial = true;
-            }
-        }
+impl BuiltSource {
+    pub(crate) fn new(built: Result<Capability, Vec<Problem>>, mut problems: Vec<Problem>) -> Self {
+        let capability = built.map_err(|errors| problems.extend(errors)).ok();
+        Self { is_partial: capability.is_none(), capability, problems, unconfined: None }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{
 };
 
 use ambit_host::{Config, SetupError, StoreUrl};
-use ambit_store::Copied;
+use ambit_store::CopyReport;
 use clap::Subcommand;
 use serde::Serialize;
 
@@ -47,13 +47,13 @@ impl Store {
         }?;
         config.check_store()?;
         let shown = Cell::new(None::<Instant>);
-        let progress = |Copied { runs, total, .. }: &Copied| {
+        let progress = |CopyReport { runs, total, .. }: &CopyReport| {
             if shown.get().is_none_or(|at| at.elapsed() >= PROGRESS_EVERY) {
                 shown.set(Some(Instant::now()));
                 eprintln!("{runs} of {total} runs");
             }
         };
-        let Copied { runs, present, damaged, is_stale, .. } =
+        let CopyReport { runs, present, damaged, is_stale, .. } =
             Box::pin(config.copy_journal(&from, &to, progress)).await?;
         let (complete, damaged) =
             (damaged.is_empty() && !is_stale, damaged.into_iter().map(Damaged::from).collect());

@@ -22,7 +22,7 @@ use crate::{
 
 /// A call as rules see it: canonical arguments, and the resources that its tool derived from them.
 #[derive(Debug, Clone, Copy)]
-pub struct Call<'a> {
+pub struct PolicyRequest<'a> {
     pub caller: &'a Caller,
     pub tool: &'a ToolSpec,
     pub arguments: &'a Value,
@@ -92,11 +92,11 @@ impl Policy {
         self.rules.iter().any(|rule| rule.effect == Effect::Approve)
     }
 
-    pub fn decide(&self, call: Call<'_>) -> Decision {
+    pub fn decide(&self, call: PolicyRequest<'_>) -> Decision {
         self.evaluate(call).unwrap_or_else(Decision::Deny)
     }
 
-    fn evaluate(&self, call: Call<'_>) -> Result<Decision, Denial> {
+    fn evaluate(&self, call: PolicyRequest<'_>) -> Result<Decision, Denial> {
         check_scopes(call.caller, call.tool)?;
         let facets = facets(call.tool, call.resources);
         let variables = Variables::new(call.caller, Some(call.arguments));

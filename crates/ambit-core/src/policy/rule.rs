@@ -13,7 +13,7 @@ use crate::{
     caller::Caller,
     names::{DataClass, Role, RuleName},
     problem::{KeyPath, Problem},
-    spelling::{folded, hint, is_slip},
+    spelling::{folded, hint, is_typo},
     text::quoted,
     tool::{Risk, ToolSpec},
 };
@@ -84,7 +84,7 @@ impl RuleSpec {
                 let restricts = self.effect != Effect::Allow;
                 let misspelt = known
                     .iter()
-                    .any(|name| loose.matches(&folded(name)) || (restricts && is_slip(pattern, name)));
+                    .any(|name| loose.matches(&folded(name)) || (restricts && is_typo(pattern, name)));
                 problems.push(if misspelt { at.error(message) } else { at.warning(message) });
             }
         }

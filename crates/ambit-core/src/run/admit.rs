@@ -1,6 +1,6 @@
 //! Which event may follow which.
 
-use super::{ApprovalStatus, Call, CallId, CallKind, EventKind, RunKind, RunState, call::Phase};
+use super::{ApprovalStatus, CallId, CallKind, CallState, EventKind, RunKind, RunState, call::Phase};
 
 impl RunState {
     /// Whether `event` may come next. A cancellation request forbids nothing, because a driver must still record
@@ -51,7 +51,7 @@ impl RunState {
     }
 }
 
-impl Call {
+impl CallState {
     fn admits(&self, event: &EventKind) -> bool {
         let approval = self.hold.as_ref().map(|hold| hold.status);
         let is_tool = matches!(self.kind, CallKind::Read | CallKind::Write);

@@ -6,7 +6,7 @@ use super::{CallKind, Failure, Hold, PayloadDigest, ToolRef};
 use crate::audience::Audience;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Call {
+pub struct CallState {
     /// `None` if no tool has the name that was asked for.
     pub tool: Option<ToolRef>,
     pub kind: CallKind,
@@ -45,7 +45,7 @@ pub(super) enum Phase {
     Unresolved(Failure),
 }
 
-impl Call {
+impl CallState {
     /// Its result or failure, once it has one.
     pub fn outcome(&self) -> Option<Result<PayloadDigest, &Failure>> {
         match &self.phase {

@@ -1,8 +1,8 @@
 //! Applies each event to a run's state.
 
 use super::{
-    Acceptance, ApprovalStatus, Call, CallId, CallKind, Event, EventKind, Failure, Hold, OnDenied, RunState,
-    Status, Turn, call::Phase, state::Ending,
+    Acceptance, ApprovalStatus, CallId, CallKind, CallState, Event, EventKind, Failure, Hold, OnDenied,
+    RunState, Status, Turn, call::Phase, state::Ending,
 };
 use crate::{audience::Audience, error::Reason};
 
@@ -83,7 +83,7 @@ impl RunState {
                 self.used.add_turn(tokens, cost);
             }
             EventKind::ToolCallRequested { tool, kind, request, undo: reverses_with, .. } => {
-                self.calls.push(Call {
+                self.calls.push(CallState {
                     tool,
                     kind,
                     request,
@@ -163,7 +163,7 @@ impl RunState {
         }
     }
 
-    fn with_call(&mut self, CallId(call): CallId, change: impl FnOnce(&mut Call)) {
+    fn with_call(&mut self, CallId(call): CallId, change: impl FnOnce(&mut CallState)) {
         self.calls.get_mut(call).map(change).unwrap_or_default();
     }
 

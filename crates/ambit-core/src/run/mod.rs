@@ -13,7 +13,7 @@ mod state;
 
 pub use approval::{ApprovalId, ApprovalStatus, Hold};
 pub use budget::{Budget, Cost, Price, Tokens, Used};
-pub use call::Call;
+pub use call::CallState;
 pub use chain::Chain;
 pub use event::{
     AgentRevision, CallId, CallKind, EVENT_VERSION, Event, EventKind, Failure, Finish, OnDenied,

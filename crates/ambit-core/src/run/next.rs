@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Budget, Call, CallId, CallKind, EventKind, Finish, Pins, RunState, Status, budget::exhausted, call::Phase,
+    Budget, CallId, CallKind, CallState, EventKind, Finish, Pins, RunState, Status, budget::exhausted,
+    call::Phase,
 };
 use crate::{
     error::{Error, ErrorCode, Reason},
@@ -59,7 +60,7 @@ impl RunState {
                 Action::Rest
             };
         }
-        match (self.direct_call().and_then(Call::outcome), &self.fatal) {
+        match (self.direct_call().and_then(CallState::outcome), &self.fatal) {
             _ if self.ending.is_some() => Action::Rest,
             (Some(Ok(_)), _) => Action::End(EventKind::RunCompleted),
             (Some(Err(failure)), _) if failure.reason == Reason::CANCELLED => {

@@ -5,7 +5,9 @@ use std::{collections::HashMap, fmt, ops::Range, str::FromStr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 
-use super::{Call, CallId, Failure, Finish, Hold, PayloadDigest, Pins, Reversal, RunKind, Used, call::Phase};
+use super::{
+    CallId, CallState, Failure, Finish, Hold, PayloadDigest, Pins, Reversal, RunKind, Used, call::Phase,
+};
 use crate::{
     caller::Issuer,
     names::{RequestId, RunId, TenantId},
@@ -91,7 +93,7 @@ pub struct RunState {
     pub(super) reversal: Option<Box<Reversal>>,
     pub(super) undos: Vec<RunId>,
     pub(super) turns: Vec<Turn>,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<CallState>,
     pub(super) used: Used,
     pub(super) executions: HashMap<ToolId, u32>,
     pub(super) artifact: Option<PayloadDigest>,
@@ -145,7 +147,7 @@ impl RunState {
         &self.turns
     }
 
-    pub fn calls(&self) -> &[Call] {
+    pub fn calls(&self) -> &[CallState] {
         &self.calls
     }
 
@@ -154,14 +156,14 @@ impl RunState {
     }
 
     /// The calls of the last turn. All earlier ones are settled.
-    pub fn open_calls(&self) -> impl Iterator<Item = (CallId, &Call)> {
+    pub fn open_calls(&self) -> impl Iterator<Item = (CallId, &CallState)> {
         let first = self.turns.last().map_or(0, |turn| turn.calls.start);
         (first..).map(CallId).zip(self.calls.get(first..).unwrap_or_default())
     }
 
     /// The calls that can proceed, in order. A question blocks the calls after it. A pending approval does so only
     /// in an undo, because the calls of a model's turn are independent.
-    pub(super) fn free_calls(&self) -> impl Iterator<Item = (CallId, &Call)> {
+    pub(super) fn free_calls(&self) -> impl Iterator<Item = (CallId, &CallState)> {
         let is_undo = self.reversal.is_some();
         let unsettled = self
             .open_calls()
@@ -212,7 +214,7 @@ impl RunState {
     }
 
     /// The call that waits for an answer, and until when.
-    pub fn question(&self) -> Option<(CallId, &Call, Timestamp)> {
+    pub fn question(&self) -> Option<(CallId, &CallState, Timestamp)> {
         self.open_calls().find_map(|(id, call)| match call.phase {
             Phase::Asked { expires_at } if self.ending.is_none() => Some((id, call, expires_at)),
             _ => None,
@@ -220,7 +222,7 @@ impl RunState {
     }
 
     /// The call of a run that has no model.
-    pub fn direct_call(&self) -> Option<&Call> {
+    pub fn direct_call(&self) -> Option<&CallState> {
         self.calls.first().filter(|_| self.acceptance.kind == RunKind::Direct)
     }
 

@@ -31,7 +31,7 @@ impl ToolId {
         &self.name
     }
     /// The id of a tool that a client has named. Such a name may also contain capitals and hyphens.
-    pub fn foreign(name: &str) -> Option<Self> {
+    pub fn external(name: &str) -> Option<Self> {
         Self::try_from(format!("{name}@1")).ok()
     }
 }
@@ -47,7 +47,7 @@ impl FromStr for ToolId {
     }
 }
 
-/// Parses a stored id, which may be one from [`ToolId::foreign`].
+/// Parses a stored id, which may be one from [`ToolId::external`].
 impl TryFrom<String> for ToolId {
     type Error = InvalidToolId;
 

@@ -1,6 +1,6 @@
 use ambit_core::{
     KeyPath, Reason,
-    policy::{Call, Decision, Policy},
+    policy::{Decision, Policy, PolicyRequest},
     tool::Risk,
 };
 use serde_json::json;
@@ -16,7 +16,7 @@ fn a_tool_needs_all_of_its_scopes() {
         let mut identity = caller(&[]).identity().clone();
         identity.scopes = scopes.iter().map(|scope| scope.parse().unwrap()).collect();
         let caller = ambit_core::Issuer::Local.issue(identity);
-        policy.decide(Call { caller: &caller, tool: &tool, arguments: &json!({}), resources: &[] })
+        policy.decide(PolicyRequest { caller: &caller, tool: &tool, arguments: &json!({}), resources: &[] })
     };
     assert!(
         matches!(decide(&["mail:send"]), Decision::Deny(denial) if *denial.to_error().reason() == Reason::SCOPE_MISSING)

@@ -2,7 +2,7 @@
 
 use ambit_core::{
     Resource,
-    policy::{Call, Decision, Denial},
+    policy::{Decision, Denial, PolicyRequest},
     tool::Risk,
 };
 use fastrand::Rng;
@@ -86,8 +86,12 @@ impl Case {
         tool.security.data_classes = self.classes.iter().map(|class| class.parse().unwrap()).collect();
         let resources: Vec<_> = self.resources.iter().map(|name| Resource::new(name)).collect();
         let (policy, caller) = (policy(json!(self.rules)), caller(&self.roles));
-        let call =
-            Call { caller: &caller, tool: &tool, arguments: &json!({ "n": 5 }), resources: &resources };
+        let call = PolicyRequest {
+            caller: &caller,
+            tool: &tool,
+            arguments: &json!({ "n": 5 }),
+            resources: &resources,
+        };
         (policy.decide(call), policy.offers(&caller, &tool, None))
     }
 

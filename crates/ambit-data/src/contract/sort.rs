@@ -158,7 +158,7 @@ impl Served {
         scopes: BTreeSet<Scope>,
         work: Work,
     ) -> Result<Self, Fate> {
-        let id = ToolId::foreign(name)
+        let id = ToolId::external(name)
             .ok_or("a tool's name starts with a letter, and has at most 64 letters, digits, `_` and `-`")?;
         if is_data_tool(id.name()) {
             return Err("one of Ambit's own tools has this name".into());

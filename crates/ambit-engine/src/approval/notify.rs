@@ -70,7 +70,7 @@ impl Engine {
             tracing::warn!(approval, %cause, attempts = attempts + 1, "the webhook failed");
             Some(self.ledger().now().as_millisecond() + MAX_PAUSE_MS.min(1000 << attempts))
         });
-        self.ledger().journal().settle_notice(notice, next).await
+        self.ledger().journal().reschedule_notice(notice, next).await
     }
 
     /// It holds no preview and no user, which the application can fetch as someone who may see them.

@@ -65,7 +65,7 @@ impl History {
                 if !matches!(outcome, ApprovalOutcome::Executing) {
                     return Ok::<_, Error>((approval, outcome, length));
                 }
-                self.ledger().feed(&approval.run_id).grown(length).await?;
+                self.ledger().subscribe(&approval.run_id).wait_for_append(length).await?;
             }
         };
         let (approval, outcome, _) = match timeout(patience, settled).await {

@@ -58,7 +58,7 @@ impl Surface {
         let mut names = HashSet::new();
         for ClientTool { name, parameters, .. } in &self.tools {
             check_argument_size(parameters)?;
-            if ToolId::foreign(name).is_none_or(|id| id.name() != name) || !names.insert(name) {
+            if ToolId::external(name).is_none_or(|id| id.name() != name) || !names.insert(name) {
                 let message = format!(
                     "A client's tool cannot be named {}. Give each its own name of letters, digits, `_` and `-`.",
                     quoted(name)

@@ -2,7 +2,7 @@
 
 use ambit_core::{
     Caller, ConversationId, Error, IdempotencyKey, RunId,
-    run::{Call, CallId, CallKind, Turn},
+    run::{CallId, CallKind, CallState, Turn},
 };
 use ambit_store::{Owner, Run};
 use serde_json::Value;
@@ -59,7 +59,7 @@ impl Exchange {
         let Remark { message_id, position, surface, .. } =
             remark.filter(|remark| remark.conversation == *conversation)?;
         let Surface { request: client_request, replaces_from, .. } = surface;
-        let call = |(id, call): (usize, &Call)| {
+        let call = |(id, call): (usize, &CallState)| {
             let (ToolCall { tool, arguments, .. }, payload) =
                 (run.payload(call.request)?, |digest| run.payload(digest).unwrap_or_default());
             let outcome =

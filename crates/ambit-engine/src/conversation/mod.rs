@@ -106,7 +106,7 @@ impl Engine {
                 self.begin(agent, &caller, &request_id, &Goal { remark: Some(remark), ..goal.clone() })?;
             let place = self.place_new(&run, &caller).await?;
             keys.into_iter().for_each(|key| run.bind(key));
-            run.seat(&caller, &conversation, position);
+            run.set_conversation_position(&caller, &conversation, position);
             Ok(self.launch(run, caller.clone(), place, None).await)
         })
         .await

@@ -173,7 +173,7 @@ impl Driver {
             let (id, length) = (run.id.clone(), run.committed());
             drop(run);
             // If the journal is down, the next commit finds that out.
-            let _ = self.engine.ledger().journal().grown(&id, length).await;
+            let _ = self.engine.ledger().journal().wait_for_append(&id, length).await;
         }
     }
 

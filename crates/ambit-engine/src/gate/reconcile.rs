@@ -3,7 +3,7 @@
 use ambit_core::{
     Caller, Error,
     policy::Decision,
-    run::{Call, CallId},
+    run::{CallId, CallState},
 };
 use ambit_store::Run;
 use futures_util::FutureExt;
@@ -46,7 +46,7 @@ impl Gate {
     }
 }
 
-fn is_still_permitted(planned: &Planned<'_>, write: &Call, run: &Run) -> bool {
+fn is_still_permitted(planned: &Planned<'_>, write: &CallState, run: &Run) -> bool {
     match (planned.decision(), &write.hold) {
         (Decision::Deny(_), _) | (Decision::Approve(_), None) => false,
         (Decision::Allow(_), None) => true,

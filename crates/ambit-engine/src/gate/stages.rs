@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ambit_core::{
     Audience, Caller, Digest, Error, ErrorCode, Reason, RuleName, json_size,
-    policy::{Call, Decision, Denial, Requirement},
+    policy::{Decision, Denial, PolicyRequest, Requirement},
     run::{CallId, EventKind, Pins, RunState},
     spelling::hint,
     text::quoted,
@@ -198,7 +198,7 @@ impl<'a> Planned<'a> {
     pub(super) fn decision(&self) -> Decision {
         let (Resolved { caller, registration, gate }, Plan { arguments, resources, .. }) =
             (self.resolved, &self.plan);
-        gate.policy.decide(Call { caller, tool: &registration.spec, arguments, resources })
+        gate.policy.decide(PolicyRequest { caller, tool: &registration.spec, arguments, resources })
     }
 
     pub(super) fn decide(self) -> Result<Permitted<'a>, Denial> {

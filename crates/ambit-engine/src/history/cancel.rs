@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use ambit_core::{
     Error, Reason, RunId,
-    run::{ApprovalStatus, Call, CallKind, EventKind, Status},
+    run::{ApprovalStatus, CallKind, CallState, EventKind, Status},
 };
 use tokio::time::timeout;
 
@@ -21,7 +21,7 @@ impl History {
 
     /// As [`Self::cancel`], once no write is approved or under way. Cutting one would leave its outcome unknown.
     pub async fn cancel_between_writes(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
-        let is_under_way = |call: &Call| {
+        let is_under_way = |call: &CallState| {
             let is_approved =
                 call.hold.as_ref().is_some_and(|hold| hold.status() == ApprovalStatus::Approved);
             call.kind == CallKind::Write
@@ -35,15 +35,15 @@ impl History {
         &self,
         viewer: Viewer<'_>,
         id: &RunId,
-        must_end: impl Fn(&Call) -> bool,
+        must_end: impl Fn(&CallState) -> bool,
     ) -> Result<RunView, Error> {
         retrying(|| async {
-            let mut feed = self.ledger.feed(id);
+            let mut feed = self.ledger.subscribe(id);
             let mut run = self.open(viewer, id, Right::Steer).await?;
             while run.state.open_calls().any(|(_, call)| must_end(call))
                 && self.ledger.is_driven(&run).await?
             {
-                let _ = timeout(STOP_TIME, feed.grown(run.state.length())).await;
+                let _ = timeout(STOP_TIME, feed.wait_for_append(run.state.length())).await;
                 run = self.open(viewer, id, Right::Steer).await?;
             }
             let mut run = self.ledger.edit(run);
@@ -66,13 +66,13 @@ impl History {
         })
         .await?;
         let stopping = async {
-            let mut feed = self.ledger.feed(id);
+            let mut feed = self.ledger.subscribe(id);
             loop {
                 let run = self.get(viewer, id).await?;
                 if run.status != Status::Running {
                     return Ok(run);
                 }
-                feed.grown(run.event_types.len() as u64).await?;
+                feed.wait_for_append(run.event_types.len() as u64).await?;
             }
         };
         match timeout(STOP_TIME, stopping).await {

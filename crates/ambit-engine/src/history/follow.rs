@@ -4,7 +4,7 @@ use ambit_core::{
     Error, RunId,
     run::{EventKind, Status},
 };
-use ambit_store::{Feed, Ledger, Run};
+use ambit_store::{Ledger, Run, RunSubscription};
 use futures_util::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
@@ -38,7 +38,7 @@ pub enum Update {
 
 struct Follower {
     ledger: Ledger,
-    feed: Feed,
+    feed: RunSubscription,
     /// With only the payloads that are yet to be sent.
     run: Run,
     memory: Reservation,
@@ -59,7 +59,7 @@ impl History {
         id: &RunId,
         following: Following,
     ) -> Result<BoxStream<'static, Result<Update, Error>>, Error> {
-        let feed = self.ledger.feed(id);
+        let feed = self.ledger.subscribe(id);
         let (mut memory, drafting) = (self.memory.reservation(viewer.lane()), self.drafts.of(id));
         let mut run = self.open(viewer, id, Right::Read).await?;
         let bytes = run.payload_bytes();
@@ -105,7 +105,7 @@ impl Follower {
             let (id, length) = (self.run.id.clone(), self.run.state.length());
             let drafted = self.draft.wait_for(|draft| is_new(draft, length, self.shown)).map(drop);
             tokio::select! {
-                grown = self.feed.grown(length) => {
+                grown = self.feed.wait_for_append(length) => {
                     self.run = self.ledger.advance(self.run, grown?).await?.ok_or_else(|| unknown_run(&id))?;
                 }
                 () = drafted, if self.following.with_text => {}

@@ -13,8 +13,8 @@ use ambit_engine::{
     Viewer,
 };
 use ambit_store::{
-    Append, DriverId, Journal, KeyId, Keyring, Ledger, MemoryJournal, Notice, RunFilter, Shelf, StoreError,
-    StoredRun, Tag,
+    Append, DriverId, Journal, KeyId, Keyring, KvStore, Ledger, MemoryJournal, Notice, QueueStore, RunFilter,
+    StoreError, StoredRun, Tag,
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -132,8 +132,12 @@ impl Journal for Watched {
         self.inner.conversation(tags, before, limit).await
     }
 
-    fn shelf(&self) -> &dyn Shelf {
-        self.inner.shelf()
+    fn kv(&self) -> &dyn KvStore {
+        self.inner.kv()
+    }
+
+    fn queue(&self) -> &dyn QueueStore {
+        self.inner.queue()
     }
 
     async fn lease_notices(
@@ -145,8 +149,8 @@ impl Journal for Watched {
         self.inner.lease_notices(now, until, limit).await
     }
 
-    async fn settle_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
-        self.inner.settle_notice(notice, next_ms).await
+    async fn reschedule_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
+        self.inner.reschedule_notice(notice, next_ms).await
     }
 
     async fn keys(&self) -> Result<Vec<KeyId>, StoreError> {
@@ -165,8 +169,8 @@ impl Journal for Watched {
         self.inner.is_alive(driver, run).await
     }
 
-    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
-        self.inner.grown(run, length).await
+    async fn wait_for_append(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+        self.inner.wait_for_append(run, length).await
     }
 }
 

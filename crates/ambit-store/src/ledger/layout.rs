@@ -5,10 +5,15 @@ use ambit_core::{
 };
 use serde_json::Value;
 
-use crate::journal::Head;
+use crate::journal::RunHeader;
 
 /// A payload is one line: this many hex digits of salt, then its JSON.
 pub(super) const SALT_DIGITS: usize = 32;
+
+// Labels for `kv_key`. Stored hashes depend on these bytes.
+pub(super) const KV_ENTRY: &str = "slip";
+pub(super) const QUEUED_MESSAGE: &str = "letter";
+pub(super) const PARTITION: &str = "lane";
 
 pub(super) fn payload_digest(line: &str) -> PayloadDigest {
     PayloadDigest(Digest::of(&[line.as_bytes()]))
@@ -51,16 +56,16 @@ pub(super) fn client_state(state: Digest) -> Vec<u8> {
     joined(&[state.as_bytes()])
 }
 
-pub(super) fn head(head: &Head) -> Vec<u8> {
+pub(super) fn header(header: &RunHeader) -> Vec<u8> {
     joined(&[
-        head.run.as_str().as_bytes(),
-        tenant_bytes(head.tenant.as_ref()),
-        &head.owner,
-        head.status.to_string().as_bytes(),
-        &head.length.to_be_bytes(),
-        head.chain.as_bytes(),
-        head.driver.as_ref().map_or(&[], |driver| &driver.0),
-        head.due_ms.map(i64::to_be_bytes).as_ref().map_or(&[], |due| due),
+        header.run.as_str().as_bytes(),
+        tenant_bytes(header.tenant.as_ref()),
+        &header.owner,
+        header.status.to_string().as_bytes(),
+        &header.length.to_be_bytes(),
+        header.chain.as_bytes(),
+        header.driver.as_ref().map_or(&[], |driver| &driver.0),
+        header.due_ms.map(i64::to_be_bytes).as_ref().map_or(&[], |due| due),
     ])
 }
 

@@ -1,8 +1,9 @@
 //! The layer between Ambit and a journal. It chains and seals what is written, and verifies what is read.
 
-mod desk;
 mod drivers;
+mod kv;
 mod layout;
+mod queue;
 mod reader;
 mod requests;
 mod run_registry;
@@ -16,12 +17,13 @@ use std::sync::{
 };
 
 use ambit_core::{Caller, ConversationId, RunId, TenantId, UserId, run::Status};
-pub use desk::{Desk, Leased, Letter};
 use jiff::Timestamp;
+pub use kv::SealedKv;
 pub use layout::salted_digest;
+pub use queue::{LeasedMessage, QueuedMessage, SealedQueue};
 pub use reader::Run;
 pub use requests::{Claim, RequestKeys};
-pub use subscription::{Feed, Growth};
+pub use subscription::{RunSubscription, RunUpdate};
 pub use writer::RunWriter;
 
 use self::run_registry::RunRegistry;
@@ -149,19 +151,19 @@ impl Ledger {
 
     fn verify(&self, earlier: Option<Run>, stored: &StoredRun) -> Result<Run, StoreError> {
         Run::verify(earlier, stored, &self.keys, self.journal.clock())
-            .map_err(|damage| StoreError::Damaged { run: stored.head.run.clone(), damage })
+            .map_err(|damage| StoreError::Damaged { run: stored.header.run.clone(), damage })
     }
 
     /// The number of events. It is not verified, so use it only to decide whether to load the run.
     async fn length(&self, run: &RunId) -> Result<u64, StoreError> {
-        Ok(self.journal.load(run, u64::MAX).await?.map_or(0, |stored| stored.head.length))
+        Ok(self.journal.load(run, u64::MAX).await?.map_or(0, |stored| stored.header.length))
     }
 
     /// The run's status, without verifying the run. `None` if it is missing or damaged.
     pub async fn status(&self, run: &RunId) -> Result<Option<Status>, StoreError> {
         match self.journal.load(run, u64::MAX).await {
             Err(StoreError::Damaged { .. }) => Ok(None),
-            stored => Ok(stored?.map(|stored| stored.head.status)),
+            stored => Ok(stored?.map(|stored| stored.header.status)),
         }
     }
 
@@ -217,7 +219,7 @@ impl Ledger {
             let driver = match self.journal.load(&run, u64::MAX).await {
                 // One damaged run must not hold up the others. Loading it reports the damage.
                 Err(StoreError::Damaged { .. }) => None,
-                stored => stored?.and_then(|stored| stored.head.driver),
+                stored => stored?.and_then(|stored| stored.header.driver),
             };
             if !self.is_driver_alive(driver, &run).await? {
                 abandoned.push(run);

@@ -74,13 +74,13 @@ impl Run {
         keys: &Keyring,
         clock: Clock,
     ) -> Result<Self, Damage> {
-        let head = &stored.head;
-        let key = keys.get(head.key).ok_or(Damage::UnknownKey(head.key))?;
-        if !key.is_authentic(&layout::head(head), &head.tag) {
-            return Err(Damage::ForgedHead);
+        let header = &stored.header;
+        let key = keys.get(header.key).ok_or(Damage::UnknownKey(header.key))?;
+        if !key.is_authentic(&layout::header(header), &header.tag) {
+            return Err(Damage::ForgedHeader);
         }
         let (chain, known) =
-            earlier.as_ref().map_or((Chain::start(&head.run), 0), |run| (run.chain, run.events.len()));
+            earlier.as_ref().map_or((Chain::start(&header.run), 0), |run| (run.chain, run.events.len()));
         let mut run = earlier;
         for (line, seq) in chained_lines(stored, chain, known)?.into_iter().zip(known as u64..) {
             let event =
@@ -88,11 +88,11 @@ impl Run {
             let event = event.ok_or(Damage::UnreadableEvent(seq))?;
             match &mut run {
                 Some(run) => run.push(event, line)?,
-                None => run = Some(Self::new(head.run.clone(), head.owner, event, line, clock)?),
+                None => run = Some(Self::new(header.run.clone(), header.owner, event, line, clock)?),
             }
         }
         let mut run = run.ok_or(Damage::BrokenChain)?;
-        (run.driver, run.clock) = (head.driver, clock);
+        (run.driver, run.clock) = (header.driver, clock);
         run.open_payloads(stored, keys, known)?;
         Ok(run)
     }
@@ -170,5 +170,5 @@ fn chained_lines(stored: &StoredRun, mut chain: Chain, known: usize) -> Result<V
             lines.push(line);
         }
     }
-    (chain.head() == stored.head.chain).then_some(lines).ok_or(Damage::BrokenChain)
+    (chain.head() == stored.header.chain).then_some(lines).ok_or(Damage::BrokenChain)
 }

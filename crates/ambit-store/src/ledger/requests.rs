@@ -45,7 +45,7 @@ impl Ledger {
     }
 
     /// An HMAC of state that a client holds, so that the client cannot forge or change it.
-    pub fn vouch(&self, state: Digest) -> Tag {
+    pub fn authenticate(&self, state: Digest) -> Tag {
         self.keys.current().index(&layout::client_state(state))
     }
 }

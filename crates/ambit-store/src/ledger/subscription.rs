@@ -16,7 +16,7 @@ const POLL_DELAY: Duration = Duration::from_millis(100);
 /// Carries each append once it is durable.
 pub(super) type Appends = broadcast::Sender<Arc<StoredRun>>;
 
-pub struct Feed {
+pub struct RunSubscription {
     ledger: Ledger,
     run: RunId,
     appends: broadcast::Receiver<Arc<StoredRun>>,
@@ -25,16 +25,21 @@ pub struct Feed {
 
 /// The new events, if this process appended them. Otherwise they must be read from the journal.
 #[derive(Default)]
-pub struct Growth(Option<Arc<StoredRun>>);
+pub struct RunUpdate(Option<Arc<StoredRun>>);
 
 impl Ledger {
     /// Subscribe before loading the run, so that no append is missed in between.
-    pub fn feed(&self, run: &RunId) -> Feed {
+    pub fn subscribe(&self, run: &RunId) -> RunSubscription {
         let (_registration, appends) = self.subscribers.register(run, || Appends::new(UNREAD_APPENDS));
-        Feed { ledger: self.clone(), run: run.clone(), appends: appends.subscribe(), _registration }
+        RunSubscription {
+            ledger: self.clone(),
+            run: run.clone(),
+            appends: appends.subscribe(),
+            _registration,
+        }
     }
 
-    pub async fn advance(&self, run: Run, Growth(append): Growth) -> Result<Option<Run>, StoreError> {
+    pub async fn advance(&self, run: Run, RunUpdate(append): RunUpdate) -> Result<Option<Run>, StoreError> {
         let follows =
             |append: &Arc<StoredRun>| append.segments.iter().all(|only| only.first == run.state.length());
         match append.filter(follows) {
@@ -44,14 +49,14 @@ impl Ledger {
     }
 }
 
-impl Feed {
+impl RunSubscription {
     /// Returns once the run has more than `length` events, whichever process appends them.
-    pub async fn grown(&mut self, length: u64) -> Result<Growth, StoreError> {
+    pub async fn wait_for_append(&mut self, length: u64) -> Result<RunUpdate, StoreError> {
         let Self { ledger, run, appends, .. } = self;
         let from_here = async {
             loop {
                 match appends.recv().await {
-                    Ok(append) if append.head.length <= length => {}
+                    Ok(append) if append.header.length <= length => {}
                     append => return append.ok(),
                 }
             }
@@ -60,12 +65,12 @@ impl Feed {
             if ledger.drives(run) {
                 sleep(POLL_DELAY).await;
             }
-            ledger.journal.grown(run, length).await
+            ledger.journal.wait_for_append(run, length).await
         };
         tokio::select! {
             biased;
-            append = from_here => Ok(Growth(append)),
-            grown = from_anywhere => grown.map(|()| Growth(None)),
+            append = from_here => Ok(RunUpdate(append)),
+            polled = from_anywhere => polled.map(|()| RunUpdate(None)),
         }
     }
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{Ledger, RequestKeys, Run, layout, run_registry::Registration};
 use crate::{
     error::StoreError,
-    journal::{Append, Head, Notice, RequestKey, Seat, Segment, StoredRun},
+    journal::{Append, ConversationPosition, Notice, RequestKey, RunHeader, Segment, StoredRun},
     keys::Tag,
 };
 
@@ -29,7 +29,7 @@ pub struct RunWriter {
     unsealed: Vec<PayloadDigest>,
     notices: Vec<Notice>,
     requests: Vec<RequestKey>,
-    seat: Option<Seat>,
+    conversation_position: Option<ConversationPosition>,
     /// Marks the run as driven by this process for as long as the writer lives.
     driving: Option<Registration<()>>,
     is_driver: bool,
@@ -75,7 +75,7 @@ impl Ledger {
             unsealed: Vec::new(),
             notices: Vec::new(),
             requests: Vec::new(),
-            seat: None,
+            conversation_position: None,
             driving: None,
             is_driver: false,
         }
@@ -144,8 +144,8 @@ impl RunWriter {
     }
 
     /// Makes the next commit take this position in a conversation. The commit conflicts if it is already taken.
-    pub fn seat(&mut self, caller: &Caller, id: &ConversationId, position: u64) {
-        self.seat = Some(Seat {
+    pub fn set_conversation_position(&mut self, caller: &Caller, id: &ConversationId, position: u64) {
+        self.conversation_position = Some(ConversationPosition {
             conversation: self.ledger.keys.current().index(&layout::conversation(caller, id)),
             position,
         });
@@ -202,8 +202,15 @@ impl RunWriter {
         let erases = self.state.is_erased();
         let requests = self.requests.clone();
         let notices = self.notices.clone();
-        let append = Append { head: self.head(), segment, erases, requests, seat: self.seat, notices };
-        let head = append.head.clone();
+        let append = Append {
+            header: self.header(),
+            segment,
+            erases,
+            requests,
+            conversation_position: self.conversation_position,
+            notices,
+        };
+        let header = append.header.clone();
         let sealed = append.segment.payloads.clone();
         let outcome = self.ledger.journal.append(append).await;
         let has_failed = matches!(outcome, Err(StoreError::Unavailable(_) | StoreError::Unconfirmed(_)));
@@ -213,11 +220,11 @@ impl RunWriter {
             Segment { first: self.committed(), events: mem::take(&mut self.lines), payloads: sealed };
         if let Some(followers) = self.ledger.subscribers.get(&self.id) {
             // Sending fails only if the last subscriber has just left.
-            let _ = followers.send(StoredRun { head, segments: vec![segment] }.into());
+            let _ = followers.send(StoredRun { header, segments: vec![segment] }.into());
         }
         self.committed = self.events.len();
         self.unsealed.clear();
-        (self.notices, self.requests, self.seat) = Default::default();
+        (self.notices, self.requests, self.conversation_position) = Default::default();
         Ok(())
     }
 
@@ -229,9 +236,9 @@ impl RunWriter {
         (!text.is_empty()).then(seal).transpose().map_err(StoreError::unavailable)
     }
 
-    fn head(&self) -> Head {
+    fn header(&self) -> RunHeader {
         let key = self.ledger.keys.current();
-        let unsigned = Head {
+        let unsigned = RunHeader {
             run: self.id.clone(),
             tenant: self.state.acceptance().tenant.clone(),
             owner: self.owner,
@@ -243,6 +250,6 @@ impl RunWriter {
             key: key.id,
             tag: Tag::default(),
         };
-        Head { tag: key.authenticate(&layout::head(&unsigned)), ..unsigned }
+        RunHeader { tag: key.authenticate(&layout::header(&unsigned)), ..unsigned }
     }
 }

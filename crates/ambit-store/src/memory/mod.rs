@@ -1,4 +1,5 @@
-mod shelf;
+mod kv;
+mod queue;
 
 use std::{
     collections::BTreeMap,
@@ -9,12 +10,15 @@ use ambit_core::{RunId, run::Status};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use self::shelf::MemoryShelf;
+use self::{kv::MemoryKv, queue::MemoryQueue};
 use crate::{
     error::StoreError,
-    journal::{Append, DriverId, Journal, Notice, RunFilter, Seat, StoredRun, Subset, TenantFilter},
+    journal::{
+        Append, ConversationPosition, DriverId, Journal, Notice, RunFilter, StoredRun, Subset, TenantFilter,
+    },
     keys::{KeyId, Tag},
-    shelf::Shelf,
+    kv::KvStore,
+    queue::QueueStore,
 };
 
 /// A journal in memory, for tests and examples.
@@ -23,8 +27,9 @@ pub struct MemoryJournal {
     runs: Mutex<BTreeMap<RunId, StoredRun>>,
     keys: Mutex<Vec<KeyId>>,
     requests: Mutex<BTreeMap<Tag, (RunId, Tag)>>,
-    seats: Mutex<BTreeMap<Seat, RunId>>,
-    shelf: MemoryShelf,
+    positions: Mutex<BTreeMap<ConversationPosition, RunId>>,
+    kv: MemoryKv,
+    queue: MemoryQueue,
     /// Each notice, when it is due, and its number of attempts.
     notices: Mutex<Vec<(Notice, i64, u32)>>,
 }
@@ -33,59 +38,59 @@ pub struct MemoryJournal {
 impl Journal for MemoryJournal {
     async fn append(
         &self,
-        Append { head, segment, erases, requests: keys, seat, notices }: Append,
+        Append { header, segment, erases, requests: keys, conversation_position, notices }: Append,
     ) -> Result<(), StoreError> {
         let mut runs = self.runs.lock();
         let mut requests = self.requests.lock();
-        let id = head.run.clone();
-        let mut seats = self.seats.lock();
+        let id = header.run.clone();
+        let mut positions = self.positions.lock();
         if keys.iter().any(|request| requests.contains_key(&request.key))
-            || seat.is_some_and(|seat| seats.contains_key(&seat))
+            || conversation_position.is_some_and(|at| positions.contains_key(&at))
         {
             return Err(StoreError::Conflict);
         }
-        match runs.get_mut(&head.run) {
+        match runs.get_mut(&header.run) {
             None if segment.first == 0 => {
-                runs.insert(head.run.clone(), StoredRun { head, segments: vec![segment] });
+                runs.insert(header.run.clone(), StoredRun { header, segments: vec![segment] });
             }
-            Some(run) if segment.first == run.head.length => {
-                run.head = head;
+            Some(run) if segment.first == run.header.length => {
+                run.header = header;
                 run.segments.push(segment);
                 run.segments.iter_mut().filter(|_| erases).for_each(|segment| segment.payloads = None);
             }
             _ => return Err(StoreError::Conflict),
         }
         requests.extend(keys.iter().map(|request| (request.key, (id.clone(), request.fingerprint))));
-        seats.extend(seat.map(|seat| (seat, id)));
+        positions.extend(conversation_position.map(|at| (at, id)));
         self.notices.lock().extend(notices.into_iter().map(|notice| (notice, 0, 0)));
         Ok(())
     }
 
     async fn load(&self, run: &RunId, from: u64) -> Result<Option<StoredRun>, StoreError> {
-        Ok(self.runs.lock().get(run).map(|StoredRun { head, segments }| {
+        Ok(self.runs.lock().get(run).map(|StoredRun { header, segments }| {
             let later = segments.split_at(segments.partition_point(|segment| segment.first < from)).1;
-            StoredRun { head: head.clone(), segments: later.to_vec() }
+            StoredRun { header: header.clone(), segments: later.to_vec() }
         }))
     }
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
-        let matches = |StoredRun { head, segments }: &&StoredRun| {
+        let matches = |StoredRun { header, segments }: &&StoredRun| {
             (match &filter.tenant {
                 TenantFilter::Any => true,
-                TenantFilter::Is(tenant) => head.tenant.as_ref() == Some(tenant),
-                TenantFilter::None => head.tenant.is_none(),
-            }) && (filter.owners.is_empty() || filter.owners.contains(&head.owner))
+                TenantFilter::Is(tenant) => header.tenant.as_ref() == Some(tenant),
+                TenantFilter::None => header.tenant.is_none(),
+            }) && (filter.owners.is_empty() || filter.owners.contains(&header.owner))
                 && match filter.subset {
                     Subset::All => true,
-                    Subset::WaitingForApproval => head.status == Status::WaitingForApproval,
-                    Subset::DueBy(now) => head.due_ms.is_some_and(|due| due <= now),
+                    Subset::WaitingForApproval => header.status == Status::WaitingForApproval,
+                    Subset::DueBy(now) => header.due_ms.is_some_and(|due| due <= now),
                     Subset::Unerased => segments.first().is_some_and(|first| first.payloads.is_some()),
                 }
         };
         let runs = self.runs.lock();
         let older = runs.range((Unbounded, filter.before.as_ref().map_or(Unbounded, Excluded)));
         let matching = older.rev().map(|(_, run)| run).filter(matches);
-        Ok(matching.take(filter.limit).map(|run| run.head.run.clone()).collect())
+        Ok(matching.take(filter.limit).map(|run| run.header.run.clone()).collect())
     }
 
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError> {
@@ -98,20 +103,32 @@ impl Journal for MemoryJournal {
         before: u64,
         limit: usize,
     ) -> Result<Vec<(u64, RunId)>, StoreError> {
-        let seats = self.seats.lock();
+        let positions = self.positions.lock();
         let under = |conversation| {
-            seats
-                .range(Seat { conversation, position: 0 }..Seat { conversation, position: before })
+            positions
+                .range(
+                    ConversationPosition { conversation, position: 0 }..ConversationPosition {
+                        conversation,
+                        position: before,
+                    },
+                )
                 .rev()
                 .take(limit)
         };
-        let merged: BTreeMap<_, _> =
-            tags.into_iter().flat_map(under).map(|(seat, run)| (seat.position, run.clone())).collect();
+        let merged: BTreeMap<_, _> = tags
+            .into_iter()
+            .flat_map(under)
+            .map(|(conversation_position, run)| (conversation_position.position, run.clone()))
+            .collect();
         Ok(merged.into_iter().rev().take(limit).collect())
     }
 
-    fn shelf(&self) -> &dyn Shelf {
-        &self.shelf
+    fn kv(&self) -> &dyn KvStore {
+        &self.kv
+    }
+
+    fn queue(&self) -> &dyn QueueStore {
+        &self.queue
     }
 
     async fn lease_notices(
@@ -134,7 +151,7 @@ impl Journal for MemoryJournal {
             .collect())
     }
 
-    async fn settle_notice(&self, settled: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
+    async fn reschedule_notice(&self, settled: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
         self.notices.lock().retain_mut(|(notice, due, _)| {
             *notice != settled || next_ms.inspect(|next| *due = *next).is_some()
         });
@@ -162,8 +179,8 @@ impl Journal for MemoryJournal {
         Ok(false)
     }
 
-    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
-        let has_grown = self.runs.lock().get(run).is_some_and(|run| run.head.length > length);
+    async fn wait_for_append(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+        let has_grown = self.runs.lock().get(run).is_some_and(|run| run.header.length > length);
         if has_grown { Ok(()) } else { std::future::pending().await }
     }
 }

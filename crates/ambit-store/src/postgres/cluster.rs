@@ -23,14 +23,14 @@ const MAX_CLOCK_ROUND_TRIP: Duration = Duration::from_millis(250);
 impl PostgresJournal {
     /// The local estimate runs slightly ahead of the server, so a job that is due there is also due here.
     pub(super) async fn read_clock(&self) -> Result<(), StoreError> {
-        let request = Instant::now();
+        let sent_at = Instant::now();
         let server_time =
             self.lease_client.row("SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8", &[]).await?;
         let server_time =
             Timestamp::from_microsecond(server_time.try_get(0)?).map_err(StoreError::unavailable)?;
         let reading = &mut self.clock.lock().reading;
-        if reading.is_none() || request.elapsed() <= MAX_CLOCK_ROUND_TRIP {
-            *reading = Some((server_time, request));
+        if reading.is_none() || sent_at.elapsed() <= MAX_CLOCK_ROUND_TRIP {
+            *reading = Some((server_time, sent_at));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::PostgresJournal;
 use crate::{
     error::{Damage, StoreError},
-    journal::{Append, Head, Journal, RunFilter, StoredRun},
+    journal::{Append, Journal, RunFilter, RunHeader, StoredRun},
     keys::Keyring,
     ledger::Ledger,
     sqlite::SqliteJournal,
@@ -51,7 +51,7 @@ const TABLES: [Table; 5] = [
 ];
 
 #[derive(Debug, Default)]
-pub struct Copied {
+pub struct CopyReport {
     pub total: u64,
     /// The runs that have been verified or found damaged so far.
     pub runs: u64,
@@ -66,14 +66,14 @@ pub async fn copy(
     source: &SqliteJournal,
     target: Arc<PostgresJournal>,
     keys: Keyring,
-    progress: impl Fn(&Copied),
-) -> Result<Copied, StoreError> {
+    progress: impl Fn(&CopyReport),
+) -> Result<CopyReport, StoreError> {
     let ledger = Ledger::open(target.clone(), keys).await?;
     let before = size(source).await?;
     for key in source.keys().await? {
         target.enroll(key, target.keys().await?.len()).await?;
     }
-    let mut copied = Copied { total: before.0.cast_unsigned(), ..Copied::default() };
+    let mut copied = CopyReport { total: before.0.cast_unsigned(), ..CopyReport::default() };
     let mut older_than = None;
     while let page @ [.., last] =
         &source.list(RunFilter { before: older_than, limit: PAGE, ..RunFilter::default() }).await?[..]
@@ -92,7 +92,7 @@ pub async fn copy(
     for table in &TABLES {
         table.copy(source, &target).await?;
     }
-    Ok(Copied { is_stale: size(source).await? != before, ..copied })
+    Ok(CopyReport { is_stale: size(source).await? != before, ..copied })
 }
 
 /// The numbers of runs and of appends.
@@ -105,7 +105,7 @@ async fn size(source: &SqliteJournal) -> Result<(i64, i64), StoreError> {
 async fn copy_run(source: &SqliteJournal, ledger: &Ledger, run: &RunId) -> Result<bool, StoreError> {
     let target = ledger.journal();
     let damaged = |damage| StoreError::Damaged { run: run.clone(), damage };
-    let StoredRun { head, segments } =
+    let StoredRun { header, segments } =
         source.load(run, 0).await?.ok_or_else(|| damaged(Damage::BrokenChain))?;
     let present = target.load(run, 0).await?.map(|stored| stored.segments).unwrap_or_default();
     if segments.iter().zip(&present).any(|(ours, theirs)| ours.events != theirs.events) {
@@ -116,11 +116,23 @@ async fn copy_run(source: &SqliteJournal, ledger: &Ledger, run: &RunId) -> Resul
     let mut missing = segments.into_iter().skip(present.len()).peekable();
     while let Some(segment) = missing.next() {
         // A partly copied run is stored as not due, so that no worker picks it up.
-        let partial =
-            |length| Head { length, status: Status::Failed, driver: None, due_ms: None, ..head.clone() };
-        let head = missing.peek().map_or_else(|| head.clone(), |next| partial(next.first));
+        let partial = |length| RunHeader {
+            length,
+            status: Status::Failed,
+            driver: None,
+            due_ms: None,
+            ..header.clone()
+        };
+        let header = missing.peek().map_or_else(|| header.clone(), |next| partial(next.first));
         match target
-            .append(Append { head, segment, erases, requests: Vec::new(), seat: None, notices: Vec::new() })
+            .append(Append {
+                header,
+                segment,
+                erases,
+                requests: Vec::new(),
+                conversation_position: None,
+                notices: Vec::new(),
+            })
             .await
         {
             Err(StoreError::Conflict) => return Err(damaged(Damage::BrokenChain)),

@@ -6,9 +6,10 @@ mod cluster;
 mod copy;
 mod format;
 mod graphile;
+mod kv;
 mod listener;
+mod queue;
 mod schema_name;
-mod shelf;
 mod worker;
 mod writer;
 
@@ -23,7 +24,7 @@ use ambit_core::{Digest, RunId};
 pub use ambit_postgres::Address;
 use ambit_postgres::Connector;
 use async_trait::async_trait;
-pub use copy::{Copied, copy};
+pub use copy::{CopyReport, copy};
 use parking_lot::Mutex;
 pub use schema_name::SchemaName;
 use tokio_postgres::Row;
@@ -38,9 +39,12 @@ use crate::{
     clock::Clock,
     cluster::Cluster,
     error::{Damage, StoreError},
-    journal::{Append, DriverId, Head, Journal, Notice, RunFilter, Segment, StoredRun, Subset, TenantFilter},
+    journal::{
+        Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, TenantFilter,
+    },
     keys::{KeyId, Tag},
-    shelf::Shelf,
+    kv::KvStore,
+    queue::QueueStore,
 };
 
 const READERS: usize = 2;
@@ -60,14 +64,14 @@ pub struct PostgresJournal {
 }
 
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct JournalLocation<'a> {
     pub address: &'a Address,
     pub schema: &'a SchemaName,
     /// The folder that relative certificate paths start from.
     pub folder: &'a Path,
 }
 
-impl Place<'_> {
+impl JournalLocation<'_> {
     fn server(self) -> Result<Arc<Server>, StoreError> {
         let connector = Connector::new(self.address, self.folder).map_err(StoreError::Unavailable)?;
         Ok(Arc::new(Server { connector, schema: self.schema.clone(), last_outage: Mutex::default() }))
@@ -88,8 +92,8 @@ impl Place<'_> {
 
 impl PostgresJournal {
     /// Opens the journal, and creates it if its schema is missing or empty.
-    pub async fn open(place: Place<'_>) -> Result<Self, StoreError> {
-        let server = place.server()?;
+    pub async fn open(location: JournalLocation<'_>) -> Result<Self, StoreError> {
+        let server = location.server()?;
         let own = DriverId(rand::random());
         let lease_client = Client::new(&server);
         Box::pin(format::migrate(&server, format::format_of(&lease_client).await?)).await?;
@@ -123,14 +127,14 @@ impl Journal for PostgresJournal {
                     FROM @journal.runs LEFT JOIN @journal.events ON run = id AND first >= $2
                     WHERE id = $1 ORDER BY events.first";
         let rows = self.client().query(load, &[&run.as_str(), &signed(from)]).await?;
-        let Some(head) = rows.first().map(|row| read_head(run, row)) else { return Ok(None) };
-        let head =
-            head.ok_or_else(|| StoreError::Damaged { run: run.clone(), damage: Damage::ForgedHead })?;
+        let Some(header) = rows.first().map(|row| read_header(run, row)) else { return Ok(None) };
+        let header =
+            header.ok_or_else(|| StoreError::Damaged { run: run.clone(), damage: Damage::ForgedHeader })?;
         let segment = |row: &Row| {
             let first = row.try_get::<_, i64>(9).ok()?.cast_unsigned();
             Some(Segment { first, events: row.try_get(10).ok()?, payloads: row.try_get(11).ok()? })
         };
-        Ok(Some(StoredRun { head, segments: rows.iter().filter_map(segment).collect() }))
+        Ok(Some(StoredRun { header, segments: rows.iter().filter_map(segment).collect() }))
     }
 
     async fn list(
@@ -191,7 +195,11 @@ impl Journal for PostgresJournal {
         rows.iter().map(|row| Ok((count(row, 0)?, parsed(row, 1)?))).collect()
     }
 
-    fn shelf(&self) -> &dyn Shelf {
+    fn kv(&self) -> &dyn KvStore {
+        self
+    }
+
+    fn queue(&self) -> &dyn QueueStore {
         self
     }
 
@@ -214,7 +222,7 @@ impl Journal for PostgresJournal {
             .collect()
     }
 
-    async fn settle_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
+    async fn reschedule_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
         let settle = match next_ms {
             Some(_) => "UPDATE @journal.notices SET due_ms = $3 WHERE approval = $1 AND has_closed = $2",
             None => "DELETE FROM @journal.notices WHERE approval = $1 AND has_closed = $2",
@@ -247,7 +255,7 @@ impl Journal for PostgresJournal {
             || self.lease_client.server.last_outage.lock().is_some_and(|at| at.elapsed() < OUTAGE_GRACE))
     }
 
-    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+    async fn wait_for_append(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
         let sql = "SELECT FROM @journal.runs WHERE id = $1 AND length > $2";
         match self.client().query(sql, &[&run.as_str(), &signed(length)]).await?.first() {
             Some(_) => Ok(()),
@@ -264,8 +272,8 @@ impl Journal for PostgresJournal {
     }
 }
 
-fn read_head(run: &RunId, row: &Row) -> Option<Head> {
-    Some(Head {
+fn read_header(run: &RunId, row: &Row) -> Option<RunHeader> {
+    Some(RunHeader {
         run: run.clone(),
         tenant: row.try_get::<_, Option<&str>>(0).ok()?.map(str::parse).transpose().ok()?,
         owner: bytes(row, 1).ok()?,

@@ -68,7 +68,7 @@ impl<const IS_RUN: bool> TaskHandler for DueTask<IS_RUN> {
 
 impl JobSender {
     async fn forward(&self, task: Task) -> Result<(), StoreError> {
-        if task == Task::Upkeep {
+        if task == Task::Maintenance {
             self.schedule_maintenance(MAINTENANCE_INTERVAL_MINUTES).await?;
         }
         let (done, is_done) = oneshot::channel();

@@ -55,15 +55,15 @@ impl Writer {
 fn take_batch(waiting: &mut Vec<Waiting>) -> Vec<Waiting> {
     let mut runs = HashSet::new();
     let mut bytes = 0;
-    let fits = |(Append { head, segment, .. }, _): &Waiting| {
+    let fits = |(Append { header, segment, .. }, _): &Waiting| {
         let size = segment.events.len() + segment.payloads.as_ref().map_or(0, Vec::len);
         let before = bytes;
         bytes += size;
-        before <= MAX_BATCH_BYTES && runs.insert(head.run.clone())
+        before <= MAX_BATCH_BYTES && runs.insert(header.run.clone())
     };
     let mut batch: Vec<_>;
     (batch, *waiting) = mem::take(waiting).into_iter().partition(fits);
-    batch.sort_by(|(one, _), (other, _)| one.head.run.cmp(&other.head.run));
+    batch.sort_by(|(one, _), (other, _)| one.header.run.cmp(&other.header.run));
     batch
 }
 
@@ -106,12 +106,12 @@ impl Committer {
         }
         // The conflict may be with this append's own first attempt. No other writer's events have the same times and
         // salts.
-        let Append { head, segment, .. } = append;
+        let Append { header, segment, .. } = append;
         let find = "SELECT FROM @journal.events WHERE run = $1 AND first = $2 AND lines = $3";
         let was_stored = may_be_stored
             && !self
                 .client
-                .query(find, &[&head.run.as_str(), &segment.first.cast_signed(), &segment.events])
+                .query(find, &[&header.run.as_str(), &segment.first.cast_signed(), &segment.events])
                 .await
                 .map_err(unconfirmed)?
                 .is_empty();
@@ -129,16 +129,16 @@ impl Committer {
                 "SELECT @journal.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
                 &[
                     &&self.own.0[..],
-                    &column(batch, |it| it.head.run.as_str()),
-                    &column(batch, |it| it.head.tenant.as_ref().map(|tenant| tenant.as_str())),
-                    &column(batch, |it| &it.head.owner[..]),
-                    &column(batch, |it| it.head.status.to_string()),
-                    &column(batch, |it| it.head.length.cast_signed()),
-                    &column(batch, |it| &it.head.chain.as_bytes()[..]),
-                    &column(batch, |it| it.head.driver.as_ref().map(|driver| &driver.0[..])),
-                    &column(batch, |it| it.head.due_ms),
-                    &column(batch, |it| &it.head.key.0[..]),
-                    &column(batch, |it| &it.head.tag[..]),
+                    &column(batch, |it| it.header.run.as_str()),
+                    &column(batch, |it| it.header.tenant.as_ref().map(|tenant| tenant.as_str())),
+                    &column(batch, |it| &it.header.owner[..]),
+                    &column(batch, |it| it.header.status.to_string()),
+                    &column(batch, |it| it.header.length.cast_signed()),
+                    &column(batch, |it| &it.header.chain.as_bytes()[..]),
+                    &column(batch, |it| it.header.driver.as_ref().map(|driver| &driver.0[..])),
+                    &column(batch, |it| it.header.due_ms),
+                    &column(batch, |it| &it.header.key.0[..]),
+                    &column(batch, |it| &it.header.tag[..]),
                     &column(batch, |it| it.segment.first.cast_signed()),
                     &column(batch, |it| it.segment.events.as_str()),
                     &column(batch, |it| it.segment.payloads.as_deref()),
@@ -148,7 +148,7 @@ impl Committer {
             .await?;
         let stored: Vec<&str> = response.first().map(|row| row.try_get(0)).transpose()?.unwrap_or_default();
         let stored = HashSet::<_>::from_iter(stored);
-        Ok(column(batch, |it| stored.contains(it.head.run.as_str())))
+        Ok(column(batch, |it| stored.contains(it.header.run.as_str())))
     }
 }
 
@@ -159,11 +159,11 @@ fn is_conflict(code: &SqlState) -> bool {
 }
 
 /// The rarely used parts of an append, as one JSON parameter.
-fn extras(Append { erases, requests, seat, notices, .. }: &Append) -> Option<Value> {
-    (*erases || !requests.is_empty() || seat.is_some() || !notices.is_empty()).then(|| json!({
+fn extras(Append { erases, requests, conversation_position, notices, .. }: &Append) -> Option<Value> {
+    (*erases || !requests.is_empty() || conversation_position.is_some() || !notices.is_empty()).then(|| json!({
         "erases": erases,
         "requests": Vec::from_iter(requests.iter().map(|request| [request.key, request.fingerprint].map(hex::encode))),
-        "seats": Vec::from_iter(seat.map(|seat| (hex::encode(seat.conversation), seat.position))),
+        "seats": Vec::from_iter(conversation_position.map(|at| (hex::encode(at.conversation), at.position))),
         "notices": Vec::from_iter(notices.iter().map(|notice| (notice.approval.to_string(), notice.has_closed))),
     }))
 }

@@ -3,7 +3,8 @@
 mod drivers;
 mod file;
 mod format;
-mod shelf;
+mod kv;
+mod queue;
 mod writer;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
@@ -17,9 +18,12 @@ use tokio::time::sleep;
 use self::{drivers::Drivers, file::FileIdentity, writer::Writer};
 use crate::{
     error::{Damage, StoreError},
-    journal::{Append, DriverId, Head, Journal, Notice, RunFilter, Segment, StoredRun, Subset, TenantFilter},
+    journal::{
+        Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, TenantFilter,
+    },
     keys::{KeyId, Tag},
-    shelf::Shelf,
+    kv::KvStore,
+    queue::QueueStore,
 };
 
 /// How soon another process's append is noticed.
@@ -61,7 +65,7 @@ impl SqliteJournal {
 #[async_trait]
 impl Journal for SqliteJournal {
     async fn append(&self, append: Append) -> Result<(), StoreError> {
-        if append.head.driver == Some(self.drivers.own) {
+        if append.header.driver == Some(self.drivers.own) {
             self.drivers.register().map_err(StoreError::unavailable)?;
         }
         self.writer.append(append).await
@@ -111,7 +115,11 @@ impl Journal for SqliteJournal {
         .await
     }
 
-    fn shelf(&self) -> &dyn Shelf {
+    fn kv(&self) -> &dyn KvStore {
+        self
+    }
+
+    fn queue(&self) -> &dyn QueueStore {
         self
     }
 
@@ -141,7 +149,7 @@ impl Journal for SqliteJournal {
         .await
     }
 
-    async fn settle_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
+    async fn reschedule_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
         self.with_connection(move |connection| {
             let approval = notice.approval.to_string();
             let has_closed = notice.has_closed;
@@ -187,10 +195,10 @@ impl Journal for SqliteJournal {
         self.drivers.is_alive(driver).map_err(StoreError::unavailable)
     }
 
-    async fn grown(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
+    async fn wait_for_append(&self, run: &RunId, length: u64) -> Result<(), StoreError> {
         loop {
             let version = self.writer.external_data_version().await?;
-            if self.load(run, u64::MAX).await?.is_some_and(|run| run.head.length > length) {
+            if self.load(run, u64::MAX).await?.is_some_and(|run| run.header.length > length) {
                 return Ok(());
             }
             while self.writer.external_data_version().await? == version {
@@ -201,14 +209,15 @@ impl Journal for SqliteJournal {
 }
 
 fn load(snapshot: &Connection, run: &RunId, from: u64) -> Result<Option<StoredRun>, StoreError> {
-    let head = snapshot
+    let header = snapshot
         .prepare_cached(
             "SELECT tenant, owner, status, length, chain, driver, due_ms, key, tag FROM runs WHERE id = ?",
         )?
-        .query_row([run.as_str()], |row| Ok(read_head(run, row)))
+        .query_row([run.as_str()], |row| Ok(read_header(run, row)))
         .optional()?;
-    let Some(head) = head else { return Ok(None) };
-    let head = head.ok_or_else(|| StoreError::Damaged { run: run.clone(), damage: Damage::ForgedHead })?;
+    let Some(header) = header else { return Ok(None) };
+    let header =
+        header.ok_or_else(|| StoreError::Damaged { run: run.clone(), damage: Damage::ForgedHeader })?;
     let segments = snapshot
         .prepare_cached(
             "SELECT first, CAST(lines AS BLOB), sealed FROM events LEFT JOIN payloads USING (run, first)
@@ -220,10 +229,10 @@ fn load(snapshot: &Connection, run: &RunId, from: u64) -> Result<Option<StoredRu
             Ok(Segment { first: row.get::<_, i64>(0)?.cast_unsigned(), events, payloads: row.get(2)? })
         })?
         .collect::<Result<_, _>>()?;
-    Ok(Some(StoredRun { head, segments }))
+    Ok(Some(StoredRun { header, segments }))
 }
 
-fn read_head(run: &RunId, row: &Row<'_>) -> Option<Head> {
+fn read_header(run: &RunId, row: &Row<'_>) -> Option<RunHeader> {
     let (tenant, owner, status, length, chain, driver, due_ms, key, tag): (
         Option<String>,
         _,
@@ -235,7 +244,7 @@ fn read_head(run: &RunId, row: &Row<'_>) -> Option<Head> {
         _,
         _,
     ) = row.try_into().ok()?;
-    Some(Head {
+    Some(RunHeader {
         run: run.clone(),
         tenant: tenant.map(TenantId::try_from).transpose().ok()?,
         owner,

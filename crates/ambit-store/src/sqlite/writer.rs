@@ -131,34 +131,43 @@ fn truncate_log(connection: &Connection) -> rusqlite::Result<bool> {
 /// A conflict writes nothing, and does not affect the rest of the batch. Any other failure fails the whole batch.
 fn write(
     connection: &Connection,
-    Append { head, segment, erases, requests, seat, notices }: &Append,
+    Append { header, segment, erases, requests, conversation_position, notices }: &Append,
 ) -> rusqlite::Result<Written> {
-    let run = head.run.as_str();
-    let status = head.status.to_string();
-    let chain = head.chain.as_bytes();
+    let run = header.run.as_str();
+    let status = header.status.to_string();
+    let chain = header.chain.as_bytes();
     let first = segment.first.cast_signed();
-    let length = head.length.cast_signed();
-    let driver = head.driver.map(|driver| driver.0);
-    let due_ms = head.due_ms;
+    let length = header.length.cast_signed();
+    let driver = header.driver.map(|driver| driver.0);
+    let due_ms = header.due_ms;
     for request in requests {
         if connection.prepare_cached("SELECT 1 FROM requests WHERE key = ?")?.exists([request.key])? {
             return Ok(Written::Conflict);
         }
     }
-    let seat = seat.map(|seat| (seat.conversation, seat.position.cast_signed()));
-    if let Some(seat) = seat
+    let slot = conversation_position.map(|at| (at.conversation, at.position.cast_signed()));
+    if let Some(slot) = slot
         && connection
             .prepare_cached("SELECT 1 FROM messages WHERE conversation = ? AND position = ?")?
-            .exists(seat)?
+            .exists(slot)?
     {
         return Ok(Written::Conflict);
     }
     let advanced = if first == 0 {
-        let tenant = head.tenant.as_ref().map(|tenant| tenant.as_str());
+        let tenant = header.tenant.as_ref().map(|tenant| tenant.as_str());
         connection
             .prepare_cached("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING")?
             .execute(params![
-                run, tenant, head.owner, status, length, chain, driver, due_ms, head.key.0, head.tag
+                run,
+                tenant,
+                header.owner,
+                status,
+                length,
+                chain,
+                driver,
+                due_ms,
+                header.key.0,
+                header.tag
             ])?
     } else {
         connection
@@ -166,7 +175,7 @@ fn write(
                 "UPDATE runs SET status = ?, length = ?, chain = ?, driver = ?, due_ms = ?, key = ?, tag = ?
                  WHERE id = ? AND length = ?",
             )?
-            .execute(params![status, length, chain, driver, due_ms, head.key.0, head.tag, run, first])?
+            .execute(params![status, length, chain, driver, due_ms, header.key.0, header.tag, run, first])?
     };
     if advanced == 0 {
         return Ok(Written::Conflict);
@@ -181,7 +190,7 @@ fn write(
             .prepare_cached("INSERT INTO payloads VALUES (?, ?, ?)")?
             .execute(params![run, first, sealed])?;
     }
-    if let Some((conversation, position)) = seat {
+    if let Some((conversation, position)) = slot {
         connection.prepare_cached("INSERT INTO messages VALUES (?, ?, ?)")?.execute((
             conversation,
             position,

@@ -5,8 +5,8 @@ use ambit_core::{
     run::{ApprovalId, CallId, Status},
 };
 use ambit_store::{
-    Append, DriverId, Head, Journal, KeyId, MemoryJournal, Notice, RequestKey, RunFilter, SealedLetter, Seat,
-    Segment, SqliteJournal, StoreError, StoredRun, Subset, TenantFilter,
+    Append, ConversationPosition, DriverId, Journal, KeyId, MemoryJournal, Notice, RequestKey, RunFilter,
+    RunHeader, SealedMessage, Segment, SqliteJournal, StoreError, StoredRun, Subset, TenantFilter,
 };
 use futures_util::future::join_all;
 
@@ -45,20 +45,20 @@ contract!(
     lists_are_newest_first_filtered_and_paged,
     keys_are_enrolled_once_in_order,
     a_load_may_skip_what_is_known,
-    growth_is_waited_for,
+    an_append_is_waited_for,
     an_erasure_takes_the_payloads_of_its_run_alone,
     only_runs_that_are_still_due_are_listed_as_due,
     a_request_key_is_taken_once_with_its_append,
     a_notice_is_leased_to_one_sender_until_it_is_settled,
     runs_are_listed_while_they_wait_for_approval,
-    a_seat_in_a_conversation_is_taken_once,
-    a_slip_is_taken_once_and_expires,
-    a_lane_gives_out_its_letters_once_and_in_order,
+    a_position_in_a_conversation_is_taken_once,
+    an_entry_is_taken_once_and_expires,
+    a_partition_delivers_its_messages_once_and_in_order,
 );
 
 /// Two events of run `number`. Odd runs belong to one tenant and even ones to another, over three owners.
 pub(crate) fn append(number: u8, first: u64) -> Append {
-    let head = Head {
+    let header = RunHeader {
         run: RunId::from_uuid(number.into()),
         tenant: format!("tenant-{}", number % 2).parse().ok(),
         owner: [number % 3; 32],
@@ -71,10 +71,10 @@ pub(crate) fn append(number: u8, first: u64) -> Append {
         tag: [first as u8; 32],
     };
     Append {
-        head,
+        header,
         erases: false,
         requests: Vec::new(),
-        seat: None,
+        conversation_position: None,
         notices: Vec::new(),
         segment: Segment { first, events: "é\nb\n".into(), payloads: (first == 0).then(|| vec![0, 255]) },
     }
@@ -82,11 +82,11 @@ pub(crate) fn append(number: u8, first: u64) -> Append {
 
 async fn what_is_appended_is_loaded(journal: &dyn Journal) {
     let (first, second) = (append(1, 0), append(1, 2));
-    assert_eq!(journal.load(&first.head.run, 0).await.unwrap(), None);
+    assert_eq!(journal.load(&first.header.run, 0).await.unwrap(), None);
     journal.append(first.clone()).await.unwrap();
     journal.append(second.clone()).await.unwrap();
-    let whole = StoredRun { head: second.head, segments: vec![first.segment, second.segment] };
-    assert_eq!(journal.load(&first.head.run, 0).await.unwrap(), Some(whole));
+    let whole = StoredRun { header: second.header, segments: vec![first.segment, second.segment] };
+    assert_eq!(journal.load(&first.header.run, 0).await.unwrap(), Some(whole));
 }
 
 async fn a_stale_writer_loses_and_changes_nothing(journal: &dyn Journal) {
@@ -157,18 +157,20 @@ async fn a_load_may_skip_what_is_known(journal: &dyn Journal) {
     journal.append(last.clone()).await.unwrap();
     for (from, segments) in [(2, vec![last.segment]), (u64::MAX, vec![])] {
         assert_eq!(
-            journal.load(&last.head.run, from).await.unwrap(),
-            Some(StoredRun { head: last.head.clone(), segments })
+            journal.load(&last.header.run, from).await.unwrap(),
+            Some(StoredRun { header: last.header.clone(), segments })
         );
     }
 }
 
-async fn growth_is_waited_for(journal: &dyn Journal) {
+async fn an_append_is_waited_for(journal: &dyn Journal) {
     let run = RunId::from_uuid(1);
     journal.append(append(1, 0)).await.unwrap();
-    journal.grown(&run, 1).await.unwrap();
+    journal.wait_for_append(&run, 1).await.unwrap();
     assert!(
-        tokio::time::timeout(std::time::Duration::from_millis(120), journal.grown(&run, 2)).await.is_err()
+        tokio::time::timeout(std::time::Duration::from_millis(120), journal.wait_for_append(&run, 2))
+            .await
+            .is_err()
     );
 }
 
@@ -224,15 +226,15 @@ async fn a_notice_is_leased_to_one_sender_until_it_is_settled(journal: &dyn Jour
     assert_eq!(lease(100).await, []);
     journal.append(Append { notices: vec![notice.clone()], ..append(1, 0) }).await.unwrap();
     assert_eq!((lease(100).await, lease(109).await), (vec![(notice.clone(), 0)], vec![]));
-    journal.settle_notice(notice.clone(), Some(200)).await.unwrap();
+    journal.reschedule_notice(notice.clone(), Some(200)).await.unwrap();
     assert_eq!((lease(199).await, lease(200).await), (vec![], vec![(notice.clone(), 1)]));
-    journal.settle_notice(notice, None).await.unwrap();
+    journal.reschedule_notice(notice, None).await.unwrap();
     assert_eq!(lease(1000).await, []);
 }
 
 async fn runs_are_listed_while_they_wait_for_approval(journal: &dyn Journal) {
     for mut waiting in [append(1, 0), append(2, 0), append(3, 0)] {
-        waiting.head.status = Status::WaitingForApproval;
+        waiting.header.status = Status::WaitingForApproval;
         journal.append(waiting).await.unwrap();
     }
     journal.append(append(3, 2)).await.unwrap();
@@ -240,14 +242,17 @@ async fn runs_are_listed_while_they_wait_for_approval(journal: &dyn Journal) {
     assert_eq!(subset(journal, Subset::WaitingForApproval, "tenant-1").await, [RunId::from_uuid(1)]);
 }
 
-async fn a_seat_in_a_conversation_is_taken_once(journal: &dyn Journal) {
-    let seated = |number, tag, position| {
-        journal.append(Append { seat: Some(Seat { conversation: [tag; 32], position }), ..append(number, 0) })
+async fn a_position_in_a_conversation_is_taken_once(journal: &dyn Journal) {
+    let append_at = |number, tag, position| {
+        journal.append(Append {
+            conversation_position: Some(ConversationPosition { conversation: [tag; 32], position }),
+            ..append(number, 0)
+        })
     };
     for (number, tag, position) in [(5, 1, 0), (4, 1, 1), (3, 2, 2), (2, 9, 0)] {
-        seated(number, tag, position).await.unwrap();
+        append_at(number, tag, position).await.unwrap();
     }
-    assert!(matches!(seated(1, 1, 1).await, Err(StoreError::Conflict)));
+    assert!(matches!(append_at(1, 1, 1).await, Err(StoreError::Conflict)));
     assert_eq!(journal.load(&RunId::from_uuid(1), 0).await.unwrap(), None);
     for (before, expected) in [(u64::MAX, [(2, 3), (1, 4)]), (2, [(1, 4), (0, 5)])] {
         let listed = journal.conversation(vec![[1; 32], [2; 32]], before, 2).await.unwrap();
@@ -255,40 +260,45 @@ async fn a_seat_in_a_conversation_is_taken_once(journal: &dyn Journal) {
     }
 }
 
-async fn a_slip_is_taken_once_and_expires(journal: &dyn Journal) {
-    let (shelf, id) = (journal.shelf(), [1; 32]);
+async fn an_entry_is_taken_once_and_expires(journal: &dyn Journal) {
+    let kv = journal.kv();
+    let id = [1; 32];
     for (id, content) in [(id, 1), (id, 2), ([2; 32], 3)] {
-        shelf.put_slip(id, vec![content], 10).await.unwrap();
+        kv.put(id, vec![content], 10).await.unwrap();
     }
-    assert_eq!([shelf.slip(id, 9).await.unwrap(), shelf.slip(id, 10).await.unwrap()], [Some(vec![2]), None]);
-    let taken = join_all((0..10).map(|_| shelf.take_slip(id, 9))).await;
+    assert_eq!([kv.get(id, 9).await.unwrap(), kv.get(id, 10).await.unwrap()], [Some(vec![2]), None]);
+    let taken = join_all((0..10).map(|_| kv.take(id, 9))).await;
     assert_eq!(Vec::from_iter(taken.into_iter().filter_map(Result::unwrap)), [[2]]);
-    shelf.sweep(10).await.unwrap();
-    assert_eq!(shelf.slip([2; 32], 0).await.unwrap(), None);
+    kv.delete_expired(10).await.unwrap();
+    assert_eq!(kv.get([2; 32], 0).await.unwrap(), None);
 }
 
-async fn a_lane_gives_out_its_letters_once_and_in_order(journal: &dyn Journal) {
-    let shelf = journal.shelf();
-    let letter =
-        |id, lane| SealedLetter { id: [id; 32], lane: [lane; 32], sealed: vec![id], expires_ms: 1000 };
+async fn a_partition_delivers_its_messages_once_and_in_order(journal: &dyn Journal) {
+    let queue = journal.queue();
+    let message = |id, partition_key| SealedMessage {
+        id: [id; 32],
+        partition_key: [partition_key; 32],
+        sealed: vec![id],
+        expires_ms: 1000,
+    };
     let lease = async |now| {
-        let leased = shelf.lease_letters(now, now + 10, 9).await.unwrap();
+        let leased = queue.lease(now, now + 10, 9).await.unwrap();
         Vec::from_iter(std::collections::BTreeMap::from_iter(
             leased.into_iter().map(|lease| (lease.sealed[0], lease.attempts)),
         ))
     };
-    shelf.post(vec![letter(2, 1), letter(1, 1), letter(3, 2), letter(2, 3)]).await.unwrap();
+    queue.enqueue(vec![message(2, 1), message(1, 1), message(3, 2), message(2, 3)]).await.unwrap();
     assert_eq!(
         [lease(0).await, lease(9).await, lease(10).await],
         [vec![(2, 0), (3, 0)], vec![], vec![(2, 1), (3, 1)]]
     );
 
-    for (id, next) in [(2, None), (2, Some(0)), (3, Some(500))] {
-        shelf.settle_letter([id; 32], next).await.unwrap();
-    }
-    shelf.post(vec![letter(2, 4)]).await.unwrap();
+    queue.ack([2; 32]).await.unwrap();
+    queue.retry([2; 32], 0).await.unwrap();
+    queue.retry([3; 32], 500).await.unwrap();
+    queue.enqueue(vec![message(2, 4)]).await.unwrap();
     assert_eq!(lease(100).await, [(1, 0)]);
-    shelf.sweep(1000).await.unwrap();
-    shelf.post(vec![letter(2, 4)]).await.unwrap();
+    queue.delete_expired(1000).await.unwrap();
+    queue.enqueue(vec![message(2, 4)]).await.unwrap();
     assert_eq!(lease(1000).await, [(2, 0)]);
 }

@@ -4,7 +4,9 @@ use std::{
 };
 
 use ambit_core::{RunId, run::Status};
-use ambit_store::{Append, Journal, Keyring, Ledger, Place, PostgresJournal, RequestKey, StoreError};
+use ambit_store::{
+    Append, Journal, JournalLocation, Keyring, Ledger, PostgresJournal, RequestKey, StoreError,
+};
 use futures_util::future::join_all;
 
 use crate::{
@@ -36,8 +38,12 @@ impl Database {
 
     pub(crate) async fn open_schema(&self, name: &str) -> Result<PostgresJournal, StoreError> {
         let schema = &name.to_owned().try_into().unwrap();
-        PostgresJournal::open(Place { address: &self.url.parse().unwrap(), schema, folder: Path::new("") })
-            .await
+        PostgresJournal::open(JournalLocation {
+            address: &self.url.parse().unwrap(),
+            schema,
+            folder: Path::new(""),
+        })
+        .await
     }
 
     async fn ledger(&self, key: &str) -> Result<Ledger, StoreError> {
@@ -93,7 +99,7 @@ async fn a_job_commits_with_its_append_and_appends_share_a_commit() {
     let database = Database::new("");
     let journal = database.open().await.unwrap();
     let mut read = append(200, 0);
-    (read.head.status, read.head.driver, read.head.due_ms) = (Status::Completed, None, None);
+    (read.header.status, read.header.driver, read.header.due_ms) = (Status::Completed, None, None);
     join_all(
         (0..100)
             .map(|number| append(number, 0))
@@ -147,11 +153,11 @@ async fn through_a_pooler_payloads_are_sealed_and_another_replica_sees_them() {
     let direct = database.ledger(KEY).await.unwrap();
     database.url = database.url.replace(&Cluster::shared().port.to_string(), &port.to_string());
     let (pooled, last) = (database.ledger(KEY).await.unwrap(), RunId::from_uuid(19));
-    let (grown, _) = tokio::join!(
-        direct.journal().grown(&last, 4),
+    let (waited, _) = tokio::join!(
+        direct.journal().wait_for_append(&last, 4),
         join_all((0..20).map(|number| record(&pooled, number)))
     );
-    grown.unwrap();
+    waited.unwrap();
     for audit in join_all([pooled.audit(), pooled.audit(), direct.audit()]).await {
         assert_eq!(audit.map(|audit| (audit.events, audit.damaged)).unwrap(), (100, vec![]));
     }

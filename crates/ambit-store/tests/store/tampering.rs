@@ -13,13 +13,13 @@ async fn each_kind_of_edit_is_found_in_the_run_that_it_touched() {
         ("UPDATE events SET lines = lines || lines WHERE run = ?1 AND first > 0", Damage::BrokenChain),
         ("DELETE FROM events WHERE run = ?1 AND first > 0", Damage::BrokenChain),
         ("DELETE FROM events WHERE run = ?1", Damage::BrokenChain),
-        ("UPDATE runs SET status = 'failed' WHERE id = ?1", Damage::ForgedHead),
-        ("UPDATE runs SET tenant = 'other' WHERE id = ?1", Damage::ForgedHead),
-        ("UPDATE runs SET owner = zeroblob(32) WHERE id = ?1", Damage::ForgedHead),
-        ("UPDATE runs SET tag = x'00' WHERE id = ?1", Damage::ForgedHead),
+        ("UPDATE runs SET status = 'failed' WHERE id = ?1", Damage::ForgedHeader),
+        ("UPDATE runs SET tenant = 'other' WHERE id = ?1", Damage::ForgedHeader),
+        ("UPDATE runs SET owner = zeroblob(32) WHERE id = ?1", Damage::ForgedHeader),
+        ("UPDATE runs SET tag = x'00' WHERE id = ?1", Damage::ForgedHeader),
         (
             "UPDATE runs SET (chain, tag) = (SELECT chain, tag FROM runs WHERE id != ?1) WHERE id = ?1",
-            Damage::ForgedHead,
+            Damage::ForgedHeader,
         ),
         (
             "UPDATE payloads SET sealed = (SELECT sealed FROM payloads WHERE run != ?1 AND first = 3) WHERE run = ?1 AND first = 3",

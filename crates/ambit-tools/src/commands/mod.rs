@@ -24,7 +24,7 @@ use self::tool::{Command, CommandTool};
 use crate::{
     files::resolve_links,
     process::{Environment, Executable, SYSTEM_PATHS, enforced},
-    source::{Site, SourceTable, Sources, ok_if_empty, unsupported_risk},
+    source::{BuiltSource, HostContext, SourceTable, ok_if_empty, unsupported_risk},
 };
 
 pub(crate) const CANNOT_CONFINE: &str = "this kernel cannot confine it, which needs Linux 6.2 with Landlock and seccomp; `sandbox = \"unsafe_local\"` runs it unconfined";
@@ -65,27 +65,24 @@ pub(crate) enum Sandbox {
     UnsafeLocal,
 }
 
-impl Sources {
-    pub fn add_command(&mut self, name: &str, spec: &CommandSpec, host: &Site) {
+impl CommandSpec {
+    pub fn build(&self, name: &str, host: &HostContext) -> BuiltSource {
         let source = SourceTable {
             table: "commands",
             name,
-            timeout_ms: spec.timeout_ms,
-            data_classes: spec.data_classes.as_deref(),
+            timeout_ms: self.timeout_ms,
+            data_classes: self.data_classes.as_deref(),
         };
-        if !spec.is_confined() || enforced().is_empty() {
-            self.unconfined.push(source.at().join("sandbox"));
-        }
-        if !spec.write.is_empty() && !spec.risk.changes_state() {
+        let mut warnings = Vec::new();
+        if !self.write.is_empty() && !self.risk.changes_state() {
             let warning =
                 "its risk says that it only reads, so `read_only` does not stop it from writing here";
-            self.problems.push(source.at().join("write").warning(warning));
+            warnings.push(source.at().join("write").warning(warning));
         }
-        self.add(spec.capability(source, host));
+        let unconfined = (!self.is_confined() || enforced().is_empty()).then(|| source.at().join("sandbox"));
+        BuiltSource { unconfined, ..BuiltSource::new(self.capability(source, host), warnings) }
     }
-}
 
-impl CommandSpec {
     fn is_confined(&self) -> bool {
         self.sandbox == Sandbox::Kernel
     }
@@ -99,7 +96,7 @@ impl CommandSpec {
         self.texts().any(CallerText::uses_tenant)
     }
 
-    fn capability(&self, source: SourceTable<'_>, host: &Site) -> Result<Capability, Vec<Problem>> {
+    fn capability(&self, source: SourceTable<'_>, host: &HostContext) -> Result<Capability, Vec<Problem>> {
         let (executable, input) = self.check(source, host)?;
         if self.is_confined() && enforced().is_empty() {
             return Ok(source.capability(vec![source.withheld(source.name, self.risk, CANNOT_CONFINE)?]));
@@ -123,7 +120,11 @@ impl CommandSpec {
     }
 
     /// Validates the settings, and returns the program and its input schema.
-    fn check(&self, source: SourceTable<'_>, host: &Site) -> Result<(Executable, Value), Vec<Problem>> {
+    fn check(
+        &self,
+        source: SourceTable<'_>,
+        host: &HostContext,
+    ) -> Result<(Executable, Value), Vec<Problem>> {
         let at = source.at();
         let mut problems = source.problems(self.uses_tenant(), self.shared);
         let mut input = self.input.clone().unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
@@ -150,7 +151,7 @@ impl CommandSpec {
         }
     }
 
-    fn folder_problems(&self, host: &Site, at: &KeyPath) -> Vec<Problem> {
+    fn folder_problems(&self, host: &HostContext, at: &KeyPath) -> Vec<Problem> {
         let holds = |own: &Path| {
             format!("holds Ambit's own {}, which no command may reach; move one of them", own.display())
         };
@@ -183,7 +184,7 @@ impl CommandSpec {
     }
 }
 
-fn host_file_in<'a>(folder: &Path, host: &'a Site) -> Option<&'a PathBuf> {
+fn host_file_in<'a>(folder: &Path, host: &'a HostContext) -> Option<&'a PathBuf> {
     let folder = resolve_links(folder);
     // The file's parent folder counts too, because a command could replace a symlink there.
     let lies_within = |path: &Path| resolve_links(path).starts_with(&folder);
@@ -191,7 +192,7 @@ fn host_file_in<'a>(folder: &Path, host: &'a Site) -> Option<&'a PathBuf> {
 }
 
 /// Resolves the program that a command line starts with.
-pub(crate) fn program(argv: &[CallerText], host: &Site) -> Result<Executable, String> {
+pub(crate) fn program(argv: &[CallerText], host: &HostContext) -> Result<Executable, String> {
     let name = argv.first().and_then(CallerText::fixed).ok_or("start it with the name of a program")?;
     let advice = if name.contains(' ') { "; write each argument as an element of its own" } else { "" };
     Executable::resolve_from(name, &host.folder).map_err(|why| format!("{why}{advice}"))

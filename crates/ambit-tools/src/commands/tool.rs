@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     process::{Environment, Executable, NOT_STARTED, Process},
-    source::{Site, caller, text_of},
+    source::{HostContext, caller, text_of},
 };
 
 const KILLED: Reason = Reason::new(ErrorCode::UpstreamError, "command_killed");
@@ -34,7 +34,7 @@ pub(super) struct Command {
     /// The elements of `argv` after the program.
     elements: Vec<Element>,
     stdin: Option<Element>,
-    host: Site,
+    host: HostContext,
     slots: Slots,
 }
 
@@ -43,7 +43,12 @@ fn setting_or(setting: Option<NonZeroU32>, default: u32) -> usize {
 }
 
 impl Command {
-    pub(super) fn new(spec: ToolSpec, declared: &CommandSpec, executable: Executable, host: &Site) -> Self {
+    pub(super) fn new(
+        spec: ToolSpec,
+        declared: &CommandSpec,
+        executable: Executable,
+        host: &HostContext,
+    ) -> Self {
         let element = |text| Element::of(text, &spec.input_schema);
         Self {
             elements: declared.argv.iter().skip(1).map(element).collect(),

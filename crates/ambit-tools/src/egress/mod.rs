@@ -8,7 +8,7 @@ use std::{error::Error as StdError, iter::successors, time::Duration};
 use ambit_core::{CallerText, Error, ErrorCode, Identity, KeyPath, Problem, Reason};
 use indexmap::IndexMap;
 use network_policy::BlockedAddress;
-pub use network_policy::Reach;
+pub use network_policy::NetworkPolicy;
 use reqwest::{
     Client, ClientBuilder,
     dns::{Addrs, Name, Resolve, Resolving},
@@ -24,7 +24,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(5);
 const FRAMING_HEADERS: [&str; 5] = ["connection", "content-length", "host", "transfer-encoding", "upgrade"];
 
 /// The client connects to exactly the addresses that were checked, which defeats DNS rebinding.
-impl Resolve for Reach {
+impl Resolve for NetworkPolicy {
     fn resolve(&self, name: Name) -> Resolving {
         let network = *self;
         Box::pin(async move {
@@ -39,7 +39,7 @@ impl Resolve for Reach {
     }
 }
 
-impl Reach {
+impl NetworkPolicy {
     /// A client with no redirects, no retries and no proxy. A proxy would hide the real address from the check.
     pub(crate) fn client(self, call_time: Duration) -> ClientBuilder {
         Client::builder()

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// The kinds of address that the operator has allowed in addition to public ones.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Reach {
+pub struct NetworkPolicy {
     pub private: bool,
     pub link_local: bool,
 }
@@ -21,7 +21,7 @@ pub enum BlockedAddress {
     NoHost,
 }
 
-impl Reach {
+impl NetworkPolicy {
     pub fn check(self, address: IpAddr) -> Result<(), BlockedAddress> {
         let class = match address {
             IpAddr::V4(address) => class_of_v4(address),

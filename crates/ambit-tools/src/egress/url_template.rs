@@ -3,7 +3,7 @@
 use ambit_core::{CallerText, Error, Identity, text::quoted};
 use url::{Host, Position, Url};
 
-use super::Reach;
+use super::NetworkPolicy;
 
 #[derive(Debug, Clone)]
 pub(crate) struct UrlTemplate {
@@ -15,7 +15,7 @@ pub(crate) struct UrlTemplate {
 
 impl UrlTemplate {
     /// Errors never repeat the URL, because it may contain a secret.
-    pub(crate) fn parse(url: &CallerText, network: Reach) -> Result<Self, String> {
+    pub(crate) fn parse(url: &CallerText, network: NetworkPolicy) -> Result<Self, String> {
         let (text, query) = url.as_written().trim().split_once('?').unwrap_or((url.as_written().trim(), ""));
         let (origin, path) =
             text.split_at(text.match_indices('/').nth(2).map_or(text.len(), |(start, _)| start));

@@ -15,7 +15,7 @@ use super::{
     protected::{HostFiles, is_secret_name, resolve_links},
     root::{RelativePath, io_error},
 };
-use crate::{secrets::Secrets, source::Site};
+use crate::{secrets::Secrets, source::HostContext};
 
 const PROTECTED: Reason = Reason::new(ErrorCode::Forbidden, "protected_file");
 
@@ -34,7 +34,7 @@ pub(super) fn protected(path: &RelativePath) -> Error {
 }
 
 impl<'a> Folder<'a> {
-    pub(super) fn new(location: &Path, host: &'a Site, stop: CancellationToken) -> Self {
+    pub(super) fn new(location: &Path, host: &'a HostContext, stop: CancellationToken) -> Self {
         Self { location: resolve_links(location), own: HostFiles::of(host), secrets: &host.secrets, stop }
     }
 

@@ -23,7 +23,7 @@ use self::{
     root::RelativePath,
     tools::{FileTool, FileToolKind},
 };
-use crate::source::{Site, SourceTable, Sources, ok_if_empty};
+use crate::source::{BuiltSource, HostContext, SourceTable, ok_if_empty};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct FilesSpec {
@@ -43,33 +43,29 @@ struct Files {
     name: String,
     root: CallerText,
     writable: Vec<RelativePath>,
-    host: Site,
-}
-
-impl Sources {
-    pub fn add_files(&mut self, name: &str, spec: &FilesSpec, host: &Site) {
-        let source = SourceTable {
-            table: "files",
-            name,
-            timeout_ms: spec.timeout_ms,
-            data_classes: spec.data_classes.as_deref(),
-        };
-        let above =
-            spec.root.as_written().split_once("{caller").and_then(|(start, _)| start.rsplit_once('/'));
-        if let Some((folder, _)) = above.filter(|(folder, _)| !host.folder.join(folder).is_dir()) {
-            self.problems.push(
-                source
-                    .at()
-                    .join("root")
-                    .warning(format!("there is no folder {folder} yet, so every tenant's is empty")),
-            );
-        }
-        self.add(spec.capability(source, host));
-    }
+    host: HostContext,
 }
 
 impl FilesSpec {
-    fn capability(&self, source: SourceTable<'_>, host: &Site) -> Result<Capability, Vec<Problem>> {
+    pub fn build(&self, name: &str, host: &HostContext) -> BuiltSource {
+        let source = SourceTable {
+            table: "files",
+            name,
+            timeout_ms: self.timeout_ms,
+            data_classes: self.data_classes.as_deref(),
+        };
+        let parent =
+            self.root.as_written().split_once("{caller").and_then(|(start, _)| start.rsplit_once('/'));
+        let warning = parent.filter(|(folder, _)| !host.folder.join(folder).is_dir()).map(|(folder, _)| {
+            source
+                .at()
+                .join("root")
+                .warning(format!("there is no folder {folder} yet, so every tenant's is empty"))
+        });
+        BuiltSource::new(self.capability(source, host), Vec::from_iter(warning))
+    }
+
+    fn capability(&self, source: SourceTable<'_>, host: &HostContext) -> Result<Capability, Vec<Problem>> {
         let files = Arc::new(self.check(source, host)?);
         let folders = Vec::from_iter(files.writable.iter().map(ToString::to_string));
         let tool = |kind: FileToolKind| -> Result<Arc<dyn Tool>, Vec<Problem>> {
@@ -87,7 +83,7 @@ impl FilesSpec {
         Ok(source.capability(kinds.map(tool).collect::<Result<_, _>>()?))
     }
 
-    fn check(&self, source: SourceTable<'_>, host: &Site) -> Result<Files, Vec<Problem>> {
+    fn check(&self, source: SourceTable<'_>, host: &HostContext) -> Result<Files, Vec<Problem>> {
         let at = source.at();
         let mut problems = source.problems(self.root.uses_tenant(), self.shared);
         if let Some(Err(cause)) = self.root.fixed().map(|root| Root::open(host.folder.join(root))) {

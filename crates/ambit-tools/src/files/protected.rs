@@ -9,7 +9,7 @@ use std::{
 
 use wildmatch::WildMatch;
 
-use crate::source::Site;
+use crate::source::HostContext;
 
 /// Patterns for file and folder names, matched in any letter case.
 const SECRET_NAMES: &str = ".ambit ambit.toml ambit.lock .env .env.* .env-* *.env .envrc .git .git-credentials .hg .svn .ssh \
@@ -39,7 +39,7 @@ pub(super) struct HostFiles {
 }
 
 impl HostFiles {
-    pub(super) fn of(host: &Site) -> Self {
+    pub(super) fn of(host: &HostContext) -> Self {
         let locations =
             Vec::from_iter(host.own_files.iter().chain(&host.database_file).map(|file| resolve_links(file)));
         let inodes = locations

@@ -20,12 +20,12 @@ use self::{
     endpoint::Endpoint, openapi::operation::Operation, select::SelectedOperation, send::Sender, tool::ApiTool,
 };
 use crate::{
-    egress::{Reach, UrlTemplate, header_problems},
+    egress::{NetworkPolicy, UrlTemplate, header_problems},
     imported::ToolNames,
     lock,
     lock::{Definitions, Lock, digest},
     secrets::Secrets,
-    source::{NEEDS_TENANT, Site, SourceTable, Sources, ok_if_empty},
+    source::{BuiltSource, HostContext, NEEDS_TENANT, SourceTable, ok_if_empty},
 };
 
 struct Api {
@@ -36,33 +36,30 @@ struct Api {
     secrets: Secrets,
 }
 
-impl Sources {
-    pub fn add_api(&mut self, name: &str, spec: &ApiSpec, host: &Site, lock: &Lock) {
+impl ApiSpec {
+    pub fn build(&self, name: &str, host: &HostContext, lock: &Lock) -> BuiltSource {
         let source = SourceTable {
             table: "http",
             name,
-            timeout_ms: spec.timeout_ms,
-            data_classes: spec.data_classes.as_deref(),
+            timeout_ms: self.timeout_ms,
+            data_classes: self.data_classes.as_deref(),
         };
-        if spec.pick.is_empty() && spec.operations.is_empty() {
-            self.problems
-                .push(source.at().warning("it gives no tool until you `pick` or declare an operation"));
+        let mut warnings = Vec::new();
+        if self.pick.is_empty() && self.operations.is_empty() {
+            warnings.push(source.at().warning("it gives no tool until you `pick` or declare an operation"));
         }
-        let capability = spec.capability(source, host, &lock.of(&source.at()), &mut self.problems);
-        self.add(capability);
+        BuiltSource::new(self.capability(source, host, &lock.of(&source.at()), &mut warnings), warnings)
     }
-}
 
-impl ApiSpec {
     fn capability(
         &self,
         source: SourceTable<'_>,
-        host: &Site,
+        host: &HostContext,
         locked: &Definitions,
         warnings: &mut Vec<Problem>,
     ) -> Result<Capability, Vec<Problem>> {
         let at = source.at();
-        let network = Reach { private: self.allow_private, link_local: self.allow_link_local };
+        let network = NetworkPolicy { private: self.allow_private, link_local: self.allow_link_local };
         let uses_tenant = self.always_uses_tenant() || self.bind.uses_tenant();
         let is_left_to_operations =
             self.operations.values().any(|operation| operation.shared || operation.uses_tenant());

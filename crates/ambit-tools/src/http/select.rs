@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     lock::Definitions,
-    source::{Site, ok_if_empty, unsupported_risk},
+    source::{HostContext, ok_if_empty, unsupported_risk},
 };
 
 pub(super) struct SelectedOperation {
@@ -54,12 +54,16 @@ impl SelectedOperation {
 
 impl ApiSpec {
     /// The document's operations that are in use, for the lock.
-    pub fn definitions(&self, at: &KeyPath, host: &Site) -> Result<Definitions, Vec<Problem>> {
+    pub fn definitions(&self, at: &KeyPath, host: &HostContext) -> Result<Definitions, Vec<Problem>> {
         let pinned = |selected: SelectedOperation| Some((selected.route?, json!(selected.operation.ok()?)));
         Ok(self.select(at, host)?.into_iter().filter_map(pinned).collect())
     }
 
-    pub(super) fn select(&self, at: &KeyPath, host: &Site) -> Result<Vec<SelectedOperation>, Vec<Problem>> {
+    pub(super) fn select(
+        &self,
+        at: &KeyPath,
+        host: &HostContext,
+    ) -> Result<Vec<SelectedOperation>, Vec<Problem>> {
         let document = self.openapi.as_ref().map(|file| Document::read(file, &host.folder));
         let document =
             document.transpose().map_err(|why| vec![at.join("openapi").error(why)])?.unwrap_or_default();

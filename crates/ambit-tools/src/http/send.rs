@@ -21,7 +21,7 @@ use tokio::time::sleep;
 
 use super::{endpoint::Request, response::ApiResponse};
 use crate::{
-    egress::{Reach, failure, header_map},
+    egress::{NetworkPolicy, failure, header_map},
     secrets::Secrets,
 };
 
@@ -40,7 +40,7 @@ pub(super) enum RequestKind<'a> {
 }
 
 pub(super) struct Sender {
-    network: Reach,
+    network: NetworkPolicy,
     call_time: Duration,
     secrets: Secrets,
     /// The clients are built on first use, because each loads the system's certificates.
@@ -71,7 +71,7 @@ fn within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
 }
 
 impl Sender {
-    pub(super) fn new(network: Reach, call_time: Duration, secrets: Secrets) -> Self {
+    pub(super) fn new(network: NetworkPolicy, call_time: Duration, secrets: Secrets) -> Self {
         Self { network, call_time, secrets, for_reads: OnceLock::new(), for_writes: OnceLock::new() }
     }
 

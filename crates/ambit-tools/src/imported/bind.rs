@@ -1,7 +1,7 @@
 //! `bind`: arguments that the host fills in from the caller, such as a tenant's id.
 
 use ambit_core::{
-    CallerText, Error, Identity, KeyPath, Problem, portable::items, spelling::is_slip, text::quoted,
+    CallerText, Error, Identity, KeyPath, Problem, portable::items, spelling::is_typo, text::quoted,
 };
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -85,7 +85,7 @@ impl Bindings {
     /// Reports each binding that matches none of `names`. A likely typo is an error, because the model would then
     /// set the real argument.
     pub(crate) fn warnings(&self, names: &[&str], at: &KeyPath) -> Vec<Problem> {
-        let warning = |key: &String| match names.iter().find(|name| is_slip(&folded(key), &folded(name))) {
+        let warning = |key: &String| match names.iter().find(|name| is_typo(&folded(key), &folded(name))) {
             Some(meant) => at
                 .join("bind")
                 .join(key.as_str())

@@ -16,8 +16,6 @@ use ambit_core::{
     tool::Risk,
 };
 use ambit_engine::{Capability, Check, Hooked, Tool};
-use futures_util::future::join_all;
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use spec::UpstreamSpec;
 use wildmatch::WildMatch;
@@ -32,45 +30,38 @@ use crate::{
     imported::{BoundArgument, ToolNames, member_names},
     lock,
     lock::{Definitions, Lock, digest},
-    source::{NEEDS_TENANT, Site, Sources},
+    source::{BuiltSource, HostContext, NEEDS_TENANT},
 };
 
 /// How long building a source waits for its server. A slower server's tools start to work once it answers.
 const FIRST_CONNECT_WAIT: Duration = Duration::from_secs(5);
 const MAX_DESCRIPTION_BYTES: usize = 8192;
 
-impl Sources {
-    pub async fn add_upstreams(&mut self, specs: &IndexMap<String, UpstreamSpec>, host: &Site, lock: &Lock) {
-        let start = async |(name, spec): (&String, &UpstreamSpec)| {
-            let upstream = Upstream::new(name, spec, spec.check(name, host)?, &host.secrets);
-            Ok(UpstreamHandle::start(upstream, FIRST_CONNECT_WAIT).await)
-        };
-        let unconfined = specs.iter().filter(|(_, spec)| spec.is_unconfined());
-        self.unconfined.extend(unconfined.map(|(name, spec)| spec.source(name).at().join("sandbox")));
-        for started in join_all(specs.iter().map(start)).await {
-            let capability = started.and_then(|upstream| {
-                let locked = lock.of(&upstream.spec.source(&upstream.name).at());
-                let status = upstream.status.lock().clone();
-                self.is_partial |= locked.is_empty() && status.tools.is_none();
-                self.problems.extend(upstream.warnings(&status));
-                let taken = Vec::from_iter(
-                    locked.values().flat_map(|definition| member_names(&definition["inputSchema"])),
-                );
-                self.problems
-                    .extend(upstream.spec.bind.warnings(&taken, &upstream.spec.source(&upstream.name).at()));
-                upstream.capability(&locked, &status)
-            });
-            self.add(capability);
-        }
-    }
-}
-
 impl UpstreamSpec {
+    /// Connects to the server, and waits up to five seconds for it. Build several upstreams concurrently.
+    pub async fn build(&self, name: &str, host: &HostContext, lock: &Lock) -> BuiltSource {
+        let at = self.source(name).at();
+        let unconfined = self.is_unconfined().then(|| at.join("sandbox"));
+        let upstream = match self.check(name, host) {
+            Ok(transport) => Upstream::new(name, self, transport, &host.secrets),
+            Err(errors) => return BuiltSource { unconfined, ..BuiltSource::new(Err(errors), Vec::new()) },
+        };
+        let upstream = UpstreamHandle::start(upstream, FIRST_CONNECT_WAIT).await;
+        let locked = lock.of(&at);
+        let status = upstream.status.lock().clone();
+        let arguments = locked.values().flat_map(|definition| member_names(&definition["inputSchema"]));
+        let warnings =
+            [upstream.warnings(&status), self.bind.warnings(&Vec::from_iter(arguments), &at)].concat();
+        let built = BuiltSource::new(upstream.capability(&locked, &status), warnings);
+        let is_partial = built.is_partial || (locked.is_empty() && status.tools.is_none());
+        BuiltSource { unconfined, is_partial, ..built }
+    }
+
     /// The tools that the server lists now, for the lock file. The inner error says why it listed none.
     pub async fn definitions(
         &self,
         name: &str,
-        host: &Site,
+        host: &HostContext,
     ) -> Result<Result<Definitions, String>, Vec<Problem>> {
         let upstream = Upstream::new(name, self, self.check(name, host)?, &host.secrets);
         let listed = upstream.connect(&self.own_identity(), Duration::ZERO).await;

@@ -11,10 +11,10 @@ use wildmatch::WildMatch;
 
 use crate::{
     commands::{CANNOT_CONFINE, Sandbox, environment_problems, filled, program},
-    egress::{Reach, UrlTemplate, header_problems, header_value},
+    egress::{NetworkPolicy, UrlTemplate, header_problems, header_value},
     imported::Bindings,
     process::{Executable, enforced},
-    source::{Site, SourceTable, unsupported_risk},
+    source::{HostContext, SourceTable, unsupported_risk},
 };
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -52,7 +52,7 @@ pub(super) enum Transport {
         /// Ambit's own files.
         hidden: Vec<PathBuf>,
     },
-    Http(UrlTemplate, Reach),
+    Http(UrlTemplate, NetworkPolicy),
 }
 
 /// The settings of a connection, with one caller's placeholders filled in. Callers with equal destinations share a
@@ -93,7 +93,7 @@ impl UpstreamSpec {
         self.tools.get(tool).or(matching.map(|(_, risk)| risk).max()).copied()
     }
 
-    pub(super) fn check(&self, name: &str, host: &Site) -> Result<Transport, Vec<Problem>> {
+    pub(super) fn check(&self, name: &str, host: &HostContext) -> Result<Transport, Vec<Problem>> {
         let source = self.source(name);
         let at = self.source(name).at();
         let mut problems = source.problems(self.connects_as_tenant() || self.bind.uses_tenant(), self.shared);
@@ -115,8 +115,8 @@ impl UpstreamSpec {
         }
     }
 
-    fn transport(&self, at: &KeyPath, host: &Site) -> Result<Transport, Problem> {
-        let network = Reach { private: self.allow_private, link_local: self.allow_link_local };
+    fn transport(&self, at: &KeyPath, host: &HostContext) -> Result<Transport, Problem> {
+        let network = NetworkPolicy { private: self.allow_private, link_local: self.allow_link_local };
         match (&self.url, self.command.is_empty()) {
             (Some(_), true) if !self.env.is_empty() => {
                 Err(at.join("env").error("only a `command` has variables"))
@@ -144,7 +144,7 @@ impl UpstreamSpec {
         self.sandbox == Sandbox::UnsafeLocal
     }
 
-    fn hidden_paths(&self, host: &Site) -> Result<Vec<PathBuf>, &'static str> {
+    fn hidden_paths(&self, host: &HostContext) -> Result<Vec<PathBuf>, &'static str> {
         if self.is_unconfined() {
             return Ok(Vec::new());
         }

@@ -1,4 +1,4 @@
-use ambit_tools::Reach;
+use ambit_tools::NetworkPolicy;
 
 /// Nothing is connected to.
 #[test]
@@ -20,7 +20,7 @@ fn each_class_of_address_needs_its_own_setting() {
         ([false, false, false], "0.0.0.0 0.1.2.3 224.0.0.1 255.255.255.255 :: ff02::1 ::ffff:0.0.0.0"),
     ];
     let settings = [(false, false), (true, false), (false, true)]
-        .map(|(private, link_local)| Reach { private, link_local });
+        .map(|(private, link_local)| NetworkPolicy { private, link_local });
     for (expected, addresses) in classes {
         for address in addresses.split(' ') {
             assert_eq!(

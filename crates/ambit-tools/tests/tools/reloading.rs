@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use ambit_engine::{Capability, Hooked};
-use ambit_tools::{Lock, Secrets, Site, Sources, UpstreamSpec};
+use ambit_tools::{HostContext, Lock, Secrets, UpstreamSpec};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
@@ -25,16 +25,14 @@ async fn build(folder: &TempDir, answered: &str) -> Capability {
     let spec =
         json!({ "command": ["sh", "-c", SERVER, "sh", answered], "shared": true, "sandbox": "unsafe_local" });
     let spec: UpstreamSpec = serde_json::from_value(spec).unwrap();
-    let site = Site {
+    let site = HostContext {
         folder: folder.path().into(),
         own_files: Vec::new(),
         state_folder: folder.path().join(".ambit"),
         database_file: None,
         secrets: Secrets::new([]).unwrap(),
     };
-    let mut sources = Sources::default();
-    sources.add_upstreams(&[("up".into(), spec)].into(), &site, &Lock::default()).await;
-    sources.capabilities.remove(0)
+    spec.build("up", &site, &Lock::default()).await.capability.unwrap()
 }
 
 /// For each server that was started, how many of its two processes are alive. A zombie has no command line.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use ambit_core::{Caller, Digest, Error, ErrorCode, RunId, run::Status};
-use ambit_engine::{ApprovalView, Decision, Engine, Letter, RunView, Said, Surface, Viewer, new_request_id};
+use ambit_engine::{
+    ApprovalView, Decision, Engine, QueuedMessage, RunView, Said, Surface, Viewer, new_request_id,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -153,7 +155,9 @@ impl Chat<'_> {
                 format!("follow {run_id} {seen}"),
                 Job::Follow { run: run_id.clone(), seen, sender: self.sender.clone() },
             );
-            self.channel.post(self.engine, vec![Letter { lane: name.clone(), name, content }]).await?;
+            self.channel
+                .post(self.engine, vec![QueuedMessage { partition_key: name.clone(), name, content }])
+                .await?;
         }
         Ok(Progress::Done)
     }
@@ -169,9 +173,9 @@ impl Chat<'_> {
 
     /// What has been said about a subject is not said again.
     async fn say(&self, subject: &str, messages: Vec<Value>) -> Result<Progress, Error> {
-        let letter = |(part, message)| Letter {
+        let letter = |(part, message)| QueuedMessage {
             name: format!("say {subject} {part}"),
-            lane: format!("to {}", self.sender.key()),
+            partition_key: format!("to {}", self.sender.key()),
             content: Job::Send { to: self.sender.clone(), message },
         };
         self.channel
@@ -185,12 +189,12 @@ impl Chat<'_> {
     }
 
     pub(super) async fn last_heard(&self) -> Result<Option<Timestamp>, Error> {
-        Ok(self.engine.desk().look(&self.window()).await?)
+        Ok(self.engine.kv().get(&self.window()).await?)
     }
 
     async fn open_window(&self, at: Timestamp) -> Result<(), Error> {
         if self.last_heard().await? < Some(at) {
-            self.engine.desk().keep(&self.window(), &at, MEMORY).await?;
+            self.engine.kv().put(&self.window(), &at, MEMORY).await?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use std::{
 };
 
 use ambit_core::{Error, ErrorCode, Identity, Reason};
-use ambit_engine::{Check, Health, Letter};
+use ambit_engine::{Check, Health, QueuedMessage};
 use axum::{
     Extension, Router,
     extract::State,
@@ -105,14 +105,14 @@ async fn receive(State(site): At, Extension(visit): Who, Extension(body): Body, 
         return Err(Error::new(NOT_FROM_META, "The body is not signed with the app's secret.").into());
     }
     let (messages, undelivered) = inbound::read(&body.json()?, &channel.spec.phone_number_id);
-    let heard = messages.into_iter().map(|message| Letter {
+    let heard = messages.into_iter().map(|message| QueuedMessage {
         name: format!("hear {}", message.id),
-        lane: format!("from {}", message.sender.key()),
+        partition_key: format!("from {}", message.sender.key()),
         content: Job::Hear(message),
     });
-    let reports = undelivered.into_iter().map(|status| Letter {
+    let reports = undelivered.into_iter().map(|status| QueuedMessage {
         name: format!("status {}", status.id),
-        lane: "statuses".into(),
+        partition_key: "statuses".into(),
         content: Job::Report(status),
     });
     channel.post(site.service.engine(), heard.chain(reports).collect()).await?;

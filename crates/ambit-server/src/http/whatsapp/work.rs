@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ambit_core::{Error, RunId};
-use ambit_engine::{CancellationToken, Courier, Engine, Leased, Letter};
+use ambit_engine::{CancellationToken, Courier, Engine, LeasedMessage, QueuedMessage};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use jiff::{SignedDuration, Timestamp};
@@ -49,7 +49,7 @@ fn backoff(attempts: u32) -> Duration {
 #[async_trait]
 impl Courier for WhatsApp {
     async fn carry_one(&self, engine: &Engine) -> Result<bool, Error> {
-        let Some(letter) = engine.desk().lease(LEASE, 1).await?.pop() else { return Ok(false) };
+        let Some(letter) = engine.queue().lease(LEASE, 1).await?.pop() else { return Ok(false) };
         Box::pin(self.deal_with(engine, letter)).await;
         Ok(true)
     }
@@ -58,7 +58,7 @@ impl Courier for WhatsApp {
         let mut at_work = FuturesUnordered::new();
         while !stop.is_cancelled() {
             // Readiness reports a journal that is down.
-            let leased = engine.desk().lease(LEASE, AT_ONCE - at_work.len()).await.unwrap_or_default();
+            let leased = engine.queue().lease(LEASE, AT_ONCE - at_work.len()).await.unwrap_or_default();
             at_work.extend(leased.into_iter().map(|letter| Box::pin(self.deal_with(engine, letter))));
             tokio::select! {
                 Some(()) = at_work.next() => {}
@@ -70,13 +70,13 @@ impl Courier for WhatsApp {
 }
 
 impl WhatsApp {
-    pub(super) async fn post(&self, engine: &Engine, letters: Vec<Letter<Job>>) -> Result<(), Error> {
-        engine.desk().post(letters, MEMORY).await?;
+    pub(super) async fn post(&self, engine: &Engine, letters: Vec<QueuedMessage<Job>>) -> Result<(), Error> {
+        engine.queue().enqueue(letters, MEMORY).await?;
         self.posted.notify_one();
         Ok(())
     }
 
-    async fn deal_with(&self, engine: &Engine, letter: Leased<Job>) {
+    async fn deal_with(&self, engine: &Engine, letter: LeasedMessage<Job>) {
         let chat = |sender| Chat { channel: self, engine, sender };
         let progress = match &letter.content {
             Some(Job::Hear(message)) => match chat(&message.sender).hear(message).await {
@@ -109,7 +109,10 @@ impl WhatsApp {
             }
         };
         // One that cannot be settled is due again when its lease ends.
-        let _ = engine.desk().settle(letter, again).await;
+        let _ = match again {
+            Some(delay) => engine.queue().retry(letter, delay).await,
+            None => engine.queue().ack(letter).await,
+        };
     }
 
     async fn send(&self, chat: Chat<'_>, message: &Value, attempts: u32) -> Result<Progress, Error> {
