@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     DatabaseError, Schema,
-    operation::{Invocation, Template},
+    operation::{Invocation, Routine, Template},
     page::MAX_ROWS_BYTES,
     plan::{Change, Operation, Select},
     quota::Ceiling,
@@ -51,9 +51,9 @@ pub trait Database: Send + Sync + 'static {
     /// Takes the cast off each text parameter where it would change how the statement compares.
     async fn leave_types_to_the_server(&self, _statement: &mut Template) {}
 
-    /// Fails on a database that is known to refuse every write.
-    async fn check_takes_writes(&self) -> Result<(), DatabaseError> {
-        Ok(())
+    /// What would stop an operation that writes, for `ambit check`.
+    async fn operation_warnings(&self, _routine: &Routine) -> Vec<String> {
+        Vec::new()
     }
 
     /// What would stop writes to these tables, for `ambit check`.
@@ -87,6 +87,11 @@ pub trait Transport: Reader {
 
     /// For one that only reads.
     async fn invoke(&self, invocation: Arc<Invocation>, until: Until) -> Result<Rows, Error>;
+
+    /// Fails if the database is sure to refuse this operation's writes, whatever its arguments.
+    async fn check_permitted(&self, _routine: &Routine, _until: &Until) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Makes every check of the write that can be made by reading alone.
     async fn foresee(&self, change: Arc<Change>, until: Until) -> Result<Foreseen, Error>;

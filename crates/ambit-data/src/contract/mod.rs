@@ -118,6 +118,9 @@ impl Contract<'_> {
                         quoted(&name)
                     );
                     problems.extend(is_a_call.then(|| at.warning(unscoped)));
+                    let warnings = tool.warnings().await;
+                    problems
+                        .extend(warnings.iter().map(|why| at.warning(format!("{}: {why}", quoted(&name)))));
                     tools.push(Arc::new(tool));
                 }
                 Err(found) => {

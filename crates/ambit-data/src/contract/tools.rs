@@ -94,6 +94,11 @@ impl AppTool {
         Ok(Self { spec, source: source.clone(), planner })
     }
 
+    /// What would stop the writes of its function, such as a missing grant.
+    pub(super) async fn warnings(&self) -> Vec<String> {
+        if let Planner::Call(named, _) = &self.planner { named.warnings().await } else { Vec::new() }
+    }
+
     fn plan_either(&self, arguments: Value, undo: Option<Value>, access: Access<'_>) -> Result<Plan, Error> {
         let (source, caller) = (&self.source, access.caller());
         match &self.planner {

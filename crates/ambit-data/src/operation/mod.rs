@@ -28,7 +28,7 @@ pub(crate) const MAX_ROWS: usize = 200;
 
 /// A statement that the database has accepted.
 #[derive(Debug)]
-pub(crate) struct Routine {
+pub struct Routine {
     pub(crate) template: Template,
     pub(crate) writes: bool,
     /// Those of its result.
@@ -156,17 +156,13 @@ impl Operations {
             });
             match tool {
                 Ok(tool) => {
+                    let warnings = tool.warnings().await;
+                    problems.extend(warnings.iter().map(|warning| at.warning(warning)));
                     routines.push((name.clone(), tool.routine.clone()));
                     tools.push(Arc::new(tool));
                 }
                 Err(found) => problems.extend(found),
             }
-        }
-        if let Some((name, _)) = routines.iter().find(|(_, routine)| routine.writes)
-            && database.check_takes_writes().await == Err(DatabaseError::ReadOnly)
-        {
-            let at = KeyPath::of("operations").join(name.as_str());
-            problems.push(at.warning("it writes, and the database is read-only, as a standby is"));
         }
         let manifest = Manifest {
             name: "operations".into(),

@@ -124,6 +124,11 @@ impl Tool for Named {
 }
 
 impl Named {
+    /// What would stop its writes, such as a missing grant.
+    pub(crate) async fn warnings(&self) -> Vec<String> {
+        if self.routine.writes { self.database.operation_warnings(&self.routine).await } else { Vec::new() }
+    }
+
     /// It gives the arguments their canonical form.
     pub(crate) fn invocation(&self, arguments: &mut Value, caller: &Caller) -> Result<Invocation, Error> {
         if caller.tenant().is_none() && self.routine.template.slots().any(|slot| *slot == Slot::Tenant) {
@@ -206,10 +211,11 @@ impl Action for Call {
 
     /// Only running the statement would show more.
     async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
+        let until = Until::of(call);
         if self.invocation.routine.writes {
-            self.database.check_takes_writes().await?;
+            self.transport.check_permitted(&self.invocation.routine, &until).await?;
         }
-        self.allowance.check(&*self.transport, &Until::of(call)).await?;
+        self.allowance.check(&*self.transport, &until).await?;
         Ok(Some(Preview::public(self.preview.clone())))
     }
 

@@ -64,8 +64,8 @@ impl From<tokio_postgres::Error> for Fault {
             &SqlState::NOT_NULL_VIOLATION => Broken::NotNull,
             &SqlState::FOREIGN_KEY_VIOLATION => Broken::ForeignKey,
             other if other.code().starts_with("22") => Broken::Type,
-            // The last is a rewrite rule that takes the statement's place.
-            other if ["23", "P0", "0A"].iter().any(|class| other.code().starts_with(class)) => Broken::Rule,
+            &SqlState::FEATURE_NOT_SUPPORTED => Broken::Unsupported,
+            other if ["23", "P0"].iter().any(|class| other.code().starts_with(class)) => Broken::Rule,
             _ => return Self::Database(error.into()),
         };
         let subject = reported.column().or(reported.constraint()).unwrap_or_default().to_owned();

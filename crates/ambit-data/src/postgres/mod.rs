@@ -10,6 +10,7 @@ mod open;
 mod pool;
 mod proof;
 mod routine;
+mod sequences;
 mod session;
 mod types;
 mod wire;
@@ -29,12 +30,12 @@ use self::{
     dialect::PostgresDialect,
     errors::{of_a_read, of_the_host},
     introspect::Survey,
-    pool::{Lease, Pool},
-    session::{READ, Session},
+    pool::Pool,
+    session::Session,
 };
 use crate::{
     Database, DatabaseError, DatabaseSpec, Schema,
-    operation::{Invocation, MAX_ROWS, Template},
+    operation::{Invocation, MAX_ROWS, Routine, Template},
     plan::{Change, Select},
     schema::{Column, TableInfo},
     spec::RowSecurity,
@@ -78,16 +79,11 @@ impl Postgres {
     }
 
     /// Within a read-only transaction of the host's.
-    async fn look<T, F: Future<Output = Result<T>>>(
+    async fn look<T>(
         &self,
-        work: impl FnOnce(Arc<Lease>) -> F,
+        work: impl AsyncFnOnce(&tokio_postgres::Client) -> Result<T>,
     ) -> Result<T, DatabaseError> {
-        let until = Until::for_the_host();
-        let lease = Arc::new(self.0.open(READ, &until).await.map_err(of_the_host)?);
-        let seen = lease.run(&until, work(lease.clone())).await.map_err(of_the_host)?;
-        lease.client().batch_execute("COMMIT").await?;
-        Arc::into_inner(lease).map(Lease::give_back).unwrap_or_default();
-        Ok(seen)
+        self.0.read_with(&Until::for_the_host(), work).await.map_err(of_the_host)
     }
 }
 
@@ -102,7 +98,7 @@ impl Database for Postgres {
         if let Some(schema) = server.hosts_schema.known_as(&version) {
             return Ok(schema);
         }
-        let survey = self.look(|lease| async move { Survey::take(lease.client()).await }).await?;
+        let survey = self.look(async |client| Survey::take(client).await).await?;
         server.dialect.unicode.get_or_init(|| survey.unicode.as_deref().map(identifier));
         Ok(server.hosts_schema.keep(&version, survey.into_schema()))
     }
@@ -132,7 +128,7 @@ impl Database for Postgres {
     }
 
     async fn describe(&self, statement: &Template, _: bool) -> Result<Vec<Column>, String> {
-        self.look(|lease| async move { routine::describe(lease.client(), statement).await })
+        self.look(async |client| routine::describe(client, statement).await)
             .await
             .map_err(|why| why.to_string())
     }
@@ -144,18 +140,16 @@ impl Database for Postgres {
         }
         for position in statement.text_parameters() {
             let untyped = &statement.without_type(position);
-            let inferred = self
-                .look(|lease| async move { routine::takes_citext(lease.client(), untyped, position).await });
+            let inferred = self.look(async |client| routine::takes_citext(client, untyped, position).await);
             if inferred.await == Ok(true) {
                 *statement = untyped.clone();
             }
         }
     }
 
-    async fn check_takes_writes(&self) -> Result<(), DatabaseError> {
-        let sql = self.0.obstacles(None, crate::plan::Operation::Update, &[]);
-        let found = self.0.read(&Until::for_the_host(), &sql, 1).await.map_err(of_the_host)?;
-        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(of_the_host(obstacle.into())))
+    async fn operation_warnings(&self, routine: &Routine) -> Vec<String> {
+        let warnings = self.0.operation_warnings(routine).await;
+        warnings.unwrap_or_else(|fault| vec![format!("its grants cannot be checked: {}", of_the_host(fault))])
     }
 
     async fn warn_of_obstacles(&self, tables: &[WritableTable<'_>]) -> Vec<Problem> {
@@ -219,6 +213,11 @@ impl Transport for Session {
     async fn invoke(&self, invocation: Arc<Invocation>, until: Until) -> Result<Rows, Error> {
         let read = self.read(&until, &self.sql_of(&invocation), MAX_ROWS).await;
         read.map_err(|fault| fault.explain(&Writing::Routine(invocation)))
+    }
+
+    async fn check_permitted(&self, routine: &Routine, until: &Until) -> Result<(), Error> {
+        let obstacles = self.persisting(until, || self.operation_obstacles(routine, until)).await;
+        obstacles.and_then(obstacles::refuse_if_certain).map_err(of_a_read)
     }
 
     async fn foresee(&self, change: Arc<Change>, until: Until) -> Result<Foreseen, Error> {

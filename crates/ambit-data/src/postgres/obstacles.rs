@@ -1,40 +1,60 @@
-//! Finding out that a write would fail, before anyone is asked to approve it: on a standby, without a grant, or by a rule.
+//! Finds what would stop a write, before anyone is asked to approve it: a standby, a missing grant, or a rule.
 
 use ambit_core::{Error, KeyPath, Problem, text::quoted};
+use indexmap::IndexSet;
 use serde_json::Value;
+use tokio_postgres::Client;
 
-use super::{session::Session, wire};
+use super::{
+    routine,
+    sequences::{Mention, MissingGrant, missing_grants},
+    session::Session,
+    wire,
+};
 use crate::{
     DatabaseError,
+    operation::Routine,
     plan::Operation,
     sql::Sql,
-    transport::{Rows, Until, WritableTable},
+    transport::{Until, WritableTable},
     value::{Cell, Kind},
-    write::{CONSTRAINT_FAILED, Fault, Result},
+    write::{Broken, CONSTRAINT_FAILED, Fault, Result, Violation},
 };
 
-pub(super) const MAX_OBSTACLES: usize = 16;
+const MAX_PLAN_LINES: usize = 1000;
 
 #[derive(PartialEq)]
 pub(super) enum Obstacle {
     ReadOnly,
-    /// Each as `GRANT` would name what is missing.
+    /// A missing grant on the table, as `GRANT` would name it.
     Table(String),
-    Sequence(String),
+    Sequence(MissingGrant),
+    /// The server's own words for a privilege that an operation lacks.
+    Denied(String),
     /// The name of an `INSTEAD` rule that returns no row.
     Rule(String),
+}
+
+impl Obstacle {
+    fn grant(&self) -> Option<&str> {
+        match self {
+            Self::Table(grant) | Self::Sequence(MissingGrant { grant, .. }) => Some(grant),
+            Self::ReadOnly | Self::Denied(_) | Self::Rule(_) => None,
+        }
+    }
 }
 
 impl From<Obstacle> for Fault {
     fn from(obstacle: Obstacle) -> Self {
         match obstacle {
             Obstacle::ReadOnly => Self::Database(DatabaseError::ReadOnly),
-            Obstacle::Table(grant) | Obstacle::Sequence(grant) => {
+            Obstacle::Table(grant) | Obstacle::Sequence(MissingGrant { grant, .. }) => {
                 Self::Database(DatabaseError::Privilege(format!("it needs GRANT {grant}")))
             }
+            Obstacle::Denied(words) => Self::Database(DatabaseError::Privilege(words)),
             Obstacle::Rule(name) => {
                 let message = "The table has an INSTEAD rule that returns no row, so this write cannot be \
-                    checked. Tell the operator.";
+                    checked. Nothing was changed. Tell the operator.";
                 let cause = format!("the rule {} has no RETURNING", quoted(&name));
                 Self::Refused(Error::new(CONSTRAINT_FAILED, message).with_cause(cause))
             }
@@ -42,70 +62,164 @@ impl From<Obstacle> for Fault {
     }
 }
 
-pub(super) fn read(found: Rows) -> impl Iterator<Item = Obstacle> {
-    found.rows.into_iter().filter_map(|row| match <[_; 2]>::try_from(row).ok()? {
-        [Cell::Text(kind), Cell::Text(grant)] if kind == "table" => Some(Obstacle::Table(grant)),
-        [Cell::Text(kind), Cell::Text(grant)] if kind == "sequence" => Some(Obstacle::Sequence(grant)),
-        [Cell::Text(kind), Cell::Text(name)] if kind == "rule" => Some(Obstacle::Rule(name)),
-        _ => Some(Obstacle::ReadOnly),
-    })
+/// Fails with the first obstacle that is sure to stop the write. A grant that only some calls need is left to
+/// `ambit check`, because this call may not need it.
+pub(super) fn refuse_if_certain(obstacles: Vec<Obstacle>) -> Result<()> {
+    let is_certain =
+        |obstacle: &Obstacle| !matches!(obstacle, Obstacle::Sequence(MissingGrant { is_certain: false, .. }));
+    obstacles.into_iter().find(is_certain).map_or(Ok(()), |obstacle| Err(obstacle.into()))
+}
+
+/// The statement that writes one row, without its values.
+#[derive(Clone, Copy)]
+pub(super) struct RowWrite<'a> {
+    pub(super) table: &'a str,
+    pub(super) operation: Operation,
+    pub(super) columns: &'a [&'a String],
 }
 
 impl Session {
-    /// Without a table, it asks only whether the database takes writes.
-    pub(super) fn obstacles(&self, table: Option<&str>, operation: Operation, columns: &[&String]) -> Sql {
-        let verb = match operation {
+    /// The role to check instead of the transaction's own. A caller's transaction has already taken its role.
+    fn role_to_check(&self) -> Option<&str> {
+        self.server.row_security.as_ref().filter(|_| self.caller.is_none())?.role.as_ref()?.fixed()
+    }
+
+    /// Without a write, it asks only whether the database is read-only.
+    async fn table_obstacles(&self, client: &Client, write: Option<RowWrite<'_>>) -> Result<Vec<Obstacle>> {
+        let verb = write.map(|write| match write.operation {
             Operation::Create => "INSERT",
             Operation::Update => "UPDATE",
             Operation::Delete => "DELETE",
+        });
+        let columns = write.iter().flat_map(|write| write.columns).map(|name| Value::from(name.as_str()));
+        let columns = wire::array(&Vec::from_iter(columns), Kind::Text);
+        let parameters = [write.map(|write| write.table), verb, Some(&columns), self.role_to_check()]
+            .map(|value| value.map_or(Cell::Null, |text| Cell::Text(text.into())).into());
+        let rows = wire::query(client, include_str!("obstacles.sql"), &parameters).await?;
+        let obstacle = |row: Vec<Cell>| match &row[..] {
+            [Cell::Text(kind), Cell::Text(grant)] if kind == "table" => Obstacle::Table(grant.clone()),
+            [Cell::Text(kind), Cell::Text(name)] if kind == "rule" => Obstacle::Rule(name.clone()),
+            _ => Obstacle::ReadOnly,
         };
-        let columns =
-            wire::array(&Vec::from_iter(columns.iter().map(|name| Value::from(name.as_str()))), Kind::Text);
-        // A caller's transaction has taken its role already.
-        let role = self
-            .server
-            .row_security
-            .as_ref()
-            .filter(|_| self.caller.is_none())
-            .and_then(|security| security.role.as_ref()?.fixed());
-        let mut sql = Sql::new(&self.server.dialect).with(include_str!("obstacles.sql").into());
-        for value in [table, Some(verb), Some(&columns), role] {
-            sql.bind(value.map_or(Cell::Null, |text| Cell::Text(text.into())));
-        }
-        sql
+        Ok(rows.into_iter().map(obstacle).collect())
     }
 
-    /// A role may be meant only to create rows, or only to change them, so lacking one of the two is no mistake.
+    async fn obstacles(
+        &self,
+        client: &Client,
+        write: Option<RowWrite<'_>>,
+        mentions: Vec<Mention>,
+    ) -> Result<Vec<Obstacle>> {
+        let mut obstacles = self.table_obstacles(client, write).await?;
+        let missing = missing_grants(client, self.role_to_check(), mentions).await?;
+        obstacles.extend(missing.into_iter().map(Obstacle::Sequence));
+        Ok(obstacles)
+    }
+
+    pub(super) async fn row_obstacles(&self, client: &Client, write: RowWrite<'_>) -> Result<Vec<Obstacle>> {
+        let mention = Mention::of_row_write(write.table, write.operation, write.columns);
+        self.obstacles(client, Some(write), vec![mention]).await
+    }
+
+    /// `EXPLAIN` checks the statement's grants on tables, and runs none of it.
+    pub(super) async fn operation_obstacles(
+        &self,
+        routine: &Routine,
+        until: &Until,
+    ) -> Result<Vec<Obstacle>> {
+        let statement = routine::text(&routine.template);
+        let mut explain =
+            Sql::new(&self.server.dialect).with(format!("EXPLAIN (VERBOSE, COSTS OFF) {statement}"));
+        routine.template.slots().for_each(|_| _ = explain.bind(Cell::Null));
+        let mut mentions = Mention::all_in(&statement, true);
+        let mut denied = None;
+        match self.read(until, &explain, MAX_PLAN_LINES).await {
+            Ok(plan) => {
+                let lines = plan.rows.iter().flatten().filter_map(Cell::as_text);
+                mentions.extend(lines.flat_map(Mention::all_in_plan));
+            }
+            Err(Fault::Database(DatabaseError::Privilege(words))) if self.has_callers_role() => {
+                denied = Some(Obstacle::Denied(words));
+            }
+            Err(fault @ Fault::Database(DatabaseError::Changed(_))) => return Err(fault),
+            Err(fault @ Fault::Violated(Violation { broken: Broken::Unsupported, .. })) => return Err(fault),
+            // The null arguments may be all that is wrong, so the statement's text has to do.
+            Err(_) => {}
+        }
+        let mut obstacles =
+            self.read_with(until, async |client| self.obstacles(client, None, mentions).await).await?;
+        obstacles.extend(denied);
+        Ok(obstacles)
+    }
+
+    /// Whether this session's transactions run as the role that a caller's would.
+    fn has_callers_role(&self) -> bool {
+        self.caller.is_some()
+            || self.server.row_security.as_ref().is_none_or(|security| security.role.is_none())
+    }
+
+    /// PostgreSQL refuses `RETURNING` on a table with an `INSTEAD` rule that has none, and does not name the rule.
+    /// This replaces that error with the one that a preview gives.
+    pub(super) async fn name_instead_rule(&self, fault: Fault, write: RowWrite<'_>, until: &Until) -> Fault {
+        if !matches!(fault, Fault::Violated(Violation { broken: Broken::Unsupported, .. })) {
+            return fault;
+        }
+        let found =
+            self.read_with(until, async |client| self.table_obstacles(client, Some(write)).await).await;
+        let rule = found.into_iter().flatten().find(|obstacle| matches!(obstacle, Obstacle::Rule(_)));
+        rule.map_or(fault, Into::into)
+    }
+
+    pub(super) async fn operation_warnings(&self, routine: &Routine) -> Result<Vec<String>> {
+        let obstacles = self.operation_obstacles(routine, &Until::for_the_host()).await?;
+        let others = obstacles.iter().filter_map(|obstacle| match obstacle {
+            Obstacle::ReadOnly => Some("it writes, and the database is read-only, as a standby is".into()),
+            Obstacle::Denied(words) => Some(format!("writes will be refused: {words}")),
+            _ => None,
+        });
+        Ok(others.chain(grants_warning(&obstacles)).collect())
+    }
+
     pub(super) async fn warn_of_obstacles(&self, tables: &[WritableTable<'_>]) -> Result<Vec<Problem>> {
+        let until = Until::for_the_host();
         let mut problems = Vec::new();
         for WritableTable { entity, quoted: table, columns } in tables {
-            let find = async |operation, columns| {
-                let sql = self.obstacles(Some(table), operation, columns);
-                self.read(&Until::for_the_host(), &sql, MAX_OBSTACLES)
-                    .await
-                    .map(|found| Vec::from_iter(read(found)))
-            };
-            let (creating, updating) =
-                (find(Operation::Create, &[]).await?, find(Operation::Update, columns).await?);
-            if creating.contains(&Obstacle::ReadOnly) {
+            let mut found = Vec::new();
+            for (operation, columns) in
+                [(Operation::Create, &[][..]), (Operation::Update, columns), (Operation::Delete, &[])]
+            {
+                let write = RowWrite { table, operation, columns };
+                found.push(
+                    self.read_with(&until, async |client| self.row_obstacles(client, write).await).await?,
+                );
+            }
+            if found[0].contains(&Obstacle::ReadOnly) {
                 let why =
                     "it is read-only, as a standby is, so every write will be refused; name the primary";
                 return Ok(vec![KeyPath::of("database").join("url").warning(why)]);
             }
-            let may_not_create = creating.iter().any(|obstacle| matches!(obstacle, Obstacle::Table(_)));
-            let missing = creating.into_iter().chain(if may_not_create { updating } else { Vec::new() });
-            let grants = Vec::from_iter(missing.filter_map(|obstacle| match obstacle {
-                Obstacle::Table(grant) => Some(grant),
-                Obstacle::Sequence(grant) if !may_not_create => Some(grant),
-                _ => None,
-            }));
-            if grants.len() > usize::from(may_not_create) {
-                let needed = Vec::from_iter(grants.iter().map(|grant| quoted(&format!("GRANT {grant}"))))
-                    .join(" and ");
-                let at = KeyPath::of("entities").join(*entity).join("writable");
-                problems.push(at.warning(format!("writes will be refused until Ambit's role has {needed}")));
+            // A role may be meant only to create rows, or only to change them, so one of the two is enough.
+            let is_table = |obstacle: &Obstacle| matches!(obstacle, Obstacle::Table(_));
+            if found[..2].iter().all(|obstacles| obstacles.iter().any(is_table)) {
+                found.truncate(2);
+                found.iter_mut().for_each(|obstacles| obstacles.retain(is_table));
+            } else {
+                found.retain(|obstacles| !obstacles.iter().any(is_table));
             }
+            let at = KeyPath::of("entities").join(*entity).join("writable");
+            let obstacles = Vec::from_iter(found.into_iter().flatten());
+            problems.extend(grants_warning(&obstacles).map(|warning| at.warning(warning)));
         }
         Ok(problems)
     }
+}
+
+fn grants_warning(obstacles: &[Obstacle]) -> Option<String> {
+    let grants: IndexSet<_> = obstacles.iter().filter_map(Obstacle::grant).collect();
+    let needed = Vec::from_iter(grants.iter().map(|grant| quoted(&format!("GRANT {grant}")))).join(" and ");
+    let is_certain = obstacles.iter().any(|obstacle| {
+        matches!(obstacle, Obstacle::Table(_) | Obstacle::Sequence(MissingGrant { is_certain: true, .. }))
+    });
+    let outcome = if is_certain { "will" } else { "may" };
+    (!grants.is_empty()).then(|| format!("writes {outcome} be refused until Ambit's role has {needed}"))
 }

@@ -16,12 +16,4 @@ SELECT 'rule', min(rulename::text) FROM asked
 JOIN pg_rewrite r ON r.ev_class = target AND r.is_instead AND r.ev_enabled IN ('O', 'A')
   AND r.ev_type::text = CASE verb WHEN 'UPDATE' THEN '2' WHEN 'INSERT' THEN '3' END
 HAVING NOT bool_or(pg_get_ruledef(r.oid) ~ '\mRETURNING\M')
-UNION ALL
--- An identity column needs no grant, and has no default that depends on its sequence.
-SELECT 'sequence', 'USAGE ON SEQUENCE ' || s.oid::regclass::text
-FROM asked
-JOIN pg_attrdef d ON d.adrelid = target AND verb = 'INSERT'
-JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum AND a.attname <> ALL (columns)
-JOIN pg_depend p ON p.classid = 'pg_attrdef'::regclass AND p.objid = d.oid AND p.refclassid = 'pg_class'::regclass
-JOIN pg_class s ON s.oid = p.refobjid
-WHERE CASE WHEN s.relkind = 'S' THEN NOT has_sequence_privilege(role, s.oid, 'USAGE, UPDATE') END
+

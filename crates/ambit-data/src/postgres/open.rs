@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use super::{
     dialect::{fetched, json_text, tenant_cell},
     introspect::{Survey, VERSION},
-    obstacles::{self, MAX_OBSTACLES},
+    obstacles::{RowWrite, refuse_if_certain},
     pool::Lease,
     session::Session,
     wire,
@@ -40,6 +40,8 @@ impl Session {
         until: &Until,
         act: impl FnOnce(Work<'_>) -> Result<T> + Send + 'static,
     ) -> Result<(Lease, T)> {
+        let write = RowWrite { table: &change.row.root.quoted, operation: change.operation, columns: &[] };
+        let deadline = until;
         let (session, change, until) = (self.clone(), change.clone(), until.clone());
         let working = tokio::task::spawn_blocking(move || {
             let open = Open { session: &session, lease: &lease, until: &until };
@@ -69,7 +71,10 @@ impl Session {
                 done => Ok((lease, done?)),
             }
         });
-        working.await.map_err(Error::internal)?
+        match working.await.map_err(Error::internal)? {
+            Err(fault) => Err(Box::pin(self.name_instead_rule(fault, write, deadline)).await),
+            done => done,
+        }
     }
 }
 
@@ -129,8 +134,8 @@ _ => Ok(cell),
     }
 
     fn check_permitted(&self, table: &str, operation: Operation, columns: &[&String]) -> Result<()> {
-        let found = self.fetch(&self.session.obstacles(Some(table), operation, columns), MAX_OBSTACLES)?;
-        obstacles::read(found).next().map_or(Ok(()), |obstacle| Err(obstacle.into()))
+        let write = RowWrite { table, operation, columns };
+        refuse_if_certain(self.wait(self.session.row_obstacles(self.lease.client(), write))?)
     }
 
     fn run_deferred(&self) -> Result<()> {

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Without a kind, the server infers the type from the parameter's place.
-fn text(template: &Template) -> String {
+pub(super) fn text(template: &Template) -> String {
     template.text(|before, number, slot| {
         let (kind, is_list) = match slot {
             Slot::Parameter { kind, is_list, .. } => (*kind, *is_list),

@@ -108,6 +108,19 @@ impl Session {
         Ok(sql.with(format!("SELECT {}", calls.unwrap_or_default())))
     }
 
+    /// Runs several statements in one read-only transaction.
+    pub(super) async fn read_with<T>(
+        &self,
+        until: &Until,
+        work: impl AsyncFnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
+        let lease = self.open(READ, until).await?;
+        let seen = lease.run(until, Box::pin(work(lease.client()))).await?;
+        lease.run(until, async { Ok(lease.client().batch_execute("COMMIT").await?) }).await?;
+        lease.give_back();
+        Ok(seen)
+    }
+
     /// One statement in a read-only transaction, and all of it in one round trip.
     pub(super) async fn read(&self, until: &Until, sql: &Sql, limit: usize) -> Result<Rows> {
         Ok(self.read_then(until, sql, limit, None).await?.0)

@@ -73,6 +73,10 @@ impl Column {
 }
 
 impl Cell {
+    pub(crate) fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
     /// The bytes of text or binary data that it holds.
     pub(crate) fn size(&self) -> usize {
         match self {

@@ -53,6 +53,8 @@ pub(crate) enum Broken {
     ForeignKey,
     Type,
     Rule,
+    /// The database does not support the statement on this table, whatever its values.
+    Unsupported,
 }
 
 impl Violation {
@@ -60,7 +62,7 @@ impl Violation {
         let (reason, what) = match self.broken {
             Broken::Type => (Reason::INVALID_ARGUMENTS, "A value does not fit its type"),
             Broken::Unique => (CONSTRAINT_FAILED, "A value that must be unique is taken"),
-            Broken::NotNull | Broken::ForeignKey | Broken::Rule => {
+            Broken::NotNull | Broken::ForeignKey | Broken::Rule | Broken::Unsupported => {
                 (CONSTRAINT_FAILED, "It would break a rule of the database")
             }
         };
@@ -78,7 +80,9 @@ impl Violation {
             Broken::NotNull if !mentioned.is_empty() => "must have a value",
             Broken::ForeignKey => "would break a foreign key",
             Broken::Type => "cannot hold that value",
-            Broken::Unique | Broken::NotNull | Broken::Rule => "would break a rule of the database",
+            Broken::Unique | Broken::NotNull | Broken::Rule | Broken::Unsupported => {
+                "would break a rule of the database"
+            }
         };
         let written = change.visible(change.values.iter().map(|(column, _)| &column.name));
         let key = change.visible(change.key.iter().map(|column| &column.name));

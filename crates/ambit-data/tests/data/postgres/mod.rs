@@ -4,6 +4,7 @@ mod connections;
 mod newest;
 mod row_security;
 mod schemas;
+mod sequences;
 mod triggers;
 mod values;
 mod writes;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::app;
-use crate::support::{App, assert_refused, delete, update};
+use crate::support::{App, assert_refused, create, delete, update};
 
 /// `body` is that of the trigger function `act`.
 async fn notes(body: &str, sql: &str) -> App {
@@ -72,4 +72,23 @@ async fn the_preview_names_an_instead_rule_that_would_stop_an_update() {
     app.db.psql("ALTER TABLE t DISABLE RULE a");
     app.preview("data_update", set()).await.unwrap();
     assert_eq!(app.call("data_update", set()).await.unwrap()["row"]["v"], "new");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_write_without_a_preview_names_the_instead_rule_and_changes_nothing() {
+    let sql = "CREATE TABLE t (id serial PRIMARY KEY, v text); INSERT INTO t (v) VALUES ('old'); CREATE TABLE log (v text);
+        CREATE RULE divert AS ON INSERT TO t DO INSTEAD INSERT INTO log VALUES (NEW.v);
+        CREATE RULE guard AS ON UPDATE TO t WHERE OLD.v = 'locked' DO INSTEAD NOTHING";
+    let app = app(sql, "[entities.t]\nshared = true\nfields = ['id', 'v']\nwritable = ['v']").await;
+    for (tool, arguments, rule) in [
+        ("data_create", create("t", json!({ "v": "new" })), "`divert`"),
+        ("data_update", update("t", 1, json!({ "v": "new" })), "`guard`"),
+    ] {
+        let previewed = app.preview(tool, arguments.clone()).await.unwrap_err();
+        let written = app.call(tool, arguments).await.unwrap_err();
+        assert_eq!((written.message(), written.cause()), (previewed.message(), previewed.cause()));
+        assert!(written.cause().unwrap().contains(rule) && written.message().contains("Nothing was changed"));
+    }
+    assert_eq!(app.db.psql("SELECT v FROM t UNION ALL SELECT v FROM log"), "old");
 }
