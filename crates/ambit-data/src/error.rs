@@ -74,12 +74,51 @@ impl From<DatabaseError> for Error {
             }
             DatabaseError::Changed(_) => (
                 failed("schema_changed"),
-                "A table or column is gone from the database, or has another type. Ask the operator to run `ambit check`, and to restart Ambit.",
+                "A table or column is gone from the database, or has another type. Try again shortly. If this goes on, ask the operator to run `ambit check`.",
             ),
             DatabaseError::Other(_) => {
                 (failed("database_error"), "The database could not answer. The operator's log has the cause.")
             }
         };
         Self::new(reason, message).with_cause(error)
+    }
+}
+
+/// Why some of the operator's SQL cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    /// Ambit does not allow such SQL, on any schema.
+    #[error("{0}")]
+    Mistake(String),
+    /// The database rejects it, as it may after a migration.
+    #[error("{0}")]
+    Mismatch(String),
+}
+
+/// Why a check of the operator's SQL did not pass.
+#[derive(Debug, thiserror::Error)]
+pub enum CheckError {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    /// The database could not be asked, so nothing is known about the SQL.
+    #[error(transparent)]
+    Database(#[from] DatabaseError),
+}
+
+impl CheckError {
+    pub(crate) fn mistake(why: impl Into<String>) -> Self {
+        Rejection::Mistake(why.into()).into()
+    }
+
+    pub(crate) fn mismatch(why: impl Into<String>) -> Self {
+        Rejection::Mismatch(why.into()).into()
+    }
+
+    /// Puts some words before a rejection's own.
+    pub(crate) fn prefixed(mut self, prefix: &str) -> Self {
+        if let Self::Rejected(Rejection::Mistake(why) | Rejection::Mismatch(why)) = &mut self {
+            why.insert_str(0, prefix);
+        }
+        self
     }
 }

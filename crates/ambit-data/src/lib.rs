@@ -23,7 +23,7 @@ mod write;
 pub mod contract;
 pub mod init;
 
-pub use catalog::{Catalog, Survey};
+pub use catalog::{Catalog, SchemaReport};
 pub use error::DatabaseError;
 pub use operation::{OperationSpec, Operations};
 pub use schema::Schema;

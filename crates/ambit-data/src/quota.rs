@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
+    DatabaseError,
     catalog::{Fixed, Table},
     operation::{Invocation, Routine},
     plan::{Assigned, Change, Comparison, Expr, Operand, Operation, Predicate, Select},
@@ -43,6 +44,15 @@ impl TryFrom<i64> for Cap {
 pub(crate) struct Quotas {
     pub(crate) all: Vec<Arc<Quota>>,
     pub(crate) plans: Option<Arc<Plans>>,
+    pub(crate) unenforceable: Vec<UnenforceableQuota>,
+}
+
+/// A limit that no longer matches the schema. Whatever would count against it is refused.
+#[derive(Debug)]
+pub(crate) struct UnenforceableQuota {
+    pub(crate) key: String,
+    /// The tables whose rows it may have counted.
+    pub(crate) tables: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -68,6 +78,8 @@ pub(crate) struct Plans {
 pub(crate) struct Allowance {
     quotas: Vec<Arc<Quota>>,
     plans: Option<Arc<Plans>>,
+    /// The key of a limit that applies and cannot be enforced.
+    unenforceable: Option<String>,
     zone: TimeZone,
 }
 
@@ -80,18 +92,31 @@ pub(crate) struct Ceiling {
 
 impl Quotas {
     pub(crate) fn named(&self, keys: &[String], zone: &TimeZone) -> Allowance {
-        self.chosen(|quota| keys.contains(&quota.key), zone)
+        self.applying_to(keys, None, zone)
     }
 
-    /// For a new row: those with these keys, and those that would count it.
+    /// For a new row: the limits with these keys, and those that would count it.
     pub(crate) fn of_change(&self, change: &Change, keys: &[String], zone: &TimeZone) -> Allowance {
-        let is_new = change.operation == Operation::Create;
-        self.chosen(|quota| is_new && (keys.contains(&quota.key) || quota.would_count(change)), zone)
+        match change.operation {
+            Operation::Create => self.applying_to(keys, Some(change), zone),
+            Operation::Update | Operation::Delete => Allowance::NONE,
+        }
     }
 
-    fn chosen(&self, applies: impl Fn(&Quota) -> bool, zone: &TimeZone) -> Allowance {
-        let quotas = self.all.iter().filter(|quota| applies(quota)).cloned().collect();
-        Allowance { quotas, plans: self.plans.clone(), zone: zone.clone() }
+    fn applying_to(&self, keys: &[String], new_row: Option<&Change>, zone: &TimeZone) -> Allowance {
+        let quotas = self.all.iter().filter(|quota| {
+            keys.contains(&quota.key) || new_row.is_some_and(|change| quota.would_count(change))
+        });
+        let unenforceable = self.unenforceable.iter().find(|quota| {
+            keys.contains(&quota.key)
+                || new_row.is_some_and(|change| quota.tables.contains(&change.row.root.name))
+        });
+        Allowance {
+            quotas: quotas.cloned().collect(),
+            plans: self.plans.clone(),
+            unenforceable: unenforceable.map(|quota| quota.key.clone()),
+            zone: zone.clone(),
+        }
     }
 }
 
@@ -121,7 +146,8 @@ impl Quota {
 }
 
 impl Allowance {
-    pub(crate) const NONE: Self = Self { quotas: Vec::new(), plans: None, zone: TimeZone::UTC };
+    pub(crate) const NONE: Self =
+        Self { quotas: Vec::new(), plans: None, unenforceable: None, zone: TimeZone::UTC };
 
     /// So that nobody is asked to approve a row for which there is no room.
     pub(crate) async fn check(&self, transport: &dyn Transport, until: &Until) -> Result<(), Error> {
@@ -136,6 +162,11 @@ impl Allowance {
         transport: &dyn Transport,
         until: &Until,
     ) -> Result<Vec<Ceiling>, Error> {
+        if let Some(key) = &self.unenforceable {
+            return Err(
+                DatabaseError::Changed(format!("the limit {} cannot be enforced", quoted(key))).into()
+            );
+        }
         let of_plan = match self.plans.as_ref().filter(|_| !self.quotas.is_empty()) {
             Some(plans) => Some(plans.of_the_caller(transport, until).await?),
             None => None,

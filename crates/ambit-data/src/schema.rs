@@ -13,6 +13,8 @@ use crate::{
 
 #[derive(Debug, Clone, Default)]
 pub struct Schema {
+    /// An opaque value that changes with anything in the database that a catalog or an operation depends on.
+    pub(crate) version: String,
     pub(crate) tables: Vec<TableInfo>,
     /// Tables, views and columns that cannot be used, each with the reason.
     pub(crate) unusable: Vec<(String, String)>,

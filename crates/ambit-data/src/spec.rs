@@ -17,7 +17,10 @@ use crate::{DatabaseUrl, schema::TimeUnit, transport::WRITE_LOCK_WAIT, value::Ki
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_DATA_CLASS: &str = "database";
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+/// The entities, by name.
+pub(crate) type Specs = IndexMap<String, EntitySpec>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 pub struct DatabaseSpec {
     pub url: DatabaseUrl,
     /// The zone of timestamps that are stored without one.
@@ -62,7 +65,7 @@ impl DatabaseSpec {
 }
 
 /// What each of a caller's transactions begins with, for PostgreSQL's own policies to read.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 pub(crate) struct RowSecurity {
     pub(crate) role: Option<CallerText>,
     #[serde(default)]

@@ -14,12 +14,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     DatabaseError, Schema,
+    error::CheckError,
     operation::{Invocation, Routine, Template},
     page::MAX_ROWS_BYTES,
     plan::{Change, Operation, Select},
     quota::Ceiling,
     schema::{Column, TableInfo},
-    value::Cell,
+    value::{Cell, Kind},
     write::Writing,
 };
 
@@ -35,7 +36,12 @@ pub trait Database: Send + Sync + 'static {
     async fn schema(&self) -> Result<Arc<Schema>, DatabaseError>;
 
     /// The columns that an expression over one row reads. Anything more than such an expression is refused.
-    async fn columns_read(&self, table: &TableInfo, expression: &str) -> Result<Vec<String>, String>;
+    async fn columns_read(
+        &self,
+        table: &TableInfo,
+        expression: &str,
+        kind: Kind,
+    ) -> Result<Vec<String>, CheckError>;
 
     /// A look at stored values, whoever owns them. They are judged, and shown to nobody.
     async fn sample(&self, statement: String, limit: usize) -> Result<Rows, DatabaseError>;
@@ -45,11 +51,11 @@ pub trait Database: Send + Sync + 'static {
         Vec::new()
     }
 
-    /// The columns of a statement's result, without running it. The error is the database's complaint.
-    async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, String>;
+    /// The columns of a statement's result, without running it.
+    async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, CheckError>;
 
-    /// Takes the cast off each text parameter where it would change how the statement compares.
-    async fn leave_types_to_the_server(&self, _statement: &mut Template) {}
+    /// Makes the checks and adjustments that this engine needs once for each statement, when a catalog is built.
+    async fn prepare_template(&self, statement: &mut Template) -> Result<(), CheckError>;
 
     /// What would stop an operation that writes, for `ambit check`.
     async fn operation_warnings(&self, _routine: &Routine) -> Vec<String> {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::{Database, DatabaseError, DatabaseSpec, postgres::Postgres, sqlite::Sqlite};
 
 /// Where a database is. It is shown without its password.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub enum DatabaseUrl {

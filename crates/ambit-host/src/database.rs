@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ambit_core::KeyPath;
 use ambit_data::{
-    DatabaseError, DatabaseSpec, DatabaseUrl, Operations, Survey,
+    DatabaseError, DatabaseSpec, DatabaseUrl, Operations, SchemaReport,
     contract::{Contract, ContractSpec, Manifest},
 };
 use serde_json::Value;
@@ -54,7 +54,9 @@ impl Config {
             }
             return Ok(());
         };
-        let Err(cause) = self.survey(settings, contract, purpose, gathered).await else { return Ok(()) };
+        let Err(cause) = self.check_database(settings, contract, purpose, gathered).await else {
+            return Ok(());
+        };
         let place = match &settings.url {
             DatabaseUrl::Sqlite(file) => self.resolve(file).display().to_string(),
             url => url.to_string(),
@@ -87,21 +89,22 @@ impl Config {
         Manifest::parse(document).map(Some).map_err(|why| format!("the manifest is malformed: {why}"))
     }
 
-    async fn survey(
+    async fn check_database(
         &self,
         settings: &DatabaseSpec,
         contract: Option<Contract<'_>>,
         purpose: Purpose,
         gathered: &mut Gathered,
     ) -> Result<(), DatabaseError> {
-        let (database, entities, operations) =
-            (settings.open(&self.resolve(""))?, &self.settings.entities, &self.settings.operations);
-        let Survey { catalog, problems, dropped } = match contract {
-            None => Survey::take(&*database, settings, entities).await?,
+        let database = settings.open(&self.resolve(""))?;
+        let entities = &self.settings.entities;
+        let operations = &self.settings.operations;
+        let SchemaReport { catalog, problems, mismatches, dropped } = match contract {
+            None => SchemaReport::build(&*database, settings, entities).await?,
             Some(contract) => {
-                let (survey, capability) = Box::pin(contract.survey(&database, settings, entities)).await?;
+                let (report, capability) = Box::pin(contract.check(&database, settings, entities)).await?;
                 gathered.capabilities.push(capability);
-                survey
+                report
             }
         };
         gathered.problems.extend(problems);
@@ -114,11 +117,13 @@ impl Config {
         }
         gathered.dropped.extend(dropped);
         gathered.entities.extend(catalog.entity_names().map(Into::into));
-        let Operations { capability, problems } = Operations::check(&database, settings, operations).await;
-        gathered.is_partial |= problems.iter().any(ambit_core::Problem::is_error);
-        gathered.problems.extend(problems);
+        let checked = Operations::check(&database, settings, operations).await?;
+        gathered.is_partial |= checked.problems.iter().any(ambit_core::Problem::is_error);
+        gathered.problems.extend(checked.problems);
+        // Each mismatch is an error, although the tools are safe to serve without what it affects.
+        gathered.problems.extend(mismatches.into_iter().chain(checked.mismatches));
         gathered.capabilities.push(ambit_data::capability(catalog, database, settings));
-        gathered.capabilities.extend((!operations.is_empty()).then_some(capability));
+        gathered.capabilities.extend((!operations.is_empty()).then_some(checked.capability));
         Ok(())
     }
 }

@@ -11,7 +11,8 @@ use super::tls::{Mode, Tls};
 const PASSED_OVER: &str = "connection_limit max_connection_lifetime max_idle_connection_lifetime pgbouncer pool pool_timeout \
     socket_timeout statement_cache_size supa uselibpqcompat workaround";
 
-#[derive(Clone)]
+/// Two addresses are equal only if their passwords are too.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Address {
     pub(super) config: Config,
     pub(super) tls: Tls,

@@ -19,7 +19,7 @@ use rustls::{
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(super) enum Mode {
     Disable,
     Prefer,
@@ -42,7 +42,7 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Tls {
     pub(super) mode: Option<Mode>,
     pub(super) roots: Option<PathBuf>,

@@ -1,133 +1,166 @@
-//! Tying entities together: relations, and the chains of `via` that lead to a tenant.
+//! Links entities to each other: their relations, and the chains of `via` that lead to a tenant.
 
 use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{Audience, KeyPath, Problem, spelling::hint, text::quoted};
+use ambit_core::{Audience, KeyPath, spelling::hint, text::quoted};
 use indexmap::IndexMap;
-use jiff::tz::TimeZone;
 
-use super::{Link, Relation, Table, Tenancy, entity::Draft};
-use crate::{
-    EntitySpec,
-    spec::{RelationSpec, TenantSpec},
-};
+use super::{Link, Relation, Table, Tenancy, entity::EntityDraft, findings::Findings};
+use crate::spec::{RelationSpec, Specs, TenantSpec};
 
-/// With the joins that a plan may have, this stays well inside what a database accepts.
+/// The longest chain of `via`. With the joins that a plan may have, this stays within what a database accepts.
 pub(crate) const MAX_OWNERS: usize = 16;
 
-pub(super) struct Linker<'a> {
-    specs: &'a IndexMap<String, EntitySpec>,
-    drafts: &'a IndexMap<&'a str, Draft<'a>>,
-    zone: &'a TimeZone,
-    problems: &'a mut Vec<Problem>,
-    relations: HashMap<&'a str, Vec<Relation>>,
-    /// `None` for an entity whose mistake has been reported.
-    tables: HashMap<&'a str, Option<Arc<Table>>>,
-    /// The entities whose owners are being followed.
-    trail: Vec<&'a str>,
+pub(super) type Drafts<'a> = IndexMap<&'a str, EntityDraft<'a>>;
+
+/// Both maps are keyed by the entity's name.
+#[derive(Default)]
+pub(super) struct Links {
+    /// The relations whose columns still fit, even if an entity on either side is withheld.
+    pub(super) relations: HashMap<String, Vec<Relation>>,
+    /// `None` for an entity that is withheld.
+    tables: HashMap<String, Option<Arc<Table>>>,
 }
 
-/// The table and relations of each entity that has no mistake in its tenancy.
-pub(super) type Linked = HashMap<String, (Arc<Table>, Vec<Relation>)>;
-
-impl<'a> Linker<'a> {
-    pub(super) fn link(
-        specs: &'a IndexMap<String, EntitySpec>,
-        drafts: &'a IndexMap<&'a str, Draft<'a>>,
-        zone: &'a TimeZone,
-        problems: &'a mut Vec<Problem>,
-    ) -> Linked {
-        let (relations, tables) = (HashMap::new(), HashMap::new());
-        let mut linker = Self { specs, drafts, zone, problems, relations, tables, trail: Vec::new() };
-        for (name, draft) in drafts {
-            let relations =
-                draft.spec.relations.iter().filter_map(|(name, spec)| linker.relation(draft, name, spec));
-            let relations = relations.collect();
-            linker.relations.insert(name, relations);
+impl Links {
+    pub(super) fn resolve(specs: &Specs, drafts: &Drafts<'_>, findings: &mut Findings) -> Self {
+        let mut linker = Linker { specs, drafts, findings, links: Self::default(), chain: Vec::new() };
+        for (entity, draft) in drafts {
+            let declared = draft.spec.relations.iter();
+            let relations = declared.filter_map(|(name, spec)| linker.relation(draft, name, spec)).collect();
+            linker.links.relations.insert((*entity).into(), relations);
         }
-        let tables: Vec<_> = drafts.keys().filter_map(|name| Some((*name, linker.table(name)?))).collect();
-        let with_relations = |(name, table): (&str, _)| {
-            (name.to_owned(), (table, linker.relations.remove(name).unwrap_or_default()))
-        };
-        tables.into_iter().map(with_relations).collect()
+        for entity in drafts.keys() {
+            linker.table(entity);
+        }
+        linker.links
     }
 
-    fn relation(&mut self, from: &Draft<'_>, name: &str, spec: &RelationSpec) -> Option<Relation> {
+    /// `None` if the entity is withheld.
+    pub(super) fn table(&self, entity: &str) -> Option<&Arc<Table>> {
+        self.tables.get(entity)?.as_ref()
+    }
+
+    pub(super) fn relation(&self, entity: &str, name: &str) -> Option<&Relation> {
+        self.relations.get(entity)?.iter().find(|relation| relation.name == name)
+    }
+}
+
+struct Linker<'a> {
+    specs: &'a Specs,
+    drafts: &'a Drafts<'a>,
+    findings: &'a mut Findings,
+    links: Links,
+    /// The entities whose `via` is being followed, to detect a circle.
+    chain: Vec<&'a str>,
+}
+
+impl Linker<'_> {
+    fn relation(&mut self, from: &EntityDraft<'_>, name: &str, spec: &RelationSpec) -> Option<Relation> {
         let at = from.at.join("relations").join(name);
         if !self.specs.contains_key(&spec.to) {
             let hint = hint(&spec.to, self.specs.keys().map(String::as_str));
-            return self.refuse(&at.join("to"), format!("there is no entity {}.{hint}", quoted(&spec.to)));
+            self.findings.mistake(&at.join("to"), format!("there is no entity {}.{hint}", quoted(&spec.to)));
+            return None;
         }
-        let target = self.drafts.get(spec.to.as_str())?;
+        let relation = self.match_columns(from, name, spec, &at.join("on"));
+        relation.map_err(|why| from.leave_out(name, why, self.findings)).ok()
+    }
+
+    /// The error says why the relation is left out.
+    fn match_columns(
+        &mut self,
+        from: &EntityDraft<'_>,
+        name: &str,
+        spec: &RelationSpec,
+        at: &KeyPath,
+    ) -> Result<Relation, String> {
+        let target = self.drafts.get(spec.to.as_str()).ok_or_else(|| target_is_withheld(&spec.to))?;
         let pairs = spec.on.iter().map(|(here, there)| {
-            let at = at.join("on").join(here.as_str());
-            from.column(here, &at, self.problems).zip(target.column(there, &at, self.problems))
+            let [own, other] = [from.column(here), target.column(there)]
+                .map(|column| column.inspect_err(|why| self.findings.mismatch(&at.join(here.as_str()), why)));
+            Ok((own?, other?))
         });
-        let pairs: Vec<_> = pairs.collect();
-        let pairs: Arc<[_]> = pairs.into_iter().collect::<Option<_>>()?;
+        // Collected first, so that every missing column is reported.
+        let pairs: Vec<Result<_, String>> = pairs.collect();
+        let pairs: Arc<[_]> = pairs.into_iter().collect::<Result<_, _>>()?;
         if pairs.is_empty() || !target.is_unique_for_a_tenant(pairs.iter().map(|(_, there)| there)) {
             let to = quoted(&spec.to);
             let why = format!("a relation leads to one row, and these columns are no unique key of {to}");
-            return self.refuse(&at.join("on"), why);
+            self.findings.mismatch(at, &why);
+            return Err(why);
         }
-        // Following a relation shows what its columns hold, on either side.
+        // Following a relation reveals what its columns hold, on either side.
         let audience = Audience::of_all([
             &from.audience(pairs.iter().map(|(here, _)| &here.name)),
             &target.audience(pairs.iter().map(|(_, there)| &there.name)),
         ]);
-        Some(Relation { name: name.to_owned(), target: spec.to.clone(), link: Link(pairs), audience })
+        Ok(Relation { name: name.to_owned(), target: spec.to.clone(), link: Link(pairs), audience })
     }
 
     fn table(&mut self, entity: &str) -> Option<Arc<Table>> {
-        let (entity, draft) = self.drafts.get_key_value(entity)?;
-        if let Some(known) = self.tables.get(entity) {
+        let draft = self.drafts.get(entity)?;
+        if let Some(known) = self.links.tables.get(entity) {
             return known.clone();
         }
-        self.trail.push(entity);
-        let tenancy = match &draft.spec.tenant {
-            Some(TenantSpec::Column(_)) => draft.tenant_column.clone().map(Tenancy::Column),
-            Some(TenantSpec::Via { via }) => self.owner(entity, draft, via),
-            None => draft.spec.shared.then_some(Tenancy::Shared),
+        self.chain.push(draft.name);
+        let tenancy = match (&draft.spec.tenant, &draft.tenant_column) {
+            (Some(TenantSpec::Via { via }), _) => self.owner(draft, via),
+            (_, Some(column)) => Ok(Tenancy::Column(column.clone())),
+            (None, _) if draft.spec.shared => Ok(Tenancy::Shared),
+            _ => Err("nothing says who owns its rows".into()),
         };
-        self.trail.pop();
-        let filter = draft.filter(self.zone, self.problems);
-        let table = tenancy.map(|tenancy| Arc::new(draft.table(tenancy, filter)));
-        self.tables.insert(entity, table.clone());
+        self.chain.pop();
+        let table = draft.withheld.clone().map_or(tenancy, Err).map(|tenancy| Arc::new(draft.table(tenancy)));
+        let table = table.map_err(|why| self.findings.leave_out(entity, why)).ok();
+        self.links.tables.insert(entity.into(), table.clone());
         table
     }
 
-    fn owner(&mut self, entity: &str, draft: &Draft<'_>, via: &str) -> Option<Tenancy> {
+    /// The error says why the entity is withheld.
+    fn owner(&mut self, draft: &EntityDraft<'_>, via: &str) -> Result<Tenancy, String> {
         let at = draft.at.join("tenant");
         if !draft.spec.relations.contains_key(via) {
             let hint = hint(via, draft.spec.relations.keys().map(String::as_str));
             return self
-                .refuse(&at, format!("`via` names a relation, and none is named {}.{hint}", quoted(via)));
+                .mistake(&at, format!("`via` names a relation, and none is named {}.{hint}", quoted(via)));
         }
-        let relation = self.relations.get(entity)?.iter().find(|relation| relation.name == via)?;
-        let (target, link) = (relation.target.clone(), relation.link.clone());
-        if self.trail.contains(&target.as_str()) {
-            return self.refuse(&at, "this chain of `via` is a circle, and reaches no tenant column".into());
+        let Some(Relation { target, link, .. }) = self.links.relation(draft.name, via).cloned() else {
+            return Err(format!(
+                "it gets its tenant through the relation {}, which is left out",
+                quoted(via)
+            ));
+        };
+        let name = quoted(&target);
+        if self.chain.contains(&target.as_str()) {
+            return self.mistake(&at, "this chain of `via` is a circle, and reaches no tenant column".into());
         }
-        let owner = self.table(&target)?;
-        let owner_columns: Vec<_> = link.0.iter().map(|(_, there)| there.name.as_str()).collect();
+        let Some(owner) = self.table(&target) else {
+            return Err(format!("it gets its tenant through {name}, which is withheld"));
+        };
         if !owner.is_scoped() {
-            return self.refuse(&at, format!("{} is shared, so it gives no row a tenant", quoted(&target)));
+            return self.mistake(&at, format!("{name} is shared, so it gives no row a tenant"));
         }
-        if !self.drafts.get(target.as_str())?.is_unique(&owner_columns) {
-            let target = quoted(&target);
-            return self
-                .refuse(&at, format!("rows of {target} that belong to different tenants could match"));
+        let owner_columns: Vec<_> = link.0.iter().map(|(_, there)| there.name.as_str()).collect();
+        if !self.drafts.get(target.as_str()).is_some_and(|owner| owner.is_unique(&owner_columns)) {
+            let why = format!("rows of {name} that belong to different tenants could match");
+            self.findings.mismatch(&at, &why);
+            return Err(why);
         }
         if owner.with_owners().count() > MAX_OWNERS {
-            return self.refuse(&at, format!("a chain of `via` has at most {MAX_OWNERS} links"));
+            return self.mistake(&at, format!("a chain of `via` has at most {MAX_OWNERS} links"));
         }
         let columns: Vec<_> = link.0.iter().map(|(here, _)| &here.name).collect();
-        self.problems.extend(draft.check_index(&columns, &at));
-        Some(Tenancy::Via { owner, link })
+        self.findings.problems.extend(draft.check_index(&columns, &at));
+        Ok(Tenancy::Via { owner, link })
     }
 
-    fn refuse<T>(&mut self, at: &KeyPath, why: String) -> Option<T> {
-        self.problems.push(at.error(why));
-        None
+    fn mistake(&mut self, at: &KeyPath, why: String) -> Result<Tenancy, String> {
+        self.findings.mistake(at, &why);
+        Err(why)
     }
+}
+
+pub(super) fn target_is_withheld(target: &str) -> String {
+    format!("it leads to {}, which is withheld", quoted(target))
 }

@@ -1,23 +1,28 @@
 //! The contract, resolved against the live schema. Every name that reaches SQL comes from here.
 
+mod build;
 mod entity;
+mod findings;
 mod link;
 mod owners;
+mod report;
 mod sample;
-mod survey;
 mod table;
 mod writable;
 
 use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{Audience, Resource};
+pub(crate) use build::{CatalogBuilder, check_grants, names_of};
+pub(crate) use entity::ComputedInputs;
+pub(crate) use findings::Findings;
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 pub(crate) use link::MAX_OWNERS;
 pub(crate) use owners::Owners;
+pub use report::SchemaReport;
+pub(crate) use report::computed_inputs;
 pub(crate) use sample::misfit;
-pub use survey::Survey;
-pub(crate) use survey::{Specs, check_grants, names_of};
 pub(crate) use table::{Fixed, Link, Table, Tenancy};
 
 use crate::{DatabaseError, Schema, quota::Quotas, schema::Column, spec::Scopes};
@@ -32,16 +37,16 @@ pub struct Catalog {
     pub(crate) quotas: Quotas,
     /// By table, the column for a row's time of creation that its app fills in, and the database does not.
     pub(crate) stamps: HashMap<String, Arc<Column>>,
+    /// Who may see every field of every granted entity, including fields that a mismatch leaves out.
+    pub(crate) audience: Audience,
+    /// Whether the file lets `data_create`, `data_update` and `data_delete` write any granted entity.
+    pub(crate) declares_writes: bool,
+    pub(crate) has_mismatches: bool,
+    /// The [`Schema::version`] that it was built from.
+    pub(crate) schema_version: String,
 }
 
 impl Catalog {
-    /// Who may see every field of every entity.
-    pub(crate) fn audience(&self) -> Audience {
-        Audience::of_all(
-            self.entities.values().flat_map(|entity| &entity.table.restricted).map(|(_, audience)| audience),
-        )
-    }
-
     /// Fails if a migration has changed or removed anything that an entity uses.
     pub(crate) fn check_columns(&self, live: &Schema) -> Result<(), DatabaseError> {
         let mut tables = self.entities.values().flat_map(|entity| entity.table.with_owners());
@@ -87,7 +92,7 @@ pub(crate) struct Field {
 }
 
 /// A many-to-one relation.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Relation {
     pub(crate) name: String,
     pub(crate) target: String,

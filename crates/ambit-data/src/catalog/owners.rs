@@ -1,96 +1,96 @@
-//! What the contract says about each table, granted or not. A write can reach further than a read.
+//! Who owns the rows of each table, whether or not its entity is granted. A write needs this, because its foreign
+//! keys and cascades reach tables that the caller cannot read.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use ambit_core::Resource;
 use indexmap::IndexSet;
 
-use super::{Table, Tenancy, link::Linked};
+use super::Table;
 use crate::{
     Schema,
     schema::{ForeignKey, Reaction},
 };
 
+/// Every map and set is keyed by the name of a table.
 #[derive(Debug, Default)]
 pub(crate) struct Owners {
-    /// By the name of the table.
-    entities: HashMap<String, Vec<Holding>>,
-    relations: Vec<Declared>,
+    pub(super) entities: HashMap<String, Vec<EntityRows>>,
+    pub(super) relations: Vec<DeclaredRelation>,
+    /// Whether the file gives any entity a tenant, even one that is withheld.
     pub(crate) has_tenants: bool,
+    /// The tables of entities that a mismatch withholds.
+    pub(super) withheld_tables: HashSet<String>,
+    /// Whether some entity's table is gone. It may have been renamed to any table that no entity names.
+    pub(super) has_missing_table: bool,
+    /// The columns of relations that are left out. Nothing can check whose row a new value would point at.
+    pub(super) unchecked_references: HashMap<String, Vec<String>>,
+    /// The columns through which other rows get their tenant, by a `via` that can no longer be followed.
+    pub(super) unchecked_owner_keys: HashMap<String, Vec<String>>,
 }
 
-/// One entity's rows.
+/// The rows of a table that one entity covers.
 #[derive(Debug)]
-pub(crate) struct Holding {
-    /// `None` unless it is granted.
+pub(crate) struct EntityRows {
+    /// `None` unless the entity is granted.
     pub(crate) name: Option<Resource>,
     pub(crate) rows: Arc<Table>,
 }
 
-/// A relation of the contract, which the database may know nothing of.
+/// A relation in the configuration, which need not be a foreign key in the database.
 #[derive(Debug)]
-pub(crate) struct Declared {
+pub(crate) struct DeclaredRelation {
     pub(crate) from: String,
     pub(crate) key: ForeignKey,
     pub(crate) target: Arc<Table>,
-    /// Rows find their tenant through it.
+    /// Whether an entity's `via` names it.
     pub(crate) gives_tenant: bool,
 }
 
 impl Owners {
-    pub(super) fn of<'a>(
-        names: impl Iterator<Item = &'a str>,
-        linked: &Linked,
-        is_granted: impl Fn(&str) -> bool,
-    ) -> Self {
-        let mut owners = Self::default();
-        for (name, (table, relations)) in names.filter_map(|name| Some((name, linked.get(name)?))) {
-            owners.has_tenants |= table.is_scoped();
-            let holding =
-                Holding { name: is_granted(name).then(|| Resource::new(name)), rows: table.clone() };
-            owners.entities.entry(table.name.clone()).or_default().push(holding);
-            owners.relations.extend(relations.iter().filter_map(|relation| {
-                let (target, pairs) = (linked.get(&relation.target)?.0.clone(), &relation.link.0);
-                let (columns, target_columns) =
-                    pairs.iter().map(|(here, there)| (here.name.clone(), there.name.clone())).unzip();
-                let (on_delete, on_update) = (Reaction::Restrict, Reaction::Restrict);
-                let key =
-                    ForeignKey { columns, target: target.name.clone(), target_columns, on_delete, on_update };
-                let gives_tenant =
-                    matches!(&table.tenancy, Tenancy::Via { link, .. } if Arc::ptr_eq(&link.0, pairs));
-                Some(Declared { from: table.name.clone(), key, target, gives_tenant })
-            }));
-        }
-        owners
-    }
-
-    /// None for a table that is withheld.
-    pub(crate) fn of_table(&self, table: &str) -> &[Holding] {
+    /// Empty for a table that no entity serves.
+    pub(crate) fn of_table(&self, table: &str) -> &[EntityRows] {
         self.entities.get(table).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn relations_from(&self, table: &str) -> impl Iterator<Item = &Declared> {
+    /// Whether the table has, or may have, an entity that a mismatch withholds.
+    pub(crate) fn may_be_withheld(&self, table: &str) -> bool {
+        self.withheld_tables.contains(table) || (self.has_missing_table && !self.entities.contains_key(table))
+    }
+
+    pub(crate) fn unchecked_references(&self, table: &str) -> &[String] {
+        self.unchecked_references.get(table).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn unchecked_owner_keys(&self, table: &str) -> &[String] {
+        self.unchecked_owner_keys.get(table).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn relations_from(&self, table: &str) -> impl Iterator<Item = &DeclaredRelation> {
         self.relations.iter().filter(move |relation| relation.from == table)
     }
 
-    /// The relations by which other rows belong to whoever owns a row of this table.
-    pub(crate) fn dependants_of(&self, table: &str) -> impl Iterator<Item = &Declared> {
+    /// The relations through which other rows get their tenant from a row of this table.
+    pub(crate) fn dependants_of(&self, table: &str) -> impl Iterator<Item = &DeclaredRelation> {
         self.relations.iter().filter(move |relation| relation.gives_tenant && relation.key.target == table)
     }
 
+    /// The granted entities whose rows a delete in this table can remove or change.
     pub(super) fn reached_by_deleting(&self, table: &str, schema: &Schema) -> Vec<Resource> {
-        let (mut deleted, mut reached, mut next) = (IndexSet::from([table]), IndexSet::new(), 0);
+        let mut deleted = IndexSet::from([table]);
+        let mut reached = IndexSet::new();
+        let mut next = 0;
         while let Some(parent) = deleted.get_index(next).copied() {
-            for (child, key) in
-                schema.referring_to(parent).filter(|(_, key)| key.on_delete != Reaction::Restrict)
-            {
+            let acting = schema.referring_to(parent).filter(|(_, key)| key.on_delete != Reaction::Restrict);
+            for (child, key) in acting {
                 deleted.extend((key.on_delete == Reaction::Cascade).then_some(child.name.as_str()));
-                reached.extend(
-                    self.of_table(&child.name)
-                        .iter()
-                        .filter(|_| child.name != table)
-                        .filter_map(|holding| holding.name.clone()),
-                );
+                if child.name != table {
+                    reached
+                        .extend(self.of_table(&child.name).iter().filter_map(|entity| entity.name.clone()));
+                }
             }
             next += 1;
         }

@@ -1,65 +1,71 @@
-//! Checking what an entity lets callers write.
+//! Checks which of an entity's fields callers may write.
 
-use ambit_core::{Problem, spelling::hint, text::quoted};
+use ambit_core::text::quoted;
 
-use super::entity::Draft;
-use crate::{Schema, names::looks_like_reference, schema::Column};
+use super::{entity::EntityDraft, findings::Findings};
+use crate::{Schema, names::looks_like_reference};
 
-impl Draft<'_> {
-    pub(super) fn mark_writable(&mut self, schema: &Schema, problems: &mut Vec<Problem>) {
-        let declared = self.declared_columns(problems);
-        // Nothing could check whose row it would come to point at.
-        let is_unchecked = |column: &Column| {
-            self.spec.tenant.is_some()
-                && !declared.contains(&column.name)
-                && looks_like_reference(column, self.info, schema)
-        };
+impl EntityDraft<'_> {
+    pub(super) fn mark_writable(&mut self, schema: &Schema, findings: &mut Findings) {
+        let declared = self.columns_with_known_target(findings);
         let at = self.at.join("writable");
         if let Some(why) = self.why_read_only().filter(|_| !self.spec.writable.is_empty()) {
-            return problems.push(at.error(why));
+            // The file does not name this key, so a listed column that is gone was probably part of it.
+            let has_lost_key = self.spec.key.is_none()
+                && !self.info.is_view
+                && self.spec.fields.iter().any(|name| self.is_missing_column(name));
+            if has_lost_key {
+                return self.withhold(&at, why, findings);
+            }
+            findings.mismatch(&at, &why);
+            return self.leave_out("writable", why, findings);
         }
         for (index, name) in self.spec.writable.iter().enumerate() {
-            let spelt = self.info.column(name).map_or(name, |column| &column.name);
-            let why = match self.fields.iter_mut().find(|field| field.column.name == *spelt) {
-                Some(field) if field.column.is_computed() || self.info.generated.contains(spelt) => {
-                    "is worked out from other columns.".into()
-                }
-                Some(field) if self.tenant_column.as_ref() == Some(&field.column) => {
-                    "holds the tenant, which only Ambit sets.".into()
-                }
-                Some(field) if is_unchecked(&field.column) => {
-                    problems.push(at.join(index).warning(format!(
-                        "{} is not writable, because it looks like a reference and could point at another tenant's \
-                         row; declare its relation, or list it in `not_references` if it refers to no row",
-                        quoted(name)
-                    )));
-                    continue;
-                }
-                Some(field) => {
-                    field.writable = true;
-                    continue;
-                }
-                None => format!(
-                    "is not among the fields.{}",
-                    hint(name, self.fields.iter().map(|field| field.column.name.as_str()))
-                ),
+            let at = at.join(index);
+            let Some(column) = self.field_named(name).map(|field| field.column.clone()) else {
+                self.report_missing_field(name, &at, &self.not_among_fields(name), findings);
+                continue;
             };
-            problems.push(at.join(index).error(format!("{} {why}", quoted(name))));
+            let derived = format!("{} is worked out from other columns.", quoted(name));
+            if column.is_computed() {
+                findings.mistake(&at, derived);
+            } else if self.info.generated.contains(&column.name) {
+                findings.mismatch(&at, derived);
+                self.leave_out(name, "it is not writable, because the database generates it", findings);
+            } else if self.tenant_column.as_ref() == Some(&column) {
+                findings.mistake(&at, format!("{} holds the tenant, which only Ambit sets.", quoted(name)));
+            } else if self.spec.tenant.is_some()
+                && !declared.contains(&column.name)
+                && looks_like_reference(&column, self.info, schema)
+            {
+                findings.problems.push(at.warning(format!(
+                    "{} is not writable, because it looks like a reference and could point at another tenant's \
+                     row; declare its relation, or list it in `not_references` if it refers to no row",
+                    quoted(name)
+                )));
+            } else if let Some(field) = self.field_named(name) {
+                field.writable = true;
+            }
         }
     }
 
-    /// Those of which the file says what they refer to, or that they refer to nothing.
-    fn declared_columns(&self, problems: &mut Vec<Problem>) -> Vec<String> {
-        let at = self.at.join("not_references");
-        let plain = self.spec.not_references.iter().enumerate();
-        let plain = plain
-            .filter_map(|(index, name)| Some(self.column(name, &at.join(index), problems)?.name.clone()));
+    fn is_missing_column(&self, name: &str) -> bool {
+        !self.spec.computed.contains_key(name) && self.info.column(name).is_none()
+    }
+
+    /// The columns for which the file declares a relation, or says that they refer to nothing.
+    fn columns_with_known_target(&self, findings: &mut Findings) -> Vec<String> {
+        for (index, name) in self.spec.not_references.iter().enumerate() {
+            if let Err(why) = self.column(name) {
+                findings.mismatch(&self.at.join("not_references").join(index), why);
+            }
+        }
         let linking = self.spec.relations.values().flat_map(|relation| relation.on.keys());
-        plain.chain(linking.filter_map(|name| Some(self.info.column(name)?.name.clone()))).collect()
+        self.spec.not_references.iter().chain(linking).map(|name| self.spelling_of(name).into()).collect()
     }
 
     fn why_read_only(&self) -> Option<String> {
-        let is_named = |column| {
+        let is_listed = |column| {
             self.tenant_column.as_ref() == Some(column)
                 || self.fields.iter().any(|field| field.column == *column)
         };
@@ -68,7 +74,7 @@ impl Draft<'_> {
         } else if self.key.is_empty() {
             Some("a write names its row by a key, and this table has none".into())
         } else {
-            let unlisted = self.key.iter().find(|column| !is_named(column))?;
+            let unlisted = self.key.iter().find(|column| !is_listed(column))?;
             Some(format!("a write names its row by its key, so list {} in `fields`", quoted(&unlisted.name)))
         }
     }

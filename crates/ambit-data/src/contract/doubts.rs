@@ -7,7 +7,7 @@ use super::{
     columns::TENANT,
     manifest::{Mode, Plane},
 };
-use crate::{Schema, catalog::Specs};
+use crate::{Schema, spec::Specs};
 
 impl Contract<'_> {
     pub(super) fn doubts(&self, schema: &Schema, specs: &Specs) -> Vec<String> {

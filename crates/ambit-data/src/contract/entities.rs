@@ -16,10 +16,9 @@ use super::{
 };
 use crate::{
     EntitySpec, Schema,
-    catalog::Specs,
     names::named_table,
     schema::{Column, TableInfo},
-    spec::{RelationSpec, Scopes, TenantSpec},
+    spec::{RelationSpec, Scopes, Specs, TenantSpec},
     value::Kind,
 };
 
@@ -39,6 +38,9 @@ impl Manifest {
                 _ if specs.contains_key(&entity.key) => Err("an earlier entity has this key".into()),
                 _ if entity.data.table.is_empty() => Err("it names no table".into()),
                 None => Err(schema.why_no_table(&entity.data.qualified())),
+                Some(table) if table.column(KIND).is_none() && self.needs_kind_column(entity) => Err(
+                    format!("it needs a column for its `archetypeKind`, and {}", table.why_no_column(KIND)),
+                ),
                 Some(table) => Mapping { entity, table, dropped: &mut dropped }.spec(),
             };
             match mapped {
@@ -68,6 +70,24 @@ impl Manifest {
         (specs, dropped)
     }
 
+    /// An entity may have a table to itself, and then needs no filter on its kind. This tells where it does not.
+    fn needs_kind_column(&self, entity: &Entity) -> bool {
+        let mut on_table =
+            self.agent.entities.iter().filter(|other| other.data.qualified() == entity.data.qualified());
+        let is_other_kind = |other: &Entity| {
+            other.data.archetype_kind.is_some() && other.data.archetype_kind != entity.data.archetype_kind
+        };
+        entity.data.archetype_kind.is_some()
+            && (on_table.any(is_other_kind) || self.is_counted_by_kind(entity))
+    }
+
+    fn is_counted_by_kind(&self, entity: &Entity) -> bool {
+        self.limit_declarations.iter().any(|limit| {
+            limit.kind_filter.is_some()
+                && [&entity.data.table, &entity.data.qualified()].contains(&&limit.table)
+        })
+    }
+
     pub(super) fn entity(&self, key: &str) -> Option<&Entity> {
         self.agent.entities.iter().find(|entity| entity.key == key)
     }
@@ -83,10 +103,7 @@ impl Manifest {
         if !key.iter().all(|column| column == tenant || spec.fields.contains(column)) {
             return Vec::new();
         }
-        let is_counted_by_kind = self.limit_declarations.iter().any(|limit| {
-            limit.kind_filter.is_some()
-                && [&entity.data.table, &entity.data.qualified()].contains(&&limit.table)
-        });
+        let is_counted_by_kind = self.is_counted_by_kind(entity);
         let is_writable = |(field, name): &(&Field, &String)| {
             let is_checked = (field.relation_table.is_none() && field.kind != FieldKind::Relation)
                 || spec.relations.values().any(|relation| relation.on.contains_key(*name))

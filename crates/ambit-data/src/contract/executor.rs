@@ -6,6 +6,7 @@ use ambit_core::{
     Error, Identity, Problem, Reason, Schema, Scope, policy::Denial, refusal::tenant_required, text::quoted,
 };
 use ambit_engine::{Dropped, Unserved};
+use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::{
@@ -15,7 +16,11 @@ use super::{
     read::Read,
     sort::{Served, Work},
 };
-use crate::{Survey, catalog::check_grants, plan::View, transport::Until};
+use crate::{
+    catalog::{CatalogBuilder, ComputedInputs, Findings, check_grants},
+    plan::View,
+    transport::Until,
+};
 
 /// A contract or a grant that is wrong. The text names each mistake.
 #[derive(Debug, thiserror::Error)]
@@ -62,13 +67,19 @@ impl Catalog {
             (Vec::from_iter(grants.iter().map(ToString::to_string)), crate::Schema::default());
         manifest.agent.entities.iter().for_each(|entity| entity.imagine(&mut schema));
         let (specs, dropped) = manifest.entity_specs(&schema, Reach::OneTable);
-        let survey = Survey::imagined(&schema, &manifest.with_granted_keys(&grants), &specs);
+        let granted = manifest.with_granted_keys(&grants);
+        let builder =
+            CatalogBuilder { schema: &schema, specs: &specs, grants: &granted, time_zone: &TimeZone::UTC };
+        let mut findings = Findings::default();
+        let entities = builder.build(&ComputedInputs::new(), &mut findings);
 
         let qualified = manifest.qualified_tables();
         let unknown = check_grants(&grants, manifest.names().chain(qualified.iter().map(String::as_str)));
-        let mistakes = survey
+        // The schema comes from the contract too, so a mismatch is a mistake in the contract.
+        let mistakes = findings
             .problems
             .into_iter()
+            .chain(findings.mismatches)
             .filter(Problem::is_error)
             .map(|problem| format!("{}: {}", problem.at, problem.message));
         let mistakes = Vec::from_iter(
@@ -78,7 +89,7 @@ impl Catalog {
             return Err(InvalidContract(mistakes.join("\n")));
         }
 
-        let (served, mut unserved) = manifest.sort(&survey.catalog, false);
+        let (served, mut unserved) = manifest.sort(&entities, &granted, false);
         let mut reads = Vec::new();
         for Served { id, description, input_schema, scopes, work } in served {
             let name = id.name().to_owned();
@@ -89,13 +100,14 @@ impl Catalog {
                     scopes,
                     read,
                 }),
+                (Work::Withheld { reason, .. }, _) => unserved.dropped.push(Dropped { name, reason }),
                 _ => unserved.dropped.push(Dropped {
                     name,
                     reason: "an executor reads entities, and calls no function".into(),
                 }),
             }
         }
-        let withheld = specs.keys().filter(|key| !survey.catalog.entities.contains_key(*key));
+        let withheld = specs.keys().filter(|key| !entities.entities.contains_key(*key));
         unserved.dropped.extend(
             withheld
                 .map(|key| Dropped { name: key.clone(), reason: "it is not granted".into() })
@@ -104,7 +116,7 @@ impl Catalog {
         Ok(Self(Arc::new(Parts {
             instructions: manifest.instructions(),
             manifest: manifest.into(),
-            entities: survey.catalog,
+            entities: entities.into(),
             reads,
             unserved,
         })))

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ambit_core::{
-    KeyPath, Problem,
+    KeyPath,
     spelling::{find, hint},
     text::{quoted, quoted_list},
 };
@@ -15,90 +15,104 @@ use super::{
     Contract,
     columns::{CREATED, KIND, TENANT},
     entities::meant_kind,
-    manifest::{LimitDeclaration, Manifest, Period},
+    manifest::{Entity, LimitDeclaration, Manifest, Period},
 };
 use crate::{
-    Database, OperationSpec, Schema,
-    catalog::{Fixed, Table, Tenancy, misfit},
-    operation::Routine,
-    quota::{Cap, Plans, Quota, Quotas},
+    Database, DatabaseError, OperationSpec, Schema,
+    catalog::{Findings, Fixed, Table, Tenancy, misfit},
+    error::Rejection,
+    operation::{OperationError, Routine},
+    quota::{Cap, Plans, Quota, Quotas, UnenforceableQuota},
     schema::{Column, TableInfo},
     value::{Kind, Literal},
 };
 
 impl Contract<'_> {
-    /// A limit that has a cap and cannot be counted is an error, because creates would pass it unnoticed.
+    /// If a limit has a cap and the schema does not let it be counted, the creates that it covers are refused.
     pub(super) async fn quotas(
         &self,
         schema: &Schema,
         database: &dyn Database,
-        problems: &mut Vec<Problem>,
-    ) -> Quotas {
-        let (at, declarations) = (KeyPath::of("contract"), &self.manifest.limit_declarations);
-        let keys = || declarations.iter().map(|limit| limit.key.as_str());
-        for key in self.spec.limits.keys().filter(|key| keys().all(|declared| declared != *key)) {
-            let message = format!("the manifest declares no limit {}.{}", quoted(key), hint(key, keys()));
-            problems.push(at.join("limits").join(key.as_str()).error(message));
-        }
-        let plans = self.plans(database).await.map_err(|found| problems.extend(found)).ok().flatten();
-        let (mut all, agent) = (Vec::new(), &self.manifest.agent);
-        let used = agent
-            .entities
-            .iter()
-            .map(|entity| &entity.limit_key)
-            .chain(agent.tools.iter().map(|tool| &tool.limit_key));
-        for key in BTreeSet::from_iter(used.flatten())
-            .into_iter()
-            .filter(|key| keys().all(|declared| declared != *key))
-        {
-            let message = format!(
-                "the manifest declares no limit {}, so that `limitKey` caps nothing.{}",
-                quoted(key),
-                hint(key, keys())
-            );
-            problems.extend(self.spec.allow_server_writes.then(|| at.warning(message)));
-        }
-        for limit in declarations {
-            let of_plans =
-                plans.iter().flat_map(|plans| plans.caps.values()).filter_map(|caps| caps.get(&limit.key));
-            let (caps, key) =
-                (Vec::from_iter(of_plans.chain(self.spec.limits.get(&limit.key))), quoted(&limit.key));
-            if caps.is_empty() && plans.is_none() && self.spec.allow_server_writes {
-                problems.push(
-                    at.warning(format!("the limit {key} has no cap; give it one in `limits`, or set `plan`")),
-                );
+        findings: &mut Findings,
+    ) -> Result<Quotas, DatabaseError> {
+        let at = KeyPath::of("contract");
+        self.check_limit_keys(findings);
+        let mut quotas = Quotas::default();
+        match self.plans(database).await {
+            Ok(plans) => quotas.plans = plans.map(Arc::new),
+            Err(OperationError::Mistakes(found)) => findings.problems.extend(found),
+            Err(OperationError::Mismatch(mismatch)) => {
+                findings.mismatches.push(mismatch);
+                for limit in &self.manifest.limit_declarations {
+                    let why = "the tenant's plan cannot be looked up";
+                    quotas.unenforceable.push(self.manifest.unenforceable(limit, why, schema, findings));
+                }
+                return Ok(quotas);
             }
-            let lacking =
-                plans.iter().flat_map(|plans| &plans.caps).filter(|(_, caps)| !caps.contains_key(&limit.key));
-            let lacking = BTreeSet::from_iter(lacking.map(|(plan, _)| plan));
-            if !lacking.is_empty() && !self.spec.limits.contains_key(&limit.key) {
-                problems.push(
-                    at.warning(format!("the limit {key} has no cap under the plan {}", quoted_list(lacking))),
-                );
+            Err(OperationError::Database(error)) => return Err(error),
+        }
+        for limit in &self.manifest.limit_declarations {
+            let key = quoted(&limit.key);
+            let plans = || quotas.plans.iter().flat_map(|plans| &plans.caps);
+            let own_cap = self.spec.limits.get(&limit.key);
+            let caps = Vec::from_iter(plans().filter_map(|(_, caps)| caps.get(&limit.key)).chain(own_cap));
+            if caps.is_empty() && quotas.plans.is_none() && self.spec.allow_server_writes {
+                let why = format!("the limit {key} has no cap; give it one in `limits`, or set `plan`");
+                findings.problems.push(at.warning(why));
             }
-            if caps.iter().any(|cap| matches!(cap, Cap::AtMost(_))) {
-                let quota = self
-                    .quota(limit, schema, database)
-                    .await
-                    .map_err(|why| format!("the limit {key} cannot be counted: {why}"));
-                all.extend(quota.map(Arc::new).map_err(|why| problems.push(at.error(why))));
+            let lacking = plans().filter(|(_, caps)| !caps.contains_key(&limit.key)).map(|(plan, _)| plan);
+            let lacking = BTreeSet::from_iter(lacking);
+            if !lacking.is_empty() && own_cap.is_none() {
+                let why = format!("the limit {key} has no cap under the plan {}", quoted_list(lacking));
+                findings.problems.push(at.warning(why));
+            }
+            if !caps.iter().any(|cap| matches!(cap, Cap::AtMost(_))) {
+                continue;
+            }
+            let uncounted = |why: &str| format!("the limit {key} cannot be counted: {why}");
+            match self.quota(limit, schema, database).await {
+                Ok(quota) => quotas.all.push(quota.into()),
+                Err(Rejection::Mistake(why)) => findings.mistake(&at, uncounted(&why)),
+                Err(Rejection::Mismatch(why)) => {
+                    findings.mismatch(&at, uncounted(&why));
+                    quotas.unenforceable.push(self.manifest.unenforceable(limit, &why, schema, findings));
+                }
             }
         }
-        Quotas { all, plans: plans.map(Arc::new) }
+        Ok(quotas)
     }
 
-    async fn plans(&self, database: &dyn Database) -> Result<Option<Plans>, Vec<Problem>> {
-        let (Some(sql), at) = (&self.spec.plan, KeyPath::of("contract").join("plan")) else {
-            return Ok(None);
-        };
+    /// Reports each key in `limits`, and each `limitKey`, that the manifest does not declare.
+    fn check_limit_keys(&self, findings: &mut Findings) {
+        let at = KeyPath::of("contract");
+        let declared = || self.manifest.limit_declarations.iter().map(|limit| limit.key.as_str());
+        let is_unknown = |key: &&String| declared().all(|known| known != *key);
+        for key in self.spec.limits.keys().filter(is_unknown) {
+            let message = format!("the manifest declares no limit {}.{}", quoted(key), hint(key, declared()));
+            findings.mistake(&at.join("limits").join(key.as_str()), message);
+        }
+        let of_entities = self.manifest.agent.entities.iter().map(|entity| &entity.limit_key);
+        let used = of_entities.chain(self.manifest.agent.tools.iter().map(|tool| &tool.limit_key));
+        for key in BTreeSet::from_iter(used.flatten().filter(is_unknown)) {
+            let hint = hint(key, declared());
+            let message = format!(
+                "the manifest declares no limit {}, so that `limitKey` caps nothing.{hint}",
+                quoted(key)
+            );
+            findings.problems.extend(self.spec.allow_server_writes.then(|| at.warning(message)));
+        }
+    }
+
+    async fn plans(&self, database: &dyn Database) -> Result<Option<Plans>, OperationError> {
+        let Some(sql) = &self.spec.plan else { return Ok(None) };
+        let at = KeyPath::of("contract").join("plan");
         let lookup = Routine::check(&OperationSpec::lookup(sql), database, &at).await?;
         if lookup.columns.len() != 1 {
-            return Err(vec![at.error("select one column, which holds the id of the tenant's plan")]);
+            let why = "select one column, which holds the id of the tenant's plan";
+            return Err(OperationError::Mismatch(at.error(why)));
         }
-        Ok(Some(Plans {
-            lookup: lookup.into(),
-            caps: self.manifest.caps().map_err(|why| vec![at.error(why)])?,
-        }))
+        let caps = self.manifest.caps().map_err(|why| OperationError::Mistakes(vec![at.error(why)]))?;
+        Ok(Some(Plans { lookup: lookup.into(), caps }))
     }
 
     async fn quota(
@@ -106,9 +120,10 @@ impl Contract<'_> {
         limit: &LimitDeclaration,
         schema: &Schema,
         database: &dyn Database,
-    ) -> Result<Quota, String> {
-        let (table, tenant) = self.manifest.counted_by(limit, schema)?;
-        let column = |name: &str| meant(table, name).ok_or_else(|| table.why_no_column(name));
+    ) -> Result<Quota, Rejection> {
+        let (table, tenant) = self.manifest.counted_by(limit, schema).map_err(Rejection::Mismatch)?;
+        let column =
+            |name: &str| meant(table, name).ok_or_else(|| Rejection::Mismatch(table.why_no_column(name)));
         let month = match limit.period {
             Period::Total => None,
             Period::Month => {
@@ -117,14 +132,19 @@ impl Contract<'_> {
                 if created.kind != Kind::Timestamp
                     || (is_untyped && misfit(database, &table.name, &created).await.is_some())
                 {
-                    return Err(format!("{} does not hold timestamps", quoted(&created.name)));
+                    return Err(Rejection::Mismatch(format!(
+                        "{} does not hold timestamps",
+                        quoted(&created.name)
+                    )));
                 }
                 Some(created)
             }
-            Period::Unknown => return Err("its `period` is neither `month` nor `total`".into()),
+            Period::Unknown => {
+                return Err(Rejection::Mistake("its `period` is neither `month` nor `total`".into()));
+            }
         };
         let of_kind =
-            |kind: &String| Ok::<_, String>((column(KIND)?, Fixed::Equals(Literal::Text(kind.clone()))));
+            |kind: &String| Ok::<_, Rejection>((column(KIND)?, Fixed::Equals(Literal::Text(kind.clone()))));
         let tenancy = Tenancy::Column(column(tenant)?);
         let rows =
             Table::new(table, tenancy, limit.kind_filter.iter().map(of_kind).collect::<Result<_, _>>()?);
@@ -138,27 +158,39 @@ impl Contract<'_> {
 }
 
 impl Manifest {
+    fn entities_counted_by<'a>(&'a self, limit: &LimitDeclaration) -> impl Iterator<Item = &'a Entity> {
+        let entities = self.agent.entities.iter();
+        entities.filter(|entity| [&entity.data.table, &entity.data.qualified()].contains(&&limit.table))
+    }
+
+    fn unenforceable(
+        &self,
+        limit: &LimitDeclaration,
+        why: &str,
+        schema: &Schema,
+        findings: &mut Findings,
+    ) -> UnenforceableQuota {
+        let name = format!("creating rows under the limit {}", quoted(&limit.key));
+        findings.leave_out(name, why);
+        let of_entities = self.entities_counted_by(limit).filter_map(|entity| entity.data.table_in(schema));
+        let tables = of_entities.chain(limit.table_in(schema)).map(|table| table.name.clone());
+        UnenforceableQuota { key: limit.key.clone(), tables: tables.collect() }
+    }
     /// The table that a limit counts, and its tenant's column. The entities that name the limit know best.
     fn counted_by<'a>(
         &'a self,
         limit: &LimitDeclaration,
         schema: &'a Schema,
     ) -> Result<(&'a TableInfo, &'a str), String> {
-        let on_table = self
-            .agent
-            .entities
-            .iter()
-            .filter(|entity| [&entity.data.table, &entity.data.qualified()].contains(&&limit.table));
         let (naming, others): (Vec<_>, Vec<_>) =
-            on_table.partition(|entity| entity.limit_key.as_ref() == Some(&limit.key));
+            self.entities_counted_by(limit).partition(|entity| entity.limit_key.as_ref() == Some(&limit.key));
         let mut candidates =
             if naming.is_empty() { others } else { naming }.into_iter().filter_map(|entity| {
                 let table = entity.data.table_in(schema)?;
                 Some((table, entity.column(entity.data.tenant_column()?, table)?.name.as_str()))
             });
         let Some((table, tenant)) = candidates.next() else {
-            let table =
-                schema.table(&limit.table).or_else(|| schema.table(limit.table.strip_prefix("public.")?));
+            let table = limit.table_in(schema);
             return table.map(|table| (table, TENANT)).ok_or_else(|| schema.why_no_table(&limit.table));
         };
         match candidates.all(|(other, column)| other.name == table.name && column == tenant) {
@@ -185,6 +217,12 @@ impl Manifest {
             Some((table.name.clone(), meant(table, CREATED).filter(is_unfilled)?))
         };
         tables.filter_map(stamp).collect()
+    }
+}
+
+impl LimitDeclaration {
+    fn table_in<'s>(&self, schema: &'s Schema) -> Option<&'s TableInfo> {
+        schema.table(&self.table).or_else(|| schema.table(self.table.strip_prefix("public.")?))
     }
 }
 

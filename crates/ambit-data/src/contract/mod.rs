@@ -16,7 +16,7 @@ mod write;
 use std::{path::PathBuf, sync::Arc};
 
 use ambit_core::{Key, KeyPath, Problem, text::quoted};
-use ambit_engine::{Capability, Dropped, Tool};
+use ambit_engine::{Capability, Dropped};
 pub use executor::{Catalog, Executor, InvalidContract, Listing};
 use indexmap::IndexMap;
 pub use manifest::Manifest;
@@ -24,11 +24,12 @@ pub use own_transport::{Comparison, Condition, Order, Read, Total, Transport};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::{entities::Reach, sort::Work, tools::AppTool};
+use self::{entities::Reach, tools::ToolBuilder};
 use crate::{
-    Database, DatabaseError, DatabaseSpec, Survey,
-    catalog::{Specs, check_grants, names_of},
+    Database, DatabaseError, DatabaseSpec, Schema, SchemaReport,
+    catalog::{CatalogBuilder, Findings, check_grants, computed_inputs, names_of},
     quota::Cap,
+    spec::Specs,
     tools::Source,
 };
 
@@ -49,106 +50,76 @@ pub struct Contract<'a> {
 }
 
 impl Contract<'_> {
-    /// Of the contract's entities and the operator's own, with the contract's tools.
-    pub async fn survey(
+    /// Builds one catalog of the contract's entities and the operator's `own`, and the contract's tools.
+    pub async fn check(
         &self,
         database: &Arc<dyn Database>,
         settings: &DatabaseSpec,
         own: &Specs,
-    ) -> Result<(Survey, Capability), DatabaseError> {
-        let (schema, at) = (database.schema().await?, KeyPath::of("contract"));
+    ) -> Result<(SchemaReport, Capability), DatabaseError> {
+        let schema = &*database.schema().await?;
         let reach = if self.spec.allow_server_writes { Reach::Writes } else { Reach::Relations };
-        let (mut specs, dropped) = self.manifest.entity_specs(&schema, reach);
-        let taken = own.keys().filter(|name| self.manifest.entity(name).is_some());
-        let mut problems = Vec::from_iter(taken.map(|name| {
-            KeyPath::of("entities").join(name.as_str()).error("the contract has an entity of this name")
-        }));
+        let (mut specs, dropped) = self.manifest.entity_specs(schema, reach);
         specs.extend(own.clone());
-        problems.extend(self.doubts(&schema, &specs).into_iter().map(|doubt| at.warning(doubt)));
-        let qualified = self.manifest.qualified_tables();
-        problems.extend(check_grants(
-            &settings.grants,
-            self.manifest.names().chain(qualified.iter().map(String::as_str)).chain(names_of(&specs)),
-        ));
-        problems.extend(
-            dropped.iter().map(|Dropped { name, reason }| {
-                at.warning(format!("{} is left out: {reason}", quoted(name)))
-            }),
-        );
-        if self.manifest.agent.entities.is_empty()
-            && self.manifest.agent.tools.is_empty()
-            && self.manifest.agent.rpcs.is_empty()
-        {
-            problems.push(at.warning("the manifest's `agent` has no entities, tools or RPCs"));
-        }
+        let mut problems = self.problems(schema, &specs, own, &settings.grants);
+        problems.extend(dropped.iter().map(|Dropped { name, reason }| {
+            KeyPath::of("contract").warning(format!("{} is left out: {reason}", quoted(name)))
+        }));
 
-        let granted =
-            DatabaseSpec { grants: self.manifest.with_granted_keys(&settings.grants), ..settings.clone() };
-        let mut survey = Survey::within(&schema, &**database, &granted, &specs).await;
-        problems.extend(survey.problems.into_iter().map(|problem| relocated(problem, own)));
-        if let Some(catalog) = Arc::get_mut(&mut survey.catalog) {
-            catalog.stamps = self.manifest.stamps(&schema);
-            catalog.quotas = self.quotas(&schema, &**database, &mut problems).await;
-        }
+        let grants = &self.manifest.with_granted_keys(&settings.grants);
+        let builder = CatalogBuilder { schema, specs: &specs, grants, time_zone: &settings.time_zone };
+        let mut findings = Findings { dropped, ..Findings::default() };
+        let mut catalog = builder.build(&computed_inputs(&builder, &**database).await?, &mut findings);
+        findings
+            .problems
+            .iter_mut()
+            .chain(&mut findings.mismatches)
+            .for_each(|problem| relocate(problem, own));
+        findings.problems.splice(..0, problems);
+        catalog.stamps = self.manifest.stamps(schema);
+        catalog.quotas = self.quotas(schema, &**database, &mut findings).await?;
+        let mut report = SchemaReport::new(catalog, findings);
+
+        let (served, unserved) = self.manifest.sort(&report.catalog, grants, self.spec.allow_server_writes);
         let source = Source {
-            catalog: survey.catalog.clone(),
+            catalog: report.catalog.clone(),
             database: database.clone(),
             settings: settings.clone(),
         };
-        let capability = self.capability(source.into(), &mut problems).await;
-        Ok((
-            Survey { catalog: survey.catalog, problems, dropped: [dropped, survey.dropped].concat() },
-            capability,
-        ))
-    }
-
-    async fn capability(&self, source: Arc<Source>, problems: &mut Vec<Problem>) -> Capability {
-        let (served, mut unserved) = self.manifest.sort(&source.catalog, self.spec.allow_server_writes);
-        let (mut tools, at) = (Vec::<Arc<dyn Tool>>::new(), KeyPath::of("contract"));
+        let mut builder =
+            ToolBuilder { source: source.into(), manifest: &self.manifest, unserved, warnings: Vec::new() };
+        let mut tools = Vec::new();
         for tool in served {
-            let (name, stays) = (
-                tool.id.name().to_owned(),
-                matches!(&tool.work, Work::Call(call) if call.writes && call.is_a_tool),
-            );
-            let is_a_call = matches!(tool.work, Work::Call(_));
-            match AppTool::new(tool, &source, &self.manifest, &at).await {
-                Ok(tool) => {
-                    let unscoped = format!(
-                        "{} calls a function of the app's, which Ambit cannot keep to a tenant",
-                        quoted(&name)
-                    );
-                    problems.extend(is_a_call.then(|| at.warning(unscoped)));
-                    let warnings = tool.warnings().await;
-                    problems
-                        .extend(warnings.iter().map(|why| at.warning(format!("{}: {why}", quoted(&name)))));
-                    tools.push(Arc::new(tool));
-                }
-                Err(found) => {
-                    problems.extend(found.iter().map(|problem| {
-                        at.warning(format!("{} is not served: {}", quoted(&name), problem.message))
-                    }));
-                    if stays {
-                        unserved.client_tools.push(name);
-                    } else {
-                        unserved
-                            .dropped
-                            .push(Dropped { name, reason: "the database cannot call its function".into() });
-                    }
-                }
-            }
+            tools.extend(builder.build(tool).await?);
         }
+        report.problems.extend(builder.warnings);
         let manifest = ambit_engine::Manifest {
             name: "contract".into(),
             version: env!("CARGO_PKG_VERSION").into(),
             ..Default::default()
         };
-        Capability {
-            manifest,
-            instructions: self.manifest.instructions(),
-            tools,
-            unserved,
-            ..Capability::default()
+        let instructions = self.manifest.instructions();
+        Ok((
+            report,
+            Capability { manifest, instructions, tools, unserved: builder.unserved, ..Capability::default() },
+        ))
+    }
+
+    fn problems(&self, schema: &Schema, specs: &Specs, own: &Specs, grants: &[String]) -> Vec<Problem> {
+        let at = KeyPath::of("contract");
+        let taken = own.keys().filter(|name| self.manifest.entity(name).is_some());
+        let mut problems = Vec::from_iter(taken.map(|name| {
+            KeyPath::of("entities").join(name.as_str()).error("the contract has an entity of this name")
+        }));
+        problems.extend(self.doubts(schema, specs).into_iter().map(|warning| at.warning(warning)));
+        let qualified = self.manifest.qualified_tables();
+        let names = self.manifest.names().chain(qualified.iter().map(String::as_str)).chain(names_of(specs));
+        problems.extend(check_grants(grants, names));
+        let agent = &self.manifest.agent;
+        if agent.entities.is_empty() && agent.tools.is_empty() && agent.rpcs.is_empty() {
+            problems.push(at.warning("the manifest's `agent` has no entities, tools or RPCs"));
         }
+        problems
     }
 }
 
@@ -176,13 +147,9 @@ impl Manifest {
 }
 
 /// A problem with one of the contract's entities has no line of its own in the configuration.
-fn relocated(problem: Problem, own: &Specs) -> Problem {
-    match problem.at.keys() {
-        [_, Key::Name(entity), ..] if !own.contains_key(entity) => Problem {
-            message: format!("{}: {}", problem.at, problem.message),
-            at: KeyPath::of("contract"),
-            ..problem
-        },
-        _ => problem,
+fn relocate(problem: &mut Problem, own: &Specs) {
+    if matches!(problem.at.keys(), [_, Key::Name(entity), ..] if !own.contains_key(entity)) {
+        problem.message = format!("{}: {}", problem.at, problem.message);
+        problem.at = KeyPath::of("contract");
     }
 }

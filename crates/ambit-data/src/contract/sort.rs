@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use ambit_core::{Schema, Scope, text::quoted, tool::ToolId};
+use ambit_core::{
+    Schema, Scope,
+    text::quoted,
+    tool::{Risk, ToolId},
+};
 use ambit_engine::{Dropped, Unserved};
 use serde_json::{Map, Value, json};
 
@@ -12,7 +16,10 @@ use super::{
     read::Read,
     write::Write,
 };
-use crate::{Catalog, tools::is_data_tool};
+use crate::{Catalog, plan::Operation, tools::is_data_tool};
+
+const NO_ENTITY: &str = "no entity of its is in the contract, in the database and granted";
+pub(super) const LEFT_TO_CLIENT: &str = "the server cannot make its write, so the app's own client runs it";
 
 /// A tool that the server can run, if its database agrees.
 pub(super) struct Served {
@@ -27,6 +34,11 @@ pub(super) enum Work {
     Read(Read),
     Write(Write),
     Call(Call),
+    /// Another schema could serve it, so it keeps its name. Callers may read the reason.
+    Withheld {
+        risk: Risk,
+        reason: String,
+    },
 }
 
 pub(super) struct Call {
@@ -52,13 +64,21 @@ impl From<&str> for Fate {
 struct Sorter<'a> {
     manifest: &'a Manifest,
     catalog: &'a Catalog,
+    /// The keys of the granted entities. An empty list grants all.
+    grants: &'a [String],
     allows_writes: bool,
     unserved: Unserved,
 }
 
 impl Manifest {
-    pub(super) fn sort(&self, catalog: &Catalog, allows_writes: bool) -> (Vec<Served>, Unserved) {
-        let mut sorter = Sorter { manifest: self, catalog, allows_writes, unserved: Unserved::default() };
+    pub(super) fn sort(
+        &self,
+        catalog: &Catalog,
+        grants: &[String],
+        allows_writes: bool,
+    ) -> (Vec<Served>, Unserved) {
+        let mut sorter =
+            Sorter { manifest: self, catalog, grants, allows_writes, unserved: Unserved::default() };
         let (mut served, mut names) = (Vec::new(), HashSet::new());
         let mut place = |sorter: &mut Sorter<'_>, name: &String, sorted: Result<Served, Fate>| {
             let name = sorted.as_ref().map_or(name.as_str(), |served| served.id.name()).to_owned();
@@ -67,7 +87,12 @@ impl Manifest {
             } else {
                 Err("an earlier tool has this name".into())
             } {
-                Ok(tool) => served.push(tool),
+                Ok(tool) => {
+                    if matches!(&tool.work, Work::Withheld { reason, .. } if reason == LEFT_TO_CLIENT) {
+                        sorter.unserved.client_tools.push(name);
+                    }
+                    served.push(tool);
+                }
                 Err(Fate::Client) => sorter.unserved.client_tools.push(name),
                 Err(Fate::Dropped(reason)) => sorter.unserved.dropped.push(Dropped { name, reason }),
             }
@@ -117,21 +142,40 @@ impl Sorter<'_> {
             }
             Plane::Unknown => return Err("Ambit does not know its `execution`".into()),
             Plane::Entity(own) => {
-                let (entities, dropped) = (Form::entities(tool, self.catalog), &mut self.unserved.dropped);
-                let Some(first) = entities.first() else {
-                    return Err("no entity of its is in the contract, in the database and granted".into());
-                };
-                scopes.extend(first.scopes.read.iter().filter(|_| own.is_some()).cloned());
-                if writes {
-                    let write = Write::new(tool, &entities, dropped).ok_or(Fate::Client)?;
-                    (write.form.schema.clone(), Work::Write(write))
-                } else {
-                    let read = Read::new(tool, &entities, dropped).map_err(Fate::Dropped)?;
-                    (read.form.schema.clone(), Work::Read(read))
-                }
+                let entity = own.and_then(|key| self.catalog.entities.get(key));
+                scopes.extend(entity.into_iter().flat_map(|entity| &entity.scopes.read).cloned());
+                self.entity_tool(tool, writes)?
             }
         };
         Served::new(&tool.name, tool.description.as_deref(), input_schema, scopes, work)
+    }
+
+    /// Its input schema and its work. Whether it fails depends on the manifest alone, and never on the schema.
+    fn entity_tool(&mut self, tool: &Tool, writes: bool) -> Result<(Value, Work), Fate> {
+        let is_granted = |key: &String| {
+            self.grants.is_empty() || self.grants.contains(key) || self.catalog.entities.contains_key(key)
+        };
+        let declared = self.manifest.agent.entities.iter();
+        let declared =
+            Vec::from_iter(declared.filter(|entity| tool.covers(&entity.key) && is_granted(&entity.key)));
+        if declared.is_empty() {
+            return Err(NO_ENTITY.into());
+        }
+        let operation =
+            writes.then(|| Write::operation_of(tool, &declared).ok_or(Fate::Client)).transpose()?;
+        let entities = Form::entities(tool, self.catalog);
+        let dropped = &mut self.unserved.dropped;
+        let served = match operation {
+            _ if entities.is_empty() => Err(NO_ENTITY.into()),
+            Some(operation) => Write::new(tool, operation, &entities, dropped)
+                .map(|write| (write.form.schema.clone(), Work::Write(write)))
+                .ok_or(LEFT_TO_CLIENT.into()),
+            None => {
+                Read::new(tool, &entities, dropped).map(|read| (read.form.schema.clone(), Work::Read(read)))
+            }
+        };
+        let risk = operation.map_or(Risk::R1, Operation::risk);
+        Ok(served.unwrap_or_else(|reason| (closed(None), Work::Withheld { risk, reason })))
     }
 
     fn function(&self, rpc: &Rpc) -> Result<Served, Fate> {

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::{
     columns::ID,
     form::Form,
-    manifest::{Manifest, Tool},
+    manifest::{self, Manifest, Tool},
 };
 use crate::{
     catalog::Entity,
@@ -36,26 +36,36 @@ struct Asked {
 }
 
 impl Write {
-    /// A contract does not say what a write does, so its name must, and its parameters must agree.
-    pub(super) fn new(tool: &Tool, entities: &[&Entity], dropped: &mut Vec<Dropped>) -> Option<Self> {
-        let (entity, id) = (json!({ "type": "string" }), json!({ "type": ["string", "integer"] }));
-        let values = json!({ "type": "object", "description": "Fields, with their values." });
-        let has_id = tool.property(ID).is_some();
+    /// A contract does not say what a write does, so the tool's name must, and its parameters must agree.
+    pub(super) fn operation_of(tool: &Tool, entities: &[&manifest::Entity]) -> Option<Operation> {
         let name = tool.name.to_snake_case();
         let (verb, object) = name.split_once('_')?;
-        let (operation, needed, known): (_, &[_], _) = match verb {
-            "create" | "add" => (Operation::Create, &[], json!({ "entity": entity, "values": values })),
-            "update" | "edit" if has_id => {
-                (Operation::Update, &[ID], json!({ "entity": entity, "id": id, "values": values }))
-            }
-            "delete" | "remove" if has_id => {
-                (Operation::Delete, &[ID], json!({ "entity": entity, "id": id }))
-            }
+        let has_id = tool.property(ID).is_some();
+        let operation = match verb {
+            "create" | "add" => Operation::Create,
+            "update" | "edit" if has_id => Operation::Update,
+            "delete" | "remove" if has_id => Operation::Delete,
             _ => return None,
         };
-        if !is_a_row(object, entities) {
-            return None;
-        }
+        let has_tenants = entities.iter().any(|entity| entity.data.tenant_column().is_some());
+        (has_tenants && is_a_row(object, entities)).then_some(operation)
+    }
+
+    /// `None` if no entity is writable, or the tool requires a parameter that means nothing here.
+    pub(super) fn new(
+        tool: &Tool,
+        operation: Operation,
+        entities: &[&Entity],
+        dropped: &mut Vec<Dropped>,
+    ) -> Option<Self> {
+        let entity = json!({ "type": "string" });
+        let id = json!({ "type": ["string", "integer"] });
+        let values = json!({ "type": "object", "description": "Fields, with their values." });
+        let (needed, known): (&[_], _) = match operation {
+            Operation::Create => (&[], json!({ "entity": entity, "values": values })),
+            Operation::Update => (&[ID], json!({ "entity": entity, "id": id, "values": values })),
+            Operation::Delete => (&[ID], json!({ "entity": entity, "id": id })),
+        };
         let entities = Vec::from_iter(entities.iter().copied().filter(|entity| entity.is_writable()));
         let mut unknown = Vec::new();
         let form =
@@ -129,10 +139,10 @@ impl Write {
 }
 
 /// Whether a tool's name speaks of a whole row. `removeDiscount` on orders removes no order.
-fn is_a_row(object: &str, entities: &[&Entity]) -> bool {
+fn is_a_row(object: &str, entities: &[&manifest::Entity]) -> bool {
     let word = |text: &str| folded(&text.replace(' ', "")).trim_end_matches('s').to_owned();
-    let names = |entity: &Entity| {
-        let parts = entity.name.as_str().split([':', '.']).chain(entity.description.as_deref());
+    let names = |entity: &manifest::Entity| {
+        let parts = entity.key.split([':', '.']).chain(entity.label.as_deref());
         parts.map(word).any(|name| name == word(object))
     };
     ["record", "row", "entity"].contains(&object) || matches!(entities, [entity] if names(entity))

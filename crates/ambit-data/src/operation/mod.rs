@@ -16,10 +16,14 @@ pub(crate) use tool::Named;
 
 use crate::{
     Database, DatabaseError, DatabaseSpec,
+    error::{CheckError, Rejection},
     page::{MAX_ROWS_BYTES, Page},
     plan::Output,
     schema::Column,
-    tools::PING_TIME,
+    tools::{
+        PING_TIME,
+        withheld::{DOES_NOT_MATCH, WithheldTool},
+    },
     transport::Rows,
     value::Literal,
 };
@@ -56,33 +60,58 @@ pub(crate) enum Bound<'a> {
     List(&'a [Literal]),
 }
 
+/// Why an operation cannot be served.
+pub(crate) enum OperationError {
+    Mistakes(Vec<Problem>),
+    /// The database rejects it, as it may after a migration.
+    Mismatch(Problem),
+    /// The database could not be asked.
+    Database(DatabaseError),
+}
+
 impl Routine {
     pub(crate) async fn check(
         spec: &OperationSpec,
         database: &dyn Database,
         at: &KeyPath,
-    ) -> Result<Self, Vec<Problem>> {
-        let (mut template, writes) = (spec.template(at)?, spec.risk.changes_state());
-        database.leave_types_to_the_server(&mut template).await;
-        let refuse = |why: String| vec![at.error(why)];
+    ) -> Result<Self, OperationError> {
+        let template = spec.template(at).map_err(OperationError::Mistakes)?;
+        Self::describe(template, spec, database).await.map_err(|error| match error {
+            CheckError::Rejected(Rejection::Mistake(why)) => OperationError::Mistakes(vec![at.error(why)]),
+            CheckError::Rejected(Rejection::Mismatch(why)) => OperationError::Mismatch(at.error(why)),
+            CheckError::Database(error) => OperationError::Database(error),
+        })
+    }
+
+    async fn describe(
+        mut template: Template,
+        spec: &OperationSpec,
+        database: &dyn Database,
+    ) -> Result<Self, CheckError> {
         if spec.is_function() && !database.has_functions() {
-            return Err(refuse("a database function needs PostgreSQL".into()));
+            return Err(CheckError::mistake("a database function needs PostgreSQL"));
         }
-        let described = database.describe(&template, writes).await;
-        let described = described.map_err(|why| refuse(format!("the database refuses it: {why}")))?;
-        let mut columns = described.clone();
+        let writes = spec.risk.changes_state();
+        let refused = |error: CheckError| error.prefixed("the database refuses it: ");
+        database.prepare_template(&mut template).await.map_err(refused)?;
+        let described = database.describe(&template, writes).await.map_err(refused)?;
         let mut names = HashSet::new();
-        if let Some(column) = columns.iter().find(|column| !names.insert(&column.name)) {
-            return Err(refuse(format!(
-                "its result has two columns named {}; rename one with `AS`",
-                quoted(&column.name)
+        if let Some(column) = described.iter().find(|column| !names.insert(&column.name)) {
+            let name = quoted(&column.name);
+            return Err(CheckError::mismatch(format!(
+                "its result has two columns named {name}; rename one with `AS`"
             )));
         }
+        let mut columns = described.clone();
         for (name, kind) in &spec.types {
             match columns.iter_mut().find(|column| column.name == *name) {
-                None => return Err(refuse(format!("its result has no column {}", quoted(name)))),
+                None => {
+                    return Err(CheckError::mismatch(format!("its result has no column {}", quoted(name))));
+                }
                 Some(Column { native: Some(_), .. }) => {
-                    return Err(refuse("`types` is for SQLite; cast the column in the statement".into()));
+                    return Err(CheckError::mistake(
+                        "`types` is for SQLite; cast the column in the statement",
+                    ));
                 }
                 Some(column) => column.kind = *kind,
             }
@@ -90,8 +119,8 @@ impl Routine {
         Ok(Self { template, writes, columns, described })
     }
 
-    /// Whether a migration has changed its result, which would then be misread. The error is the database's complaint.
-    async fn has_changed(&self, database: &dyn Database) -> Result<bool, String> {
+    /// Whether a migration has changed the types of its result, which would then be misread.
+    async fn has_changed(&self, database: &dyn Database) -> Result<bool, CheckError> {
         let now = database.describe(&self.template, self.writes).await?;
         Ok(now.len() != self.described.len()
             || now.iter().zip(&self.described).any(|(is, was)| !is.has_type_of(was)))
@@ -135,33 +164,49 @@ impl Invocation {
     }
 }
 
+/// The tools of `[operations]`, and everything that checking them against the database has found.
 pub struct Operations {
-    /// It must not be served if any problem is an error.
+    /// It must not be served if any of the `problems` is an error. It may be served despite `mismatches`.
     pub capability: Capability,
+    /// Warnings, and mistakes that no schema would make right.
     pub problems: Vec<Problem>,
+    /// An error for each operation that the database rejects. Its tool is registered, and withheld.
+    pub mismatches: Vec<Problem>,
 }
 
 impl Operations {
+    /// It fails only if the database cannot be asked, so that an outage withholds nothing.
     pub async fn check(
         database: &Arc<dyn Database>,
         settings: &DatabaseSpec,
         specs: &IndexMap<String, OperationSpec>,
-    ) -> Self {
-        let (mut tools, mut routines, mut problems) = (Vec::<Arc<dyn Tool>>::new(), Vec::new(), Vec::new());
+    ) -> Result<Self, DatabaseError> {
+        let mut tools = Vec::<Arc<dyn Tool>>::new();
+        let mut routines = Vec::new();
+        let mut problems = Vec::new();
+        let mut mismatches = Vec::new();
         for (name, spec) in specs {
             let at = KeyPath::of("operations").join(name.as_str());
-            let tool = Routine::check(spec, &**database, &at).await.and_then(|routine| {
-                let id = format!("{name}@1").parse().map_err(|illegal| vec![at.error(illegal)])?;
-                Ok(Named::new(id, spec, routine, database, settings))
-            });
-            match tool {
-                Ok(tool) => {
-                    let warnings = tool.warnings().await;
-                    problems.extend(warnings.iter().map(|warning| at.warning(warning)));
+            match (Routine::check(spec, &**database, &at).await, format!("{name}@1").parse()) {
+                (Err(OperationError::Database(error)), _) => return Err(error),
+                (Err(OperationError::Mistakes(found)), _) => problems.extend(found),
+                (_, Err(illegal)) => problems.push(at.error(illegal)),
+                (Err(OperationError::Mismatch(mismatch)), Ok(id)) => {
+                    mismatches.push(mismatch);
+                    tools.push(Arc::new(WithheldTool {
+                        id,
+                        description: spec.description.clone(),
+                        input_schema: tool::input_schema(spec),
+                        security: settings.security(spec.risk),
+                        reason: DOES_NOT_MATCH.into(),
+                    }));
+                }
+                (Ok(routine), Ok(id)) => {
+                    let tool = Named::new(id, spec, routine, database, settings);
+                    problems.extend(tool.warnings().await.iter().map(|warning| at.warning(warning)));
                     routines.push((name.clone(), tool.routine.clone()));
                     tools.push(Arc::new(tool));
                 }
-                Err(found) => problems.extend(found),
             }
         }
         let manifest = Manifest {
@@ -169,22 +214,31 @@ impl Operations {
             version: env!("CARGO_PKG_VERSION").into(),
             ..Manifest::default()
         };
-        let (database, routines) = (database.clone(), Arc::<[_]>::from(routines));
-        let checks = vec![Check::new("operations", move || health(database.clone(), routines.clone()))];
-        Self { capability: Capability { manifest, tools, checks, ..Capability::default() }, problems }
+        let database = database.clone();
+        let routines = Arc::<[_]>::from(routines);
+        let has_mismatches = !mismatches.is_empty();
+        let check =
+            Check::new("operations", move || health(database.clone(), routines.clone(), has_mismatches));
+        let capability = Capability { manifest, tools, checks: vec![check], ..Capability::default() };
+        Ok(Self { capability, problems, mismatches })
     }
 }
 
-/// A migration affects every other host too, so traffic should stay.
-async fn health(database: Arc<dyn Database>, routines: Arc<[(String, Arc<Routine>)]>) -> Health {
+/// A migration affects every other replica too, so this one is only degraded, and keeps its traffic.
+async fn health(
+    database: Arc<dyn Database>,
+    routines: Arc<[(String, Arc<Routine>)]>,
+    has_mismatches: bool,
+) -> Health {
     let all_fit = async {
         for (operation, routine) in &*routines {
-            if routine.has_changed(&*database).await != Ok(false) {
-                tracing::warn!(operation, "it no longer fits the database; run `ambit check`, and restart");
+            if !matches!(routine.has_changed(&*database).await, Ok(false)) {
+                tracing::warn!(operation, "it no longer fits the database; `ambit check` shows why");
                 return false;
             }
         }
         true
     };
-    if tokio::time::timeout(PING_TIME, all_fit).await == Ok(true) { Health::Ready } else { Health::Degraded }
+    let is_ready = !has_mismatches && tokio::time::timeout(PING_TIME, all_fit).await == Ok(true);
+    if is_ready { Health::Ready } else { Health::Degraded }
 }

@@ -45,11 +45,6 @@ impl Named {
         database: &Arc<dyn Database>,
         settings: &DatabaseSpec,
     ) -> Self {
-        let properties: Map<_, _> =
-            declared.parameters.iter().map(|(name, parameter)| (name.clone(), schema(parameter))).collect();
-        let required = Vec::from_iter(
-            declared.parameters.iter().filter(|(_, parameter)| !parameter.optional).map(|(name, _)| name),
-        );
         let kinds = Vec::from_iter(declared.parameters.values().map(|parameter| parameter.kind));
         let slots = Vec::from_iter(routine.template.slots().map(Slot::name));
         let statement = routine.template.text(|before, number, _| format!("{before}${number}"));
@@ -62,7 +57,7 @@ impl Named {
 
             description: declared.description.clone(),
             routing: Routing::default(),
-            input_schema: json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }),
+            input_schema: input_schema(declared),
             output_schema: json!({ "type": "object", "properties": { "rows": { "type": "array", "items": { "type": "object" } }, "truncated": { "type": "boolean" }, "changed": { "type": "integer" } } }),
             security: settings.security(declared.risk),
         };
@@ -77,6 +72,15 @@ impl Named {
             versions,
         }
     }
+}
+
+pub(super) fn input_schema(declared: &OperationSpec) -> Value {
+    let parameters = || declared.parameters.iter();
+    let properties: Map<_, _> =
+        parameters().map(|(name, parameter)| (name.clone(), schema(parameter))).collect();
+    let required =
+        Vec::from_iter(parameters().filter(|(_, parameter)| !parameter.optional).map(|(name, _)| name));
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
 fn schema(Parameter { kind, description, list, .. }: &Parameter) -> Value {

@@ -5,6 +5,7 @@ use std::{mem, sync::Arc};
 use ambit_core::{
     Digest, Error, ErrorCode, Reason, Resource,
     text::{quoted, quoted_list},
+    tool::Risk,
 };
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
@@ -29,6 +30,13 @@ pub(crate) enum Operation {
     Create,
     Update,
     Delete,
+}
+
+impl Operation {
+    /// A create or an update can be undone, and a delete cannot.
+    pub(crate) fn risk(self) -> Risk {
+        if self == Self::Delete { Risk::R4 } else { Risk::R3 }
+    }
 }
 
 /// Planning rewrites it in place into its canonical form.

@@ -8,6 +8,7 @@ use tokio_postgres::error::SqlState;
 
 use crate::{
     DatabaseError,
+    error::CheckError,
     write::{Broken, Fault, Violation},
 };
 
@@ -94,4 +95,13 @@ Error::invalid_arguments("A value in the conditions or the cursor does not fit i
 Fault::Refused(error) => error,
 other => of_the_host(other).into(),
 }
+}
+
+/// Tells a statement that the server rejects from a server that could not be asked.
+pub(super) fn of_a_check(error: DatabaseError) -> CheckError {
+    if error.is_transient() || matches!(error, DatabaseError::Refused(_)) {
+        error.into()
+    } else {
+        CheckError::mismatch(error.to_string())
+    }
 }

@@ -19,12 +19,7 @@ use crate::{
 
 const OLDEST_VERSION: u32 = 13;
 
-/// It changes with any table, column, grant, key or trigger, and with the role.
-pub(super) const VERSION: &str = "SELECT concat_ws(' ', current_user,
-    (SELECT count(*) || ' ' || sum(c.xmin::text::int8 + a.xmin::text::int8) FROM pg_class c JOIN pg_attribute a ON attrelid = c.oid
-     WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't' AND attnum > 0),
-    (SELECT count(*) || ' ' || sum(xmin::text::int8) FROM pg_constraint),
-    (SELECT count(*) FROM pg_trigger))";
+pub(super) const VERSION: &str = include_str!("version.sql");
 
 /// A table's signature, once its oid is appended.
 pub(super) const SIGNATURE: &str = "SELECT sum(hashtext(concat_ws(' ', attname, atttypid, atttypmod))) \

@@ -28,20 +28,21 @@ use async_trait::async_trait;
 
 use self::{
     dialect::PostgresDialect,
-    errors::{of_a_read, of_the_host},
+    errors::{of_a_check, of_a_read, of_the_host},
     introspect::Survey,
     pool::Pool,
     session::Session,
 };
 use crate::{
     Database, DatabaseError, DatabaseSpec, Schema,
+    error::CheckError,
     operation::{Invocation, MAX_ROWS, Routine, Template},
     plan::{Change, Select},
     schema::{Column, TableInfo},
     spec::RowSecurity,
     sql::{Lookup, Sql, identifier},
     transport::{Attempt, Foreseen, ONE_ROW, Reader, Rows, Statement, Transport, Until, WritableTable},
-    value::Cell,
+    value::{Cell, Kind},
     write::{LiveSchema, Result, Writing},
 };
 
@@ -109,16 +110,32 @@ impl Database for Postgres {
     }
 
     /// The server does not say, so every column that the text could mean counts.
-    async fn columns_read(&self, table: &TableInfo, expression: &str) -> Result<Vec<String>, String> {
+    async fn columns_read(
+        &self,
+        table: &TableInfo,
+        expression: &str,
+        kind: Kind,
+    ) -> Result<Vec<String>, CheckError> {
         let text = expression.to_lowercase();
         let words: Vec<_> =
             text.split(|character: char| !character.is_alphanumeric() && character != '_').collect();
         if words.iter().any(|word| ["select", "table"].contains(word)) {
-            return Err(ONE_ROW.into());
+            return Err(CheckError::mistake(ONE_ROW));
         }
         // In `WHERE`, an aggregate is an error.
-        let trial = format!("SELECT FROM {} WHERE ({expression}\n) IS NULL LIMIT 0", table.quoted);
-        self.sample(trial, 0).await.map_err(|why| format!("{ONE_ROW}; PostgreSQL says: {why}"))?;
+        let trial = format!(
+            "SELECT FROM {} WHERE ({expression}\n)::{} IS NULL LIMIT 0",
+            table.quoted,
+            dialect::type_of(kind)
+        );
+        let rejected = |error| of_a_check(error).prefixed(&format!("{ONE_ROW}; PostgreSQL says: "));
+        let prepare = async |client: &tokio_postgres::Client| {
+            Ok(client.prepare(&trial).await.map_err(DatabaseError::from)?.params().len())
+        };
+        if self.look(prepare).await.map_err(rejected)? > 0 {
+            return Err(CheckError::mistake(ONE_ROW));
+        }
+        self.sample(trial, 0).await.map_err(rejected)?;
         let own = table.name.rsplit('.').next().unwrap_or_default().to_lowercase();
         let is_whole_row = words.contains(&own.as_str());
         let read = table
@@ -127,24 +144,28 @@ impl Database for Postgres {
         Ok(read.map(Into::into).collect())
     }
 
-    async fn describe(&self, statement: &Template, _: bool) -> Result<Vec<Column>, String> {
-        self.look(async |client| routine::describe(client, statement).await)
-            .await
-            .map_err(|why| why.to_string())
+    async fn describe(&self, statement: &Template, _: bool) -> Result<Vec<Column>, CheckError> {
+        let columns = self.look(async |client| routine::describe(client, statement).await).await;
+        columns.map_err(of_a_check)?.ok_or_else(|| CheckError::mistake("write each parameter as `{name}`"))
     }
 
-    async fn leave_types_to_the_server(&self, statement: &mut Template) {
+    /// Takes the cast off each text parameter that meets a `citext` value, which the cast would compare with case.
+    async fn prepare_template(&self, statement: &mut Template) -> Result<(), CheckError> {
         let has_citext = "SELECT '' FROM pg_type WHERE typname = 'citext'";
-        if self.sample(has_citext.into(), 1).await.is_ok_and(|found| found.rows.is_empty()) {
-            return;
+        if self.sample(has_citext.into(), 1).await?.rows.is_empty() {
+            return Ok(());
         }
         for position in statement.text_parameters() {
-            let untyped = &statement.without_type(position);
-            let inferred = self.look(async |client| routine::takes_citext(client, untyped, position).await);
-            if inferred.await == Ok(true) {
-                *statement = untyped.clone();
+            let untyped = statement.without_type(position);
+            let inferred =
+                self.look(async |client| routine::takes_citext(client, &untyped, position).await).await;
+            match inferred.map_err(of_a_check) {
+                Ok(true) => *statement = untyped,
+                Ok(false) | Err(CheckError::Rejected(_)) => {}
+                Err(error) => return Err(error),
             }
         }
+        Ok(())
     }
 
     async fn operation_warnings(&self, routine: &Routine) -> Vec<String> {

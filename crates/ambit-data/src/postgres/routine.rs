@@ -63,10 +63,11 @@ fn cell(literal: &Literal, stored_in: &TimeZone) -> Cell {
 }
 
 /// It must be in a transaction, so that a pooler sends the statement's end where its start went.
-pub(super) async fn describe(client: &Client, template: &Template) -> Result<Vec<Column>> {
+/// `None` if the statement has a placeholder of its own, such as `$1`.
+pub(super) async fn describe(client: &Client, template: &Template) -> Result<Option<Vec<Column>>> {
     let statement = client.prepare(&text(template)).await.map_err(DatabaseError::from)?;
     if statement.params().len() != template.slots().count() {
-        return Err(DatabaseError::Other("write each parameter as `{name}`".into()).into());
+        return Ok(None);
     }
     let columns: Vec<_> = statement
         .columns()
@@ -77,7 +78,7 @@ pub(super) async fn describe(client: &Client, template: &Template) -> Result<Vec
         })
         .collect();
     client.prepare(&wrapped(template, &columns, true)).await.map_err(DatabaseError::from)?;
-    Ok(columns)
+    Ok(Some(columns))
 }
 
 /// Whatever Ambit does not know is read as its text.

@@ -1,20 +1,13 @@
 //! Asking a SQLite file about its tables.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
-use parking_lot::Mutex;
-use rusqlite::{
-    Connection, ErrorCode, Params, Result, Row,
-    hooks::{AuthAction, AuthContext, Authorization},
-};
+use rusqlite::{Connection, ErrorCode, Params, Result, Row};
 
 use super::{pool::message, types};
 use crate::{
     Schema,
     schema::{Column, ForeignKey, Reaction, Source, TableInfo, Trigger},
     sql::identifier,
-    transport::ONE_ROW,
     write::{RECEIPTS, RECEIPTS_ARE_OURS},
 };
 
@@ -228,34 +221,4 @@ fn resolve(key: ForeignKey, table: &TableInfo, schema: &Schema) -> Option<(Forei
     let is_unique = target.is_unique(&target_columns.iter().map(String::as_str).collect::<Vec<_>>());
     let is_whole = [columns.len(), target_columns.len()] == [key.columns.len(); 2];
     Some((ForeignKey { columns, target: target.name.clone(), target_columns, ..key }, is_unique && is_whole))
-}
-
-/// A subquery could read other tenants' rows, so SQLite itself is asked to refuse one.
-pub(super) fn columns_read(
-    connection: &mut Connection,
-    table: &TableInfo,
-    expression: &str,
-) -> Result<Result<Vec<String>, String>> {
-    let read = Arc::new(Mutex::new(Vec::new()));
-    let (seen, own, mut selects) = (read.clone(), table.name.clone(), 0);
-    connection.authorizer(Some(move |context: AuthContext<'_>| {
-        match context.action {
-            _ if context.accessor.is_some() => {}
-            AuthAction::Select => selects += 1,
-            AuthAction::Read { table_name, column_name } if table_name == own => {
-                seen.lock().push(column_name.into())
-            }
-            _ => {}
-        }
-        if selects > 1 { Authorization::Deny } else { Authorization::Allow }
-    }))?;
-    // In `WHERE`, an aggregate is an error. The parameter shows that no comment has swallowed the rest.
-    let sql = format!("SELECT ({expression}\n) FROM {} WHERE ({expression}\n) IS ?", table.quoted);
-    let parameters = connection.prepare(&sql).map(|statement| statement.parameter_count() == 1);
-    connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
-    Ok(match unless_refused(parameters)? {
-        Ok(true) => Ok(std::mem::take(&mut read.lock())),
-        Ok(false) => Err(ONE_ROW.into()),
-        Err(why) => Err(format!("{ONE_ROW}; SQLite says: {why}")),
-    })
 }

@@ -1,5 +1,6 @@
 //! SQLite as a source of data. Only `write` changes the file, and nothing creates it.
 
+mod check;
 mod dialect;
 mod fetch;
 mod functions;
@@ -25,11 +26,13 @@ use self::{
 };
 use crate::{
     Database, DatabaseError, Schema,
+    error::CheckError,
     operation::{Invocation, MAX_ROWS, Template},
     plan::{Change, Select},
     schema::{Column, TableInfo},
     sql::{Lookup, Sql},
     transport::{Attempt, Foreseen, Reader, Rows, Statement, Transport, Until},
+    value::Kind,
     write::{LiveSchema, Writing},
 };
 
@@ -66,6 +69,17 @@ impl Sqlite {
             [Mode::Read, Mode::Write].map(|mode| Pool::new(&file, zone.clone(), mode).into());
         Self(File { name, readers, writer, schema: LiveSchema::default() }.into())
     }
+
+    async fn check<T: Send + 'static>(
+        &self,
+        check: impl Fn(&mut rusqlite::Connection) -> Result<T, CheckError> + Send + 'static,
+    ) -> Result<T, CheckError> {
+        let work = move |connection: &mut rusqlite::Connection| match check(connection) {
+            Err(CheckError::Database(error)) => Err(error),
+            checked => Ok(checked),
+        };
+        self.0.readers.run(Lane::Host, Until::for_the_host(), work).await?
+    }
 }
 
 #[async_trait]
@@ -76,14 +90,15 @@ impl Database for Sqlite {
         self.0.readers.run(Lane::Host, Until::for_the_host(), read).await
     }
 
-    async fn columns_read(&self, table: &TableInfo, expression: &str) -> Result<Vec<String>, String> {
-        let (table, expression) = (table.to_owned(), expression.to_owned());
-        let examine = move |connection: &mut _| introspect::columns_read(connection, &table, &expression);
-        self.0
-            .readers
-            .run(Lane::Host, Until::for_the_host(), examine)
-            .await
-            .map_err(|error| error.to_string())?
+    async fn columns_read(
+        &self,
+        table: &TableInfo,
+        expression: &str,
+        _: Kind,
+    ) -> Result<Vec<String>, CheckError> {
+        let table = table.to_owned();
+        let expression = expression.to_owned();
+        self.check(move |connection| check::columns_read(connection, &table, &expression)).await
     }
 
     async fn sample(&self, statement: String, limit: usize) -> Result<Rows, DatabaseError> {
@@ -94,16 +109,14 @@ impl Database for Sqlite {
             .await
     }
 
-    async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, String> {
+    async fn describe(&self, statement: &Template, writes: bool) -> Result<Vec<Column>, CheckError> {
         let statement = statement.clone();
-        let describe = move |connection: &mut rusqlite::Connection| {
-            Ok::<_, DatabaseError>(routine::describe(connection, &statement, writes))
-        };
-        self.0
-            .readers
-            .run(Lane::Host, Until::for_the_host(), describe)
-            .await
-            .map_err(|error| error.to_string())?
+        self.check(move |connection| routine::describe(connection, &statement, writes)).await
+    }
+
+    async fn prepare_template(&self, statement: &mut Template) -> Result<(), CheckError> {
+        let sql = routine::text(statement);
+        self.check(move |connection| check::check_quoted_names(connection, &sql)).await
     }
 
     fn name(&self) -> &str {

@@ -6,19 +6,19 @@ use serde_json::Value;
 
 use super::{
     Bound,
+    check::compile,
     dialect::{SqliteDialect, cell},
-    fetch,
-    pool::message,
-    types,
+    fetch, types,
 };
 use crate::{
+    error::CheckError,
     operation::{self, Invocation, MAX_ROWS, Slot, Template, before_in},
     schema::Column,
     sql::Sql,
     value::{Cell, Literal},
 };
 
-fn text(template: &Template) -> String {
+pub(super) fn text(template: &Template) -> String {
     template.text(|before, number, slot| match slot {
         // A list is one parameter, as JSON.
         Slot::Parameter { is_list: true, .. } if before_in(before).is_some() => {
@@ -32,13 +32,13 @@ pub(super) fn describe(
     connection: &Connection,
     template: &Template,
     writes: bool,
-) -> Result<Vec<Column>, String> {
-    let statement = connection.prepare(&text(template)).map_err(message)?;
+) -> Result<Vec<Column>, CheckError> {
+    let statement = compile(connection, &text(template))?;
     if statement.parameter_count() != template.slots().count() {
-        return Err("write each parameter as `{name}`".into());
+        return Err(CheckError::mistake("write each parameter as `{name}`"));
     }
     if !writes && !statement.readonly() {
-        return Err("it writes, so its risk is `R4` or `R5`".into());
+        return Err(CheckError::mistake("it writes, so its risk is `R4` or `R5`"));
     }
     Ok(statement
         .columns()

@@ -80,7 +80,7 @@ impl Tool for Read {
     }
 
     fn audience(&self) -> Audience {
-        self.0.catalog.audience()
+        self.0.catalog.audience.clone()
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

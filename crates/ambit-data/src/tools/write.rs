@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{IMPLEMENTATION, Source, Wording, request, schemas, statements};
+use super::{IMPLEMENTATION, Source, Wording, request, schemas, statements, withheld::DOES_NOT_MATCH};
 use crate::{
     catalog::Entity,
     page,
@@ -78,7 +78,12 @@ impl Tool for Write {
     }
 
     fn audience(&self) -> Audience {
-        self.0.catalog.audience()
+        self.0.catalog.audience.clone()
+    }
+
+    fn withheld(&self) -> Option<String> {
+        let mut entities = self.0.catalog.entities.values();
+        (!entities.any(|entity| entity.is_writable() && !entity.is_contracts)).then(|| DOES_NOT_MATCH.into())
     }
 
     fn powers(&self) -> Powers {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 /// A field's type, as callers and the configuration name it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Kind {
+pub enum Kind {
     Integer,
     Float,
     Decimal,

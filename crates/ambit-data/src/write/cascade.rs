@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ambit_core::{Digest, Error, ErrorCode, Reason};
+use ambit_core::{Digest, Error, ErrorCode, Reason, text::quoted};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
@@ -11,6 +11,7 @@ use super::{
     session::{RowId, Session, identified},
 };
 use crate::{
+    DatabaseError,
     catalog::Tenancy,
     plan::Operation,
     schema::{ForeignKey, Reaction, TableInfo},
@@ -47,6 +48,7 @@ impl<'a> Session<'a> {
         while let Some((name, id, fate)) =
             reached.get_index(next).cloned().filter(|_| reached.len() + restricting.len() <= MAX_ROWS + 1)
         {
+            self.check_dependants_are_known(name, &fate)?;
             let (parent, referrers) = referrers
                 .entry(name)
                 .or_insert_with(|| (self.schema.table(name).unwrap_or(self.table), self.referrers(name)));
@@ -113,6 +115,20 @@ impl<'a> Session<'a> {
         Ok(self.summary(&reached))
     }
 
+    /// After a migration, the rows that get their tenant through this table may be impossible to find. Then a write
+    /// that removes or introduces a key could hand them to another tenant.
+    pub(super) fn check_dependants_are_known(&self, table: &str, fate: &Fate) -> Result<()> {
+        let is_affected = |key: &String| match fate {
+            Fate::Deleted => true,
+            Fate::Changed(columns) => columns.contains(key),
+        };
+        if self.change.owners.unchecked_owner_keys(table).iter().any(is_affected) {
+            let cause = format!("the rows that get their tenant through {} cannot be found", quoted(table));
+            return Err(DatabaseError::Changed(cause).into());
+        }
+        Ok(())
+    }
+
     /// A row that lost its owner would go to the next tenant who got that key, so `via` restricts where no
     /// foreign key says otherwise.
     fn referrers(&self, table: &str) -> Vec<Referrer<'a>> {
@@ -172,12 +188,16 @@ impl<'a> Session<'a> {
         keys.filter(|other| !other.joins_as(key))
             .flat_map(|other| &other.columns)
             .chain(tenants)
+            .chain(owners.unchecked_references(&table.name))
             .any(|name| columns.contains(name))
     }
 
     /// Some entity gives it to this tenant, none to another, and none shares it.
     fn is_own(&self, table: &TableInfo, id: &RowId) -> Result<bool> {
         let (owners, filter) = (&self.change.owners, identified(table, id));
+        if owners.may_be_withheld(&table.name) {
+            return Ok(false);
+        }
         if !owners.has_tenants {
             return Ok(true);
         }

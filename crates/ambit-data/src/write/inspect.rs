@@ -46,6 +46,8 @@ impl Session<'_> {
         self.check_parents(old, &new, strictness)?;
 
         let Some((id, old)) = &target else {
+            // A new key can take over the same rows that a deleted one would leave behind.
+            self.check_dependants_are_known(&self.table.name, &Fate::Deleted)?;
             let foreseen = Foreseen { before: None, cascade: Vec::new(), state: Digest::of(&[]) };
             return Ok(Inspection { target, values, foreseen });
         };

@@ -120,7 +120,7 @@ impl Fault {
 
 /// A migration may add a cascade or change a type while Ambit runs, so no call relies on the schema that it started with.
 #[derive(Default)]
-pub(crate) struct LiveSchema(Mutex<Option<(String, Arc<Schema>)>>);
+pub(crate) struct LiveSchema(Mutex<Option<Arc<Schema>>>);
 
 impl LiveSchema {
     /// `version` must change with the schema.
@@ -133,15 +133,15 @@ impl LiveSchema {
     }
 
     pub(crate) fn known_as(&self, version: &str) -> Option<Arc<Schema>> {
-        self.0.lock().as_ref().filter(|(known, _)| known == version).map(|(_, schema)| schema.clone())
+        self.last().filter(|schema| schema.version == version)
     }
 
     pub(crate) fn last(&self) -> Option<Arc<Schema>> {
-        self.0.lock().as_ref().map(|(_, schema)| schema.clone())
+        self.0.lock().clone()
     }
 
     pub(crate) fn keep(&self, version: &str, schema: Schema) -> Arc<Schema> {
-        self.0.lock().insert((version.into(), schema.into())).1.clone()
+        self.0.lock().insert(Schema { version: version.into(), ..schema }.into()).clone()
     }
 }
 

@@ -55,8 +55,8 @@ impl Session<'_> {
                 old.is_some_and(|old| key.columns.iter().all(|name| old.get(name) == new.get(name)));
             let Some(values) = values.collect::<Option<Vec<_>>>().filter(|_| !is_kept) else { continue };
             // Nothing says who owns a row of a table that is withheld.
-            let is_free =
-                entities.is_empty() && (!owners.has_tenants || strictness == Strictness::NoOtherTenants);
+            let has_no_owners = !owners.has_tenants && !owners.may_be_withheld(&key.target);
+            let is_free = entities.is_empty() && (has_no_owners || strictness == Strictness::NoOtherTenants);
             if !(is_free || self.finds_parent(key, &values, &entities, strictness)?) {
                 let fields = self.change.visible(&key.columns);
                 return Err(constraint::naming(

@@ -94,7 +94,10 @@ async fn mistakes_are_found_before_any_call(maker: Maker) {
     let app = App::on(Db::of(maker, BILLS), &(operations.collect::<String>() + undoable)).await;
     let sayings = Vec::from_iter(cases.iter().map(|(_, saying)| *saying).chain(["cannot undo"]));
     assert_eq!(app.problems.len(), sayings.len(), "{:#?}", app.problems);
-    for (problem, saying) in app.problems.iter().zip(sayings) {
+    let names = (0..cases.len()).map(|n| format!("operations.o{n}")).chain(["operations.w".into()]);
+    for (name, saying) in names.zip(sayings) {
+        let is_about_it = |at: String| at == name || at.starts_with(&format!("{name}."));
+        let problem = app.problems.iter().find(|problem| is_about_it(problem.at.to_string())).unwrap();
         assert!(problem.is_error() && problem.message.contains(saying), "{problem:?}");
     }
 }

@@ -5,17 +5,19 @@ use ambit_core::{
     policy::{Policy, RuleSpec},
 };
 use ambit_data::{
-    Database, DatabaseError, DatabaseSpec, EntitySpec, OperationSpec, Operations, Schema, Survey,
+    Catalog, Database, DatabaseError, DatabaseSpec, EntitySpec, OperationSpec, Operations, Schema,
+    SchemaReport,
     contract::{Contract, ContractSpec, Manifest},
     init::{Choices, Proposal, Samples},
 };
 use ambit_engine::{
-    CallReply, CallRequest, Capability, Decision, Dropped, Engine, Gate, Registry, RunView, Viewer,
-    new_request_id,
+    CallReply, CallRequest, Capability, Check, Decision, Dropped, Engine, Gate, Health, Limits, Registry,
+    RunView, Service, Viewer, new_request_id,
 };
 use ambit_store::{Keyring, Ledger, MemoryJournal};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -136,10 +138,17 @@ struct File {
 }
 
 pub(crate) struct App {
-    pub(crate) db: Db,
+    pub(crate) db: Arc<Db>,
     pub(crate) engine: Engine,
+    /// All that `ambit check` reports, including the `mismatches`.
     pub(crate) problems: Vec<Problem>,
+    pub(crate) mismatches: Vec<Problem>,
     pub(crate) dropped: Vec<Dropped>,
+    checks: Mutex<Vec<Check>>,
+    catalog: Arc<Catalog>,
+    database: Arc<dyn Database>,
+    /// The text of the configuration, and the app's manifest.
+    configuration: (String, Option<Value>),
     caller: Caller,
 }
 
@@ -176,29 +185,64 @@ impl App {
     }
 
     async fn configured(db: Db, contract: &str, manifest: Option<Value>) -> Self {
+        let file: File = toml::from_str(contract).unwrap();
+        let database = file.database.open(db.file.parent().unwrap()).unwrap();
+        Self::built(db.into(), database, (contract.into(), manifest)).await
+    }
+
+    /// Runs a migration, and builds a second app on the same connections. It may have mismatches, and no mistake.
+    pub(crate) async fn migrated(&self, sql: &str) -> Self {
+        self.db.run(sql);
+        assert!(self.is_outdated().await, "{sql}");
+        let mut app = Self::built(self.db.clone(), self.database.clone(), self.configuration.clone()).await;
+        app.caller = self.caller.clone();
+        let errors = app.problems.iter().filter(|problem| problem.is_error());
+        assert_eq!(errors.count(), app.mismatches.len(), "{:#?}", app.problems);
+        assert_eq!(app.tool_names(), self.tool_names(), "{sql}");
+        assert!(!app.is_outdated().await);
+        app
+    }
+
+    pub(crate) async fn is_outdated(&self) -> bool {
+        self.catalog.is_outdated(&*self.database).await.unwrap()
+    }
+
+    /// The names of the readiness checks that are degraded. Only the first call runs them.
+    pub(crate) async fn degraded_checks(&self) -> Vec<String> {
+        let gate = Gate::new(Registry::new(Vec::new()).unwrap(), Policy::default(), String::new());
+        let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await.unwrap();
+        let checks = std::mem::take(&mut *self.checks.lock());
+        let service = Service::new(gate, ledger, Limits::default(), Vec::new(), checks);
+        service.start().await.unwrap();
+        let checks = service.readiness().await.checks.into_iter();
+        checks.filter(|check| check.status == Health::Degraded).map(|check| check.name).collect()
+    }
+
+    fn tool_names(&self) -> Vec<&str> {
+        self.engine.gate().registry().registered().map(|tool| tool.spec.name()).collect()
+    }
+
+    async fn built(db: Arc<Db>, database: Arc<dyn Database>, configuration: (String, Option<Value>)) -> Self {
         let File { database: settings, entities, operations, contract: spec, rules } =
-            toml::from_str(contract).unwrap();
-        let database = settings.open(db.file.parent().unwrap()).unwrap();
-        let (Survey { catalog, mut problems, dropped }, own) = match manifest
-            .map(|manifest| Manifest::parse(manifest).unwrap().into())
-        {
+            toml::from_str(&configuration.0).unwrap();
+        let (report, own) = match configuration.1.clone() {
             Some(manifest) => {
-                Contract { manifest, spec: &spec }.survey(&database, &settings, &entities).await.unwrap()
+                let manifest = Manifest::parse(manifest).unwrap().into();
+                Contract { manifest, spec: &spec }.check(&database, &settings, &entities).await.unwrap()
             }
-            None => (Survey::take(&*database, &settings, &entities).await.unwrap(), Capability::default()),
+            None => {
+                (SchemaReport::build(&*database, &settings, &entities).await.unwrap(), Capability::default())
+            }
         };
+        let SchemaReport { catalog, mut problems, mut mismatches, dropped } = report;
+        let operations = Operations::check(&database, &settings, &operations).await.unwrap();
+        mismatches.extend(operations.mismatches);
+        problems.splice(..0, mismatches.clone());
         problems.extend(catalog.check_against(&*database).await);
-        let operations = Operations::check(&database, &settings, &operations).await;
         problems.extend(operations.problems);
-        let registry = Registry::new(
-            [
-                ambit_data::capability(catalog, database, &settings).tools,
-                operations.capability.tools,
-                own.tools,
-            ]
-            .concat(),
-        )
-        .unwrap();
+        let data = ambit_data::capability(catalog.clone(), database.clone(), &settings);
+        let checks = Mutex::new(data.checks.into_iter().chain(operations.capability.checks).collect());
+        let registry = Registry::new([data.tools, operations.capability.tools, own.tools].concat()).unwrap();
         let rules = rules.unwrap_or_else(|| {
             let deletes = json!({ "effect": "approve", "risk": ["R4"], "approvers": ["requester"] });
             let all = json!({ "effect": "allow", "risk": ["R1", "R3", "R4"] });
@@ -211,7 +255,18 @@ impl App {
             ledger,
         );
         let caller = Issuer::Local.issue(Identity::new("user".parse().unwrap()));
-        let mut app = Self { db, engine, problems, dropped, caller };
+        let mut app = Self {
+            db,
+            engine,
+            problems,
+            mismatches,
+            dropped,
+            checks,
+            catalog,
+            database,
+            configuration,
+            caller,
+        };
         app.as_tenant("1").as_role("reader");
         app
     }

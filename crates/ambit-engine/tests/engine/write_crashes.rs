@@ -8,7 +8,7 @@ use ambit_core::{
     policy::{Policy, RuleSpec},
     run::Status,
 };
-use ambit_data::{DatabaseSpec, Survey};
+use ambit_data::{DatabaseSpec, SchemaReport};
 use ambit_engine::{CallRequest, Decision, Engine, Gate, Registry, Resolution, Viewer, new_request_id};
 use ambit_store::{Keyring, Ledger, MemoryJournal};
 use rusqlite::Connection;
@@ -69,7 +69,7 @@ impl World {
         )
         .unwrap();
         let database = settings.open(self.folder.path()).unwrap();
-        let catalog = Survey::take(&*database, &settings, &entities).await.unwrap().catalog;
+        let catalog = SchemaReport::build(&*database, &settings, &entities).await.unwrap().catalog;
         let registry = Registry::new(ambit_data::capability(catalog, database, &settings).tools).unwrap();
         let rule: RuleSpec = from_value(json!({ "effect": "approve", "approvers": ["approver"] })).unwrap();
         let journal = Watched::new(

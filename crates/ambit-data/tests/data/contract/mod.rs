@@ -1,5 +1,6 @@
 mod fuzz;
 mod limits;
+mod migrations;
 mod oddities;
 mod reads;
 mod writes;

@@ -77,7 +77,7 @@ async fn the_catalog_has_three_parts_and_a_reason_for_what_is_left_out() {
         clients,
         ["navigateTo", "createRecord", "updateRecord", "mergeClients", "sendReminder", "bookVisit"]
     );
-    assert_eq!(dropped, ["listBookings.mood", "listVouchers", "dream", "echo"]);
+    assert_eq!(dropped, ["listVouchers", "listBookings.mood", "dream", "echo"]);
     assert!(!json!(app.engine.gate().catalog(app.caller())).to_string().contains("vouchers"));
     for (name, saying) in [
         ("voucher", "no table `vouchers`"),
