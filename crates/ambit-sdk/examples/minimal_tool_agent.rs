@@ -1,4 +1,5 @@
-//! The smallest agent: one tool, one rule and a scripted model, offline. `docs/tutorial.md` builds it.
+//! The smallest agent: one tool, one rule and a scripted model, offline.
+//! `docs/guides/use-the-rust-library.md` builds it.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The measurements of `docs/performance.md`, from the release binary with its default settings but for the rate limit.
+//! The measurements of `docs/reference/performance.md`, from the release binary with its default settings but for the rate limit.
 //!
 //! `scripts/bench` runs all parts, and `scripts/bench PART…` some. Whatever is compared takes turns, and every reply
 //! is checked. It exits 1 if a target is missed.

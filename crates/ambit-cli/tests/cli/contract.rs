@@ -2,13 +2,11 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Project, READER};
+use crate::support::{Project, READER, read_page, samples};
 
 fn project(manifest: &[u8]) -> Project {
     let project = Project::bare();
-    let manual = include_str!("../../../../docs/contracts.md");
-    let settings = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
-    fs::write(project.path("ambit.toml"), settings).unwrap();
+    project.put("ambit.toml", &samples(&read_page("docs/reference/contracts.md"), "toml")[0]);
     fs::write(project.path("app.manifest.json"), manifest).unwrap();
     project
 }

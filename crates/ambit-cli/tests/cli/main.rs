@@ -7,6 +7,7 @@ mod contract;
 mod evidence;
 mod faults;
 mod formats;
+mod guides;
 mod heads;
 mod layers;
 mod manual;

@@ -1,7 +1,8 @@
-//! The manual is true: its samples load, its commands run, its links lead somewhere, and it names every reason.
+//! Checks of every page: samples load, command lines parse, links resolve, and each reason and key is named.
+//! The module `guides` runs the guides' commands.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -9,11 +10,7 @@ use std::{
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::support::{Project, Ran, text};
-
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
+use crate::support::{Project, Ran, read_page, repository_root, samples};
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -21,14 +18,10 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let paths = files(&root().join("docs"))
+    let paths = files(&repository_root().join("docs"))
         .into_iter()
-        .chain(["README.md", "ARCHITECTURE.md"].map(|page| root().join(page)));
+        .chain(["README.md", "ARCHITECTURE.md"].map(|page| repository_root().join(page)));
     paths.filter_map(|path| fs::read_to_string(&path).ok().map(|text| (path, text))).collect()
-}
-
-fn page(name: &str) -> String {
-    fs::read_to_string(root().join(name)).unwrap()
 }
 
 fn matches(pattern: &str, text: &str) -> Vec<String> {
@@ -36,7 +29,7 @@ fn matches(pattern: &str, text: &str) -> Vec<String> {
 }
 
 fn commands(page: &str) -> Vec<String> {
-    matches(r"(?m)^(ambit .*?)(?: +#.*)?$", &matches("(?s)```sh\n(.*?)```", page).concat())
+    matches(r"(?m)^(ambit .*?)(?: +#.*)?$", &samples(page, "sh").concat())
 }
 
 /// As a person types it, with nothing on standard input.
@@ -51,8 +44,8 @@ fn typed(project: &Project, line: &str) -> Ran {
 fn every_sample_fits_the_schema_which_knows_a_wrong_key_and_type() {
     let project = Project::writable();
     let schema = jsonschema::validator_for(&project.run("schema").done().json()).unwrap();
-    let samples = pages().into_iter().flat_map(|(_, page)| matches("(?s)```toml\n(.*?)```", &page));
-    for sample in samples.chain([project.read("ambit.toml")]) {
+    let in_manual = pages().into_iter().flat_map(|(_, page)| samples(&page, "toml"));
+    for sample in in_manual.chain([project.read("ambit.toml")]) {
         let fit =
             schema.validate(&toml::from_str::<Value>(&sample).unwrap()).map_err(|error| error.to_string());
         assert_eq!(fit, Ok(()), "{sample}");
@@ -64,7 +57,7 @@ fn every_sample_fits_the_schema_which_knows_a_wrong_key_and_type() {
 
 #[test]
 fn every_sample_is_read_without_a_mistake_of_its_own() {
-    for sample in pages().into_iter().flat_map(|(_, page)| matches("(?s)```toml\n(.*?)```", &page)) {
+    for sample in pages().into_iter().flat_map(|(_, page)| samples(&page, "toml")) {
         let project = Project::bare();
         project.put("ambit.toml", &sample);
         let value = |name: &str| match name {
@@ -90,7 +83,7 @@ fn every_command_line_is_understood() {
 
 #[test]
 fn the_readmes_commands_lead_to_a_server_that_keeps_tenants_apart() {
-    let (project, lines) = (Project::bare(), commands(&page("README.md")));
+    let (project, lines) = (Project::bare(), commands(&read_page("README.md")));
     let (last, lines) = lines.split_last().unwrap();
     let said = String::from_iter(lines.iter().map(|line| typed(&project, line).done().stdout));
     project.append(&said[said.find("[[auth.keys]]").unwrap()..]);
@@ -108,26 +101,6 @@ fn the_readmes_commands_lead_to_a_server_that_keeps_tenants_apart() {
 }
 
 #[test]
-fn the_commands_of_a_write_and_of_its_evidence_run_in_order() {
-    let (project, mut run, mut approval) = (Project::bare(), String::new(), String::new());
-    let mut statuses = Vec::new();
-    for line in commands(&page("docs/writes.md")) {
-        let ran = typed(&project, &format!("{} --json", line.replace("RUN", &run).replace(" ID", &approval)));
-        if let Some(id) = ran.json().pointer("/approval/id") {
-            (run, approval) = (text(&ran.json()["runId"]).into(), format!(" {}", text(id)));
-        }
-        statuses.push(ran.status);
-    }
-    assert_eq!(statuses, [0, 3, 0, 0, 3]);
-
-    let project = Project::new().with_spending_agent();
-    let run = typed(&project, &format!("{} --json", commands(&page("docs/agents.md"))[0])).done().json();
-    for line in ["docs/evidence.md", "docs/journal.md"].iter().flat_map(|name| commands(&page(name))) {
-        typed(&project, &line.replace("RUN", text(&run["runId"]))).done();
-    }
-}
-
-#[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &String| {
         heading
@@ -135,23 +108,30 @@ fn every_link_leads_to_a_file_and_a_heading() {
             .replace(' ', "-")
             .replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
     };
+    let mut broken = Vec::new();
     for (path, page) in pages() {
         for link in matches(r"\]\(([^):]+)\)", &page) {
             let (file, heading) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-            let headings = || matches(r"(?m)^#+ (.*)", &fs::read_to_string(&target).unwrap());
+            // A `#` in a code block starts a comment, and no heading.
+            let prose = || String::from_iter(fs::read_to_string(&target).unwrap().split("```").step_by(2));
+            let headings = || matches(r"(?m)^#+ (.*)", &prose());
             let is_there = target.exists()
                 && (heading.is_empty() || headings().iter().any(|own| anchor(own) == heading));
-            assert!(is_there, "{link} in {}", path.display());
+            if !is_there {
+                broken.push(format!("{link} in {}", path.display()));
+            }
         }
     }
+    assert!(broken.is_empty(), "{broken:#?}");
 }
 
 #[test]
 fn every_reason_and_every_key_is_named() {
     let manual = String::from_iter(pages().into_iter().map(|(_, page)| page));
-    let sources =
-        files(&root().join("crates")).into_iter().filter(|path| path.iter().any(|part| part == "src"));
+    let sources = files(&repository_root().join("crates"))
+        .into_iter()
+        .filter(|path| path.iter().any(|part| part == "src"));
     let source = String::from_iter(sources.filter_map(|path| fs::read_to_string(path).ok()));
     let reasons = matches(r#"Reason::new\(\s*[\w:]+,\s*"(\w+)""#, &source);
     let schema = Project::bare().run("schema").json();

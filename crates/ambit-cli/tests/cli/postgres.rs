@@ -3,14 +3,14 @@ use std::{thread, time::Duration};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{
-    APPROVER, Cluster, OWNER, Project, READER, RENAME, REVIEWER, Ran, SPENT, WRITER, eventually, text,
+    APPROVER, Cluster, OWNER, Project, READER, RENAME, REVIEWER, Ran, SPENT, WRITER, eventually, read_page,
+    samples, text,
 };
 
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn the_manuals_role_is_enough_and_its_password_is_never_written() {
-    let manual = include_str!("../../../../docs/postgresql.md");
-    let grants = manual.split("```sql").nth(1).unwrap().split("```").next().unwrap();
+    let grants = samples(&read_page("docs/guides/connect-a-database.md"), "sql").pop().unwrap();
     let sample = include_str!("../../src/commands/demo/sample.sql")
         .replace("id INTEGER PRIMARY KEY", "id serial PRIMARY KEY");
     let cluster = Cluster::shared();

@@ -67,7 +67,7 @@ async fn the_example_prints_its_run() {
 #[test]
 fn the_tutorial_shows_only_the_examples_own_code() {
     let source = include_str!("../../examples/minimal_tool_agent.rs").replace("pub(crate) ", "");
-    let blocks: Vec<_> = include_str!("../../../../docs/tutorial.md")
+    let blocks: Vec<_> = include_str!("../../../../docs/guides/use-the-rust-library.md")
         .split("```rust\n")
         .skip(1)
         .map(|block| block.split("```").next().unwrap())

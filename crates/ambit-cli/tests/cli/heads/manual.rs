@@ -3,12 +3,12 @@
 use std::{fs, process::Command};
 
 use super::{Assistant, BACKEND, OWNER, Person, ag_ui, events};
-use crate::support::{Project, Ran, Running, WEBHOOK_SECRET, client};
+use crate::support::{Project, Ran, Running, WEBHOOK_SECRET, client, read_page, samples};
 
-const YOUR_APP: &str = include_str!("../../../../../docs/your-app.md");
+const YOUR_APP: &str = "docs/guides/embed-the-assistant.md";
 
 fn snippets(page: &str, language: &str) -> String {
-    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).collect()
+    samples(&read_page(page), language).concat()
 }
 
 fn serves_its_own_user(assistant: &Assistant, backend: &mut Command) {
@@ -56,15 +56,11 @@ fn the_typescript_backend_works_and_its_types_check() {
 #[test]
 fn the_samples_of_settings_load() {
     let project = Project::writable();
-    project.append(&snippets(include_str!("../../../../../README.md"), "toml"));
-    project.append(
-        &snippets(include_str!("../../../../../docs/agents.md"), "toml").replace(".assistant]", ".second]"),
-    );
-    project.append(
-        &snippets(include_str!("../../../../../docs/conversations.md"), "toml")
-            .replace(".assistant]", ".other]"),
-    );
-    project.append(&snippets(include_str!("../../../../../docs/whatsapp.md"), "toml"));
+    let mut guide_samples = samples(&read_page("docs/guides/run-an-agent.md"), "toml").into_iter();
+    project.append(&guide_samples.find(|sample| sample.contains("MODEL_KEY")).unwrap());
+    project.append(&snippets("docs/reference/agents.md", "toml"));
+    project.append(&snippets("docs/reference/conversations.md", "toml").replace(".assistant]", ".other]"));
+    project.append(&snippets("docs/reference/whatsapp.md", "toml"));
     let names = [
         "MODEL_KEY",
         "WHATSAPP_APP_SECRET",

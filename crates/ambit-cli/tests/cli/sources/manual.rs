@@ -1,4 +1,4 @@
-use crate::support::Project;
+use crate::support::{Project, read_page, samples};
 
 fn words<'a>(source: &'a str, constant: &str) -> impl Iterator<Item = &'a str> {
     let text = source.split(&format!("const {constant}: &str =")).nth(1).unwrap().split('"').nth(1).unwrap();
@@ -9,24 +9,15 @@ fn words<'a>(source: &'a str, constant: &str) -> impl Iterator<Item = &'a str> {
 fn the_manual_lists_every_secret_name_and_system_path() {
     let names = words(include_str!("../../../../ambit-tools/src/files/protected.rs"), "SECRET_NAMES");
     let paths = words(include_str!("../../../../ambit-tools/src/process/linux/file_access.rs"), "SYSTEM_PATHS");
-    let manual =
-        [include_str!("../../../../../docs/files.md"), include_str!("../../../../../docs/programs.md")]
-            .concat();
+    let manual = ["docs/reference/files.md", "docs/reference/programs.md"].map(read_page).concat();
     names.chain(paths).for_each(|word| assert!(manual.contains(&format!("`{word}`")), "{word}"));
 }
 
 #[test]
 fn the_manuals_samples_load() {
-    let pages = [
-        include_str!("../../../../../docs/files.md"),
-        include_str!("../../../../../docs/programs.md"),
-        include_str!("../../../../../docs/apis.md"),
-    ];
-    let samples = pages
-        .iter()
-        .flat_map(|page| page.split("```toml").skip(1))
-        .map(|rest| rest.split("```").next().unwrap());
-    let project = Project::of_sources(&samples.collect::<String>().replace("BILLING_TOKEN", "TOKEN"));
+    let pages = ["docs/reference/files.md", "docs/reference/programs.md", "docs/reference/http-apis.md"];
+    let settings = samples(&pages.map(read_page).concat(), "toml").concat();
+    let project = Project::of_sources(&settings.replace("BILLING_TOKEN", "TOKEN"));
     let account = "parameters: [{ name: id, in: path }, { name: accountId, in: query }]";
     let paths = format!(
         "/invoices: {{ {account}, get: {{ operationId: listInvoices }} }}, '/invoices/{{id}}': {{ {account}, get: {{}}, post: {{ operationId: refundInvoice }} }}"
