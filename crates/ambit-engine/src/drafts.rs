@@ -1,4 +1,4 @@
-//! A model's text while it is still coming. It is never stored.
+//! A draft is the text of a model's reply while it streams. It is kept in memory only.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -12,9 +12,9 @@ const MAX_DRAFT_BYTES: usize = 1024 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Draft {
-    /// The number of events before it.
+    /// How many events the run had when the reply began.
     pub(crate) after: u64,
-    /// Changes whenever the text starts anew, in whichever process.
+    /// A random number that changes whenever the reply restarts, in any process.
     pub(crate) attempt: u64,
     pub(crate) text: String,
 }
@@ -22,8 +22,8 @@ pub(crate) struct Draft {
 #[derive(Clone, Default)]
 pub(crate) struct Drafts(Arc<Mutex<HashMap<RunId, watch::Sender<Draft>>>>);
 
-/// One run's draft, for its driver or a follower. It lasts while any of them does.
-pub(crate) struct Drafting {
+/// Held by a run's driver and by each follower. The draft is dropped with the last handle.
+pub(crate) struct DraftHandle {
     drafts: Drafts,
     run: RunId,
     draft: watch::Sender<Draft>,
@@ -34,12 +34,12 @@ impl Drafts {
         self.0.lock().keys().cloned().collect()
     }
 
-    /// `None` if nobody here writes or follows it.
+    /// `None` if nothing in this process writes or follows the draft.
     pub(crate) fn read<T>(&self, run: &RunId, look: impl FnOnce(&Draft) -> T) -> Option<T> {
         self.0.lock().get(run).map(|draft| look(&draft.borrow()))
     }
 
-    /// Takes in what another process has written, from `offset` on. A part that leaves a gap is passed over.
+    /// Adds text that another replica has streamed, starting at `offset`. A part that would leave a gap is ignored.
     pub(crate) fn receive(&self, run: &RunId, offset: usize, part: Draft) {
         self.0.lock().get(run).inspect(|draft| {
             draft.send_if_modified(|draft| {
@@ -55,14 +55,14 @@ impl Drafts {
         });
     }
 
-    pub(crate) fn of(&self, run: &RunId) -> Drafting {
+    pub(crate) fn of(&self, run: &RunId) -> DraftHandle {
         let mut drafts = self.0.lock();
         let draft = drafts.entry(run.clone()).or_default().clone();
-        Drafting { drafts: self.clone(), run: run.clone(), draft }
+        DraftHandle { drafts: self.clone(), run: run.clone(), draft }
     }
 }
 
-impl Drafting {
+impl DraftHandle {
     pub(crate) fn begin(&self, after: u64) {
         self.draft.send_modify(|draft| {
             *draft = Draft { after, attempt: Uuid::now_v7().as_u64_pair().1, text: String::new() }
@@ -85,10 +85,10 @@ impl Drafting {
     }
 }
 
-impl Drop for Drafting {
+impl Drop for DraftHandle {
     fn drop(&mut self) {
         let mut drafts = self.drafts.0.lock();
-        // Given up under the lock, so that two who leave together do not each count on the other.
+        // Dropped under the lock. Otherwise two handles that drop together could each leave the removal to the other.
         drop(std::mem::take(&mut self.draft));
         if drafts.get(&self.run).is_some_and(|draft| draft.sender_count() == 1) {
             drafts.remove(&self.run);

@@ -1,68 +1,86 @@
-//! The gate that every call passes, the driver that keeps its record, and the life of a host.
+//! Authorizes and executes tool calls, drives runs, and takes a host from its start to its shutdown.
+//!
+//! Each module imports only from those above it in this list.
 
-mod admission;
-mod agent;
-mod approval;
-mod byte_budget;
-mod capability;
-mod conversation;
-mod direct;
 mod drafts;
-mod drive;
-mod engine;
-mod gate;
-mod history;
-mod ids;
-mod jobs;
-mod metrics;
-mod model;
-mod observe;
-mod once;
-mod placement;
-mod preview;
-mod readiness;
-mod registry;
-mod relay;
-mod request;
-mod resolve;
-mod runs;
-mod service;
-mod slots;
-mod tend;
-mod tool;
-mod undo;
+mod limits;
+mod telemetry;
 
-pub use admission::{Limits, Phase};
-pub use agent::{Agent, AgentSpec, AsTool, BudgetSpec, Models, Verifier};
-pub use ambit_store::{LeasedMessage, QueuedMessage, SealedKv, SealedQueue};
-pub use approval::{
-    APPROVAL_CLOSED, ApprovalOutcome, ApprovalPage, ApprovalView, Decided, Decision, Notifier, STATUS_TOOL,
-    status_capability,
+mod definitions;
+
+mod records;
+
+mod runtime;
+
+mod gate;
+
+mod run;
+
+mod api;
+
+pub use ambit_store::{LeasedMessage, QueuedMessage};
+pub use api::{
+    approvals::{
+        decide::{APPROVAL_CLOSED, ApprovalDecision, Decided},
+        list::{ApprovalPage, Approvals},
+        outcome::ApprovalOutcome,
+        status_tool::status_capability,
+    },
+    call_request::{CallReply, CallRequest, Refusal},
+    calls::Calls,
+    conversations::{Conversations, ExchangePage, UserMessage},
+    engine::Engine,
+    runs::{
+        follow::{FollowOptions, Update},
+        list::{Activity, RunListRequest, RunPage, RunQuery},
+        read::{AllowedActions, Runs},
+        resolve::Resolution,
+        start::RunRequest,
+    },
+    service::{LifecycleError, Readiness, Service},
 };
-pub use byte_budget::{ByteBudget, Reservation, UNCOUNTED_BYTES};
-pub use capability::{BoxError, Capability, Hook, Hooked, Manifest, Route, RouteInput, Unserved};
-pub use conversation::{CallView, ClientTool, Exchange, ExchangePage, Said, Surface, TurnView};
-pub use drive::Question;
-pub use engine::Engine;
-pub use gate::{ApiKey, ApiKeys, Catalog, Explanation, Gate, ToolListing, Verdict, Writes};
-pub use history::{
-    Activity, Artifact, Choices, Erasure, EventView, Following, History, Page, RunPage, RunQuery, RunView,
-    Update, Viewer,
+pub use definitions::{
+    access::{Access, ToolPolicy},
+    agent::Agent,
+    agent_spec::{AgentSpec, AsTool, BudgetSpec, Models, Verifier},
+    api_keys::{ApiKey, ApiKeys},
+    capability::{
+        BoxError, Capability, Hook, LifecycleHook, Manifest, MountedCapability, Route, RouteInput, Unserved,
+    },
+    catalog::{Catalog, ToolListing},
+    context::{CallContext, Progress},
+    effect::{Effect, Output, Prepared, Proof},
+    model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult},
+    preview::{Preview, Private, Shown, describe},
+    registry::{Dropped, Registration, Registry, RegistryError, ToolDefect, withheld},
+    snapshot::{Snapshot, WriteSettings},
+    tool::{Action, Plan, Tool, ToolFeatures},
 };
-pub use ids::new_request_id;
-pub use metrics::{Metrics, Telemetry};
-pub use model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult};
-pub use once::Once;
-pub use preview::{Preview, Private, Shown, describe};
-pub use readiness::{Check, Checked, Health};
-pub use registry::{Dropped, Flaw, Registration, Registry, RegistryError, withheld};
-pub use request::{CallReply, CallRequest, Refusal};
-pub use resolve::Resolution;
-pub use runs::RunRequest;
-pub use service::{LifecycleError, Readiness, Service};
-pub use slots::{Lane, Slot, Slots};
-pub use tend::{Courier, Duties};
+pub use gate::{
+    authorize::{Authorized, Denied, authorize},
+    explain::{Explanation, Verdict, explain},
+};
+pub use limits::{
+    admission::{Limits, Phase},
+    fair_semaphore::{FairSemaphore, Load, Permit, ShareOwner},
+    memory::{ByteBudget, Reservation, UNCOUNTED_BYTES},
+};
+pub use records::{
+    approval_view::{ApprovalView, STATUS_TOOL},
+    call_result::CallResult,
+    client_context::{ClientContext, ClientTool},
+    exchange::{CallView, Exchange, TurnView},
+    ids::new_request_id,
+    question::Question,
+    run_view::{Artifact, EventView, RunView},
+    viewer::Viewer,
+};
+pub use run::{
+    erase::Erasure,
+    tasks::{BackgroundTasks, Notifier, QueueConsumer},
+};
+pub use telemetry::{
+    health::{CheckResult, Health, HealthCheck},
+    metrics::{Metrics, Telemetry},
+};
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{
-    Access, Action, CallContext, Effect, Output, Plan, Powers, Prepared, Progress, Proof, Tool, ToolPolicy,
-};

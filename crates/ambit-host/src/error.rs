@@ -1,8 +1,10 @@
-use std::{io, path::PathBuf};
+//! Why a host cannot be set up.
 
+use std::{fmt, io, path::PathBuf};
+
+use ambit_core::{Severity, text::printable};
 use ambit_store::{KeyError, StoreError};
-
-use crate::Finding;
+use serde::Serialize;
 
 /// Why Ambit cannot start. The text is for the operator.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +34,14 @@ pub enum SetupError {
 }
 
 impl SetupError {
+    /// Adds to a list of mistakes. Any other error stays as it is.
+    pub(crate) fn with_findings(mut self, more: &[Finding]) -> Self {
+        if let Self::Mistakes(findings) = &mut self {
+            findings.extend_from_slice(more);
+            findings.sort_by_key(|finding| finding.line);
+        }
+        self
+    }
     /// Whether the operator wrote something wrong, as opposed to something being unavailable.
     pub fn is_misconfiguration(&self) -> bool {
         match self {
@@ -50,4 +60,23 @@ impl SetupError {
 
 fn lines(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+}
+
+/// A problem in the configuration, with its file and line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub file: String,
+    pub line: usize,
+    /// Empty for a mistake of syntax.
+    pub key: String,
+    pub message: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { severity, file, line, key, message } = self;
+        let colon = if key.is_empty() { "" } else { ": " };
+        write!(f, "{}:{line}: {severity}: {key}{colon}{}", printable(file), printable(message))
+    }
 }

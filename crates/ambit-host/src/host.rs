@@ -1,23 +1,49 @@
-//! An assembled host, and serving it from its start to its stop.
+//! A running host, from its start to its shutdown.
 
-use std::{io, time::Duration};
+use std::{io, num::NonZeroU64, sync::Mutex, time::Duration};
 
 use ambit_core::Caller;
-use ambit_engine::{CancellationToken, Duties, LifecycleError, Service};
+use ambit_engine::{BackgroundTasks, CancellationToken, Engine, LifecycleError, Limits, Service};
 #[cfg(feature = "http")]
-use ambit_server::http::Routes;
+use ambit_server::http::{Routes, Server, WhatsApp};
 use ambit_server::{Pipes, serve_stdio};
-use ambit_store::Ledger;
+use futures_util::future::BoxFuture;
+use tokio::signal::unix::Signal;
 
-use crate::{Abilities, Assembly, Shortfall};
+use crate::{
+    assemble::{
+        assembly::Assembly,
+        capability_report::{Abilities, Shortfall},
+        parts::Extras,
+    },
+    config::file::Config,
+    error::SetupError,
+    purpose::Purpose,
+    reload::{InForce, Reloader, log_mismatches},
+};
+
+/// What a host is made from.
+pub struct HostSetup {
+    pub config: Config,
+    pub purpose: Purpose,
+    pub extras: Extras,
+    /// If false, agents' runs and background jobs are left to other replicas.
+    pub is_worker: bool,
+    /// The host reads its file again on each of these.
+    pub hangups: Option<Signal>,
+}
 
 pub struct Host {
     pub service: Service,
+    /// These two describe the configuration that the host started with.
     pub abilities: Abilities,
     pub shortfalls: Vec<Shortfall>,
     retention: Option<Duration>,
     #[cfg(feature = "http")]
-    server: ambit_server::http::Server,
+    server: Server,
+    /// Spawned by [`Self::start`].
+    reloader: Mutex<Option<BoxFuture<'static, ()>>>,
+    stop_reloading: CancellationToken,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,35 +68,113 @@ impl ServeError {
     }
 }
 
-impl Host {
-    pub fn new(assembly: Assembly, ledger: Ledger) -> Self {
-        #[cfg(feature = "http")]
-        let mut web = assembly.web;
-        #[cfg(feature = "http")]
-        let checks = web.take_checks();
-        #[cfg(not(feature = "http"))]
-        let checks = Vec::new();
-        for warning in &assembly.warnings {
-            tracing::warn!("{warning}");
-        }
-        let service = Service::new(assembly.gate, ledger, assembly.limits, assembly.capabilities, checks);
-        Self {
-            #[cfg(feature = "http")]
-            server: web.before(service.clone()),
-            service,
-            abilities: assembly.abilities,
-            shortfalls: assembly.shortfalls,
-            retention: assembly.retention,
-        }
+impl HostSetup {
+    pub fn new(config: Config, purpose: Purpose) -> Self {
+        Self { config, purpose, extras: Extras::default(), is_worker: true, hangups: None }
     }
 
-    /// Resumes runs, expires what waits, erases by age and empties the outboxes, until the host shuts down.
-    pub async fn tend(&self) {
+    /// Checks the configuration and opens the journal. It starts nothing.
+    pub async fn open(self) -> Result<Host, SetupError> {
+        let limits = self.limits();
+        let Self { config, purpose, extras, hangups, .. } = self;
+        let Assembly { snapshot, warnings, mismatches, abilities, shortfalls, resources, .. } =
+            Box::pin(config.assemble(purpose, &extras)).await?;
+        let ledger = config.ledger().await?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        log_mismatches(&mismatches);
+
         #[cfg(feature = "http")]
-        let (notifier, courier) = (self.server.notifier(), self.server.courier());
-        #[cfg(not(feature = "http"))]
-        let (notifier, courier) = (None, None);
-        self.service.engine().tend(Duties { retention: self.retention, notifier, courier }).await;
+        let whatsapp = config
+            .settings
+            .whatsapp
+            .clone()
+            .filter(|_| matches!(purpose, Purpose::Serving(_)))
+            .map(WhatsApp::new);
+        #[cfg(feature = "http")]
+        let snapshot = ambit_engine::Snapshot {
+            checks: snapshot.checks.into_iter().chain(whatsapp.as_ref().map(WhatsApp::check)).collect(),
+            ..snapshot
+        };
+        let service = Service::new(snapshot, ledger, limits);
+        #[cfg(feature = "http")]
+        let server = Server::new(
+            service.clone(),
+            config.settings.server.clone(),
+            resources.authentication.clone(),
+            whatsapp,
+        );
+        let retention = config.retention();
+        let reloader = Reloader {
+            service: service.clone(),
+            #[cfg(feature = "http")]
+            server: server.clone(),
+            purpose,
+            extras,
+            in_force: InForce { config, resources, mismatches },
+            awaiting_migration: None,
+        };
+        Ok(Host {
+            stop_reloading: service.draining(),
+            service,
+            abilities,
+            shortfalls,
+            retention,
+            #[cfg(feature = "http")]
+            server,
+            reloader: Mutex::new(Some(Box::pin(reloader.run(hangups)))),
+        })
+    }
+
+    fn limits(&self) -> Limits {
+        let limits = match self.purpose {
+            #[cfg(feature = "http")]
+            Purpose::Serving(_) => self.config.settings.server.limits(),
+            _ => Limits::default(),
+        };
+        let store = &self.config.settings.store;
+        Limits {
+            is_worker: self.is_worker,
+            handover: store.handover_s.map_or(limits.handover, |seconds| Duration::from_secs(seconds.into())),
+            journal_bytes_per_hour: store
+                .tenant_mib_per_hour
+                .map_or(limits.journal_bytes_per_hour, |mib| NonZeroU64::new(u64::from(mib) << 20)),
+            ..limits
+        }
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.stop_reloading.cancel();
+    }
+}
+
+impl Host {
+    pub fn engine(&self) -> &Engine {
+        self.service.engine()
+    }
+
+    /// Runs the capabilities' start hooks, and from then on follows SIGHUP and the database's schema.
+    pub async fn start(&self) -> Result<(), LifecycleError> {
+        self.service.start().await?;
+        if let Some(reloader) = self.reloader.lock().ok().and_then(|mut reloader| reloader.take()) {
+            tokio::spawn(self.stop_reloading.clone().run_until_cancelled_owned(reloader));
+        }
+        Ok(())
+    }
+
+    /// Resumes runs, expires approvals, erases old runs and empties the queues, until the host shuts down.
+    pub async fn run_background_tasks(&self) {
+        let tasks = BackgroundTasks { retention: self.retention, ..BackgroundTasks::default() };
+        #[cfg(feature = "http")]
+        let consumer = self.server.queue_consumer();
+        #[cfg(feature = "http")]
+        let tasks = BackgroundTasks {
+            notifier: self.server.notifier(),
+            queue_consumer: consumer.as_ref().map(|consumer| consumer as _),
+            ..tasks
+        };
+        self.service.run_background_tasks(tasks).await;
     }
 
     /// From the start to the end of the shutdown, which `stop` begins.
@@ -79,10 +183,10 @@ impl Host {
             stop.run_until_cancelled(self.service.draining().cancelled()).await;
             tracing::info!("draining");
         });
-        tokio::join!(life, self.tend()).0
+        tokio::join!(life, self.run_background_tasks()).0
     }
 
-    /// Starts, does the work, and shuts down, also if the work fails. `stop` cuts a start short.
+    /// Starts the host, does the work, and shuts down even if the work fails. `stop` can interrupt the start.
     pub fn during<T>(
         &self,
         stop: &CancellationToken,
@@ -91,7 +195,7 @@ impl Host {
         // A program's whole work is too large to be copied down the stack.
         let work = Box::pin(work);
         async {
-            stop.run_until_cancelled(self.service.start()).await.transpose()?;
+            stop.run_until_cancelled(self.start()).await.transpose()?;
             let done = work.await;
             self.service.shutdown().await.map(|()| done)
         }
@@ -104,7 +208,7 @@ impl Host {
         stop: &CancellationToken,
     ) -> Result<(), ServeError> {
         let engine = self.service.engine();
-        if engine.gate().catalog(&caller).tools.is_empty() {
+        if engine.snapshot().catalog(&caller).tools.is_empty() {
             tracing::warn!("no rule gives this caller a tool; is a role missing?");
         }
         Ok(self.during(stop, serve_stdio(engine.clone(), caller, pipes, stop)).await??)

@@ -2,7 +2,6 @@
 
 use std::{
     fs, io,
-    num::NonZeroU32,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -10,64 +9,17 @@ use std::{
 
 use ambit_core::KeyPath;
 #[cfg(feature = "replicas")]
-use ambit_store::{Address, CopyReport, JournalLocation, PostgresJournal, SchemaName};
+use ambit_store::{Address, CopyReport, JournalLocation, PostgresJournal};
 use ambit_store::{Journal, Keyring, Ledger, MemoryJournal, SqliteJournal, StoreError};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use crate::{Config, Purpose, SetupError};
-
-pub(crate) const STATE_FOLDER: &str = ".ambit";
-
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub(crate) struct StoreSpec {
-    url: StoreUrl,
-    retention_days: Option<NonZeroU32>,
-    #[cfg(feature = "replicas")]
-    #[schemars(with = "String")]
-    schema: SchemaName,
-    handover_s: Option<u32>,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String")]
-pub enum StoreUrl {
-    Memory,
-    Sqlite(PathBuf),
-    #[cfg(feature = "replicas")]
-    Postgres(Box<Address>),
-}
-
-impl Default for StoreUrl {
-    fn default() -> Self {
-        Self::Sqlite(Path::new(STATE_FOLDER).join("journal.db"))
-    }
-}
-
-/// The error never repeats the URL, which may hold a password.
-impl TryFrom<String> for StoreUrl {
-    type Error = String;
-
-    fn try_from(url: String) -> Result<Self, String> {
-        match url.trim().split_once(':') {
-            Some(("memory", "")) => Ok(Self::Memory),
-            Some(("sqlite", path)) if !["", "//"].contains(&path) => {
-                Ok(Self::Sqlite(path.strip_prefix("//").unwrap_or(path).into()))
-            }
-            #[cfg(feature = "replicas")]
-            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
-                Ok(Self::Postgres(Box::new(url.trim().parse()?)))
-            }
-            #[cfg(not(feature = "replicas"))]
-            Some(("postgres" | "postgresql", _)) => {
-                Err("this program was built without the feature `replicas`".into())
-            }
-            _ => Err("write `sqlite:PATH`, `postgres://USER@HOST/DATABASE` or `memory:`".into()),
-        }
-    }
-}
+use crate::{
+    config::{
+        file::Config,
+        store::{STATE_FOLDER, StoreUrl},
+    },
+    error::SetupError,
+    purpose::Purpose,
+};
 
 impl Config {
     /// Where the journal is, as it may be shown. `None` for one in memory.
@@ -89,16 +41,12 @@ impl Config {
         self.journal_place().is_some() && self.journal_file().is_none()
     }
 
-    pub(crate) fn handover(&self) -> Option<Duration> {
-        self.settings.store.handover_s.map(|seconds| Duration::from_secs(seconds.into()))
-    }
-
     /// How long after its end a run keeps its payloads.
     pub fn retention(&self) -> Option<Duration> {
         self.settings.store.retention_days.map(|days| Duration::from_hours(24) * days.get())
     }
 
-    /// Fails on a mistake that would leave the journal's place in doubt.
+    /// Fails on a mistake that could make a command open the wrong journal.
     pub fn check_store(&self) -> Result<(), SetupError> {
         self.judge(Purpose::Local, Vec::new()).map(drop)
     }

@@ -7,14 +7,16 @@ use ambit_server::observe::variable;
 use ambit_store::{KeyError, Keyring};
 
 use crate::{
-    Config, SetupError,
-    journal::{STATE_FOLDER, prepare_folder},
+    config::{
+        file::Config,
+        store::{KEY_VARIABLE, STATE_FOLDER},
+    },
+    error::SetupError,
+    journal::prepare_folder,
 };
 
-pub(crate) const KEY_VARIABLE: &str = "AMBIT_KEY";
-
 impl Config {
-    /// Why the host key does not protect payloads, and the remedy. One that is yet to be made will.
+    /// Why the host key does not protect payloads, and the remedy. `None` if it does, or has yet to be created.
     pub(crate) fn key_exposure(&self) -> Option<String> {
         if self.journal_place().is_none() {
             return Some("the key of a journal in memory ends with the process; write `sqlite:PATH`".into());
@@ -33,7 +35,7 @@ impl Config {
         self.resolve(STATE_FOLDER).join("key")
     }
 
-    /// A new key is made only for a new journal. Beside an old one, it would hide that the real key is lost.
+    /// A key is created only for a new journal. For an existing one, that would hide that the real key is lost.
     pub(crate) fn host_key(&self, may_create: bool) -> Result<Keyring, SetupError> {
         if let Some(keys) = variable(KEY_VARIABLE) {
             return Keyring::parse(&keys.into())

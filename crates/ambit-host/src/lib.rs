@@ -1,11 +1,7 @@
-//! From `ambit.toml` to a running Ambit.
+//! From `ambit.toml` to a running Ambit: read the file, assemble a snapshot, serve it, and reload it.
 
-mod abilities;
-mod agents;
 mod assemble;
 mod config;
-#[cfg(feature = "database")]
-mod database;
 mod error;
 mod host;
 mod journal;
@@ -13,15 +9,15 @@ mod key;
 #[cfg(feature = "sources")]
 mod lock;
 pub mod process;
-#[cfg(feature = "sources")]
-mod sources;
-#[cfg(feature = "http")]
-mod web;
-mod writes;
+mod purpose;
+mod reload;
 
-pub use abilities::{Abilities, Shortfall};
-pub use assemble::{Assembly, Extras, Profile, Purpose};
-pub use config::{Config, Finding, json_schema};
-pub use error::SetupError;
-pub use host::{Host, ServeError};
-pub use journal::StoreUrl;
+pub use assemble::{
+    assembly::Assembly,
+    capability_report::{Abilities, Shortfall},
+    parts::Extras,
+};
+pub use config::{file::Config, schema::json_schema, store::StoreUrl};
+pub use error::{Finding, SetupError};
+pub use host::{Host, HostSetup, ServeError};
+pub use purpose::{Profile, Purpose};

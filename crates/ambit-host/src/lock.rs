@@ -10,7 +10,11 @@ use std::{
 use ambit_core::KeyPath;
 use ambit_tools::Lock;
 
-use crate::{Config, Purpose, SetupError, config::read_bounded};
+use crate::{
+    config::file::{Config, read_bounded},
+    error::SetupError,
+    purpose::Purpose,
+};
 
 /// Each operation is pinned with all of its schemas written out.
 const MAX_LOCK_BYTES: u64 = 256 * 1024 * 1024;
@@ -31,20 +35,23 @@ impl Config {
         }
     }
 
-    /// What the documents and upstream servers say now. If one is missing, the lock would lose its tools, so that fails.
+    /// Builds a lock from the OpenAPI documents and upstream servers. It fails if one is unreachable, because the lock
+    /// would lose that one's tools.
     pub async fn present_lock(&self) -> Result<Lock, SetupError> {
         self.judge(Purpose::Local, Vec::new())?;
-        let (site, mut lock, mut problems) = (self.site()?, Lock::default(), Vec::new());
+        let host = self.host_context()?;
+        let mut lock = Lock::default();
+        let mut problems = Vec::new();
         for (name, spec) in self.settings.http.iter().filter(|(_, spec)| spec.openapi.is_some()) {
             let at = KeyPath::of("http").join(name.as_str());
-            match spec.definitions(&at, &site) {
+            match spec.definitions(&at, &host) {
                 Ok(definitions) => lock.pin(&at, definitions),
                 Err(found) => problems.extend(found),
             }
         }
         for (name, spec) in &self.settings.mcp {
             let at = KeyPath::of("mcp").join(name.as_str());
-            match spec.definitions(name, &site).await {
+            match spec.definitions(name, &host).await {
                 Ok(listed) => {
                     lock.pin(&at, listed.map_err(|cause| SetupError::Upstream { at: at.clone(), cause })?)
                 }
@@ -54,7 +61,7 @@ impl Config {
         self.judge(Purpose::Local, problems).map(|_| lock)
     }
 
-    /// In one step, so that a server that starts meanwhile reads the old or the new.
+    /// Replaces the file atomically, so that a server never reads half of it.
     pub fn save_lock(&self, lock: &Lock) -> io::Result<()> {
         let text = serde_json::to_string_pretty(lock)?;
         if text.len() as u64 >= MAX_LOCK_BYTES {

@@ -4,10 +4,10 @@ use std::{io, time::Duration};
 
 use ambit_engine::CancellationToken;
 use ambit_server::observe;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 pub use tracing::Level;
 
-/// For tasks to be dropped, which closes the journal. A read of standard input may never end.
+/// Long enough for tasks to be dropped, which closes the journal. It is bounded because a read of stdin may never end.
 const LAST_WAIT: Duration = Duration::from_millis(100);
 
 /// Runs a program's main task, logging at `level` by default.
@@ -33,10 +33,16 @@ pub fn on_terminate() -> io::Result<CancellationToken> {
     on([SignalKind::terminate()])
 }
 
+/// Call this early: until then, SIGHUP ends the process.
+pub fn hangups() -> io::Result<Signal> {
+    signal(SignalKind::hangup())
+}
+
 fn on(kinds: impl IntoIterator<Item = SignalKind>) -> io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in kinds {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        let mut signals = signal(kind)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             signals.recv().await;
             stop.cancel();

@@ -1,7 +1,7 @@
 //! Proposing calls, and deciding them.
 
 use ambit_core::{Error, Identity, Issuer};
-use ambit_engine::{ApprovalView, CallRequest, Decision, Viewer};
+use ambit_engine::{ApprovalDecision, ApprovalView, CallRequest, Viewer};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
@@ -53,6 +53,7 @@ impl Host {
             .0
             .service
             .engine()
+            .calls()
             .call(request)
             .await
             .map_err(|refusal| refusal.error)?
@@ -69,23 +70,30 @@ impl Host {
         arguments: Value,
         idempotency_key: Option<&str>,
     ) -> Result<Run, Error> {
-        let (engine, caller) = (self.0.service.engine().clone(), Issuer::Local.issue(caller.clone()));
+        let (engine, caller) = (self.0.engine().clone(), Issuer::Local.issue(caller.clone()));
         let once = idempotency_key
             .map(str::parse)
             .transpose()
             .map_err(|illegal| Error::invalid_arguments(format!("{illegal}.")))?;
-        let reply =
-            engine.call(CallRequest { once, ..CallRequest::new(caller.clone(), tool, arguments) }).await;
+        let reply = engine
+            .calls()
+            .call(CallRequest { idempotency_key: once, ..CallRequest::new(caller.clone(), tool, arguments) })
+            .await;
         Ok(Run { id: reply.map_err(|refusal| refusal.error)?.run_id, engine, caller })
     }
 
     /// Every pending approval that this caller may decide, newest first.
     pub async fn approvals(&self, caller: &Identity) -> Result<Vec<Approval>, Error> {
-        let (caller, history) = (Issuer::Local.issue(caller.clone()), self.0.service.engine().history());
-        let (mut approvals, mut cursor) = (Vec::new(), None);
+        let caller = Issuer::Local.issue(caller.clone());
+        let mut approvals = Vec::new();
+        let mut cursor = None;
         loop {
-            let page =
-                history.approvals(Viewer::Caller(&caller), Some(usize::MAX), cursor.as_deref()).await?;
+            let page = self
+                .0
+                .engine()
+                .approvals()
+                .list(Viewer::Caller(&caller), Some(usize::MAX), cursor.as_deref())
+                .await?;
             approvals.extend(page.approvals.into_iter().map(Approval));
             cursor = page.next_cursor;
             if cursor.is_none() {
@@ -99,7 +107,7 @@ impl Host {
     ///
     /// A write that then fails is a report with an error. The error here is one of deciding.
     pub async fn approve(&self, approver: &Identity, approval: &str) -> Result<Report, Error> {
-        self.decide(approver, approval, Decision { approved: true, comment: None }).await
+        self.decide(approver, approval, ApprovalDecision { approved: true, comment: None }).await
     }
 
     /// As [`Self::approve`], with a comment that the run's record keeps.
@@ -109,7 +117,8 @@ impl Host {
         approval: &str,
         comment: &str,
     ) -> Result<Report, Error> {
-        self.decide(approver, approval, Decision { approved: true, comment: Some(comment.into()) }).await
+        self.decide(approver, approval, ApprovalDecision { approved: true, comment: Some(comment.into()) })
+            .await
     }
 
     /// Rejects as this person. The model reads the comment.
@@ -119,12 +128,22 @@ impl Host {
         approval: &str,
         comment: Option<&str>,
     ) -> Result<Report, Error> {
-        self.decide(approver, approval, Decision { approved: false, comment: comment.map(Into::into) }).await
+        self.decide(
+            approver,
+            approval,
+            ApprovalDecision { approved: false, comment: comment.map(Into::into) },
+        )
+        .await
     }
 
-    async fn decide(&self, approver: &Identity, approval: &str, decision: Decision) -> Result<Report, Error> {
-        let (engine, caller) = (self.0.service.engine(), Issuer::Local.issue(approver.clone()));
-        let id = engine.decide(&caller, approval, &decision, None).await?;
-        Ok(Report::of(engine.decided(&caller, &id).await?.run))
+    async fn decide(
+        &self,
+        approver: &Identity,
+        approval: &str,
+        decision: ApprovalDecision,
+    ) -> Result<Report, Error> {
+        let (engine, caller) = (self.0.engine(), Issuer::Local.issue(approver.clone()));
+        let id = engine.approvals().decide(&caller, approval, &decision, None).await?;
+        Ok(Report::of(engine.approvals().wait_after_decision(&caller, &id).await?.run))
     }
 }

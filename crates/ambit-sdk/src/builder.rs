@@ -8,7 +8,7 @@ use std::{
 
 use ambit_core::{Identity, Issuer};
 use ambit_host::{
-    Config, Extras, Profile, Purpose, SetupError,
+    Config, Extras, HostSetup, Profile, Purpose, SetupError,
     process::{self, Level, on_signal},
 };
 use ambit_server::{Pipes, observe::redacted};
@@ -115,7 +115,17 @@ impl Ambit {
         self.assemble_for(Purpose::Serving(Profile::choose(None)?)).await
     }
 
-    pub(crate) async fn assemble_for(mut self, purpose: Purpose) -> Result<Host, HostError> {
+    pub(crate) async fn assemble_for(self, purpose: Purpose) -> Result<Host, HostError> {
+        Ok(Host(self.setup(purpose).await?.open().await?))
+    }
+
+    /// For a program whose whole `main` Ambit is, and which may therefore handle SIGHUP.
+    async fn assemble_reloading(self, purpose: Purpose) -> Result<Host, HostError> {
+        let hangups = matches!(self.source, Source::File(_)).then(process::hangups).transpose()?;
+        Ok(Host(HostSetup { hangups, ..self.setup(purpose).await? }.open().await?))
+    }
+
+    async fn setup(mut self, purpose: Purpose) -> Result<HostSetup, HostError> {
         let readable = || {
             env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
         };
@@ -129,15 +139,17 @@ impl Ambit {
         }?;
         let purpose =
             if purpose == Purpose::Local { config.purpose_over_stdio(&self.extras.agents) } else { purpose };
-        let assembly = config.assemble(purpose, self.extras).await;
         if !self.flaws.is_empty() {
-            self.flaws.extend(assembly.err().map(|error| error.to_string()));
+            // The configuration's own mistakes are reported at the same time.
+            self.flaws
+                .extend(config.assemble(purpose, &self.extras).await.err().map(|error| error.to_string()));
             return Err(SetupError::Capabilities(self.flaws).into());
         }
-        Ok(Host(ambit_host::Host::new(assembly?, config.ledger().await?)))
+        Ok(HostSetup { extras: self.extras, ..HostSetup::new(config, purpose) })
     }
 
-    /// Serves HTTP, OpenAPI and MCP at an address such as `127.0.0.1:8080`, until SIGTERM or SIGINT.
+    /// Serves HTTP, OpenAPI and MCP at an address such as `127.0.0.1:8080`, until SIGTERM or SIGINT. On SIGHUP it reads
+    /// its configuration file again.
     ///
     /// This is the whole of `main`, and must not be called within a runtime. It sets up logs and traces,
     /// unless the program has a `tracing` subscriber. The exit code is 0 after a clean shutdown, 2 for a bad
@@ -146,7 +158,8 @@ impl Ambit {
     pub fn serve_http(self, address: &str) -> ExitCode {
         main(Level::INFO, async {
             let stop = on_signal()?;
-            Ok(self.assemble().await?.0.listen(address, ambit_server::http::Routes::All, &stop).await?)
+            let host = self.assemble_reloading(Purpose::Serving(Profile::choose(None)?)).await?;
+            Ok(host.0.listen(address, ambit_server::http::Routes::All, &stop).await?)
         })
     }
 
@@ -157,7 +170,7 @@ impl Ambit {
     pub fn serve_stdio(self, caller: Identity) -> ExitCode {
         main(Level::WARN, async {
             let (stop, pipes) = (on_signal()?, Pipes::claim()?);
-            let host = self.assemble_for(Purpose::Local).await?;
+            let host = self.assemble_reloading(Purpose::Local).await?;
             Ok(host.0.serve_stdio(Issuer::Local.issue(caller), pipes, &stop).await?)
         })
     }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Error, text::quoted};
-use ambit_engine::{BoxError, Check, Health, Hook, Hooked, Manifest, Route};
+use ambit_engine::{BoxError, Health, HealthCheck, Hook, LifecycleHook, Manifest, Route};
 use ambit_host::Extras;
 use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
@@ -133,7 +133,7 @@ impl<S: Send + Sync + 'static> Capability<S> {
     where
         F: Future<Output = Result<(), BoxError>> + Send,
     {
-        self.parts.hooks.push(Hooked::Start(self.hook(hook)));
+        self.parts.hooks.push(LifecycleHook::Start(self.hook(hook)));
         self
     }
 
@@ -143,7 +143,7 @@ impl<S: Send + Sync + 'static> Capability<S> {
     where
         F: Future<Output = Result<(), BoxError>> + Send,
     {
-        self.parts.hooks.push(Hooked::Stop(self.hook(hook)));
+        self.parts.hooks.push(LifecycleHook::Stop(self.hook(hook)));
         self
     }
 
@@ -162,7 +162,7 @@ impl<S: Send + Sync + 'static> Capability<S> {
         F: Future<Output = Health> + Send + 'static,
     {
         let services = self.services.clone();
-        self.parts.checks.push(Check::new(format!("{}.{name}", self.parts.manifest.name), move || {
+        self.parts.checks.push(HealthCheck::new(format!("{}.{name}", self.parts.manifest.name), move || {
             let checking = services.get().map(&check);
             async { if let Ok(checking) = checking { checking.await } else { Health::NotReady } }
         }));
@@ -208,12 +208,12 @@ impl<S: Send + Sync + 'static> Capability<S> {
     /// Returns its flaws.
     pub(crate) fn add_to(mut self, extras: &mut Extras, environment: &Environment) -> Vec<String> {
         match (self.configure)(environment) {
-            Ok(make_services) => self.parts.hooks.insert(0, Hooked::Start(make_services)),
+            Ok(make_services) => self.parts.hooks.insert(0, LifecycleHook::Start(make_services)),
             Err(mistakes) => self.flaws.extend(mistakes),
         }
         let name = quoted(&self.parts.manifest.name);
         extras.resources.extend(self.resources);
-        extras.capabilities.push(self.parts);
+        extras.capabilities.push(self.parts.mount());
         self.flaws.iter().map(|flaw| format!("capability {name}: {flaw}")).collect()
     }
 }

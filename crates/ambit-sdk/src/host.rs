@@ -17,12 +17,13 @@ impl Host {
     /// Makes each capability's services, and runs its start hooks. If one fails, whatever has started is
     /// stopped again. Starting twice does nothing more.
     pub async fn start(&self) -> Result<(), HostError> {
-        Ok(self.0.service.start().await?)
+        Ok(self.0.start().await?)
     }
 
     /// The names of the tools that the rules give this caller.
     pub fn tools(&self, caller: &Identity) -> Vec<String> {
-        let catalog = self.0.service.engine().gate().catalog(&Issuer::Local.issue(caller.clone()));
+        let snapshot = self.0.engine().snapshot();
+        let catalog = snapshot.catalog(&Issuer::Local.issue(caller.clone()));
         catalog.tools.iter().map(|tool| tool.name.into()).collect()
     }
 
@@ -32,8 +33,8 @@ impl Host {
     /// A call that waits for approval gives the error `approval_pending`, whose details have `approval` and `runId`.
     pub async fn call(&self, caller: &Identity, tool: &str, arguments: Value) -> Result<Value, Error> {
         let request = CallRequest::new(Issuer::Local.issue(caller.clone()), tool, arguments);
-        let reply = self.0.service.engine().call(request).await.map_err(|refusal| refusal.error)?;
-        let Some(approval) = reply.approval else { return Ok(reply.result) };
+        let reply = self.0.engine().calls().call(request).await.map_err(|refusal| refusal.error)?;
+        let Some(approval) = reply.approval else { return Ok(reply.result.into_value()) };
         let error = Error::new(
             APPROVAL_PENDING,
             "Nothing was changed yet: the call waits for a person's approval. Do not repeat it.",
@@ -77,7 +78,7 @@ impl Host {
         input: Option<Value>,
         key: Option<&IdempotencyKey>,
     ) -> Result<Run, Error> {
-        let (engine, caller) = (self.0.service.engine().clone(), Issuer::Local.issue(caller.clone()));
+        let (engine, caller) = (self.0.engine().clone(), Issuer::Local.issue(caller.clone()));
         let request = RunRequest {
             caller: caller.clone(),
             agent: agent.into(),
@@ -85,26 +86,25 @@ impl Host {
             input,
             request_id: new_request_id(),
         };
-        Ok(Run { id: engine.start(request, key).await?.run_id, engine, caller })
+        Ok(Run { id: engine.runs().start(request, key).await?.run_id, engine, caller })
     }
 
     /// An earlier run, if this caller may see it.
     pub async fn run(&self, caller: &Identity, id: &str) -> Result<Run, Error> {
         let id = id.parse().map_err(|_| unknown_run())?;
-        let run =
-            Run { engine: self.0.service.engine().clone(), caller: Issuer::Local.issue(caller.clone()), id };
+        let run = Run { engine: self.0.engine().clone(), caller: Issuer::Local.issue(caller.clone()), id };
         run.report().await.map(|_| run)
     }
 
     /// Resumes interrupted runs, expires what waits, erases by age and calls the webhook, until the host shuts down.
     /// `serve_http` does this itself.
     pub async fn tend_runs(&self) {
-        self.0.tend().await;
+        self.0.run_background_tasks().await;
     }
 
     /// The public key that verifies this host's evidence, as PEM.
     pub fn evidence_key(&self) -> String {
-        self.0.service.engine().history().ledger().public_key().to_string()
+        self.0.engine().ledger().public_key().to_string()
     }
 
     /// What it can do, and whether that is enough for production.

@@ -2,7 +2,7 @@
 
 pub use ambit_core::run::Status;
 use ambit_core::{Caller, Error, RunId};
-use ambit_engine::{Engine, Following, RunView, Update, Viewer, new_request_id};
+use ambit_engine::{Engine, FollowOptions, RunView, Update, Viewer, new_request_id};
 pub use ambit_engine::{Question, Resolution};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::Serialize;
@@ -26,66 +26,59 @@ impl Run {
 
     /// How it stands now.
     pub async fn report(&self) -> Result<Report, Error> {
-        self.engine.history().get(self.viewer(), &self.id).await.map(Report::of)
+        self.engine.runs().get(self.viewer(), &self.id).await.map(Report::of)
     }
 
     /// Returns when it has ended or waits for a person. If no process is driving it, this one does.
     ///
     /// A run that has failed is a report with an error. The error here is one of waiting.
     pub async fn wait(&self) -> Result<Report, Error> {
-        self.engine.wait(self.viewer(), &self.id).await.map(Report::of)
+        self.engine.runs().wait(self.viewer(), &self.id).await.map(Report::of)
     }
 
     /// Its events from the first to the last, as they are recorded, with the model's text between them.
     pub async fn events(&self) -> Result<Events, Error> {
-        let following = Following { with_text: true, ..Following::default() };
-        self.engine.history().follow(self.viewer(), &self.id, following).await.map(Events)
+        let following = FollowOptions { with_text: true, ..FollowOptions::default() };
+        self.engine.runs().follow(self.viewer(), &self.id, following).await.map(Events)
     }
 
     /// Answers its question, and carries it on. An answer that does not fit leaves the question open.
     pub async fn answer(&self, question: &Question, answer: Value) -> Result<(), Error> {
-        self.engine.answer(self.viewer(), &self.id, Some(question.id), answer, None).await.map(drop)
+        self.engine.runs().answer(self.viewer(), &self.id, Some(question.id), answer, None).await.map(drop)
     }
 
     /// Stops its model request and its tools. A run that has ended stays as it is.
     pub async fn cancel(&self) -> Result<Report, Error> {
-        self.engine.history().cancel(self.viewer(), &self.id).await.map(Report::of)
+        self.engine.runs().cancel(self.viewer(), &self.id).await.map(Report::of)
     }
 
     /// Starts a run that reverses this one's writes, last first, as this handle's caller and under the same rules.
     /// It returns once that has ended or waits for approval. Undoing twice reverses once.
     pub async fn undo(&self) -> Result<Self, Error> {
         Ok(Self {
-            id: self.engine.undo(self.viewer(), &self.id, new_request_id(), None).await?.run_id,
+            id: self.engine.runs().undo(self.viewer(), &self.id, new_request_id(), None).await?.run_id,
             ..self.clone()
         })
     }
 
     /// Settles a write whose outcome is unknown, and carries the run on. The caller needs the role `operator`.
     pub async fn resolve(&self, resolution: Resolution) -> Result<Report, Error> {
-        self.engine.resolve(self.viewer(), &self.id, resolution, None).await.map(Report::of)
+        self.engine.runs().resolve(self.viewer(), &self.id, resolution, None).await.map(Report::of)
     }
 
     /// Its output, once it has one, with what the verifiers found.
     pub async fn artifacts(&self) -> Result<Vec<Artifact>, Error> {
-        Ok(self
-            .engine
-            .history()
-            .artifacts(self.viewer(), &self.id)
-            .await?
-            .into_iter()
-            .map(Artifact)
-            .collect())
+        Ok(self.engine.runs().artifacts(self.viewer(), &self.id).await?.into_iter().map(Artifact).collect())
     }
 
     /// A signed DSSE envelope, once it has ended. [`Host::evidence_key`](crate::Host::evidence_key) verifies it.
     pub async fn evidence(&self) -> Result<Value, Error> {
-        self.engine.history().evidence(self.viewer(), &self.id).await.map(|envelope| json!(envelope))
+        self.engine.runs().evidence(self.viewer(), &self.id).await.map(|envelope| json!(envelope))
     }
 
     /// Erases its payloads, once it has ended. The caller needs the role `operator`.
     pub async fn erase(&self) -> Result<(), Error> {
-        self.engine.history().erase(self.viewer(), &self.id).await.map(drop)
+        self.engine.runs().erase(self.viewer(), &self.id).await.map(drop)
     }
 
     fn viewer(&self) -> Viewer<'_> {

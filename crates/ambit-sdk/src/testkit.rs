@@ -93,21 +93,19 @@ impl Contract {
         let only = |error: crate::HostError| Violations(error.to_string().lines().map(Into::into).collect());
         let host = self.ambit.assemble_for(Purpose::Local).await.map_err(only)?;
         host.start().await.map_err(only)?;
-        let gate = host.0.service.engine().gate();
-        let scopes = gate.registry().served().flat_map(|tool| tool.spec.security.required_scopes.clone());
+        let gate = host.0.engine().snapshot();
+        let scopes = gate.registry.served().flat_map(|tool| tool.spec.security.required_scopes.clone());
         let caller = self.caller.unwrap_or_else(|| {
             Identity::new(UserId::local()).with_tenant("test".parse().ok()).with_scopes(scopes)
         });
         let mut trial = Trial { host: &host, caller, secrets: self.secrets, found: Vec::new() };
 
         trial.check_readiness().await;
-        trial.check_secrets("the instructions", &json!(gate.instructions()));
+        trial.check_secrets("the instructions", &json!(gate.instructions));
         trial.found.extend(
-            gate.registry()
-                .withheld()
-                .map(|(_, tool)| format!("`{}` is withheld: {}", tool.name, tool.reason)),
+            gate.registry.withheld().map(|(_, tool)| format!("`{}` is withheld: {}", tool.name, tool.reason)),
         );
-        for tool in gate.registry().served().filter(|tool| tool.spec.name() != STATUS_TOOL) {
+        for tool in gate.registry.served().filter(|tool| tool.spec.name() != STATUS_TOOL) {
             trial.check_listing(tool, self.samples.iter().any(|(name, _)| name == tool.spec.name()));
         }
         for (name, arguments) in &self.samples {
@@ -172,8 +170,15 @@ impl Trial<'_> {
             let cause = error.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
             return self.found.push(format!("a sample of {} failed: {error}{cause}", quoted(tool)));
         }
-        let registry = self.host.0.service.engine().gate().registry();
-        if registry.get(tool).is_none_or(|tool| tool.spec.security.risk.changes_state()) {
+        if self
+            .host
+            .0
+            .engine()
+            .snapshot()
+            .registry
+            .get(tool)
+            .is_none_or(|tool| tool.spec.security.risk.changes_state())
+        {
             return;
         }
         for (name, value) in arguments.as_object().into_iter().flatten() {

@@ -6,5 +6,6 @@ pub mod auth;
 pub mod http;
 mod mcp;
 pub mod observe;
+mod streams;
 
 pub use mcp::{ATTACHMENT_MARK, Pipes, serve_stdio};

@@ -14,9 +14,9 @@ const VERSION: u32 = 1;
 /// After this time the diff is still correct, but no longer minimal.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
-pub(crate) const NEW: &str = "it is not in ambit.lock; review it with `ambit lock`, and restart";
+pub(crate) const NEW: &str = "it is not in ambit.lock; review it with `ambit lock`, and reload";
 pub(crate) const CHANGED: &str =
-    "it has changed since it was locked; review it with `ambit lock`, and restart";
+    "it has changed since it was locked; review it with `ambit lock`, and reload";
 
 /// A source's tool definitions, keyed by the source's own names.
 pub type Definitions = BTreeMap<String, Value>;
@@ -82,6 +82,12 @@ impl Lock {
 
     pub fn count(&self) -> usize {
         self.sources.values().map(BTreeMap::len).sum()
+    }
+
+    /// The digest of each of a source's tools, by its name.
+    pub fn digests_of(&self, source: &KeyPath) -> BTreeMap<&String, Digest> {
+        let pins = self.sources.get(&source.to_string()).into_iter().flatten();
+        pins.map(|(name, pin)| (name, pin.digest)).collect()
     }
 
     pub(crate) fn of(&self, source: &KeyPath) -> Definitions {

@@ -7,7 +7,7 @@ use ambit_core::{
     refusal::tenant_required,
     tool::{Risk, Routing, Security, ToolId, ToolSpec},
 };
-use ambit_engine::{Access, Capability, Manifest, Plan, Powers, Tool, withheld};
+use ambit_engine::{Access, Capability, Manifest, Plan, Tool, ToolFeatures, withheld};
 use serde_json::{Value, json};
 
 use crate::secrets::Secrets;
@@ -164,8 +164,8 @@ impl Tool for Withheld {
         self.spec.clone()
     }
 
-    fn powers(&self) -> Powers {
-        Powers { previews: true, ..Powers::default() }
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures { previews: true, ..ToolFeatures::default() }
     }
 
     fn withheld(&self) -> Option<String> {

@@ -2,12 +2,12 @@
 
 use std::{fs, path::PathBuf, process::Command, time::Instant};
 
+use ambit_test_support::mcp::{Mcp, Revision};
 use serde_json::json;
 
 use crate::{
     client::{Connection, Until, load},
     figures::{ROUND, ROUNDS, Target, in_turn, ms},
-    mcp::{Mcp, Revision},
     process::{Server, peak_mebibytes, peers},
     shop::{Shop, order, read_over_mcp, tool_call},
 };

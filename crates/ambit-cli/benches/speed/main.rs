@@ -12,13 +12,8 @@
 
 mod calls;
 mod client;
-#[path = "../../../ambit-data/tests/data/postgres/cluster.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod cluster;
 mod figures;
 mod growth;
-#[path = "../../tests/cli/support/mcp.rs"]
-mod mcp;
 mod postgres;
 mod process;
 mod rows;

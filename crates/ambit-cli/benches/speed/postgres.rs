@@ -8,12 +8,11 @@ use std::{
     time::Instant,
 };
 
-use serde_json::{Value, json};
-
-use crate::{
+use ambit_test_support::{
     cluster::Cluster,
     mcp::{Mcp, Revision},
 };
+use serde_json::{Value, json};
 
 const SAMPLES: usize = 201;
 

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
+use ambit_test_support::mcp::{Mcp, Revision};
 use serde_json::{Value, json};
 
 use crate::{
     figures::{Samples, in_turn, ms},
-    mcp::{Mcp, Revision},
     process::peak_mebibytes,
     shop::Shop,
 };

@@ -9,9 +9,10 @@ use std::{
     time::Duration,
 };
 
+use ambit_test_support::cluster::Cluster;
+
 use crate::{
     client::{Until, load},
-    cluster::Cluster,
     figures::{ROUND, ROUNDS, Target, in_turn},
     process::{Server, peers},
     shop::{Shop, run_to_its_end},

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ambit_test_support::cluster::Cluster;
 use http_body_util::BodyExt;
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -15,7 +16,6 @@ use serde_json::json;
 
 use crate::{
     client::{Connection, Until, block_on, load},
-    cluster::Cluster,
     figures::{Samples, in_turn},
     process::{Server, cpu_ms, resident_mebibytes},
     shop::{AGENT, GOAL, Shop, key_read},

@@ -1,5 +1,5 @@
 use ambit_core::run::ApprovalId;
-use ambit_engine::{ApprovalPage, Decided, Decision, Engine, History, Viewer};
+use ambit_engine::{ApprovalDecision, ApprovalPage, Decided, Engine, Viewer};
 use ambit_host::{Purpose, process::on_signal};
 use clap::{Args, Subcommand};
 
@@ -48,8 +48,11 @@ impl Approvals {
         match self {
             Self::List { limit, cursor, caller } => {
                 let caller = caller.named();
-                let page = match context.read_config()?.existing_ledger().await?.map(History::new) {
-                    Some(history) => history.approvals(viewer(&caller), limit, cursor.as_deref()).await?,
+                // Each stored preview says which of its fields are restricted, so the tools are not needed.
+                let page = match context.journal_engine(&None).await? {
+                    Some(engine) => {
+                        engine.approvals().list(viewer(&caller), limit, cursor.as_deref()).await?
+                    }
                     None => ApprovalPage::default(),
                 };
                 context.output.show(&page, |page| list(page, caller.is_some()))
@@ -62,9 +65,15 @@ impl Approvals {
 
 impl Deciding {
     async fn run(self, approved: bool, context: &Context) -> Result<(), Failure> {
-        let (caller, decision) = (self.caller.issue(), Decision { approved, comment: self.comment });
+        let (caller, decision) = (self.caller.issue(), ApprovalDecision { approved, comment: self.comment });
         let decide = async |engine: &Engine| {
-            engine.decided(&caller, &engine.decide(&caller, &self.id, &decision, None).await?).await
+            engine
+                .approvals()
+                .wait_after_decision(
+                    &caller,
+                    &engine.approvals().decide(&caller, &self.id, &decision, None).await?,
+                )
+                .await
         };
         let purpose =
             context.purpose_for(self.id.parse::<ApprovalId>().ok().as_ref().map(|id| &id.run)).await?;
@@ -75,7 +84,7 @@ impl Deciding {
             .await;
         }
         let host = context.host(purpose).await?;
-        match host.during(&on_signal()?, decide(host.service.engine())).await?? {
+        match host.during(&on_signal()?, decide(host.engine())).await?? {
             Decided { run, .. } if !approved => context
                 .output
                 .show(&run, |run| format!("Rejected. {} has ended, and the call was not made.", run.run_id)),

@@ -39,15 +39,15 @@ impl Make {
         // A call that a signal cuts short is still recorded.
         let stop = on_signal()?;
         // A write is left to finish, because cutting it would leave its outcome unknown.
-        let tool = host.service.engine().gate().registry().get(&call.tool);
-        let writes = !dry_run && tool.is_some_and(|tool| tool.spec.security.risk.changes_state());
+        let risk = host.engine().snapshot().registry.get(&call.tool).map(|tool| tool.spec.security.risk);
+        let writes = !dry_run && risk.is_some_and(|risk| risk.changes_state());
         let request = CallRequest {
             dry_run,
-            once,
+            idempotency_key: once,
             cancel: if writes { CancellationToken::new() } else { stop.clone() },
             ..CallRequest::new(call.caller.issue(), call.tool, arguments)
         };
-        show(host.during(&stop, host.service.engine().call(request)).await?, context)
+        show(host.during(&stop, host.engine().calls().call(request)).await?, context)
     }
 }
 

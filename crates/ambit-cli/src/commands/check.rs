@@ -27,8 +27,8 @@ struct Report<'a> {
 
 pub(super) async fn run(context: &Context) -> Result<(), Failure> {
     let config = context.read_config()?;
-    let Assembly { gate, entities, warnings, dropped, abilities, shortfalls, .. } =
-        &config.assemble(context.serving()?, Extras::default()).await?;
+    let Assembly { snapshot, entities, warnings, dropped, abilities, shortfalls, .. } =
+        &config.assemble(context.serving()?, &Extras::default()).await?.deny_mismatches()?;
     let journal = match (config.journal_place(), config.existing_ledger().await?) {
         (None, _) => "in memory, so nothing is kept".into(),
         (Some(place), None) => {
@@ -44,12 +44,12 @@ pub(super) async fn run(context: &Context) -> Result<(), Failure> {
             format!("{place}, which opens with the host key{missing}")
         }
     };
-    let tools = gate.registry().served().map(|tool| tool.spec.name()).collect();
-    let agents = gate.agents().keys().map(|name| name.as_str()).collect();
+    let tools = snapshot.registry.served().map(|tool| tool.spec.name()).collect();
+    let agents = snapshot.agents.keys().map(|name| name.as_str()).collect();
     let report = Report {
         status: "ready",
         tools,
-        client_tools: gate.client_tools(),
+        client_tools: &snapshot.unserved.client_tools,
         entities,
         agents,
         journal,

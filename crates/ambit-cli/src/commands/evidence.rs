@@ -51,9 +51,9 @@ pub(super) struct Verified {
 impl Evidence {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         match self {
-            Self::Export { run, caller } => {
-                Ok(print_json(&context.history().await?.evidence(viewer(&caller.named()), &run).await?)?)
-            }
+            Self::Export { run, caller } => Ok(print_json(
+                &context.existing_engine(&None).await?.runs().evidence(viewer(&caller.named()), &run).await?,
+            )?),
             Self::Key => {
                 let config = context.read_config()?;
                 config.existing_ledger().await?;

@@ -6,8 +6,11 @@ use super::{Context, call::Call};
 use crate::{failure::Failure, output::indented};
 
 pub(super) async fn run(call: Call, context: &Context) -> Result<(), Failure> {
-    let (gate, arguments) = (context.gate().await?, call.arguments()?);
-    context.output.show(&gate.explain(&call.caller.issue(), &call.tool, arguments)?, describe)
+    let snapshot = context.snapshot().await?;
+    let arguments = call.arguments()?;
+    context
+        .output
+        .show(&ambit_engine::explain(&snapshot, &call.caller.issue(), &call.tool, arguments)?, describe)
 }
 
 fn describe(Explanation { decision, arguments, resources, plan, .. }: &Explanation) -> String {

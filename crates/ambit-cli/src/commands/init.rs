@@ -107,7 +107,7 @@ impl Init {
                 .then(|| "the password is not in the file; set PGPASSWORD wherever Ambit runs".into()),
         );
         let checked = Config::parse(&checkable, config)?
-            .assemble(Purpose::Serving(Profile::Development), Extras::default())
+            .assemble(Purpose::Serving(Profile::Development), &Extras::default())
             .await?;
         summary
             .warnings

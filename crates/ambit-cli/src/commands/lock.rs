@@ -42,7 +42,7 @@ fn describe(Report { tools, changes, written }: &Report) -> String {
     let ending = match (changes.is_empty(), written) {
         (true, _) => format!("ambit.lock is current, with {tools}."),
         (false, true) => {
-            format!("Locked {tools}, with {differences}. A running server takes them up when it restarts.")
+            format!("Locked {tools}, with {differences}. A running server takes them up on SIGHUP.")
         }
         (false, false) => format!("ambit.lock lacks {differences}. Review, and run `ambit lock`."),
     };

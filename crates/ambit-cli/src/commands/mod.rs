@@ -18,9 +18,9 @@ mod validate_metadata;
 
 use std::path::PathBuf;
 
-use ambit_core::{Error, Reason, RunId};
-use ambit_engine::{Gate, History};
-use ambit_host::{Config, Extras, Host, Profile, Purpose, process::Level};
+use ambit_core::{Caller, Error, Reason, RunId};
+use ambit_engine::{Engine, Snapshot};
+use ambit_host::{Config, Extras, Host, HostSetup, Profile, Purpose, process::Level};
 use clap::Subcommand;
 use clap_complete::Shell;
 
@@ -133,14 +133,25 @@ impl Context {
     }
 
     /// For commands that execute nothing, and so need no journal.
-    async fn gate(&self) -> Result<Gate, Failure> {
-        Ok(self.read_config()?.assemble(Purpose::Local, Extras::default()).await?.gate)
+    async fn snapshot(&self) -> Result<Snapshot, Failure> {
+        Ok(self.read_config()?.assemble(Purpose::Local, &Extras::default()).await?.snapshot)
     }
 
-    /// For commands that name a run, and need no tool or model.
-    async fn history(&self) -> Result<History, Failure> {
-        let ledger = self.read_config()?.existing_ledger().await?;
-        Ok(History::new(ledger.ok_or_else(|| Error::new(Reason::UNKNOWN_RUN, "There are no runs yet."))?))
+    /// For commands that only read or end runs. `None` if there is no journal yet.
+    ///
+    /// The host sees everything, and so needs no database. A caller needs the tools, which say what their roles hide.
+    async fn journal_engine(&self, caller: &Option<Caller>) -> Result<Option<Engine>, Failure> {
+        let Some(ledger) = self.read_config()?.existing_ledger().await? else { return Ok(None) };
+        let snapshot = if caller.is_some() { self.snapshot().await? } else { Snapshot::default() };
+        Ok(Some(Engine::new(snapshot, ledger)))
+    }
+
+    /// Like [`Self::journal_engine`], for commands that name a run.
+    async fn existing_engine(&self, caller: &Option<Caller>) -> Result<Engine, Failure> {
+        Ok(self
+            .journal_engine(caller)
+            .await?
+            .ok_or_else(|| Error::new(Reason::UNKNOWN_RUN, "There are no runs yet."))?)
     }
 
     /// Only an agent's run needs the models, and so their keys.
@@ -158,7 +169,6 @@ impl Context {
     }
 
     async fn host(&self, purpose: Purpose) -> Result<Host, Failure> {
-        let config = self.read_config()?;
-        Ok(Host::new(config.assemble(purpose, Extras::default()).await?, config.ledger().await?))
+        Ok(HostSetup::new(self.read_config()?, purpose).open().await?)
     }
 }

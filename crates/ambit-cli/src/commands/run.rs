@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use ambit_core::{Error, RunId, run::Status};
-use ambit_engine::{Dropped, Engine, Following, RunRequest, RunView, Viewer, new_request_id};
+use ambit_engine::{Dropped, Engine, FollowOptions, RunRequest, RunView, Viewer, new_request_id};
 use ambit_host::{
     Purpose,
     process::{on_interrupt, on_signal, on_terminate},
@@ -43,7 +43,10 @@ impl Run {
             input,
             request_id: new_request_id(),
         };
-        drive(context, Purpose::Running, Viewer::Host, async |engine| engine.start(request, None).await).await
+        drive(context, Purpose::Running, Viewer::Host, async |engine| {
+            engine.runs().start(request, None).await
+        })
+        .await
     }
 }
 
@@ -55,7 +58,7 @@ pub(super) async fn drive(
     begin: impl AsyncFnOnce(&Engine) -> Result<RunView, Error>,
 ) -> Result<(), Failure> {
     let host = context.host(purpose).await?;
-    let (engine, interrupt, terminate) = (host.service.engine(), on_interrupt()?, on_terminate()?);
+    let (engine, interrupt, terminate) = (host.engine(), on_interrupt()?, on_terminate()?);
     // The steps are told as they were recorded, with fields that a named caller's roles may hide.
     let is_watched =
         context.output == Output::Text && io::stdout().is_terminal() && matches!(viewer, Viewer::Host);
@@ -68,13 +71,11 @@ pub(super) async fn drive(
         let ended = match terminate.run_until_cancelled(interrupt.run_until_cancelled(attending)).await {
             Some(Some(ended)) => ended.map_err(Failure::from),
             // Ctrl-C means "stop". A process that is told to end leaves its run to the next.
-            Some(None) => {
-                engine.history().cancel_between_writes(Viewer::Host, id).await.map_err(Failure::from)
-            }
+            Some(None) => engine.runs().cancel_between_writes(Viewer::Host, id).await.map_err(Failure::from),
             None => Err(Failure::Failed("the run was interrupted".into())),
         };
         let ended = match ended {
-            Ok(run) => engine.history().seen_by(viewer, run).await.map_err(Failure::from),
+            Ok(run) => engine.runs().redact_for(viewer, run).await.map_err(Failure::from),
             failed => failed,
         };
         ended.inspect_err(|_| {
@@ -99,7 +100,7 @@ pub(super) fn conclude(run: &RunView, has_told_answer: bool, context: &Context) 
 
 /// Otherwise a model that lacks its tools would just seem unhelpful.
 fn warn_of_withheld(engine: &Engine, run: &RunView) {
-    let agent = run.agent.as_ref().and_then(|name| engine.gate().agents().get(name));
+    let agent = run.agent.as_ref().and_then(|name| engine.snapshot().agents.get(name).cloned());
     for Dropped { name, reason } in agent.iter().flat_map(|agent| &agent.withheld) {
         tracing::warn!(name, reason, "a tool is withheld");
     }
@@ -113,12 +114,12 @@ async fn attend(
 ) -> Result<RunView, Error> {
     let narrating = async {
         let Some(narrator) = narrator else { return Ok(()) };
-        let following = Following { from, with_text: true, stops_at_a_wait: true };
-        let mut updates = engine.history().follow(Viewer::Host, id, following).await?;
+        let following = FollowOptions { from, with_text: true, stops_at_a_wait: true };
+        let mut updates = engine.runs().follow(Viewer::Host, id, following).await?;
         while let Some(update) = updates.try_next().await? {
             narrator.tell(update);
         }
         Ok(())
     };
-    futures_util::future::try_join(narrating, engine.wait(Viewer::Host, id)).await.map(|((), run)| run)
+    futures_util::future::try_join(narrating, engine.runs().wait(Viewer::Host, id)).await.map(|((), run)| run)
 }

@@ -1,6 +1,6 @@
 use ambit_core::{Error, RunId, run::Status, text::abridged};
 use ambit_engine::{
-    Engine, Erasure, EventView, History, Page, Resolution, RunPage, RunView, Viewer, new_request_id,
+    Engine, Erasure, EventView, Resolution, RunListRequest, RunPage, RunView, Viewer, new_request_id,
 };
 use ambit_host::Purpose;
 use clap::{Args, Subcommand, ValueEnum};
@@ -101,25 +101,36 @@ impl Runs {
         let output = context.output;
         match self {
             Self::List { limit, cursor, caller } => {
-                let page = match context.read_config()?.existing_ledger().await?.map(History::new) {
-                    Some(history) => {
-                        history
-                            .list(viewer(&caller.named()), Page { limit, cursor, ..Page::default() })
-                            .await?
-                    }
+                let caller = caller.named();
+                let request = RunListRequest { limit, cursor, ..RunListRequest::default() };
+                let page = match context.journal_engine(&caller).await? {
+                    Some(engine) => engine.runs().list(viewer(&caller), request).await?,
                     None => RunPage::default(),
                 };
                 output.show(&page, list)
             }
             Self::Show(Named { run, caller }) => {
-                output.show(&context.history().await?.show(viewer(&caller.named()), &run).await?, show)
+                let caller = caller.named();
+                output.show(
+                    &context
+                        .existing_engine(&caller)
+                        .await?
+                        .runs()
+                        .get_with_events(viewer(&caller), &run)
+                        .await?,
+                    show,
+                )
             }
             Self::Artifacts(Named { run, caller }) => {
-                let artifacts = context.history().await?.artifacts(viewer(&caller.named()), &run).await?;
+                let caller = caller.named();
+                let artifacts =
+                    context.existing_engine(&caller).await?.runs().artifacts(viewer(&caller), &run).await?;
                 output.show(&json!({ "artifacts": artifacts }), |listed| format!("{listed:#}"))
             }
             Self::Cancel(Named { run, caller }) => {
-                let run = context.history().await?.cancel(viewer(&caller.named()), &run).await?;
+                let caller = caller.named();
+                let run =
+                    context.existing_engine(&caller).await?.runs().cancel(viewer(&caller), &run).await?;
                 output.show(&run, |run| match run.status {
                     Status::Running => format!("{} has been asked to stop.", run.run_id),
                     _ => format!("{} is {}.", run.run_id, outcome(run)),
@@ -128,14 +139,14 @@ impl Runs {
             Self::Resume(Named { run, caller }) => {
                 let purpose = context.purpose_for(Some(&run)).await?;
                 drive(context, purpose, Viewer::Host, async |engine| {
-                    engine.history().get(viewer(&caller.named()), &run).await
+                    engine.runs().get(viewer(&caller.named()), &run).await
                 })
                 .await
             }
             Self::Resolve { named: Named { run, caller }, outcome } => {
                 let purpose = context.purpose_for(Some(&run)).await?;
                 let resolve = async |engine: &Engine| {
-                    engine.resolve(viewer(&caller.named()), &run, outcome.into(), None).await
+                    engine.runs().resolve(viewer(&caller.named()), &run, outcome.into(), None).await
                 };
                 match drive(context, purpose, Viewer::Host, resolve).await {
                     // That the run fails is what the operator has said.
@@ -146,7 +157,7 @@ impl Runs {
             Self::Undo(Named { run, caller }) => {
                 let caller = caller.named();
                 drive(context, Purpose::Local, viewer(&caller), async |engine| {
-                    engine.undo(viewer(&caller), &run, new_request_id(), None).await
+                    engine.runs().undo(viewer(&caller), &run, new_request_id(), None).await
                 })
                 .await
             }
@@ -156,18 +167,20 @@ impl Runs {
                     // `90210` is text where the question takes text, and otherwise whatever it is as JSON.
                     let (viewer, json) = (viewer(&caller), serde_json::from_str::<Value>(&typed).ok());
 
-                    let question = engine.history().get(viewer, &run).await?.question;
+                    let question = engine.runs().get(viewer, &run).await?.question;
                     let takes_text =
                         question.is_some_and(|question| question.takes_as_text(typed.trim_end()));
                     let answer = json
                         .filter(|json| json.is_string() || !takes_text)
                         .unwrap_or_else(|| typed.trim_end().into());
-                    engine.answer(viewer, &run, None, answer, None).await
+                    engine.runs().answer(viewer, &run, None, answer, None).await
                 })
                 .await
             }
             Self::Erase { run: Some(run), caller, .. } => {
-                let run = context.history().await?.erase(viewer(&caller.named()), &run).await?;
+                // An erased run has no content to hide, so the tools are not needed.
+                let run =
+                    context.existing_engine(&None).await?.runs().erase(viewer(&caller.named()), &run).await?;
                 output.show(&run, |run| format!("The payloads of {} are erased.", run.run_id))
             }
             Self::Erase { caller, .. } => erase_many(caller, context).await,
@@ -176,13 +189,13 @@ impl Runs {
 }
 
 async fn erase_many(caller: CallerFlags, context: &Context) -> Result<(), Failure> {
-    let history = context.history().await?;
+    let engine = context.existing_engine(&None).await?;
     let erasure = match (&caller.user, context.read_config()?.retention()) {
-        (Some(user), _) => history.erase_user(caller.tenant.as_ref(), user).await?,
-        (None, Some(age)) => history.erase_older_than(age).await?,
+        (Some(user), _) => engine.runs().erase_user(caller.tenant.as_ref(), user).await?,
+        (None, Some(age)) => engine.runs().erase_older_than(age).await?,
         (None, None) => return Err(Failure::usage("nothing expires without `store.retention_days`")),
     };
-    let missing = history.ledger().missing_keys().await.map_err(Error::from)?;
+    let missing = engine.ledger().missing_keys().await.map_err(Error::from)?;
     if let Some(key) = missing.first().filter(|_| caller.user.is_some()) {
         return Err(Failure::Failed(format!(
             "{} erased, but runs under the host key {key} cannot be found without it; add it to AMBIT_KEY",

@@ -1,4 +1,9 @@
-use ambit_host::{Config, Extras, Host, ServeError, process::on_signal};
+//! `ambit serve`, `ambit worker` and `ambit stdio`.
+
+use ambit_host::{
+    Config, HostSetup, ServeError,
+    process::{hangups, on_signal},
+};
 use ambit_server::{Pipes, http::Routes};
 use clap::Args;
 
@@ -25,23 +30,21 @@ pub(crate) struct Worker {
 impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         let stop = on_signal()?;
-        let host = if self.no_worker {
-            let config = shared(context)?;
-            Host::new(
-                config.assemble(context.serving()?, Extras::default()).await?.without_worker(),
-                config.ledger().await?,
-            )
-        } else {
-            context.host(context.serving()?).await?
-        };
+        let hangups = Some(hangups()?);
+        let config = if self.no_worker { shared(context)? } else { context.read_config()? };
+        let setup =
+            HostSetup { is_worker: !self.no_worker, hangups, ..HostSetup::new(config, context.serving()?) };
+        let host = setup.open().await?;
         Ok(host.listen(&self.listen, Routes::All, &stop).await?)
     }
 }
 
 impl Worker {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
-        let (stop, _) = (on_signal()?, shared(context)?);
-        let host = context.host(context.serving()?).await?;
+        let stop = on_signal()?;
+        let hangups = Some(hangups()?);
+        let host =
+            HostSetup { hangups, ..HostSetup::new(shared(context)?, context.serving()?) }.open().await?;
         tracing::info!("working");
         Ok(match &self.listen {
             Some(address) => host.listen(address, Routes::Probes, &stop).await,
@@ -58,7 +61,11 @@ fn shared(context: &Context) -> Result<Config, Failure> {
 }
 
 pub(super) async fn stdio(caller: CallerFlags, context: &Context) -> Result<(), Failure> {
-    let (stop, pipes) = (on_signal()?, Pipes::claim()?);
-    let purpose = context.read_config()?.purpose_over_stdio(&[]);
-    Ok(context.host(purpose).await?.serve_stdio(caller.issue(), pipes, &stop).await?)
+    let stop = on_signal()?;
+    let hangups = Some(hangups()?);
+    let pipes = Pipes::claim()?;
+    let config = context.read_config()?;
+    let purpose = config.purpose_over_stdio(&[]);
+    let host = HostSetup { hangups, ..HostSetup::new(config, purpose) }.open().await?;
+    Ok(host.serve_stdio(caller.issue(), pipes, &stop).await?)
 }

@@ -4,7 +4,7 @@ use super::Context;
 use crate::{caller::CallerFlags, failure::Failure, output::columns};
 
 pub(super) async fn run(caller: CallerFlags, context: &Context) -> Result<(), Failure> {
-    context.output.show(&context.gate().await?.catalog(&caller.issue()), describe)
+    context.output.show(&context.snapshot().await?.catalog(&caller.issue()), describe)
 }
 
 fn describe(catalog: &Catalog<'_>) -> String {

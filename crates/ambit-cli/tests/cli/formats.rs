@@ -161,3 +161,24 @@ fn on_sqlite() {
 fn on_postgresql() {
     todays_journal_and_each_stored_one_continue(Store::Postgres);
 }
+
+#[test]
+fn a_stored_run_keeps_a_restricted_field_from_an_auditor_on_the_command_line() {
+    let site = Site::new(FORMATS[0], Store::Sqlite);
+    let known = site.restore();
+    site.project.edit("writable = ", "roles.text = ['writer']\nwritable = ");
+    let shows_the_note = |command: &str, roles: &str| {
+        let line = format!(
+            "runs {command} {} --json --tenant 1 --user other --role {roles}",
+            text(&known["finished"])
+        );
+        site.project.run(&line).done().stdout.contains("Olá")
+    };
+    for command in ["show", "artifacts", "cancel"] {
+        assert_eq!(
+            ["operator", "operator,writer"].map(|roles| shows_the_note(command, roles)),
+            [false, true],
+            "{command}"
+        );
+    }
+}

@@ -201,6 +201,12 @@ fn run_an_agent() {
 }
 
 #[test]
+#[ignore = "needs curl and jq, which scripts/test installs"]
+fn reload() {
+    follow_guide("reload");
+}
+
+#[test]
 fn verify_evidence() {
     follow_guide("verify-evidence");
 }

@@ -19,6 +19,7 @@ mod outsiders;
 mod plain_calls;
 mod postgres;
 mod record;
+mod reload;
 mod replicas;
 mod restricted_runs;
 mod serve;

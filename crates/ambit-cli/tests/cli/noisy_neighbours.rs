@@ -162,3 +162,20 @@ fn an_erasure_during_a_backup_holds_nobody_up() {
     // SQLite would have waited for 5 s.
     assert!(started.elapsed() < Duration::from_secs(4));
 }
+
+#[test]
+fn a_tenant_whose_results_fill_the_journal_is_paused_and_its_neighbour_is_not() {
+    let project = Project::with_backend("approver").with_script("{ text = 'Hello.' }");
+    project.sql("app.db", "UPDATE accounts SET name = hex(randomblob(20000))");
+    project.append("[store]\ntenant_mib_per_hour = 1");
+    let server = project.serve(&[]);
+    let query = r#"{"entity":"accounts"}"#;
+    let mut replies = (0..200).map(|_| OWNER.sends(server.post("/tools/data_query", query)));
+    let served = replies.position(|(status, _)| status != 200).unwrap();
+    assert!((25..=50).contains(&served), "{served}");
+    for (path, body) in [("/tools/data_query", query), ("/runs", r#"{"agent":"assistant","goal":"Go."}"#)] {
+        let (status, refused) = OWNER.sends(server.post(path, body));
+        assert_eq!((status, &refused["error"]["reason"]), (429, &json!("journal_quota")));
+        assert!(NEIGHBOUR.sends(server.post(path, body)).0 < 300);
+    }
+}

@@ -212,6 +212,9 @@ pub enum EventKind {
         /// Whether this attempt at a write leaves a receipt in its target.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         receipt: Option<bool>,
+        /// What the rules judged: the canonical arguments, the resources, and a digest of the definitions used.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        plan: Option<PayloadDigest>,
     },
     /// A write's target is about to commit it. The payload says how to check whether it did, and holds the write's
     /// output.
@@ -341,6 +344,7 @@ impl EventKind {
     pub fn payloads(&self) -> impl Iterator<Item = PayloadDigest> {
         let further = match self {
             Self::ModelReplied { opaque: further, .. }
+            | Self::ToolCallAllowed { plan: further, .. }
             | Self::ToolCallRequested { undo: further, .. }
             | Self::ToolCallCompleted { undo: further, .. } => *further,
             Self::InputProvided { by: further, .. }

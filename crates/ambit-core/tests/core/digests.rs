@@ -1,7 +1,6 @@
 use ambit_core::{Digest, canonical_json, quote_unsafe_integers};
+use ambit_test_support::mutate;
 use serde_json::json;
-
-use crate::mutate;
 
 #[test]
 fn the_canonical_form_follows_rfc_8785() {

@@ -4,7 +4,6 @@ mod arguments;
 mod digests;
 mod errors;
 mod long_numbers;
-mod mutate;
 mod placeholders;
 mod policy;
 mod policy_laws;

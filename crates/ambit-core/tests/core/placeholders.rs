@@ -1,6 +1,5 @@
 use ambit_core::{CallerText, Identity};
-
-use crate::mutate;
+use ambit_test_support::mutate;
 
 #[test]
 fn whatever_the_text_and_the_names_a_caller_adds_no_segment_and_is_filled_in_where_it_is_promised() {

@@ -7,7 +7,7 @@ use ambit_core::{
     text::quoted,
     tool::{Risk, Routing, Security, ToolSpec},
 };
-use ambit_engine::{Access, Dropped, Plan, Powers, Tool, Unserved};
+use ambit_engine::{Access, Dropped, Plan, Tool, ToolFeatures, Unserved};
 use serde_json::{Value, json};
 
 use super::{
@@ -191,9 +191,9 @@ impl Tool for AppTool {
         self.source.catalog.audience.clone()
     }
 
-    fn powers(&self) -> Powers {
+    fn features(&self) -> ToolFeatures {
         let (undoes, leaves_receipts) = (self.spec.security.risk == Risk::R3, self.source.settings.receipts);
-        Powers { previews: true, undoes, leaves_receipts, ..Powers::default() }
+        ToolFeatures { previews: true, undoes, leaves_receipts, ..ToolFeatures::default() }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

@@ -7,7 +7,7 @@ mod tool;
 use std::{collections::HashSet, sync::Arc};
 
 use ambit_core::{Caller, KeyPath, Problem, text::quoted};
-use ambit_engine::{Capability, Check, Health, Manifest, Tool};
+use ambit_engine::{Capability, Health, HealthCheck, Manifest, Tool};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use spec::OperationSpec;
@@ -217,8 +217,9 @@ impl Operations {
         let database = database.clone();
         let routines = Arc::<[_]>::from(routines);
         let has_mismatches = !mismatches.is_empty();
-        let check =
-            Check::new("operations", move || health(database.clone(), routines.clone(), has_mismatches));
+        let check = HealthCheck::new("operations", move || {
+            health(database.clone(), routines.clone(), has_mismatches)
+        });
         let capability = Capability { manifest, tools, checks: vec![check], ..Capability::default() };
         Ok(Self { capability, problems, mismatches })
     }

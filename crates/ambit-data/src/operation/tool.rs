@@ -8,7 +8,7 @@ use ambit_core::{
     text::quoted,
     tool::{Routing, ToolId, ToolSpec},
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Tool};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Proof, Tool, ToolFeatures};
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
@@ -117,8 +117,8 @@ impl Tool for Named {
         Some(self.versions[usize::from(!self.receipts)].to_string())
     }
 
-    fn powers(&self) -> Powers {
-        Powers { previews: true, leaves_receipts: self.receipts, ..Powers::default() }
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures { previews: true, leaves_receipts: self.receipts, ..ToolFeatures::default() }
     }
 
     fn plan(&self, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use ambit_engine::{Lane, Slot, Slots};
+use ambit_engine::{FairSemaphore, Permit, ShareOwner};
 use ambit_postgres::{Address, Connection, Connector};
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -15,7 +15,7 @@ const CANCEL_TIME: Duration = Duration::from_secs(1);
 pub(super) struct Pool {
     connector: Connector,
     idle: Mutex<Vec<Connection>>,
-    slots: Slots,
+    slots: FairSemaphore,
 }
 
 /// Unless it is given back, its connection is closed, which rolls back whatever is open.
@@ -24,18 +24,22 @@ pub(super) struct Lease {
     connection: Connection,
     /// It has been idle, and may have been cut meanwhile.
     pub(super) is_reused: bool,
-    _slot: Slot,
+    _slot: Permit,
 }
 
 impl Pool {
     pub(super) fn new(address: &Address, size: usize, folder: &Path) -> Result<Self, DatabaseError> {
         let connector = Connector::new(address, folder).map_err(DatabaseError::Other)?;
         // The engine has bounded the calls that can wait here.
-        Ok(Self { connector, idle: Mutex::default(), slots: Slots::new(size, usize::MAX) })
+        Ok(Self { connector, idle: Mutex::default(), slots: FairSemaphore::new(size, usize::MAX) })
     }
 
-    pub(super) async fn lease(self: &Arc<Self>, lane: Lane, until: &Until) -> Result<Lease, DatabaseError> {
-        let slot = until.guard(self.slots.take(lane)).await.flatten().ok_or(DatabaseError::Interrupted)?;
+    pub(super) async fn lease(
+        self: &Arc<Self>,
+        lane: ShareOwner,
+        until: &Until,
+    ) -> Result<Lease, DatabaseError> {
+        let slot = until.guard(self.slots.acquire(lane)).await.flatten().ok_or(DatabaseError::Interrupted)?;
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|connection| !connection.is_closed());
         let (is_reused, connection) = match idle {
             Some(connection) => (true, connection),

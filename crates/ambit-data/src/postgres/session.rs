@@ -6,7 +6,7 @@ use std::{
 };
 
 use ambit_core::Caller;
-use ambit_engine::Lane;
+use ambit_engine::ShareOwner;
 use futures_util::future::{OptionFuture, join4, try_join};
 use tokio::time::sleep;
 use tokio_postgres::Client;
@@ -51,8 +51,8 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn lane(&self) -> Lane {
-        self.caller.as_ref().and_then(Caller::tenant).cloned().map_or(Lane::Host, Lane::Tenant)
+    pub(super) fn lane(&self) -> ShareOwner {
+        self.caller.as_ref().and_then(Caller::tenant).cloned().map_or(ShareOwner::Host, ShareOwner::Tenant)
     }
 
     /// Nothing is sent before this is first polled, and then all of it is.

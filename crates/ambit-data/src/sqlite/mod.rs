@@ -15,7 +15,7 @@ mod write;
 use std::{path::Path, sync::Arc};
 
 use ambit_core::{Caller, Error};
-use ambit_engine::{Lane, Output, Proof};
+use ambit_engine::{Output, Proof, ShareOwner};
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
 
@@ -78,7 +78,7 @@ impl Sqlite {
             Err(CheckError::Database(error)) => Err(error),
             checked => Ok(checked),
         };
-        self.0.readers.run(Lane::Host, Until::for_the_host(), work).await?
+        self.0.readers.run(ShareOwner::Host, Until::for_the_host(), work).await?
     }
 }
 
@@ -87,7 +87,7 @@ impl Database for Sqlite {
     async fn schema(&self) -> Result<Arc<Schema>, DatabaseError> {
         let file = self.0.clone();
         let read = move |connection: &mut rusqlite::Connection| file.schema(&*connection.transaction()?);
-        self.0.readers.run(Lane::Host, Until::for_the_host(), read).await
+        self.0.readers.run(ShareOwner::Host, Until::for_the_host(), read).await
     }
 
     async fn columns_read(
@@ -105,7 +105,9 @@ impl Database for Sqlite {
         let sql = Sql::new(&SqliteDialect).with(statement);
         self.0
             .readers
-            .run(Lane::Host, Until::for_the_host(), move |connection| fetch::rows(connection, &sql, limit))
+            .run(ShareOwner::Host, Until::for_the_host(), move |connection| {
+                fetch::rows(connection, &sql, limit)
+            })
             .await
     }
 
@@ -139,8 +141,8 @@ struct Bound {
 }
 
 impl Bound {
-    fn lane(&self) -> Lane {
-        self.caller.tenant().cloned().map_or(Lane::Host, Lane::Tenant)
+    fn lane(&self) -> ShareOwner {
+        self.caller.tenant().cloned().map_or(ShareOwner::Host, ShareOwner::Tenant)
     }
 }
 

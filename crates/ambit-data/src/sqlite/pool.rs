@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ambit_engine::{Lane, Slots};
+use ambit_engine::{FairSemaphore, ShareOwner};
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, limits::Limit};
@@ -45,7 +45,7 @@ pub(super) struct Pool {
     file: PathBuf,
     pub(super) zone: TimeZone,
     idle: Mutex<Vec<(FileId, Connection)>>,
-    slots: Slots,
+    slots: FairSemaphore,
 }
 
 impl Pool {
@@ -58,7 +58,7 @@ impl Pool {
             zone,
             idle: Mutex::default(),
             // The engine has bounded the calls that can wait here.
-            slots: Slots::new(if mode == Mode::Read { readers } else { 1 }, usize::MAX),
+            slots: FairSemaphore::new(if mode == Mode::Read { readers } else { 1 }, usize::MAX),
         }
     }
 
@@ -88,11 +88,11 @@ impl Pool {
     /// `work` is repeated while the file is locked.
     pub(super) async fn run<T: Send + 'static, E: Into<DatabaseError>>(
         self: &Arc<Self>,
-        lane: Lane,
+        lane: ShareOwner,
         until: Until,
         mut work: impl FnMut(&mut Connection) -> Result<T, E> + Send + 'static,
     ) -> Result<T, DatabaseError> {
-        let slot = until.stop.run_until_cancelled(self.slots.take(lane)).await.flatten();
+        let slot = until.stop.run_until_cancelled(self.slots.acquire(lane)).await.flatten();
         let slot = slot.ok_or(DatabaseError::Interrupted)?;
         let pool = self.clone();
         let working = tokio::task::spawn_blocking(move || {

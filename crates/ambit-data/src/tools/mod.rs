@@ -13,7 +13,7 @@ use ambit_core::{
     refusal::tenant_required,
     tool::{Risk, Routing, ToolSpec},
 };
-use ambit_engine::{Access, Capability, Check, Health, Manifest, Tool};
+use ambit_engine::{Access, Capability, Health, HealthCheck, Manifest, Tool};
 pub(crate) use read::Question;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -58,7 +58,7 @@ pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: 
         },
         instructions: INSTRUCTIONS.into(),
         tools,
-        checks: vec![Check::new("database", move || health(source.clone()))],
+        checks: vec![HealthCheck::new("database", move || health(source.clone()))],
         ..Capability::default()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Audience, Error, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Tool};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool, ToolFeatures};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -75,8 +75,8 @@ impl Tool for Read {
         self.0.spec(wording, input_schema, self.1.output_schema())
     }
 
-    fn powers(&self) -> Powers {
-        Powers { takes_long_numbers: true, ..Powers::default() }
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures { takes_long_numbers: true, ..ToolFeatures::default() }
     }
 
     fn audience(&self) -> Audience {

@@ -4,7 +4,7 @@ use ambit_core::{
     Error,
     tool::{Routing, Security, ToolId, ToolSpec},
 };
-use ambit_engine::{Access, Plan, Powers, Tool, withheld};
+use ambit_engine::{Access, Plan, Tool, ToolFeatures, withheld};
 use serde_json::{Value, json};
 
 /// Any caller may read this, so it names no table or column.
@@ -34,8 +34,8 @@ impl Tool for WithheldTool {
     }
 
     /// Without these, the registry would drop the tool for good instead of withholding it.
-    fn powers(&self) -> Powers {
-        Powers { previews: true, undoes: true, ..Powers::default() }
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures { previews: true, undoes: true, ..ToolFeatures::default() }
     }
 
     fn withheld(&self) -> Option<String> {

@@ -6,7 +6,9 @@ use ambit_core::{
     Audience, Digest, Error,
     tool::{Risk, ToolSpec},
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Private, Proof, Shown, Tool};
+use ambit_engine::{
+    Access, Action, CallContext, Output, Plan, Preview, Private, Proof, Shown, Tool, ToolFeatures,
+};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
@@ -86,13 +88,13 @@ impl Tool for Write {
         (!entities.any(|entity| entity.is_writable() && !entity.is_contracts)).then(|| DOES_NOT_MATCH.into())
     }
 
-    fn powers(&self) -> Powers {
-        Powers {
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures {
             previews: true,
             undoes: self.1 != Operation::Delete,
             leaves_receipts: self.0.settings.receipts,
             takes_long_numbers: true,
-            ..Powers::default()
+            ..ToolFeatures::default()
         }
     }
 

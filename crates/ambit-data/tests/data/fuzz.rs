@@ -1,11 +1,9 @@
 use ambit_core::{ErrorCode, Severity};
+use ambit_test_support::mutate;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
-use crate::{
-    mutate,
-    support::{App, Db, Maker},
-};
+use crate::support::{App, Db, Maker};
 
 const NOTES: &str = "
     CREATE TABLE t (id int PRIMARY KEY, owner int, v text, n numeric(10, 2), at timestamp);

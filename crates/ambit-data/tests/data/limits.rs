@@ -38,7 +38,8 @@ async fn the_tool_list_stays_small_with_500_tables() {
         Some("org"),
     )
     .await;
-    let catalog = app.engine.gate().catalog(app.caller());
+    let snapshot = app.engine.snapshot();
+    let catalog = snapshot.catalog(app.caller());
     assert!(catalog.tools.len() == 4 && json_size(&catalog) < 12_000, "{} bytes", json_size(&catalog));
     assert_eq!(
         app.call("data_describe", json!({})).await.unwrap()["entities"].as_array().unwrap().len(),

@@ -10,8 +10,6 @@ mod init;
 mod limits;
 mod migrations;
 mod misfits;
-#[path = "../../../ambit-core/tests/core/mutate.rs"]
-mod mutate;
 mod operations;
 mod oracle;
 mod paging;

@@ -150,8 +150,10 @@ async fn a_value_reaches_sql_only_as_a_parameter() {
         "metrics": [{ "fn": "count", "as": text }],
         "where": [{ "field": "City", "op": "in", "value": [text, "b"] }, { "field": "City", "op": "contains", "value": text }],
     });
-    let plan =
-        app.engine.gate().explain(app.caller(), "data_aggregate", request.clone()).unwrap().plan.unwrap();
+    let plan = ambit_engine::explain(&app.engine.snapshot(), app.caller(), "data_aggregate", request.clone())
+        .unwrap()
+        .plan
+        .unwrap();
     assert!(!plan["statements"][0]["sql"].as_str().unwrap().to_lowercase().contains("drop"));
     assert_eq!(plan["statements"][0]["parameters"][0], text);
     assert_eq!(app.totals(request).await, json!([{ text: 0 }]));

@@ -11,8 +11,8 @@ use ambit_data::{
     init::{Choices, Proposal, Samples},
 };
 use ambit_engine::{
-    CallReply, CallRequest, Capability, Check, Decision, Dropped, Engine, Gate, Health, Limits, Registry,
-    RunView, Service, Viewer, new_request_id,
+    ApprovalDecision, CallReply, CallRequest, Capability, Dropped, Engine, Health, HealthCheck, Limits,
+    Registry, RunView, Service, Snapshot, Viewer, new_request_id,
 };
 use ambit_store::{Keyring, Ledger, MemoryJournal};
 use indexmap::IndexMap;
@@ -144,7 +144,7 @@ pub(crate) struct App {
     pub(crate) problems: Vec<Problem>,
     pub(crate) mismatches: Vec<Problem>,
     pub(crate) dropped: Vec<Dropped>,
-    checks: Mutex<Vec<Check>>,
+    checks: Mutex<Vec<HealthCheck>>,
     catalog: Arc<Catalog>,
     database: Arc<dyn Database>,
     /// The text of the configuration, and the app's manifest.
@@ -209,17 +209,16 @@ impl App {
 
     /// The names of the readiness checks that are degraded. Only the first call runs them.
     pub(crate) async fn degraded_checks(&self) -> Vec<String> {
-        let gate = Gate::new(Registry::new(Vec::new()).unwrap(), Policy::default(), String::new());
         let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await.unwrap();
         let checks = std::mem::take(&mut *self.checks.lock());
-        let service = Service::new(gate, ledger, Limits::default(), Vec::new(), checks);
+        let service = Service::new(Snapshot { checks, ..Snapshot::default() }, ledger, Limits::default());
         service.start().await.unwrap();
         let checks = service.readiness().await.checks.into_iter();
         checks.filter(|check| check.status == Health::Degraded).map(|check| check.name).collect()
     }
 
-    fn tool_names(&self) -> Vec<&str> {
-        self.engine.gate().registry().registered().map(|tool| tool.spec.name()).collect()
+    fn tool_names(&self) -> Vec<String> {
+        self.engine.snapshot().registry.registered().map(|tool| tool.spec.name().into()).collect()
     }
 
     async fn built(db: Arc<Db>, database: Arc<dyn Database>, configuration: (String, Option<Value>)) -> Self {
@@ -250,8 +249,11 @@ impl App {
         });
         let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await.unwrap();
         let engine = Engine::new(
-            Gate::new(registry, Policy::compile(&rules).unwrap(), own.instructions)
-                .with_unserved(own.unserved),
+            Snapshot {
+                instructions: own.instructions,
+                unserved: own.unserved,
+                ..Snapshot::new(registry, Policy::compile(&rules).unwrap())
+            },
             ledger,
         );
         let caller = Issuer::Local.issue(Identity::new("user".parse().unwrap()));
@@ -312,6 +314,7 @@ impl App {
 
     pub(crate) async fn propose(&self, tool: &str, arguments: Value) -> Result<CallReply, Error> {
         self.engine
+            .calls()
             .call(CallRequest::new(self.caller.clone(), tool, arguments))
             .await
             .map_err(|refusal| refusal.error)
@@ -319,34 +322,41 @@ impl App {
 
     /// The result, after the caller's own approval if it waits for one.
     pub(crate) async fn confirm(&self, reply: CallReply) -> Result<Value, Error> {
-        let Some(approval) = reply.approval else { return Ok(reply.result) };
-        let yes = Decision { approved: true, comment: None };
-        let id = self.engine.decide(&self.caller, &approval.id.to_string(), &yes, None).await?;
+        let Some(approval) = reply.approval else { return Ok(reply.result.into_value()) };
+        let yes = ApprovalDecision { approved: true, comment: None };
+        let id = self.engine.approvals().decide(&self.caller, &approval.id.to_string(), &yes, None).await?;
         self.engine
-            .decided(&self.caller, &id)
+            .approvals()
+            .wait_after_decision(&self.caller, &id)
             .await?
             .reply
             .unwrap()
-            .map(|reply| reply.result)
+            .map(|reply| reply.result.into_value())
             .map_err(|refusal| refusal.error)
     }
 
     pub(crate) async fn approve(&self, approval: &str) {
         let id = self
             .engine
-            .decide(&self.caller, approval, &Decision { approved: true, comment: None }, None)
+            .approvals()
+            .decide(&self.caller, approval, &ApprovalDecision { approved: true, comment: None }, None)
             .await
             .unwrap();
-        self.engine.decided(&self.caller, &id).await.unwrap();
+        self.engine.approvals().wait_after_decision(&self.caller, &id).await.unwrap();
     }
 
     pub(crate) async fn preview(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
         let request = CallRequest { dry_run: true, ..CallRequest::new(self.caller.clone(), tool, arguments) };
-        self.engine.call(request).await.map(|reply| reply.preview.unwrap()).map_err(|refusal| refusal.error)
+        self.engine
+            .calls()
+            .call(request)
+            .await
+            .map(|reply| reply.preview.unwrap())
+            .map_err(|refusal| refusal.error)
     }
 
     pub(crate) async fn undo(&self, run: &RunId) -> Result<RunView, Error> {
-        let undo = self.engine.undo(Viewer::Caller(&self.caller), run, new_request_id(), None).await?;
+        let undo = self.engine.runs().undo(Viewer::Caller(&self.caller), run, new_request_id(), None).await?;
         undo.error.clone().map_or(Ok(undo), |body| Err(body.error))
     }
 

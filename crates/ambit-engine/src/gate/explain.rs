@@ -1,14 +1,12 @@
-//! The first half of the gate, for the operator. It executes and records nothing.
+//! `ambit explain`: how a call would be authorized. It executes and records nothing.
 
-use ambit_core::{
-    Caller, Error, Resource, RuleName,
-    policy::{Decision, Effect},
-    text::quoted_list,
-};
+use ambit_core::{Caller, Error, Resource, RuleName, policy::Effect, text::quoted_list};
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Gate;
+use super::authorize::{Denied, authorize};
+use crate::definitions::{snapshot::Snapshot, tool::Plan};
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -28,39 +26,37 @@ pub struct Verdict {
     pub why: String,
 }
 
-impl From<Decision> for Verdict {
-    fn from(decision: Decision) -> Self {
-        let by = |effect, rules: Vec<RuleName>, verb: &str| {
-            let why = format!("{verb} by rule {}", quoted_list(rules.iter().map(RuleName::as_str)));
-            Self { effect, rules, why }
-        };
-        match decision {
-            Decision::Allow(rules) => by(Effect::Allow, rules, "permitted"),
-            Decision::Approve(required) => by(
-                Effect::Approve,
-                required.into_iter().map(|requirement| requirement.rule).collect(),
-                "held",
-            ),
-            Decision::Deny(denial) => Self {
-                effect: Effect::Deny,
-                rules: denial.rule().into_iter().cloned().collect(),
-                why: denial.to_string(),
-            },
+pub fn explain(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    tool: &str,
+    arguments: Value,
+) -> Result<Explanation, Error> {
+    let explanation = |decision, plan: Option<&Plan>| Explanation {
+        tool: tool.into(),
+        decision,
+        arguments: plan.map(|plan| plan.arguments.clone()).unwrap_or_default(),
+        resources: plan.map(|plan| plan.resources.clone()).unwrap_or_default(),
+        plan: plan.and_then(|plan| plan.action.explain()),
+    };
+    match authorize(snapshot, caller, tool, arguments, Timestamp::now()) {
+        Ok(authorized) => {
+            let (effect, verb) = if authorized.requirements().is_empty() {
+                (Effect::Allow, "permitted")
+            } else {
+                (Effect::Approve, "held")
+            };
+            let why =
+                format!("{verb} by rule {}", quoted_list(authorized.rules().iter().map(RuleName::as_str)));
+            Ok(explanation(
+                Verdict { effect, rules: authorized.rules().into(), why },
+                Some(authorized.plan()),
+            ))
         }
-    }
-}
-
-impl Gate {
-    pub fn explain(&self, caller: &Caller, tool: &str, arguments: Value) -> Result<Explanation, Error> {
-        let found = self.find(caller, tool)?;
-        let (decision, arguments, resources, plan) = match found.offer() {
-            Err(denial) => (Decision::Deny(denial), Value::Null, Vec::new(), None),
-            Ok(resolved) => {
-                let planned = resolved.validate(arguments)?.plan(None)?;
-                let plan = planned.as_plan();
-                (planned.decision(), plan.arguments.clone(), plan.resources.clone(), plan.action.explain())
-            }
-        };
-        Ok(Explanation { tool: tool.to_owned(), decision: decision.into(), arguments, resources, plan })
+        Err(Denied::ByPolicy { denial, plan }) => {
+            let rules = denial.rule().into_iter().cloned().collect();
+            Ok(explanation(Verdict { effect: Effect::Deny, rules, why: denial.to_string() }, plan.as_deref()))
+        }
+        Err(Denied::Invalid(error)) => Err(error),
     }
 }

@@ -9,8 +9,8 @@ use ambit_core::{
     tool::Risk,
 };
 use ambit_engine::{
-    Agent, AgentSpec, Engine, Gate, Model, ModelCard, Models, Page, Prompt, Registry, Reply, RunRequest,
-    RunView, Tool, ToolCall, Viewer, new_request_id,
+    Agent, AgentSpec, Engine, Model, ModelCard, Models, Prompt, Registry, Reply, RunListRequest, RunRequest,
+    RunView, Snapshot, Tool, ToolCall, Viewer, new_request_id,
 };
 use ambit_models::Script;
 use ambit_store::{Keyring, Ledger, MemoryJournal};
@@ -67,8 +67,11 @@ impl World {
         let spec =
             AgentSpec { model: "m".into(), tools, may_ask: true, output_schema, ..AgentSpec::default() };
         let rule = RuleSpec { risk: Some(vec![Risk::R1, Risk::R2]), ..RuleSpec::new(Effect::Allow) };
-        let gate = Gate::new(registry, Policy::compile(&[rule]).unwrap(), String::new());
-        let agent = Agent::new("agent".parse().unwrap(), spec, &models, &gate, &mut Vec::new());
+        let mut snapshot = Snapshot::new(registry, Policy::compile(&[rule]).unwrap());
+        let Snapshot { registry, policy, .. } = &snapshot;
+        let agent =
+            Agent::new("agent".parse().unwrap(), spec, &models, registry, policy, &mut Vec::new()).unwrap();
+        snapshot.agents.insert(agent.name.clone(), agent.into());
         let journal = Watched::new(
             self.journal.clone(),
             Log::default(),
@@ -76,7 +79,7 @@ impl World {
             is_last_kept,
         );
         Engine::new(
-            gate.with_agents(agent),
+            snapshot,
             Ledger::open(Arc::new(journal), Keyring::parse(&KEY.into()).unwrap()).await.unwrap(),
         )
     }
@@ -87,7 +90,14 @@ impl World {
 }
 
 async fn only_run(engine: &Engine) -> Option<RunId> {
-    engine.history().list(Viewer::Host, Page::default()).await.unwrap().runs.pop().map(|run| run.run_id)
+    engine
+        .runs()
+        .list(Viewer::Host, RunListRequest::default())
+        .await
+        .unwrap()
+        .runs
+        .pop()
+        .map(|run| run.run_id)
 }
 
 /// Does what the user would, from wherever the run stands.
@@ -97,6 +107,7 @@ async fn see_through(engine: &Engine) -> Result<RunView, Error> {
         None => {
             let (caller, request_id) = (caller("acme", "user", "reader"), new_request_id());
             engine
+                .runs()
                 .start(
                     RunRequest { caller, agent: "agent".into(), goal: "Go.".into(), input: None, request_id },
                     None,
@@ -105,17 +116,17 @@ async fn see_through(engine: &Engine) -> Result<RunView, Error> {
                 .run_id
         }
     };
-    if engine.wait(Viewer::Host, &id).await?.status == Status::WaitingForInput {
-        engine.answer(Viewer::Host, &id, None, json!("3"), None).await?;
+    if engine.runs().wait(Viewer::Host, &id).await?.status == Status::WaitingForInput {
+        engine.runs().answer(Viewer::Host, &id, None, json!("3"), None).await?;
     }
-    engine.wait(Viewer::Host, &id).await?;
-    engine.history().show(Viewer::Host, &id).await
+    engine.runs().wait(Viewer::Host, &id).await?;
+    engine.runs().get_with_events(Viewer::Host, &id).await
 }
 
 /// How many turns are durable, and which of the four tools' results.
 async fn finished(engine: &Engine) -> (usize, [bool; 4]) {
     let Some(id) = only_run(engine).await else { return Default::default() };
-    let run = engine.history().show(Viewer::Host, &id).await.unwrap();
+    let run = engine.runs().get_with_events(Viewer::Host, &id).await.unwrap();
     let is_done = |position| {
         run.events.iter().any(
             |view| matches!(view.event.kind, EventKind::ToolCallCompleted { call, .. } if call.0 == position),
@@ -137,7 +148,7 @@ async fn a_run_that_crashes_at_any_journal_position_reaches_the_same_outcome() {
         let (world, at) =
             (World::default(), format!("after {appends} appends, the last kept: {is_last_kept}"));
         let doomed = world.process(appends, is_last_kept).await;
-        if see_through(&doomed).await.is_ok() && !doomed.history().ledger().last_commit_failed() {
+        if see_through(&doomed).await.is_ok() && !doomed.ledger().last_commit_failed() {
             break;
         }
         let successor = world.process(usize::MAX, false).await;
@@ -152,7 +163,7 @@ async fn a_run_that_crashes_at_any_journal_position_reaches_the_same_outcome() {
             "a finished call was repeated {at}"
         );
         assert!(after[3] <= 1, "the write was sent twice {at}");
-        assert_eq!(successor.history().ledger().audit().await.unwrap().damaged, []);
+        assert_eq!(successor.ledger().audit().await.unwrap().damaged, []);
         crashes += 1;
         if run.status == Status::NeedsReconciliation {
             assert!(!results[3] && run.error.unwrap().error.reason().as_str() == "outcome_unknown", "{at}");

@@ -13,7 +13,7 @@ async fn a_read_costs_one_commit_before_its_reply() {
     let reply = bench.call(json!({})).await.unwrap();
     assert_eq!(bench.happened(), ["execute", "commit"]);
     let run = bench.last_run().await;
-    assert_eq!((&run["runId"], &run["output"]), (&json!(reply.run_id), &reply.result));
+    assert_eq!((&run["runId"], &run["output"]), (&json!(reply.run_id), &*reply.result));
     let events = ["RunAccepted", "ToolCallRequested", "ToolCallAllowed", "ToolCallCompleted", "RunCompleted"];
     assert_eq!(run["eventTypes"], json!(events));
 }
@@ -45,7 +45,7 @@ async fn no_argument_sets_the_tenant_or_a_role() {
     let claims =
         json!({ "tenant": "other", "roles": ["admin"], "caller": { "tenant": "other", "roles": ["admin"] } });
     let reply = Bench::permissive(Risk::R1).await.call(claims.clone()).await.unwrap();
-    assert_eq!(reply.result, json!({ "tenant": "acme", "roles": ["reader"] }));
+    assert_eq!(*reply.result, json!({ "tenant": "acme", "roles": ["reader"] }));
     let rules = json!([{ "effect": "allow", "when": "'admin' in caller.roles && has(args.tenant)" }]);
     assert_eq!(
         reason(Bench::new(spec("probe@1", Risk::R1), rules).await.call(claims).await),
@@ -70,8 +70,12 @@ async fn a_denied_call_executes_nothing_and_is_recorded() {
         let bench =
             Bench::new(spec("probe@1", random.choice([Risk::R1, Risk::R2]).unwrap()), json!(rules)).await;
         let arguments = json!({ "n": random.u8(..4).to_string(), "on": random.choice(["a", "b"]) });
-        let verdict =
-            bench.engine.gate().explain(&caller("acme", "user", "reader"), "probe", arguments.clone());
+        let verdict = ambit_engine::explain(
+            &bench.engine.snapshot(),
+            &caller("acme", "user", "reader"),
+            "probe",
+            arguments.clone(),
+        );
         assert_eq!(bench.happened(), [""; 0], "explaining does nothing");
 
         let (is_allowed, third) = match verdict.unwrap().decision.effect {
@@ -101,8 +105,11 @@ async fn bad_arguments_and_unknown_tools_are_recorded() {
     let bench = Bench::permissive(Risk::R1).await;
     assert_eq!(reason(bench.call(json!({ "n": "many" })).await), "invalid_arguments");
     assert_eq!(bench.last_run().await["error"]["reason"], "invalid_arguments");
-    let refusal =
-        bench.engine.call(CallRequest::new(caller("acme", "user", "reader"), "prob", json!({}))).await;
+    let refusal = bench
+        .engine
+        .calls()
+        .call(CallRequest::new(caller("acme", "user", "reader"), "prob", json!({})))
+        .await;
     assert_eq!(refusal.unwrap_err().error.message(), "There is no tool `prob`. Did you mean `probe`?");
     assert_eq!(bench.last_run().await["error"]["reason"], "unknown_tool");
     assert_eq!(bench.happened(), ["commit", "commit"]);
@@ -112,7 +119,7 @@ async fn bad_arguments_and_unknown_tools_are_recorded() {
 async fn a_tool_that_no_rule_gives_is_unlisted_and_teaches_nothing() {
     let bench =
         Bench::new(spec("probe@1", Risk::R1), json!([{ "effect": "allow", "roles": ["admin"] }])).await;
-    let listed = |role| bench.engine.gate().catalog(&caller("acme", "user", role)).tools.len();
+    let listed = |role| bench.engine.snapshot().catalog(&caller("acme", "user", role)).tools.len();
     assert_eq!((listed("admin"), listed("reader")), (1, 0));
     assert_eq!(reason(bench.call(json!({ "n": "many" })).await), "policy_denied");
 }

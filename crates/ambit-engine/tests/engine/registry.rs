@@ -43,8 +43,9 @@ async fn a_tool_that_needs_enforced_egress_is_withheld_with_the_reason() {
     let mut spec = spec("probe@1", Risk::R1);
     spec.security.network_enforcement = NetworkEnforcement::Required;
     let bench = Bench::new(spec, json!([{ "effect": "allow", "roles": ["reader"] }])).await;
-    let catalog = bench.engine.gate().catalog(&caller("acme", "user", "reader"));
+    let snapshot = bench.engine.snapshot();
+    let catalog = snapshot.catalog(&caller("acme", "user", "reader"));
     assert!(catalog.tools.is_empty() && catalog.dropped[0].reason.contains("egress"));
-    assert_eq!(bench.engine.gate().catalog(&caller("acme", "user", "guest")).dropped, []);
+    assert_eq!(bench.engine.snapshot().catalog(&caller("acme", "user", "guest")).dropped, []);
     assert_eq!(reason(bench.call(json!({})).await), "unknown_tool");
 }

@@ -1,24 +1,24 @@
 use std::task::{Context, Poll, Waker};
 
-use ambit_engine::{Lane, Slot, Slots};
+use ambit_engine::{FairSemaphore, Permit, ShareOwner};
 use futures_util::{FutureExt, future::BoxFuture};
 
 /// Work of some lanes on one set of slots, with no runtime.
 struct Crowd {
-    slots: Slots,
-    running: Vec<(u8, Slot)>,
-    waiting: Vec<(u8, BoxFuture<'static, Option<Slot>>)>,
+    slots: FairSemaphore,
+    running: Vec<(u8, Permit)>,
+    waiting: Vec<(u8, BoxFuture<'static, Option<Permit>>)>,
 }
 
 impl Crowd {
     fn new(slots: usize, places: usize) -> Self {
-        Self { slots: Slots::new(slots, places), running: Vec::new(), waiting: Vec::new() }
+        Self { slots: FairSemaphore::new(slots, places), running: Vec::new(), waiting: Vec::new() }
     }
 
     fn arrive(&mut self, lanes: impl IntoIterator<Item = u8>) {
         for lane in lanes {
             let (slots, tenant) = (self.slots.clone(), lane.to_string().parse().unwrap());
-            self.waiting.push((lane, async move { slots.take(Lane::Tenant(tenant)).await }.boxed()));
+            self.waiting.push((lane, async move { slots.acquire(ShareOwner::Tenant(tenant)).await }.boxed()));
         }
         self.settle();
     }
@@ -42,7 +42,7 @@ impl Crowd {
 fn one_lane_gets_half_and_a_newcomer_finds_room() {
     let mut crowd = Crowd::new(8, 6);
     crowd.arrive([1; 20]);
-    assert_eq!(crowd.slots.load(), (4, 3));
+    assert_eq!(crowd.slots.load(), ambit_engine::Load { running: 4, queued: 3 });
     crowd.arrive([2; 20].into_iter().chain([3]));
     assert_eq!(crowd.lanes(), [1, 1, 1, 1, 2, 2, 3]);
 }
@@ -77,12 +77,12 @@ fn no_order_of_coming_and_going_passes_a_bound_or_loses_a_slot() {
             crowd.waiting.retain(|_| random.u8(..6) > 0);
             crowd.arrive([random.u8(..3), random.u8(..3)]);
             let (running, waiting) = (crowd.running.len(), crowd.waiting.len());
-            assert_eq!(crowd.slots.load(), (running, waiting), "seed {seed}");
+            assert_eq!(crowd.slots.load(), ambit_engine::Load { running, queued: waiting }, "seed {seed}");
             assert!((1..=slots).contains(&running) && waiting <= places, "seed {seed}");
         }
         crowd.waiting.clear();
         crowd.running.clear();
         crowd.arrive(0..20);
-        assert_eq!(crowd.slots.load(), (slots, places), "seed {seed}");
+        assert_eq!(crowd.slots.load(), ambit_engine::Load { running: slots, queued: places }, "seed {seed}");
     }
 }

@@ -9,8 +9,8 @@ use ambit_core::{
     tool::{Risk, Routing, Security, ToolSpec},
 };
 use ambit_engine::{
-    Access, Action, CallContext, CallReply, CallRequest, Engine, Gate, Output, Plan, Refusal, Registry, Tool,
-    Viewer,
+    Access, Action, CallContext, CallReply, CallRequest, Engine, Output, Plan, Refusal, Registry, Snapshot,
+    Tool, Viewer,
 };
 use ambit_store::{
     Append, DriverId, Journal, KeyId, Keyring, KvStore, Ledger, MemoryJournal, Notice, QueueStore, RunFilter,
@@ -187,7 +187,7 @@ impl Bench {
         let registry = Registry::new(vec![Arc::new(Probe(spec, log.clone()))]).unwrap();
         let policy = Policy::compile(&serde_json::from_value::<Vec<RuleSpec>>(rules).unwrap()).unwrap();
         let ledger = Ledger::open(Arc::new(journal), Keyring::ephemeral()).await.unwrap();
-        Self { engine: Engine::new(Gate::new(registry, policy, String::new()), ledger), log, appends_left }
+        Self { engine: Engine::new(Snapshot::new(registry, policy), ledger), log, appends_left }
     }
 
     pub(crate) async fn permissive(risk: Risk) -> Self {
@@ -195,13 +195,13 @@ impl Bench {
     }
 
     pub(crate) async fn call(&self, arguments: Value) -> Result<CallReply, Refusal> {
-        self.engine.call(CallRequest::new(caller("acme", "user", "reader"), "probe", arguments)).await
+        self.engine.calls().call(CallRequest::new(caller("acme", "user", "reader"), "probe", arguments)).await
     }
 
     pub(crate) async fn last_run(&self) -> Value {
-        let history = self.engine.history();
+        let history = self.engine.runs();
         let page = history.list(Viewer::Host, Default::default()).await.unwrap();
-        json!(history.show(Viewer::Host, &page.runs[0].run_id).await.unwrap())
+        json!(history.get_with_events(Viewer::Host, &page.runs[0].run_id).await.unwrap())
     }
 
     pub(crate) fn happened(&self) -> Vec<&'static str> {

@@ -9,7 +9,9 @@ use ambit_core::{
     run::Status,
 };
 use ambit_data::{DatabaseSpec, SchemaReport};
-use ambit_engine::{CallRequest, Decision, Engine, Gate, Registry, Resolution, Viewer, new_request_id};
+use ambit_engine::{
+    ApprovalDecision, CallRequest, Engine, Registry, Resolution, Snapshot, Viewer, new_request_id,
+};
 use ambit_store::{Keyring, Ledger, MemoryJournal};
 use rusqlite::Connection;
 use serde_json::{from_value, json};
@@ -80,7 +82,7 @@ impl World {
         );
         let keys = Keyring::parse(&"a-key-for-every-process-0123456789".into()).unwrap();
         Engine::new(
-            Gate::new(registry, Policy::compile(&[rule]).unwrap(), String::new()),
+            Snapshot::new(registry, Policy::compile(&[rule]).unwrap()),
             Ledger::open(Arc::new(journal), keys).await.unwrap(),
         )
     }
@@ -101,23 +103,25 @@ impl World {
             ),
         };
         let write = engine
-            .call(CallRequest { once: "key".parse().ok(), ..request })
+            .calls()
+            .call(CallRequest { idempotency_key: "key".parse().ok(), ..request })
             .await
             .map_err(|refusal| refusal.error)?
             .run_id;
         self.complete(engine, &write, 1).await?;
-        let undo = engine.undo(Viewer::Caller(&writer), &write, new_request_id(), None).await?.run_id;
+        let undo = engine.runs().undo(Viewer::Caller(&writer), &write, new_request_id(), None).await?.run_id;
         self.complete(engine, &undo, 2).await
     }
 
     async fn complete(&mut self, engine: &Engine, id: &RunId, writes: usize) -> Result<(), Error> {
         loop {
-            let run = engine.wait(Viewer::Host, id).await?;
+            let run = engine.runs().wait(Viewer::Host, id).await?;
             match run.status {
                 Status::Completed => return Ok(()),
                 Status::WaitingForApproval => {
-                    let yes = Decision { approved: true, comment: None };
+                    let yes = ApprovalDecision { approved: true, comment: None };
                     engine
+                        .approvals()
                         .decide(
                             &caller("acme", "second", "approver"),
                             &run.approvals[0].id.to_string(),
@@ -130,6 +134,7 @@ impl World {
                     let has_happened = self.log().len() == writes;
                     self.paused.push(has_happened);
                     engine
+                        .runs()
                         .resolve(
                             Viewer::Host,
                             id,
@@ -153,7 +158,7 @@ async fn a_write_and_its_undo_each_happen_once_wherever_the_process_dies() {
             let mut world = World::new(receipts, is_create);
             let at = format!("after {appends} appends, the last kept: {is_last_kept}, receipts: {receipts}");
             let doomed = world.process(appends, is_last_kept).await;
-            if world.see_through(&doomed).await.is_ok() && !doomed.history().ledger().last_commit_failed() {
+            if world.see_through(&doomed).await.is_ok() && !doomed.ledger().last_commit_failed() {
                 assert_eq!(world.log(), expected);
                 break;
             }
@@ -170,7 +175,7 @@ async fn a_write_and_its_undo_each_happen_once_wherever_the_process_dies() {
                     assert_eq!(world.log(), expected[..1], "{at}");
                 }
             }
-            assert_eq!(successor.history().ledger().audit().await.unwrap().damaged, []);
+            assert_eq!(successor.ledger().audit().await.unwrap().damaged, []);
             crashes += 1;
             paused.extend(world.paused);
         }

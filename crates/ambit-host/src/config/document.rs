@@ -75,8 +75,24 @@ impl Document {
         self.starts.partition_point(|start| *start <= offset)
     }
 
+    pub(super) fn get(&self, key: &KeyPath) -> Option<&Value> {
+        self.tree.pointer(&pointer(key))
+    }
+
+    /// Gives a key the value that it has in `other`, or removes it if it has none there.
+    pub(super) fn copy_from(&mut self, other: &Self, key: &KeyPath) {
+        let (Some(parent), Some(Key::Name(name))) = (key.parent(), key.keys().last()) else { return };
+        let Some(table) = self.tree.pointer_mut(&pointer(&parent)).and_then(Value::as_object_mut) else {
+            return;
+        };
+        match other.get(key) {
+            Some(value) => table.insert(name.clone(), value.clone()),
+            None => table.shift_remove(name),
+        };
+    }
+
     pub(super) fn has(&self, key: &KeyPath) -> bool {
-        self.lines.contains_key(key)
+        self.get(key).is_some()
     }
 
     /// For a key that is missing, the line of the table that should hold it.
@@ -85,4 +101,13 @@ impl Document {
             .find_map(|key| self.lines.get(&key).copied())
             .unwrap_or(1)
     }
+}
+
+/// As a JSON Pointer (RFC 6901).
+fn pointer(key: &KeyPath) -> String {
+    let segment = |key: &Key| match key {
+        Key::Name(name) => format!("/{}", name.replace('~', "~0").replace('/', "~1")),
+        Key::Index(index) => format!("/{index}"),
+    };
+    key.keys().iter().map(segment).collect()
 }

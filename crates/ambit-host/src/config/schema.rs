@@ -3,7 +3,7 @@
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
-use super::Settings;
+use super::settings::Settings;
 
 /// In draft 7, which TOML editors know. It cannot tell what `ambit check` learns from a database.
 pub fn json_schema() -> Value {

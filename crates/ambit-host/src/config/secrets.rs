@@ -1,12 +1,11 @@
-//! Which of a configuration's texts are secrets.
+//! Finds the secrets in a configuration, so that sources can mask them.
 
 use ambit_server::observe::{looks_secret, variable};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
-use super::{Config, interpolate::interpolate};
-use crate::key::KEY_VARIABLE;
+use super::{file::Config, interpolate::interpolate, store::KEY_VARIABLE};
 
 /// The tables in which a key's name says whether its value is a credential.
 const CREDENTIAL_TABLES: [&str; 7] = ["auth", "env", "headers", "models", "query", "server", "whatsapp"];

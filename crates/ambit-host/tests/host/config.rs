@@ -27,7 +27,7 @@ async fn load(bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<String>> {
         finding.to_string().replace(&format!("{}/", folder.path().display()), "")
     };
     match async {
-        Config::read(&file)?.assemble(Purpose::Serving(Profile::Development), Extras::default()).await
+        Config::read(&file)?.assemble(Purpose::Serving(Profile::Development), &Extras::default()).await
     }
     .await
     {

@@ -2,9 +2,8 @@ use std::fs;
 
 use ambit_core::{Identity, Issuer};
 use ambit_host::{Config, Extras, Purpose};
+use ambit_test_support::mutate;
 use serde_json::{Value, json};
-
-use crate::mutate;
 
 const API: &str = "
     [http.shop]
@@ -28,11 +27,9 @@ async fn a_damaged_openapi_document_is_refused_or_gives_requests_to_the_declared
         fs::write(folder.path().join("api.json"), mutant.to_string()).unwrap();
         let Ok(lock) = config.present_lock().await else { continue };
         config.save_lock(&lock).unwrap();
-        let Ok(assembly) = config.assemble(Purpose::Local, Extras::default()).await else { continue };
+        let Ok(assembly) = config.assemble(Purpose::Local, &Extras::default()).await else { continue };
         let arguments = json!({ "simple": [1], "label": [1], "matrix": [1] });
-        let shown = assembly
-            .gate
-            .explain(&caller, "shop_show_styles", arguments)
+        let shown = ambit_engine::explain(&assembly.snapshot, &caller, "shop_show_styles", arguments)
             .map(|shown| json!(shown).to_string());
         if let Some((_, rest)) = shown.unwrap_or_default().split_once("://") {
             assert!(rest.starts_with("shop.example/v1/"), "{rest}: {mutant}");
@@ -60,7 +57,7 @@ async fn a_damaged_configuration_is_assembled_or_has_its_mistakes_named() {
     for mut rng in mutate::rounds(300) {
         let text = mutate::text(sample, &mut rng);
         match async {
-            Config::parse(&text, "a.toml".as_ref())?.assemble(Purpose::Running, Extras::default()).await
+            Config::parse(&text, "a.toml".as_ref())?.assemble(Purpose::Running, &Extras::default()).await
         }
         .await
         {

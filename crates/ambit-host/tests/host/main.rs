@@ -2,5 +2,3 @@
 
 mod config;
 mod fuzz;
-#[path = "../../../ambit-core/tests/core/mutate.rs"]
-mod mutate;

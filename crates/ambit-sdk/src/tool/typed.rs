@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Error, ErrorCode, Reason, Resource, refusal, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Shown};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Proof, Shown, ToolFeatures};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::BoxFuture};
 use schemars::JsonSchema;
@@ -111,11 +111,11 @@ impl<S: Send + Sync + 'static> ambit_engine::Tool for Typed<S> {
         self.0.spec.clone()
     }
 
-    fn powers(&self) -> Powers {
-        Powers {
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures {
             previews: self.0.functions.preview.is_some(),
             undoes: self.0.functions.undo.is_some(),
-            ..Powers::default()
+            ..ToolFeatures::default()
         }
     }
 

@@ -7,14 +7,12 @@ use ambit::{
     model::{ModelCard, Reply, Script, ToolCall},
     run::{Report, Status},
 };
+use ambit_test_support::cluster::{journal_under_test, psql};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{
-    cluster::{journal_under_test, psql},
-    support::{Probe, Puppet, allow_all, begin, calls, eventually, helper, host_of, outcome, someone},
-};
+use crate::support::{Probe, Puppet, allow_all, begin, calls, eventually, helper, host_of, outcome, someone};
 
 const DAY: Duration = Duration::from_hours(24);
 

@@ -49,6 +49,10 @@ impl Jwks {
         Self { url, refresh, cache: Mutex::default(), fetches: Arc::new(RateLimiter::direct(FETCHES).into()) }
     }
 
+    pub(super) fn has_settings_of(&self, other: &Self) -> bool {
+        self.url == other.url && self.refresh == other.refresh
+    }
+
     pub(super) async fn key(
         self: &Arc<Self>,
         id: Option<&str>,

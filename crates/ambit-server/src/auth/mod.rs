@@ -10,7 +10,7 @@ mod spec;
 use std::{collections::BTreeSet, sync::Arc};
 
 use ambit_core::{Error, Identity, Issuer, KeyFingerprint, Scope, StoredCaller};
-use ambit_engine::Check;
+use ambit_engine::HealthCheck;
 use async_trait::async_trait;
 pub(crate) use delegation::Named;
 pub use keys::NewKey;
@@ -67,7 +67,9 @@ pub struct Authentication {
     pub(crate) scopes_supported: Option<BTreeSet<Scope>>,
     /// Entra refuses a client that asks for a resource, and for scopes that are not that resource's.
     pub(crate) qualifies_scopes: bool,
-    pub checks: Vec<Check>,
+    pub checks: Vec<HealthCheck>,
+    /// A reload keeps these, so that tokens are still accepted if their issuer is down just then.
+    key_sets: Vec<Arc<jwks::Jwks>>,
 }
 
 /// These belong to no resource.

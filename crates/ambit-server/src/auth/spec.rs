@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, num::NonZeroU32, sync::Arc, time::Duration};
 
 use ambit_core::{Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback};
-use ambit_engine::{ApiKeys, Check};
+use ambit_engine::{ApiKeys, HealthCheck};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -86,8 +86,8 @@ impl AuthSpec {
         ApiKeys { is_incomplete: entries.len() < self.keys.len(), entries, ..ApiKeys::default() }
     }
 
-    /// It must not be served if any problem is an error.
-    pub fn build(&self, problems: &mut Vec<Problem>) -> Authentication {
+    /// The result must not be served if any problem is an error. On a reload, `previous` is the one in force.
+    pub fn build(&self, previous: Option<&Authentication>, problems: &mut Vec<Problem>) -> Authentication {
         let (at, mut built) = (KeyPath::of("auth"), Authentication::default());
         built.scopes_supported.clone_from(&self.scopes_supported);
         built.qualifies_scopes = self.entra.is_some() && self.jwt.is_none();
@@ -99,10 +99,15 @@ impl AuthSpec {
         let jwt = self.jwt.as_ref().map(|spec| ("jwt", spec.build(&at.join("jwt"), problems)));
         let entra = self.entra.as_ref().map(|spec| ("entra", spec.build(&at.join("entra"), problems)));
         for (name, jwt) in jwt.into_iter().chain(entra) {
-            let Some(jwt) = jwt else { continue };
-            if let Verifying::Published(keys) = &jwt.keys {
+            let Some(mut jwt) = jwt else { continue };
+            if let Verifying::Published(keys) = &mut jwt.keys {
+                let mut cached = previous.into_iter().flat_map(|previous| &previous.key_sets);
+                if let Some(cached) = cached.find(|cached| cached.has_settings_of(keys)) {
+                    keys.clone_from(cached);
+                }
+                built.key_sets.push(keys.clone());
                 let keys = keys.clone();
-                built.checks.push(Check::new(name, move || keys.clone().health()));
+                built.checks.push(HealthCheck::new(name, move || keys.clone().health()));
             }
             built
                 .authorization_servers

@@ -25,30 +25,38 @@ pub(super) async fn ready(State(site): At) -> Response {
 }
 
 pub(super) async fn version(State(site): At) -> Json<Value> {
-    let capabilities: Vec<_> = site.service.capabilities().map(|(manifest, _)| manifest).collect();
+    let snapshot = site.service.engine().snapshot();
+    let capabilities: Vec<_> = snapshot.capabilities.iter().map(|capability| &capability.manifest).collect();
     Json(json!({ "name": "ambit", "version": env!("CARGO_PKG_VERSION"), "capabilities": capabilities }))
 }
 
 pub(super) async fn describe(State(site): At, Extension(visit): Extension<Visit>) -> Json<Value> {
-    let gate = site.service.engine().gate();
+    let gate = site.service.engine().snapshot();
     let tools = match &visit.caller {
         Some(caller) => gate.catalog(caller).tools,
-        None => gate.registry().served().map(|tool| tool.listing()).collect(),
+        None => gate.registry.served().map(|tool| tool.listing()).collect(),
     };
     let server = site.settings.public_url.as_ref().map(|url| url.0.as_str().trim_end_matches('/'));
-    Json(openapi::document(&tools, gate.instructions(), server, &site.authentication, visit.may_delegate))
+    Json(openapi::document(
+        &tools,
+        &gate.instructions,
+        server,
+        &site.authentication.load(),
+        visit.may_delegate,
+    ))
 }
 
 /// RFC 9728.
 pub(super) async fn resource_metadata(State(site): At, uri: Uri, headers: HeaderMap) -> Json<Value> {
-    let tools = site.service.engine().gate().registry().served();
+    let snapshot = site.service.engine().snapshot();
+    let tools = snapshot.registry.served();
     let required = || tools.flat_map(|tool| tool.spec.security.required_scopes.clone()).collect();
-    let scopes = site.authentication.scopes_supported.clone().unwrap_or_else(required);
+    let scopes = site.authentication.load().scopes_supported.clone().unwrap_or_else(required);
     let resource = site.base_url(&headers) + uri.path().trim_start_matches(METADATA);
-    let scopes = site.authentication.scopes_to_ask(scopes.iter().map(Scope::as_str), &resource);
+    let scopes = site.authentication.load().scopes_to_ask(scopes.iter().map(Scope::as_str), &resource);
     let mut metadata = json!({ "resource": resource, "bearer_methods_supported": ["header"] });
     let lists = [
-        ("authorization_servers", json!(site.authentication.authorization_servers)),
+        ("authorization_servers", json!(site.authentication.load().authorization_servers)),
         ("scopes_supported", json!(scopes)),
     ];
     for (name, list) in lists.into_iter().filter(|(_, list)| *list != json!([])) {

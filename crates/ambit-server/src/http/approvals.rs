@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::Error;
-use ambit_engine::{Decided, Decision, Viewer};
+use ambit_engine::{ApprovalDecision, Decided, Viewer};
 use axum::{
     Extension, Json, Router,
     extract::State,
@@ -32,7 +32,7 @@ pub(super) fn router() -> Router<Arc<Site>> {
 async fn list(State(site): At, Extension(visit): Who, head: Parts) -> Reply {
     let (viewer, query) = (Viewer::Caller(visit.caller()?), Query::of(&head.uri, &["limit", "cursor"])?);
     let cursor: Option<String> = query.get("cursor")?;
-    Ok(Json(site.service.engine().history().approvals(viewer, query.get("limit")?, cursor.as_deref()).await?)
+    Ok(Json(site.service.engine().approvals().list(viewer, query.get("limit")?, cursor.as_deref()).await?)
         .into_response())
 }
 
@@ -59,9 +59,14 @@ async fn decide(
     }
     Query::of(&head.uri, &[])?;
     let (engine, caller) = (site.service.engine(), visit.caller()?);
-    let decision =
-        Decision { approved, comment: body.json::<Option<Remark>>()?.and_then(|remark| remark.comment) };
+    let decision = ApprovalDecision {
+        approved,
+        comment: body.json::<Option<Remark>>()?.and_then(|remark| remark.comment),
+    };
     let typed = segments(&head.uri).into_iter().nth(1).unwrap_or_default();
-    let id = engine.decide(caller, &typed, &decision, idempotency_key(&head.headers)?.as_ref()).await?;
-    engine.decided(caller, &id).await
+    let id = engine
+        .approvals()
+        .decide(caller, &typed, &decision, idempotency_key(&head.headers)?.as_ref())
+        .await?;
+    engine.approvals().wait_after_decision(caller, &id).await
 }

@@ -28,7 +28,7 @@ impl Visit {
 }
 
 pub(super) async fn list(State(site): At, Extension(visit): Extension<Visit>) -> Reply {
-    Ok(Json(site.service.engine().gate().catalog(visit.caller()?)).into_response())
+    Ok(Json(site.service.engine().snapshot().catalog(visit.caller()?)).into_response())
 }
 
 pub(super) async fn call(
@@ -49,7 +49,8 @@ pub(super) async fn call(
     replied(
         site.service
             .engine()
-            .call(CallRequest { dry_run, once: idempotency_key(&headers)?, ..request })
+            .calls()
+            .call(CallRequest { dry_run, idempotency_key: idempotency_key(&headers)?, ..request })
             .await,
     )
 }
@@ -96,11 +97,9 @@ pub(super) async fn capability_route(
     }
     let segments = segments(&uri);
     let [_, name, path @ ..] = segments.as_slice() else { return Err(unknown_route()) };
-    let routes = site
-        .service
-        .capabilities()
-        .filter(|(manifest, _)| manifest.name == *name)
-        .flat_map(|(_, routes)| routes);
+    let snapshot = site.service.engine().snapshot();
+    let capability = snapshot.capabilities.iter().find(|capability| capability.manifest.name == *name);
+    let routes = capability.into_iter().flat_map(|capability| &capability.routes);
     let at_path: Vec<_> = routes.filter_map(|route| Some((route, route.bind(path)?))).collect();
     let Some((route, bound)) = at_path.iter().find(|(route, _)| route.method == method.as_str()) else {
         let allowed = at_path.iter().map(|(route, _)| route.method).collect::<Vec<_>>().join(", ");
@@ -112,6 +111,6 @@ pub(super) async fn capability_route(
     };
     let parameters = parameters(&uri).into_iter().chain(bound.clone()).collect();
     let input = RouteInput { parameters, body: body.json()? };
-    Ok(Json(site.service.engine().call_route(route, input, visit.request(name, Value::Null)?).await?)
+    Ok(Json(site.service.engine().calls().call_route(route, input, visit.request(name, Value::Null)?).await?)
         .into_response())
 }

@@ -10,7 +10,7 @@ impl Site {
     /// Whether signing in again with more scopes would get this call through.
     pub(super) fn can_step_up(&self, caller: &Caller, error: &Error) -> bool {
         let has_oauth =
-            Issuer::of(caller) == Issuer::Jwt || !self.authentication.authorization_servers.is_empty();
+            Issuer::of(caller) == Issuer::Jwt || !self.authentication.load().authorization_servers.is_empty();
         has_oauth && *error.reason() == Reason::SCOPE_MISSING
     }
 
@@ -34,7 +34,8 @@ impl Site {
             .chain(missing)
             .filter(|scope| !scope.contains(['"', '\\', ' ']));
         let scopes =
-            Vec::from_iter(self.authentication.scopes_to_ask(scopes, &format!("{}/mcp", base()))).join(" ");
+            Vec::from_iter(self.authentication.load().scopes_to_ask(scopes, &format!("{}/mcp", base())))
+                .join(" ");
         format!("Bearer error=\"insufficient_scope\", scope=\"{scopes}\", {}", metadata()).try_into().ok()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{ConversationId, Error, IdempotencyKey, run::Status};
-use ambit_engine::{Exchange, Said, Surface};
+use ambit_engine::{ClientContext, Exchange, UserMessage};
 use axum::{
     Extension, Json, Router,
     extract::State,
@@ -51,23 +51,24 @@ async fn send(State(site): At, Extension(visit): Who, Extension(body): Body, hea
 
     Query::of(&head.uri, &[])?;
     let (Message { agent, message_id: id, text }, conversation) = (body.json()?, conversation(&head.uri)?);
-    let said = Said {
+    let said = UserMessage {
         caller: visit.caller()?.clone(),
         agent,
         conversation,
         id,
         text,
-        surface: Surface::default(),
+        client: ClientContext::default(),
         request_id: visit.request_id,
     };
-    let run = site.service.engine().send(said, idempotency_key(&head.headers)?.as_ref()).await?;
+    let run =
+        site.service.engine().conversations().send(said, idempotency_key(&head.headers)?.as_ref()).await?;
     Ok((StatusCode::ACCEPTED, Json(run)).into_response())
 }
 
 async fn history(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
-    let (query, history) = (Query::of(&uri, &["limit", "cursor"])?, site.service.engine().history());
+    let (query, history) = (Query::of(&uri, &["limit", "cursor"])?, site.service.engine().conversations());
     let page = history
-        .conversation(visit.caller()?, &conversation(&uri)?, query.get("limit")?, query.get("cursor")?)
+        .history(visit.caller()?, &conversation(&uri)?, query.get("limit")?, query.get("cursor")?)
         .await?;
     let messages = Vec::from_iter(page.exchanges.into_iter().flat_map(messages));
     Ok(Json(json!({ "messages": messages, "erased": page.erased, "nextCursor": page.earlier.map(|position| position.to_string()) })).into_response())
@@ -93,6 +94,6 @@ fn messages(Exchange { message_id, text, mut turns, run, .. }: Exchange) -> [Val
 
 async fn erase(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
     Query::of(&uri, &[])?;
-    Ok(Json(site.service.engine().history().erase_conversation(visit.caller()?, &conversation(&uri)?).await?)
+    Ok(Json(site.service.engine().conversations().erase(visit.caller()?, &conversation(&uri)?).await?)
         .into_response())
 }

@@ -19,11 +19,11 @@ pub(super) fn is_preflight(method: &Method, headers: &HeaderMap) -> bool {
 impl Site {
     /// A page on another site must not use a visitor's browser, or a name that it points at this machine.
     pub(super) fn check_origin(&self, headers: &HeaderMap, entry: Entry) -> Result<(), Error> {
-        if self.authentication.anonymous.is_none() && !headers.contains_key(header::ORIGIN) {
+        if self.authentication.load().anonymous.is_none() && !headers.contains_key(header::ORIGIN) {
             return Ok(());
         }
         let host = headers::host(headers);
-        if self.authentication.anonymous.is_some() && !host.as_ref().is_some_and(is_loopback) {
+        if self.authentication.load().anonymous.is_some() && !host.as_ref().is_some_and(is_loopback) {
             return Err(Error::new(
                 ORIGIN_DENIED,
                 "Authentication is off, so this server answers only to localhost.",

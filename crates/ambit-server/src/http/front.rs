@@ -150,11 +150,12 @@ impl Site {
         line: &mut AccessLine<'_>,
     ) -> Result<Option<(Caller, bool)>, Rejection> {
         self.check_origin(headers, entry)?;
-        let principal = match (&self.authentication.anonymous, headers::credential(headers), entry) {
+        let anonymous = self.authentication.load().anonymous.clone();
+        let principal = match (anonymous, headers::credential(headers), entry) {
             (_, _, Entry::Open | Entry::WhatsApp) | (None, Credential::Absent, Entry::Optional) => {
                 return Ok(None);
             }
-            (Some(anonymous), ..) => anonymous.clone(),
+            (Some(anonymous), ..) => anonymous,
             (None, _, Entry::Console) => match self.session(headers).await? {
                 Some(principal) => principal,
                 None => return Ok(None),
@@ -195,7 +196,7 @@ impl Site {
     pub(super) async fn judge(&self, credential: &str) -> Result<Option<Principal>, Error> {
         let judged = timeout(
             SIGN_IN_TIME,
-            AssertUnwindSafe(self.authentication.authenticate(credential)).catch_unwind(),
+            AssertUnwindSafe(self.authentication.load_full().authenticate(credential)).catch_unwind(),
         )
         .await;
         let judged = judged

@@ -33,7 +33,7 @@ impl Server {
     }
 
     async fn accept(&self, listener: TcpListener, routes: Routes, close: &CancellationToken) {
-        if self.0.authentication.authenticators.is_empty() && !self.is_anonymous() {
+        if self.0.authentication.load().authenticators.is_empty() && !self.is_anonymous() {
             tracing::warn!("nobody can sign in; `ambit keys new` makes a key");
         }
         let (router, read_time) = (routes::router(self.0.clone(), routes), self.0.settings.read_time());

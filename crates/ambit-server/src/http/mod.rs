@@ -21,14 +21,15 @@ mod routes;
 mod runs;
 mod share;
 mod spec;
-mod streams;
+
 mod webhook;
 mod whatsapp;
 
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{Error, Identity, StoredCaller};
-use ambit_engine::{Courier, Notifier, Service, Slots};
+use ambit_engine::{FairSemaphore, Notifier, QueueConsumer, Service, Snapshot};
+use arc_swap::ArcSwap;
 pub(crate) use front::Visit;
 pub(crate) use reply::MALFORMED_REQUEST;
 pub use routes::Routes;
@@ -36,7 +37,7 @@ pub use spec::ServerSpec;
 pub use whatsapp::{WhatsApp, WhatsAppSpec};
 
 use self::rate::Rates;
-use crate::{auth::Authentication, mcp::Streamable};
+use crate::{auth::Authentication, mcp::Streamable, streams::StreamLimit};
 
 /// One service, behind its authentication and limits.
 #[derive(Clone)]
@@ -45,13 +46,13 @@ pub struct Server(Arc<Site>);
 struct Site {
     service: Service,
     settings: ServerSpec,
-    authentication: Authentication,
+    /// A reload replaces it.
+    authentication: ArcSwap<Authentication>,
     rates: Rates,
     mcp: Streamable,
     /// A request holds its connection, so each tenant gets a fair share of those. Probes get the rest.
-    requests: Slots,
-    /// The same for event streams, which last long.
-    streams: Slots,
+    requests: FairSemaphore,
+    streams: StreamLimit,
     whatsapp: Option<WhatsApp>,
 }
 
@@ -59,22 +60,43 @@ impl Server {
     pub fn new(
         service: Service,
         settings: ServerSpec,
-        authentication: Authentication,
+        authentication: Arc<Authentication>,
         whatsapp: Option<WhatsApp>,
     ) -> Self {
-        let (rates, mcp) = (Rates::new(&settings), Streamable::new(service.engine().clone()));
         let connections = listen::possible_connections(settings.max_connections.get().into());
-        let requests = Slots::new((connections * 3).div_ceil(4), 0);
-        let streams = Slots::new(connections.div_ceil(2), 0);
-        Self(Arc::new(Site { service, settings, authentication, rates, mcp, requests, streams, whatsapp }))
+        let streams = StreamLimit::new(connections.div_ceil(2), service.draining());
+        Self(Arc::new(Site {
+            authentication: authentication.into(),
+            rates: Rates::new(&settings),
+            mcp: Streamable::new(service.engine().clone(), streams.clone()),
+            requests: FairSemaphore::new((connections * 3).div_ceil(4), 0),
+            streams,
+            whatsapp,
+            service,
+            settings,
+        }))
+    }
+
+    /// Adds the health checks of the server's own channels to a snapshot.
+    pub fn with_channel_checks(&self, mut snapshot: Snapshot) -> Snapshot {
+        snapshot.checks.extend(self.0.whatsapp.as_ref().map(WhatsApp::check));
+        snapshot
+    }
+
+    /// Applies what a reload can change. It neither adds nor removes the WhatsApp channel.
+    pub fn reload(&self, authentication: Arc<Authentication>, whatsapp: Option<WhatsAppSpec>) {
+        self.0.authentication.store(authentication);
+        if let Some((channel, spec)) = self.0.whatsapp.as_ref().zip(whatsapp) {
+            channel.reload(spec);
+        }
     }
 
     pub fn notifier(&self) -> Option<&dyn Notifier> {
         Some(self.0.settings.webhook.as_ref()?)
     }
 
-    pub fn courier(&self) -> Option<&dyn Courier> {
-        Some(self.0.whatsapp.as_ref()?)
+    pub fn queue_consumer(&self) -> Option<impl QueueConsumer> {
+        Some(self.0.whatsapp.as_ref()?.consumer(self.0.service.engine()))
     }
 
     /// The path of a link that signs this person in to the console, once.
@@ -83,6 +105,6 @@ impl Server {
     }
 
     pub fn is_anonymous(&self) -> bool {
-        self.0.authentication.anonymous.is_some()
+        self.0.authentication.load().anonymous.is_some()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Error, ErrorEnvelope, RunId, refusal::unknown_run};
-use ambit_engine::{Following, Page, Resolution, RunQuery, RunRequest, Update, Viewer};
+use ambit_engine::{FollowOptions, Resolution, RunListRequest, RunQuery, RunRequest, Update, Viewer};
 use axum::{
     Extension, Json, Router,
     extract::State,
@@ -69,16 +69,16 @@ async fn start(
     let (engine, once) = (site.service.engine(), idempotency_key(&headers)?);
     let run = match patience(&headers) {
         Some(time) => {
-            let patience = site.outlet(&request.caller).await?.closed_after(time);
-            engine.start_and_wait(request, once.as_ref(), patience).await?
+            let patience = site.streams.open(&request.caller).await?.closed_after(time);
+            engine.runs().start_and_wait(request, once.as_ref(), patience).await?
         }
-        None => engine.start(request, once.as_ref()).await?,
+        None => engine.runs().start(request, once.as_ref()).await?,
     };
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("runs/{}", run.run_id))], Json(run))
         .into_response())
 }
 
-pub(super) fn page(uri: &Uri) -> Result<Page, Error> {
+pub(super) fn page(uri: &Uri) -> Result<RunListRequest, Error> {
     let given = Query::of(uri, &["limit", "cursor", "status", "agent", "tool", "user"])?;
     let query = RunQuery {
         status: given.get("status")?,
@@ -86,39 +86,38 @@ pub(super) fn page(uri: &Uri) -> Result<Page, Error> {
         tool: given.get("tool")?,
         user: given.get("user")?,
     };
-    Ok(Page { limit: given.get("limit")?, cursor: given.get("cursor")?, query })
+    Ok(RunListRequest { limit: given.get("limit")?, cursor: given.get("cursor")?, query })
 }
 
 async fn list(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
     let page = page(&uri)?;
-    Ok(Json(site.service.engine().history().list(Viewer::Caller(visit.caller()?), page).await?)
-        .into_response())
+    Ok(Json(site.service.engine().runs().list(Viewer::Caller(visit.caller()?), page).await?).into_response())
 }
 
 async fn show(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
     let (viewer, id) = target(&visit, &uri)?;
-    Ok(Json(site.service.engine().history().get(viewer, &id).await?).into_response())
+    Ok(Json(site.service.engine().runs().get(viewer, &id).await?).into_response())
 }
 
 async fn artifacts(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
     let (viewer, id) = target(&visit, &uri)?;
-    Ok(Json(json!({ "artifacts": site.service.engine().history().artifacts(viewer, &id).await? }))
+    Ok(Json(json!({ "artifacts": site.service.engine().runs().artifacts(viewer, &id).await? }))
         .into_response())
 }
 
 async fn evidence(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
     let (viewer, id) = target(&visit, &uri)?;
-    Ok(Json(site.service.engine().history().evidence(viewer, &id).await?).into_response())
+    Ok(Json(site.service.engine().runs().evidence(viewer, &id).await?).into_response())
 }
 
 async fn cancel(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
     let (viewer, id) = target(&visit, &uri)?;
-    Ok(Json(site.service.engine().history().cancel(viewer, &id).await?).into_response())
+    Ok(Json(site.service.engine().runs().cancel(viewer, &id).await?).into_response())
 }
 
 async fn erase(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
     let (viewer, id) = target(&visit, &uri)?;
-    Ok(Json(site.service.engine().history().erase(viewer, &id).await?).into_response())
+    Ok(Json(site.service.engine().runs().erase(viewer, &id).await?).into_response())
 }
 
 async fn answer(
@@ -139,6 +138,7 @@ async fn answer(
     Ok(Json(
         site.service
             .engine()
+            .runs()
             .answer(viewer, &id, question_id, answer, idempotency_key(&headers)?.as_ref())
             .await?,
     )
@@ -158,8 +158,14 @@ async fn resolve(
         outcome: Resolution,
     }
     let ((viewer, id), Finding { outcome }) = (target(&visit, &uri)?, body.json()?);
-    Ok(Json(site.service.engine().resolve(viewer, &id, outcome, idempotency_key(&headers)?.as_ref()).await?)
-        .into_response())
+    Ok(Json(
+        site.service
+            .engine()
+            .runs()
+            .resolve(viewer, &id, outcome, idempotency_key(&headers)?.as_ref())
+            .await?,
+    )
+    .into_response())
 }
 
 async fn undo(State(site): At, Extension(visit): Who, uri: Uri, headers: HeaderMap) -> Reply {
@@ -167,6 +173,7 @@ async fn undo(State(site): At, Extension(visit): Who, uri: Uri, headers: HeaderM
     let undo = site
         .service
         .engine()
+        .runs()
         .undo(viewer, &id, visit.request_id.clone(), idempotency_key(&headers)?.as_ref())
         .await?;
     Ok((if undo.status.has_ended() { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(undo))
@@ -183,10 +190,10 @@ async fn events(State(site): At, Extension(visit): Who, uri: Uri, headers: Heade
     });
     let from = last.transpose()?.map_or(0, |last| last.saturating_add(1));
     let following =
-        Following { from, with_text: query.get("text")?.unwrap_or(false), stops_at_a_wait: false };
-    let outlet = site.outlet(caller).await?;
+        FollowOptions { from, with_text: query.get("text")?.unwrap_or(false), stops_at_a_wait: false };
+    let outlet = site.streams.open(caller).await?;
     let updates =
-        site.service.engine().history().follow(Viewer::Caller(caller), &run_id(&uri)?, following).await?;
+        site.service.engine().runs().follow(Viewer::Caller(caller), &run_id(&uri)?, following).await?;
 
     let events = updates.map(move |update| {
         let (name, id, data) = match update {

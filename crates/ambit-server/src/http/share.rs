@@ -1,7 +1,7 @@
 //! A request's share of the connections and of memory, which it holds until its reply has gone out.
 
 use ambit_core::{Caller, Error, ErrorCode, Reason};
-use ambit_engine::{Lane, Reservation, Slot, UNCOUNTED_BYTES};
+use ambit_engine::{Permit, Reservation, ShareOwner, UNCOUNTED_BYTES};
 use axum::{
     body::{Body, HttpBody},
     http::{Method, header},
@@ -20,7 +20,7 @@ const PART_BYTES: usize = 32 * 1024;
 
 pub(super) struct Share {
     /// `None` on an open route, which waits for nothing.
-    _slot: Option<Slot>,
+    _slot: Option<Permit>,
     memory: Reservation,
 }
 
@@ -28,8 +28,10 @@ impl Site {
     pub(super) fn share(&self, caller: Option<&Caller>) -> Result<Share, Error> {
         let refused =
             || Error::new(TOO_MANY_REQUESTS, "Too many requests of this tenant are open. Try again shortly.");
-        let slot = caller.map(|caller| self.requests.enter(caller.into()).ok_or_else(refused)).transpose()?;
-        let memory = self.service.engine().memory().reservation(caller.map_or(Lane::Host, Lane::from));
+        let slot =
+            caller.map(|caller| self.requests.try_enqueue(caller.into()).ok_or_else(refused)).transpose()?;
+        let memory =
+            self.service.engine().memory().reservation(caller.map_or(ShareOwner::Host, ShareOwner::from));
         Ok(Share { _slot: slot, memory })
     }
 }

@@ -1,8 +1,9 @@
 //! An agent as one tool. A call is a message in a conversation, so the agent's own calls pass the gate as anywhere else.
 
-use ambit_core::{Caller, ConversationId, Error, Reason, RunId, run::Status};
+use ambit_core::{AgentName, Caller, ConversationId, Error, Reason, RunId, run::Status};
 use ambit_engine::{
-    Agent, AsTool, CallRequest, Engine, Refusal, RunView, Said, Surface, Viewer, new_request_id,
+    Agent, AsTool, CallRequest, ClientContext, Engine, Refusal, RunView, Snapshot, UserMessage, Viewer,
+    new_request_id,
 };
 use rmcp::{
     ErrorData, RoleServer,
@@ -24,8 +25,12 @@ struct Arguments {
     conversation_id: Option<ConversationId>,
 }
 
-pub(super) fn named<'a>(engine: &'a Engine, name: &str) -> Option<&'a Agent> {
-    engine.gate().agents().values().find(|agent| agent.as_tool().is_some_and(|tool| tool.name == name))
+pub(super) fn named<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Agent> {
+    snapshot
+        .agents
+        .values()
+        .map(AsRef::<Agent>::as_ref)
+        .find(|agent| agent.as_tool().is_some_and(|tool| tool.name == name))
 }
 
 pub(super) fn listing(AsTool { name, description }: &AsTool) -> Tool {
@@ -43,7 +48,7 @@ pub(super) fn listing(AsTool { name, description }: &AsTool) -> Tool {
 
 pub(super) struct Errand<'a> {
     pub(super) engine: &'a Engine,
-    pub(super) agent: &'a Agent,
+    pub(super) agent: AgentName,
     pub(super) request: CallRequest,
     pub(super) asking: Option<Asking>,
     pub(super) context: &'a RequestContext<RoleServer>,
@@ -93,7 +98,7 @@ impl Errand<'_> {
     }
 
     async fn send(&self) -> Result<RunId, Error> {
-        let CallRequest { caller, arguments, request_id, once, dry_run, .. } = &self.request;
+        let CallRequest { caller, arguments, request_id, idempotency_key: once, dry_run, .. } = &self.request;
         if *dry_run {
             return Err(Error::invalid_arguments("An agent has no dry run."));
         }
@@ -103,17 +108,29 @@ impl Errand<'_> {
             once.clone().map_or_else(|| new_request_id().as_str().parse(), Ok).map_err(Error::internal)?;
         let conversation =
             conversation_id.map_or_else(|| id.as_str().parse(), Ok).map_err(Error::internal)?;
-        let (caller, agent, request_id) = (caller.clone(), self.agent.name.to_string(), request_id.clone());
-        let said =
-            Said { caller, agent, conversation, id, text: question, surface: Surface::default(), request_id };
-        Ok(self.engine.send(said, once.as_ref()).await?.run_id)
+        let (caller, agent, request_id) = (caller.clone(), self.agent.to_string(), request_id.clone());
+        let said = UserMessage {
+            caller,
+            agent,
+            conversation,
+            id,
+            text: question,
+            client: ClientContext::default(),
+            request_id,
+        };
+        Ok(self.engine.conversations().send(said, once.as_ref()).await?.run_id)
     }
 
     /// A client that cancels the call, or leaves, cancels the run.
     async fn rest(&self, caller: &Caller, id: &RunId) -> Result<RunView, Error> {
-        match self.request.cancel.run_until_cancelled(self.engine.wait(Viewer::Caller(caller), id)).await {
+        match self
+            .request
+            .cancel
+            .run_until_cancelled(self.engine.runs().wait(Viewer::Caller(caller), id))
+            .await
+        {
             Some(rested) => rested,
-            None => self.engine.history().cancel(Viewer::Caller(caller), id).await,
+            None => self.engine.runs().cancel(Viewer::Caller(caller), id).await,
         }
     }
 }

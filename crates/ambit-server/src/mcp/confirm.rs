@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use ambit_core::{Caller, Digest, Error, IdempotencyKey, run::ApprovalId};
-use ambit_engine::{ApprovalView, CallReply, CallRequest, Decision, Engine, Refusal, Viewer, describe};
+use ambit_engine::{
+    ApprovalDecision, ApprovalView, CallReply, CallRequest, Engine, Refusal, Viewer, describe,
+};
 use rmcp::{
     ErrorData, RoleServer,
     model::{
@@ -56,7 +58,7 @@ fn question(approval: &ApprovalView) -> ElicitRequest {
 
 pub(super) async fn is_open(engine: &Engine, caller: &Caller, approval: &ApprovalView) -> bool {
     engine
-        .history()
+        .runs()
         .get(Viewer::Caller(caller), &approval.run_id)
         .await
         .is_ok_and(|run| !run.approvals.is_empty())
@@ -86,7 +88,7 @@ pub(super) fn subject(request: &CallRequest) -> Digest {
 }
 
 fn state(engine: &Engine, subject: Digest, approval: &ApprovalId) -> String {
-    format!("{approval}.{}", engine.vouch(json!([subject, approval])))
+    format!("{approval}.{}", engine.sign_state(json!([subject, approval])))
 }
 
 pub(super) fn ask_by_retry(engine: &Engine, subject: Digest, approval: &ApprovalView) -> InputRequiredResult {
@@ -105,7 +107,7 @@ pub(super) fn retried(
         approval
             .parse()
             .ok()
-            .filter(|approval: &ApprovalId| engine.has_vouched(json!([subject, approval]), tag))
+            .filter(|approval: &ApprovalId| engine.verify_state(json!([subject, approval]), tag))
     };
     let approval = brought.split_once('.').and_then(ours).ok_or_else(|| {
         ErrorData::invalid_params("This `requestState` does not belong to this call.", None)
@@ -126,8 +128,8 @@ pub(super) async fn decide(
         _ => return Ok(false),
     };
     let (decision, once) =
-        (Decision { approved, comment: None }, "elicitation".parse::<IdempotencyKey>().ok());
-    engine.decide(caller, &approval.to_string(), &decision, once.as_ref()).await.map(|_| true)
+        (ApprovalDecision { approved, comment: None }, "elicitation".parse::<IdempotencyKey>().ok());
+    engine.approvals().decide(caller, &approval.to_string(), &decision, once.as_ref()).await.map(|_| true)
 }
 
 /// The reply of a direct call, after its user's answer.
@@ -139,7 +141,8 @@ pub(super) async fn settle(
 ) -> Result<Result<CallReply, Refusal>, Error> {
     decide(engine, caller, approval, answer).await?;
     engine
-        .decided(caller, approval)
+        .approvals()
+        .wait_after_decision(caller, approval)
         .await?
         .reply
         .ok_or_else(|| Error::internal("the approval is not a direct call's"))

@@ -1,13 +1,13 @@
 //! A call's outcome as MCP content.
 
-use ambit_core::Reason;
-use ambit_engine::{CallReply, Refusal, Registration, STATUS_TOOL};
+use ambit_core::{Reason, Schema};
+use ambit_engine::{CallReply, CallResult, Refusal, STATUS_TOOL};
 use rmcp::{
     ErrorData,
     model::{CallToolResult, ContentBlock, ResourceContents},
 };
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 /// The schema keyword that marks a member of a result, or the items of one, as files for the model to see.
 pub const ATTACHMENT_MARK: &str = "x-ambit-attachment";
@@ -22,14 +22,18 @@ struct Attachment {
 }
 
 /// Only the schema can mark an attachment, so no stored data can pose as one.
-pub(super) fn completed(result: Value, schema: &Map<String, Value>) -> CallToolResult {
-    let properties = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+pub(super) fn completed(result: CallResult, schema: Option<&Schema>) -> CallToolResult {
+    let properties =
+        schema.and_then(|schema| schema.as_object().get("properties")?.as_object()).into_iter().flatten();
     let marked = properties
         .filter(|(_, member)| member[ATTACHMENT_MARK] == true || member["items"][ATTACHMENT_MARK] == true);
     let marked: Vec<_> = marked.map(|(name, _)| name).collect();
     if marked.is_empty() {
-        return CallToolResult::structured(result);
+        let mut reply = CallToolResult::success(vec![ContentBlock::text(result.json().get())]);
+        reply.structured_content = Some(result.into_value());
+        return reply;
     }
+    let result = result.into_value();
     let (mut rest, mut blocks) = (result.clone(), Vec::new());
     for member in marked.into_iter().filter_map(|name| rest.as_object_mut()?.shift_remove(name)) {
         let items = member.as_array().map_or(std::slice::from_ref(&member), Vec::as_slice);
@@ -54,7 +58,7 @@ fn block(Attachment { uri, mime_type, text, base64 }: Attachment) -> ContentBloc
 
 /// For a dry run or a call that waits, neither of which has the result that the tool's schema describes. Clients
 /// would refuse it unless it fits that all the same, or is marked as an error.
-pub(super) fn unmade(reply: &CallReply, tool: &Registration, may_check: bool) -> CallToolResult {
+pub(super) fn unmade(reply: &CallReply, schema: Option<&Schema>, may_check: bool) -> CallToolResult {
     let mut body = json!(reply);
     body["message"] = match &reply.approval {
         None => "This is a preview. Nothing was changed.".into(),
@@ -67,9 +71,10 @@ pub(super) fn unmade(reply: &CallReply, tool: &Registration, may_check: bool) ->
             format!("Nothing was changed yet: the call is waiting for a person's approval. Tell the user, and do not repeat it.{later}").into()
         }
     };
-    match tool.output.check(&body) {
-        Ok(()) => CallToolResult::structured(body),
-        Err(_) => CallToolResult::error(vec![ContentBlock::text(body.to_string())]),
+    if schema.is_none_or(|schema| schema.check(&body).is_ok()) {
+        CallToolResult::structured(body)
+    } else {
+        CallToolResult::error(vec![ContentBlock::text(body.to_string())])
     }
 }
 

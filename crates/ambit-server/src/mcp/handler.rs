@@ -5,17 +5,17 @@ use std::{
 
 use ambit_core::{Caller, RequestId};
 use ambit_engine::{
-    Agent, CallReply, CallRequest, CancellationToken, Engine, Progress, Refusal, STATUS_TOOL, ToolListing,
-    new_request_id,
+    CallReply, CallRequest, CancellationToken, Engine, Progress, Refusal, STATUS_TOOL, new_request_id,
 };
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
-        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion,
-        RequestMetaObject, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
+        InitializeRequestParams, InitializeResult, JsonObject, ListToolsResult, PaginatedRequestParams,
+        ProgressNotificationParam, ProtocolVersion, RequestMetaObject, ServerCapabilities, ServerConfig,
+        SubscriptionFilter, Tool,
     },
-    service::RequestContext,
+    service::{NotificationContext, RequestContext, SubscriptionContext},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -26,8 +26,9 @@ use super::{
     agent::{self, Errand},
     confirm::{self, Asking},
     content,
+    tool_list::{self, ToolListWatcher, tool},
 };
-use crate::observe::follow_trace;
+use crate::{observe::follow_trace, streams::StreamLimit};
 
 const LIST_TTL_MS: u64 = 60_000;
 const UNSENT_REPORTS: usize = 16;
@@ -61,8 +62,15 @@ type Identify = dyn Fn(&RequestContext<RoleServer>) -> Option<Arrival> + Send + 
 pub(super) struct Handler {
     pub(super) engine: Engine,
     pub(super) identify: Arc<Identify>,
-    /// Whether the server can send requests of its own.
-    pub(super) has_session: bool,
+    pub(super) transport: Transport,
+}
+
+#[derive(Clone)]
+pub(super) enum Transport {
+    /// One session with one caller, on which the server can send requests and notifications at any time.
+    Stdio(Caller),
+    /// No session. The server can only answer, though an answer may be a stream.
+    Http(StreamLimit),
 }
 
 impl Handler {
@@ -76,7 +84,7 @@ impl Handler {
         let span = tracing::info_span!(
             parent: &arrival.span,
             "tools/call",
-            otel.name = format!("tools/call {}", self.engine.label(&tool)),
+            otel.name = format!("tools/call {}", self.engine.snapshot().registry.label(&tool)),
             otel.kind = "server",
             mcp.method.name = "tools/call"
         );
@@ -87,7 +95,7 @@ impl Handler {
             arguments: arguments.map_or(Value::Null, Value::Object),
             request_id: arrival.request_id.clone(),
             dry_run: option(meta, "ambit/dryRun")?.unwrap_or(false),
-            once: option(meta, "ambit/idempotencyKey")?,
+            idempotency_key: option(meta, "ambit/idempotencyKey")?,
             cancel,
             progress: None,
         };
@@ -99,19 +107,18 @@ impl Handler {
         Arrival { caller, refusal, .. }: &Arrival,
         outcome: Result<CallReply, Refusal>,
     ) -> Result<CallToolResult, ErrorData> {
-        let (gate, reply) = match outcome {
-            Ok(reply) => (self.engine.gate(), reply),
+        let reply = match outcome {
+            Ok(reply) => reply,
             Err(refused) => return content::refused(refusal.get_or_init(|| refused)),
         };
-        let tool = gate
-            .registry()
-            .get(&reply.tool)
-            .ok_or_else(|| ErrorData::internal_error("The tool has gone.", None))?;
+        // A reload may have removed the tool during the call.
+        let snapshot = self.engine.snapshot();
+        let output = snapshot.registry.get(&reply.tool).map(|tool| &tool.output);
         if reply.approval.is_none() && reply.preview.is_none() {
-            return Ok(content::completed(reply.result, tool.output.as_object()));
+            return Ok(content::completed(reply.result, output));
         }
-        let may_check = gate.catalog(caller).tools.iter().any(|tool| tool.name == STATUS_TOOL);
-        Ok(content::unmade(&reply, tool, may_check))
+        let may_check = snapshot.catalog(caller).tools.iter().any(|tool| tool.name == STATUS_TOOL);
+        Ok(content::unmade(&reply, output, may_check))
     }
 
     fn arrival(&self, context: &RequestContext<RoleServer>) -> Result<Arrival, ErrorData> {
@@ -121,9 +128,60 @@ impl Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
             .with_server_info(Implementation::new("ambit", env!("CARGO_PKG_VERSION")))
-            .with_instructions(self.engine.gate().instructions())
+            .with_instructions(&self.engine.snapshot().instructions)
+    }
+
+    /// Before revision 2026-07-28, only a session can carry `tools/list_changed`.
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        context.peer.set_peer_info(request.clone());
+        let mut result = self.negotiate_initialize(&request)?;
+        if let (Transport::Http(_), Some(tools)) = (&self.transport, &mut result.capabilities.tools) {
+            tools.list_changed = None;
+        }
+        Ok(result)
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let Transport::Stdio(caller) = &self.transport else { return };
+        let mut tools = ToolListWatcher::new(&self.engine, caller.clone());
+        tokio::spawn(async move {
+            while tools.changed().await && context.peer.notify_tool_list_changed().await.is_ok() {}
+        });
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let arrival = self.arrival(subscription.request_context())?;
+        let mut tools = ToolListWatcher::new(&self.engine, arrival.caller.clone());
+        let time_is_up = async {
+            let Transport::Http(streams) = &self.transport else { return std::future::pending().await };
+            let stream = streams.open(&arrival.caller).await;
+            stream
+                .map_err(|error| ErrorData::internal_error(error.message().to_owned(), None))?
+                .expired()
+                .await;
+            Ok(())
+        };
+        let notifying = async {
+            while tools.changed().await {
+                // This fails if the client did not subscribe to tools, or has left.
+                let _ = subscription.sink().notify_tool_list_changed().await;
+            }
+        };
+        tokio::select! {
+            ended = time_is_up => ended,
+            () = notifying => Ok(()),
+            () = subscription.cancelled() => Ok(()),
+        }
     }
 
     /// 2025-03-26 alone obliges a server to take batches, so its clients are offered another.
@@ -136,9 +194,9 @@ impl ServerHandler for Handler {
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        let registered =
-            self.engine.gate().registry().get(name).map(|registration| tool(&registration.listing()));
-        registered.or_else(|| agent::named(&self.engine, name)?.as_tool().map(agent::listing))
+        let snapshot = self.engine.snapshot();
+        let registered = snapshot.registry.get(name).map(|registration| tool(&registration.listing()));
+        registered.or_else(|| agent::named(&snapshot, name)?.as_tool().map(agent::listing))
     }
 
     async fn list_tools(
@@ -146,9 +204,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let (gate, caller) = (self.engine.gate(), self.arrival(&context)?.caller);
-        let agents = gate.agents().values().filter(|agent| agent.admits(&caller)).filter_map(Agent::as_tool);
-        let tools = gate.catalog(&caller).tools.iter().map(tool).chain(agents.map(agent::listing)).collect();
+        let tools = tool_list::list(&self.engine.snapshot(), &self.arrival(&context)?.caller);
         Ok(ListToolsResult {
             ttl_ms: Some(LIST_TTL_MS),
             cache_scope: Some(CacheScope::Private),
@@ -165,9 +221,10 @@ impl ServerHandler for Handler {
         let (caller, named) = (&arrival.caller, (call.name.into(), call.arguments));
         let (mut request, span) = self.request(&arrival, named, &context.meta, context.ct.clone())?;
         request.progress = context.meta.get_progress_token().map(|_| reports);
-        let asking =
-            Asking::of(&context, self.has_session).filter(|_| self.engine.gate().asks_for_approvals());
-        if let Some(agent) = agent::named(&self.engine, &request.tool) {
+        let asking = Asking::of(&context, matches!(self.transport, Transport::Stdio(_)))
+            .filter(|_| self.engine.snapshot().asks_for_approvals());
+        let agent = agent::named(&self.engine.snapshot(), &request.tool).map(|agent| agent.name.clone());
+        if let Some(agent) = agent {
             let errand = Errand { engine: &self.engine, agent, request, asking, context: &context };
             return Box::pin(errand.run(call.request_state, call.input_responses)).instrument(span).await;
         }
@@ -175,7 +232,8 @@ impl ServerHandler for Handler {
         let (approval, answer) = match call.request_state.zip(subject) {
             Some((state, subject)) => confirm::retried(&self.engine, subject, &state, call.input_responses)?,
             None => {
-                let outcome = reporting(self.engine.call(request).instrument(span), unsent, &context).await;
+                let outcome =
+                    reporting(self.engine.calls().call(request).instrument(span), unsent, &context).await;
                 let own = outcome
                     .as_ref()
                     .ok()
@@ -236,17 +294,4 @@ async fn reporting<T>(
         call.await
     };
     tokio::join!(call, relay).0
-}
-
-fn tool(listing: &ToolListing<'_>) -> Tool {
-    let hints = listing.annotations;
-    let annotations = ToolAnnotations::new()
-        .read_only(hints.read_only_hint)
-        .destructive(hints.destructive_hint)
-        .idempotent(hints.idempotent_hint)
-        .open_world(hints.open_world_hint);
-    Tool::new(listing.name.to_owned(), listing.description.to_owned(), listing.input_schema.clone())
-        .with_title(listing.title)
-        .with_raw_output_schema(listing.output_schema.clone())
-        .with_annotations(annotations)
 }

@@ -9,6 +9,7 @@ mod plain;
 mod stdio;
 #[cfg(feature = "http")]
 mod streamable;
+mod tool_list;
 
 pub use content::ATTACHMENT_MARK;
 pub use stdio::{Pipes, serve_stdio};

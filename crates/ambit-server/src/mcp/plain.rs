@@ -3,15 +3,18 @@
 //! For each message, `rmcp` starts a whole service, with three tasks. This one is answered without that, and whatever
 //! is in any way unusual or wrong is left to it.
 
-use std::collections::HashSet;
-
-use ambit_engine::{CancellationToken, Engine};
-use axum::http::{HeaderMap, header};
-use rmcp::model::{
-    JsonObject, JsonRpcVersion2_0, ProtocolVersion, RequestId, RequestMetaObject, ServerJsonRpcMessage,
-    ServerResult,
+use ambit_engine::{CancellationToken, Snapshot};
+use axum::{
+    Json,
+    http::{HeaderMap, header},
+    response::{IntoResponse, Response},
 };
-use serde::Deserialize;
+use rmcp::model::{
+    CallToolResult, JsonObject, JsonRpcVersion2_0, ProtocolVersion, RequestId, RequestMetaObject,
+    ServerJsonRpcMessage,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tracing::Instrument;
 
 use super::handler::{Arrival, Handler};
@@ -38,28 +41,26 @@ struct Parameters {
     meta: RequestMetaObject,
 }
 
-pub(super) struct Recognizer {
-    /// Those that have no argument to be compared with a header.
-    tools: HashSet<String>,
-    asks_for_approvals: bool,
+#[derive(Serialize)]
+struct PlainResponse<'a> {
+    jsonrpc: JsonRpcVersion2_0,
+    id: RequestId,
+    result: PlainResult<'a>,
 }
 
-impl Recognizer {
-    pub(super) fn new(engine: &Engine) -> Self {
-        let tools = engine.gate().registry().registered().map(|tool| &tool.spec);
-        Self {
-            tools: tools
-                .clone()
-                .filter(|tool| !tool.input_schema.to_string().contains("x-mcp-header"))
-                .map(|tool| tool.name().into())
-                .collect(),
-            asks_for_approvals: engine.gate().policy().asks_for_approvals()
-                || tools.clone().any(|tool| tool.security.always_waits),
-        }
-    }
+/// Copies the tool's JSON into the response, in place of serializing it again.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PlainResult<'a> {
+    #[serde(flatten)]
+    rest: CallToolResult,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    structured_content: Option<&'a RawValue>,
+}
 
-    pub(super) fn read<'a>(&self, headers: &HeaderMap, body: &'a [u8]) -> Option<PlainCall<'a>> {
-        let call: PlainCall<'_> = serde_json::from_slice(body).ok().filter(|_| body.starts_with(b"{"))?;
+impl<'a> PlainCall<'a> {
+    pub(super) fn read(snapshot: &Snapshot, headers: &HeaderMap, body: &'a [u8]) -> Option<Self> {
+        let call: Self = serde_json::from_slice(body).ok().filter(|_| body.starts_with(b"{"))?;
         let Parameters { name, meta, .. } = &call.params;
         let says = |header: &str, value: &str| headers.get_all(header).iter().eq([value]);
         let is_in = |revision: &ProtocolVersion| says("mcp-protocol-version", revision.as_str());
@@ -67,7 +68,7 @@ impl Recognizer {
             None => [ProtocolVersion::V_2025_11_25, ProtocolVersion::V_2025_06_18].iter().any(is_in),
             Some(revision) => {
                 let may_be_asked =
-                    meta.client_capabilities()?.elicitation.is_some() && self.asks_for_approvals;
+                    meta.client_capabilities()?.elicitation.is_some() && snapshot.asks_for_approvals();
                 revision == ProtocolVersion::V_2026_07_28
                     && is_in(&revision)
                     && says("mcp-method", METHOD)
@@ -76,34 +77,40 @@ impl Recognizer {
             }
         };
         let is_plain = call.method == METHOD
-            && self.tools.contains(name)
+            && snapshot.registry.get(name).is_some_and(|tool| !tool.mirrors_headers)
             && !meta.contains_key("progressToken")
             && says(header::CONTENT_TYPE.as_str(), "application/json")
             && !headers.contains_key("mcp-session-id");
         (is_plain && fits_its_revision).then_some(call)
     }
-}
-
-impl PlainCall<'_> {
     pub(super) async fn answer(
         self,
         handler: &Handler,
         arrival: Arrival,
         cancel: CancellationToken,
-    ) -> ServerJsonRpcMessage {
+    ) -> Response {
         let Parameters { name, arguments, meta } = self.params;
+        let mut json = None;
         let answer = match handler.request(&arrival, (name, Some(arguments)), &meta, cancel) {
             Ok((request, span)) => {
-                handler.answer(&arrival, handler.engine.call(request).instrument(span).await)
+                let outcome = handler.engine.calls().call(request).instrument(span).await;
+                json = outcome
+                    .as_ref()
+                    .ok()
+                    .filter(|reply| !reply.result.is_null())
+                    .map(|reply| reply.result.json().to_owned());
+                handler.answer(&arrival, outcome)
             }
             Err(error) => Err(error),
         };
         match answer {
-            Ok(mut result) => {
-                result.result_type.take_if(|_| meta.protocol_version().is_none());
-                ServerJsonRpcMessage::response(ServerResult::CallToolResult(result), self.id)
+            Ok(mut rest) => {
+                rest.result_type.take_if(|_| meta.protocol_version().is_none());
+                rest.structured_content.take_if(|_| json.is_some());
+                let result = PlainResult { rest, structured_content: json.as_deref() };
+                Json(PlainResponse { jsonrpc: JsonRpcVersion2_0, id: self.id, result }).into_response()
             }
-            Err(error) => ServerJsonRpcMessage::error(error, Some(self.id)),
+            Err(error) => Json(ServerJsonRpcMessage::error(error, Some(self.id))).into_response(),
         }
     }
 }

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::{io::StreamReader, sync::CancellationToken};
 
-use super::handler::{Arrival, Handler};
+use super::handler::{Arrival, Handler, Transport};
 
 /// The process's standard input and output, for the protocol alone.
 pub struct Pipes(File, File);
@@ -44,7 +44,7 @@ pub async fn serve_stdio(
     let _cancel_calls = session.drop_guard_ref();
     let handler = Handler {
         engine,
-        has_session: true,
+        transport: Transport::Stdio(caller.clone()),
         identify: Arc::new(move |_| Some(Arrival::local(caller.clone()))),
     };
     match Box::pin(handler.serve_with_ct((with_long_numbers_marked(input), output), session.clone())).await {

@@ -5,10 +5,9 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 use ambit_core::{Caller, Error, TenantId, UserId, long_numbers};
 use ambit_engine::Engine;
 use axum::{
-    Json,
     body::{Body, Bytes, to_bytes},
     http::{HeaderValue, Request, header, request::Parts},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -21,10 +20,13 @@ use rmcp::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    handler::{Arrival, Handler},
-    plain::Recognizer,
+    handler::{Arrival, Handler, Transport},
+    plain::PlainCall,
 };
-use crate::http::{MALFORMED_REQUEST, Visit};
+use crate::{
+    http::{MALFORMED_REQUEST, Visit},
+    streams::StreamLimit,
+};
 
 const CANCELLED: &str = "notifications/cancelled";
 const MAX_COMPLAINT_BYTES: usize = 4096;
@@ -32,17 +34,17 @@ const MAX_COMPLAINT_BYTES: usize = 4096;
 pub(crate) struct Streamable {
     service: StreamableHttpService<Handler, NeverSessionManager>,
     handler: Handler,
-    plain: Recognizer,
+
     running: Running,
 }
 
 impl Streamable {
-    pub(crate) fn new(engine: Engine) -> Self {
+    pub(crate) fn new(engine: Engine, streams: StreamLimit) -> Self {
         let running = Running::default();
         let calls = running.clone();
         let handler = Handler {
             engine,
-            has_session: false,
+            transport: Transport::Http(streams),
             identify: Arc::new(move |context| {
                 let visit = context.extensions.get::<Parts>()?.extensions.get::<Visit>()?;
                 calls.arrival(visit, &context.id, &context.ct)
@@ -57,7 +59,7 @@ impl Streamable {
         let for_each_message = handler.clone();
         Self {
             service: StreamableHttpService::new(move || Ok(for_each_message.clone()), Arc::default(), config),
-            plain: Recognizer::new(&handler.engine),
+
             handler,
             running,
         }
@@ -65,7 +67,7 @@ impl Streamable {
 
     /// A balancer may send a cancellation to another replica than its call.
     pub(crate) async fn heed_other_replicas(&self) {
-        let mut cancellations = self.handler.engine.history().ledger().signals(CANCELLED);
+        let mut cancellations = self.handler.engine.ledger().signals(CANCELLED);
         while let Some(key) = cancellations.next().await {
             self.running.cancel(&key);
         }
@@ -74,10 +76,11 @@ impl Streamable {
     pub(crate) async fn answer(&self, visit: &Visit, head: Parts, body: Bytes) -> Result<Response, Error> {
         let (caller, cancel) = (visit.caller()?, CancellationToken::new());
         let body = if let Cow::Owned(marked) = long_numbers::mark(&body) { marked.into() } else { body };
-        if let Some(call) = self.plain.read(&head.headers, &body)
+        let plain = PlainCall::read(&self.handler.engine.snapshot(), &head.headers, &body);
+        if let Some(call) = plain
             && let Some(arrival) = self.running.arrival(visit, &call.id, &cancel)
         {
-            return Ok(Json(call.answer(&self.handler, arrival, cancel).await).into_response());
+            return Ok(call.answer(&self.handler, arrival, cancel).await);
         }
         Box::pin(self.answer_any(caller, head, body)).await
     }
@@ -86,7 +89,7 @@ impl Streamable {
         if let Some(key) = cancelled_request(&body).map(|id| key(caller, id))
             && !self.running.cancel(&key)
         {
-            self.handler.engine.history().ledger().signal(CANCELLED, &[key]).await;
+            self.handler.engine.ledger().signal(CANCELLED, &[key]).await;
         }
         // The reply is JSON unless the client asks for progress, so a client need not accept a stream.
         head.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));

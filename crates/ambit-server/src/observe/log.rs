@@ -66,15 +66,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
 }
 
 /// Standard error, in pieces that a pipe takes whole.
-pub(super) struct Outlet(BufWriter<Stderr>);
+pub(super) struct OpenStream(BufWriter<Stderr>);
 
-impl Outlet {
+impl OpenStream {
     pub(super) fn new() -> Self {
         Self(BufWriter::with_capacity(PIPE_BUFFER_BYTES, io::stderr()))
     }
 }
 
-impl Write for Outlet {
+impl Write for OpenStream {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.0.write(line)
     }

@@ -35,7 +35,7 @@ pub struct Observation {
 /// has set already is left alone. Call it outside a runtime.
 pub fn start(level: Level) -> Observation {
     let (writer, _log) =
-        NonBlockingBuilder::default().buffered_lines_limit(UNWRITTEN_LINES).finish(log::Outlet::new());
+        NonBlockingBuilder::default().buffered_lines_limit(UNWRITTEN_LINES).finish(log::OpenStream::new());
     let wanted = variable("AMBIT_LOG").or_else(|| variable("RUST_LOG")).unwrap_or_default();
     let levels = EnvFilter::builder().with_default_directive(level.into()).parse_lossy(wanted);
     // Below their errors, these libraries log whole messages, with arguments, rows and headers.

@@ -2,9 +2,8 @@ use std::sync::Arc;
 
 use ambit_core::run::PREDICATE_TYPE;
 use ambit_store::{Envelope, Keyring, Ledger, MemoryJournal, PublicKey};
+use ambit_test_support::mutate;
 use serde_json::json;
-
-use crate::mutate;
 
 #[tokio::test]
 async fn a_changed_envelope_or_key_verifies_the_signed_statement_or_nothing() {

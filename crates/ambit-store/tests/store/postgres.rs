@@ -7,10 +7,10 @@ use ambit_core::{RunId, run::Status};
 use ambit_store::{
     Append, Journal, JournalLocation, Keyring, Ledger, PostgresJournal, RequestKey, StoreError,
 };
+use ambit_test_support::cluster::Cluster;
 use futures_util::future::join_all;
 
 use crate::{
-    cluster::Cluster,
     contract::append,
     support::{ARGUMENT, KEY, OLD_KEY, USER, record},
 };

@@ -32,6 +32,7 @@ pub(crate) fn started(ledger: &Ledger, number: u128) -> RunWriter {
     run.record(EventKind::ToolCallRequested { call, tool: None, kind: CallKind::Write, request, undo: None })
         .unwrap();
     run.record(EventKind::ToolCallAllowed {
+        plan: None,
         call,
         rules: Vec::new(),
         audience: None,

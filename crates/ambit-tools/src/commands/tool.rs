@@ -5,7 +5,7 @@ use std::{fs, num::NonZeroU32, path::PathBuf, sync::Arc};
 use ambit_core::{
     CallerText, Error, ErrorCode, Identity, Reason, Resource, refusal::in_doubt, tool::ToolSpec,
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Slots, Tool};
+use ambit_engine::{Access, Action, CallContext, FairSemaphore, Output, Plan, Preview, Tool, ToolFeatures};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ pub(super) struct Command {
     elements: Vec<Element>,
     stdin: Option<Element>,
     host: HostContext,
-    slots: Slots,
+    slots: FairSemaphore,
 }
 
 fn setting_or(setting: Option<NonZeroU32>, default: u32) -> usize {
@@ -54,7 +54,7 @@ impl Command {
             elements: declared.argv.iter().skip(1).map(element).collect(),
             stdin: declared.stdin.as_ref().map(element),
             // The queue needs no limit, because the engine limits the calls in progress.
-            slots: Slots::new(setting_or(declared.max_concurrent, DEFAULT_CONCURRENCY), usize::MAX),
+            slots: FairSemaphore::new(setting_or(declared.max_concurrent, DEFAULT_CONCURRENCY), usize::MAX),
             declared: declared.clone(),
             host: host.clone(),
             executable,
@@ -68,8 +68,8 @@ impl Tool for CommandTool {
         self.0.spec.clone()
     }
 
-    fn powers(&self) -> Powers {
-        Powers { previews: true, is_confined: self.0.declared.is_confined(), ..Powers::default() }
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures { previews: true, is_confined: self.0.declared.is_confined(), ..ToolFeatures::default() }
     }
 
     fn plan(&self, mut arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
@@ -179,7 +179,7 @@ impl Action for CommandAction {
         let Command { declared, host, slots, .. } = &*self.command;
         let stopped = || Error::new(Reason::CANCELLED, "The command was stopped.");
         let _slot =
-            call.stop.run_until_cancelled(slots.take((&call.caller).into())).await.ok_or_else(stopped)?;
+            call.stop.run_until_cancelled(slots.acquire((&call.caller).into())).await.ok_or_else(stopped)?;
         let process = self.process()?;
         let is_write = declared.risk.changes_state();
         let finished = match call.stop.run_until_cancelled(process.run()).await.ok_or_else(stopped).flatten()

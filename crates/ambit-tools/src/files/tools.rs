@@ -8,7 +8,7 @@ use ambit_core::{
     text::{quoted, quoted_list},
     tool::{Risk, ToolSpec},
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Tool};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Tool, ToolFeatures};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -112,11 +112,11 @@ impl Tool for FileTool {
         self.spec.clone()
     }
 
-    fn powers(&self) -> Powers {
-        Powers {
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures {
             previews: self.kind == FileToolKind::Write,
             undoes: self.kind == FileToolKind::Write,
-            ..Powers::default()
+            ..ToolFeatures::default()
         }
     }
 

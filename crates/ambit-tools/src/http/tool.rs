@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Digest, Error, Resource, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Proof, Tool};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Proof, Tool, ToolFeatures};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -38,8 +38,8 @@ impl Tool for ApiTool {
         self.endpoint.input_without_nulls.clone()
     }
 
-    fn powers(&self) -> Powers {
-        Powers { previews: true, ..Powers::default() }
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures { previews: true, ..ToolFeatures::default() }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

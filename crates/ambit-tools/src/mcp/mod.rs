@@ -15,7 +15,7 @@ use ambit_core::{
     text::{abridged, quoted},
     tool::Risk,
 };
-use ambit_engine::{Capability, Check, Hooked, Tool};
+use ambit_engine::{Capability, HealthCheck, LifecycleHook, Tool};
 use serde_json::{Value, json};
 pub use spec::UpstreamSpec;
 use wildmatch::WildMatch;
@@ -127,8 +127,8 @@ impl UpstreamHandle {
         let watched = self.clone();
         capability
             .checks
-            .push(Check::new(&capability.manifest.name, move || std::future::ready(watched.health())));
-        capability.hooks.push(Hooked::Stop(Box::pin(async move {
+            .push(HealthCheck::new(&capability.manifest.name, move || std::future::ready(watched.health())));
+        capability.hooks.push(LifecycleHook::Stop(Box::pin(async move {
             self.close().await;
             Ok(())
         })));

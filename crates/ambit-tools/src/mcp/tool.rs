@@ -10,7 +10,7 @@ use ambit_core::{
     text::prefix,
     tool::ToolSpec,
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Powers, Preview, Tool, withheld};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Tool, ToolFeatures, withheld};
 use async_trait::async_trait;
 use rmcp::{
     ServiceError,
@@ -56,8 +56,8 @@ impl Tool for UpstreamTool {
         self.spec.clone()
     }
 
-    fn powers(&self) -> Powers {
-        Powers { previews: true, ..Powers::default() }
+    fn features(&self) -> ToolFeatures {
+        ToolFeatures { previews: true, ..ToolFeatures::default() }
     }
 
     fn withheld(&self) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::{fs, time::Duration};
 
-use ambit_engine::{Capability, Hooked};
+use ambit_engine::{Capability, LifecycleHook};
 use ambit_tools::{HostContext, Lock, Secrets, UpstreamSpec};
 use serde_json::json;
 use tempfile::TempDir;
@@ -52,7 +52,9 @@ async fn until_living(folder: &TempDir, expected: &[usize]) {
 }
 
 async fn stop(capability: &mut Capability) {
-    let Hooked::Stop(hook) = capability.hooks.remove(0) else { panic!("an upstream has only a stop hook") };
+    let LifecycleHook::Stop(hook) = capability.hooks.remove(0) else {
+        panic!("an upstream has only a stop hook")
+    };
     hook.await.unwrap();
 }
 

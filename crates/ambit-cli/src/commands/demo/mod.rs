@@ -58,8 +58,8 @@ impl Demo {
         let host = context
             .host(if self.serve { Purpose::Serving(Profile::Development) } else { Purpose::Running })
             .await?;
-        host.service.start().await?;
-        let steps = tour::steps(host.service.engine(), &context, tables).await?;
+        host.start().await?;
+        let steps = tour::steps(host.engine(), &context, tables).await?;
         let Some(stop) = stop else {
             return output.show(&steps, |steps| steps.iter().zip(1..).map(tour::describe).collect());
         };
@@ -75,7 +75,7 @@ impl Demo {
 async fn invite(host: &Host, port: u16) -> Result<Links, Failure> {
     let (requester, approver) = (tour::caller("1", "writer"), tour::caller("1", "approver"));
     let change = json!({ "entity": "invoices", "key": { "id": 1 }, "values": { "issued_on": "2026-02-02" } });
-    host.service.engine().call(CallRequest::new(requester.clone(), "data_update", change)).await?;
+    host.engine().calls().call(CallRequest::new(requester.clone(), "data_update", change)).await?;
     let approver: Identity = approver
         .identity()
         .clone()

@@ -1,7 +1,9 @@
 //! The whole story on a sample database, through the same code as the other commands.
 
 use ambit_core::{Caller, Error, Identity, Issuer, UserId};
-use ambit_engine::{ApprovalView, CallRequest, Decision, Engine, Page, RunRequest, Viewer, new_request_id};
+use ambit_engine::{
+    ApprovalDecision, ApprovalView, CallRequest, Engine, RunListRequest, RunRequest, Viewer, new_request_id,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -58,7 +60,7 @@ pub(super) async fn steps(engine: &Engine, context: &Context, tables: String) ->
     steps.push(Step {
         title: "Every call was recorded before its reply, the refusal too.",
         command: "ambit runs list".into(),
-        output: runs::list(&engine.history().list(Viewer::Host, Page::default()).await?),
+        output: runs::list(&engine.runs().list(Viewer::Host, RunListRequest::default()).await?),
     });
     steps.push(Step {
         title: "An edit to that record would show.",
@@ -78,7 +80,7 @@ pub(super) fn caller(tenant: &str, role: &str) -> Caller {
 }
 
 async fn run_agent(engine: &Engine) -> Result<[Step; 2], Error> {
-    let (caller, history) = (caller("1", "reader"), engine.history());
+    let (caller, history) = (caller("1", "reader"), engine.runs());
     let request = RunRequest {
         caller,
         agent: "assistant".into(),
@@ -86,12 +88,12 @@ async fn run_agent(engine: &Engine) -> Result<[Step; 2], Error> {
         input: None,
         request_id: new_request_id(),
     };
-    let id = engine.start(request, None).await?.run_id;
-    engine.wait(Viewer::Host, &id).await?;
-    let run = history.show(Viewer::Host, &id).await?;
+    let id = engine.runs().start(request, None).await?.run_id;
+    engine.runs().wait(Viewer::Host, &id).await?;
+    let run = history.get_with_events(Viewer::Host, &id).await?;
     let told: String = run.events.iter().filter_map(story::step).map(|step| step + "\n").collect();
     let verified =
-        evidence::verify(&history.evidence(Viewer::Host, &id).await?, &history.ledger().public_key())?;
+        evidence::verify(&history.evidence(Viewer::Host, &id).await?, &engine.ledger().public_key())?;
     Ok([
         Step {
             title: "An agent passes the same gate. Its model is scripted here, and first tries a withheld table.",
@@ -111,14 +113,15 @@ async fn run_agent(engine: &Engine) -> Result<[Step; 2], Error> {
 async fn write(engine: &Engine) -> Result<[Step; 5], Failure> {
     let (writer, key) = (caller("1", "writer"), json!({ "id": 3 }));
     let change = json!({ "entity": "invoices", "key": key, "values": { "issued_on": "2026-03-02" } });
-    let proposed = engine.call(CallRequest::new(writer.clone(), "data_update", change.clone())).await?;
+    let proposed =
+        engine.calls().call(CallRequest::new(writer.clone(), "data_update", change.clone())).await?;
     let approved = approve(
         engine,
         "A second person approves. It happens once, unless the row has changed.",
         proposed.approval.as_ref(),
     )
     .await?;
-    let undo = engine.undo(Viewer::Caller(&writer), &proposed.run_id, new_request_id(), None).await?;
+    let undo = engine.runs().undo(Viewer::Caller(&writer), &proposed.run_id, new_request_id(), None).await?;
     let undone = approve(engine, "That is approved too.", undo.approvals.first()).await?;
     let read = json!({ "entity": "invoices" });
     Ok([
@@ -149,8 +152,11 @@ async fn approve(
 ) -> Result<Step, Failure> {
     let (approver, id) =
         (caller("1", "approver"), &approval.ok_or_else(|| Error::internal("the write did not wait"))?.id);
-    engine.decide(&approver, &id.to_string(), &Decision { approved: true, comment: None }, None).await?;
-    let decided = engine.decided(&approver, id).await?;
+    engine
+        .approvals()
+        .decide(&approver, &id.to_string(), &ApprovalDecision { approved: true, comment: None }, None)
+        .await?;
+    let decided = engine.approvals().wait_after_decision(&approver, id).await?;
     Ok(Step {
         title,
         command: format!("ambit approvals approve {id} --tenant 1 --user reviewer --role approver"),
@@ -162,7 +168,7 @@ async fn approve(
 }
 
 async fn call(engine: &Engine, tool: &str, arguments: &Value, tenant: &str, role: &str) -> String {
-    match engine.call(CallRequest::new(caller(tenant, role), tool, arguments.clone())).await {
+    match engine.calls().call(CallRequest::new(caller(tenant, role), tool, arguments.clone())).await {
         Ok(reply) => call::describe(&reply),
         Err(refusal) => format!("error: {}", refusal.error),
     }

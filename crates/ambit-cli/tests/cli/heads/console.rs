@@ -151,9 +151,17 @@ fn a_key_gives_a_guarded_session_that_ends_with_a_sign_out_or_with_the_key() {
     visitor.sign_in(assistant.url(), &[("credential", KEY)]);
     assistant.restart(Signal::TERM);
     assert!(visitor.is_signed_in(assistant.url()));
-    assistant.project.edit(KEY, &KEY.replace("reader", "other"));
-    assistant.restart(Signal::TERM);
-    assert!(!visitor.is_signed_in(assistant.url()));
+    assistant.project.append("[[rules]]\neffect = 'deny'\ntools = ['data_search']");
+    assert!(visitor.open(assistant.url(), "/tools").html.contains("/tools/data_search"));
+    assistant.server.reloads();
+    assert!(!visitor.open(assistant.url(), "/tools").html.contains("/tools/data_search"));
+
+    let mut linked = assistant.visitor(REVIEWER);
+    for key in [KEY, BACKEND] {
+        assistant.project.edit(key, &key.replace('-', "-other-"));
+    }
+    assistant.server.reloads();
+    assert!(!visitor.is_signed_in(assistant.url()) && !linked.is_signed_in(assistant.url()));
 }
 
 #[test]

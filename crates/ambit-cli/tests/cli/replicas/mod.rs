@@ -5,6 +5,7 @@ mod chaos;
 mod copying;
 mod failover;
 mod roles;
+mod rolling_deploy;
 
 use std::{
     net::TcpStream,
@@ -100,6 +101,6 @@ impl Server {
     }
 
     fn health(&self) -> Value {
-        self.get("/ready").send().unwrap().text().unwrap().parse::<Value>().unwrap()["status"].take()
+        self.readiness()["status"].take()
     }
 }

@@ -1,6 +1,3 @@
-#[path = "../../../../ambit-data/tests/data/postgres/cluster.rs"]
-mod cluster;
-mod mcp;
 mod mock;
 mod model;
 mod outsider;
@@ -16,8 +13,10 @@ use std::{
     process::{Command, Stdio},
 };
 
-pub(crate) use cluster::{Cluster, journal_under_test, run_again_on_postgres};
-pub(crate) use mcp::{Mcp, Revision};
+pub(crate) use ambit_test_support::{
+    cluster::{Cluster, journal_under_test, run_again_on_postgres},
+    mcp::{Mcp, Revision},
+};
 pub(crate) use mock::{Mock, Request, json_reply, reply};
 pub(crate) use model::{Model, prompt, send};
 pub(crate) use outsider::Running;

@@ -81,6 +81,30 @@ impl Server {
         })
     }
 
+    /// Sends SIGHUP, and returns the log line that says how the reload went.
+    pub(crate) fn reload(&self) -> Value {
+        let outcomes = || {
+            let log = fs::read_to_string(&self.log).unwrap();
+            let lines =
+                log.split_inclusive('\n').filter(|line| line.ends_with('\n') && line.contains(" reloaded"));
+            Vec::from_iter(lines.map(|line| line.parse::<Value>().unwrap()))
+        };
+        let earlier = outcomes().len();
+        self.signal(Signal::HUP);
+        eventually(|| outcomes().into_iter().nth(earlier))
+    }
+
+    #[track_caller]
+    pub(crate) fn reloads(&self) {
+        let outcome = self.reload();
+        assert_eq!(outcome["message"], "the configuration was reloaded", "{outcome}");
+    }
+
+    /// The body of `/ready`.
+    pub(crate) fn readiness(&self) -> Value {
+        self.get("/ready").send().unwrap().text().unwrap().parse().unwrap()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

@@ -1,12 +1,10 @@
 use ambit_core::{ErrorCode, Severity};
 use ambit_data::contract::Manifest;
+use ambit_test_support::mutate;
 use serde_json::json;
 
 use super::{WRITES, db, manifest};
-use crate::{
-    mutate,
-    support::{App, Maker},
-};
+use crate::support::{App, Maker};
 
 #[tokio::test]
 async fn a_damaged_contract_is_refused_or_gives_tools_that_answer() {
@@ -21,7 +19,7 @@ async fn a_damaged_contract_is_refused_or_gives_tools_that_answer() {
             continue;
         }
         app.with_scopes(&["clients:read", "agenda:read"]);
-        for tool in app.engine.gate().catalog(app.caller()).tools {
+        for tool in app.engine.snapshot().catalog(app.caller()).tools {
             for arguments in [json!({}), json!({ "search": "First" }), json!({ "entity": "person:client" })] {
                 match app.call(tool.name, arguments).await {
                     Ok(_) => answers += 1,

@@ -53,7 +53,8 @@ async fn salon(maker: Maker, settings: &str) -> App {
 
 /// The contract's own tools, those of the client, and what is dropped.
 fn parts(app: &App) -> [Vec<String>; 3] {
-    let catalog = app.engine.gate().catalog(app.caller());
+    let snapshot = app.engine.snapshot();
+    let catalog = snapshot.catalog(app.caller());
     [
         catalog
             .tools

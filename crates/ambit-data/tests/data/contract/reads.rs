@@ -78,7 +78,7 @@ async fn the_catalog_has_three_parts_and_a_reason_for_what_is_left_out() {
         ["navigateTo", "createRecord", "updateRecord", "mergeClients", "sendReminder", "bookVisit"]
     );
     assert_eq!(dropped, ["listVouchers", "listBookings.mood", "dream", "echo"]);
-    assert!(!json!(app.engine.gate().catalog(app.caller())).to_string().contains("vouchers"));
+    assert!(!json!(app.engine.snapshot().catalog(app.caller())).to_string().contains("vouchers"));
     for (name, saying) in [
         ("voucher", "no table `vouchers`"),
         ("leak", "a column for the tenant"),
@@ -94,7 +94,7 @@ async fn the_catalog_has_three_parts_and_a_reason_for_what_is_left_out() {
         );
     }
     assert_eq!(
-        app.engine.gate().instructions(),
+        app.engine.snapshot().instructions,
         "Your name is Front desk.\n\nBe brief.\n\nhours: Closed on Mondays.\nstatuses: [\"open\",\"done\"]"
     );
     let described = app.call("data_describe", json!({ "entity": "booking" })).await.unwrap();

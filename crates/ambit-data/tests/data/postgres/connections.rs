@@ -233,8 +233,9 @@ async fn tenants_that_wait_for_a_locked_table_leave_the_pool_to_the_others() {
         Vec::from_iter((0..16).map(|number| app.as_tenant(&(number % 8).to_string()).caller().clone()));
     app.as_tenant("9");
 
-    let wait =
-        |caller| app.engine.call(CallRequest::new(caller, "data_query", json!({ "entity": "locked" })));
+    let wait = |caller| {
+        app.engine.calls().call(CallRequest::new(caller, "data_query", json!({ "entity": "locked" })))
+    };
     let meanwhile = async {
         sleep(Duration::from_millis(300)).await;
         let read = timeout(Duration::from_secs(10), app.column("org", json!({ "entity": "free" }))).await;

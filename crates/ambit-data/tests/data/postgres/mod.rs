@@ -1,5 +1,3 @@
-#[expect(dead_code, reason = "other crates' tests use the rest")]
-mod cluster;
 mod connections;
 mod newest;
 mod row_security;
@@ -10,7 +8,7 @@ mod values;
 mod writes;
 
 use ambit_data::init::Choices;
-pub(crate) use cluster::Cluster;
+pub(crate) use ambit_test_support::cluster::Cluster;
 use tokio_postgres::{Client, NoTls};
 
 use crate::support::{App, Db, Maker};

@@ -60,7 +60,7 @@ async fn every_type_is_read_filtered_written_and_restored() {
     values["big"] = json!("1.25");
     let before = app.db.psql("SELECT t FROM t ORDER BY id");
     let copied = app.propose("data_update", update("t", 9_007_199_254_740_992, json!(values))).await.unwrap();
-    assert!(values.iter().all(|(field, value)| copied.result["row"][field] == *value), "{}", copied.result);
+    assert!(values.iter().all(|(field, value)| copied.result["row"][field] == *value), "{}", *copied.result);
     values.values_mut().for_each(|value| *value = json!(null));
     let cleared =
         app.propose("data_update", update("t", 9_007_199_254_740_993, json!(values))).await.unwrap();

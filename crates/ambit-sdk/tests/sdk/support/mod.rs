@@ -8,14 +8,13 @@ mod served;
 use std::time::Duration;
 
 use ambit::{Ambit, Identity, Risk, Rule, UserId};
+use ambit_test_support::cluster::journal_under_test;
 pub(crate) use bank::{Bank, person};
 pub(crate) use issuer::{Jwks, Signer};
 pub(crate) use models::{Puppet, begin, calls, finish, helper, host_of, outcome};
 pub(crate) use probe::Probe;
 pub(crate) use program::Program;
 pub(crate) use served::{Reply, Revision, Served, Web};
-
-use crate::cluster::journal_under_test;
 
 /// Of the user `ana` in the tenant `a`, who is a reader.
 pub(crate) const KEY: &str = "reader-0123456789abcdefghijklmnopqrstuvwxyz";

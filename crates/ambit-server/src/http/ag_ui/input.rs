@@ -2,7 +2,7 @@
 //! demands a tool.
 
 use ambit_core::{ConversationId, Error, IdempotencyKey, portable::items, text::abridged};
-use ambit_engine::{ClientTool, Decision, Surface};
+use ambit_engine::{ApprovalDecision, ClientContext, ClientTool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -119,18 +119,18 @@ impl Input {
         Vec::from_iter(lines.rev().take(MAX_RETOLD_MESSAGES)).into_iter().rev()
     }
 
-    pub(super) fn surface(&self) -> Surface {
+    pub(super) fn surface(&self) -> ClientContext {
         let context = self
             .context
             .iter()
             .flatten()
             .map(|Context { description, value }| format!("\n- {description}: {value}"));
-        Surface {
+        ClientContext {
             tools: self.tools.clone().unwrap_or_default(),
             context: context.chain(self.retold()).collect(),
             demanded_tool: self.demanded_tool().map(Into::into),
             request: Some(self.run_id.clone()),
-            ..Surface::default()
+            ..ClientContext::default()
         }
     }
 }
@@ -150,7 +150,7 @@ impl Message {
 
 impl Resume {
     /// A card that was dismissed decides nothing.
-    pub(super) fn decision(&self) -> Result<Option<Decision>, Error> {
+    pub(super) fn decision(&self) -> Result<Option<ApprovalDecision>, Error> {
         if self.status == Answered::Cancelled {
             return Ok(None);
         }
@@ -162,6 +162,6 @@ impl Resume {
         let approved = self.payload["approved"].as_bool().ok_or_else(unclear)?;
         // The second is assistant-ui's name for it.
         let comment = self.payload["comment"].as_str().or(self.payload["reason"].as_str());
-        Ok(Some(Decision { approved, comment: comment.map(Into::into) }))
+        Ok(Some(ApprovalDecision { approved, comment: comment.map(Into::into) }))
     }
 }

@@ -9,7 +9,7 @@ use ambit_core::{
     Caller, ConversationId, Error, ErrorCode, IdempotencyKey, Reason, RequestId, RunId,
     run::{ApprovalId, Status},
 };
-use ambit_engine::{CallView, Engine, Exchange, Following, Said, Surface, Update, Viewer};
+use ambit_engine::{CallView, ClientContext, Engine, Exchange, FollowOptions, Update, UserMessage, Viewer};
 use axum::{Extension, extract::State, http::request::Parts, response::sse::Event};
 use futures_util::{
     StreamExt, TryStreamExt,
@@ -35,8 +35,8 @@ pub(super) async fn run(State(site): At, Extension(visit): Who, Extension(body):
     Query::of(&head.uri, &[])?;
     let (input, caller, engine) = (body.json::<Input>()?, visit.caller()?, site.service.engine());
     let agent = segments(&head.uri).into_iter().nth(1).unwrap_or_default();
-    engine.agent_for(caller, &agent)?;
-    let outlet = site.outlet(caller).await?;
+    engine.snapshot().agent_for(caller, &agent)?;
+    let outlet = site.streams.open(caller).await?;
     let request = Request {
         engine,
         caller,
@@ -68,10 +68,10 @@ struct Request<'a> {
 impl Request<'_> {
     async fn take_in(self) -> Result<Telling, Error> {
         let (Self { engine, caller, input, .. }, said) = (&self, self.input.last_said()?);
-        let history = engine.history();
+        let conversations = engine.conversations();
         // Read before anything is done, so that all that follows is streamed.
         let mut known =
-            history.conversation(caller, &input.thread_id, Some(SNAPSHOT_EXCHANGES), None).await?.exchanges;
+            conversations.history(caller, &input.thread_id, Some(SNAPSHOT_EXCHANGES), None).await?.exchanges;
         if said.as_ref().is_some_and(|(id, text)| {
             known.iter().any(|earlier| earlier.message_id == *id && earlier.text != *text)
         }) {
@@ -107,12 +107,12 @@ impl Request<'_> {
                     known.iter().find(|exchange| exchange.message_id == id && replaces_from.is_none());
                 let run = match earlier {
                     Some(exchange) => exchange.run.run_id.clone(),
-                    None => self.send(id, text, Surface { replaces_from, ..input.surface() }).await?,
+                    None => self.send(id, text, ClientContext { replaces_from, ..input.surface() }).await?,
                 };
                 known.retain(|exchange| replaces_from.is_none_or(|first| exchange.position < first));
                 known.retain(|exchange| exchange.run.run_id != run);
                 places.retain(|place| place.run != run);
-                let exchange = history.exchange(caller, &input.thread_id, &run).await?;
+                let exchange = conversations.exchange(caller, &input.thread_id, &run).await?;
                 places.extend(exchange.is_some().then_some(Place { run, events: 0, turns: 0 }));
                 known.extend(exchange.map(|exchange| Exchange { turns: Vec::new(), ..exchange }));
             }
@@ -137,17 +137,17 @@ impl Request<'_> {
         })
     }
 
-    async fn send(&self, id: IdempotencyKey, text: String, surface: Surface) -> Result<RunId, Error> {
-        let said = Said {
+    async fn send(&self, id: IdempotencyKey, text: String, client: ClientContext) -> Result<RunId, Error> {
+        let said = UserMessage {
             caller: self.caller.clone(),
             agent: self.agent.clone(),
             conversation: self.input.thread_id.clone(),
             id,
             text,
-            surface,
+            client,
             request_id: self.id.clone(),
         };
-        Ok(self.engine.send(said, self.once.as_ref()).await?.run_id)
+        Ok(self.engine.conversations().send(said, self.once.as_ref()).await?.run_id)
     }
 
     /// The position of a message that the client wants answered anew. Only its `runId` tells that from a retry, so
@@ -173,7 +173,7 @@ impl Request<'_> {
                 dismissed.push(approval.clone());
                 continue;
             };
-            match self.engine.decide(self.caller, approval, &decision, once.as_ref()).await {
+            match self.engine.approvals().decide(self.caller, approval, &decision, once.as_ref()).await {
                 // It was decided elsewhere, or has expired. The run shows how, and the client must get past its card.
                 Err(error) if error.code() == ErrorCode::Conflict => {}
                 decided => _ = decided?,
@@ -190,7 +190,10 @@ impl Request<'_> {
             let run = &exchange.run.run_id;
             for call in exchange.calls().filter(|call| call.is_clients && call.outcome.is_none()) {
                 if let Some(result) = self.input.result_of(&call_id(run, call.id))? {
-                    self.engine.supply(self.caller, run, call.id, &result).await?;
+                    self.engine
+                        .conversations()
+                        .supply_client_result(self.caller, run, call.id, &result)
+                        .await?;
                     moved.push(run.clone());
                 }
             }
@@ -218,7 +221,7 @@ struct Telling {
 
 impl Telling {
     async fn next(mut self) -> Result<Option<(Vec<Value>, Self)>, Error> {
-        let history = self.engine.history();
+        let history = self.engine.runs();
         while self.thread.events.is_empty() && !self.is_over {
             match (self.places.front_mut(), &mut self.updates) {
                 (None, _) => {
@@ -233,14 +236,19 @@ impl Telling {
                     self.is_over = true;
                 }
                 (Some(place), None) => {
-                    let following = Following { from: place.events, with_text: true, stops_at_a_wait: true };
+                    let following =
+                        FollowOptions { from: place.events, with_text: true, stops_at_a_wait: true };
                     self.updates =
                         Some(history.follow(Viewer::Caller(&self.caller), &place.run, following).await?);
                 }
                 (Some(place), Some(updates)) => match updates.try_next().await? {
                     Some(update) => self.thread.tell(update, place),
                     None => {
-                        let rested = history.exchange(&self.caller, &self.conversation, &place.run).await?;
+                        let rested = self
+                            .engine
+                            .conversations()
+                            .exchange(&self.caller, &self.conversation, &place.run)
+                            .await?;
                         self.updates = None;
                         // Someone may have carried it on since it came to rest.
                         if rested.as_ref().is_none_or(|rested| rested.run.event_types.len() <= place.events) {

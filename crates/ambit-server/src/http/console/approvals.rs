@@ -7,7 +7,7 @@ use ambit_core::{
     run::{APPROVAL_EXPIRED, ApprovalStatus},
     text::printable,
 };
-use ambit_engine::{APPROVAL_CLOSED, ApprovalOutcome, ApprovalView, Decided, Decision};
+use ambit_engine::{APPROVAL_CLOSED, ApprovalDecision, ApprovalOutcome, ApprovalView, Decided};
 use maud::{Markup, html};
 
 use super::{Page, layout::empty, preview::preview};
@@ -21,13 +21,13 @@ const OUTCOME_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) async fn inbox(page: Page) -> Reply {
     let (history, cursor) =
-        (page.engine().history(), Some(page.field("cursor")).filter(|cursor| !cursor.is_empty()));
+        (page.engine().approvals(), Some(page.field("cursor")).filter(|cursor| !cursor.is_empty()));
     // The outcome comes from the journal, so no address can claim one.
     let decided = match page.field("decided") {
         "" => None,
-        id => history.approval_outcome(page.caller()?, id, OUTCOME_WAIT).await.ok(),
+        id => history.outcome(page.caller()?, id, OUTCOME_WAIT).await.ok(),
     };
-    let listed = history.approvals(page.viewer()?, Some(PAGE), cursor).await?;
+    let listed = history.list(page.viewer()?, Some(PAGE), cursor).await?;
     // New ones come last, and the decided one keeps its place, so that no button moves under a finger.
     let mut cards =
         Vec::from_iter(listed.approvals.iter().map(|approval| (approval, &ApprovalOutcome::Waiting)));
@@ -59,8 +59,8 @@ impl Page {
             && self.caller().is_ok_and(|caller| approval.is_wanted_from(caller));
         let is_settled = !is_open && !matches!(outcome, ApprovalOutcome::Executing);
         let ApprovalView { id, tool, requester, rules, hidden, .. } = approval;
-        let title =
-            self.engine().gate().registry().get(tool).map_or(tool, |registered| &registered.spec.title);
+        let snapshot = self.engine().snapshot();
+        let title = snapshot.registry.get(tool).map_or(tool, |registered| &registered.spec.title);
         html! {
             article.card.approval id=(id) data-version=(approval.awaited()) data-settled[is_settled] aria-label=(title) {
                 header {
@@ -117,17 +117,17 @@ pub(super) async fn decide(page: Page) -> Reply {
         return Err(ambit_core::Error::invalid_arguments("Choose Approve or Reject.").into());
     }
     let comment = Some(page.field("comment").trim()).filter(|comment| !comment.is_empty()).map(Into::into);
-    let decision = Decision { approved: word == "approve", comment };
+    let decision = ApprovalDecision { approved: word == "approve", comment };
     let (subject, back) = (page.subject(), page.field("back"));
     let in_the_inbox = || page.redirect(&format!("{INBOX}?decided={0}#{0}", percent_encoded(&subject)));
-    let id = match engine.decide(caller, &subject, &decision, page.once().as_ref()).await {
+    let id = match engine.approvals().decide(caller, &subject, &decision, page.once().as_ref()).await {
         // Someone else was quicker, or it has expired. Its card says which.
         Err(closed) if back == INBOX && [APPROVAL_CLOSED, APPROVAL_EXPIRED].contains(closed.reason()) => {
             return Ok(in_the_inbox());
         }
         decided => decided?,
     };
-    let Decided { run, .. } = engine.decided(caller, &id).await?;
+    let Decided { run, .. } = engine.approvals().wait_after_decision(caller, &id).await?;
     match run.error {
         _ if back == INBOX => Ok(in_the_inbox()),
         // An agent's run goes on, and deals with a failure itself.

@@ -6,7 +6,8 @@ use ambit_core::{
     text::{abridged, printable},
 };
 use ambit_engine::{
-    Agent, CallView, Exchange, Following, Page as Listing, Said, Surface, Update, new_request_id,
+    CallView, ClientContext, Exchange, FollowOptions, RunListRequest as Listing, Update, UserMessage,
+    new_request_id,
 };
 use axum::response::sse::Event;
 use futures_util::StreamExt;
@@ -33,8 +34,9 @@ pub(super) async fn show(page: Page) -> Reply {
         return choose(&page).await;
     }
     let (caller, id) = (page.caller()?, page.parsed::<ConversationId>("id")?);
-    let agent = page.engine().agent_for(caller, page.field("agent"))?;
-    let history = page.engine().history().conversation(caller, &id, None, page.parsed("before").ok()).await?;
+    let agent = page.engine().snapshot().agent_for(caller, page.field("agent"))?.clone();
+    let history =
+        page.engine().conversations().history(caller, &id, None, page.parsed("before").ok()).await?;
     let here = path(agent.name.as_str(), id.as_str());
     Ok(page.framed("Chat", html! {
         div.heading.split {
@@ -63,18 +65,18 @@ pub(super) async fn show(page: Page) -> Reply {
 
 async fn choose(page: &Page) -> Reply {
     let caller = page.caller()?;
-    let agents: Vec<&Agent> =
-        page.engine().gate().agents().values().filter(|agent| agent.admits(caller)).collect();
+    let snapshot = page.engine().snapshot();
+    let agents: Vec<_> = snapshot.agents.values().filter(|agent| agent.admits(caller)).collect();
     let mut listing = Listing { limit: Some(RECENT_RUNS), ..Listing::default() };
     listing.query.user = Some(caller.user().clone());
-    let mut latest = page.engine().history().list(page.viewer()?, listing).await?.runs;
+    let mut latest = page.engine().runs().list(page.viewer()?, listing).await?.runs;
     let mut seen = std::collections::HashSet::new();
     latest.retain(|run| run.conversation_id.clone().is_some_and(|id| seen.insert(id)));
     let mut recent = Vec::new();
     for (run, id) in
         latest.iter().filter_map(|run| Some((run, run.conversation_id.as_ref()?))).take(RECENT_CONVERSATIONS)
     {
-        recent.extend(page.engine().history().exchange(caller, id, &run.run_id).await?);
+        recent.extend(page.engine().conversations().exchange(caller, id, &run.run_id).await?);
     }
     let new = new_request_id().as_str().replace("req", "chat");
     Ok(page.framed("Chat", html! {
@@ -145,26 +147,26 @@ fn step(CallView { tool, arguments, outcome, .. }: &CallView, status: Status) ->
 }
 
 pub(super) async fn send(page: Page) -> Reply {
-    let said = Said {
+    let said = UserMessage {
         caller: page.caller()?.clone(),
         agent: page.field("agent").into(),
         conversation: page.parsed("id")?,
         id: page.parsed("once")?,
         text: page.field("text").into(),
-        surface: Surface::default(),
+        client: ClientContext::default(),
         request_id: page.visit.request_id.clone(),
     };
     if !said.text.trim().is_empty() {
-        page.engine().send(said, None).await?;
+        page.engine().conversations().send(said, None).await?;
     }
     Ok(page.redirect(&path(page.field("agent"), page.field("id"))))
 }
 
 /// The coming reply, from its start. An event without text says that the page is out of date.
 pub(super) async fn draft(page: Page) -> Reply {
-    let outlet = page.site.outlet(page.caller()?).await?;
-    let following = Following { from: page.parsed("from")?, with_text: true, stops_at_a_wait: true };
-    let updates = page.engine().history().follow(page.viewer()?, &page.run_id()?, following).await?;
+    let outlet = page.site.streams.open(page.caller()?).await?;
+    let following = FollowOptions { from: page.parsed("from")?, with_text: true, stops_at_a_wait: true };
+    let updates = page.engine().runs().follow(page.viewer()?, &page.run_id()?, following).await?;
     let event = |update: Result<Update, Error>| match update {
         Ok(Update::Text { offset, text }) => json!({ "restarts": offset == 0, "text": text }),
         _ => json!({}),

@@ -65,7 +65,7 @@ impl Page {
                             @if let Some(tenant) = caller.tenant() { span { "Tenant " (printable(tenant.as_str())) } }
                             span.roles { (roles) }
                         }
-                        @if self.site.authentication.anonymous.is_none() {
+                        @if self.site.authentication.load().anonymous.is_none() {
                             form method="post" action=(self.url("/sign-out")) { (self.form_fields()) button.small { "Sign out" } }
                         }
                     }

@@ -109,13 +109,13 @@ impl Page {
     }
 
     pub(super) fn is_own_form(&self) -> bool {
-        self.engine().has_vouched(self.form_state(), self.field("csrf"))
+        self.engine().verify_state(self.form_state(), self.field("csrf"))
     }
 
     /// What every form carries: proof that it is this browser's own, and a key by which sending it twice counts once.
     pub(super) fn form_fields(&self) -> Markup {
         html! {
-            input type="hidden" name="csrf" value=(self.engine().vouch(self.form_state()));
+            input type="hidden" name="csrf" value=(self.engine().sign_state(self.form_state()));
             input type="hidden" name="once" value=(new_request_id());
         }
     }

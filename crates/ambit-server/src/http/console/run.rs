@@ -1,7 +1,7 @@
 //! One run, and what can be done with it.
 
 use ambit_core::{Error, RunId, refusal::unknown_run, text::printable};
-use ambit_engine::{Choices, Question, Resolution, RunView};
+use ambit_engine::{AllowedActions, Question, Resolution, RunView};
 use axum::{Json, http::header, response::IntoResponse};
 use maud::{Markup, html};
 use serde_json::Value;
@@ -39,8 +39,9 @@ impl Page {
 }
 
 pub(super) async fn show(page: Page) -> Reply {
-    let (history, viewer, id) = (page.engine().history(), page.viewer()?, page.run_id()?);
-    let (run, choices) = (history.show(viewer, &id).await?, history.choices(viewer, &id).await?);
+    let (history, viewer, id) = (page.engine().runs(), page.viewer()?, page.run_id()?);
+    let (run, choices) =
+        (history.get_with_events(viewer, &id).await?, history.allowed_actions(viewer, &id).await?);
     let (here, version) = (format!("/runs/{id}"), run.event_types.len());
     Ok(page.framed(
         name(&run).0,
@@ -55,7 +56,7 @@ pub(super) async fn show(page: Page) -> Reply {
     ))
 }
 
-fn summary(page: &Page, run: &RunView, choices: Choices, here: &str) -> Markup {
+fn summary(page: &Page, run: &RunView, choices: AllowedActions, here: &str) -> Markup {
     let ((name, kind), RunView { run_id: id, used, .. }) = (name(run), run);
     html! {
         div.heading.split {
@@ -118,10 +119,11 @@ fn ask(page: &Page, run: &RunId, question: &Question, may_answer: bool, here: &s
 pub(super) async fn steer(page: Page) -> Reply {
     let (engine, viewer, id, once) = (page.engine(), page.viewer()?, page.run_id()?, page.once());
     match page.field("action") {
-        "cancel" => engine.history().cancel(viewer, &id).await?,
+        "cancel" => engine.runs().cancel(viewer, &id).await?,
         "answer" => {
             // The answer's schema turns text into the number, list or object that it wants.
             engine
+                .runs()
                 .answer(
                     viewer,
                     &id,
@@ -132,14 +134,14 @@ pub(super) async fn steer(page: Page) -> Reply {
                 .await?
         }
         "undo" => {
-            let undo = engine.undo(viewer, &id, page.visit.request_id.clone(), once.as_ref()).await?;
+            let undo = engine.runs().undo(viewer, &id, page.visit.request_id.clone(), once.as_ref()).await?;
             return Ok(page.redirect(&format!("/runs/{}", undo.run_id)));
         }
         action => {
             let known = RESOLUTIONS.into_iter().find(|(known, ..)| *known == action);
             let (.., resolution) =
                 known.ok_or_else(|| Error::invalid_arguments("There is no such action."))?;
-            engine.resolve(viewer, &id, resolution, once.as_ref()).await?
+            engine.runs().resolve(viewer, &id, resolution, once.as_ref()).await?
         }
     };
     Ok(page.redirect(page.field("back")))
@@ -147,7 +149,7 @@ pub(super) async fn steer(page: Page) -> Reply {
 
 pub(super) async fn evidence(page: Page) -> Reply {
     let id = page.run_id()?;
-    let envelope = page.engine().history().evidence(page.viewer()?, &id).await?;
+    let envelope = page.engine().runs().evidence(page.viewer()?, &id).await?;
     Ok(([(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.json\""))], Json(envelope))
         .into_response())
 }

@@ -23,7 +23,7 @@ pub(super) fn name(run: &RunView) -> (&str, &'static str) {
 }
 
 pub(super) async fn list(page: Page) -> Reply {
-    let (history, gate) = (page.engine().history(), page.engine().gate());
+    let (history, gate) = (page.engine().runs(), page.engine().snapshot());
     let listed = history.list(page.viewer()?, asked_page(&page.uri)?).await?;
     let (hours, is_whole) = history.activity(page.viewer()?, CHART_HOURS).await?;
     let filters: String =
@@ -33,7 +33,7 @@ pub(super) async fn list(page: Page) -> Reply {
         (
             "agent",
             "Agent",
-            gate.agents()
+            gate.agents
                 .values()
                 .filter(|agent| agent.admits(caller))
                 .map(|agent| agent.name.as_str())

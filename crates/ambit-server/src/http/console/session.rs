@@ -72,12 +72,12 @@ impl Browser {
 
 impl Site {
     pub(in crate::http) async fn session(&self, headers: &HeaderMap) -> Result<Option<Principal>, Error> {
-        Ok(match self.service.engine().kv().get(&Browser::of(headers).slip()).await? {
+        Ok(match self.service.engine().ledger().kv().get(&Browser::of(headers).slip()).await? {
             None => None,
             Some(Session::Linked(linked)) if linked.key.is_none() => Some(Principal::delegated(linked)),
             Some(Session::Linked(linked)) => {
                 let caller = Issuer::Delegate.issue_stored(linked);
-                let confirmed = self.service.engine().gate().api_keys().confirm(&caller).ok();
+                let confirmed = self.service.engine().snapshot().api_keys.confirm(&caller).ok();
                 confirmed.map(|caller| Principal::delegated(StoredCaller::of(&caller)))
             }
             Some(Session::Credential { credential, time_zone }) => {
@@ -94,7 +94,7 @@ impl Site {
 
     pub(in crate::http) async fn link(&self, caller: &StoredCaller, life: Duration) -> Result<String, Error> {
         let token = random_name();
-        self.service.engine().kv().put(&format!("console link {token}"), caller, life).await?;
+        self.service.engine().ledger().kv().put(&format!("console link {token}"), caller, life).await?;
         Ok(format!("/console/sign-in?token={token}"))
     }
 }
@@ -159,10 +159,10 @@ impl Page {
     }
 
     async fn change_session(&self, session: Option<Session>, next: &str) -> Reply {
-        let (kv, browser) = (self.engine().kv(), Browser::new());
-        kv.take::<Session>(&self.browser.slip()).await.map_err(Error::from)?;
+        let (desk, browser) = (self.engine().ledger().kv(), Browser::new());
+        desk.take::<Session>(&self.browser.slip()).await.map_err(Error::from)?;
         if let Some(session) = session {
-            kv.put(&browser.slip(), &session, self.site.settings.session_time())
+            desk.put(&browser.slip(), &session, self.site.settings.session_time())
                 .await
                 .map_err(Error::from)?;
         }
@@ -186,7 +186,8 @@ pub(super) async fn sign_in(page: Page) -> Reply {
             judged => (judged.ok().map(session), "That key or token was not accepted."),
         }
     } else {
-        let linked = page.engine().kv().take(&format!("console link {token}")).await.map_err(Error::from)?;
+        let linked =
+            page.engine().ledger().kv().take(&format!("console link {token}")).await.map_err(Error::from)?;
         (
             linked.map(Session::Linked),
             "That link has been used, or has expired. Open the console from your app again.",

@@ -6,7 +6,7 @@ use ambit_core::{
     text::quoted,
     tool::Risk,
 };
-use ambit_engine::{CallReply, CallRequest, Refusal, ToolListing};
+use ambit_engine::{CallReply, CallRequest, Refusal, Snapshot, ToolListing};
 use axum::response::Response;
 use maud::{Markup, html};
 use serde_json::Value;
@@ -35,7 +35,8 @@ fn summary<'a>(tool: &'a ToolListing<'_>) -> &'a str {
 }
 
 pub(super) async fn list(page: Page) -> Reply {
-    let catalog = page.engine().gate().catalog(page.caller()?);
+    let snapshot = page.engine().snapshot();
+    let catalog = snapshot.catalog(page.caller()?);
     Ok(page.framed("Tools", html! {
         div.heading { h1 { "Tools" } p { "What the rules offer you, and any agent that acts for you." } }
         @if catalog.tools.is_empty() { (empty("No tools", "No rule gives your roles a tool.")) }
@@ -55,8 +56,9 @@ pub(super) async fn list(page: Page) -> Reply {
     }))
 }
 
-fn offered(page: &Page) -> Result<ToolListing<'_>, Error> {
-    let (name, catalog) = (page.subject(), page.engine().gate().catalog(page.caller()?));
+fn offered<'a>(page: &Page, snapshot: &'a Snapshot) -> Result<ToolListing<'a>, Error> {
+    let name = page.subject();
+    let catalog = snapshot.catalog(page.caller()?);
     let unknown = || Error::new(Reason::UNKNOWN_TOOL, format!("You are offered no tool {}.", quoted(&name)));
     catalog.tools.into_iter().find(|tool| tool.name == name).ok_or_else(unknown)
 }
@@ -67,12 +69,13 @@ fn field_name(argument: &str) -> String {
 }
 
 pub(super) async fn show(page: Page) -> Reply {
-    Ok(form(&page, &offered(&page)?, None))
+    Ok(form(&page, &offered(&page, &page.engine().snapshot())?, None))
 }
 
 /// Each field goes to the gate as text, and is coerced by its schema as a model's would be.
 pub(super) async fn call(page: Page) -> Reply {
-    let tool = offered(&page)?;
+    let snapshot = page.engine().snapshot();
+    let tool = offered(&page, &snapshot)?;
     let schema = portable::object(tool.input_schema);
     let given = schema["properties"]
         .as_object()
@@ -83,10 +86,10 @@ pub(super) async fn call(page: Page) -> Reply {
     let request = CallRequest {
         request_id: page.visit.request_id.clone(),
         dry_run: page.field("action") != "run",
-        once: page.once(),
+        idempotency_key: page.once(),
         ..CallRequest::new(page.caller()?.clone(), tool.name, arguments)
     };
-    Ok(form(&page, &tool, Some(page.engine().call(request).await)))
+    Ok(form(&page, &tool, Some(page.engine().calls().call(request).await)))
 }
 
 fn form(page: &Page, tool: &ToolListing<'_>, outcome: Option<Result<CallReply, Refusal>>) -> Response {

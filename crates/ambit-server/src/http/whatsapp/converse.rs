@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ambit_core::{Caller, Digest, Error, ErrorCode, RunId, run::Status};
 use ambit_engine::{
-    ApprovalView, Decision, Engine, QueuedMessage, RunView, Said, Surface, Viewer, new_request_id,
+    ApprovalDecision, ApprovalView, ClientContext, Engine, QueuedMessage, RunView, UserMessage, Viewer,
+    new_request_id,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -37,7 +38,7 @@ fn button_state(verb: &str, approval: &str, to: &str) -> Value {
 impl Chat<'_> {
     /// It is done once its run has ended or waits, so the sender's next message is handled after that.
     pub(super) async fn hear(&self, Message { id, at, content, .. }: &Message) -> Result<Progress, Error> {
-        let said = &self.channel.spec.texts;
+        let said = &self.channel.settings().spec.texts;
         self.open_window(*at).await?;
         let Some(caller) = self.channel.identify(self.sender).await? else {
             // Once a day, so that two machines cannot keep answering each other.
@@ -70,23 +71,23 @@ impl Chat<'_> {
             }
             started => started?,
         };
-        match timeout(WAIT, self.engine.wait(Viewer::Caller(&caller), &run)).await {
+        match timeout(WAIT, self.engine.runs().wait(Viewer::Caller(&caller), &run)).await {
             Ok(run) => self.report(&run?, &caller).await,
             Err(_) => Ok(Progress::Waiting(Duration::ZERO)),
         }
     }
 
     async fn send(&self, caller: &Caller, id: &str, text: &str) -> Result<RunId, Error> {
-        let said = Said {
+        let said = UserMessage {
             caller: caller.clone(),
-            agent: self.channel.spec.agent.to_string(),
+            agent: self.channel.settings().spec.agent.to_string(),
             conversation: format!("whatsapp:{}", self.sender.key()).parse().map_err(Error::internal)?,
             id: id.parse().map_err(Error::internal)?,
             text: text.into(),
-            surface: Surface { channel: Some(CHANNEL.into()), ..Surface::default() },
+            client: ClientContext { channel: Some(CHANNEL.into()), ..ClientContext::default() },
             request_id: new_request_id(),
         };
-        Ok(self.engine.send(said, None).await?.run_id)
+        Ok(self.engine.conversations().send(said, None).await?.run_id)
     }
 
     async fn press(&self, caller: &Caller, id: &str, button: &str) -> Result<RunId, Error> {
@@ -95,7 +96,7 @@ impl Chat<'_> {
                 if self
                     .sender
                     .ids()
-                    .any(|to| self.engine.has_vouched(button_state(verb, approval, to), tag)) =>
+                    .any(|to| self.engine.verify_state(button_state(verb, approval, to), tag)) =>
             {
                 (verb, approval)
             }
@@ -107,15 +108,15 @@ impl Chat<'_> {
             }
         };
         let (decision, once) = (
-            Decision { approved: verb == VERBS[0], comment: None },
+            ApprovalDecision { approved: verb == VERBS[0], comment: None },
             Digest::of(&[id.as_bytes()]).to_string().parse().ok(),
         );
-        Ok(self.engine.decide(caller, approval, &decision, once.as_ref()).await?.run)
+        Ok(self.engine.approvals().decide(caller, approval, &decision, once.as_ref()).await?.run)
     }
 
     /// For a run that waited after `seen` events, and that others may carry on.
     pub(super) async fn follow(&self, run: &RunId, seen: usize, attempts: u32) -> Result<Progress, Error> {
-        let run = self.engine.history().get(Viewer::Host, run).await?;
+        let run = self.engine.runs().get(Viewer::Host, run).await?;
         if run.event_types.len() == seen || run.status == Status::Running {
             return Ok(Progress::Waiting(Duration::from_secs((1 + attempts / 10).min(15).into())));
         }
@@ -124,7 +125,7 @@ impl Chat<'_> {
         };
         match self.channel.identify(self.sender).await?.filter(is_its_user) {
             Some(caller) => {
-                self.report(&self.engine.history().get(Viewer::Caller(&caller), &run.run_id).await?, &caller)
+                self.report(&self.engine.runs().get(Viewer::Caller(&caller), &run.run_id).await?, &caller)
                     .await
             }
             None => Ok(Progress::Done),
@@ -132,7 +133,7 @@ impl Chat<'_> {
     }
 
     async fn report(&self, run: &RunView, caller: &Caller) -> Result<Progress, Error> {
-        let (said, RunView { run_id, status, output, .. }) = (&self.channel.spec.texts, run);
+        let (said, RunView { run_id, status, output, .. }) = (&self.channel.settings().spec.texts, run);
         for approval in &run.approvals {
             self.say(
                 &approval.id.to_string(),
@@ -166,9 +167,9 @@ impl Chat<'_> {
     fn ask(&self, approval: &ApprovalView, caller: &Caller) -> Option<Vec<Value>> {
         let id = approval.is_wanted_from(caller).then(|| approval.id.to_string())?;
         let buttons = VERBS.map(|verb| {
-            format!("{verb} {id} {}", self.engine.vouch(button_state(verb, &id, self.sender.key())))
+            format!("{verb} {id} {}", self.engine.sign_state(button_state(verb, &id, self.sender.key())))
         });
-        confirmation(&approval.tool, &approval.preview, buttons, &self.channel.spec.texts)
+        confirmation(&approval.tool, &approval.preview, buttons, &self.channel.settings().spec.texts)
     }
 
     /// What has been said about a subject is not said again.
@@ -189,12 +190,12 @@ impl Chat<'_> {
     }
 
     pub(super) async fn last_heard(&self) -> Result<Option<Timestamp>, Error> {
-        Ok(self.engine.kv().get(&self.window()).await?)
+        Ok(self.engine.ledger().kv().get(&self.window()).await?)
     }
 
     async fn open_window(&self, at: Timestamp) -> Result<(), Error> {
         if self.last_heard().await? < Some(at) {
-            self.engine.kv().put(&self.window(), &at, MEMORY).await?;
+            self.engine.ledger().kv().put(&self.window(), &at, MEMORY).await?;
         }
         Ok(())
     }

@@ -32,7 +32,8 @@ struct Found {
 impl WhatsApp {
     /// Asked anew each time, so that a sender whom the app has unlinked is unknown at once.
     pub(super) async fn identify(&self, sender: &Sender) -> Result<Option<Caller>, Error> {
-        let identity = match (sender.ids().find_map(|id| self.senders.get(id)), &self.spec.lookup) {
+        let settings = self.settings();
+        let identity = match (sender.ids().find_map(|id| settings.senders.get(id)), &settings.spec.lookup) {
             (None, Some(lookup)) => {
                 let found = timeout(LOOKUP_TIME, look_up(lookup, sender))
                     .await

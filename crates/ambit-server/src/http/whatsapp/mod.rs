@@ -15,7 +15,8 @@ use std::{
 };
 
 use ambit_core::{Error, ErrorCode, Identity, Reason};
-use ambit_engine::{Check, Health, QueuedMessage};
+use ambit_engine::{Health, HealthCheck, QueuedMessage};
+use arc_swap::ArcSwap;
 use axum::{
     Extension, Router,
     extract::State,
@@ -44,22 +45,47 @@ const NOT_FROM_META: Reason = Reason::new(ErrorCode::Forbidden, "bad_signature")
 /// How long readiness shows a message that was given up, or a lookup that failed.
 const FAILURE_SHOWS: Duration = Duration::from_mins(5);
 
+/// Clones share one channel.
+#[derive(Clone)]
 pub struct WhatsApp {
+    /// A reload replaces them.
+    settings: Arc<ArcSwap<Settings>>,
+    posted: Arc<Notify>,
+    last_failure: Arc<Mutex<Option<Instant>>>,
+}
+
+struct Settings {
     spec: WhatsAppSpec,
     senders: HashMap<String, Identity>,
-    posted: Notify,
-    last_failure: Arc<Mutex<Option<Instant>>>,
+}
+
+impl From<WhatsAppSpec> for Arc<Settings> {
+    fn from(spec: WhatsAppSpec) -> Self {
+        let senders = spec.senders.iter().map(|sender| (sender.id(), sender.identity())).collect();
+        Self::new(Settings { spec, senders })
+    }
 }
 
 impl WhatsApp {
     pub fn new(spec: WhatsAppSpec) -> Self {
-        let senders = spec.senders.iter().map(|sender| (sender.id(), sender.identity())).collect();
-        Self { spec, senders, posted: Notify::new(), last_failure: Arc::default() }
+        Self {
+            settings: ArcSwap::new(spec.into()).into(),
+            posted: Arc::default(),
+            last_failure: Arc::default(),
+        }
     }
 
-    pub fn check(&self) -> Check {
+    pub(super) fn reload(&self, spec: WhatsAppSpec) {
+        self.settings.store(spec.into());
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.settings.load_full()
+    }
+
+    pub fn check(&self) -> HealthCheck {
         let last_failure = self.last_failure.clone();
-        Check::new("whatsapp", move || {
+        HealthCheck::new("whatsapp", move || {
             let has_failed = last_failure.lock().is_some_and(|at| at.elapsed() < FAILURE_SHOWS);
             std::future::ready(if has_failed { Health::Degraded } else { Health::Ready })
         })
@@ -73,7 +99,9 @@ impl WhatsApp {
         let signature = headers
             .get("x-hub-signature-256")
             .and_then(|value| hex::decode(value.as_bytes().strip_prefix(b"sha256=")?).ok());
-        let key = Hmac::<Sha256>::new_from_slice(self.spec.app_secret.expose_secret().trim().as_bytes()).ok();
+        let key =
+            Hmac::<Sha256>::new_from_slice(self.settings().spec.app_secret.expose_secret().trim().as_bytes())
+                .ok();
         key.zip(signature)
             .is_some_and(|(key, signature)| key.chain_update(body).verify_slice(&signature).is_ok())
     }
@@ -88,7 +116,9 @@ fn channel(site: &Site) -> Result<&WhatsApp, Error> {
 }
 
 async fn handshake(State(site): At, Extension(visit): Who, uri: Uri) -> Reply {
-    let (query, expected) = (parameters(&uri), channel(&site)?.spec.verify_token.expose_secret().trim());
+    let query = parameters(&uri);
+    let settings = channel(&site)?.settings();
+    let expected = settings.spec.verify_token.expose_secret().trim();
     let [mode, token, challenge] = ["hub.mode", "hub.verify_token", "hub.challenge"]
         .map(|name| query.get(name).cloned().unwrap_or_default());
     if mode == "subscribe" && token.as_bytes().ct_eq(expected.as_bytes()).into() {
@@ -104,7 +134,7 @@ async fn receive(State(site): At, Extension(visit): Who, Extension(body): Body, 
         site.rates.charge_failure(visit.address)?;
         return Err(Error::new(NOT_FROM_META, "The body is not signed with the app's secret.").into());
     }
-    let (messages, undelivered) = inbound::read(&body.json()?, &channel.spec.phone_number_id);
+    let (messages, undelivered) = inbound::read(&body.json()?, &channel.settings().spec.phone_number_id);
     let heard = messages.into_iter().map(|message| QueuedMessage {
         name: format!("hear {}", message.id),
         partition_key: format!("from {}", message.sender.key()),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ambit_core::{Error, RunId};
-use ambit_engine::{CancellationToken, Courier, Engine, LeasedMessage, QueuedMessage};
+use ambit_engine::{CancellationToken, Engine, LeasedMessage, QueueConsumer, QueuedMessage};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use jiff::{SignedDuration, Timestamp};
@@ -46,23 +46,32 @@ fn backoff(attempts: u32) -> Duration {
     Duration::from_secs(1 << attempts.min(MAX_SENDS))
 }
 
+pub(in crate::http) struct Consumer<'a> {
+    channel: &'a WhatsApp,
+    engine: &'a Engine,
+}
+
 #[async_trait]
-impl Courier for WhatsApp {
-    async fn carry_one(&self, engine: &Engine) -> Result<bool, Error> {
-        let Some(letter) = engine.queue().lease(LEASE, 1).await?.pop() else { return Ok(false) };
-        Box::pin(self.deal_with(engine, letter)).await;
+impl QueueConsumer for Consumer<'_> {
+    async fn consume_one(&self) -> Result<bool, Error> {
+        let Some(letter) = self.engine.ledger().queue().lease(LEASE, 1).await?.pop() else {
+            return Ok(false);
+        };
+        Box::pin(self.channel.deal_with(self.engine, letter)).await;
         Ok(true)
     }
 
-    async fn carry_all(&self, engine: &Engine, stop: &CancellationToken) {
+    async fn consume_until(&self, stop: &CancellationToken) {
+        let Self { channel, engine } = self;
         let mut at_work = FuturesUnordered::new();
         while !stop.is_cancelled() {
             // Readiness reports a journal that is down.
-            let leased = engine.queue().lease(LEASE, AT_ONCE - at_work.len()).await.unwrap_or_default();
-            at_work.extend(leased.into_iter().map(|letter| Box::pin(self.deal_with(engine, letter))));
+            let leased =
+                engine.ledger().queue().lease(LEASE, AT_ONCE - at_work.len()).await.unwrap_or_default();
+            at_work.extend(leased.into_iter().map(|letter| Box::pin(channel.deal_with(engine, letter))));
             tokio::select! {
                 Some(()) = at_work.next() => {}
-                _ = timeout(IDLE, self.posted.notified()) => {}
+                _ = timeout(IDLE, channel.posted.notified()) => {}
             }
         }
         at_work.count().await;
@@ -70,8 +79,12 @@ impl Courier for WhatsApp {
 }
 
 impl WhatsApp {
+    pub(in crate::http) fn consumer<'a>(&'a self, engine: &'a Engine) -> Consumer<'a> {
+        Consumer { channel: self, engine }
+    }
+
     pub(super) async fn post(&self, engine: &Engine, letters: Vec<QueuedMessage<Job>>) -> Result<(), Error> {
-        engine.queue().enqueue(letters, MEMORY).await?;
+        engine.ledger().queue().enqueue(letters, MEMORY).await?;
         self.posted.notify_one();
         Ok(())
     }
@@ -109,9 +122,10 @@ impl WhatsApp {
             }
         };
         // One that cannot be settled is due again when its lease ends.
+        let queue = engine.ledger().queue();
         let _ = match again {
-            Some(delay) => engine.queue().retry(letter, delay).await,
-            None => engine.queue().ack(letter).await,
+            Some(pause) => queue.retry(letter, pause).await,
+            None => queue.ack(letter).await,
         };
     }
 
@@ -124,7 +138,7 @@ impl WhatsApp {
                 "its recipient last wrote more than 24 hours ago",
             ));
         }
-        Ok(match outbound::send(&self.spec, chat.sender, message.clone()).await {
+        Ok(match outbound::send(&self.settings().spec, chat.sender, message.clone()).await {
             Ok(()) => {
                 chat.engine.metrics().count_message("whatsapp", "sent");
                 Progress::Done

@@ -1,0 +1,6 @@
+//! The methods of [`Approvals`](list::Approvals), one file for each job.
+
+pub(crate) mod decide;
+pub(crate) mod list;
+pub(crate) mod outcome;
+pub(crate) mod status_tool;

@@ -1,0 +1,10 @@
+//! The methods of [`Runs`](read::Runs), one file for each job.
+
+mod cancel;
+mod erase;
+pub(crate) mod follow;
+pub(crate) mod list;
+pub(crate) mod read;
+pub(crate) mod resolve;
+pub(crate) mod start;
+mod undo;

@@ -1,0 +1,227 @@
+//! Decides whether a caller may make a call. It does no I/O, takes no lock and reads no clock.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use ambit_core::{
+    AgentName, Audience, Caller, Digest, Error, Reason, RuleName,
+    policy::{Decision, Denial, PolicyRequest, Requirement},
+    run::{CallId, ToolRef},
+    spelling::hint,
+    text::quoted,
+};
+use ambit_store::Run;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    definitions::{
+        access::Access,
+        agent::Agent,
+        registry::{Registration, withheld},
+        snapshot::Snapshot,
+        tool::Plan,
+    },
+    records::payloads::{RequestedCall, unreadable_payload},
+};
+
+/// A call that the rules permit, perhaps after approval. Only this module can make one, and only one can be executed.
+pub struct Authorized {
+    call: PlannedCall,
+    rules: Vec<RuleName>,
+    requirements: Vec<Requirement>,
+}
+
+pub enum Denied {
+    /// `plan` is `None` if no rule offers the caller this tool. Its arguments are then not read, so that errors about
+    /// them tell the caller nothing.
+    ByPolicy { denial: Denial, plan: Option<Box<Plan>> },
+    /// The caller's key was removed, the tool is unknown, or the arguments are wrong.
+    Invalid(Error),
+}
+
+impl From<Error> for Denied {
+    fn from(error: Error) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+/// Checks the caller's key, finds the tool, validates the arguments, plans the call, and applies the rules to the plan.
+pub fn authorize(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    tool: &str,
+    arguments: Value,
+    now: Timestamp,
+) -> Result<Authorized, Denied> {
+    let caller = snapshot.api_keys.confirm(caller)?;
+    let tool = snapshot.registry.get(tool).ok_or_else(|| unknown_tool(snapshot, &caller, tool, None))?;
+    let planner = Planner { snapshot, caller: &caller, tool, now };
+    planner.check_offered()?;
+    planner.decide(planner.plan(arguments, None)?)
+}
+
+/// Like [`authorize`], for a call that a run has recorded. It reaches only the tool that its name meant at that time.
+pub(crate) fn authorize_recorded(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    call: RecordedCall,
+    now: Timestamp,
+) -> Result<Authorized, Denied> {
+    let caller = snapshot.api_keys.confirm(caller)?;
+    let planner = Planner { snapshot, caller: &caller, tool: call.resolve(snapshot, &caller)?, now };
+    planner.check_offered()?;
+    planner.decide(planner.plan(call.request.into_arguments()?, call.undo)?)
+}
+
+/// Plans a write that was already sent, only in order to ask its tool what became of it. No rule applies to that.
+pub(super) fn plan_sent_write(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    call: RecordedCall,
+    now: Timestamp,
+) -> Result<PlannedCall, Error> {
+    let planner = Planner { snapshot, caller, tool: call.resolve(snapshot, caller)?, now };
+    planner.plan(call.request.into_arguments()?, call.undo)
+}
+
+impl Authorized {
+    pub fn plan(&self) -> &Plan {
+        &self.call.plan
+    }
+
+    /// The rules that permit the call.
+    pub fn rules(&self) -> &[RuleName] {
+        &self.rules
+    }
+
+    /// Empty if the call needs no approval.
+    pub fn requirements(&self) -> &[Requirement] {
+        &self.requirements
+    }
+
+    pub(super) fn call(&self) -> &PlannedCall {
+        &self.call
+    }
+}
+
+pub(super) struct PlannedCall {
+    /// With only the roles that their key still gives.
+    pub(super) caller: Caller,
+    pub(super) tool: Arc<Registration>,
+    pub(super) plan: Plan,
+    pub(super) is_undo: bool,
+}
+
+impl PlannedCall {
+    /// Who may see the fields that the call touches. `None` if its tool has no restricted field.
+    pub(super) fn audience(&self) -> Option<Audience> {
+        let all_that_caller_sees = || self.tool.audience.open_to(self.caller.roles());
+        (!self.tool.audience.is_everyone())
+            .then(|| self.plan.action.audience().unwrap_or_else(all_that_caller_sees))
+    }
+}
+
+/// A call as its run's journal has it.
+pub(crate) struct RecordedCall {
+    request: RequestedCall,
+    /// `None` if no tool had the requested name.
+    tool: Option<ToolRef>,
+    agent: Option<AgentName>,
+    /// For a step of an undo: what the write that it reverses left for that.
+    undo: Option<Value>,
+}
+
+impl RecordedCall {
+    pub(crate) fn of(run: &Run, id: CallId) -> Result<Self, Error> {
+        let call = run.state.calls().get(id.0).ok_or_else(unreadable_payload)?;
+        Ok(Self {
+            request: RequestedCall::of(run, id)?,
+            tool: call.tool.clone(),
+            agent: run.state.pins().map(|pins| pins.agent.clone()),
+            undo: call.reverses_with.map(|undo| run.payload(undo).unwrap_or_default()),
+        })
+    }
+
+    fn resolve<'a>(&self, snapshot: &'a Snapshot, caller: &Caller) -> Result<&'a Arc<Registration>, Error> {
+        let name = &self.request.call.tool;
+        let changed = || {
+            let message = format!("No tool is registered as {} was. It has changed or gone.", quoted(name));
+            Error::new(Reason::REGISTRATION_CHANGED, message)
+        };
+        let agent = self.agent.as_ref().and_then(|agent| snapshot.agents.get(agent)).map(AsRef::as_ref);
+        let tool = match &self.tool {
+            Some(reference) => snapshot.registry.matching(reference).ok_or_else(changed)?,
+            None if self.agent.is_some() && name.parse::<Digest>().is_ok() => return Err(changed()),
+            None => return Err(unknown_tool(snapshot, caller, name, agent)),
+        };
+        let is_for_this_run = self.agent.is_none() || agent.is_some_and(|agent: &Agent| agent.has_tool(tool));
+        is_for_this_run.then_some(tool).ok_or_else(changed)
+    }
+}
+
+struct Planner<'a> {
+    snapshot: &'a Snapshot,
+    caller: &'a Caller,
+    tool: &'a Arc<Registration>,
+    now: Timestamp,
+}
+
+impl Planner<'_> {
+    fn check_offered(&self) -> Result<(), Denied> {
+        let offered = self.snapshot.policy.offers(self.caller, &self.tool.spec, None);
+        offered.map_err(|denial| Denied::ByPolicy { denial, plan: None })
+    }
+
+    /// With `undo`, it plans the reversal of the call.
+    fn plan(&self, arguments: Value, undo: Option<Value>) -> Result<PlannedCall, Error> {
+        let Self { snapshot, caller, tool: registration, now } = *self;
+        let Registration { tool, spec, input, features, .. } = &**registration;
+        if let Some(reason) = tool.withheld() {
+            return Err(withheld(&reason));
+        }
+        let arguments = if features.takes_long_numbers {
+            input.admit_long_numbers(arguments)
+        } else {
+            input.admit(arguments)
+        }?;
+        let find_tool = |name: &str| Some(snapshot.registry.get(name)?.spec.clone());
+        let access = Access { caller, now, policy: &snapshot.policy, tool: spec, find_tool: &find_tool };
+        let is_undo = undo.is_some();
+        let plan = catch_unwind(AssertUnwindSafe(|| match undo {
+            Some(undo) => tool.plan_undo(arguments, undo, access),
+            None => tool.plan(arguments, access),
+        }));
+        let plan = plan.unwrap_or_else(|_| Err(Error::internal("the tool panicked while planning")))?;
+        Ok(PlannedCall { caller: caller.clone(), tool: registration.clone(), plan, is_undo })
+    }
+
+    fn decide(&self, call: PlannedCall) -> Result<Authorized, Denied> {
+        let Plan { arguments, resources, .. } = &call.plan;
+        match self.snapshot.policy.decide(PolicyRequest {
+            caller: self.caller,
+            tool: &self.tool.spec,
+            arguments,
+            resources,
+        }) {
+            Decision::Allow(rules) => Ok(Authorized { call, rules, requirements: Vec::new() }),
+            Decision::Approve(requirements) => {
+                let rules = requirements.iter().map(|requirement| requirement.rule.clone()).collect();
+                Ok(Authorized { call, rules, requirements })
+            }
+            Decision::Deny(denial) => Err(Denied::ByPolicy { denial, plan: Some(call.plan.into()) }),
+        }
+    }
+}
+
+/// The hint names only tools that the caller, and their agent, could use.
+fn unknown_tool(snapshot: &Snapshot, caller: &Caller, name: &str, agent: Option<&Agent>) -> Error {
+    if snapshot.unserved.client_tools.iter().any(|tool| tool == name) {
+        return Error::new(Reason::UNKNOWN_TOOL, format!("Only the app's own client runs {}.", quoted(name)));
+    }
+    let known = snapshot.offered(caller).filter(|tool| agent.is_none_or(|agent| agent.has_tool(tool)));
+    let hint = hint(name, known.map(|tool| tool.spec.name()));
+    Error::new(Reason::UNKNOWN_TOOL, format!("There is no tool {}.{hint}", quoted(name)))
+}

@@ -1,0 +1,151 @@
+//! An approval, as the API returns it.
+
+use ambit_core::{
+    Caller, Error, ErrorCode, Identity, Reason, RuleName, RunId, TenantId, UserId,
+    policy::Approver,
+    run::{ApprovalId, ApprovalStatus, CallId},
+    text::quoted,
+};
+use ambit_store::{Ledger, Run};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::viewer::Viewer;
+use crate::definitions::preview::{Private, Shown};
+
+/// The tool with which a caller checks on their own approval.
+pub const STATUS_TOOL: &str = "approval_status";
+pub(crate) const UNKNOWN_APPROVAL: Reason = Reason::new(ErrorCode::NotFound, "unknown_approval");
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalView {
+    pub id: ApprovalId,
+    pub run_id: RunId,
+    pub status: ApprovalStatus,
+    pub tool: String,
+    /// The run whose write this call reverses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<RunId>,
+    pub tenant: Option<TenantId>,
+    pub requester: Option<UserId>,
+    pub preview: Value,
+    /// How many fields of the preview the viewer's roles hide.
+    pub hidden: usize,
+    /// Who can still give an approval that is missing.
+    pub approvers: Vec<Approver>,
+    pub rules: Vec<RuleView>,
+    pub requested_at: Timestamp,
+    pub expires_at: Timestamp,
+    #[serde(skip)]
+    pub(crate) private: Vec<Private>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct RuleView {
+    pub name: RuleName,
+    pub approvers: Vec<Approver>,
+    pub approved: bool,
+}
+
+impl RuleView {
+    pub fn who(&self) -> String {
+        let names = self.approvers.iter().map(|approver| {
+            if let Approver::Role(role) = approver { role.as_str() } else { "the requester" }
+        });
+        Vec::from_iter(names).join(" or ")
+    }
+}
+
+impl ApprovalView {
+    pub(crate) fn of(run: &Run, call: CallId) -> Option<Self> {
+        let held = run.state.calls().get(call.0)?;
+        let accepted = run.state.acceptance();
+        let hold = held.hold.as_deref()?;
+        let Shown { preview, private } = run.payload(hold.preview).unwrap_or_default();
+        let rules = hold.requirements.iter().map(|required| RuleView {
+            name: required.rule.clone(),
+            approvers: required.approvers.clone(),
+            approved: hold.is_met(required),
+        });
+        let mut view = Self {
+            id: ApprovalId { run: run.id.clone(), call },
+            run_id: run.id.clone(),
+            status: hold.status_at(run.now()),
+            tool: held.tool.as_ref()?.id.name().into(),
+            undoes: run.state.reversal().map(|reversal| reversal.of.clone()),
+            tenant: accepted.tenant.clone(),
+            requester: run.payload::<Identity>(accepted.caller).map(|identity| identity.user),
+            preview,
+            hidden: 0,
+            approvers: Vec::new(),
+            rules: rules.collect(),
+            requested_at: hold.requested_at,
+            expires_at: hold.expires_at,
+            private,
+        };
+        view.list_approvers();
+        Some(view)
+    }
+
+    fn list_approvers(&mut self) {
+        self.approvers.clear();
+        for approver in self.rules.iter().filter(|rule| !rule.approved).flat_map(|rule| &rule.approvers) {
+            if !self.approvers.contains(approver) {
+                self.approvers.push(approver.clone());
+            }
+        }
+    }
+
+    /// The approval as it was before anyone decided.
+    pub(crate) fn undecided(mut self) -> Self {
+        self.status = ApprovalStatus::Pending;
+        self.rules.iter_mut().for_each(|rule| rule.approved = false);
+        self.list_approvers();
+        self
+    }
+
+    pub(crate) fn seen_by(mut self, viewer: Viewer<'_>) -> Self {
+        if let Viewer::Caller(caller) = viewer {
+            self.hidden += Shown::conceal(&self.private, &mut self.preview, caller.roles());
+        }
+        self
+    }
+
+    /// Whether this caller could give an approval that is still missing. They must be of the approval's tenant.
+    pub fn is_wanted_from(&self, caller: &Caller) -> bool {
+        let is_requester = self.requester.as_ref() == Some(caller.user());
+        self.approvers.iter().any(|approver| approver.admits(caller, is_requester))
+    }
+
+    /// Who must still decide, in words: each rule's alternatives.
+    pub fn awaited(&self) -> String {
+        let unmet = self.rules.iter().filter(|rule| !rule.approved);
+        Vec::from_iter(unmet.map(RuleView::who)).join(", and for ")
+    }
+
+    /// Whether the requester's own approval would be enough.
+    pub fn needs_only_requester(&self) -> bool {
+        self.rules.iter().all(|rule| rule.approved || rule.approvers.contains(&Approver::Requester))
+    }
+}
+
+/// Loads an approval and its run. One of another tenant gives the same error as one that does not exist.
+pub(crate) async fn load_approval(
+    ledger: &Ledger,
+    caller: &Caller,
+    typed: &str,
+) -> Result<(Run, ApprovalView), Error> {
+    let unknown = || unknown_approval(typed);
+    let id: ApprovalId = typed.parse().map_err(|()| unknown())?;
+    let run =
+        ledger.load(&id.run).await?.filter(|run| run.state.acceptance().tenant.as_ref() == caller.tenant());
+    let run = run.ok_or_else(unknown)?;
+    let approval = ApprovalView::of(&run, id.call).ok_or_else(unknown)?;
+    Ok((run, approval))
+}
+
+pub(crate) fn unknown_approval(typed: &str) -> Error {
+    Error::new(UNKNOWN_APPROVAL, format!("There is no approval {} in this caller's tenant.", quoted(typed)))
+}

@@ -1,0 +1,14 @@
+//! What the journal holds about a run, who may read it, and the views that they get.
+
+pub(crate) mod append;
+pub(crate) mod approval_view;
+pub(crate) mod call_result;
+pub(crate) mod client_context;
+pub(crate) mod exchange;
+pub(crate) mod ids;
+pub(crate) mod payloads;
+pub(crate) mod question;
+pub(crate) mod reader;
+pub(crate) mod restricted;
+pub(crate) mod run_view;
+pub(crate) mod viewer;

@@ -1,0 +1,111 @@
+//! The payloads that the engine stores with a run's events. Their JSON is part of the journal's format.
+
+use ambit_core::{
+    Caller, ConversationId, Digest, Error, IdempotencyKey, MAX_ARGUMENT_BYTES, Reason, Resource,
+    StoredCaller, check_argument_size, run::CallId,
+};
+use ambit_store::Run;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::client_context::ClientContext;
+use crate::definitions::{agent::Agent, model::ToolCall};
+
+/// What an agent's run was asked to do.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Goal {
+    pub(crate) goal: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) input: Option<Value>,
+    #[serde(rename = "remark", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) message: Option<ConversationMessage>,
+}
+
+impl Goal {
+    /// Checks the goal's size, and the input against the agent's schema.
+    pub(crate) fn new(agent: &Agent, goal: String, input: Option<Value>) -> Result<Self, Error> {
+        if goal.trim().is_empty() {
+            return Err(Error::invalid_arguments("The goal is blank. Say what the agent should do."));
+        }
+        if goal.len() > MAX_ARGUMENT_BYTES {
+            let message = format!("A goal holds at most {MAX_ARGUMENT_BYTES} bytes.");
+            return Err(Error::new(Reason::ARGUMENTS_TOO_LARGE, message));
+        }
+        let input = match &agent.input {
+            Some(schema) => schema.admit(input.unwrap_or_default()).map(Some),
+            None => input.map(|input| check_argument_size(&input).map(|()| input)).transpose(),
+        };
+        let in_input =
+            |error: Error| Error::new(error.reason().clone(), format!("In the input: {}", error.message()));
+        Ok(Self { goal, input: input.map_err(in_input)?, message: None })
+    }
+}
+
+/// Places a run in a conversation.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ConversationMessage {
+    pub(crate) conversation: ConversationId,
+    pub(crate) message_id: IdempotencyKey,
+    pub(crate) position: u64,
+    #[serde(rename = "surface")]
+    pub(crate) client: ClientContext,
+}
+
+impl ConversationMessage {
+    pub(crate) fn of(run: &Run) -> Option<Self> {
+        run.payload::<Goal>(run.state.pins()?.goal)?.message
+    }
+}
+
+/// A call as its caller or model wrote it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RequestedCall {
+    #[serde(flatten)]
+    pub(crate) call: ToolCall,
+    /// Stored in place of arguments that were too large to keep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) refusal: Option<Error>,
+}
+
+impl RequestedCall {
+    pub(crate) fn of(run: &Run, CallId(call): CallId) -> Result<Self, Error> {
+        run.state.calls().get(call).and_then(|call| run.payload(call.request)).ok_or_else(unreadable_payload)
+    }
+
+    pub(crate) fn into_arguments(self) -> Result<Value, Error> {
+        self.refusal.map_or(Ok(self.call.arguments), Err)
+    }
+}
+
+/// What the rules judged when they allowed a call.
+#[derive(Serialize)]
+pub(crate) struct AuthorizedPlan<'a> {
+    pub(crate) arguments: &'a Value,
+    pub(crate) resources: &'a [Resource],
+    /// See [`Action::binding`](crate::Action::binding).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) binding: Option<Digest>,
+}
+
+/// What an approval is bound to, besides its run's caller and its call's tool.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ApprovalBasis {
+    pub(crate) arguments: Value,
+    /// The state of the target that the preview showed.
+    pub(crate) state: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) binding: Option<Digest>,
+}
+
+/// The caller who started a run, as whom it goes on. `authorize` checks that their API key is still valid.
+pub(crate) fn caller_of(run: &Run) -> Result<Caller, Error> {
+    let accepted = run.state.acceptance();
+    let stored = run.payload::<StoredCaller>(accepted.caller).ok_or_else(unreadable_payload)?;
+    Ok(accepted.issuer.issue_stored(stored))
+}
+
+/// Only a run that has ended can be erased, so for any other run this is a bug.
+pub(crate) fn unreadable_payload() -> Error {
+    Error::internal("a payload of the run cannot be read")
+}

@@ -1,0 +1,116 @@
+//! Loads runs from the journal on behalf of a viewer.
+
+use std::sync::Arc;
+
+use ambit_core::{Caller, ConversationId, Error, ErrorCode, Reason, RunId, text::quoted};
+use ambit_store::{Ledger, Run, StoreError};
+use tokio::sync::watch;
+
+use super::{
+    exchange::Exchange,
+    restricted::ContentFilter,
+    run_view::RunView,
+    viewer::{Permission, Viewer, is_requester, not_permitted},
+};
+use crate::{
+    definitions::snapshot::Snapshot,
+    limits::fair_semaphore::{FairSemaphore, Permit},
+};
+
+const DEFAULT_PAGE: usize = 20;
+const MAX_PAGE: usize = 200;
+/// A run is read whole, and may be large.
+const CONCURRENT_READS: usize = 8;
+pub(crate) const NOT_ENDED: Reason = Reason::new(ErrorCode::Conflict, "run_not_ended");
+
+pub(crate) struct RunReader {
+    ledger: Ledger,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+    reads: FairSemaphore,
+}
+
+impl RunReader {
+    pub(crate) fn new(ledger: Ledger, snapshots: watch::Receiver<Arc<Snapshot>>) -> Self {
+        // The queue needs no bound of its own, because the server limits the requests that can wait in it.
+        Self { ledger, snapshots, reads: FairSemaphore::new(CONCURRENT_READS, usize::MAX) }
+    }
+
+    /// Hold this while loading runs for the viewer. [`Self::open`] takes its own.
+    pub(crate) async fn permit(&self, viewer: Viewer<'_>) -> Option<Permit> {
+        self.reads.acquire(viewer.share_owner()).await
+    }
+
+    /// A run that the viewer may not read gives the same error as one that does not exist.
+    pub(crate) async fn open(
+        &self,
+        viewer: Viewer<'_>,
+        id: &RunId,
+        permission: Permission,
+    ) -> Result<Run, Error> {
+        let _permit = self.permit(viewer).await;
+        let run = self.ledger.load(id).await?.filter(|run| self.may(viewer, run, Permission::Read));
+        let run = run.ok_or_else(|| unknown_run(id))?;
+        self.may(viewer, &run, permission).then_some(run).ok_or_else(not_permitted)
+    }
+
+    pub(crate) fn may(&self, viewer: Viewer<'_>, run: &Run, permission: Permission) -> bool {
+        viewer.scope(permission).is_ok_and(|owner| self.ledger.belongs_to(run, owner))
+    }
+
+    /// Logs a damaged run and returns `None` for it, so that it does not hide the rest of a list.
+    pub(crate) async fn load_unless_damaged(&self, id: &RunId) -> Result<Option<Run>, Error> {
+        match self.ledger.load(id).await {
+            Err(StoreError::Damaged { run, damage }) => {
+                tracing::warn!(%run, %damage, "a run cannot be read");
+                Ok(None)
+            }
+            loaded => Ok(loaded?),
+        }
+    }
+
+    pub(crate) async fn get(&self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
+        Ok(self.view(viewer, &self.open(viewer, id, Permission::Read).await?))
+    }
+
+    /// The run without what the viewer's roles hide.
+    pub(crate) fn view(&self, viewer: Viewer<'_>, run: &Run) -> RunView {
+        let mut view = RunView::of(run);
+        view.approvals = view.approvals.into_iter().map(|approval| approval.seen_by(viewer)).collect();
+        if self.hides_content(viewer, run) { view.without_content() } else { view }
+    }
+
+    pub(crate) fn hides_content(&self, viewer: Viewer<'_>, run: &Run) -> bool {
+        self.content_filter(viewer, run).is_some_and(|filter| filter.hides(&run.state))
+    }
+
+    /// `None` for the host and for the run's own user, who see everything.
+    pub(crate) fn content_filter(&self, viewer: Viewer<'_>, run: &Run) -> Option<ContentFilter> {
+        match viewer {
+            Viewer::Caller(caller) if !is_requester(&self.ledger, caller, run) => {
+                ContentFilter::new(caller, run, self.snapshots.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// `None` if the run was erased, or is not a message of this caller's conversation.
+    ///
+    /// The journal's index of conversations is not authenticated, so the run itself must say whose it is.
+    pub(crate) async fn exchange(
+        &self,
+        caller: &Caller,
+        conversation: &ConversationId,
+        id: &RunId,
+    ) -> Result<Option<Exchange>, Error> {
+        let run = self.load_unless_damaged(id).await?.filter(|run| is_requester(&self.ledger, caller, run));
+        Ok(run.and_then(|run| Exchange::of(&run, self.view(Viewer::Caller(caller), &run), conversation)))
+    }
+}
+
+pub(crate) fn page_size(limit: Option<usize>) -> usize {
+    limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE)
+}
+
+pub(crate) fn unknown_run(id: &RunId) -> Error {
+    Error::new(Reason::UNKNOWN_RUN, format!("There is no run {}.", quoted(id.as_str())))
+}
