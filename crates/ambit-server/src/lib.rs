@@ -1,9 +1,13 @@
-//! The heads that speak a protocol. Each hands the gate a caller, a tool and arguments, and holds no rule.
+//! The protocols and channels through which callers reach the engine, with authentication, logs and traces.
+//!
+//! Each of these heads gives the engine a caller, a tool and arguments, and makes no access decision itself.
 
 #[cfg(feature = "http")]
 pub mod auth;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "http")]
+mod http_client;
 mod mcp;
 pub mod observe;
 mod streams;

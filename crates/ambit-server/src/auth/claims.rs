@@ -1,4 +1,4 @@
-//! A token's claims → an identity.
+//! Maps a token's claims to an identity.
 
 use std::str::FromStr;
 

@@ -1,4 +1,4 @@
-//! A backend that has signed its users in itself, and says for whom it calls.
+//! Delegation: a backend signs its users in itself, and names the user for whom it calls.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +7,12 @@ use ambit_core::{
 };
 use jiff::tz::TimeZone;
 
-use super::Principal;
+use super::principal::Principal;
 
 const DELEGATION_DENIED: Reason = Reason::new(ErrorCode::Forbidden, "delegation_denied");
 
-/// What a request says about its caller.
-pub(crate) struct Named {
+/// The caller that a request names in its `Ambit-Tenant`, `Ambit-User` and `Ambit-Roles` headers.
+pub(crate) struct Delegation {
     pub(crate) tenant: Option<TenantId>,
     pub(crate) user: Option<UserId>,
     pub(crate) roles: Option<BTreeSet<Role>>,
@@ -26,13 +26,19 @@ impl Principal {
     }
 
     /// A named caller has only the roles that are named, so that a forgotten header grants nothing.
-    pub(crate) fn into_caller(self, named: Option<Named>, zone: Option<TimeZone>) -> Result<Caller, Error> {
+    pub(crate) fn into_caller(
+        self,
+        delegation: Option<Delegation>,
+        zone: Option<TimeZone>,
+    ) -> Result<Caller, Error> {
         let mut identity = self.identity.clone();
         identity.time_zone = zone.unwrap_or(identity.time_zone);
         let issue = |issuer: Issuer, identity| {
             issuer.issue_stored(StoredCaller { identity, key: self.fingerprint.clone() })
         };
-        let Some(Named { tenant, user, roles }) = named else { return Ok(issue(self.issuer, identity)) };
+        let Some(Delegation { tenant, user, roles }) = delegation else {
+            return Ok(issue(self.issuer, identity));
+        };
         self.check_may_delegate()?;
         let roles = roles.unwrap_or_default();
         if let Some(role) = roles.difference(&identity.roles).next() {

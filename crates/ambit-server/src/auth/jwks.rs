@@ -1,4 +1,4 @@
-//! An issuer's published keys: cached, followed through rotation, and fetched at a bounded rate.
+//! Fetches and caches an issuer's public keys (JWKS), and follows their rotation at a limited rate.
 
 use std::{
     num::NonZeroU32,
@@ -18,14 +18,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+use crate::http_client::read_json;
+
 const KEYS_UNAVAILABLE: Reason = Reason::new(ErrorCode::NotReady, "signing_keys_unavailable");
-const FETCH_TIME: Duration = Duration::from_secs(5);
-const CHECK_TIME: Duration = Duration::from_secs(1);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
-/// How long keys outlive their refresh while the issuer is down.
+/// How long cached keys stay usable past their refresh time, while the issuer is down.
 const MAX_STALENESS: Duration = Duration::from_secs(24 * 60 * 60);
 /// One every five seconds, and two at once, so that a rotation just after a fetch is followed too.
-const FETCHES: Quota =
+const FETCH_QUOTA: Quota =
     Quota::per_minute(NonZeroU32::new(12).unwrap()).allow_burst(NonZeroU32::new(2).unwrap());
 
 pub(super) struct Jwks {
@@ -46,7 +48,12 @@ struct Cache {
 
 impl Jwks {
     pub(super) fn new(url: Url, refresh: Duration) -> Self {
-        Self { url, refresh, cache: Mutex::default(), fetches: Arc::new(RateLimiter::direct(FETCHES).into()) }
+        Self {
+            url,
+            refresh,
+            cache: Mutex::default(),
+            fetches: Arc::new(RateLimiter::direct(FETCH_QUOTA).into()),
+        }
     }
 
     pub(super) fn has_settings_of(&self, other: &Self) -> bool {
@@ -59,7 +66,7 @@ impl Jwks {
         algorithm: Algorithm,
     ) -> Result<Option<Arc<DecodingKey>>, Error> {
         let cached = |max_age| self.cached(id, algorithm, max_age);
-        // A key that is merely due does not wait for someone else's fetch.
+        // While another request is fetching, a stale key is used without waiting.
         let may_be_stale = self.fetches.try_lock().is_err();
         if let Some(key) = cached(self.refresh + if may_be_stale { MAX_STALENESS } else { Duration::ZERO }) {
             return Ok(Some(key));
@@ -73,8 +80,8 @@ impl Jwks {
         }
     }
 
-    /// Fetches if the rate allows it, unless a fetch ends meanwhile. The fetch is a task of its own, so that a
-    /// client who leaves does not waste it.
+    /// Fetches the keys, unless the rate limit forbids it or another fetch has just ended. The fetch runs in its own
+    /// task, so that a client's disconnect does not cancel it.
     pub(super) async fn renew(self: &Arc<Self>) {
         let seen = self.cache.lock().attempts;
         let fetches = self.fetches.clone().lock_owned().await;
@@ -85,19 +92,19 @@ impl Jwks {
         }
     }
 
-    /// Asking keeps the keys fresh, so a wrong URL shows before the first token comes.
+    /// The health check also refreshes the keys, so that a wrong URL shows before the first token arrives.
     pub(super) async fn health(self: Arc<Self>) -> Health {
-        let is_sound = || {
+        let is_healthy = || {
             let cache = self.cache.lock();
             !cache.last_fetch_failed && !cache.keys.is_empty()
         };
-        if !is_sound() || self.cache.lock().fetched.is_none_or(|at| at.elapsed() >= self.refresh) {
-            let _ = tokio::time::timeout(CHECK_TIME, self.renew()).await;
+        if !is_healthy() || self.cache.lock().fetched.is_none_or(|at| at.elapsed() >= self.refresh) {
+            let _ = tokio::time::timeout(HEALTH_CHECK_TIMEOUT, self.renew()).await;
         }
-        if is_sound() { Health::Ready } else { Health::Degraded }
+        if is_healthy() { Health::Ready } else { Health::Degraded }
     }
 
-    /// A token that names no key can only mean the one key of its kind.
+    /// A token without a `kid` matches only if there is exactly one key for its algorithm.
     fn cached(&self, id: Option<&str>, algorithm: Algorithm, max_age: Duration) -> Option<Arc<DecodingKey>> {
         let cache = self.cache.lock();
         cache.fetched.filter(|at| at.elapsed() < max_age)?;
@@ -109,14 +116,18 @@ impl Jwks {
     async fn update(&self) {
         let fetched = self.fetch().await;
         let mut cache = self.cache.lock();
-        (cache.attempts, cache.last_fetch_failed) = (cache.attempts + 1, fetched.is_err());
+        cache.attempts += 1;
+        cache.last_fetch_failed = fetched.is_err();
         match fetched {
-            Ok(keys) => (cache.keys, cache.fetched) = (keys, Some(Instant::now())),
+            Ok(keys) => {
+                cache.keys = keys;
+                cache.fetched = Some(Instant::now());
+            }
             Err(cause) => tracing::warn!(url = %self.url, ?cause, "the issuer's keys could not be fetched"),
         }
     }
 
-    /// Keys of a kind that is unknown here are passed over, and do not spoil the rest.
+    /// Keys of an unsupported type are skipped.
     async fn fetch(&self) -> Result<Vec<(Option<String>, Arc<DecodingKey>)>, BoxError> {
         #[derive(Deserialize)]
         struct Document {
@@ -125,21 +136,13 @@ impl Jwks {
 
         let client = reqwest::Client::builder()
             .user_agent(ambit_core::USER_AGENT)
-            .timeout(FETCH_TIME)
+            .timeout(FETCH_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none());
         let client = if self.url.scheme() == "http" { client.no_proxy() } else { client };
-        let mut response = client.build()?.get(self.url.clone()).send().await?.error_for_status()?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend(chunk);
-            if body.len() > MAX_DOCUMENT_BYTES {
-                return Err(format!("it exceeds {MAX_DOCUMENT_BYTES} bytes").into());
-            }
-        }
-        let keys = serde_json::from_slice::<Document>(&body)?
-            .keys
-            .into_iter()
-            .filter_map(|key| Jwk::deserialize(key).ok());
+        let response = client.build()?.get(self.url.clone()).send().await?.error_for_status()?;
+        let too_large = format!("it exceeds {MAX_DOCUMENT_BYTES} bytes");
+        let document: Document = read_json(response, MAX_DOCUMENT_BYTES, &too_large).await?;
+        let keys = document.keys.into_iter().filter_map(|key| Jwk::deserialize(key).ok());
         let signing =
             keys.filter(|key| matches!(key.common.public_key_use, None | Some(PublicKeyUse::Signature)));
         Ok(signing

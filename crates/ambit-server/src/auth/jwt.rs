@@ -1,4 +1,4 @@
-//! JSON Web Tokens.
+//! Authenticates JSON Web Tokens.
 
 use std::sync::Arc;
 
@@ -7,22 +7,26 @@ use async_trait::async_trait;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, decode, decode_header};
 use serde_json::Value;
 
-use super::{Authenticator, Principal, claims::ClaimMap, jwks::Jwks};
+use super::{
+    claims::ClaimMap,
+    jwks::Jwks,
+    principal::{Authenticator, Principal},
+};
 
 pub(super) struct Jwt {
     pub(super) issuers: Vec<String>,
     pub(super) audiences: Vec<String>,
-    /// The claim that must hold one of them.
+    /// The claim that must hold one of the audiences.
     pub(super) audience_claim: String,
     pub(super) algorithms: Vec<Algorithm>,
     pub(super) tolerance_seconds: u32,
-    pub(super) keys: Verifying,
+    pub(super) keys: VerificationKeys,
     pub(super) claims: ClaimMap,
     /// The clients that may call, by `azp` or `appid`. Empty admits any.
     pub(super) applications: Vec<String>,
 }
 
-pub(super) enum Verifying {
+pub(super) enum VerificationKeys {
     Shared(Arc<DecodingKey>),
     Published(Arc<Jwks>),
 }
@@ -33,31 +37,45 @@ impl Authenticator for Jwt {
         if credential.split('.').count() != 3 {
             return Ok(None);
         }
-        let mut identity = self.judge(credential).await?;
-        // A token that names no key shows a rotation only by failing.
-        if let (Err(_), Verifying::Published(keys)) = (&identity, &self.keys)
+        let mut verdict = self.check(credential).await?;
+        // Without a `kid`, a failed check is the only sign that the issuer has rotated its key.
+        if let (Verdict::Refused(_), VerificationKeys::Published(keys)) = (&verdict, &self.keys)
             && decode_header(credential).is_ok_and(|header| header.kid.is_none())
         {
             keys.renew().await;
-            identity = self.judge(credential).await?;
+            verdict = self.check(credential).await?;
         }
-        let identity = identity.inspect_err(|why| tracing::info!(why, "a token was refused")).ok();
-        Ok(identity.map(|identity| Principal { issuer: Issuer::Jwt, ..Principal::new(identity) }))
+        Ok(match verdict {
+            Verdict::Accepted(identity) => {
+                Some(Principal { issuer: Issuer::Jwt, ..Principal::new(identity) })
+            }
+            Verdict::Refused(why) => {
+                tracing::info!(why, "a token was refused");
+                None
+            }
+        })
     }
 }
 
+enum Verdict {
+    Accepted(Identity),
+    Refused(String),
+}
+
 impl Jwt {
-    /// The inner error says why the token is refused.
-    async fn judge(&self, token: &str) -> Result<Result<Identity, String>, Error> {
-        let Ok(header) = decode_header(token) else { return Ok(Err("it is malformed or unsigned".into())) };
+    /// Fails only if the issuer's keys are unavailable.
+    async fn check(&self, token: &str) -> Result<Verdict, Error> {
+        let refuse = |why: &str| Ok(Verdict::Refused(why.into()));
+        let Ok(header) = decode_header(token) else { return refuse("it is malformed or unsigned") };
+        if !self.algorithms.contains(&header.alg) {
+            return refuse("its algorithm is not listed");
+        }
         let key = match &self.keys {
-            _ if !self.algorithms.contains(&header.alg) => Err("its algorithm is not listed"),
-            Verifying::Shared(key) => Ok(key.clone()),
-            Verifying::Published(keys) => {
-                keys.key(header.kid.as_deref(), header.alg).await?.ok_or("its key is unknown")
-            }
+            VerificationKeys::Shared(key) => Some(key.clone()),
+            VerificationKeys::Published(keys) => keys.key(header.kid.as_deref(), header.alg).await?,
         };
-        Ok(key.map_err(String::from).and_then(|key| self.verify(token, &key, header.alg)))
+        let Some(key) = key else { return refuse("its key is unknown") };
+        Ok(self.verify(token, &key, header.alg).map_or_else(Verdict::Refused, Verdict::Accepted))
     }
 
     fn verify(&self, token: &str, key: &DecodingKey, algorithm: Algorithm) -> Result<Identity, String> {
@@ -65,14 +83,12 @@ impl Jwt {
         validation.set_required_spec_claims(&["exp", "iss"]);
         validation.set_issuer(&self.issuers);
         validation.validate_aud = false;
-        (validation.leeway, validation.validate_nbf) = (self.tolerance_seconds.into(), true);
+        validation.leeway = self.tolerance_seconds.into();
+        validation.validate_nbf = true;
         let claims = decode::<Value>(token, key, &validation).map_err(|error| error.to_string())?.claims;
         let claimed = &claims[&self.audience_claim];
-        if !items(claimed)
-            .iter()
-            .chain([claimed])
-            .any(|audience| self.audiences.iter().any(|own| audience == own))
-        {
+        let mut audiences = items(claimed).iter().chain([claimed]);
+        if !audiences.any(|audience| self.audiences.iter().any(|own| audience == own)) {
             return Err(format!("its claim `{}` does not name this audience", self.audience_claim));
         }
         // Clerk gives a token before the person has finished signing in.

@@ -1,4 +1,4 @@
-//! API keys. Only their hashes are kept.
+//! Authenticates API keys. Only their hashes are kept.
 
 use std::{
     collections::HashMap,
@@ -17,7 +17,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
-use super::{Authenticator, Principal};
+use super::principal::{Authenticator, Principal};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct KeySpec {
@@ -68,9 +68,15 @@ impl Hash for KeyHash {
     }
 }
 
-pub(super) struct Keys(HashMap<KeyHash, (Principal, OnceLock<Result<(), String>>)>);
+pub(super) struct ApiKeyAuthenticator(HashMap<KeyHash, KnownKey>);
 
-impl Keys {
+struct KnownKey {
+    principal: Principal,
+    /// Checked on first use, because the configuration may hold only the key's hash.
+    strength: OnceLock<Result<(), String>>,
+}
+
+impl ApiKeyAuthenticator {
     pub(super) fn new(specs: &[KeySpec], at: &KeyPath, problems: &mut Vec<Problem>) -> Self {
         let mut keys = HashMap::new();
         for (index, spec) in specs.iter().enumerate() {
@@ -79,7 +85,7 @@ impl Keys {
             let ApiKey { fingerprint, identity, may_delegate } = spec.with_hash(&hash);
             let principal =
                 Principal { identity, issuer: Issuer::ApiKey, may_delegate, fingerprint: Some(fingerprint) };
-            if keys.insert(hash, (principal, OnceLock::new())).is_some() {
+            if keys.insert(hash, KnownKey { principal, strength: OnceLock::new() }).is_some() {
                 problems.push(at.error("an earlier entry has the same key"));
             }
         }
@@ -101,6 +107,7 @@ impl KeySpec {
             may_delegate: self.delegate,
         }
     }
+
     fn hash(&self, at: &KeyPath) -> Result<KeyHash, Problem> {
         match (&self.key, &self.sha256) {
             (Some(key), None) => {
@@ -128,17 +135,16 @@ pub(super) fn check_strength(secret: &str) -> Result<(), String> {
 }
 
 #[async_trait]
-impl Authenticator for Keys {
+impl Authenticator for ApiKeyAuthenticator {
     async fn authenticate(&self, credential: &str) -> Result<Option<Principal>, Error> {
-        let Some((principal, strength)) = self.0.get(&KeyHash::of(credential)) else { return Ok(None) };
-        // A key that is configured by its hash is first seen here.
-        let refusal = strength.get_or_init(|| check_strength(credential)).as_ref().inspect_err(|why| {
-            tracing::warn!(
-                why,
-                fingerprint = principal.fingerprint.as_ref().map(KeyFingerprint::as_str),
-                "a known key was refused"
-            );
-        });
-        Ok(refusal.ok().map(|()| principal.clone()))
+        let Some(KnownKey { principal, strength }) = self.0.get(&KeyHash::of(credential)) else {
+            return Ok(None);
+        };
+        if let Err(why) = strength.get_or_init(|| check_strength(credential)) {
+            let fingerprint = principal.fingerprint.as_ref().map(KeyFingerprint::as_str);
+            tracing::warn!(why, fingerprint, "a known key was refused");
+            return Ok(None);
+        }
+        Ok(Some(principal.clone()))
     }
 }

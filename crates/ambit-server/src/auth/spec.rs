@@ -1,4 +1,4 @@
-//! `[auth]`, as it was written, and the authenticators that it asks for.
+//! The `[auth]` section of the configuration, and building its authenticators.
 
 use std::{collections::BTreeSet, num::NonZeroU32, sync::Arc, time::Duration};
 
@@ -11,11 +11,12 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{
-    Authentication, Principal,
+    authentication::Authentication,
     claims::ClaimsSpec,
     jwks::Jwks,
-    jwt::{Jwt, Verifying},
-    keys::{KeySpec, Keys, check_strength},
+    jwt::{Jwt, VerificationKeys},
+    keys::{ApiKeyAuthenticator, KeySpec, check_strength},
+    principal::Principal,
 };
 
 const DEFAULT_TOLERANCE_SECONDS: u32 = 60;
@@ -88,19 +89,19 @@ impl AuthSpec {
 
     /// The result must not be served if any problem is an error. On a reload, `previous` is the one in force.
     pub fn build(&self, previous: Option<&Authentication>, problems: &mut Vec<Problem>) -> Authentication {
-        let (at, mut built) = (KeyPath::of("auth"), Authentication::default());
+        let at = KeyPath::of("auth");
+        let mut built = Authentication::default();
         built.scopes_supported.clone_from(&self.scopes_supported);
         built.qualifies_scopes = self.entra.is_some() && self.jwt.is_none();
         if !self.keys.is_empty() {
-            built
-                .authenticators
-                .push(("api_key", Arc::new(Keys::new(&self.keys, &at.join("keys"), problems))));
+            let keys = ApiKeyAuthenticator::new(&self.keys, &at.join("keys"), problems);
+            built.authenticators.push(("api_key", Arc::new(keys)));
         }
         let jwt = self.jwt.as_ref().map(|spec| ("jwt", spec.build(&at.join("jwt"), problems)));
         let entra = self.entra.as_ref().map(|spec| ("entra", spec.build(&at.join("entra"), problems)));
         for (name, jwt) in jwt.into_iter().chain(entra) {
             let Some(mut jwt) = jwt else { continue };
-            if let Verifying::Published(keys) = &mut jwt.keys {
+            if let VerificationKeys::Published(keys) = &mut jwt.keys {
                 let mut cached = previous.into_iter().flat_map(|previous| &previous.key_sets);
                 if let Some(cached) = cached.find(|cached| cached.has_settings_of(keys)) {
                     keys.clone_from(cached);
@@ -133,7 +134,7 @@ impl JwtSpec {
         let is_shared = |algorithm: &Algorithm| algorithm.family() == AlgorithmFamily::Hmac;
         let fits_keys = self.secret.is_some() == self.jwks_url.is_some()
             || self.algorithms.iter().all(|algorithm| is_shared(algorithm) == self.secret.is_some());
-        let mistakes = [
+        let checks = [
             (self.issuer.trim().is_empty(), "issuer", "it is blank"),
             (
                 ["", "iss", "exp", "iat", "nbf"].contains(&audience_claim),
@@ -149,14 +150,17 @@ impl JwtSpec {
             (tolerance_seconds > MAX_TOLERANCE_SECONDS, "clock_tolerance_s", "it is at most 600"),
         ];
         problems.extend(
-            mistakes.into_iter().filter(|(holds, ..)| *holds).map(|(_, key, why)| at.join(key).error(why)),
+            checks
+                .into_iter()
+                .filter(|(is_wrong, ..)| *is_wrong)
+                .map(|(_, key, why)| at.join(key).error(why)),
         );
         let audiences = self.audience.list(at, problems);
         let keys = match (&self.secret, &self.jwks_url) {
             (Some(secret), None) => {
-                shared(secret.expose_secret()).map_err(|why| at.join("secret").error(why))
+                shared_secret(secret.expose_secret()).map_err(|why| at.join("secret").error(why))
             }
-            (None, Some(url)) => published(url, self.jwks_refresh_s, at),
+            (None, Some(url)) => published_keys(url, self.jwks_refresh_s, at),
             _ => Err(at.error("write either `jwks_url` or `secret`")),
         };
         Some(Jwt {
@@ -174,23 +178,17 @@ impl JwtSpec {
 
 impl EntraSpec {
     fn build(&self, at: &KeyPath, problems: &mut Vec<Problem>) -> Option<Jwt> {
-        let (directory, audiences) =
-            (self.tenant_id.trim().to_ascii_lowercase(), self.audience.list(at, problems));
-        if self
-            .applications
-            .as_ref()
-            .is_some_and(|ids| ids.is_empty() || ids.iter().any(|id| id.trim().is_empty()))
+        let directory = self.tenant_id.trim().to_ascii_lowercase();
+        let audiences = self.audience.list(at, problems);
+        if let Some(ids) = &self.applications
+            && (ids.is_empty() || ids.iter().any(|id| id.trim().is_empty()))
         {
-            problems.push(
-                at.join("applications")
-                    .error("list client ids, or leave the key out to admit any application"),
-            );
+            let advice = "list client ids, or leave the key out to admit any application";
+            problems.push(at.join("applications").error(advice));
         }
-        if !directory
-            .split('-')
-            .map(|part| hex::decode(part).map_or(0, |bytes| bytes.len()))
-            .eq([4, 2, 2, 2, 6])
-        {
+        let group_lengths =
+            directory.split('-').map(|group| hex::decode(group).map_or(0, |bytes| bytes.len()));
+        if !group_lengths.eq([4, 2, 2, 2, 6]) {
             problems.push(at.join("tenant_id").error("write the directory's id, which is a GUID"));
             return None;
         }
@@ -199,7 +197,7 @@ impl EntraSpec {
             .clone()
             .or_else(|| format!("{ENTRA}/{directory}/discovery/v2.0/keys").parse().ok())?;
         Some(Jwt {
-            keys: published(&url, None, at).map_err(|problem| problems.push(problem)).ok()?,
+            keys: published_keys(&url, None, at).map_err(|problem| problems.push(problem)).ok()?,
             issuers: vec![
                 format!("{ENTRA}/{directory}/v2.0"),
                 format!("https://sts.windows.net/{directory}/"),
@@ -227,18 +225,22 @@ impl Audience {
     }
 }
 
-fn shared(secret: &str) -> Result<Verifying, String> {
+fn shared_secret(secret: &str) -> Result<VerificationKeys, String> {
     check_strength(secret)?;
-    Ok(Verifying::Shared(
+    Ok(VerificationKeys::Shared(
         DecodingKey::from_secret(secret.as_bytes()).map_err(|error| error.to_string())?.into(),
     ))
 }
 
-fn published(url: &Url, refresh_seconds: Option<NonZeroU32>, at: &KeyPath) -> Result<Verifying, Problem> {
+fn published_keys(
+    url: &Url,
+    refresh_seconds: Option<NonZeroU32>,
+    at: &KeyPath,
+) -> Result<VerificationKeys, Problem> {
     if !(url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))) {
         return Err(at.join("jwks_url").error("keys are fetched over https, or over http from this machine"));
     }
     let refresh =
         Duration::from_secs(refresh_seconds.map_or(DEFAULT_REFRESH_SECONDS, NonZeroU32::get).into());
-    Ok(Verifying::Published(Arc::new(Jwks::new(url.clone(), refresh))))
+    Ok(VerificationKeys::Published(Arc::new(Jwks::new(url.clone(), refresh))))
 }

@@ -1,4 +1,4 @@
-//! `[server]`, as it was written.
+//! The `[server]` section of the configuration.
 
 use std::{
     num::{NonZeroU32, NonZeroUsize},
@@ -72,12 +72,12 @@ impl ServerSpec {
         }
     }
 
-    pub(super) fn session_time(&self) -> Duration {
+    pub(super) fn session_lifetime(&self) -> Duration {
         Duration::from_secs(self.console_session_s.get().into())
     }
 
-    /// For a request's head, and again for its body.
-    pub(super) fn read_time(&self) -> Duration {
+    /// The time allowed for a request's headers, and again for its body.
+    pub(super) fn read_timeout(&self) -> Duration {
         Duration::from_millis(self.read_timeout_ms.get().into())
     }
 }
@@ -92,12 +92,12 @@ impl TryFrom<String> for PublicUrl {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_plain = |url: &Url| {
+        let is_valid = |url: &Url| {
             ["http", "https"].contains(&url.scheme()) && !url.as_str().contains(['@', '?', '#', '*'])
         };
         text.parse()
             .ok()
-            .filter(is_plain)
+            .filter(is_valid)
             .map(Self)
             .ok_or("write a URL such as \"https://ambit.example.com\"")
     }

@@ -1,6 +1,4 @@
-//! `[server.webhook]`: telling the application about approvals, signed as Standard Webhooks specifies.
-
-use std::sync::LazyLock;
+//! `[server.webhook]`: notifies the application of approvals, with requests signed as Standard Webhooks specifies.
 
 use ambit_core::text::weakness;
 use ambit_engine::{BoxError, Notifier};
@@ -8,15 +6,14 @@ use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
-use reqwest::{Client, Response, header::CONTENT_TYPE, redirect::Policy};
+use reqwest::{Response, header::CONTENT_TYPE};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
 use sha2::Sha256;
 use url::Url;
 
-pub(super) static CLIENT: LazyLock<reqwest::Result<Client>> =
-    LazyLock::new(|| Client::builder().user_agent(ambit_core::USER_AGENT).redirect(Policy::none()).build());
+use crate::http_client::CLIENT;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(super) struct Webhook {
@@ -72,7 +69,7 @@ impl Webhook {
             .header("webhook-id", id)
             .header("webhook-timestamp", now)
             .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())));
-        // The URL may hold a token.
+        // The URL is removed from the error, because it may hold a token.
         Ok(request.body(body.to_owned()).send().await.map_err(reqwest::Error::without_url)?)
     }
 }

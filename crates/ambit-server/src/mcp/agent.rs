@@ -1,4 +1,4 @@
-//! An agent as one tool. A call is a message in a conversation, so the agent's own calls pass the gate as anywhere else.
+//! Offers an agent as one MCP tool. A call becomes a message in a conversation, so the rules apply to the agent's calls.
 
 use ambit_core::{AgentName, Caller, ConversationId, Error, Reason, RunId, run::Status};
 use ambit_engine::{
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    confirm::{self, Asking},
+    confirm::{self, ConfirmationMode},
     content,
 };
 
@@ -46,23 +46,23 @@ pub(super) fn listing(AsTool { name, description }: &AsTool) -> Tool {
     )
 }
 
-pub(super) struct Errand<'a> {
+pub(super) struct AgentCall<'a> {
     pub(super) engine: &'a Engine,
     pub(super) agent: AgentName,
     pub(super) request: CallRequest,
-    pub(super) asking: Option<Asking>,
+    pub(super) confirmation: Option<ConfirmationMode>,
     pub(super) context: &'a RequestContext<RoleServer>,
 }
 
-impl Errand<'_> {
+impl AgentCall<'_> {
     /// `state` and `answers` come with the retry of a call that asked for confirmation.
     pub(super) async fn run(
         self,
         state: Option<String>,
         answers: Option<InputResponses>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (subject, CallRequest { caller, request_id, .. }) =
-            (confirm::subject(&self.request), &self.request);
+        let subject = confirm::subject(&self.request);
+        let CallRequest { caller, request_id, .. } = &self.request;
         let mut answered =
             state.map(|state| confirm::retried(self.engine, subject, &state, answers)).transpose()?;
         let outcome = async {
@@ -77,15 +77,14 @@ impl Errand<'_> {
                     }
                     None => false,
                 };
-                let run = self.rest(caller, &id).await?;
-                match (
-                    run.approvals.iter().find(|approval| !was_dismissed && approval.needs_only_requester()),
-                    &self.asking,
-                ) {
-                    (Some(approval), Some(Asking::ByRetry)) => {
+                let run = self.wait_for_run(caller, &id).await?;
+                let pending =
+                    run.approvals.iter().find(|approval| !was_dismissed && approval.needs_only_requester());
+                match (pending, &self.confirmation) {
+                    (Some(approval), Some(ConfirmationMode::ByRetry)) => {
                         return Ok(confirm::ask_by_retry(self.engine, subject, approval).into());
                     }
-                    (Some(approval), Some(Asking::Directly)) => {
+                    (Some(approval), Some(ConfirmationMode::Directly)) => {
                         answered = Some((approval.id.clone(), confirm::ask(approval, self.context).await))
                     }
                     _ => return result(run).map(Into::into),
@@ -98,39 +97,36 @@ impl Errand<'_> {
     }
 
     async fn send(&self) -> Result<RunId, Error> {
-        let CallRequest { caller, arguments, request_id, idempotency_key: once, dry_run, .. } = &self.request;
+        let CallRequest { caller, arguments, request_id, idempotency_key, dry_run, .. } = &self.request;
         if *dry_run {
             return Err(Error::invalid_arguments("An agent has no dry run."));
         }
         let Arguments { question, conversation_id } = Arguments::deserialize(arguments)
             .map_err(|why| Error::invalid_arguments(format!("In the arguments: {why}.")))?;
-        let id =
-            once.clone().map_or_else(|| new_request_id().as_str().parse(), Ok).map_err(Error::internal)?;
+        let id = idempotency_key
+            .clone()
+            .map_or_else(|| new_request_id().as_str().parse(), Ok)
+            .map_err(Error::internal)?;
         let conversation =
             conversation_id.map_or_else(|| id.as_str().parse(), Ok).map_err(Error::internal)?;
-        let (caller, agent, request_id) = (caller.clone(), self.agent.to_string(), request_id.clone());
-        let said = UserMessage {
-            caller,
-            agent,
+        let message = UserMessage {
+            caller: caller.clone(),
+            agent: self.agent.to_string(),
             conversation,
             id,
             text: question,
             client: ClientContext::default(),
-            request_id,
+            request_id: request_id.clone(),
         };
-        Ok(self.engine.conversations().send(said, once.as_ref()).await?.run_id)
+        Ok(self.engine.conversations().send(message, idempotency_key.as_ref()).await?.run_id)
     }
 
     /// A client that cancels the call, or leaves, cancels the run.
-    async fn rest(&self, caller: &Caller, id: &RunId) -> Result<RunView, Error> {
-        match self
-            .request
-            .cancel
-            .run_until_cancelled(self.engine.runs().wait(Viewer::Caller(caller), id))
-            .await
-        {
-            Some(rested) => rested,
-            None => self.engine.runs().cancel(Viewer::Caller(caller), id).await,
+    async fn wait_for_run(&self, caller: &Caller, id: &RunId) -> Result<RunView, Error> {
+        let viewer = Viewer::Caller(caller);
+        match self.request.cancel.run_until_cancelled(self.engine.runs().wait(viewer, id)).await {
+            Some(run) => run,
+            None => self.engine.runs().cancel(viewer, id).await,
         }
     }
 }

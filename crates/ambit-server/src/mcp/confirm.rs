@@ -1,9 +1,9 @@
-//! Having the client ask its user, where the rules let the requester confirm. The answer comes from the client's
-//! own dialog, which no model can reach.
+//! Asks the client's user to confirm a call through MCP elicitation, where the rules let the requester approve. The
+//! answer comes from the client's own dialog, which no model can reach.
 
 use std::time::Duration;
 
-use ambit_core::{Caller, Digest, Error, IdempotencyKey, run::ApprovalId};
+use ambit_core::{Caller, Digest, Error, IdempotencyKey, RequestId, run::ApprovalId};
 use ambit_engine::{
     ApprovalDecision, ApprovalView, CallReply, CallRequest, Engine, Refusal, Viewer, describe,
 };
@@ -19,20 +19,20 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::timeout;
 
-/// The name of the one request for input.
+/// The key of the elicitation in `inputRequests` and `inputResponses`.
 const QUESTION: &str = "approval";
-/// After this, the call is answered as waiting, and can still be decided elsewhere.
-const ANSWER_TIME: Duration = Duration::from_secs(10 * 60);
+/// After this time the call is reported as waiting. It can still be decided elsewhere.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// How a client can be asked.
-pub(super) enum Asking {
-    /// By a request of the server's own, which needs a connection that lasts.
+pub(super) enum ConfirmationMode {
+    /// The server sends a request to the client, which needs a session.
     Directly,
-    /// By a result, after which the client calls again.
+    /// The server returns `input_required`, and the client repeats the call with the answer.
     ByRetry,
 }
 
-impl Asking {
+impl ConfirmationMode {
     pub(super) fn of(context: &RequestContext<RoleServer>, has_session: bool) -> Option<Self> {
         context.client_capabilities()?.elicitation.filter(|elicitation| elicitation.supports_form())?;
         if context.protocol_version()? >= ProtocolVersion::V_2026_07_28 {
@@ -68,15 +68,16 @@ pub(super) async fn ask(
     approval: &ApprovalView,
     context: &RequestContext<RoleServer>,
 ) -> Option<ElicitResult> {
-    let asking =
-        timeout(ANSWER_TIME, context.peer.send_request(ServerRequest::ElicitRequest(question(approval))));
-    let ClientResult::ElicitResult(answer) = context.ct.run_until_cancelled(asking).await?.ok()?.ok()? else {
+    let request =
+        timeout(ANSWER_TIMEOUT, context.peer.send_request(ServerRequest::ElicitRequest(question(approval))));
+    let ClientResult::ElicitResult(answer) = context.ct.run_until_cancelled(request).await?.ok()?.ok()?
+    else {
         return None;
     };
     Some(answer)
 }
 
-/// What a retry must repeat.
+/// A digest of the call. A retry must match it, so that an answer cannot be applied to another call.
 pub(super) fn subject(request: &CallRequest) -> Digest {
     Digest::of_json(json!([
         request.caller.tenant(),
@@ -96,26 +97,26 @@ pub(super) fn ask_by_retry(engine: &Engine, subject: Digest, approval: &Approval
     InputRequiredResult::new(Some(questions.into()), Some(state(engine, subject, &approval.id)))
 }
 
-/// The approval that a retry is about, and its user's answer.
+/// Verifies a retry's `requestState`. Returns the approval that it names, and the user's answer.
 pub(super) fn retried(
     engine: &Engine,
     subject: Digest,
-    brought: &str,
+    request_state: &str,
     answers: Option<InputResponses>,
 ) -> Result<(ApprovalId, Option<ElicitResult>), ErrorData> {
-    let ours = |(approval, tag): (&str, &str)| {
+    let verified = |(approval, tag): (&str, &str)| {
         approval
             .parse()
             .ok()
             .filter(|approval: &ApprovalId| engine.verify_state(json!([subject, approval]), tag))
     };
-    let approval = brought.split_once('.').and_then(ours).ok_or_else(|| {
+    let approval = request_state.split_once('.').and_then(verified).ok_or_else(|| {
         ErrorData::invalid_params("This `requestState` does not belong to this call.", None)
     })?;
     Ok((approval, answers.and_then(|answers| ElicitResult::deserialize(answers.get(QUESTION)?).ok())))
 }
 
-/// A dialog that was dismissed decides nothing, and gives `false`. An answer that is sent again counts once.
+/// Returns `false` if the user dismissed the dialog without deciding. A repeated answer counts once.
 pub(super) async fn decide(
     engine: &Engine,
     caller: &Caller,
@@ -127,23 +128,21 @@ pub(super) async fn decide(
         Some(ElicitationAction::Decline) => false,
         _ => return Ok(false),
     };
-    let (decision, once) =
-        (ApprovalDecision { approved, comment: None }, "elicitation".parse::<IdempotencyKey>().ok());
-    engine.approvals().decide(caller, &approval.to_string(), &decision, once.as_ref()).await.map(|_| true)
+    let decision = ApprovalDecision { approved, comment: None };
+    let key = "elicitation".parse::<IdempotencyKey>().ok();
+    engine.approvals().decide(caller, &approval.to_string(), &decision, key.as_ref()).await.map(|_| true)
 }
 
-/// The reply of a direct call, after its user's answer.
-pub(super) async fn settle(
+/// Records the user's answer, and returns the outcome of the call.
+pub(super) async fn decide_and_wait(
     engine: &Engine,
     caller: &Caller,
     approval: &ApprovalId,
     answer: Option<ElicitResult>,
-) -> Result<Result<CallReply, Refusal>, Error> {
-    decide(engine, caller, approval, answer).await?;
-    engine
-        .approvals()
-        .wait_after_decision(caller, approval)
-        .await?
-        .reply
-        .ok_or_else(|| Error::internal("the approval is not a direct call's"))
+    request_id: &RequestId,
+) -> Result<CallReply, Refusal> {
+    let refusal = |error| Refusal { error, request_id: request_id.clone(), run_id: None };
+    decide(engine, caller, approval, answer).await.map_err(refusal)?;
+    let decided = engine.approvals().wait_after_decision(caller, approval).await.map_err(refusal)?;
+    decided.reply.unwrap_or_else(|| Err(refusal(Error::internal("the approval is not a direct call's"))))
 }

@@ -34,7 +34,8 @@ pub(super) fn completed(result: CallResult, schema: Option<&Schema>) -> CallTool
         return reply;
     }
     let result = result.into_value();
-    let (mut rest, mut blocks) = (result.clone(), Vec::new());
+    let mut rest = result.clone();
+    let mut blocks = Vec::new();
     for member in marked.into_iter().filter_map(|name| rest.as_object_mut()?.shift_remove(name)) {
         let items = member.as_array().map_or(std::slice::from_ref(&member), Vec::as_slice);
         blocks.extend(items.iter().filter_map(|item| Attachment::deserialize(item).ok()).map(block));
@@ -56,9 +57,9 @@ fn block(Attachment { uri, mime_type, text, base64 }: Attachment) -> ContentBloc
     }
 }
 
-/// For a dry run or a call that waits, neither of which has the result that the tool's schema describes. Clients
-/// would refuse it unless it fits that all the same, or is marked as an error.
-pub(super) fn unmade(reply: &CallReply, schema: Option<&Schema>, may_check: bool) -> CallToolResult {
+/// The result of a dry run, or of a call that waits for approval. Clients reject structured content that does not fit
+/// the tool's output schema, so a result that does not fit is marked as an error.
+pub(super) fn not_executed(reply: &CallReply, schema: Option<&Schema>, may_check: bool) -> CallToolResult {
     let mut body = json!(reply);
     body["message"] = match &reply.approval {
         None => "This is a preview. Nothing was changed.".into(),
@@ -78,7 +79,7 @@ pub(super) fn unmade(reply: &CallReply, schema: Option<&Schema>, may_check: bool
     }
 }
 
-/// The error is text alone, because clients hold structured content to the tool's output schema.
+/// The error is sent only as text, because clients validate structured content against the tool's output schema.
 pub(super) fn refused(refusal: &Refusal) -> Result<CallToolResult, ErrorData> {
     let envelope = json!(refusal.envelope());
     if *refusal.error.reason() == Reason::UNKNOWN_TOOL {

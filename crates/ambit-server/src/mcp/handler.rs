@@ -1,12 +1,7 @@
-use std::{
-    borrow::Cow,
-    sync::{Arc, OnceLock},
-};
+use std::{borrow::Cow, sync::Arc};
 
-use ambit_core::{Caller, RequestId};
-use ambit_engine::{
-    CallReply, CallRequest, CancellationToken, Engine, Progress, Refusal, STATUS_TOOL, new_request_id,
-};
+use ambit_core::Caller;
+use ambit_engine::{CallReply, CallRequest, CancellationToken, Engine, Progress, Refusal, STATUS_TOOL};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -23,9 +18,10 @@ use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
 
 use super::{
-    agent::{self, Errand},
-    confirm::{self, Asking},
+    agent::{self, AgentCall},
+    confirm::{self, ConfirmationMode},
     content,
+    message_context::MessageContext,
     tool_list::{self, ToolListWatcher, tool},
 };
 use crate::{observe::follow_trace, streams::StreamLimit};
@@ -33,30 +29,7 @@ use crate::{observe::follow_trace, streams::StreamLimit};
 const LIST_TTL_MS: u64 = 60_000;
 const UNSENT_REPORTS: usize = 16;
 
-/// What a transport knows about one message.
-pub(super) struct Arrival {
-    pub(super) caller: Caller,
-    pub(super) request_id: RequestId,
-    pub(super) span: Span,
-    /// Where the transport learns that the call was refused.
-    pub(super) refusal: Arc<OnceLock<Refusal>>,
-    /// Whatever must live as long as the call.
-    pub(super) _guard: Option<Box<dyn Send + Sync>>,
-}
-
-impl Arrival {
-    pub(super) fn local(caller: Caller) -> Self {
-        Self {
-            caller,
-            request_id: new_request_id(),
-            span: Span::none(),
-            refusal: Arc::default(),
-            _guard: None,
-        }
-    }
-}
-
-type Identify = dyn Fn(&RequestContext<RoleServer>) -> Option<Arrival> + Send + Sync;
+type Identify = dyn Fn(&RequestContext<RoleServer>) -> Option<MessageContext> + Send + Sync;
 
 #[derive(Clone)]
 pub(super) struct Handler {
@@ -70,19 +43,20 @@ pub(super) enum Transport {
     /// One session with one caller, on which the server can send requests and notifications at any time.
     Stdio(Caller),
     /// No session. The server can only answer, though an answer may be a stream.
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only the HTTP server creates it"))]
     Http(StreamLimit),
 }
 
 impl Handler {
     pub(super) fn request(
         &self,
-        arrival: &Arrival,
+        message: &MessageContext,
         (tool, arguments): (String, Option<JsonObject>),
         meta: &RequestMetaObject,
         cancel: CancellationToken,
     ) -> Result<(CallRequest, Span), ErrorData> {
         let span = tracing::info_span!(
-            parent: &arrival.span,
+            parent: &message.span,
             "tools/call",
             otel.name = format!("tools/call {}", self.engine.snapshot().registry.label(&tool)),
             otel.kind = "server",
@@ -90,10 +64,10 @@ impl Handler {
         );
         follow_trace(&span, meta.get_traceparent());
         let request = CallRequest {
-            caller: arrival.caller.clone(),
+            caller: message.caller.clone(),
             tool,
             arguments: arguments.map_or(Value::Null, Value::Object),
-            request_id: arrival.request_id.clone(),
+            request_id: message.request_id.clone(),
             dry_run: option(meta, "ambit/dryRun")?.unwrap_or(false),
             idempotency_key: option(meta, "ambit/idempotencyKey")?,
             cancel,
@@ -104,7 +78,7 @@ impl Handler {
 
     pub(super) fn answer(
         &self,
-        Arrival { caller, refusal, .. }: &Arrival,
+        MessageContext { caller, refusal, .. }: &MessageContext,
         outcome: Result<CallReply, Refusal>,
     ) -> Result<CallToolResult, ErrorData> {
         let reply = match outcome {
@@ -118,10 +92,10 @@ impl Handler {
             return Ok(content::completed(reply.result, output));
         }
         let may_check = snapshot.catalog(caller).tools.iter().any(|tool| tool.name == STATUS_TOOL);
-        Ok(content::unmade(&reply, output, may_check))
+        Ok(content::not_executed(&reply, output, may_check))
     }
 
-    fn arrival(&self, context: &RequestContext<RoleServer>) -> Result<Arrival, ErrorData> {
+    fn message_context(&self, context: &RequestContext<RoleServer>) -> Result<MessageContext, ErrorData> {
         (self.identify)(context).ok_or_else(|| ErrorData::internal_error("The request has no caller.", None))
     }
 }
@@ -160,11 +134,11 @@ impl ServerHandler for Handler {
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
-        let arrival = self.arrival(subscription.request_context())?;
-        let mut tools = ToolListWatcher::new(&self.engine, arrival.caller.clone());
+        let message = self.message_context(subscription.request_context())?;
+        let mut tools = ToolListWatcher::new(&self.engine, message.caller.clone());
         let time_is_up = async {
             let Transport::Http(streams) = &self.transport else { return std::future::pending().await };
-            let stream = streams.open(&arrival.caller).await;
+            let stream = streams.open(&message.caller).await;
             stream
                 .map_err(|error| ErrorData::internal_error(error.message().to_owned(), None))?
                 .expired()
@@ -204,7 +178,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = tool_list::list(&self.engine.snapshot(), &self.arrival(&context)?.caller);
+        let tools = tool_list::list(&self.engine.snapshot(), &self.message_context(&context)?.caller);
         Ok(ListToolsResult {
             ttl_ms: Some(LIST_TTL_MS),
             cache_scope: Some(CacheScope::Private),
@@ -217,18 +191,20 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (arrival, (reports, unsent)) = (self.arrival(&context)?, mpsc::channel(UNSENT_REPORTS));
-        let (caller, named) = (&arrival.caller, (call.name.into(), call.arguments));
-        let (mut request, span) = self.request(&arrival, named, &context.meta, context.ct.clone())?;
+        let (message, (reports, unsent)) = (self.message_context(&context)?, mpsc::channel(UNSENT_REPORTS));
+        let (caller, named) = (&message.caller, (call.name.into(), call.arguments));
+        let (mut request, span) = self.request(&message, named, &context.meta, context.ct.clone())?;
         request.progress = context.meta.get_progress_token().map(|_| reports);
-        let asking = Asking::of(&context, matches!(self.transport, Transport::Stdio(_)))
+        let confirmation = ConfirmationMode::of(&context, matches!(self.transport, Transport::Stdio(_)))
             .filter(|_| self.engine.snapshot().asks_for_approvals());
         let agent = agent::named(&self.engine.snapshot(), &request.tool).map(|agent| agent.name.clone());
         if let Some(agent) = agent {
-            let errand = Errand { engine: &self.engine, agent, request, asking, context: &context };
-            return Box::pin(errand.run(call.request_state, call.input_responses)).instrument(span).await;
+            let agent_call =
+                AgentCall { engine: &self.engine, agent, request, confirmation, context: &context };
+            return Box::pin(agent_call.run(call.request_state, call.input_responses)).instrument(span).await;
         }
-        let subject = (asking.is_some() || call.request_state.is_some()).then(|| confirm::subject(&request));
+        let subject =
+            (confirmation.is_some() || call.request_state.is_some()).then(|| confirm::subject(&request));
         let (approval, answer) = match call.request_state.zip(subject) {
             Some((state, subject)) => confirm::retried(&self.engine, subject, &state, call.input_responses)?,
             None => {
@@ -239,24 +215,23 @@ impl ServerHandler for Handler {
                     .ok()
                     .and_then(|reply| reply.approval.as_ref())
                     .filter(|approval| approval.needs_only_requester());
-                match (own, asking.zip(subject)) {
+                match (own, confirmation.zip(subject)) {
                     // A call that is sent again may have been decided since.
                     (Some(approval), Some(_)) if !confirm::is_open(&self.engine, caller, approval).await => {
                         (approval.id.clone(), None)
                     }
-                    (Some(approval), Some((Asking::ByRetry, subject))) => {
+                    (Some(approval), Some((ConfirmationMode::ByRetry, subject))) => {
                         return Ok(confirm::ask_by_retry(&self.engine, subject, approval).into());
                     }
-                    (Some(approval), Some((Asking::Directly, _))) => {
+                    (Some(approval), Some((ConfirmationMode::Directly, _))) => {
                         (approval.id.clone(), confirm::ask(approval, &context).await)
                     }
-                    _ => return self.answer(&arrival, outcome).map(Into::into),
+                    _ => return self.answer(&message, outcome).map(Into::into),
                 }
             }
         };
-        let outcome = Box::pin(confirm::settle(&self.engine, caller, &approval, answer)).await;
-        let unsettled = |error| Err(Refusal { error, request_id: arrival.request_id.clone(), run_id: None });
-        self.answer(&arrival, outcome.unwrap_or_else(unsettled)).map(Into::into)
+        let deciding = confirm::decide_and_wait(&self.engine, caller, &approval, answer, &message.request_id);
+        self.answer(&message, Box::pin(deciding).await).map(Into::into)
     }
 }
 

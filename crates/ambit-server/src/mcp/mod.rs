@@ -3,9 +3,12 @@
 mod agent;
 mod confirm;
 mod content;
-mod handler;
 #[cfg(feature = "http")]
-mod plain;
+mod fast_path;
+mod handler;
+mod message_context;
+#[cfg(feature = "http")]
+mod running_calls;
 mod stdio;
 #[cfg(feature = "http")]
 mod streamable;
@@ -14,4 +17,4 @@ mod tool_list;
 pub use content::ATTACHMENT_MARK;
 pub use stdio::{Pipes, serve_stdio};
 #[cfg(feature = "http")]
-pub(crate) use streamable::Streamable;
+pub(crate) use {message_context::MessageContext, streamable::StreamableHttp};

@@ -1,3 +1,5 @@
+//! MCP over standard input and output.
+
 use std::{
     fs,
     io::{self, Write},
@@ -16,16 +18,19 @@ use tokio::{
 };
 use tokio_util::{io::StreamReader, sync::CancellationToken};
 
-use super::handler::{Arrival, Handler, Transport};
+use super::{
+    handler::{Handler, Transport},
+    message_context::MessageContext,
+};
 
-/// The process's standard input and output, for the protocol alone.
+/// The process's standard input and output, reserved for the protocol.
 pub struct Pipes(File, File);
 
 impl Pipes {
     /// From here on, whatever a tool or its child prints goes to standard error, and it reads no input.
     pub fn claim() -> io::Result<Self> {
-        let (input, output) =
-            (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+        let input = io::stdin().as_fd().try_clone_to_owned()?;
+        let output = io::stdout().as_fd().try_clone_to_owned()?;
         dup2_stdin(fs::File::open("/dev/null")?)?;
         dup2_stdout(io::stderr())?;
         io::stdout().flush()?;
@@ -45,7 +50,7 @@ pub async fn serve_stdio(
     let handler = Handler {
         engine,
         transport: Transport::Stdio(caller.clone()),
-        identify: Arc::new(move |_| Some(Arrival::local(caller.clone()))),
+        identify: Arc::new(move |_| Some(MessageContext::local(caller.clone()))),
     };
     match Box::pin(handler.serve_with_ct((with_long_numbers_marked(input), output), session.clone())).await {
         Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),

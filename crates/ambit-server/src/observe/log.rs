@@ -1,4 +1,4 @@
-//! One line for each event: JSON, or plain text on a terminal.
+//! Writes one log line for each event: JSON, or plain text on a terminal.
 
 use std::{
     fmt,
@@ -25,21 +25,21 @@ const MAX_VALUE_BYTES: usize = 2048;
 const USUAL_LINE_BYTES: usize = 512;
 const PIPE_BUFFER_BYTES: usize = 4096;
 const PAUSE_AFTER_WRITING: Duration = Duration::from_millis(5);
-/// The one field that a line takes over from the spans around it.
-pub(super) const INHERITED: &str = "request_id";
+/// The only field that a log line inherits from the spans around it.
+pub(super) const REQUEST_ID_FIELD: &str = "request_id";
 
-pub(super) struct Lines {
+pub(super) struct LogLayer {
     pub(super) writer: NonBlocking,
-    pub(super) is_for_people: bool,
+    pub(super) is_terminal: bool,
 }
 
 struct RequestId(String);
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogLayer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let Some(span) = context.span(id) else { return };
         attributes.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            if field.name() == INHERITED {
+            if field.name() == REQUEST_ID_FIELD {
                 span.extensions_mut().replace(RequestId(format!("{value:?}")));
             }
         });
@@ -50,14 +50,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
         event.record(&mut fields);
         let mut spans = context.event_scope(event).into_iter().flatten();
         if let Some(id) = spans.find_map(|span| Some(span.extensions().get::<RequestId>()?.0.clone())) {
-            fields.0.retain(|(name, _)| *name != INHERITED);
-            fields.0.push((INHERITED, id.into()));
+            fields.0.retain(|(name, _)| *name != REQUEST_ID_FIELD);
+            fields.0.push((REQUEST_ID_FIELD, id.into()));
         }
         let level = event.metadata().level().as_str().to_ascii_lowercase();
         let mut line = Vec::with_capacity(USUAL_LINE_BYTES);
         // Neither the buffer nor the writer fails. The writer drops a line that it has no room for.
-        let _ = match self.is_for_people {
-            true => line.write_all(fields.plain(&level).as_bytes()),
+        let _ = match self.is_terminal {
+            true => line.write_all(fields.into_text(&level).as_bytes()),
             false => fields.write_json(&mut line, level, event.metadata().target()),
         };
         line.push(b'\n');
@@ -65,21 +65,21 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
     }
 }
 
-/// Standard error, in pieces that a pipe takes whole.
-pub(super) struct OpenStream(BufWriter<Stderr>);
+/// Writes to standard error in batches that are small enough for a pipe to take atomically.
+pub(super) struct BatchedStderr(BufWriter<Stderr>);
 
-impl OpenStream {
+impl BatchedStderr {
     pub(super) fn new() -> Self {
         Self(BufWriter::with_capacity(PIPE_BUFFER_BYTES, io::stderr()))
     }
 }
 
-impl Write for OpenStream {
+impl Write for BatchedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.0.write(line)
     }
 
-    /// Lines then gather, and do not each wake the thread that writes them.
+    /// Pauses after writing, so that lines accumulate and do not each wake the writer's thread.
     fn flush(&mut self) -> io::Result<()> {
         let has_written = !self.0.buffer().is_empty();
         self.0.flush()?;
@@ -98,7 +98,7 @@ impl Fields {
         Ok(serde_json::Serializer::new(line).collect_map(members)?)
     }
 
-    fn plain(self, level: &str) -> String {
+    fn into_text(self, level: &str) -> String {
         let (message, rest): (Vec<_>, Vec<_>) = self.0.iter().partition(|(name, _)| *name == "message");
         let message = message.first().and_then(|(_, text)| text.as_str()).unwrap_or_default();
         let rest: String = rest.iter().map(|(name, value)| format!(" {name}={value}")).collect();

@@ -1,4 +1,4 @@
-//! A second wall. Ambit logs no secret, but a tool's message or a library's error might hold one.
+//! Masks secrets in log lines. Ambit logs none itself, but a tool's message or a library's error might hold one.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -19,7 +19,7 @@ pub fn looks_secret(name: &str) -> bool {
     NAME.is_match(name)
 }
 
-/// The text without what looks like a secret. What the patterns capture is kept.
+/// Masks whatever looks like a secret. The patterns' capture groups are the context that is kept.
 pub fn redacted(text: &str) -> Cow<'_, str> {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         let assigned = format!(

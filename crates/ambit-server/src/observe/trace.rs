@@ -17,13 +17,13 @@ use tracing::{Span, Subscriber};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
 
-use super::{exports_traces, variable};
+use super::environment::{exports_traces, variable};
 
-const LAST_EXPORT: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) struct Exporting(SdkTracerProvider);
+pub(super) struct TraceExporter(SdkTracerProvider);
 
-impl Exporting {
+impl TraceExporter {
     /// `None` if no collector is named.
     pub(super) fn from_environment() -> Result<Option<Self>, ExporterBuildError> {
         if !exports_traces() {
@@ -47,10 +47,10 @@ impl Exporting {
     }
 }
 
-impl Drop for Exporting {
+impl Drop for TraceExporter {
     fn drop(&mut self) {
         // A collector that is down must not delay or fail the exit.
-        let _ = self.0.shutdown_with_timeout(LAST_EXPORT);
+        let _ = self.0.shutdown_with_timeout(SHUTDOWN_TIMEOUT);
     }
 }
 

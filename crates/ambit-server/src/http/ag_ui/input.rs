@@ -1,17 +1,16 @@
-//! `RunAgentInput`. Of its messages, only the person's last and the results of client tools are read, unless it
-//! demands a tool.
+//! AG-UI's request body. The history comes from the journal, so only the last user message and tool results are read.
 
 use ambit_core::{ConversationId, Error, IdempotencyKey, portable::items, text::abridged};
 use ambit_engine::{ApprovalDecision, ClientContext, ClientTool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const MAX_RETOLD_MESSAGES: usize = 12;
-const MAX_RETOLD_BYTES: usize = 2000;
+const MAX_EARLIER_MESSAGES: usize = 12;
+const MAX_EARLIER_BYTES: usize = 2000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an AG-UI input, with `threadId`, `runId` and `messages`")]
-pub(super) struct Input {
+pub(super) struct RunAgentInput {
     pub(super) thread_id: ConversationId,
     pub(super) run_id: String,
     messages: Vec<Message>,
@@ -29,13 +28,13 @@ struct Message {
     role: String,
     #[serde(default)]
     content: Value,
-    tool_calls: Option<Vec<Call>>,
+    tool_calls: Option<Vec<ToolCall>>,
     tool_call_id: Option<String>,
     error: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Call {
+struct ToolCall {
     id: String,
 }
 
@@ -49,21 +48,21 @@ struct Context {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Resume {
     pub(super) interrupt_id: String,
-    status: Answered,
+    status: ResumeStatus,
     #[serde(default)]
     payload: Value,
 }
 
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
-enum Answered {
+enum ResumeStatus {
     Resolved,
     Cancelled,
 }
 
-impl Input {
-    /// The id and text of the person's last message.
-    pub(super) fn last_said(&self) -> Result<Option<(IdempotencyKey, String)>, Error> {
+impl RunAgentInput {
+    /// The id and text of the last user message.
+    pub(super) fn last_user_message(&self) -> Result<Option<(IdempotencyKey, String)>, Error> {
         let Some(message) = self.messages.iter().rfind(|message| message.role == "user") else {
             return Ok(None);
         };
@@ -81,45 +80,48 @@ impl Input {
             .any(|seen| seen.id == call)
     }
 
-    /// What the client reports for one of its own calls.
+    /// The result that the client sent for a call of one of its own tools.
     pub(super) fn result_of(&self, call: &str) -> Result<Option<Value>, Error> {
-        let is_its =
+        let is_result =
             |message: &&Message| message.role == "tool" && message.tool_call_id.as_deref() == Some(call);
-        let Some(message) = self.messages.iter().find(is_its) else { return Ok(None) };
+        let Some(message) = self.messages.iter().find(is_result) else { return Ok(None) };
         Ok(Some(match &message.error {
             Some(error) => json!({ "error": error }),
             None => message.text()?.into(),
         }))
     }
 
-    /// CopilotKit asks for suggestions in this way, and never sends that tool's result.
+    /// The client tool that the model is forced to call. CopilotKit asks for suggestions in this way, and never sends
+    /// that tool's result.
     pub(super) fn demanded_tool(&self) -> Option<&str> {
         let name = self.forwarded_props["toolChoice"]["function"]["name"].as_str();
         name.filter(|name| self.tools.iter().flatten().any(|tool| tool.name == *name))
     }
 
-    /// As a client's Reload sends it: with nothing after the person's message, and nothing to decide.
-    pub(super) fn ends_with_the_person(&self) -> bool {
+    /// Whether the input looks like a client's Reload: nothing follows the user's message, and no interrupt is
+    /// resumed.
+    pub(super) fn ends_with_user_message(&self) -> bool {
         self.messages.last().is_some_and(|last| last.role == "user")
             && self.resume.as_ref().is_none_or(Vec::is_empty)
     }
 
-    /// A demand comes on a thread of its own, with a copy of the chat that it is about.
-    fn retold(&self) -> impl Iterator<Item = String> {
+    /// A request that forces a tool arrives on a new thread, with a copy of the chat. That copy becomes context.
+    fn earlier_messages(&self) -> impl Iterator<Item = String> {
         let earlier = self
             .messages
             .split_last()
             .filter(|_| self.demanded_tool().is_some())
             .map_or(&[][..], |(_, earlier)| earlier);
-        let spoken = earlier.iter().filter(|message| ["user", "assistant"].contains(&message.role.as_str()));
-        let lines = spoken.filter_map(|message| {
+        let messages =
+            earlier.iter().filter(|message| ["user", "assistant"].contains(&message.role.as_str()));
+        let lines = messages.filter_map(|message| {
             let text = message.text().ok().filter(|text| !text.is_empty())?;
-            Some(format!("\n- Earlier, the {} said: {}", message.role, abridged(&text, MAX_RETOLD_BYTES)))
+            Some(format!("\n- Earlier, the {} said: {}", message.role, abridged(&text, MAX_EARLIER_BYTES)))
         });
-        Vec::from_iter(lines.rev().take(MAX_RETOLD_MESSAGES)).into_iter().rev()
+        Vec::from_iter(lines.rev().take(MAX_EARLIER_MESSAGES)).into_iter().rev()
     }
 
-    pub(super) fn surface(&self) -> ClientContext {
+    pub(super) fn client_context(&self) -> ClientContext {
         let context = self
             .context
             .iter()
@@ -127,7 +129,7 @@ impl Input {
             .map(|Context { description, value }| format!("\n- {description}: {value}"));
         ClientContext {
             tools: self.tools.clone().unwrap_or_default(),
-            context: context.chain(self.retold()).collect(),
+            context: context.chain(self.earlier_messages()).collect(),
             demanded_tool: self.demanded_tool().map(Into::into),
             request: Some(self.run_id.clone()),
             ..ClientContext::default()
@@ -149,18 +151,18 @@ impl Message {
 }
 
 impl Resume {
-    /// A card that was dismissed decides nothing.
+    /// `None` if the user dismissed the interrupt without deciding.
     pub(super) fn decision(&self) -> Result<Option<ApprovalDecision>, Error> {
-        if self.status == Answered::Cancelled {
+        if self.status == ResumeStatus::Cancelled {
             return Ok(None);
         }
-        let unclear = || {
+        let invalid = || {
             Error::invalid_arguments(
                 "Resolve an approval with the payload `{\"approved\": true}` or `{\"approved\": false}`.",
             )
         };
-        let approved = self.payload["approved"].as_bool().ok_or_else(unclear)?;
-        // The second is assistant-ui's name for it.
+        let approved = self.payload["approved"].as_bool().ok_or_else(invalid)?;
+        // The library assistant-ui calls the comment `reason`.
         let comment = self.payload["comment"].as_str().or(self.payload["reason"].as_str());
         Ok(Some(ApprovalDecision { approved, comment: comment.map(Into::into) }))
     }

@@ -10,25 +10,25 @@ use ambit_core::{
 use ambit_engine::{APPROVAL_CLOSED, ApprovalDecision, ApprovalOutcome, ApprovalView, Decided};
 use maud::{Markup, html};
 
-use super::{Page, layout::empty, preview::preview};
-use crate::http::routes::Reply;
+use super::{layout::empty_state, page::Page, preview::preview};
+use crate::http::error::HttpResult;
 
-const PAGE: usize = 50;
+const PAGE_SIZE: usize = 50;
 const INBOX: &str = "/approvals";
 
-/// How long a page waits to say what became of an agent's write.
+/// How long the inbox waits for the outcome of an agent's approved write.
 const OUTCOME_WAIT: Duration = Duration::from_secs(3);
 
-pub(super) async fn inbox(page: Page) -> Reply {
-    let (history, cursor) =
-        (page.engine().approvals(), Some(page.field("cursor")).filter(|cursor| !cursor.is_empty()));
-    // The outcome comes from the journal, so no address can claim one.
+pub(super) async fn inbox(page: Page) -> HttpResult {
+    let approvals = page.engine().approvals();
+    let cursor = Some(page.field("cursor")).filter(|cursor| !cursor.is_empty());
+    // The outcome is read from the journal, so that a crafted URL cannot fake one.
     let decided = match page.field("decided") {
         "" => None,
-        id => history.outcome(page.caller()?, id, OUTCOME_WAIT).await.ok(),
+        id => approvals.outcome(page.caller()?, id, OUTCOME_WAIT).await.ok(),
     };
-    let listed = history.list(page.viewer()?, Some(PAGE), cursor).await?;
-    // New ones come last, and the decided one keeps its place, so that no button moves under a finger.
+    let listed = approvals.list(page.viewer()?, Some(PAGE_SIZE), cursor).await?;
+    // New cards come last and the decided card keeps its position, so that no button moves as the user clicks.
     let mut cards =
         Vec::from_iter(listed.approvals.iter().map(|approval| (approval, &ApprovalOutcome::Waiting)));
     if let Some((approval, outcome)) = &decided {
@@ -36,25 +36,30 @@ pub(super) async fn inbox(page: Page) -> Reply {
         cards.push((approval, outcome));
     }
     cards.sort_by_key(|(approval, _)| (&approval.id.run, approval.id.call.0));
-    Ok(page.framed("Approvals", html! {
+    Ok(page.render("Approvals", html! {
         div.heading { h1 { "Approvals" } p { "Changes that wait for your decision. Nothing happens until you approve." } }
         div.stack.inbox #live data-live aria-live="polite" {
             @if let Some(older) = &listed.next_cursor {
                 a.button #older data-version=(older) href=(page.url(&format!("{INBOX}?cursor={}", percent_encoded(older)))) { "Older requests" }
             }
-            @for (approval, outcome) in &cards { (page.card_with(approval, outcome, INBOX)) }
-            @if cards.is_empty() { (empty("You are all caught up", "New requests appear here by themselves.")) }
+            @for (approval, outcome) in &cards { (page.approval_card_with_outcome(approval, outcome, INBOX)) }
+            @if cards.is_empty() { (empty_state("You are all caught up", "New requests appear here by themselves.")) }
         }
     }))
 }
 
 impl Page {
     /// `back` is the page to return to.
-    pub(super) fn card(&self, approval: &ApprovalView, back: &str) -> Markup {
-        self.card_with(approval, &ApprovalOutcome::Waiting, back)
+    pub(super) fn approval_card(&self, approval: &ApprovalView, back: &str) -> Markup {
+        self.approval_card_with_outcome(approval, &ApprovalOutcome::Waiting, back)
     }
 
-    fn card_with(&self, approval: &ApprovalView, outcome: &ApprovalOutcome, back: &str) -> Markup {
+    fn approval_card_with_outcome(
+        &self,
+        approval: &ApprovalView,
+        outcome: &ApprovalOutcome,
+        back: &str,
+    ) -> Markup {
         let is_open = matches!(outcome, ApprovalOutcome::Waiting)
             && self.caller().is_ok_and(|caller| approval.is_wanted_from(caller));
         let is_settled = !is_open && !matches!(outcome, ApprovalOutcome::Executing);
@@ -80,9 +85,9 @@ impl Page {
                 }
                 @if is_open {
                     form.decide method="post" action=(self.url(&format!("{INBOX}/{id}"))) {
-                        (self.form_fields())
+                        (self.hidden_fields())
                         input type="hidden" name="back" value=(back);
-                        // In a text area, Enter presses no button.
+                        // This is a text area so that Enter does not submit the form.
                         textarea name="comment" rows="1" maxlength="200" aria-label="Comment" placeholder="Comment (optional)" {}
                         button.danger name="decision" value="reject" { "Reject" }
                         button.primary name="decision" value="approve" { "Approve" }
@@ -111,17 +116,24 @@ fn notice(outcome: &ApprovalOutcome) -> Markup {
     html! { p.notice.(tone) role="status" { (text) } }
 }
 
-pub(super) async fn decide(page: Page) -> Reply {
-    let (engine, caller, word) = (page.engine(), page.caller()?, page.field("decision"));
-    if !["approve", "reject"].contains(&word) {
+pub(super) async fn decide(page: Page) -> HttpResult {
+    let engine = page.engine();
+    let caller = page.caller()?;
+    let choice = page.field("decision");
+    if !["approve", "reject"].contains(&choice) {
         return Err(ambit_core::Error::invalid_arguments("Choose Approve or Reject.").into());
     }
     let comment = Some(page.field("comment").trim()).filter(|comment| !comment.is_empty()).map(Into::into);
-    let decision = ApprovalDecision { approved: word == "approve", comment };
-    let (subject, back) = (page.subject(), page.field("back"));
-    let in_the_inbox = || page.redirect(&format!("{INBOX}?decided={0}#{0}", percent_encoded(&subject)));
-    let id = match engine.approvals().decide(caller, &subject, &decision, page.once().as_ref()).await {
-        // Someone else was quicker, or it has expired. Its card says which.
+    let decision = ApprovalDecision { approved: choice == "approve", comment };
+    let approval_id = &page.path_parameter;
+    let back = page.field("back");
+    let in_the_inbox = || page.redirect(&format!("{INBOX}?decided={0}#{0}", percent_encoded(approval_id)));
+    let id = match engine
+        .approvals()
+        .decide(caller, approval_id, &decision, page.idempotency_key().as_ref())
+        .await
+    {
+        // Someone else has decided the approval, or it has expired. Its card in the inbox says which.
         Err(closed) if back == INBOX && [APPROVAL_CLOSED, APPROVAL_EXPIRED].contains(closed.reason()) => {
             return Ok(in_the_inbox());
         }
@@ -130,7 +142,7 @@ pub(super) async fn decide(page: Page) -> Reply {
     let Decided { run, .. } = engine.approvals().wait_after_decision(caller, &id).await?;
     match run.error {
         _ if back == INBOX => Ok(in_the_inbox()),
-        // An agent's run goes on, and deals with a failure itself.
+        // Only a direct call's error is shown. An agent handles a failed call itself.
         Some(body) if decision.approved && run.agent.is_none() => Err(body.error.into()),
         _ => Ok(page.redirect(back)),
     }

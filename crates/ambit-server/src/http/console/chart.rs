@@ -1,14 +1,16 @@
+//! The chart of calls by hour, above the list of runs.
+
 use ambit_engine::Activity;
 use maud::{Markup, html};
 
-use super::Page;
+use super::page::Page;
 
 const BAR: u32 = 10;
 const HEIGHT: f64 = 100.0;
 
 impl Page {
     /// One bar for each hour, of which the denied and the failed calls are the lower parts.
-    pub(super) fn chart(&self, hours: &[Activity], is_whole: bool) -> Markup {
+    pub(super) fn chart(&self, hours: &[Activity], is_complete: bool) -> Markup {
         let total = |count: fn(&Activity) -> u32| hours.iter().map(count).sum::<u32>();
         let totals = [
             ("calls", "Calls", total(|hour| hour.calls)),
@@ -22,7 +24,7 @@ impl Page {
             figure.card.chart {
                 figcaption {
                     dl { @for (kind, label, count) in totals { div.(kind) { dt { (label) } dd { (count) } } } }
-                    span.quiet { "Last " (hours.len()) " hours" @if !is_whole { ", newest 1,000 runs" } }
+                    span.quiet { "Last " (hours.len()) " hours" @if !is_complete { ", newest 1,000 runs" } }
                 }
                 svg viewBox=(format!("0 0 {} {HEIGHT}", hours.len() as u32 * BAR)) preserveAspectRatio="none" role="img"
                     aria-label=(format!("Calls by hour. The busiest hour had {peak}.")) {

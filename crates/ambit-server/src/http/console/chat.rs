@@ -1,4 +1,4 @@
-//! A conversation with an agent.
+//! The chat pages: choosing an agent, and a conversation with it.
 
 use ambit_core::{
     ConversationId, Error, percent_encoded,
@@ -6,8 +6,7 @@ use ambit_core::{
     text::{abridged, printable},
 };
 use ambit_engine::{
-    CallView, ClientContext, Exchange, FollowOptions, RunListRequest as Listing, Update, UserMessage,
-    new_request_id,
+    CallView, ClientContext, Exchange, FollowOptions, RunListRequest, Update, UserMessage, new_request_id,
 };
 use axum::response::sse::Event;
 use futures_util::StreamExt;
@@ -15,11 +14,11 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::{
-    Page,
-    layout::{complaint, empty},
+    layout::{empty_state, error_notice},
+    page::Page,
     preview::json as as_json,
 };
-use crate::http::routes::Reply;
+use crate::http::{error::HttpResult, sse::sse_response};
 
 const RECENT_RUNS: usize = 100;
 const RECENT_CONVERSATIONS: usize = 20;
@@ -29,16 +28,17 @@ fn path(agent: &str, conversation: &str) -> String {
     format!("/chat?agent={}&id={}", percent_encoded(agent), percent_encoded(conversation))
 }
 
-pub(super) async fn show(page: Page) -> Reply {
+pub(super) async fn show(page: Page) -> HttpResult {
     if page.field("id").is_empty() {
-        return choose(&page).await;
+        return agent_picker(&page).await;
     }
-    let (caller, id) = (page.caller()?, page.parsed::<ConversationId>("id")?);
+    let caller = page.caller()?;
+    let id = page.parse_field::<ConversationId>("id")?;
     let agent = page.engine().snapshot().agent_for(caller, page.field("agent"))?.clone();
     let history =
-        page.engine().conversations().history(caller, &id, None, page.parsed("before").ok()).await?;
-    let here = path(agent.name.as_str(), id.as_str());
-    Ok(page.framed("Chat", html! {
+        page.engine().conversations().history(caller, &id, None, page.parse_field("before").ok()).await?;
+    let current_path = path(agent.name.as_str(), id.as_str());
+    Ok(page.render("Chat", html! {
         div.heading.split {
             div { h1 { (agent.name) } p { "It acts as you, under the same rules." } }
             a.button href=(page.url("/chat")) { "New chat" }
@@ -46,15 +46,15 @@ pub(super) async fn show(page: Page) -> Reply {
         @if agent.is_scripted() { p.notice { "This agent's model is scripted: it does the same whatever you write." } }
         div.stack.thread #live data-live role="log" {
             @if let Some(before) = history.earlier {
-                a.button #earlier data-version=(before) href=(page.url(&format!("{here}&before={before}"))) { "Earlier messages" }
+                a.button #earlier data-version=(before) href=(page.url(&format!("{current_path}&before={before}"))) { "Earlier messages" }
             }
             @if history.erased > 0 { p.quiet #erased data-version=(history.erased) { (history.erased) " of these messages were erased." } }
-            @for exchange in &history.exchanges { (page.exchange(exchange, &here)) }
-            @if history.exchanges.is_empty() { (empty("Ask something", "A change that needs approval waits for it.")) }
+            @for exchange in &history.exchanges { (page.exchange(exchange, &current_path)) }
+            @if history.exchanges.is_empty() { (empty_state("Ask something", "A change that needs approval waits for it.")) }
         }
-        @if !page.field("before").is_empty() { a.button href=(page.url(&here)) { "Latest messages" } }
+        @if !page.field("before").is_empty() { a.button href=(page.url(&current_path)) { "Latest messages" } }
         form.composer method="post" action=(page.url("/chat")) {
-            (page.form_fields())
+            (page.hidden_fields())
             input type="hidden" name="agent" value=(agent.name);
             input type="hidden" name="id" value=(id);
             textarea name="text" rows="1" required autofocus aria-label="Message" placeholder="Write a message" data-enter-sends {}
@@ -63,11 +63,11 @@ pub(super) async fn show(page: Page) -> Reply {
     }))
 }
 
-async fn choose(page: &Page) -> Reply {
+async fn agent_picker(page: &Page) -> HttpResult {
     let caller = page.caller()?;
     let snapshot = page.engine().snapshot();
     let agents: Vec<_> = snapshot.agents.values().filter(|agent| agent.admits(caller)).collect();
-    let mut listing = Listing { limit: Some(RECENT_RUNS), ..Listing::default() };
+    let mut listing = RunListRequest { limit: Some(RECENT_RUNS), ..RunListRequest::default() };
     listing.query.user = Some(caller.user().clone());
     let mut latest = page.engine().runs().list(page.viewer()?, listing).await?.runs;
     let mut seen = std::collections::HashSet::new();
@@ -79,9 +79,9 @@ async fn choose(page: &Page) -> Reply {
         recent.extend(page.engine().conversations().exchange(caller, id, &run.run_id).await?);
     }
     let new = new_request_id().as_str().replace("req", "chat");
-    Ok(page.framed("Chat", html! {
+    Ok(page.render("Chat", html! {
         div.heading { h1 { "Chat" } p { "Choose an agent to talk to." } }
-        @if agents.is_empty() { (empty("No agents", "None is configured for your roles.")) }
+        @if agents.is_empty() { (empty_state("No agents", "None is configured for your roles.")) }
         div.tiles {
             @for agent in agents {
                 a.card href=(page.url(&path(agent.name.as_str(), &new))) {
@@ -104,21 +104,22 @@ async fn choose(page: &Page) -> Reply {
 }
 
 impl Page {
-    fn exchange(&self, Exchange { text, turns, run, .. }: &Exchange, here: &str) -> Markup {
-        let (id, version) = (&run.run_id, run.event_types.len());
+    fn exchange(&self, Exchange { text, turns, run, .. }: &Exchange, current_path: &str) -> Markup {
+        let id = &run.run_id;
+        let version = run.event_types.len();
         html! {
             div.exchange id=(id) data-version=(version) {
                 p.bubble.text { (text) }
                 @for turn in turns {
                     @if !turn.text.trim().is_empty() { p.answer.text { (turn.text) } }
-                    @for call in &turn.calls { (step(call, run.status)) }
+                    @for call in &turn.calls { (call_details(call, run.status)) }
                 }
                 @if run.status == Status::Running {
                     p.answer.text.draft data-stream=(self.url(&format!("/runs/{id}/draft?from={version}"))) {}
                 }
-                @for approval in &run.approvals { (self.card(approval, here)) }
-                @if let Some(body) = &run.error { (complaint(&body.error)) }
-                (self.steering(id, here, html! {
+                @for approval in &run.approvals { (self.approval_card(approval, current_path)) }
+                @if let Some(body) = &run.error { (error_notice(&body.error)) }
+                (self.action_form(id, current_path, html! {
                     @if run.status == Status::Cancelled { span.quiet { "Cancelled." } }
                     a.quiet href=(self.url(&format!("/runs/{id}"))) { "See the run" }
                     @if run.status == Status::Running { button.small name="action" value="cancel" { "Stop" } }
@@ -128,7 +129,7 @@ impl Page {
     }
 }
 
-fn step(CallView { tool, arguments, outcome, .. }: &CallView, status: Status) -> Markup {
+fn call_details(CallView { tool, arguments, outcome, .. }: &CallView, status: Status) -> Markup {
     let (tone, label) = match outcome {
         Some(Ok(_)) => ("good", "Done"),
         Some(Err(error)) if error["reason"] == "approval_rejected" => ("bad", "Rejected"),
@@ -146,30 +147,34 @@ fn step(CallView { tool, arguments, outcome, .. }: &CallView, status: Status) ->
     }
 }
 
-pub(super) async fn send(page: Page) -> Reply {
-    let said = UserMessage {
+pub(super) async fn send(page: Page) -> HttpResult {
+    let message = UserMessage {
         caller: page.caller()?.clone(),
         agent: page.field("agent").into(),
-        conversation: page.parsed("id")?,
-        id: page.parsed("once")?,
+        conversation: page.parse_field("id")?,
+        id: page.parse_field("once")?,
         text: page.field("text").into(),
         client: ClientContext::default(),
-        request_id: page.visit.request_id.clone(),
+        request_id: page.request.id.clone(),
     };
-    if !said.text.trim().is_empty() {
-        page.engine().conversations().send(said, None).await?;
+    if !message.text.trim().is_empty() {
+        page.engine().conversations().send(message, None).await?;
     }
     Ok(page.redirect(&path(page.field("agent"), page.field("id"))))
 }
 
-/// The coming reply, from its start. An event without text says that the page is out of date.
-pub(super) async fn draft(page: Page) -> Reply {
-    let outlet = page.site.streams.open(page.caller()?).await?;
-    let following = FollowOptions { from: page.parsed("from")?, with_text: true, stops_at_a_wait: true };
-    let updates = page.engine().runs().follow(page.viewer()?, &page.run_id()?, following).await?;
+/// Streams the reply in progress, from its start. An event without text tells the page to refresh itself.
+pub(super) async fn draft(page: Page) -> HttpResult {
+    let permit = page.state.streams.open(page.caller()?).await?;
+    let options = FollowOptions { from: page.parse_field("from")?, with_text: true, stops_at_a_wait: true };
+    let updates = page.engine().runs().follow(page.viewer()?, &page.run_id()?, options).await?;
     let event = |update: Result<Update, Error>| match update {
         Ok(Update::Text { offset, text }) => json!({ "restarts": offset == 0, "text": text }),
         _ => json!({}),
     };
-    Ok(outlet.send(updates.map(move |update| Event::default().data(event(update).to_string())), None))
+    Ok(sse_response(
+        permit,
+        updates.map(move |update| Event::default().data(event(update).to_string())),
+        None,
+    ))
 }

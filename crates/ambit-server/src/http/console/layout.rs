@@ -5,9 +5,9 @@ use axum::response::{Html, IntoResponse, Response};
 use jiff::{Timestamp, tz::TimeZone};
 use maud::{DOCTYPE, Markup, html};
 
-use super::Page;
+use super::page::Page;
 
-/// Each with its path, and the outline of its icon.
+/// Each section's name, path and SVG icon.
 const SECTIONS: [(&str, &str, &str); 4] = [
     ("Approvals", "/approvals", "M12 3 4 6v6c0 4.5 3.2 7.8 8 9 4.8-1.2 8-4.5 8-9V6zM8.5 12l2.5 2.5 4.5-5"),
     ("Runs", "/runs", "M3 12h4l3-8 4 16 3-8h4"),
@@ -38,13 +38,13 @@ impl Page {
         html! { a.brand href=(self.url("")) { img src=(self.url("/icon.svg")) alt="" width="26" height="26"; "Ambit" } }
     }
 
-    /// For someone who has not signed in.
-    pub(super) fn bare(&self, title: &str, content: Markup) -> Response {
+    /// A page without navigation.
+    pub(super) fn render_signed_out(&self, title: &str, content: Markup) -> Response {
         self.document(title, html! { body.bare { main { (self.brand()) div.card { (content) } } } })
     }
 
-    pub(super) fn framed(&self, title: &str, content: Markup) -> Response {
-        let Ok(caller) = self.caller() else { return self.bare(title, content) };
+    pub(super) fn render(&self, title: &str, content: Markup) -> Response {
+        let Ok(caller) = self.caller() else { return self.render_signed_out(title, content) };
         let roles = Vec::from_iter(caller.roles().iter().map(|role| role.as_str())).join(", ");
         self.document(title, html! {
             body.framed {
@@ -53,7 +53,7 @@ impl Page {
                     (self.brand())
                     nav aria-label="Sections" {
                         @for (name, path, icon) in SECTIONS {
-                            a href=(self.url(path)) aria-current=[self.here().starts_with(path).then_some("page")] {
+                            a href=(self.url(path)) aria-current=[self.current_path().starts_with(path).then_some("page")] {
                                 svg viewBox="0 0 24 24" aria-hidden="true" { path d=(icon) {} }
                                 (name)
                             }
@@ -65,8 +65,8 @@ impl Page {
                             @if let Some(tenant) = caller.tenant() { span { "Tenant " (printable(tenant.as_str())) } }
                             span.roles { (roles) }
                         }
-                        @if self.site.authentication.load().anonymous.is_none() {
-                            form method="post" action=(self.url("/sign-out")) { (self.form_fields()) button.small { "Sign out" } }
+                        @if self.state.authentication.load().anonymous.is_none() {
+                            form method="post" action=(self.url("/sign-out")) { (self.hidden_fields()) button.small { "Sign out" } }
                         }
                     }
                 }
@@ -75,13 +75,13 @@ impl Page {
         })
     }
 
-    pub(super) fn error(&self, error: &Error) -> Response {
-        self.framed(
+    pub(super) fn render_error(&self, error: &Error) -> Response {
+        self.render(
             "That did not work",
             html! {
                 h1 { "That did not work" }
-                (complaint(error))
-                p.quiet { "Request " code { (self.visit.request_id) } }
+                (error_notice(error))
+                p.quiet { "Request " code { (self.request.id) } }
                 p { a.button href=(self.url("")) { "Back to the console" } }
             },
         )
@@ -97,11 +97,11 @@ impl Page {
     }
 }
 
-pub(super) fn complaint(error: &Error) -> Markup {
+pub(super) fn error_notice(error: &Error) -> Markup {
     html! { p.notice.bad role="alert" { (error.message()) " " code { (error.reason().as_str()) } } }
 }
 
-pub(super) fn empty(title: &str, advice: &str) -> Markup {
+pub(super) fn empty_state(title: &str, advice: &str) -> Markup {
     html! { div.empty #empty data-version="0" { strong { (title) } p { (advice) } } }
 }
 

@@ -1,126 +1,132 @@
-//! One request for a page: who asks, what their form says, and the way to other pages.
+//! The extractor that every console page takes: the caller, the submitted fields, and links to other pages.
 
-use std::{collections::BTreeMap, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, str::FromStr};
 
-use ambit_core::{Caller, Error, IdempotencyKey};
+use ambit_core::{Caller, Error, IdempotencyKey, RunId, refusal::unknown_run};
 use ambit_engine::{Engine, Viewer, new_request_id};
 use axum::{
     extract::FromRequestParts,
-    http::{HeaderMap, Uri, request::Parts},
+    http::{HeaderMap, HeaderValue, Uri, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::session::Browser;
 use crate::http::{
-    Site, Visit,
-    front::Payload,
-    input::{parameters, segments},
-    reply::Rejection,
+    error::{HttpError, HttpResult},
+    middleware::session::{COOKIE_NAME, SessionCookie},
+    paths::CONSOLE,
+    request::{PathParameter, Query, RequestBody, RequestInfo},
+    state::AppState,
 };
 
-const ROOT: &str = "/console";
-
 pub(super) struct Page {
-    pub(super) site: Arc<Site>,
-    pub(super) visit: Visit,
-    pub(super) browser: Browser,
-    pub(super) uri: Uri,
-    pub(super) headers: HeaderMap,
-    /// Those of the form, or without one, of the query.
+    pub(super) state: AppState,
+    pub(super) request: RequestInfo,
+    pub(super) cookie: SessionCookie,
+    /// The run, approval or tool that the path names.
+    pub(super) path_parameter: String,
+    uri: Uri,
+    headers: HeaderMap,
+    /// From the form of a `POST`, and otherwise from the query.
     fields: BTreeMap<String, String>,
 }
 
-impl FromRequestParts<Arc<Site>> for Page {
-    type Rejection = Rejection;
+impl FromRequestParts<AppState> for Page {
+    type Rejection = HttpError;
 
-    async fn from_request_parts(head: &mut Parts, site: &Arc<Site>) -> Result<Self, Rejection> {
-        let (Some(visit), Some(browser), Some(Payload(body))) =
-            (head.extensions.get::<Visit>(), head.extensions.get::<Browser>(), head.extensions.get())
-        else {
-            return Err(Error::internal("the page has not passed its guard").into());
-        };
-        // A browser sends each line break as two characters.
-        let form =
-            url::form_urlencoded::parse(body).map(|(name, value)| (name.into(), value.replace("\r\n", "\n")));
-        let fields = if head.method.is_safe() { parameters(&head.uri) } else { form.collect() };
+    async fn from_request_parts(parts: &mut Parts, state: &AppState) -> HttpResult<Self> {
+        let cookie = parts.extensions.get().cloned();
+        let Ok(PathParameter(path_parameter)) = PathParameter::from_request_parts(parts, state).await;
+        let Ok(Query(query)) = Query::from_request_parts(parts, state).await;
+        let RequestBody(body) = RequestBody::from_request_parts(parts, state).await?;
+        let form = url::form_urlencoded::parse(&body)
+            .map(|(name, value)| (name.into(), value.replace("\r\n", "\n")));
         Ok(Self {
-            site: site.clone(),
-            visit: visit.clone(),
-            browser: browser.clone(),
-            uri: head.uri.clone(),
-            headers: head.headers.clone(),
-            fields,
+            fields: if parts.method.is_safe() { query } else { form.collect() },
+            state: state.clone(),
+            request: RequestInfo::from_request_parts(parts, state).await?,
+            cookie: cookie.ok_or_else(|| Error::internal("the page has no middleware"))?,
+            path_parameter,
+            uri: parts.uri.clone(),
+            headers: parts.headers.clone(),
         })
     }
 }
 
 impl Page {
     pub(super) fn engine(&self) -> &Engine {
-        self.site.service.engine()
+        self.state.engine()
     }
 
     pub(super) fn caller(&self) -> Result<&Caller, Error> {
-        self.visit.caller()
+        self.request.caller()
     }
 
     pub(super) fn viewer(&self) -> Result<Viewer<'_>, Error> {
-        self.caller().map(Viewer::Caller)
+        self.request.viewer()
     }
 
-    /// Empty if it is missing.
+    /// Empty if the field is missing.
     pub(super) fn field(&self, name: &str) -> &str {
         self.fields.get(name).map_or("", String::as_str)
     }
 
-    pub(super) fn parsed<T: FromStr>(&self, name: &str) -> Result<T, Error> {
-        self.field(name)
-            .parse()
-            .map_err(|_| Error::invalid_arguments(format!("The field `{name}` is missing, or not valid.")))
+    pub(super) fn parse_field<T: FromStr>(&self, name: &str) -> Result<T, Error> {
+        let invalid = |_| Error::invalid_arguments(format!("The field `{name}` is missing, or not valid."));
+        self.field(name).parse().map_err(invalid)
     }
 
-    /// What the path names after its section, such as a run's id.
-    pub(super) fn subject(&self) -> String {
-        segments(&self.uri).into_iter().nth(2).unwrap_or_default()
+    pub(super) fn run_id(&self) -> Result<RunId, Error> {
+        self.path_parameter.parse().map_err(|_| unknown_run())
     }
 
-    /// This page's path and query, below the console's root.
-    pub(super) fn here(&self) -> &str {
-        self.uri.path_and_query().and_then(|target| target.as_str().strip_prefix(ROOT)).unwrap_or_default()
+    /// This page's path and query, without `/console`.
+    pub(super) fn current_path(&self) -> &str {
+        self.uri.path_and_query().and_then(|target| target.as_str().strip_prefix(CONSOLE)).unwrap_or_default()
     }
 
-    /// A proxy may serve Ambit under a path.
+    /// The link to a console path. It includes the prefix under which a proxy serves Ambit.
     pub(super) fn url(&self, path: &str) -> String {
-        let base =
-            self.site.settings.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
-        format!("{base}{ROOT}{path}")
+        let prefix =
+            self.state.settings.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
+        format!("{prefix}{CONSOLE}{path}")
     }
 
-    /// The path may be a visitor's, and cannot lead to another site.
+    /// `path` may come from the client. It cannot redirect to another site.
     pub(super) fn redirect(&self, path: &str) -> Response {
-        let is_ours =
+        let is_local =
             path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-        Redirect::to(&self.url(if is_ours { path } else { "/approvals" })).into_response()
+        Redirect::to(&self.url(if is_local { path } else { "/approvals" })).into_response()
     }
 
-    fn form_state(&self) -> Value {
-        json!(["console form", self.browser.secret])
+    pub(super) fn set_cookie_header(&self, cookie: &SessionCookie) -> Result<HeaderValue, Error> {
+        let origin = self.headers.get(header::ORIGIN).map(HeaderValue::as_bytes).unwrap_or_default();
+        let is_https =
+            origin.starts_with(b"https:") || self.state.base_url(&self.headers).starts_with("https:");
+        let secure = if is_https { "; Secure" } else { "" };
+        let value =
+            format!("{COOKIE_NAME}={}; Path={}; HttpOnly; SameSite=Lax{secure}", cookie.secret, self.url(""));
+        value.parse().map_err(Error::internal)
     }
 
-    pub(super) fn is_own_form(&self) -> bool {
-        self.engine().verify_state(self.form_state(), self.field("csrf"))
+    fn csrf_state(&self) -> Value {
+        json!(["console form", self.cookie.secret])
     }
 
-    /// What every form carries: proof that it is this browser's own, and a key by which sending it twice counts once.
-    pub(super) fn form_fields(&self) -> Markup {
+    pub(super) fn has_valid_csrf_token(&self) -> bool {
+        self.engine().verify_state(self.csrf_state(), self.field("csrf"))
+    }
+
+    /// The CSRF token and the idempotency key, which every form includes.
+    pub(super) fn hidden_fields(&self) -> Markup {
         html! {
-            input type="hidden" name="csrf" value=(self.engine().sign_state(self.form_state()));
+            input type="hidden" name="csrf" value=(self.engine().sign_state(self.csrf_state()));
             input type="hidden" name="once" value=(new_request_id());
         }
     }
 
-    pub(super) fn once(&self) -> Option<IdempotencyKey> {
-        self.parsed("once").ok()
+    pub(super) fn idempotency_key(&self) -> Option<IdempotencyKey> {
+        self.parse_field("once").ok()
     }
 }

@@ -1,19 +1,19 @@
-//! One run, and what can be done with it.
+//! The page of one run, and the actions on it.
 
-use ambit_core::{Error, RunId, refusal::unknown_run, text::printable};
+use ambit_core::{Error, RunId, text::printable};
 use ambit_engine::{AllowedActions, Question, Resolution, RunView};
 use axum::{Json, http::header, response::IntoResponse};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{
-    Page,
-    layout::{badge, complaint, duration},
+    layout::{badge, duration, error_notice},
+    page::Page,
     preview::{json, result},
     runs::name,
     timeline::timeline,
 };
-use crate::http::routes::Reply;
+use crate::http::error::HttpResult;
 
 const RESOLUTIONS: [(&str, &str, Resolution); 3] = [
     ("happened", "It happened", Resolution::Happened),
@@ -22,15 +22,11 @@ const RESOLUTIONS: [(&str, &str, Resolution); 3] = [
 ];
 
 impl Page {
-    pub(super) fn run_id(&self) -> Result<RunId, Error> {
-        self.subject().parse().map_err(|_| unknown_run())
-    }
-
     /// A form whose buttons each name an action on the run.
-    pub(super) fn steering(&self, run: &RunId, back: &str, controls: Markup) -> Markup {
+    pub(super) fn action_form(&self, run: &RunId, back: &str, controls: Markup) -> Markup {
         html! {
             form.actions method="post" action=(self.url(&format!("/runs/{run}"))) {
-                (self.form_fields())
+                (self.hidden_fields())
                 input type="hidden" name="back" value=(back);
                 (controls)
             }
@@ -38,33 +34,37 @@ impl Page {
     }
 }
 
-pub(super) async fn show(page: Page) -> Reply {
-    let (history, viewer, id) = (page.engine().runs(), page.viewer()?, page.run_id()?);
-    let (run, choices) =
-        (history.get_with_events(viewer, &id).await?, history.allowed_actions(viewer, &id).await?);
-    let (here, version) = (format!("/runs/{id}"), run.event_types.len());
-    Ok(page.framed(
+pub(super) async fn show(page: Page) -> HttpResult {
+    let runs = page.engine().runs();
+    let viewer = page.viewer()?;
+    let id = page.run_id()?;
+    let run = runs.get_with_events(viewer, &id).await?;
+    let allowed = runs.allowed_actions(viewer, &id).await?;
+    let current_path = format!("/runs/{id}");
+    let version = run.event_types.len();
+    Ok(page.render(
         name(&run).0,
         html! {
             div.stack #live data-live[!run.status.has_ended()] {
-                div.stack #summary data-version=(version) { (summary(&page, &run, choices, &here)) }
-                @if let Some(question) = &run.question { (ask(&page, &id, question, choices.answer, &here)) }
-                @for approval in &run.approvals { (page.card(approval, &here)) }
+                div.stack #summary data-version=(version) { (summary(&page, &run, allowed, &current_path)) }
+                @if let Some(question) = &run.question { (question_card(&page, &id, question, allowed.answer, &current_path)) }
+                @for approval in &run.approvals { (page.approval_card(approval, &current_path)) }
                 section #timeline data-version=(version) { h2 { "Timeline" } (timeline(&run)) }
             }
         },
     ))
 }
 
-fn summary(page: &Page, run: &RunView, choices: AllowedActions, here: &str) -> Markup {
-    let ((name, kind), RunView { run_id: id, used, .. }) = (name(run), run);
+fn summary(page: &Page, run: &RunView, allowed: AllowedActions, current_path: &str) -> Markup {
+    let (name, kind) = name(run);
+    let RunView { run_id: id, used, .. } = run;
     html! {
         div.heading.split {
             div { h1 { (name) " " (badge(run.status)) } p { (kind) " · " code { (id) } } }
-            (page.steering(id, here, html! {
-                @if run.evidence_digest.is_some() { a.button href=(page.url(&format!("{here}/evidence"))) { "Download evidence" } }
-                @if choices.undo { button.danger name="action" value="undo" { "Undo" } }
-                @if choices.cancel { button.danger name="action" value="cancel" { "Cancel run" } }
+            (page.action_form(id, current_path, html! {
+                @if run.evidence_digest.is_some() { a.button href=(page.url(&format!("{current_path}/evidence"))) { "Download evidence" } }
+                @if allowed.undo { button.danger name="action" value="undo" { "Undo" } }
+                @if allowed.cancel { button.danger name="action" value="cancel" { "Cancel run" } }
             }))
         }
         dl.card.figures {
@@ -85,12 +85,12 @@ fn summary(page: &Page, run: &RunView, choices: AllowedActions, here: &str) -> M
                 @for write in &undoes.irreversible { " Its call of " code { (write.tool) } " cannot be undone." }
             }
         }
-        @if let Some(body) = &run.error { (complaint(&body.error)) }
-        @if choices.resolve {
+        @if let Some(body) = &run.error { (error_notice(&body.error)) }
+        @if allowed.resolve {
             section.card {
                 h2 { "Did the write happen?" }
                 p.quiet { "Check the system that it was sent to, and then say what you found." }
-                (page.steering(id, here, html! { @for (action, label, _) in RESOLUTIONS { button name="action" value=(action) { (label) } } }))
+                (page.action_form(id, current_path, html! { @for (action, label, _) in RESOLUTIONS { button name="action" value=(action) { (label) } } }))
             }
         }
         @if let Some(output) = run.output.as_ref().filter(|_| run.undoes.is_none()) {
@@ -99,14 +99,20 @@ fn summary(page: &Page, run: &RunView, choices: AllowedActions, here: &str) -> M
     }
 }
 
-fn ask(page: &Page, run: &RunId, question: &Question, may_answer: bool, here: &str) -> Markup {
+fn question_card(
+    page: &Page,
+    run: &RunId,
+    question: &Question,
+    may_answer: bool,
+    current_path: &str,
+) -> Markup {
     html! {
         section.card id=(format!("question-{}", question.id)) data-version="0" {
             h2 { "The agent asks" }
             p.text { (question.text) }
             details { summary { "What the answer must fit" } (json(&question.schema)) }
             @if may_answer {
-                (page.steering(run, here, html! {
+                (page.action_form(run, current_path, html! {
                     input type="hidden" name="question" value=(question.id);
                     textarea name="answer" rows="2" required aria-label="Your answer" {}
                     button.primary name="action" value="answer" { "Answer" }
@@ -116,38 +122,36 @@ fn ask(page: &Page, run: &RunId, question: &Question, may_answer: bool, here: &s
     }
 }
 
-pub(super) async fn steer(page: Page) -> Reply {
-    let (engine, viewer, id, once) = (page.engine(), page.viewer()?, page.run_id()?, page.once());
+pub(super) async fn perform_action(page: Page) -> HttpResult {
+    let engine = page.engine();
+    let viewer = page.viewer()?;
+    let id = page.run_id()?;
+    let key = page.idempotency_key();
     match page.field("action") {
         "cancel" => engine.runs().cancel(viewer, &id).await?,
         "answer" => {
-            // The answer's schema turns text into the number, list or object that it wants.
+            // The engine coerces this text to the type that the question's schema requires.
+            let answer = page.field("answer").into();
             engine
                 .runs()
-                .answer(
-                    viewer,
-                    &id,
-                    Some(page.parsed("question")?),
-                    page.field("answer").into(),
-                    once.as_ref(),
-                )
+                .answer(viewer, &id, Some(page.parse_field("question")?), answer, key.as_ref())
                 .await?
         }
         "undo" => {
-            let undo = engine.runs().undo(viewer, &id, page.visit.request_id.clone(), once.as_ref()).await?;
+            let undo = engine.runs().undo(viewer, &id, page.request.id.clone(), key.as_ref()).await?;
             return Ok(page.redirect(&format!("/runs/{}", undo.run_id)));
         }
         action => {
             let known = RESOLUTIONS.into_iter().find(|(known, ..)| *known == action);
             let (.., resolution) =
                 known.ok_or_else(|| Error::invalid_arguments("There is no such action."))?;
-            engine.runs().resolve(viewer, &id, resolution, once.as_ref()).await?
+            engine.runs().resolve(viewer, &id, resolution, key.as_ref()).await?
         }
     };
     Ok(page.redirect(page.field("back")))
 }
 
-pub(super) async fn evidence(page: Page) -> Reply {
+pub(super) async fn evidence(page: Page) -> HttpResult {
     let id = page.run_id()?;
     let envelope = page.engine().runs().evidence(page.viewer()?, &id).await?;
     Ok(([(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.json\""))], Json(envelope))

@@ -5,15 +5,15 @@ use ambit_engine::RunView;
 use maud::html;
 
 use super::{
-    Page,
-    layout::{STATUSES, badge, duration, empty},
+    layout::{STATUSES, badge, duration, empty_state},
+    page::Page,
 };
-use crate::http::{routes::Reply, runs::page as asked_page};
+use crate::http::{error::HttpResult, request::Query, rest::parse_run_list_request};
 
 const CHART_HOURS: u8 = 24;
 const FILTERS: [&str; 5] = ["status", "agent", "tool", "user", "limit"];
 
-/// What it is, and what kind of thing that is.
+/// The run's title, and a label for its kind.
 pub(super) fn name(run: &RunView) -> (&str, &'static str) {
     match (&run.agent, &run.tool) {
         (Some(agent), _) => (agent.as_str(), "Agent"),
@@ -22,28 +22,21 @@ pub(super) fn name(run: &RunView) -> (&str, &'static str) {
     }
 }
 
-pub(super) async fn list(page: Page) -> Reply {
-    let (history, gate) = (page.engine().runs(), page.engine().snapshot());
-    let listed = history.list(page.viewer()?, asked_page(&page.uri)?).await?;
-    let (hours, is_whole) = history.activity(page.viewer()?, CHART_HOURS).await?;
+pub(super) async fn list(page: Page, query: Query) -> HttpResult {
+    let runs = page.engine().runs();
+    let snapshot = page.engine().snapshot();
+    let listed = runs.list(page.viewer()?, parse_run_list_request(&query)?).await?;
+    let (hours, is_complete) = runs.activity(page.viewer()?, CHART_HOURS).await?;
     let filters: String =
         FILTERS.iter().map(|name| format!("{name}={}&", percent_encoded(page.field(name)))).collect();
     let caller = page.caller()?;
-    let choices: [(_, _, Vec<&str>); 2] = [
-        (
-            "agent",
-            "Agent",
-            gate.agents
-                .values()
-                .filter(|agent| agent.admits(caller))
-                .map(|agent| agent.name.as_str())
-                .collect(),
-        ),
-        ("tool", "Tool", gate.catalog(caller).tools.iter().map(|tool| tool.name).collect()),
-    ];
-    Ok(page.framed("Runs", html! {
+    let agents = snapshot.agents.values().filter(|agent| agent.admits(caller));
+    let agents = Vec::from_iter(agents.map(|agent| agent.name.as_str()));
+    let tools = Vec::from_iter(snapshot.catalog(caller).tools.iter().map(|tool| tool.name));
+    let choices = [("agent", "Agent", agents), ("tool", "Tool", tools)];
+    Ok(page.render("Runs", html! {
         div.heading { h1 { "Runs" } p { "Every call and every agent's run, as the journal has it." } }
-        (page.chart(&hours, is_whole))
+        (page.chart(&hours, is_complete))
         form.filters method="get" action=(page.url("/runs")) {
             label { "Status" select name="status" {
                 option value="" { "Any" }
@@ -58,7 +51,7 @@ pub(super) async fn list(page: Page) -> Reply {
         }
         @if !listed.unreadable.is_empty() { p.notice.bad { (listed.unreadable.len()) " of these runs are damaged, or need another host key." } }
         @if listed.runs.is_empty() {
-            (empty("No runs here", if listed.next_cursor.is_some() { "None of these 1,000 runs matches. Older ones may." } else { "Try a tool or a chat, or loosen the filters." }))
+            (empty_state("No runs here", if listed.next_cursor.is_some() { "None of these 1,000 runs matches. Older ones may." } else { "Try a tool or a chat, or loosen the filters." }))
         } @else {
             ul.card.rows {
                 @for run in &listed.runs {

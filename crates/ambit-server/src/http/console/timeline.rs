@@ -40,15 +40,15 @@ fn rules(names: &[RuleName]) -> Markup {
     html! { @for (index, name) in names.iter().enumerate() { @if index > 0 { ", " } code { (name) } } }
 }
 
-fn folded(label: &str, content: &Value) -> Markup {
+fn collapsed_json(label: &str, content: &Value) -> Markup {
     html! { @if !content.is_null() { details { summary { (label) } (json(content)) } } }
 }
 
-fn said(text: &Value) -> Markup {
+fn paragraph(text: &Value) -> Markup {
     html! { @if let Some(text) = text.as_str().filter(|text| !text.is_empty()) { p.text { (text) } } }
 }
 
-/// `None` for bookkeeping.
+/// `None` for an internal event that is not shown.
 fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &RunView) -> Option<Step> {
     let payload = payload.as_ref().unwrap_or(&Value::Null);
     let of_call = |call: CallId| {
@@ -68,7 +68,7 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
     };
     let (tone, title, detail) = match &event.kind {
         EventKind::RunAccepted { .. } => ("", html! { "Started" }, html! {}),
-        EventKind::AgentPinned(_) => ("", html! { "The request" }, said(&payload["goal"])),
+        EventKind::AgentPinned(_) => ("", html! { "The request" }, paragraph(&payload["goal"])),
         EventKind::ModelReplied { tokens, .. } => {
             let figures = format!(
                 "{} tokens in, {} out · {}",
@@ -79,11 +79,11 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
             (
                 "busy",
                 html! { "The model replied " small { @if tokens.estimated { "about " } (figures) } },
-                said(payload),
+                paragraph(payload),
             )
         }
         EventKind::ToolCallRequested { call, .. } => {
-            ("", html! { (tool(*call)) " was asked for" }, folded("Arguments", &payload["arguments"]))
+            ("", html! { (tool(*call)) " was asked for" }, collapsed_json("Arguments", &payload["arguments"]))
         }
         EventKind::ToolCallAllowed { call, rules: names, .. } => {
             ("", html! { (tool(*call)) " was allowed by " (rules(names)) }, html! {})
@@ -91,7 +91,7 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
         EventKind::ToolCallDenied { call, rule, .. } => (
             "bad",
             html! { (tool(*call)) " was denied" @if rule.is_some() { " by " (rules(rule.as_slice())) } },
-            said(&payload["message"]),
+            paragraph(&payload["message"]),
         ),
         EventKind::ToolCallPreviewed { call, .. } => {
             ("", html! { (tool(*call)) " was previewed" }, preview(payload))
@@ -101,23 +101,25 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
             (
                 "warn",
                 html! { (tool(*call)) " was held for approval by " (rules(&names)) },
-                folded("Preview", &payload["preview"]),
+                collapsed_json("Preview", &payload["preview"]),
             )
         }
         EventKind::ApprovalRecorded { call, approved: true, .. } => {
-            ("good", html! { (who()) " approved " (tool(*call)) }, said(&payload["comment"]))
+            ("good", html! { (who()) " approved " (tool(*call)) }, paragraph(&payload["comment"]))
         }
         EventKind::ApprovalRecorded { call, .. } => {
-            ("bad", html! { (who()) " rejected " (tool(*call)) }, said(&payload["comment"]))
+            ("bad", html! { (who()) " rejected " (tool(*call)) }, paragraph(&payload["comment"]))
         }
         EventKind::ToolCallCompleted { call, .. } => (
             "good",
             html! { (tool(*call)) " completed " small { (took(*call).unwrap_or_default()) } },
-            folded("Result", payload),
+            collapsed_json("Result", payload),
         ),
-        EventKind::ToolCallFailed { call, reason, .. } => {
-            ("bad", html! { (tool(*call)) " failed: " code { (reason.as_str()) } }, said(&payload["message"]))
-        }
+        EventKind::ToolCallFailed { call, reason, .. } => (
+            "bad",
+            html! { (tool(*call)) " failed: " code { (reason.as_str()) } },
+            paragraph(&payload["message"]),
+        ),
         EventKind::ToolCallUnresolved { call, .. } => {
             ("bad", html! { (tool(*call)) " has an unknown outcome" }, html! {})
         }
@@ -130,13 +132,13 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
             ("warn", html! { (tool(*call)) " was put to the user" }, html! {})
         }
         EventKind::InputProvided { call, .. } => {
-            ("good", html! { (tool(*call)) " was answered" }, folded("Answer", payload))
+            ("good", html! { (tool(*call)) " was answered" }, collapsed_json("Answer", payload))
         }
         EventKind::VerificationRecorded { verifier, objection: None } => {
             ("good", html! { "The output passed " code { (verifier) } }, html! {})
         }
         EventKind::VerificationRecorded { verifier, .. } => {
-            ("bad", html! { "The output failed " code { (verifier) } }, said(&payload["message"]))
+            ("bad", html! { "The output failed " code { (verifier) } }, paragraph(&payload["message"]))
         }
         EventKind::CancellationRequested { .. } => ("warn", html! { (who()) " asked to cancel" }, html! {}),
         EventKind::RunCompleted => ("good", html! { "Completed" }, html! {}),

@@ -1,4 +1,4 @@
-//! From a sender to a caller.
+//! Finds the caller for a WhatsApp sender, in the configuration or by asking the app.
 
 use std::time::Duration;
 
@@ -10,15 +10,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{WhatsApp, inbound::Sender, outbound::json_of};
+use super::{channel::WhatsApp, inbound::Sender, outbound::read_reply};
 use crate::http::webhook::Webhook;
 
 const LOOKUP_FAILED: Reason = Reason::new(ErrorCode::UpstreamError, "lookup_failed");
-const LOOKUP_TIME: Duration = Duration::from_secs(5);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Found {
+struct LookupResponse {
     user: UserId,
     tenant: Option<TenantId>,
     #[serde(default)]
@@ -29,28 +29,24 @@ struct Found {
     time_zone: Option<TimeZone>,
 }
 
-impl WhatsApp {
-    /// Asked anew each time, so that a sender whom the app has unlinked is unknown at once.
-    pub(super) async fn identify(&self, sender: &Sender) -> Result<Option<Caller>, Error> {
-        let settings = self.settings();
-        let identity = match (sender.ids().find_map(|id| settings.senders.get(id)), &settings.spec.lookup) {
-            (None, Some(lookup)) => {
-                let found = timeout(LOOKUP_TIME, look_up(lookup, sender))
-                    .await
-                    .unwrap_or_else(|late| Err(late.into()));
-                found.map_err(|cause| {
-                    self.note_failure();
-                    Error::new(LOOKUP_FAILED, "The app did not say who the sender is.").with_cause(cause)
-                })?
-            }
-            (listed, _) => listed.cloned(),
-        };
-        Ok(identity.map(|identity| Issuer::Channel.issue(identity)))
-    }
+/// The result is never cached, so that a sender whom the app has unlinked loses access at once.
+pub(super) async fn identify_sender(channel: &WhatsApp, sender: &Sender) -> Result<Option<Caller>, Error> {
+    let settings = channel.settings();
+    let identity = match (sender.ids().find_map(|id| settings.senders.get(id)), &settings.spec.lookup) {
+        (None, Some(lookup)) => {
+            let found = timeout(LOOKUP_TIMEOUT, look_up(lookup, sender)).await;
+            found.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| {
+                channel.record_failure();
+                Error::new(LOOKUP_FAILED, "The app did not say who the sender is.").with_cause(cause)
+            })?
+        }
+        (configured, _) => configured.cloned(),
+    };
+    Ok(identity.map(|identity| Issuer::Channel.issue(identity)))
 }
 
-/// Apps give their ids as numbers, and null for what they lack.
-fn tidied(found: Value) -> Value {
+/// Apps often send numeric ids and nulls. This turns numbers into strings, and drops nulls.
+fn normalize(found: Value) -> Value {
     let given = found.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     given
         .map(|(name, value)| {
@@ -63,8 +59,8 @@ async fn look_up(lookup: &Webhook, sender: &Sender) -> Result<Option<Identity>, 
     let response = lookup
         .post(new_request_id().as_str(), &json!({ "type": "whatsapp.sender", "data": sender }).to_string())
         .await?;
-    let Found { user, tenant, roles, scopes, time_zone } = match response.status() {
-        StatusCode::OK => serde_json::from_value(tidied(json_of(response).await?))?,
+    let LookupResponse { user, tenant, roles, scopes, time_zone } = match response.status() {
+        StatusCode::OK => serde_json::from_value(normalize(read_reply(response).await?))?,
         StatusCode::NOT_FOUND => return Ok(None),
         status => return Err(format!("the lookup answered {status}").into()),
     };

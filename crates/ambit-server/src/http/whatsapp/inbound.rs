@@ -1,15 +1,15 @@
-//! What Meta's webhook says. Whatever in it is unknown is passed over, since Meta would send it again for days.
+//! Parses Meta's webhook. Anything unknown is ignored, because Meta would redeliver a refused request for days.
 
 use ambit_core::portable::items;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// At least one of the two is known.
+/// At least one of the two ids is set.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Sender {
-    /// Scoped to the business.
+    /// WhatsApp's business-scoped user id.
     pub(super) user_id: Option<String>,
     pub(super) phone: Option<String>,
 }
@@ -43,44 +43,44 @@ pub(super) enum Content {
     Unsupported,
 }
 
-/// A reply that the API took and then could not deliver, or a fault of the whole account.
+/// A reply that the API accepted and then could not deliver, or an error of the whole account.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Undelivered {
     pub(super) id: String,
     pub(super) code: Option<i64>,
 }
 
-/// Those for this number, with the messages in the order in which they were written.
-pub(super) fn read(payload: &Value, phone_number_id: &str) -> (Vec<Message>, Vec<Undelivered>) {
+/// Returns the messages to this phone number, oldest first, and its delivery failures.
+pub(super) fn parse_webhook(payload: &Value, phone_number_id: &str) -> (Vec<Message>, Vec<Undelivered>) {
     let changes = items(&payload["entry"]).iter().flat_map(|entry| items(&entry["changes"]));
-    let ours = changes.filter(|change| change["field"] == "messages").map(|change| &change["value"]);
-    let ours = ours.filter(|value| value["metadata"]["phone_number_id"] == phone_number_id);
+    let values = changes.filter(|change| change["field"] == "messages").map(|change| &change["value"]);
+    let values = values.filter(|value| value["metadata"]["phone_number_id"] == phone_number_id);
     let mut messages =
-        Vec::from_iter(ours.clone().flat_map(|value| items(&value["messages"])).filter_map(message));
+        Vec::from_iter(values.clone().flat_map(|value| items(&value["messages"])).filter_map(parse_message));
     messages.sort_by_key(|message| message.at);
-    let failed = ours
+    let failed = values
         .clone()
         .flat_map(|value| items(&value["statuses"]))
         .filter(|status| status["status"] == "failed");
     let undelivered = |status: &Value| {
         Some(Undelivered { id: text(&status["id"])?, code: status["errors"][0]["code"].as_i64() })
     };
-    // Such an error has no id, so those with one code count once a minute.
-    let of_the_account = ours.flat_map(|value| items(&value["errors"])).map(|error| Undelivered {
+    // An account's error has no id, so errors with the same code count once a minute.
+    let account_errors = values.flat_map(|value| items(&value["errors"])).map(|error| Undelivered {
         id: format!("error {} {}", error["code"], Timestamp::now().strftime("%F %R")),
         code: error["code"].as_i64(),
     });
-    (messages, failed.filter_map(undelivered).chain(of_the_account).collect())
+    (messages, failed.filter_map(undelivered).chain(account_errors).collect())
 }
 
 fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.trim().is_empty()).map(Into::into)
 }
 
-fn message(message: &Value) -> Option<Message> {
+fn parse_message(message: &Value) -> Option<Message> {
     let sender = Sender { user_id: text(&message["from_user_id"]), phone: text(&message["from"]) };
     let content = match message["type"].as_str()? {
-        // None of these asks for an answer, and one in a group is not its sender's alone.
+        // These need no answer. Group messages are ignored too, because others would read the answer.
         "reaction" | "revoke" | "system" | "request_welcome" => return None,
         _ if sender.key().is_empty() || message["group_id"].is_string() => return None,
         "text" => text(&message["text"]["body"]).map(Content::Text),

@@ -1,4 +1,4 @@
-//! Messages within the Cloud API's limits, and sending one.
+//! Builds messages that fit the Cloud API's limits, and sends them.
 
 use std::time::Duration;
 
@@ -7,24 +7,20 @@ use reqwest::{Response, header::CONTENT_TYPE};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{WhatsAppSpec, inbound::Sender, spec::Texts};
-use crate::http::webhook::CLIENT;
+use super::{
+    inbound::Sender,
+    limits::{MAX_BODY, MAX_TEXT, length},
+    spec::{Texts, WhatsAppSpec},
+};
+use crate::http_client::{CLIENT, read_json};
 
-const MAX_TEXT: usize = 4096;
-pub(super) const MAX_BODY: usize = 1024;
-pub(super) const MAX_TITLE: usize = 20;
-/// Of one answer or preview.
+/// The most messages that one answer or preview is split into.
 const MAX_PARTS: usize = 10;
 const MAX_REPLY_BYTES: usize = 64 * 1024;
-const SEND_TIME: Duration = Duration::from_secs(8);
+const SEND_TIMEOUT: Duration = Duration::from_secs(8);
 const API: &str = "https://graph.facebook.com/v24.0";
-/// Faults of the moment, maintenance, limits on rates, and a token that the operator may yet renew.
-const PASSING_CODES: [i64; 11] = [1, 2, 4, 190, 80007, 130429, 131000, 131016, 131056, 131057, 133004];
-
-/// In UTF-16 units, which is the most that any way of counting characters gives.
-pub(super) fn length(text: &str) -> usize {
-    text.encode_utf16().count()
-}
+/// Meta's codes for temporary faults, maintenance, rate limits, and an expired token that the operator may renew.
+const RETRYABLE_CODES: [i64; 11] = [1, 2, 4, 190, 80007, 130429, 131000, 131016, 131056, 131057, 133004];
 
 /// Each part ends at a line or a word, if there is one in its second half.
 fn split(mut text: &str, max: usize) -> impl Iterator<Item = &str> {
@@ -45,35 +41,33 @@ fn split(mut text: &str, max: usize) -> impl Iterator<Item = &str> {
     .filter(|part| !part.trim().is_empty())
 }
 
-/// A link gets no preview, so that nothing is loaded on the model's word.
-fn plain(text: &str) -> Value {
+/// Link previews are off, so that a URL from the model is not fetched.
+fn text_message(text: &str) -> Value {
     json!({ "type": "text", "text": { "body": text, "preview_url": false } })
 }
 
-pub(super) fn texts(text: &str) -> Vec<Value> {
+pub(super) fn text_messages(text: &str) -> Vec<Value> {
     let mut parts = split(text, MAX_TEXT);
-    let mut messages = Vec::from_iter(parts.by_ref().take(MAX_PARTS).map(plain));
-    messages.extend(parts.next().map(|_| plain("…")));
+    let mut messages = Vec::from_iter(parts.by_ref().take(MAX_PARTS).map(text_message));
+    messages.extend(parts.next().map(|_| text_message("…")));
     messages
 }
 
 /// The preview, and then the buttons with these ids. `None` if it is too long to be shown whole.
-pub(super) fn confirmation(
+pub(super) fn confirmation_messages(
     tool: &str,
     preview: &Value,
     ids: [String; 2],
     texts: &Texts,
 ) -> Option<Vec<Value>> {
-    // Within a fence, no character of the data is taken for formatting.
-    let (lines, fenced) =
-        (format!("{tool}\n{}", describe(preview).join("\n")).replace('`', "\\u{60}"), |text: &str| {
-            format!("```\n{text}\n```")
-        });
-    let (whole, parts) =
-        (format!("{}\n{}", texts.confirm, fenced(&lines)), split(&lines, MAX_TEXT - length(&fenced(""))));
+    // Inside a code fence, WhatsApp does not treat the data's characters as formatting.
+    let fenced = |text: &str| format!("```\n{text}\n```");
+    let lines = format!("{tool}\n{}", describe(preview).join("\n")).replace('`', "\\u{60}");
+    let whole = format!("{}\n{}", texts.confirm, fenced(&lines));
+    let parts = split(&lines, MAX_TEXT - length(&fenced("")));
     let (body, mut messages) = match length(&whole) {
         ..=MAX_BODY => (&whole, Vec::new()),
-        _ => (&texts.confirm, parts.take(MAX_PARTS + 1).map(|part| plain(&fenced(part))).collect()),
+        _ => (&texts.confirm, parts.take(MAX_PARTS + 1).map(|part| text_message(&fenced(part))).collect()),
     };
     let buttons = ids
         .iter()
@@ -84,47 +78,42 @@ pub(super) fn confirmation(
     (messages.len() <= MAX_PARTS + 1).then_some(messages)
 }
 
-pub(super) struct NotSent {
+pub(super) struct SendError {
     pub(super) cause: String,
-    pub(super) may_pass: bool,
+    pub(super) is_retryable: bool,
 }
 
-pub(super) async fn send(spec: &WhatsAppSpec, to: &Sender, mut message: Value) -> Result<(), NotSent> {
-    (message["messaging_product"], message["recipient_type"]) = ("whatsapp".into(), "individual".into());
+pub(super) async fn send(spec: &WhatsAppSpec, to: &Sender, mut message: Value) -> Result<(), SendError> {
+    message["messaging_product"] = "whatsapp".into();
+    message["recipient_type"] = "individual".into();
     for (member, id) in [("recipient", &to.user_id), ("to", &to.phone)] {
         id.iter().for_each(|id| message[member] = id.as_str().into());
     }
-    let url = format!(
-        "{}/{}/messages",
-        spec.api_url.as_ref().map_or(API, |url| url.as_str().trim_end_matches('/')),
-        spec.phone_number_id
-    );
-    let client = CLIENT.as_ref().map_err(|cause| NotSent { cause: cause.to_string(), may_pass: false })?;
+    let api = spec.api_url.as_ref().map_or(API, |url| url.as_str().trim_end_matches('/'));
+    let url = format!("{api}/{}/messages", spec.phone_number_id);
+    let client =
+        CLIENT.as_ref().map_err(|cause| SendError { cause: cause.to_string(), is_retryable: false })?;
     let request = client
         .post(url)
         .bearer_auth(spec.access_token.expose_secret().trim())
         .header(CONTENT_TYPE, "application/json");
-    let sent = request.timeout(SEND_TIME).body(message.to_string()).send().await;
+    let sent = request.timeout(SEND_TIMEOUT).body(message.to_string()).send().await;
     let response =
-        sent.map_err(|cause| NotSent { cause: cause.without_url().to_string(), may_pass: true })?;
+        sent.map_err(|cause| SendError { cause: cause.without_url().to_string(), is_retryable: true })?;
     let status = response.status();
     if status.is_success() {
         return Ok(());
     }
-    // Its message may repeat the token or the number, and its code says enough.
-    let code = json_of(response).await.unwrap_or_default()["error"]["code"].as_i64();
-    let may_pass =
-        code.map_or(status.is_server_error() || status == 429, |code| PASSING_CODES.contains(&code));
-    Err(NotSent { cause: format!("the API answered {status}, with the code {}", json!(code)), may_pass })
+    // Only the error's code is kept, because its message may repeat the token or the phone number.
+    let code = read_reply(response).await.unwrap_or_default()["error"]["code"].as_i64();
+    let is_retryable =
+        code.map_or(status.is_server_error() || status == 429, |code| RETRYABLE_CODES.contains(&code));
+    Err(SendError {
+        cause: format!("the API answered {status}, with the code {}", json!(code)),
+        is_retryable,
+    })
 }
 
-pub(super) async fn json_of(mut response: Response) -> Result<Value, BoxError> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-        bytes.extend_from_slice(&chunk);
-        if bytes.len() > MAX_REPLY_BYTES {
-            return Err("its reply exceeds 64 KiB".into());
-        }
-    }
-    Ok(serde_json::from_slice(&bytes)?)
+pub(super) async fn read_reply(response: Response) -> Result<Value, BoxError> {
+    read_json(response, MAX_REPLY_BYTES, "its reply exceeds 64 KiB").await
 }

@@ -1,4 +1,4 @@
-//! `[whatsapp]`, as it was written.
+//! The `[whatsapp]` section of the configuration.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
-use super::outbound::{MAX_BODY, MAX_TITLE, length};
+use super::limits::{MAX_BODY, MAX_BUTTON_TITLE, length};
 use crate::http::webhook::Webhook;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -25,7 +25,7 @@ pub struct WhatsAppSpec {
     #[schemars(with = "Option<String>")]
     pub(super) api_url: Option<Url>,
     #[serde(default)]
-    pub(super) senders: Vec<Listed>,
+    pub(super) senders: Vec<SenderSpec>,
     /// Asked about whoever is not listed.
     pub(super) lookup: Option<Webhook>,
     #[serde(default)]
@@ -33,7 +33,8 @@ pub struct WhatsAppSpec {
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
-pub(super) struct Listed {
+#[schemars(rename = "Listed")]
+pub(super) struct SenderSpec {
     /// A phone number, or a business-scoped user id.
     id: String,
     user: UserId,
@@ -47,8 +48,8 @@ pub(super) struct Listed {
     time_zone: Option<TimeZone>,
 }
 
-impl Listed {
-    /// A number as people write it becomes the digits that WhatsApp sends.
+impl SenderSpec {
+    /// The id as WhatsApp sends it: a phone number keeps only its digits.
     pub(super) fn id(&self) -> String {
         let is_number = !self.id.contains(char::is_alphabetic);
         self.id.trim().chars().filter(|character| !is_number || character.is_ascii_digit()).collect()
@@ -98,7 +99,8 @@ impl Default for Texts {
 
 impl WhatsAppSpec {
     pub fn mistakes(&self) -> Vec<Problem> {
-        let (at, mut problems) = (KeyPath::of("whatsapp"), Vec::new());
+        let at = KeyPath::of("whatsapp");
+        let mut problems = Vec::new();
         for (key, secret) in [
             ("app_secret", &self.app_secret),
             ("verify_token", &self.verify_token),
@@ -116,11 +118,8 @@ impl WhatsAppSpec {
                     .error("write the digits of the number's id, which is not the number itself"),
             );
         }
-        if self
-            .api_url
-            .as_ref()
-            .is_some_and(|url| url.scheme() != "https" && !(url.scheme() == "http" && is_loopback(url)))
-        {
+        let is_secure = |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
+        if !self.api_url.as_ref().is_none_or(is_secure) {
             problems
                 .push(at.join("api_url").error("the token goes over https, or over http to this machine"));
         }
@@ -139,9 +138,11 @@ impl WhatsAppSpec {
                 at.join("texts").join("reject").error("WhatsApp refuses two buttons with the same title"),
             );
         }
-        for (key, text, max) in
-            [("confirm", confirm, MAX_BODY), ("approve", approve, MAX_TITLE), ("reject", reject, MAX_TITLE)]
-        {
+        for (key, text, max) in [
+            ("confirm", confirm, MAX_BODY),
+            ("approve", approve, MAX_BUTTON_TITLE),
+            ("reject", reject, MAX_BUTTON_TITLE),
+        ] {
             if text.trim().is_empty() || length(text) > max {
                 problems.push(at.join("texts").join(key).error(format!("write 1 to {max} characters")));
             }

@@ -1,0 +1,90 @@
+//! The console's routes, and the middleware that all of its pages share.
+
+use ambit_core::{Error, ErrorCode, Reason, percent_encoded};
+use ambit_engine::Refusal;
+use axum::{
+    Router,
+    extract::{FromRequestParts, Request, State},
+    http::{HeaderValue, Method, header},
+    middleware::{self, Next},
+    response::IntoResponse,
+    routing::{get, post},
+};
+
+use super::{approvals, chat, page::Page, run, runs, sign_in, tools};
+use crate::http::{
+    error::{HttpError, HttpResult},
+    middleware::session::SessionCookie,
+    paths::CONSOLE_LINKS,
+    state::AppState,
+};
+
+const STALE_FORM: Reason = Reason::new(ErrorCode::Forbidden, "stale_form");
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub(in crate::http) fn router(state: &AppState) -> Router<AppState> {
+    if !state.settings.console {
+        return Router::new();
+    }
+    let asset = |kind: &'static str, content: &'static str| {
+        get(move || async move { ([(header::CONTENT_TYPE, kind)], content) })
+    };
+    let home = || get(async |page: Page| page.redirect("/approvals"));
+    Router::new()
+        .route("/console", home())
+        .route("/console/", home())
+        .route("/console/sign-in", get(sign_in::show_form).post(sign_in::sign_in))
+        .route("/console/sign-out", post(sign_in::sign_out))
+        .route("/console/approvals", get(approvals::inbox))
+        .route("/console/approvals/{id}", post(approvals::decide))
+        .route("/console/runs", get(runs::list))
+        .route("/console/runs/{id}", get(run::show).post(run::perform_action))
+        .route("/console/runs/{id}/evidence", get(run::evidence))
+        .route("/console/runs/{id}/draft", get(chat::draft))
+        .route("/console/tools", get(tools::list))
+        .route("/console/tools/{name}", get(tools::show).post(tools::call))
+        .route("/console/chat", get(chat::show).post(chat::send))
+        .route_layer(middleware::from_fn_with_state(state.clone(), page_middleware))
+        .route("/console/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
+        .route(
+            "/console/console.js",
+            asset("text/javascript; charset=utf-8", include_str!("assets/console.js")),
+        )
+        .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+        .route(CONSOLE_LINKS, post(sign_in::create_link))
+}
+
+/// Checks the CSRF token and the session, renders errors as HTML, and adds the security headers.
+async fn page_middleware(State(state): State<AppState>, request: Request, next: Next) -> HttpResult {
+    let (mut parts, body) = request.into_parts();
+    parts.extensions.insert(SessionCookie::read_or_generate(&parts.headers));
+    let page = Page::from_request_parts(&mut parts, &state).await?;
+
+    let mut response = if parts.method == Method::POST && !page.has_valid_csrf_token() {
+        let message = "This form is out of date. Go back, reload the page, and try again.";
+        HttpError::from(Error::new(STALE_FORM, message)).into_response()
+    } else if page.request.caller.is_none() && parts.uri.path() != "/console/sign-in" {
+        let after_sign_in = if parts.method == Method::GET { page.current_path() } else { "" };
+        page.redirect(&format!("/sign-in?next={}", percent_encoded(after_sign_in)))
+    } else {
+        next.run(Request::from_parts(parts, body)).await
+    };
+    if let Some(failure) = response.extensions_mut().remove::<HttpError>() {
+        response = (failure.status(), page.render_error(&failure.error)).into_response();
+        let refusal = Refusal { error: failure.error, request_id: page.request.id.clone(), run_id: None };
+        page.request.refusal.get_or_init(|| refusal);
+    }
+    let headers = response.headers_mut();
+    if page.cookie.is_new && !headers.contains_key(header::SET_COOKIE) {
+        headers.insert(header::SET_COOKIE, page.set_cookie_header(&page.cookie)?);
+    }
+    let security_headers = [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        // With `no-referrer`, a form's `Origin` would be `null`.
+        (header::REFERRER_POLICY, "same-origin"),
+    ];
+    headers.extend(security_headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    Ok(response)
+}

@@ -1,0 +1,48 @@
+//! What the middleware has found out about a request.
+
+use std::{
+    net::IpAddr,
+    sync::{Arc, OnceLock},
+};
+
+use ambit_core::{Caller, Error, RequestId};
+use ambit_engine::{Refusal, Viewer};
+use axum::{extract::FromRequestParts, http::request::Parts};
+use tracing::Span;
+
+use crate::http::error::{HttpError, HttpResult, unauthorized};
+
+#[derive(Clone)]
+pub(in crate::http) struct RequestInfo {
+    pub id: RequestId,
+    /// `None` if the route needs no credential, and none was checked.
+    pub caller: Option<Caller>,
+    /// Whether the credential may name another caller, and has not done so.
+    pub may_delegate: bool,
+    pub client_address: IpAddr,
+    pub span: Span,
+    /// For the access log: an error that the handler reported in its own format, as MCP and the console do.
+    pub refusal: Arc<OnceLock<Refusal>>,
+}
+
+impl RequestInfo {
+    pub(in crate::http) fn caller(&self) -> Result<&Caller, Error> {
+        self.caller.as_ref().ok_or_else(unauthorized)
+    }
+
+    pub(in crate::http) fn viewer(&self) -> Result<Viewer<'_>, Error> {
+        self.caller().map(Viewer::Caller)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for RequestInfo {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> HttpResult<Self> {
+        from_middleware(parts)
+    }
+}
+
+pub(super) fn from_middleware<T: Clone + Send + Sync + 'static>(parts: &Parts) -> HttpResult<T> {
+    Ok(parts.extensions.get().cloned().ok_or_else(|| Error::internal("the route has no middleware"))?)
+}

@@ -1,0 +1,13 @@
+//! The REST API and its OpenAPI document.
+
+mod approvals;
+mod capability_routes;
+mod conversations;
+mod openapi;
+mod routes;
+mod runs;
+mod server_info;
+mod tools;
+
+pub(super) use routes::{api_router, probe_router};
+pub(super) use runs::parse_run_list_request;

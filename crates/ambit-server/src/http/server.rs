@@ -1,0 +1,122 @@
+//! Puts the server together: its state, its channels and the router.
+
+use std::{sync::Arc, time::Duration};
+
+use ambit_core::{Error, Identity, StoredCaller};
+use ambit_engine::{FairSemaphore, Notifier, QueueConsumer, Service, Snapshot};
+use axum::{Router, middleware::from_fn_with_state};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    ag_ui,
+    connection::{accept_connections, possible_connections},
+    console,
+    error::{unknown_route, wrong_method},
+    mcp_endpoint,
+    middleware::{self, session::create_sign_in_link},
+    rate_limit::RateLimits,
+    rest,
+    spec::ServerSpec,
+    state::{AppState, SharedState},
+    whatsapp::{self, WhatsApp, WhatsAppSpec},
+};
+use crate::{auth::Authentication, mcp::StreamableHttp, streams::StreamLimit};
+
+/// Which routes a process serves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Routes {
+    All,
+    /// Only health, version and metrics, as a worker serves them.
+    Probes,
+}
+
+/// Serves one [`Service`] over HTTP, with authentication and limits.
+#[derive(Clone)]
+pub struct Server {
+    state: AppState,
+    mcp: Arc<StreamableHttp>,
+    whatsapp: Option<WhatsApp>,
+}
+
+impl Server {
+    pub fn new(
+        service: Service,
+        settings: ServerSpec,
+        authentication: Arc<Authentication>,
+        whatsapp: Option<WhatsApp>,
+    ) -> Self {
+        let connections = possible_connections(settings.max_connections.get().into());
+        let streams = StreamLimit::new(connections.div_ceil(2), service.draining());
+        let mcp = Arc::new(StreamableHttp::new(service.engine().clone(), streams.clone()));
+        let state = AppState(Arc::new(SharedState {
+            authentication: authentication.into(),
+            rate_limits: RateLimits::new(&settings),
+            open_requests: FairSemaphore::new((connections * 3).div_ceil(4), 0),
+            streams,
+            service,
+            settings,
+        }));
+        Self { state, mcp, whatsapp }
+    }
+
+    /// Serves until `close` fires. It answers in every phase of the service, so that a load balancer sees it drain.
+    pub async fn serve(&self, listener: TcpListener, routes: Routes, close: CancellationToken) {
+        if self.state.authentication.load().authenticators.is_empty() && !self.is_anonymous() {
+            tracing::warn!("nobody can sign in; `ambit keys new` makes a key");
+        }
+        tokio::join!(
+            accept_connections(listener, self.router(routes), &self.state.settings, &close),
+            close.run_until_cancelled(self.mcp.apply_cancellations_from_replicas())
+        );
+    }
+
+    fn router(&self, routes: Routes) -> Router {
+        let mut router = rest::probe_router();
+        if routes == Routes::All {
+            router = router
+                .merge(rest::api_router())
+                .merge(mcp_endpoint::router(self.mcp.clone()))
+                .merge(ag_ui::router())
+                .merge(self.whatsapp.clone().map(whatsapp::router).unwrap_or_default())
+                .merge(console::router(&self.state));
+        }
+        router
+            .fallback(async || unknown_route())
+            .method_not_allowed_fallback(async || wrong_method())
+            .layer(from_fn_with_state(self.state.clone(), middleware::handle_request))
+            .with_state(self.state.clone())
+    }
+
+    /// Adds the health checks of the server's own channels to a snapshot.
+    pub fn with_channel_checks(&self, mut snapshot: Snapshot) -> Snapshot {
+        snapshot.checks.extend(self.whatsapp.as_ref().map(WhatsApp::check));
+        snapshot
+    }
+
+    /// Applies what a reload can change. It neither adds nor removes the WhatsApp channel.
+    pub fn reload(&self, authentication: Arc<Authentication>, whatsapp: Option<WhatsAppSpec>) {
+        self.state.authentication.store(authentication);
+        if let Some((channel, spec)) = self.whatsapp.as_ref().zip(whatsapp) {
+            channel.reload(spec);
+        }
+    }
+
+    pub fn notifier(&self) -> Option<&dyn Notifier> {
+        Some(self.state.settings.webhook.as_ref()?)
+    }
+
+    pub fn queue_consumer(&self) -> Option<impl QueueConsumer> {
+        Some(whatsapp::Consumer { channel: self.whatsapp.as_ref()?, engine: self.state.engine() })
+    }
+
+    /// The path of a single-use link that signs this person in to the console.
+    pub async fn console_link(&self, identity: &Identity, lifetime: Duration) -> Result<String, Error> {
+        let caller = StoredCaller { identity: identity.clone(), key: None };
+        create_sign_in_link(self.state.engine(), &caller, lifetime).await
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.state.authentication.load().anonymous.is_some()
+    }
+}

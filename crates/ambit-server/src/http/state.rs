@@ -1,0 +1,52 @@
+//! The state that the middleware and all handlers share.
+
+use std::{ops::Deref, sync::Arc};
+
+use ambit_engine::{Engine, FairSemaphore, Service};
+use arc_swap::ArcSwap;
+use axum::{extract::FromRef, http::HeaderMap};
+use url::Url;
+
+use super::{rate_limit::RateLimits, request::headers, spec::ServerSpec};
+use crate::{auth::Authentication, streams::StreamLimit};
+
+#[derive(Clone)]
+pub(super) struct AppState(pub(super) Arc<SharedState>);
+
+pub(super) struct SharedState {
+    pub(super) service: Service,
+    pub(super) settings: ServerSpec,
+    /// Replaced on a reload.
+    pub(super) authentication: ArcSwap<Authentication>,
+    pub(super) rate_limits: RateLimits,
+    /// An open request occupies a connection, so each tenant gets a fair share of them. Some are left for probes.
+    pub(super) open_requests: FairSemaphore,
+    pub(super) streams: StreamLimit,
+}
+
+impl AppState {
+    pub(super) fn engine(&self) -> &Engine {
+        self.service.engine()
+    }
+
+    /// The URL at which clients reach this server, without a trailing slash.
+    pub(super) fn base_url(&self, headers: &HeaderMap) -> String {
+        let configured = self.settings.public_url.as_ref().map(|url| url.0.clone());
+        let url = configured.or_else(|| headers::host(headers));
+        url.as_ref().map_or("http://localhost", Url::as_str).trim_end_matches('/').to_owned()
+    }
+}
+
+impl Deref for AppState {
+    type Target = SharedState;
+
+    fn deref(&self) -> &SharedState {
+        &self.0
+    }
+}
+
+impl FromRef<AppState> for Engine {
+    fn from_ref(state: &AppState) -> Self {
+        state.engine().clone()
+    }
+}
