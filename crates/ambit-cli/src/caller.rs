@@ -1,3 +1,5 @@
+//! The flags that name a caller, such as `--tenant` and `--role`.
+
 use ambit_core::{Caller, Identity, Issuer, Role, Scope, TenantId, UserId};
 use ambit_engine::Viewer;
 use clap::Args;
@@ -26,7 +28,7 @@ pub(crate) struct CallerFlags {
 
 impl CallerFlags {
     /// `None` if the flags name nobody.
-    pub(crate) fn named(self) -> Option<Caller> {
+    pub(crate) fn caller_if_named(self) -> Option<Caller> {
         let names_anyone =
             self.tenant.is_some() || self.user.is_some() || !self.roles.is_empty() || !self.scopes.is_empty();
         names_anyone.then(|| self.issue())
@@ -39,7 +41,7 @@ impl CallerFlags {
     }
 }
 
-/// The operator sees every tenant.
+/// Without a named caller, the viewer is the operator, who sees every tenant.
 pub(crate) fn viewer(caller: &Option<Caller>) -> Viewer<'_> {
     caller.as_ref().map_or(Viewer::Host, Viewer::Caller)
 }

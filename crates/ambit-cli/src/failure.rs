@@ -1,17 +1,10 @@
-//! How a command ends when it is not done.
+//! The ways in which a command can fail.
 
-use std::{fmt::Display, io, process::ExitCode};
+use std::{fmt::Display, io};
 
-use ambit_core::{Error, ErrorCode, ErrorEnvelope, Reason, RequestId};
+use ambit_core::{Error, RequestId};
 use ambit_engine::{LifecycleError, Refusal, new_request_id};
 use ambit_host::{ServeError, SetupError};
-use serde_json::json;
-
-use crate::output::{self, Output};
-
-const BAD_USAGE: Reason = Reason::new(ErrorCode::BadRequest, "bad_usage");
-const BAD_CONFIGURATION: Reason = Reason::new(ErrorCode::BadRequest, "bad_configuration");
-const UNAVAILABLE: Reason = Reason::new(ErrorCode::NotReady, "unavailable");
 
 pub(crate) enum Failure {
     /// A call or lookup was refused, or failed.
@@ -19,61 +12,15 @@ pub(crate) enum Failure {
     Setup(SetupError),
     Usage(String),
     Failed(String),
-    /// The command's own output has said what is wrong.
+    /// The command has already printed what is wrong.
     Reported,
-    /// Likewise, what it waits for.
+    /// The call or run waits for a person, and the command has already printed that.
     Waiting,
 }
 
 impl Failure {
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::Usage(message.to_string())
-    }
-
-    pub(crate) fn report(self, output: Output) -> ExitCode {
-        let status = match &self {
-            Self::Usage(_) => 2,
-            Self::Setup(error) if error.is_misconfiguration() => 2,
-            Self::Waiting => 3,
-            _ => 1,
-        };
-        match output {
-            Output::Json => self.print_json(),
-            Output::Text => self.print_text(),
-        }
-        ExitCode::from(status)
-    }
-
-    fn print_text(self) {
-        output::warn(match self {
-            Self::Refused(error, _) => format!("error: {error}"),
-            Self::Setup(mistakes @ SetupError::Mistakes(_)) => mistakes.to_string(),
-            Self::Setup(error) => format!("error: {error}"),
-            Self::Usage(message) | Self::Failed(message) => format!("error: {message}"),
-            Self::Reported | Self::Waiting => return,
-        });
-    }
-
-    fn print_json(self) {
-        let envelope =
-            |reason, message: &str| json!(ErrorEnvelope::new(Error::new(reason, message), new_request_id()));
-        let body = match self {
-            Self::Refused(error, request_id) => json!(ErrorEnvelope::new(error, request_id)),
-            Self::Setup(error) => {
-                let reason = if error.is_misconfiguration() { BAD_CONFIGURATION } else { UNAVAILABLE };
-                let mut body = envelope(reason, &error.to_string());
-                // Unlike a caller, the operator gets every detail.
-                if let SetupError::Mistakes(findings) = error {
-                    body["error"]["details"] = json!({ "problems": findings });
-                }
-                body
-            }
-            Self::Usage(message) => envelope(BAD_USAGE, message.trim()),
-            Self::Failed(message) => envelope(UNAVAILABLE, &message),
-            Self::Reported | Self::Waiting => return,
-        };
-        // With standard output gone, the exit status is all that is left.
-        let _ = output::print_json(&body);
     }
 }
 
@@ -83,7 +30,7 @@ impl From<Refusal> for Failure {
     }
 }
 
-/// No engine has logged the cause of such an error.
+/// Logs the error's cause, because the error did not come through the engine, which would have logged it.
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         if let Some(cause) = error.cause() {

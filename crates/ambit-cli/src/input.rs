@@ -1,4 +1,4 @@
-//! Text that the operator hands over: as an argument, on standard input, or in a file.
+//! Reads the operator's input from an argument, standard input or a file.
 
 use std::{
     fs::File,
@@ -9,15 +9,15 @@ use std::{
 use ambit_core::long_numbers;
 use serde_json::Value;
 
-/// Arguments are measured without white space, so several times their limit is read.
+/// Several times the limit on a call's arguments, because that limit does not count white space.
 const MAX_BYTES: u64 = 8 * 1024 * 1024;
 
-/// The argument itself, or standard input for `-`. What is past the limit is left for the gate to refuse.
+/// The argument itself, or standard input for `-`. Input over the limit is cut, and the engine then refuses it.
 pub(crate) fn text(argument: &str) -> io::Result<String> {
     if argument == "-" { read(io::stdin()).map(|(text, _)| text) } else { Ok(argument.into()) }
 }
 
-/// Text that is no JSON stays text, for the gate to judge.
+/// Invalid JSON becomes a string, which the engine then validates.
 pub(crate) fn json(argument: &str) -> io::Result<Value> {
     text(argument).map(|text| serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
 }
@@ -33,14 +33,14 @@ pub(crate) fn file(path: &Path) -> Result<String, String> {
 /// The text, and whether that is all of it.
 fn read(source: impl Read) -> io::Result<(String, bool)> {
     let mut bytes = Vec::new();
-    let is_whole = source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES;
+    let is_complete = source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES;
     match encoding_rs::UTF_8.decode(&bytes) {
-        (_, _, true) if is_whole => Err(io::Error::other("the input is not UTF-8")),
-        (text, ..) => Ok((text.into(), is_whole)),
+        (_, _, true) if is_complete => Err(io::Error::other("the input is not UTF-8")),
+        (text, ..) => Ok((text.into(), is_complete)),
     }
 }
 
-/// As [`json`], for a tool.
+/// Like [`json`], but keeps every digit of long numbers.
 pub(crate) fn arguments(argument: &str) -> io::Result<Value> {
     text(argument).map(|text| long_numbers::parse_arguments(&text).unwrap_or_else(|_| text.into()))
 }

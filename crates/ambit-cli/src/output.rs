@@ -1,4 +1,4 @@
-//! Everything that is printed passes through here, so that no stored text can steer a terminal.
+//! Prints results. Control characters are escaped here, so that stored text cannot control the terminal.
 
 use std::{
     fmt::Display,
@@ -37,7 +37,7 @@ pub(crate) fn print_json(body: &impl Serialize) -> io::Result<()> {
     print(&serde_json::to_string(body)?)
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
+/// A closed pipe is not an error, so that `ambit … | head` works.
 fn print(text: &str) -> io::Result<()> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -45,9 +45,9 @@ fn print(text: &str) -> io::Result<()> {
     }
 }
 
-/// Part of a text, shown at once.
+/// Prints part of a text, and flushes it.
 pub(crate) fn stream(text: &str) {
-    // What is streamed is printed or recorded elsewhere too.
+    // An error is ignored, because streamed text is also printed or recorded elsewhere.
     let _ = write!(io::stdout(), "{}", escaped(text)).and_then(|()| io::stdout().flush());
 }
 

@@ -1,16 +1,19 @@
+//! `ambit approvals`: lists, approves and rejects the calls that wait for a person.
+
 use ambit_core::run::ApprovalId;
 use ambit_engine::{ApprovalDecision, ApprovalPage, Decided, Engine, Viewer};
 use ambit_host::{Purpose, process::on_signal};
 use clap::{Args, Subcommand};
 
 use super::{
-    Context, call,
-    run::{conclude, drive},
+    call,
+    context::Context,
+    run::{drive_run, finish_with_run},
 };
 use crate::{
     caller::{CallerFlags, viewer},
     failure::Failure,
-    story,
+    run_display,
 };
 
 #[derive(Subcommand)]
@@ -27,13 +30,13 @@ pub(crate) enum Approvals {
         caller: CallerFlags,
     },
     /// Approve as the named caller, carry the work on, and print what the original command would have
-    Approve(Deciding),
+    Approve(DecisionArgs),
     /// Reject as the named caller
-    Reject(Deciding),
+    Reject(DecisionArgs),
 }
 
 #[derive(Args)]
-pub(crate) struct Deciding {
+pub(crate) struct DecisionArgs {
     /// As `ambit approvals list` shows it
     id: String,
     /// It is recorded, and with a rejection the model reads it
@@ -47,7 +50,7 @@ impl Approvals {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         match self {
             Self::List { limit, cursor, caller } => {
-                let caller = caller.named();
+                let caller = caller.caller_if_named();
                 // Each stored preview says which of its fields are restricted, so the tools are not needed.
                 let page = match context.journal_engine(&None).await? {
                     Some(engine) => {
@@ -57,28 +60,24 @@ impl Approvals {
                 };
                 context.output.show(&page, |page| list(page, caller.is_some()))
             }
-            Self::Approve(deciding) => deciding.run(true, context).await,
-            Self::Reject(deciding) => deciding.run(false, context).await,
+            Self::Approve(arguments) => arguments.run(true, context).await,
+            Self::Reject(arguments) => arguments.run(false, context).await,
         }
     }
 }
 
-impl Deciding {
+impl DecisionArgs {
     async fn run(self, approved: bool, context: &Context) -> Result<(), Failure> {
-        let (caller, decision) = (self.caller.issue(), ApprovalDecision { approved, comment: self.comment });
+        let caller = self.caller.issue();
+        let decision = ApprovalDecision { approved, comment: self.comment };
         let decide = async |engine: &Engine| {
-            engine
-                .approvals()
-                .wait_after_decision(
-                    &caller,
-                    &engine.approvals().decide(&caller, &self.id, &decision, None).await?,
-                )
-                .await
+            let id = engine.approvals().decide(&caller, &self.id, &decision, None).await?;
+            engine.approvals().wait_after_decision(&caller, &id).await
         };
         let purpose =
             context.purpose_for(self.id.parse::<ApprovalId>().ok().as_ref().map(|id| &id.run)).await?;
         if purpose == Purpose::Running {
-            return drive(context, purpose, Viewer::Caller(&caller), async |engine| {
+            return drive_run(context, purpose, Viewer::Caller(&caller), async |engine| {
                 Ok(decide(engine).await?.run)
             })
             .await;
@@ -89,13 +88,13 @@ impl Deciding {
                 .output
                 .show(&run, |run| format!("Rejected. {} has ended, and the call was not made.", run.run_id)),
             Decided { reply: Some(reply), .. } => call::show(reply, context),
-            Decided { run, .. } => conclude(&run, false, context),
+            Decided { run, .. } => finish_with_run(&run, false, context),
         }
     }
 }
 
 fn list(page: &ApprovalPage, is_for_a_caller: bool) -> String {
-    let mut parts: Vec<_> = page.approvals.iter().map(story::approval).collect();
+    let mut parts: Vec<_> = page.approvals.iter().map(run_display::approval).collect();
     parts.extend(page.next_cursor.as_ref().map(|cursor| format!("Older approvals: --cursor {cursor}")));
     match (parts.is_empty(), is_for_a_caller) {
         (false, _) => parts.join("\n"),

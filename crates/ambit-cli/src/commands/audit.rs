@@ -1,3 +1,5 @@
+//! `ambit audit verify`: checks the journal for tampering.
+
 use std::fmt;
 
 use ambit_core::{Error, RunId};
@@ -5,7 +7,7 @@ use ambit_store::Damage;
 use clap::Subcommand;
 use serde::Serialize;
 
-use super::Context;
+use super::context::Context;
 use crate::{failure::Failure, output::counted};
 
 #[derive(Subcommand)]

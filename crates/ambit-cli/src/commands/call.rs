@@ -1,3 +1,5 @@
+//! `ambit call`: makes one tool call.
+
 use std::io;
 
 use ambit_core::{IdempotencyKey, Reason};
@@ -6,11 +8,11 @@ use ambit_host::{Purpose, process::on_signal};
 use clap::Args;
 use serde_json::Value;
 
-use super::Context;
-use crate::{caller::CallerFlags, failure::Failure, input, output, story};
+use super::context::Context;
+use crate::{caller::CallerFlags, failure::Failure, input, output, run_display};
 
 #[derive(Args)]
-pub(crate) struct Call {
+pub(crate) struct CallArgs {
     /// As `ambit tools` lists it
     pub(super) tool: String,
     /// The arguments, or `-` to read them from standard input
@@ -21,7 +23,7 @@ pub(crate) struct Call {
 }
 
 #[derive(Args)]
-pub(crate) struct Make {
+pub(crate) struct CallCommand {
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -29,21 +31,22 @@ pub(crate) struct Make {
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<IdempotencyKey>,
     #[command(flatten)]
-    call: Call,
+    call: CallArgs,
 }
 
-impl Make {
+impl CallCommand {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
-        let Self { dry_run, idempotency_key: once, call } = self;
-        let (host, arguments) = (context.host(Purpose::Local).await?, call.arguments()?);
+        let Self { dry_run, idempotency_key, call } = self;
+        let host = context.host(Purpose::Local).await?;
+        let arguments = call.arguments()?;
         // A call that a signal cuts short is still recorded.
         let stop = on_signal()?;
-        // A write is left to finish, because cutting it would leave its outcome unknown.
+        // A signal does not cancel a write, because that would leave its outcome unknown.
         let risk = host.engine().snapshot().registry.get(&call.tool).map(|tool| tool.spec.security.risk);
         let writes = !dry_run && risk.is_some_and(|risk| risk.changes_state());
         let request = CallRequest {
             dry_run,
-            idempotency_key: once,
+            idempotency_key,
             cancel: if writes { CancellationToken::new() } else { stop.clone() },
             ..CallRequest::new(call.caller.issue(), call.tool, arguments)
         };
@@ -53,10 +56,10 @@ impl Make {
 
 pub(super) fn show(outcome: Result<CallReply, Refusal>, context: &Context) -> Result<(), Failure> {
     let reply = outcome.inspect_err(|refusal| {
-        if let Some(run) =
-            refusal.run_id.as_ref().filter(|_| *refusal.error.reason() == Reason::OUTCOME_UNKNOWN)
+        if let Some(run) = &refusal.run_id
+            && *refusal.error.reason() == Reason::OUTCOME_UNKNOWN
         {
-            output::warn(story::how_to_resolve(run));
+            output::warn(run_display::how_to_resolve(run));
         }
     })?;
     context.output.show(&reply, describe)?;
@@ -65,16 +68,18 @@ pub(super) fn show(outcome: Result<CallReply, Refusal>, context: &Context) -> Re
 
 pub(super) fn describe(reply: &CallReply) -> String {
     match (&reply.approval, &reply.preview) {
-        (Some(approval), _) => format!("{}\n{} {}.", story::approval(approval), reply.run_id, reply.status),
+        (Some(approval), _) => {
+            format!("{}\n{} {}.", run_display::approval(approval), reply.run_id, reply.status)
+        }
         (_, Some(preview)) => {
-            format!("Nothing was changed. {} would do this:\n{}", reply.tool, story::preview(preview))
+            format!("Nothing was changed. {} would do this:\n{}", reply.tool, run_display::preview(preview))
         }
         _ => output::result(&reply.result),
     }
 }
 
-impl Call {
-    /// Text that is no JSON goes to the gate as it is, to be refused and recorded like any bad argument.
+impl CallArgs {
+    /// Invalid JSON is passed on as a string, so that the engine refuses and records it like any bad argument.
     pub(super) fn arguments(&self) -> io::Result<Value> {
         input::arguments(&self.arguments)
     }

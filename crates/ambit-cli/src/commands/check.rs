@@ -1,9 +1,11 @@
+//! `ambit check`: reports the configuration's problems, and what would be served.
+
 use ambit_core::{Error, text::printable};
 use ambit_engine::Dropped;
 use ambit_host::{Abilities, Assembly, Extras, Finding, Shortfall};
 use serde::Serialize;
 
-use super::Context;
+use super::context::Context;
 use crate::{
     failure::Failure,
     output::{columns, counted, indented},
@@ -75,16 +77,11 @@ fn describe(report: &Report<'_>) -> String {
     if !report.agents.is_empty() {
         lines.push(format!("Agents: {}.", report.agents.join(", ")));
     }
-    lines.push(
-        match Vec::from_iter(report.shortfalls.iter().map(|shortfall| shortfall.lacks.replace('_', " ")))
-            .join(", ")
-        {
-            lacks if lacks.is_empty() => "Production: nothing is lacking.".into(),
-            lacks => {
-                format!("Production lacks {lacks}; `ambit check --profile production` gives the remedies.")
-            }
-        },
-    );
+    let lacks = Vec::from_iter(report.shortfalls.iter().map(|shortfall| shortfall.lacks.replace('_', " ")));
+    lines.push(match lacks.join(", ").as_str() {
+        "" => "Production: nothing is lacking.".into(),
+        lacks => format!("Production lacks {lacks}; `ambit check --profile production` gives the remedies."),
+    });
     lines.push(format!(
         "Ready: {} on {}, with {}.",
         counted(report.tools.len(), "tool", "tools"),

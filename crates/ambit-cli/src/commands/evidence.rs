@@ -1,3 +1,5 @@
+//! `ambit evidence`: exports and verifies a run's signed evidence.
+
 use std::path::{Path, PathBuf};
 
 use ambit_core::{Digest, Error, ErrorCode, Reason, RunId};
@@ -6,7 +8,7 @@ use clap::Subcommand;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Context;
+use super::context::Context;
 use crate::{
     caller::{CallerFlags, viewer},
     failure::Failure,
@@ -51,9 +53,10 @@ pub(super) struct Verified {
 impl Evidence {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         match self {
-            Self::Export { run, caller } => Ok(print_json(
-                &context.existing_engine(&None).await?.runs().evidence(viewer(&caller.named()), &run).await?,
-            )?),
+            Self::Export { run, caller } => {
+                let engine = context.existing_engine(&None).await?;
+                Ok(print_json(&engine.runs().evidence(viewer(&caller.caller_if_named()), &run).await?)?)
+            }
             Self::Key => {
                 let config = context.read_config()?;
                 config.existing_ledger().await?;
@@ -65,12 +68,9 @@ impl Evidence {
             }
             Self::Verify { file, key, artifacts } => {
                 let key = read(&key, "a key", |text| {
-                    // It may have been saved with `--json`.
-                    let pem = text
-                        .parse()
-                        .ok()
-                        .and_then(|saved: Value| Some(saved["publicKey"].as_str()?.to_owned()));
-                    pem.as_deref().unwrap_or(text).parse::<PublicKey>()
+                    // The key may have been saved with `--json`.
+                    let saved: Value = text.parse().unwrap_or_default();
+                    saved["publicKey"].as_str().unwrap_or(text).parse::<PublicKey>()
                 })?;
                 let envelope = read(&file, "a DSSE envelope", |text| serde_json::from_str(text))?;
                 let mut verified = verify(&envelope, &key)?;
@@ -104,7 +104,8 @@ pub(super) fn verify(envelope: &Envelope, key: &PublicKey) -> Result<Verified, E
 impl Verified {
     fn add_output(&mut self, listed: &Value) -> Result<(), Error> {
         let artifact = &listed["artifacts"][0];
-        let (salt, content) = (artifact["salt"].as_str().unwrap_or_default(), &artifact["content"]);
+        let salt = artifact["salt"].as_str().unwrap_or_default();
+        let content = &artifact["content"];
         let stated = &self.statement["predicate"]["artifacts"][0]["saltedDigest"];
         if salted_digest(salt, content).is_none_or(|digest| *stated != json!(digest)) {
             return Err(Error::new(

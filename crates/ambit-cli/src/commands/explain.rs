@@ -1,16 +1,17 @@
+//! `ambit explain`: shows how a call would be decided and which SQL it would run.
+
 use ambit_core::{Resource, policy::Effect, text::printable};
 use ambit_engine::Explanation;
 use serde_json::Value;
 
-use super::{Context, call::Call};
+use super::{call::CallArgs, context::Context};
 use crate::{failure::Failure, output::indented};
 
-pub(super) async fn run(call: Call, context: &Context) -> Result<(), Failure> {
+pub(super) async fn run(call: CallArgs, context: &Context) -> Result<(), Failure> {
     let snapshot = context.snapshot().await?;
     let arguments = call.arguments()?;
-    context
-        .output
-        .show(&ambit_engine::explain(&snapshot, &call.caller.issue(), &call.tool, arguments)?, describe)
+    let explanation = ambit_engine::explain(&snapshot, &call.caller.issue(), &call.tool, arguments)?;
+    context.output.show(&explanation, describe)
 }
 
 fn describe(Explanation { decision, arguments, resources, plan, .. }: &Explanation) -> String {

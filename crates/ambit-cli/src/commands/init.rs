@@ -1,3 +1,5 @@
+//! `ambit init`: reads a database's schema, and writes a configuration for it.
+
 use std::{
     env, fs,
     io::{self, IsTerminal, Write},
@@ -14,7 +16,7 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Context;
+use super::context::Context;
 use crate::{
     failure::Failure,
     output::{self, columns, indented},
@@ -48,16 +50,16 @@ pub(crate) struct Init {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Summary {
     config: String,
-    scoped: Vec<Entry>,
+    scoped: Vec<NameAndReason>,
     shared: Vec<String>,
     writable: Vec<String>,
-    withheld: Vec<Entry>,
+    withheld: Vec<NameAndReason>,
     warnings: Vec<String>,
     mcp_client: Value,
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct NameAndReason {
     name: String,
     reason: String,
 }
@@ -88,7 +90,7 @@ impl Init {
         }
         let proposal = propose(&schema, &samples, &choices)?;
 
-        // A relative path in the file starts from the file's folder, and the one that was typed from here.
+        // A typed path is relative to the current folder, but a path in the file is relative to the file's folder.
         let config = &path::absolute(config)?;
         let url = match url {
             DatabaseUrl::Sqlite(file) if config.parent() != Some(&env::current_dir()?) => {
@@ -97,15 +99,16 @@ impl Init {
             url => url,
         };
         let text = proposal.to_toml(&url.to_string());
-        // The password is never written, and is needed once more to check the result.
+        // The file never holds the password, so the check below uses a copy that does.
         let checkable = if url.has_password() { proposal.to_toml(&self.url) } else { text.clone() };
-        replace(config, &text)
+        write_atomically(config, &text)
             .map_err(|cause| Failure::Failed(format!("cannot write {}: {cause}", config.display())))?;
         let mut summary = Summary::of(proposal, config, mcp_client(config, &choices)?);
-        summary.warnings.extend(
-            url.has_password()
-                .then(|| "the password is not in the file; set PGPASSWORD wherever Ambit runs".into()),
-        );
+        if url.has_password() {
+            summary
+                .warnings
+                .push("the password is not in the file; set PGPASSWORD wherever Ambit runs".into());
+        }
         let checked = Config::parse(&checkable, config)?
             .assemble(Purpose::Serving(Profile::Development), &Extras::default())
             .await?;
@@ -155,8 +158,8 @@ fn ask<'a>(Question { table, columns }: &Question<'a>) -> io::Result<Option<&'a 
     }
 }
 
-/// A failure midway leaves the old file whole.
-fn replace(file: &Path, text: &str) -> io::Result<()> {
+/// If writing fails, the old file stays intact.
+fn write_atomically(file: &Path, text: &str) -> io::Result<()> {
     use std::os::unix::fs::PermissionsExt;
 
     let folder = file.parent().unwrap_or(Path::new("."));
@@ -167,22 +170,17 @@ fn replace(file: &Path, text: &str) -> io::Result<()> {
     Ok(draft.persist(file).map(drop)?)
 }
 
-/// Clients start their servers from any folder and with any `PATH`, so both paths are absolute.
+/// The entry for an MCP client's configuration. Clients start servers from any folder and with any `PATH`, so both
+/// paths are absolute.
 fn mcp_client(config: &Path, choices: &Choices) -> io::Result<Value> {
     let config = config.display().to_string();
-    let mut arguments = vec![
-        "stdio",
-        "--config",
-        &config,
-        "--role",
-        if choices.writable.is_empty() { "reader" } else { "writer" },
-    ];
+    let role = if choices.writable.is_empty() { "reader" } else { "writer" };
+    let mut arguments = vec!["stdio", "--config", &config, "--role", role];
     if choices.tenant.is_some() {
         arguments.extend(["--tenant", "TENANT"]);
     }
-    Ok(
-        json!({ "mcpServers": { "ambit": { "command": env::current_exe()?.display().to_string(), "args": arguments } } }),
-    )
+    let command = env::current_exe()?.display().to_string();
+    Ok(json!({ "mcpServers": { "ambit": { "command": command, "args": arguments } } }))
 }
 
 impl Summary {
@@ -191,28 +189,27 @@ impl Summary {
         for (name, outcome) in proposal.outcomes() {
             summary.writable.extend(proposal.is_writable(name).then(|| name.into()));
             match outcome {
-                Outcome::Scoped(reason) => summary.scoped.push(Entry { name: name.into(), reason }),
+                Outcome::Scoped(reason) => summary.scoped.push(NameAndReason { name: name.into(), reason }),
                 Outcome::Shared => summary.shared.push(name.into()),
-                Outcome::Withheld(reason) => summary.withheld.push(Entry { name: name.into(), reason }),
+                Outcome::Withheld(reason) => {
+                    summary.withheld.push(NameAndReason { name: name.into(), reason })
+                }
             }
         }
         let columns = proposal.withheld_columns().into_iter();
-        summary.withheld.extend(columns.map(|(name, reason)| Entry { name, reason: reason.into() }));
+        summary.withheld.extend(columns.map(|(name, reason)| NameAndReason { name, reason: reason.into() }));
         Self { warnings: proposal.warnings, ..summary }
     }
 
     pub(super) fn tables(&self) -> String {
-        let entries = |entries: &[Entry]| {
+        let entries = |entries: &[NameAndReason]| {
             columns(entries.iter().map(|entry| [entry.name.clone(), entry.reason.clone()]))
         };
+        let names = |names: &[String]| columns(names.iter().map(|name| [name.clone()]));
         let sections = [
             ("Scoped to a tenant", self.scoped.len(), entries(&self.scoped)),
-            ("Shared by all", self.shared.len(), columns(self.shared.iter().map(|name| [name.clone()]))),
-            (
-                "Writable, with approval",
-                self.writable.len(),
-                columns(self.writable.iter().map(|name| [name.clone()])),
-            ),
+            ("Shared by all", self.shared.len(), names(&self.shared)),
+            ("Writable, with approval", self.writable.len(), names(&self.writable)),
             ("Withheld", self.withheld.len(), entries(&self.withheld)),
         ];
         let sections = sections.iter().filter(|(_, count, _)| *count > 0);

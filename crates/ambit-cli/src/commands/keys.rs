@@ -1,3 +1,5 @@
+//! `ambit keys new`: generates an API key.
+
 use ambit_core::{Role, Scope, TenantId, UserId};
 use ambit_server::auth::NewKey;
 use clap::{Args, Subcommand};
@@ -9,11 +11,11 @@ use crate::{failure::Failure, output::Output};
 #[derive(Subcommand)]
 pub(crate) enum Keys {
     /// Print a new key once, with the entry that holds its hash
-    New(Holder),
+    New(KeyOwner),
 }
 
 #[derive(Args)]
-pub(crate) struct Holder {
+pub(crate) struct KeyOwner {
     /// Who the key acts as
     #[arg(long, default_value = "service")]
     user: UserId,
@@ -32,7 +34,7 @@ pub(crate) struct Holder {
 }
 
 #[derive(Serialize)]
-struct Made {
+struct Report {
     key: String,
     sha256: String,
     entry: String,
@@ -40,16 +42,17 @@ struct Made {
 
 impl Keys {
     pub(super) fn run(self, output: Output) -> Result<(), Failure> {
-        let (Self::New(holder), NewKey { key, sha256 }) = (self, NewKey::generate());
-        output.show(&Made { key, entry: holder.entry(&sha256), sha256 }, |Made { key, entry, .. }| {
+        let Self::New(owner) = self;
+        let NewKey { key, sha256 } = NewKey::generate();
+        output.show(&Report { key, entry: owner.entry(&sha256), sha256 }, |Report { key, entry, .. }| {
             format!("The key, which is shown only now and stored nowhere:\n\n{key}\n\nAdd this to ambit.toml:\n\n{entry}")
         })
     }
 }
 
-impl Holder {
+impl KeyOwner {
     fn entry(&self, sha256: &str) -> String {
-        // `${` would read the environment.
+        // In the configuration, an unescaped `${` reads an environment variable.
         let string =
             |text: &str| TomlStringBuilder::new(&text.replace("${", "$${")).as_basic().to_toml_value();
         let list =

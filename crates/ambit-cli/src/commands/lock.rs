@@ -1,8 +1,10 @@
+//! `ambit lock`: pins the tools of upstream servers, and shows what changed.
+
 use ambit_core::text::printable;
 use ambit_tools::Change;
 use serde::Serialize;
 
-use super::Context;
+use super::context::Context;
 use crate::{
     failure::Failure,
     output::{counted, indented},
@@ -17,17 +19,17 @@ struct Report {
 
 pub(super) async fn run(is_check: bool, context: &Context) -> Result<(), Failure> {
     let config = context.read_config()?;
-    let (saved, present) = (config.saved_lock()?, config.present_lock().await?);
+    let saved = config.saved_lock()?;
+    let present = config.present_lock().await?;
     let changes = saved.changes_to(&present);
     let is_current = changes.is_empty();
-    if !is_check && !is_current {
+    let written = !is_check && !is_current;
+    if written {
         let unsaved =
             |cause| Failure::Failed(format!("cannot write {}: {cause}", config.lock_file().display()));
         config.save_lock(&present).map_err(unsaved)?;
     }
-    context
-        .output
-        .show(&Report { tools: present.count(), changes, written: !is_check && !is_current }, describe)?;
+    context.output.show(&Report { tools: present.count(), changes, written }, describe)?;
     if is_check && !is_current { Err(Failure::Reported) } else { Ok(()) }
 }
 
@@ -37,8 +39,8 @@ fn describe(Report { tools, changes, written }: &Report) -> String {
         let lines = ambit_engine::describe(&serde_json::json!({ "diff": diff }));
         format!("{source}: {change} {}\n{}\n", printable(tool), indented(&lines.join("\n")))
     };
-    let (tools, differences) =
-        (counted(*tools, "tool", "tools"), counted(changes.len(), "change", "changes"));
+    let tools = counted(*tools, "tool", "tools");
+    let differences = counted(changes.len(), "change", "changes");
     let ending = match (changes.is_empty(), written) {
         (true, _) => format!("ambit.lock is current, with {tools}."),
         (false, true) => {

@@ -1,4 +1,4 @@
-//! Driving a run from the command line, until it ends or waits.
+//! `ambit run`, and driving a run until it ends or waits, which `runs` and `approvals` do too.
 
 use std::io::{self, IsTerminal};
 
@@ -11,13 +11,13 @@ use ambit_host::{
 use clap::Args;
 use futures_util::TryStreamExt;
 
-use super::Context;
+use super::context::Context;
 use crate::{
     caller::CallerFlags,
     failure::Failure,
     input,
     output::{Output, warn},
-    story::{self, Narrator},
+    run_display::{self, LivePrinter},
 };
 
 #[derive(Args)]
@@ -35,7 +35,8 @@ pub(crate) struct Run {
 
 impl Run {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
-        let (goal, input) = (input::text(&self.goal)?, self.input.as_deref().map(input::json).transpose()?);
+        let goal = input::text(&self.goal)?;
+        let input = self.input.as_deref().map(input::json).transpose()?;
         let request = RunRequest {
             caller: self.caller.issue(),
             agent: self.agent,
@@ -43,52 +44,57 @@ impl Run {
             input,
             request_id: new_request_id(),
         };
-        drive(context, Purpose::Running, Viewer::Host, async |engine| {
+        drive_run(context, Purpose::Running, Viewer::Host, async |engine| {
             engine.runs().start(request, None).await
         })
         .await
     }
 }
 
-/// `begin` gives the run as it stands once this command has done its part.
-pub(super) async fn drive(
+/// Opens the host, lets `begin` start or continue a run, and prints the run once it ends or waits.
+pub(super) async fn drive_run(
     context: &Context,
     purpose: Purpose,
     viewer: Viewer<'_>,
     begin: impl AsyncFnOnce(&Engine) -> Result<RunView, Error>,
 ) -> Result<(), Failure> {
     let host = context.host(purpose).await?;
-    let (engine, interrupt, terminate) = (host.engine(), on_interrupt()?, on_terminate()?);
-    // The steps are told as they were recorded, with fields that a named caller's roles may hide.
+    let engine = host.engine();
+    let interrupt = on_interrupt()?;
+    let terminate = on_terminate()?;
+    // Live steps are not redacted, so they are not shown to a named caller, whose roles may hide fields.
     let is_watched =
         context.output == Output::Text && io::stdout().is_terminal() && matches!(viewer, Viewer::Host);
-    let mut narrator = is_watched.then(Narrator::default);
+    let mut printer = is_watched.then(LivePrinter::default);
     let work = async {
         let begun = begin(engine).await?;
         warn_of_withheld(engine, &begun);
         let id = &begun.run_id;
-        let attending = Box::pin(attend(engine, id, begun.event_types.len(), narrator.as_mut()));
-        let ended = match terminate.run_until_cancelled(interrupt.run_until_cancelled(attending)).await {
-            Some(Some(ended)) => ended.map_err(Failure::from),
-            // Ctrl-C means "stop". A process that is told to end leaves its run to the next.
-            Some(None) => engine.runs().cancel_between_writes(Viewer::Host, id).await.map_err(Failure::from),
-            None => Err(Failure::Failed("the run was interrupted".into())),
+        let waiting = Box::pin(wait_and_print(engine, id, begun.event_types.len(), printer.as_mut()));
+        let finishing = async {
+            // SIGTERM leaves the run for the next process to resume. Ctrl-C cancels it.
+            let waited = terminate.run_until_cancelled(interrupt.run_until_cancelled(waiting)).await;
+            let run = match waited.ok_or_else(|| Failure::Failed("the run was interrupted".into()))? {
+                Some(run) => run?,
+                None => engine.runs().cancel_between_writes(Viewer::Host, id).await?,
+            };
+            Ok(engine.runs().redact_for(viewer, run).await?)
         };
-        let ended = match ended {
-            Ok(run) => engine.runs().redact_for(viewer, run).await.map_err(Failure::from),
-            failed => failed,
-        };
-        ended.inspect_err(|_| {
+        finishing.await.inspect_err(|_: &Failure| {
             warn(format_args!("The run is kept. `ambit runs resume {id}` or `ambit serve` takes it up."))
         })
     };
     let run = host.during(&on_signal()?, work).await??;
-    conclude(&run, narrator.is_some_and(Narrator::finish), context)
+    finish_with_run(&run, printer.is_some_and(LivePrinter::finish), context)
 }
 
-/// Prints a run that has come to rest, and ends the command as that run stands.
-pub(super) fn conclude(run: &RunView, has_told_answer: bool, context: &Context) -> Result<(), Failure> {
-    context.output.show(run, |run| story::ending(run, has_told_answer))?;
+/// Prints a run that has ended or waits, and maps its status to the command's outcome.
+pub(super) fn finish_with_run(
+    run: &RunView,
+    has_printed_answer: bool,
+    context: &Context,
+) -> Result<(), Failure> {
+    context.output.show(run, |run| run_display::summary(run, has_printed_answer))?;
     match run.status {
         Status::Completed => Ok(()),
         Status::WaitingForInput | Status::WaitingForApproval | Status::NeedsReconciliation => {
@@ -98,7 +104,7 @@ pub(super) fn conclude(run: &RunView, has_told_answer: bool, context: &Context) 
     }
 }
 
-/// Otherwise a model that lacks its tools would just seem unhelpful.
+/// Without this warning, a model that lacks its tools would just seem unhelpful.
 fn warn_of_withheld(engine: &Engine, run: &RunView) {
     let agent = run.agent.as_ref().and_then(|name| engine.snapshot().agents.get(name).cloned());
     for Dropped { name, reason } in agent.iter().flat_map(|agent| &agent.withheld) {
@@ -106,20 +112,20 @@ fn warn_of_withheld(engine: &Engine, run: &RunView) {
     }
 }
 
-async fn attend(
+async fn wait_and_print(
     engine: &Engine,
     id: &RunId,
     from: usize,
-    narrator: Option<&mut Narrator>,
+    printer: Option<&mut LivePrinter>,
 ) -> Result<RunView, Error> {
-    let narrating = async {
-        let Some(narrator) = narrator else { return Ok(()) };
-        let following = FollowOptions { from, with_text: true, stops_at_a_wait: true };
-        let mut updates = engine.runs().follow(Viewer::Host, id, following).await?;
+    let printing = async {
+        let Some(printer) = printer else { return Ok(()) };
+        let options = FollowOptions { from, with_text: true, stops_at_a_wait: true };
+        let mut updates = engine.runs().follow(Viewer::Host, id, options).await?;
         while let Some(update) = updates.try_next().await? {
-            narrator.tell(update);
+            printer.print_update(update);
         }
         Ok(())
     };
-    futures_util::future::try_join(narrating, engine.runs().wait(Viewer::Host, id)).await.map(|((), run)| run)
+    futures_util::future::try_join(printing, engine.runs().wait(Viewer::Host, id)).await.map(|((), run)| run)
 }

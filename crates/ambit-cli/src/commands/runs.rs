@@ -1,3 +1,5 @@
+//! `ambit runs`: lists, shows, continues, cancels, undoes and erases runs.
+
 use ambit_core::{Error, RunId, run::Status, text::abridged};
 use ambit_engine::{
     Engine, Erasure, EventView, Resolution, RunListRequest, RunPage, RunView, Viewer, new_request_id,
@@ -6,7 +8,7 @@ use ambit_host::Purpose;
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
 
-use super::{Context, run::drive};
+use super::{context::Context, run::drive_run};
 use crate::{
     caller::{CallerFlags, viewer},
     failure::Failure,
@@ -30,17 +32,17 @@ pub(crate) enum Runs {
         caller: CallerFlags,
     },
     /// Show one run with its events
-    Show(Named),
+    Show(RunArgs),
     /// Show a run's output, with its address and its verifications
-    Artifacts(Named),
+    Artifacts(RunArgs),
     /// Stop a run, in whichever process it is
-    Cancel(Named),
+    Cancel(RunArgs),
     /// Take up a run whose process has ended
-    Resume(Named),
+    Resume(RunArgs),
     /// Answer a run's question, and carry the run on
     Answer {
         #[command(flatten)]
-        named: Named,
+        target: RunArgs,
         /// JSON or plain text, or `-` to read it from standard input
         #[arg(allow_negative_numbers = true)]
         answer: String,
@@ -48,12 +50,12 @@ pub(crate) enum Runs {
     /// Say what became of a write whose outcome is unknown, and carry the run on
     Resolve {
         #[command(flatten)]
-        named: Named,
+        target: RunArgs,
         #[arg(value_enum)]
-        outcome: Finding,
+        outcome: WriteOutcome,
     },
     /// Reverse a run's writes, last first, under the same rules
-    Undo(Named),
+    Undo(RunArgs),
     /// Erase the payloads of one run, or of many. It cannot be undone
     Erase {
         #[arg(required_unless_present_any = ["all", "expired"])]
@@ -70,14 +72,14 @@ pub(crate) enum Runs {
 }
 
 #[derive(Args)]
-pub(crate) struct Named {
+pub(crate) struct RunArgs {
     run: RunId,
     #[command(flatten)]
     caller: CallerFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Finding {
+pub(crate) enum WriteOutcome {
     /// It was written
     Happened,
     /// It was not, and is not to be
@@ -86,12 +88,12 @@ pub(crate) enum Finding {
     Retry,
 }
 
-impl From<Finding> for Resolution {
-    fn from(finding: Finding) -> Self {
-        match finding {
-            Finding::Happened => Self::Happened,
-            Finding::Failed => Self::Failed,
-            Finding::Retry => Self::Retry,
+impl From<WriteOutcome> for Resolution {
+    fn from(outcome: WriteOutcome) -> Self {
+        match outcome {
+            WriteOutcome::Happened => Self::Happened,
+            WriteOutcome::Failed => Self::Failed,
+            WriteOutcome::Retry => Self::Retry,
         }
     }
 }
@@ -101,7 +103,7 @@ impl Runs {
         let output = context.output;
         match self {
             Self::List { limit, cursor, caller } => {
-                let caller = caller.named();
+                let caller = caller.caller_if_named();
                 let request = RunListRequest { limit, cursor, ..RunListRequest::default() };
                 let page = match context.journal_engine(&caller).await? {
                     Some(engine) => engine.runs().list(viewer(&caller), request).await?,
@@ -109,26 +111,19 @@ impl Runs {
                 };
                 output.show(&page, list)
             }
-            Self::Show(Named { run, caller }) => {
-                let caller = caller.named();
-                output.show(
-                    &context
-                        .existing_engine(&caller)
-                        .await?
-                        .runs()
-                        .get_with_events(viewer(&caller), &run)
-                        .await?,
-                    show,
-                )
+            Self::Show(RunArgs { run, caller }) => {
+                let caller = caller.caller_if_named();
+                let engine = context.existing_engine(&caller).await?;
+                output.show(&engine.runs().get_with_events(viewer(&caller), &run).await?, show)
             }
-            Self::Artifacts(Named { run, caller }) => {
-                let caller = caller.named();
+            Self::Artifacts(RunArgs { run, caller }) => {
+                let caller = caller.caller_if_named();
                 let artifacts =
                     context.existing_engine(&caller).await?.runs().artifacts(viewer(&caller), &run).await?;
                 output.show(&json!({ "artifacts": artifacts }), |listed| format!("{listed:#}"))
             }
-            Self::Cancel(Named { run, caller }) => {
-                let caller = caller.named();
+            Self::Cancel(RunArgs { run, caller }) => {
+                let caller = caller.caller_if_named();
                 let run =
                     context.existing_engine(&caller).await?.runs().cancel(viewer(&caller), &run).await?;
                 output.show(&run, |run| match run.status {
@@ -136,37 +131,39 @@ impl Runs {
                     _ => format!("{} is {}.", run.run_id, outcome(run)),
                 })
             }
-            Self::Resume(Named { run, caller }) => {
+            Self::Resume(RunArgs { run, caller }) => {
                 let purpose = context.purpose_for(Some(&run)).await?;
-                drive(context, purpose, Viewer::Host, async |engine| {
-                    engine.runs().get(viewer(&caller.named()), &run).await
+                drive_run(context, purpose, Viewer::Host, async |engine| {
+                    engine.runs().get(viewer(&caller.caller_if_named()), &run).await
                 })
                 .await
             }
-            Self::Resolve { named: Named { run, caller }, outcome } => {
+            Self::Resolve { target: RunArgs { run, caller }, outcome } => {
                 let purpose = context.purpose_for(Some(&run)).await?;
                 let resolve = async |engine: &Engine| {
-                    engine.runs().resolve(viewer(&caller.named()), &run, outcome.into(), None).await
+                    engine.runs().resolve(viewer(&caller.caller_if_named()), &run, outcome.into(), None).await
                 };
-                match drive(context, purpose, Viewer::Host, resolve).await {
-                    // That the run fails is what the operator has said.
-                    Err(Failure::Reported) if matches!(outcome, Finding::Failed) => Ok(()),
+                match drive_run(context, purpose, Viewer::Host, resolve).await {
+                    // The operator asked for the run to fail, so the command has succeeded.
+                    Err(Failure::Reported) if matches!(outcome, WriteOutcome::Failed) => Ok(()),
                     driven => driven,
                 }
             }
-            Self::Undo(Named { run, caller }) => {
-                let caller = caller.named();
-                drive(context, Purpose::Local, viewer(&caller), async |engine| {
+            Self::Undo(RunArgs { run, caller }) => {
+                let caller = caller.caller_if_named();
+                drive_run(context, Purpose::Local, viewer(&caller), async |engine| {
                     engine.runs().undo(viewer(&caller), &run, new_request_id(), None).await
                 })
                 .await
             }
-            Self::Answer { named: Named { run, caller }, answer } => {
-                let (caller, typed) = (caller.named(), input::text(&answer)?);
-                drive(context, Purpose::Running, Viewer::Host, async |engine| {
-                    // `90210` is text where the question takes text, and otherwise whatever it is as JSON.
-                    let (viewer, json) = (viewer(&caller), serde_json::from_str::<Value>(&typed).ok());
-
+            Self::Answer { target: RunArgs { run, caller }, answer } => {
+                let caller = caller.caller_if_named();
+                let typed = input::text(&answer)?;
+                drive_run(context, Purpose::Running, Viewer::Host, async |engine| {
+                    // An answer such as `90210` is a string if the question takes one, and is otherwise parsed as
+                    // JSON.
+                    let viewer = viewer(&caller);
+                    let json = serde_json::from_str::<Value>(&typed).ok();
                     let question = engine.runs().get(viewer, &run).await?.question;
                     let takes_text =
                         question.is_some_and(|question| question.takes_as_text(typed.trim_end()));
@@ -179,8 +176,12 @@ impl Runs {
             }
             Self::Erase { run: Some(run), caller, .. } => {
                 // An erased run has no content to hide, so the tools are not needed.
-                let run =
-                    context.existing_engine(&None).await?.runs().erase(viewer(&caller.named()), &run).await?;
+                let run = context
+                    .existing_engine(&None)
+                    .await?
+                    .runs()
+                    .erase(viewer(&caller.caller_if_named()), &run)
+                    .await?;
                 output.show(&run, |run| format!("The payloads of {} are erased.", run.run_id))
             }
             Self::Erase { caller, .. } => erase_many(caller, context).await,
@@ -218,14 +219,9 @@ fn or_dash(name: Option<impl ToString>) -> String {
     name.map_or("-".into(), |name| name.to_string())
 }
 
-fn subject(run: &RunView) -> String {
-    or_dash(
-        run.agent
-            .as_ref()
-            .map(|agent| agent.as_str())
-            .or(run.tool.as_deref())
-            .or(run.undoes.as_ref().map(|_| "(undo)")),
-    )
+fn agent_or_tool(run: &RunView) -> String {
+    let agent = run.agent.as_ref().map(|agent| agent.as_str());
+    or_dash(agent.or(run.tool.as_deref()).or(run.undoes.as_ref().map(|_| "(undo)")))
 }
 
 fn outcome(run: &RunView) -> String {
@@ -241,7 +237,9 @@ pub(super) fn list(page: &RunPage) -> String {
     }
     let header = ["RUN", "STARTED", "TENANT", "USER", "AGENT OR TOOL", "STATUS"].map(String::from);
     let rows = page.runs.iter().map(|run| {
-        let (tenant, user, tool) = (or_dash(run.tenant.as_ref()), or_dash(run.user.as_ref()), subject(run));
+        let tenant = or_dash(run.tenant.as_ref());
+        let user = or_dash(run.user.as_ref());
+        let tool = agent_or_tool(run);
         [run.run_id.to_string(), format!("{:.0}", run.started_at), tenant, user, tool, outcome(run)]
     });
     let next = page.next_cursor.as_ref().map(|cursor| format!("\nOlder runs: --cursor {cursor}"));
@@ -257,7 +255,7 @@ fn show(run: &RunView) -> String {
     let facts = [
         ("Run", run.run_id.to_string()),
         ("Status", outcome(run)),
-        (if run.agent.is_some() { "Agent" } else { "Tool" }, subject(run)),
+        (if run.agent.is_some() { "Agent" } else { "Tool" }, agent_or_tool(run)),
         ("Tenant", or_dash(run.tenant.as_ref())),
         ("User", or_dash(run.user.as_ref())),
         ("Request", run.request_id.to_string()),
@@ -267,7 +265,7 @@ fn show(run: &RunView) -> String {
     let events = run
         .events
         .iter()
-        .map(|view| [format!("{:.3}", view.event.at), view.event.kind.name().into(), gist(view)]);
+        .map(|view| [format!("{:.3}", view.event.at), view.event.kind.name().into(), event_details(view)]);
     format!(
         "{}\nEvents\n{}",
         columns(facts.map(|(name, fact)| [name.into(), fact])),
@@ -276,7 +274,7 @@ fn show(run: &RunView) -> String {
 }
 
 /// The rules that an event names, and the start of its payload.
-fn gist(view: &EventView) -> String {
+fn event_details(view: &EventView) -> String {
     let event = json!(view.event);
     let rules = ["rule", "rules", "verifier"].into_iter().filter(|name| !event[name].is_null());
     let rules = rules.map(|name| format!("{name}: {}", event[name]));

@@ -7,7 +7,7 @@ use ambit_host::{
 use ambit_server::{Pipes, http::Routes};
 use clap::Args;
 
-use super::Context;
+use super::context::Context;
 use crate::{caller::CallerFlags, failure::Failure};
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         let stop = on_signal()?;
         let hangups = Some(hangups()?);
-        let config = if self.no_worker { shared(context)? } else { context.read_config()? };
+        let config = if self.no_worker { read_shared_config(context)? } else { context.read_config()? };
         let setup =
             HostSetup { is_worker: !self.no_worker, hangups, ..HostSetup::new(config, context.serving()?) };
         let host = setup.open().await?;
@@ -43,8 +43,9 @@ impl Worker {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         let stop = on_signal()?;
         let hangups = Some(hangups()?);
-        let host =
-            HostSetup { hangups, ..HostSetup::new(shared(context)?, context.serving()?) }.open().await?;
+        let host = HostSetup { hangups, ..HostSetup::new(read_shared_config(context)?, context.serving()?) }
+            .open()
+            .await?;
         tracing::info!("working");
         Ok(match &self.listen {
             Some(address) => host.listen(address, Routes::Probes, &stop).await,
@@ -53,7 +54,7 @@ impl Worker {
     }
 }
 
-fn shared(context: &Context) -> Result<Config, Failure> {
+fn read_shared_config(context: &Context) -> Result<Config, Failure> {
     let config = context.read_config()?;
     config.check_store()?;
     let why = "servers and workers run apart only on a journal in PostgreSQL; set `store.url` to a `postgres://` URL";

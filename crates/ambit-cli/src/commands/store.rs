@@ -1,3 +1,5 @@
+//! `ambit store copy`: moves a journal from SQLite to PostgreSQL.
+
 use std::{
     cell::Cell,
     time::{Duration, Instant},
@@ -8,7 +10,7 @@ use ambit_store::CopyReport;
 use clap::Subcommand;
 use serde::Serialize;
 
-use super::{Context, audit::Damaged};
+use super::{audit::Damaged, context::Context};
 use crate::{failure::Failure, output::counted};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
@@ -36,8 +38,8 @@ struct Report {
 
 impl Store {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
-        let (Self::Copy { from, to }, url) =
-            (self, |text: String| StoreUrl::try_from(text).map_err(Failure::usage));
+        let Self::Copy { from, to } = self;
+        let url = |text: String| StoreUrl::try_from(text).map_err(Failure::usage);
         let (StoreUrl::Sqlite(from), StoreUrl::Postgres(to)) = (url(from)?, url(to)?) else {
             return Err(Failure::usage("a journal is copied from `sqlite:PATH` to a `postgres://` URL"));
         };
@@ -55,12 +57,10 @@ impl Store {
         };
         let CopyReport { runs, present, damaged, is_stale, .. } =
             Box::pin(config.copy_journal(&from, &to, progress)).await?;
-        let (complete, damaged) =
-            (damaged.is_empty() && !is_stale, damaged.into_iter().map(Damaged::from).collect());
-        context.output.show(
-            &Report { complete, runs, already_present: present, source_changed: is_stale, damaged },
-            describe,
-        )?;
+        let complete = damaged.is_empty() && !is_stale;
+        let damaged = damaged.into_iter().map(Damaged::from).collect();
+        let report = Report { complete, runs, already_present: present, source_changed: is_stale, damaged };
+        context.output.show(&report, describe)?;
         if complete { Ok(()) } else { Err(Failure::Reported) }
     }
 }

@@ -1,6 +1,8 @@
+//! `ambit tools`: lists the tools that a caller is offered.
+
 use ambit_engine::Catalog;
 
-use super::Context;
+use super::context::Context;
 use crate::{caller::CallerFlags, failure::Failure, output::columns};
 
 pub(super) async fn run(caller: CallerFlags, context: &Context) -> Result<(), Failure> {

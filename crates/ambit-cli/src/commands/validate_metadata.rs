@@ -1,3 +1,5 @@
+//! `ambit validate-metadata`: checks a `server.json` against its package.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -5,12 +7,12 @@ use serde::Serialize;
 
 use crate::{
     failure::Failure,
-    metadata::{self, Flaw},
+    metadata::{self, MetadataProblem},
     output::{Output, counted},
 };
 
 #[derive(Args)]
-pub(crate) struct Files {
+pub(crate) struct MetadataFiles {
     /// The server.json
     #[arg(long, value_name = "FILE")]
     server: PathBuf,
@@ -25,15 +27,15 @@ pub(crate) struct Files {
 #[derive(Serialize)]
 struct Report {
     valid: bool,
-    problems: Vec<Flaw>,
+    problems: Vec<MetadataProblem>,
 }
 
-impl Files {
+impl MetadataFiles {
     pub(super) fn run(self, output: Output) -> Result<(), Failure> {
         let problems = metadata::validate(&self.server, &self.package, self.registry.as_deref());
         let report = Report { valid: problems.is_empty(), problems };
         output.show(&report, |Report { valid, problems }| {
-            let lines: String = problems.iter().map(|flaw| format!("{flaw}\n")).collect();
+            let lines: String = problems.iter().map(|problem| format!("{problem}\n")).collect();
             if *valid {
                 "The metadata is valid.".into()
             } else {

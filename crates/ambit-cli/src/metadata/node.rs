@@ -1,16 +1,19 @@
-//! A place in a file, which notes what is wrong with it and lets the check go on.
+//! A value in a JSON or TOML file. Its accessors record a problem in place of failing, so one pass finds them all.
 
-use std::{cell::RefCell, path::Path};
+use std::{cell::RefCell, fmt, path::Path};
 
-use ambit_core::{KeyPath, text::quoted};
+use ambit_core::{
+    KeyPath,
+    text::{printable, quoted},
+};
+use serde::Serialize;
 use serde_json::Value;
 
-use super::Flaw;
 use crate::input;
 
-/// As words, and only in capitals: a server may well manage a todo list.
+/// Placeholder words, matched only in capitals, because a server may well manage a todo list.
 const MARKERS: [&str; 5] = ["TODO", "FIXME", "TBD", "XXX", "PLACEHOLDER"];
-/// As whole words of a name or address, in any case.
+/// Placeholder phrases, matched as whole words in any case.
 const PHRASES: [&str; 13] = [
     "change me",
     "changeme",
@@ -26,19 +29,34 @@ const PHRASES: [&str; 13] = [
     "your user",
     "your username",
 ];
-/// These show a user what to fill in, so a placeholder is right there.
+/// Keys whose values show a user what to fill in, and so may hold placeholders.
 const FOR_USERS: [&str; 2] = ["placeholder", "valueHint"];
+
+#[derive(Serialize)]
+pub(crate) struct MetadataProblem {
+    file: String,
+    /// Empty for the file as a whole.
+    key: String,
+    message: String,
+}
+
+impl fmt::Display for MetadataProblem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let colon = if self.key.is_empty() { "" } else { ": " };
+        write!(f, "{}: {}{colon}{}", printable(&self.file), self.key, printable(&self.message))
+    }
+}
 
 pub(super) struct Document<'a> {
     pub(super) file: &'a Path,
     value: Value,
-    flaws: &'a RefCell<Vec<Flaw>>,
+    problems: &'a RefCell<Vec<MetadataProblem>>,
 }
 
 impl<'a> Document<'a> {
-    pub(super) fn read(file: &'a Path, flaws: &'a RefCell<Vec<Flaw>>) -> Option<Self> {
-        let mut document = Self { file, value: Value::Null, flaws };
-        document.value = parse(file).map_err(|why| document.root().flag(why)).ok()?;
+    pub(super) fn read(file: &'a Path, problems: &'a RefCell<Vec<MetadataProblem>>) -> Option<Self> {
+        let mut document = Self { file, value: Value::Null, problems };
+        document.value = parse(file).map_err(|why| document.root().report(why)).ok()?;
         Some(document)
     }
 
@@ -55,12 +73,8 @@ pub(super) fn parse(file: &Path) -> Result<Value, String> {
     let text = input::file(file)?;
     let value: Value = match is_toml(file) {
         true => toml::from_str(&text).map_err(|error| {
-            let line = text
-                .bytes()
-                .take(error.span().unwrap_or_default().start)
-                .filter(|byte| *byte == b'\n')
-                .count()
-                + 1;
+            let before = text.bytes().take(error.span().unwrap_or_default().start);
+            let line = before.filter(|byte| *byte == b'\n').count() + 1;
             format!("it is not valid TOML: {} at line {line}", error.message())
         })?,
         false => serde_json::from_str(&text).map_err(|error| format!("it is not valid JSON: {error}"))?,
@@ -80,8 +94,8 @@ impl<'a> Node<'a> {
         Self { document: self.document, at: self.at.join(name), value: &self.value[name] }
     }
 
-    /// This place, with a value that it takes from elsewhere.
-    pub(super) fn holding(self, value: &'a Value) -> Self {
+    /// The same key with another value, such as one inherited from the workspace.
+    pub(super) fn with_value(self, value: &'a Value) -> Self {
         Self { value, ..self }
     }
 
@@ -89,14 +103,15 @@ impl<'a> Node<'a> {
         Some(self.get(name)).filter(|member| !member.value.is_null())
     }
 
-    pub(super) fn flag(&self, message: impl Into<String>) {
-        let (file, key) = (self.document.file.display().to_string(), self.at.to_string());
-        self.document.flaws.borrow_mut().push(Flaw { file, key, message: message.into() });
+    pub(super) fn report(&self, message: impl Into<String>) {
+        let file = self.document.file.display().to_string();
+        let key = self.at.to_string();
+        self.document.problems.borrow_mut().push(MetadataProblem { file, key, message: message.into() });
     }
 
     fn expected<T>(&self, found: Option<T>, kind: &str) -> Option<T> {
         if found.is_none() {
-            self.flag(if self.value.is_null() {
+            self.report(if self.value.is_null() {
                 "it is missing".into()
             } else {
                 format!("it must be {kind}")
@@ -112,12 +127,12 @@ impl<'a> Node<'a> {
     pub(super) fn text_within(&self, characters: usize) -> Option<&'a str> {
         let text = self.text()?;
         if text.chars().count() > characters {
-            self.flag(format!("it has {} characters, and may have {characters}", text.chars().count()));
+            self.report(format!("it has {} characters, and may have {characters}", text.chars().count()));
         }
         Some(text)
     }
 
-    pub(super) fn flag_unless(&self, holds: bool, kind: &str) {
+    pub(super) fn require(&self, holds: bool, kind: &str) {
         self.expected(holds.then_some(()), kind);
     }
 
@@ -144,7 +159,7 @@ impl<'a> Node<'a> {
     pub(super) fn version(&self) -> Option<&'a str> {
         let text = self.text_within(255)?;
         if semver::Version::parse(text).is_err() {
-            self.flag(format!("{} is not a semantic version, such as 1.2.3", quoted(text)));
+            self.report(format!("{} is not a semantic version, such as 1.2.3", quoted(text)));
         }
         Some(text)
     }
@@ -153,7 +168,7 @@ impl<'a> Node<'a> {
         match self.value {
             Value::String(text) => {
                 placeholder_in(text)
-                    .inspect(|found| self.flag(format!("it holds the placeholder text {}", quoted(found))));
+                    .inspect(|found| self.report(format!("it holds the placeholder text {}", quoted(found))));
             }
             Value::Array(_) => self.items().iter().for_each(Self::check_placeholders),
             Value::Object(members) => {
@@ -170,7 +185,8 @@ impl<'a> Node<'a> {
 fn placeholder_in(text: &str) -> Option<&'static str> {
     let words: Vec<_> =
         text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let (spaced, lower) = (format!(" {} ", words.join(" ")).to_lowercase(), text.to_lowercase());
+    let spaced = format!(" {} ", words.join(" ")).to_lowercase();
+    let lower = text.to_lowercase();
     // Prose may say "on your server" or "in your repo". A name, or the start of a text, may not.
     let is_prose = text.contains(' ');
     let holds = |phrase: &&str| match spaced.find(&format!(" {phrase} ")) {

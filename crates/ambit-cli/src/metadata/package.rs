@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::node::{Document, Node, is_toml, parse};
 
 pub(super) struct Package {
-    /// As `server.json` names it.
+    /// The package's `registryType` in `server.json`.
     pub(super) registry: &'static str,
     pub(super) name: Option<String>,
     pub(super) version: Option<String>,
     pub(super) is_private: bool,
-    /// The server that an npm package says it is.
+    /// The `mcpName` of an npm package.
     pub(super) server_name: Option<String>,
 }
 
@@ -37,13 +37,13 @@ impl Package {
             let value = (package.value[name]["workspace"] == true)
                 .then(|| workspace_value(manifest.file, &package, name))?;
             Some(value.unwrap_or_else(|| {
-                package.get(name).flag("it is inherited, and no workspace above this file sets it");
+                package.get(name).report("it is inherited, and no workspace above this file sets it");
                 Value::Null
             }))
         };
         let version = match inherited("version") {
             Some(Value::Null) => None,
-            Some(value) => package.get("version").holding(&value).version().map(Into::into),
+            Some(value) => package.get("version").with_value(&value).version().map(Into::into),
             None => package.get("version").version().map(Into::into),
         };
         let publish = inherited("publish").unwrap_or_else(|| package.value["publish"].clone());

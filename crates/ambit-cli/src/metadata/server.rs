@@ -1,4 +1,4 @@
-//! `server.json`, as the MCP registry's schema of 2025-12-11 has it.
+//! Checks `server.json` against the MCP registry's schema of 2025-12-11.
 
 use ambit_core::text::quoted;
 use url::{Host, Url};
@@ -6,7 +6,7 @@ use url::{Host, Url};
 use super::{node::Node, package::Package};
 
 const REGISTRIES: [&str; 6] = ["npm", "pypi", "nuget", "oci", "mcpb", "cargo"];
-/// Their identifiers hold the version.
+/// Registries whose package identifiers include the version.
 const UNVERSIONED: [&str; 2] = ["oci", "mcpb"];
 const REMOTE_TRANSPORTS: [&str; 2] = ["streamable-http", "sse"];
 
@@ -28,7 +28,7 @@ pub(super) fn check(server: &Node<'_>, package: Option<&Package>) {
     if let Some((own, packaged)) = version.zip(package.and_then(|package| package.version.as_deref()))
         && own != packaged
     {
-        server.get("version").flag(format!(
+        server.get("version").report(format!(
             "it is {}, and the package's version is {}",
             quoted(own),
             quoted(packaged)
@@ -49,12 +49,12 @@ fn check_name(node: &Node<'_>, package: Option<&Package>) {
         .split_once('/')
         .is_some_and(|(namespace, name)| is_made_of(namespace, ".-") && is_made_of(name, "._-"))
     {
-        node.flag("it must be `namespace/name`, as in `io.github.owner/server`");
+        node.report("it must be `namespace/name`, as in `io.github.owner/server`");
     }
     if let Some(other) =
         package.and_then(|package| package.server_name.as_deref()).filter(|other| *other != name)
     {
-        node.flag(format!("the package's `mcpName` is {}", quoted(other)));
+        node.report(format!("the package's `mcpName` is {}", quoted(other)));
     }
 }
 
@@ -66,14 +66,14 @@ fn check_declared(declared: &Node<'_>, server_version: Option<&str>) {
         && let Some((own, server)) = version.version().zip(server_version)
         && own != server
     {
-        version.flag(format!("it is {}, and the server's version is {}", quoted(own), quoted(server)));
+        version.report(format!("it is {}, and the server's version is {}", quoted(own), quoted(server)));
     }
     let hash = declared.get("fileSha256");
     if registry == Some("mcpb") || !hash.value.is_null() {
         let is_hash = |text: &str| {
             text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
         };
-        hash.flag_unless(hash.value.as_str().is_some_and(is_hash), "64 hex digits, in lower case");
+        hash.require(hash.value.as_str().is_some_and(is_hash), "64 hex digits, in lower case");
     }
     declared.optional("registryBaseUrl").map(|url| web_url(&url));
     declared.optional("runtimeHint").map(|hint| hint.text());
@@ -95,7 +95,7 @@ fn check_declared(declared: &Node<'_>, server_version: Option<&str>) {
         // It may hold variables, and so need not parse.
         let is_web =
             url.value.as_str().is_some_and(|url| url.starts_with("http://") || url.starts_with("https://"));
-        url.flag_unless(is_web, "an http or https URL");
+        url.require(is_web, "an http or https URL");
         check_variables(&transport.get("headers"));
     }
 }
@@ -107,13 +107,13 @@ fn check_variables(list: &Node<'_>) {
     }
 }
 
-/// Something that a user fills in.
+/// Checks an argument, variable or header that a user fills in.
 fn check_input(input: &Node<'_>) {
     for flag in ["isRequired", "isSecret", "isRepeated"].into_iter().filter_map(|name| input.optional(name)) {
-        flag.flag_unless(flag.value.is_boolean(), "true or false");
+        flag.require(flag.value.is_boolean(), "true or false");
     }
     for text in ["description", "default", "value"].into_iter().filter_map(|name| input.optional(name)) {
-        text.flag_unless(text.value.is_string(), "text");
+        text.require(text.value.is_string(), "text");
     }
     input.optional("format").map(|format| format.one_of(&["string", "number", "boolean", "filepath"]));
     input.get("choices").items().iter().for_each(|choice| _ = choice.text());
@@ -124,17 +124,17 @@ fn check_publishing(server: &Node<'_>, declared: &[Node<'_>], package: &Package)
         declared.iter().filter(|declared| declared.value["registryType"] == package.registry).collect();
     if own.is_empty() && !package.is_private {
         let registry = quoted(package.registry);
-        server.get("packages").flag(format!("the package can be published, and no {registry} package is declared; declare it, or make it private"));
+        server.get("packages").report(format!("the package can be published, and no {registry} package is declared; declare it, or make it private"));
     }
     for declared in own {
         if package.is_private {
-            declared.flag("this package is declared, and its manifest makes it private");
+            declared.report("this package is declared, and its manifest makes it private");
         }
         if let Some((declared_name, name)) =
             declared.value["identifier"].as_str().zip(package.name.as_deref())
             && declared_name != name
         {
-            declared.get("identifier").flag(format!(
+            declared.get("identifier").report(format!(
                 "it is {}, and the package is named {}",
                 quoted(declared_name),
                 quoted(name)
@@ -169,23 +169,23 @@ fn check_remote(remote: &Node<'_>) {
         None => true,
     };
     match Url::parse(&text) {
-        _ if text.contains(['{', '}']) => node.flag("it uses a variable that `variables` does not declare"),
-        Ok(url) if url.scheme() != "https" => node.flag("a remote must use https"),
+        _ if text.contains(['{', '}']) => node.report("it uses a variable that `variables` does not declare"),
+        Ok(url) if url.scheme() != "https" => node.report("a remote must use https"),
         Ok(url) if is_local(&url) => {
-            node.flag("a remote must be reachable by others, and this address is local")
+            node.report("a remote must be reachable by others, and this address is local")
         }
         Ok(url) if url.password().is_some() || !url.username().is_empty() => {
-            node.flag("a remote must hold no credential")
+            node.report("a remote must hold no credential")
         }
         Ok(_) => {}
-        Err(why) => node.flag(format!("it is not a URL: {why}")),
+        Err(why) => node.report(format!("it is not a URL: {why}")),
     }
 }
 
 fn web_url(node: &Node<'_>) -> Option<Url> {
     let url = Url::parse(node.text()?).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     if url.is_none() {
-        node.flag("it must be an http or https URL");
+        node.report("it must be an http or https URL");
     }
     url
 }

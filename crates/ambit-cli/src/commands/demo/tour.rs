@@ -1,4 +1,4 @@
-//! The whole story on a sample database, through the same code as the other commands.
+//! The steps that the demo prints. They run the same code as the commands that they show.
 
 use ambit_core::{Caller, Error, Identity, Issuer, UserId};
 use ambit_engine::{
@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    commands::{Context, audit, call, evidence, runs},
+    commands::{audit, call, context::Context, evidence, runs},
     failure::Failure,
     output::indented,
-    story,
+    run_display,
 };
 
 const QUESTION: &str = "What have I spent in all?";
@@ -23,7 +23,7 @@ pub(super) struct Step {
     output: String,
 }
 
-/// `tables` is what `init` has said.
+/// `tables` is the output of `init`.
 pub(super) async fn steps(engine: &Engine, context: &Context, tables: String) -> Result<Vec<Step>, Failure> {
     let mut steps = vec![Step {
         title: "Ambit reads the schema, and works out who owns each row.",
@@ -80,7 +80,8 @@ pub(super) fn caller(tenant: &str, role: &str) -> Caller {
 }
 
 async fn run_agent(engine: &Engine) -> Result<[Step; 2], Error> {
-    let (caller, history) = (caller("1", "reader"), engine.runs());
+    let caller = caller("1", "reader");
+    let runs = engine.runs();
     let request = RunRequest {
         caller,
         agent: "assistant".into(),
@@ -90,15 +91,14 @@ async fn run_agent(engine: &Engine) -> Result<[Step; 2], Error> {
     };
     let id = engine.runs().start(request, None).await?.run_id;
     engine.runs().wait(Viewer::Host, &id).await?;
-    let run = history.get_with_events(Viewer::Host, &id).await?;
-    let told: String = run.events.iter().filter_map(story::step).map(|step| step + "\n").collect();
-    let verified =
-        evidence::verify(&history.evidence(Viewer::Host, &id).await?, &engine.ledger().public_key())?;
+    let run = runs.get_with_events(Viewer::Host, &id).await?;
+    let steps: String = run.events.iter().filter_map(run_display::step).map(|step| step + "\n").collect();
+    let verified = evidence::verify(&runs.evidence(Viewer::Host, &id).await?, &engine.ledger().public_key())?;
     Ok([
         Step {
             title: "An agent passes the same gate. Its model is scripted here, and first tries a withheld table.",
             command: format!("ambit run assistant '{QUESTION}' --tenant 1 --role reader"),
-            output: told + &story::ending(&run, false),
+            output: steps + &run_display::summary(&run, false),
         },
         Step {
             title: "An outsider can verify what happened, with only a file and a public key.",
@@ -111,7 +111,8 @@ async fn run_agent(engine: &Engine) -> Result<[Step; 2], Error> {
 }
 
 async fn write(engine: &Engine) -> Result<[Step; 5], Failure> {
-    let (writer, key) = (caller("1", "writer"), json!({ "id": 3 }));
+    let writer = caller("1", "writer");
+    let key = json!({ "id": 3 });
     let change = json!({ "entity": "invoices", "key": key, "values": { "issued_on": "2026-03-02" } });
     let proposed =
         engine.calls().call(CallRequest::new(writer.clone(), "data_update", change.clone())).await?;
@@ -134,7 +135,7 @@ async fn write(engine: &Engine) -> Result<[Step; 5], Failure> {
         Step {
             title: "An undo is a write like any other, under the same rules.",
             command: format!("ambit runs undo {} --tenant 1 --role writer", proposed.run_id),
-            output: story::ending(&undo, false),
+            output: run_display::summary(&undo, false),
         },
         undone,
         Step {
@@ -150,8 +151,8 @@ async fn approve(
     title: &'static str,
     approval: Option<&ApprovalView>,
 ) -> Result<Step, Failure> {
-    let (approver, id) =
-        (caller("1", "approver"), &approval.ok_or_else(|| Error::internal("the write did not wait"))?.id);
+    let approver = caller("1", "approver");
+    let id = &approval.ok_or_else(|| Error::internal("the write did not wait"))?.id;
     engine
         .approvals()
         .decide(&approver, &id.to_string(), &ApprovalDecision { approved: true, comment: None }, None)
@@ -163,7 +164,7 @@ async fn approve(
         output: decided
             .reply
             .transpose()?
-            .map_or_else(|| story::ending(&decided.run, false), |reply| call::describe(&reply)),
+            .map_or_else(|| run_display::summary(&decided.run, false), |reply| call::describe(&reply)),
     })
 }
 

@@ -1,4 +1,4 @@
-//! A run, told to a person.
+//! Formats runs and approvals for the terminal.
 
 use ambit_core::{
     RunId,
@@ -15,14 +15,14 @@ const MAX_STEP_BYTES: usize = 160;
 
 /// Shows each step as it is recorded, and the model's words as they come.
 #[derive(Default)]
-pub(crate) struct Narrator {
-    /// Of the reply that is coming.
+pub(crate) struct LivePrinter {
+    /// The text printed so far of the reply in progress.
     streamed: String,
-    has_told_answer: bool,
+    has_printed_answer: bool,
 }
 
-impl Narrator {
-    pub(crate) fn tell(&mut self, update: Update) {
+impl LivePrinter {
+    pub(crate) fn print_update(&mut self, update: Update) {
         match update {
             Update::Text { offset, text } => {
                 if offset == 0 && !self.streamed.is_empty() {
@@ -35,7 +35,7 @@ impl Narrator {
             Update::Event(view) => {
                 if let EventKind::ModelReplied { calls, .. } = view.event.kind {
                     self.complete(view.payload.as_ref().and_then(Value::as_str).unwrap_or_default());
-                    self.has_told_answer = calls == 0;
+                    self.has_printed_answer = calls == 0;
                 }
                 step(&view).inspect(|step| output::stream(&format!("{step}\n")));
             }
@@ -51,7 +51,7 @@ impl Narrator {
     /// Ends an open line. Returns whether the answer has been shown.
     pub(crate) fn finish(self) -> bool {
         output::stream(if self.streamed.is_empty() { "" } else { "\n" });
-        self.has_told_answer
+        self.has_printed_answer
     }
 }
 
@@ -78,10 +78,10 @@ pub(crate) fn preview(preview: &Value) -> String {
     indented(&describe(preview).join("\n"))
 }
 
-/// What is asked, and the command that grants it.
+/// Describes a pending approval, with the command that approves it.
 pub(crate) fn approval(approval: &ApprovalView) -> String {
     let ApprovalView { id, tool, expires_at, .. } = approval;
-    let asker = approval
+    let requester = approval
         .requester
         .as_ref()
         .map(|user| format!(", asked for by {}", quoted(user.as_str())))
@@ -97,7 +97,7 @@ pub(crate) fn approval(approval: &ApprovalView) -> String {
         }
     };
     format!(
-        "{tool}{asker}{undoes}:\n{}\n{}It waits for {} until {expires_at:.0}:\n  ambit approvals approve {id}{} {who}\n",
+        "{tool}{requester}{undoes}:\n{}\n{}It waits for {} until {expires_at:.0}:\n  ambit approvals approve {id}{} {who}\n",
         preview(&approval.preview),
         hidden.unwrap_or_default(),
         approval.awaited(),
@@ -105,21 +105,22 @@ pub(crate) fn approval(approval: &ApprovalView) -> String {
     )
 }
 
-/// Names come from callers, and these commands get pasted.
+/// Quotes a name for the shell. Names come from callers, and operators paste the printed commands.
 fn shell_word(name: &str) -> String {
-    let is_plain = name.chars().all(|character| character.is_alphanumeric() || "_-.@:".contains(character));
-    if is_plain { name.into() } else { format!("'{}'", name.replace('\'', "'\\''")) }
+    let needs_no_quotes =
+        name.chars().all(|character| character.is_alphanumeric() || "_-.@:".contains(character));
+    if needs_no_quotes { name.into() } else { format!("'{}'", name.replace('\'', "'\\''")) }
 }
 
 pub(crate) fn how_to_resolve(run: &RunId) -> String {
     format!("Find out whether the write happened, and then: ambit runs resolve {run} happened|failed|retry")
 }
 
-/// Its answer, question, approvals or error, and then one line about the run.
-pub(crate) fn ending(run: &RunView, has_told_answer: bool) -> String {
+/// The run's answer, question, approvals or error, and then one line with its status and usage.
+pub(crate) fn summary(run: &RunView, has_printed_answer: bool) -> String {
     let id = &run.run_id;
-    let gist = match (&run.output, &run.question, &run.error) {
-        (Some(_), ..) if has_told_answer => String::new(),
+    let body = match (&run.output, &run.question, &run.error) {
+        (Some(_), ..) if has_printed_answer => String::new(),
         _ if let (Some(undoes), Status::Completed) = (&run.undoes, run.status) => {
             format!("{} is undone.\n", undoes.run_id)
         }
@@ -135,21 +136,21 @@ pub(crate) fn ending(run: &RunView, has_told_answer: bool) -> String {
         (.., Some(body)) => format!("error: {}\n", body.error),
         _ => String::new(),
     };
-    let stuck = run
+    let irreversible = run
         .undoes
         .iter()
         .flat_map(|undoes| &undoes.irreversible)
         .map(|write| format!("Call {}, {}, cannot be undone.\n", write.call.0 + 1, write.tool));
-    let gist: String = [gist].into_iter().chain(stuck).chain(run.approvals.iter().map(approval)).collect();
-    let (used, state) = (
-        run.used,
-        if run.status == Status::Running { "is still running".into() } else { run.status.to_string() },
-    );
+    let body: String =
+        [body].into_iter().chain(irreversible).chain(run.approvals.iter().map(approval)).collect();
+    let used = run.used;
+    let state =
+        if run.status == Status::Running { "is still running".into() } else { run.status.to_string() };
     if run.agent.is_none() {
-        return format!("{gist}\n{id} {state}.");
+        return format!("{body}\n{id} {state}.");
     }
     format!(
-        "{gist}\n{id} {state}: {}, {}, {}{} tokens{}.",
+        "{body}\n{id} {state}: {}, {}, {}{} tokens{}.",
         counted(used.turns as usize, "turn", "turns"),
         counted(used.tool_calls as usize, "tool call", "tool calls"),
         if used.tokens.estimated { "about " } else { "" },
