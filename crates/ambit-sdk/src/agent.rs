@@ -1,3 +1,5 @@
+//! Defines an agent in code.
+
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use ambit_core::{Error, InvalidName, run::OnDenied};
@@ -5,7 +7,7 @@ use ambit_engine::{AgentSpec, AsTool};
 use futures_util::FutureExt;
 use serde_json::Value;
 
-use crate::{Call, call::Started};
+use crate::call::{Call, Started};
 
 /// An agent in code. It counts exactly as an `[agents.NAME]` table of the configuration does.
 ///
@@ -15,7 +17,7 @@ use crate::{Call, call::Started};
 pub struct Agent {
     pub(crate) name: String,
     pub(crate) spec: AgentSpec,
-    pub(crate) flaws: Vec<InvalidName>,
+    pub(crate) problems: Vec<InvalidName>,
 }
 
 impl Agent {
@@ -23,7 +25,7 @@ impl Agent {
     pub fn new(name: impl Into<String>, model: impl Into<String>, instructions: impl Into<String>) -> Self {
         let spec =
             AgentSpec { model: model.into(), instructions: instructions.into(), ..AgentSpec::default() };
-        Self { name: name.into(), spec, flaws: Vec::new() }
+        Self { name: name.into(), spec, problems: Vec::new() }
     }
 
     /// The tools that it may ask for, by name or id, with `*` and `?`. It has none by default.
@@ -32,46 +34,46 @@ impl Agent {
         self
     }
 
-    /// Only callers with one of these roles may start it. Without this, those may whom the rules offer one of its tools.
+    /// Only callers with one of these roles may start it. By default, any caller who is offered one of its tools may.
     pub fn roles<'a>(mut self, roles: impl IntoIterator<Item = &'a str>) -> Self {
         let legal = roles
             .into_iter()
-            .filter_map(|role| role.parse().map_err(|illegal| self.flaws.push(illegal)).ok());
+            .filter_map(|role| role.parse().map_err(|illegal| self.problems.push(illegal)).ok());
         self.spec.roles = Some(legal.collect());
         self
     }
 
-    /// Replies of the model: 16 by default.
+    /// The most replies of the model in one run: 16 by default.
     pub fn max_turns(mut self, turns: u32) -> Self {
         self.spec.budget.max_turns = turns;
         self
     }
 
-    /// Executed calls: 32 by default.
+    /// The most tool calls that one run executes: 32 by default.
     pub fn max_tool_calls(mut self, calls: u32) -> Self {
         self.spec.budget.max_tool_calls = calls;
         self
     }
 
-    /// Executed calls of any one tool.
+    /// The most calls of any one tool that one run executes.
     pub fn max_calls_per_tool(mut self, calls: u32) -> Self {
         self.spec.budget.max_calls_per_tool = Some(calls);
         self
     }
 
-    /// Tokens read and written, over all turns.
+    /// The most tokens that one run reads and writes, over all turns.
     pub fn max_tokens(mut self, tokens: u64) -> Self {
         self.spec.budget.max_tokens = Some(tokens);
         self
     }
 
-    /// Time at work, which leaves out waiting for a person: 10 minutes by default.
+    /// The longest that a run may be active, not counting waits for a person: 10 minutes by default.
     pub fn max_active_time(mut self, time: Duration) -> Self {
         self.spec.budget.max_active_ms = time.as_millis().try_into().unwrap_or(u64::MAX);
         self
     }
 
-    /// In the currency of the model's price, which it needs.
+    /// The most that one run may cost. The model must have a price, and this is in the same currency.
     pub fn max_cost(mut self, cost: f64) -> Self {
         self.spec.budget.max_cost = Some(cost);
         self
@@ -110,7 +112,8 @@ impl Agent {
     /// Lets it ask its user questions, each of which expires after this time, in whole seconds.
     pub fn may_ask(mut self, timeout: Duration) -> Self {
         let seconds = NonZeroU32::new(timeout.as_secs().try_into().unwrap_or(u32::MAX));
-        (self.spec.may_ask, self.spec.answer_timeout_s) = (true, seconds.or(Some(NonZeroU32::MIN)));
+        self.spec.may_ask = true;
+        self.spec.answer_timeout_s = seconds.or(Some(NonZeroU32::MIN));
         self
     }
 
@@ -126,12 +129,13 @@ impl Agent {
         services.set(());
         let check = Arc::new(check);
         let verify = move |output, context| {
-            let (check, call) = (check.clone(), Call::new(context, &services));
+            let check = check.clone();
+            let call = Call::new(context, &services);
             async move { check(output, call?).await }.boxed()
         };
         match name.parse() {
             Ok(name) => self.spec.verifiers.push((name, Arc::new(verify))),
-            Err(illegal) => self.flaws.push(illegal),
+            Err(illegal) => self.problems.push(illegal),
         }
         self
     }

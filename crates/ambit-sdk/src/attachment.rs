@@ -1,3 +1,5 @@
+//! Files in a tool's output.
+
 use ambit_server::ATTACHMENT_MARK;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::{JsonSchema, Schema};

@@ -1,3 +1,5 @@
+//! The builder that assembles a host from a configuration and a program's own parts.
+
 use std::{
     env,
     io::{self, Write},
@@ -7,18 +9,25 @@ use std::{
 };
 
 use ambit_core::{Identity, Issuer};
+use ambit_engine::Model;
 use ambit_host::{
     Config, Extras, HostSetup, Profile, Purpose, SetupError,
     process::{self, Level, on_signal},
 };
 use ambit_server::{Pipes, observe::redacted};
 
-use crate::{Agent, Capability, Host, HostError, Rule, environment::Environment, model::Model};
+use crate::{
+    agent::Agent,
+    capability::Capability,
+    environment::Environment,
+    host::{Host, HostError},
+    rule::Rule,
+};
 
-/// Adds a capability, and returns its flaws.
-type Add = Box<dyn FnOnce(&mut Extras, &Environment) -> Vec<String> + Send>;
+/// Adds a capability, and returns its problems.
+type AddCapability = Box<dyn FnOnce(&mut Extras, &Environment) -> Vec<String> + Send>;
 
-enum Source {
+enum ConfigSource {
     File(PathBuf),
     Text(String),
 }
@@ -28,32 +37,32 @@ enum Source {
 /// The configuration is that of the `ambit` command, so it can also name a database, keys and limits.
 #[must_use = "nothing happens until it is served or assembled"]
 pub struct Ambit {
-    source: Source,
+    source: ConfigSource,
     extras: Extras,
-    capabilities: Vec<Add>,
+    capabilities: Vec<AddCapability>,
     environment: Option<Environment>,
-    flaws: Vec<String>,
+    problems: Vec<String>,
 }
 
 impl Ambit {
     /// With the configuration in this file. Relative paths in it start from its folder.
     pub fn from_file(file: impl Into<PathBuf>) -> Self {
-        Self::with_source(Source::File(file.into()))
+        Self::with_source(ConfigSource::File(file.into()))
     }
 
     /// With this configuration, which may be empty. Relative paths in it start from the current folder, as
     /// does the default journal, `.ambit/journal.db`.
     pub fn from_toml(text: impl Into<String>) -> Self {
-        Self::with_source(Source::Text(text.into()))
+        Self::with_source(ConfigSource::Text(text.into()))
     }
 
-    fn with_source(source: Source) -> Self {
+    fn with_source(source: ConfigSource) -> Self {
         Self {
             source,
             extras: Extras::default(),
             capabilities: Vec::new(),
             environment: None,
-            flaws: Vec::new(),
+            problems: Vec::new(),
         }
     }
 
@@ -65,23 +74,25 @@ impl Ambit {
 
     /// Adds a rule to those of the configuration.
     pub fn rule(mut self, rule: Rule) -> Self {
-        self.extras.rules.extend(rule.0.map_err(|illegal| self.flaws.push(format!("in a rule: {illegal}"))));
+        self.extras
+            .rules
+            .extend(rule.0.map_err(|illegal| self.problems.push(format!("in a rule: {illegal}"))));
         self
     }
 
     /// Adds a model to those of the configuration, for agents of either to name.
     pub fn model(mut self, name: &str, model: impl Model) -> Self {
         let earlier = self.extras.models.insert(name.into(), Arc::new(model));
-        self.flaws.extend(earlier.map(|_| format!("two models are named `{name}`")));
+        self.problems.extend(earlier.map(|_| format!("two models are named `{name}`")));
         self
     }
 
     /// Adds an agent to those of the configuration.
-    pub fn agent(mut self, Agent { name, spec, mut flaws }: Agent) -> Self {
+    pub fn agent(mut self, Agent { name, spec, mut problems }: Agent) -> Self {
         self.extras
             .agents
-            .extend(name.parse().map_err(|illegal| flaws.push(illegal)).map(|name| (name, spec)));
-        self.flaws.extend(flaws.iter().map(|illegal| format!("in the agent `{name}`: {illegal}")));
+            .extend(name.parse().map_err(|illegal| problems.push(illegal)).map(|name| (name, spec)));
+        self.problems.extend(problems.iter().map(|illegal| format!("in the agent `{name}`: {illegal}")));
         self
     }
 
@@ -94,19 +105,15 @@ impl Ambit {
 
     /// Adds a way to sign in, after those of the configuration.
     #[cfg(feature = "http")]
-    pub fn authenticator(mut self, authenticator: impl crate::auth::Authenticator) -> Self {
+    pub fn authenticator(mut self, authenticator: impl ambit_server::auth::Authenticator) -> Self {
         self.extras.authenticators.push(Arc::new(authenticator));
         self
     }
 
     /// Gives capabilities these variables as their settings, in place of the process's.
     pub fn environment<'a>(self, variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        Self {
-            environment: Some(
-                variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-            ),
-            ..self
-        }
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self { environment: Some(variables.collect()), ..self }
     }
 
     /// Checks everything and opens the journal. It runs no hook, binds no port, and leaves logging and
@@ -119,9 +126,9 @@ impl Ambit {
         Ok(Host(self.setup(purpose).await?.open().await?))
     }
 
-    /// For a program whose whole `main` Ambit is, and which may therefore handle SIGHUP.
+    /// Also reloads on SIGHUP. Only for a program that leaves its signals to Ambit.
     async fn assemble_reloading(self, purpose: Purpose) -> Result<Host, HostError> {
-        let hangups = matches!(self.source, Source::File(_)).then(process::hangups).transpose()?;
+        let hangups = matches!(self.source, ConfigSource::File(_)).then(process::hangups).transpose()?;
         Ok(Host(HostSetup { hangups, ..self.setup(purpose).await? }.open().await?))
     }
 
@@ -131,19 +138,19 @@ impl Ambit {
         };
         let environment = self.environment.unwrap_or_else(|| readable().collect());
         for add in self.capabilities {
-            self.flaws.extend(add(&mut self.extras, &environment));
+            self.problems.extend(add(&mut self.extras, &environment));
         }
         let config = match &self.source {
-            Source::File(file) => Config::read(file),
-            Source::Text(text) => Config::parse(text, "configuration".as_ref()),
+            ConfigSource::File(file) => Config::read(file),
+            ConfigSource::Text(text) => Config::parse(text, "configuration".as_ref()),
         }?;
         let purpose =
             if purpose == Purpose::Local { config.purpose_over_stdio(&self.extras.agents) } else { purpose };
-        if !self.flaws.is_empty() {
+        if !self.problems.is_empty() {
             // The configuration's own mistakes are reported at the same time.
-            self.flaws
+            self.problems
                 .extend(config.assemble(purpose, &self.extras).await.err().map(|error| error.to_string()));
-            return Err(SetupError::Capabilities(self.flaws).into());
+            return Err(SetupError::Capabilities(self.problems).into());
         }
         Ok(HostSetup { extras: self.extras, ..HostSetup::new(config, purpose) })
     }
@@ -156,7 +163,7 @@ impl Ambit {
     /// configuration, and otherwise 1.
     #[cfg(feature = "http")]
     pub fn serve_http(self, address: &str) -> ExitCode {
-        main(Level::INFO, async {
+        run_main(Level::INFO, async {
             let stop = on_signal()?;
             let host = self.assemble_reloading(Purpose::Serving(Profile::choose(None)?)).await?;
             Ok(host.0.listen(address, ambit_server::http::Routes::All, &stop).await?)
@@ -168,23 +175,22 @@ impl Ambit {
     /// This is the whole of `main`, as `serve_http` is. Whatever tools or their children print goes to
     /// standard error. The profile, `[server]` and `[auth]` have no say, because the caller is local.
     pub fn serve_stdio(self, caller: Identity) -> ExitCode {
-        main(Level::WARN, async {
-            let (stop, pipes) = (on_signal()?, Pipes::claim()?);
+        run_main(Level::WARN, async {
+            let stop = on_signal()?;
+            let pipes = Pipes::claim()?;
             let host = self.assemble_reloading(Purpose::Local).await?;
             Ok(host.0.serve_stdio(Issuer::Local.issue(caller), pipes, &stop).await?)
         })
     }
 }
 
-fn main(level: Level, serve: impl Future<Output = Result<(), HostError>>) -> ExitCode {
+fn run_main(level: Level, serve: impl Future<Output = Result<(), HostError>>) -> ExitCode {
     let Err(error) = process::run(level, serve).map_err(HostError::from).flatten() else {
         return ExitCode::SUCCESS;
     };
+    let message = error.to_string();
+    let message = if error.is_misconfiguration() { message.as_str().into() } else { redacted(&message) };
     // There is nowhere to report that standard error is closed.
-    let _ = writeln!(
-        io::stderr(),
-        "{}",
-        if error.is_misconfiguration() { error.to_string() } else { redacted(&error.to_string()).into() }
-    );
+    let _ = writeln!(io::stderr(), "{message}");
     ExitCode::from(if error.is_misconfiguration() { 2 } else { 1 })
 }

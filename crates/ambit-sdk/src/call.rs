@@ -1,3 +1,5 @@
+//! What a tool's function knows about the call that it serves.
+
 use std::{
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
@@ -6,7 +8,7 @@ use std::{
 use ambit_core::{Caller, Error, Reason, refusal::tenant_required};
 use ambit_engine::{CallContext, CancellationToken, Progress, Telemetry};
 
-/// A capability's services, which exist from its start on.
+/// Holds a capability's services once the capability has started.
 pub(crate) struct Started<S>(Arc<OnceLock<Arc<S>>>);
 
 impl<S> Started<S> {
@@ -55,12 +57,13 @@ impl<S> Call<S> {
         self.context.request_id.as_str()
     }
 
-    /// For a write: the same for every attempt at it, and for no other write. Pass it on as an idempotency key.
+    /// A key that is the same for every attempt at this write, and differs between writes. Pass it on as an
+    /// idempotency key. `None` for a read.
     pub fn effect_key(&self) -> Option<&str> {
         Some(&self.context.effect.as_ref()?.key)
     }
 
-    /// For a write: its preview, which still held a moment ago. Check it again within your own transaction, if
+    /// The write's preview, which was confirmed just before this call. Check it again within your own transaction, if
     /// you have one.
     pub fn previewed(&self) -> Option<&serde_json::Value> {
         self.context.effect.as_ref()?.previewed.as_ref().filter(|preview| !preview.is_null())
@@ -71,7 +74,7 @@ impl<S> Call<S> {
         &self.services
     }
 
-    /// The signal to give up.
+    /// The signal that tells the tool to stop.
     pub fn stop(&self) -> Stop {
         Stop { signal: self.context.stop.clone(), deadline: self.context.deadline }
     }

@@ -1,3 +1,5 @@
+//! Groups tools with their settings, services, hooks and routes.
+
 use std::sync::Arc;
 
 use ambit_core::{Error, text::quoted};
@@ -7,9 +9,10 @@ use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Call, Method, Request, Tool,
-    call::Started,
+    call::{Call, Started},
     environment::{self, Environment},
+    route::{Method, Request},
+    tool::Tool,
 };
 
 const MAX_NAME_BYTES: usize = 64;
@@ -57,11 +60,11 @@ pub struct Capability<S = ()> {
     configure: Configure,
     services: Started<S>,
     resources: Vec<String>,
-    flaws: Vec<String>,
+    problems: Vec<String>,
 }
 
 impl Capability {
-    /// One with no settings or services. `name` is snake_case, and `version` is a semantic version.
+    /// A capability with no settings or services. `name` is snake_case, and `version` is a semantic version.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
         Self::with_services(name, version, async |()| Ok(()))
     }
@@ -84,13 +87,14 @@ impl<S: Send + Sync + 'static> Capability<S> {
     {
         let manifest = Manifest { name: name.into(), version: version.into(), ..Manifest::default() };
         let services = Started::new();
-        let (prefix, started) = (manifest.name.clone(), services.clone());
+        let prefix = manifest.name.clone();
+        let started = services.clone();
         let configure = move |environment: &Environment| {
             let settings = environment::settings(environment, &prefix)?;
             Ok(async move { make(settings).await.map(|services| started.set(services)) }.boxed())
         };
         Self {
-            flaws: manifest_flaws(&manifest),
+            problems: manifest_problems(&manifest),
             parts: ambit_engine::Capability { manifest, ..Default::default() },
             configure: Box::new(configure),
             services,
@@ -113,11 +117,8 @@ impl<S: Send + Sync + 'static> Capability<S> {
     /// Adds a tool. Nobody can call it until a rule permits that.
     pub fn tool(mut self, tool: Tool<S>) -> Self {
         self.resources.extend(tool.resources.clone());
-        self.parts.tools.extend(tool.build(
-            &self.parts.manifest.version,
-            self.services.clone(),
-            &mut self.flaws,
-        ));
+        let built = tool.build(&self.parts.manifest.version, self.services.clone(), &mut self.problems);
+        self.parts.tools.extend(built);
         self
     }
 
@@ -187,7 +188,7 @@ impl<S: Send + Sync + 'static> Capability<S> {
         let is_taken =
             self.parts.routes.iter().any(|route| route.method == method.name() && route.path == path);
         if is_taken || !path.starts_with('/') || path.split('/').skip(1).any(str::is_empty) {
-            self.flaws.push(format!(
+            self.problems.push(format!(
                 "its route {} is repeated, or is not a path such as `/reports/{{id}}`",
                 quoted(path)
             ));
@@ -205,26 +206,26 @@ impl<S: Send + Sync + 'static> Capability<S> {
         self
     }
 
-    /// Returns its flaws.
+    /// Returns the capability's problems.
     pub(crate) fn add_to(mut self, extras: &mut Extras, environment: &Environment) -> Vec<String> {
         match (self.configure)(environment) {
             Ok(make_services) => self.parts.hooks.insert(0, LifecycleHook::Start(make_services)),
-            Err(mistakes) => self.flaws.extend(mistakes),
+            Err(mistakes) => self.problems.extend(mistakes),
         }
         let name = quoted(&self.parts.manifest.name);
         extras.resources.extend(self.resources);
         extras.capabilities.push(self.parts.mount());
-        self.flaws.iter().map(|flaw| format!("capability {name}: {flaw}")).collect()
+        self.problems.iter().map(|problem| format!("capability {name}: {problem}")).collect()
     }
 }
 
-fn manifest_flaws(Manifest { name, version, .. }: &Manifest) -> Vec<String> {
+fn manifest_problems(Manifest { name, version, .. }: &Manifest) -> Vec<String> {
     let is_legal = name.len() <= MAX_NAME_BYTES
         && name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
-    let flaws = [
+    let problems = [
         (!is_legal, "its name must be a short word in snake_case"),
         (semver::Version::parse(version).is_err(), "its version must be like `1.0.0`"),
     ];
-    flaws.into_iter().filter(|(holds, _)| *holds).map(|(_, flaw)| flaw.into()).collect()
+    problems.into_iter().filter(|(holds, _)| *holds).map(|(_, problem)| problem.into()).collect()
 }

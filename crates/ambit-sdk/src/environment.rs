@@ -1,4 +1,4 @@
-//! Environment variables → a capability's settings. No error repeats a value, which could be a secret.
+//! Deserializes a capability's settings from environment variables. No error repeats a value, which could be a secret.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -12,26 +12,26 @@ use serde::{
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
-/// Serde stops at the first mistake, so it is run again with a stand-in for each variable that was wrong.
+/// Reports every invalid variable. Serde stops at the first error, so it runs again with a placeholder for each
+/// variable that has failed.
 pub(crate) fn settings<T: DeserializeOwned>(
     environment: &Environment,
     prefix: &str,
 ) -> Result<T, Vec<String>> {
-    let mut wrong = BTreeMap::new();
+    let mut invalid = BTreeMap::new();
     loop {
-        match T::deserialize(Variables { environment, prefix, wrong: &wrong }) {
-            Ok(settings) if wrong.is_empty() => return Ok(settings),
-            Err(Mistake { field: Some(field), wanted }) if !wrong.contains_key(field) => {
-                _ = wrong.insert(field, wanted)
+        match T::deserialize(Variables { environment, prefix, invalid: &invalid }) {
+            Ok(settings) if invalid.is_empty() => return Ok(settings),
+            Err(SettingError { field: Some(field), wanted }) if !invalid.contains_key(field) => {
+                _ = invalid.insert(field, wanted)
             }
-            Err(Mistake { field: None, wanted }) if wrong.is_empty() => {
+            Err(SettingError { field: None, wanted }) if invalid.is_empty() => {
                 return Err(vec![format!("its settings {wanted}")]);
             }
             _ => {
-                return Err(wrong
-                    .iter()
-                    .map(|(field, wanted)| format!("`{}` {wanted}", name(prefix, field)))
-                    .collect());
+                let describe =
+                    |(field, wanted): (&str, String)| format!("`{}` {wanted}", name(prefix, field));
+                return Err(invalid.into_iter().map(describe).collect());
             }
         }
     }
@@ -42,26 +42,26 @@ fn name(prefix: &str, field: &str) -> String {
 }
 
 #[derive(Debug)]
-struct Mistake {
+struct SettingError {
     field: Option<&'static str>,
     wanted: String,
 }
 
-impl Mistake {
+impl SettingError {
     fn new(wanted: impl Into<String>) -> Self {
         Self { field: None, wanted: wanted.into() }
     }
 }
 
-impl fmt::Display for Mistake {
+impl fmt::Display for SettingError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.wanted)
     }
 }
 
-impl std::error::Error for Mistake {}
+impl std::error::Error for SettingError {}
 
-impl de::Error for Mistake {
+impl de::Error for SettingError {
     fn custom<T: fmt::Display>(_: T) -> Self {
         Self::new("is not valid")
     }
@@ -82,16 +82,16 @@ impl de::Error for Mistake {
 struct Variables<'a> {
     environment: &'a Environment,
     prefix: &'a str,
-    wrong: &'a BTreeMap<&'static str, String>,
+    invalid: &'a BTreeMap<&'static str, String>,
 }
 
 impl<'de> Deserializer<'de> for Variables<'_> {
-    type Error = Mistake;
+    type Error = SettingError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
-        visitor
-            .visit_unit()
-            .map_err(|_: Mistake| Mistake::new("must be a struct of named fields, none of them flattened"))
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SettingError> {
+        visitor.visit_unit().map_err(|_: SettingError| {
+            SettingError::new("must be a struct of named fields, none of them flattened")
+        })
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -99,14 +99,14 @@ impl<'de> Deserializer<'de> for Variables<'_> {
         _: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, SettingError> {
         let set = fields.iter().filter_map(|field| {
             let text = self
                 .environment
                 .get(&name(self.prefix, field))
                 .map(|text| text.trim())
                 .filter(|text| !text.is_empty());
-            Some((*field, Text(if self.wrong.contains_key(field) { None } else { Some(text?) })))
+            Some((*field, Text(if self.invalid.contains_key(field) { None } else { Some(text?) })))
         });
         visitor.visit_map(Fields(set.collect()))
     }
@@ -120,29 +120,30 @@ impl<'de> Deserializer<'de> for Variables<'_> {
 struct Fields<'a>(Vec<(&'static str, Text<'a>)>);
 
 impl<'de> MapAccess<'de> for Fields<'_> {
-    type Error = Mistake;
+    type Error = SettingError;
 
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Mistake> {
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, SettingError> {
         self.0.last().map(|(field, _)| seed.deserialize(field.into_deserializer())).transpose()
     }
 
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Mistake> {
-        let (field, text) = self.0.pop().ok_or_else(|| Mistake::new("were read out of order"))?;
-        seed.deserialize(text).map_err(|mistake| Mistake { field: Some(field), ..mistake })
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, SettingError> {
+        let (field, text) = self.0.pop().ok_or_else(|| SettingError::new("were read out of order"))?;
+        seed.deserialize(text).map_err(|error| SettingError { field: Some(field), ..error })
     }
 }
 
-/// A variable's value, or `None` for a stand-in.
+/// A variable's value, or `None` for a placeholder.
 struct Text<'a>(Option<&'a str>);
 
 impl Text<'_> {
-    fn parsed<T: std::str::FromStr>(&self, stand_in: T, wanted: &str) -> Result<T, Mistake> {
-        self.0
-            .map_or(Ok(stand_in), |text| text.parse().map_err(|_| Mistake::new(format!("must be {wanted}"))))
+    fn parsed<T: std::str::FromStr>(&self, placeholder: T, wanted: &str) -> Result<T, SettingError> {
+        self.0.map_or(Ok(placeholder), |text| {
+            text.parse().map_err(|_| SettingError::new(format!("must be {wanted}")))
+        })
     }
 }
 
-impl<'de> IntoDeserializer<'de, Mistake> for Text<'_> {
+impl<'de> IntoDeserializer<'de, SettingError> for Text<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -151,26 +152,26 @@ impl<'de> IntoDeserializer<'de, Mistake> for Text<'_> {
 }
 
 macro_rules! parse_as {
-    ($visit:ident($stand_in:expr, $wanted:literal): $($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
-            visitor.$visit(self.parsed($stand_in, $wanted)?)
+    ($visit:ident($placeholder:expr, $wanted:literal): $($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SettingError> {
+            visitor.$visit(self.parsed($placeholder, $wanted)?)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for Text<'_> {
-    type Error = Mistake;
+    type Error = SettingError;
 
     parse_as!(visit_bool(false, "`true` or `false`"): deserialize_bool);
     parse_as!(visit_i64(1, "a whole number"): deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64);
     parse_as!(visit_u64(1, "a whole number, zero or more"): deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
     parse_as!(visit_f64(1.0, "a number"): deserialize_f32 deserialize_f64);
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SettingError> {
         visitor.visit_str(self.0.unwrap_or_default())
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SettingError> {
         if self.0.is_some() { visitor.visit_some(self) } else { visitor.visit_none() }
     }
 
@@ -178,11 +179,11 @@ impl<'de> Deserializer<'de> for Text<'_> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, SettingError> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SettingError> {
         let items = self.0.unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty());
         visitor.visit_seq(SeqDeserializer::new(items.map(|item| Text(Some(item)))))
     }
@@ -192,7 +193,7 @@ impl<'de> Deserializer<'de> for Text<'_> {
         _: &'static str,
         choices: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, SettingError> {
         visitor.visit_enum(self.0.or(choices.first().copied()).unwrap_or_default().into_deserializer())
     }
 

@@ -1,3 +1,5 @@
+//! An assembled host: its lifecycle, direct calls and runs.
+
 use std::{fmt, io};
 
 use ambit_core::{Error, ErrorCode, IdempotencyKey, Identity, Issuer, Reason, refusal::unknown_run};
@@ -78,7 +80,8 @@ impl Host {
         input: Option<Value>,
         key: Option<&IdempotencyKey>,
     ) -> Result<Run, Error> {
-        let (engine, caller) = (self.0.engine().clone(), Issuer::Local.issue(caller.clone()));
+        let engine = self.0.engine().clone();
+        let caller = Issuer::Local.issue(caller.clone());
         let request = RunRequest {
             caller: caller.clone(),
             agent: agent.into(),
@@ -109,7 +112,8 @@ impl Host {
 
     /// What it can do, and whether that is enough for production.
     pub fn readiness(&self) -> Readiness {
-        let (capabilities, shortfalls) = (self.0.abilities.clone(), self.0.shortfalls.clone());
+        let capabilities = self.0.abilities.clone();
+        let shortfalls = self.0.shortfalls.clone();
         Readiness { production_ready: shortfalls.is_empty(), capabilities, shortfalls }
     }
 
@@ -126,14 +130,14 @@ impl Host {
         stop: impl Future<Output = ()>,
     ) -> Result<(), HostError> {
         let stopping = ambit_engine::CancellationToken::new();
-        let relay = async {
+        let forward_stop = async {
             stop.await;
             stopping.cancel();
             std::future::pending().await
         };
         tokio::select! {
             served = self.0.serve_http(listener, ambit_server::http::Routes::All, &stopping) => Ok(served?),
-            never = relay => never,
+            never = forward_stop => never,
         }
     }
 
@@ -177,7 +181,7 @@ impl fmt::Display for HostError {
     }
 }
 
-/// `main` and `unwrap` print this form, and its lines should stay readable.
+/// The same as `Display`, because `main` and `unwrap` print this form, and it should stay readable.
 impl fmt::Debug for HostError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)

@@ -55,6 +55,7 @@ mod attachment;
 mod builder;
 mod call;
 mod capability;
+mod decide;
 mod environment;
 mod host;
 mod route;

@@ -1,3 +1,5 @@
+//! The method and the request of a capability's HTTP route.
+
 use ambit_core::{Error, text::quoted};
 use ambit_engine::RouteInput;
 use serde::de::DeserializeOwned;

@@ -1,3 +1,5 @@
+//! Defines a policy rule in code.
+
 use ambit_core::{
     InvalidName,
     policy::{Approver, Effect, RuleSpec},

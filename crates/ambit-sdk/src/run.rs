@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::Approval;
+use crate::approval::Approval;
 
 /// A handle on a run, with the rights of one caller. Dropping it changes nothing.
 #[derive(Clone)]
@@ -19,12 +19,12 @@ pub struct Run {
 }
 
 impl Run {
-    /// What [`Host::run`](crate::Host::run) finds it by, also in another process.
+    /// The id by which [`Host::run`](crate::Host::run) finds the run, also in another process.
     pub fn id(&self) -> &str {
         self.id.as_str()
     }
 
-    /// How it stands now.
+    /// The run's current state.
     pub async fn report(&self) -> Result<Report, Error> {
         self.engine.runs().get(self.viewer(), &self.id).await.map(Report::of)
     }
@@ -38,8 +38,8 @@ impl Run {
 
     /// Its events from the first to the last, as they are recorded, with the model's text between them.
     pub async fn events(&self) -> Result<Events, Error> {
-        let following = FollowOptions { with_text: true, ..FollowOptions::default() };
-        self.engine.runs().follow(self.viewer(), &self.id, following).await.map(Events)
+        let options = FollowOptions { with_text: true, ..FollowOptions::default() };
+        self.engine.runs().follow(self.viewer(), &self.id, options).await.map(Events)
     }
 
     /// Answers its question, and carries it on. An answer that does not fit leaves the question open.
@@ -95,7 +95,7 @@ impl Report {
         Self(view.into())
     }
 
-    /// Where it stands.
+    /// The run's status.
     pub fn status(&self) -> Status {
         self.0.status
     }
@@ -110,7 +110,7 @@ impl Report {
         self.0.error.as_ref().map(|body| &body.error)
     }
 
-    /// What it waits to be told.
+    /// The question that the run waits to have answered.
     pub fn question(&self) -> Option<&Question> {
         self.0.question.as_ref()
     }
@@ -156,10 +156,10 @@ pub enum Event {
         /// All of it, with its payload, as `GET /runs/{id}/events` sends it.
         body: Value,
     },
-    /// More of the model's coming reply, which `ModelReplied` will hold whole.
+    /// More text of the model's reply in progress. `ModelReplied` will hold the whole reply.
     #[non_exhaustive]
     Text {
-        /// The bytes before it, so zero starts the text anew.
+        /// How many bytes of the reply precede this part. Zero means that the reply starts again.
         offset: usize,
         /// The new part.
         text: String,

@@ -1,3 +1,5 @@
+//! A secret in a capability's settings.
+
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 

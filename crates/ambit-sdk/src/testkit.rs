@@ -19,13 +19,19 @@ use std::fmt;
 use ambit_core::{
     Error, ErrorCode, Identity, UserId, json_size,
     text::{MIN_SECRET_BYTES, quoted},
+    tool::Risk,
 };
 use ambit_engine::{Health, Registration, STATUS_TOOL};
 use ambit_host::Purpose;
 use ambit_server::observe::looks_secret;
 use serde_json::{Value, json};
 
-use crate::{Ambit, Capability, Host, Risk, Rule};
+use crate::{
+    builder::Ambit,
+    capability::Capability,
+    host::{Host, HostError},
+    rule::Rule,
+};
 
 const APPROVER: &str = "testkit-approver";
 const MAX_LISTING_BYTES: usize = 8 * 1024;
@@ -90,58 +96,56 @@ impl Contract {
 
     /// Takes the capability through its whole life.
     pub async fn check(self) -> Result<(), Violations> {
-        let only = |error: crate::HostError| Violations(error.to_string().lines().map(Into::into).collect());
-        let host = self.ambit.assemble_for(Purpose::Local).await.map_err(only)?;
-        host.start().await.map_err(only)?;
-        let gate = host.0.engine().snapshot();
-        let scopes = gate.registry.served().flat_map(|tool| tool.spec.security.required_scopes.clone());
+        let to_violations =
+            |error: HostError| Violations(error.to_string().lines().map(Into::into).collect());
+        let host = self.ambit.assemble_for(Purpose::Local).await.map_err(to_violations)?;
+        host.start().await.map_err(to_violations)?;
+        let snapshot = host.0.engine().snapshot();
+        let scopes = snapshot.registry.served().flat_map(|tool| tool.spec.security.required_scopes.clone());
         let caller = self.caller.unwrap_or_else(|| {
             Identity::new(UserId::local()).with_tenant("test".parse().ok()).with_scopes(scopes)
         });
-        let mut trial = Trial { host: &host, caller, secrets: self.secrets, found: Vec::new() };
+        let mut checker = Checker { host: &host, caller, secrets: self.secrets, violations: Vec::new() };
 
-        trial.check_readiness().await;
-        trial.check_secrets("the instructions", &json!(gate.instructions));
-        trial.found.extend(
-            gate.registry.withheld().map(|(_, tool)| format!("`{}` is withheld: {}", tool.name, tool.reason)),
+        checker.check_readiness().await;
+        checker.check_secrets("the instructions", &json!(snapshot.instructions));
+        checker.violations.extend(
+            snapshot
+                .registry
+                .withheld()
+                .map(|(_, tool)| format!("`{}` is withheld: {}", tool.name, tool.reason)),
         );
-        for tool in gate.registry.served().filter(|tool| tool.spec.name() != STATUS_TOOL) {
-            trial.check_listing(tool, self.samples.iter().any(|(name, _)| name == tool.spec.name()));
+        for tool in snapshot.registry.served().filter(|tool| tool.spec.name() != STATUS_TOOL) {
+            checker.check_listing(tool, self.samples.iter().any(|(name, _)| name == tool.spec.name()));
         }
         for (name, arguments) in &self.samples {
-            trial.try_sample(name, arguments).await;
+            checker.try_sample(name, arguments).await;
         }
-        let mut found = trial.found;
-        found.extend(host.shutdown().await.err().map(|unclean| unclean.to_string()));
-        found.dedup();
-        if found.is_empty() { Ok(()) } else { Err(Violations(found)) }
+        let mut violations = checker.violations;
+        violations.extend(host.shutdown().await.err().map(|unclean| unclean.to_string()));
+        violations.dedup();
+        if violations.is_empty() { Ok(()) } else { Err(Violations(violations)) }
     }
 }
 
-struct Trial<'a> {
+struct Checker<'a> {
     host: &'a Host,
     caller: Identity,
     secrets: Vec<(String, String)>,
-    found: Vec<String>,
+    violations: Vec<String>,
 }
 
-impl Trial<'_> {
+impl Checker<'_> {
     async fn check_readiness(&mut self) {
-        let failed = self
-            .host
-            .0
-            .service
-            .readiness()
-            .await
-            .checks
-            .into_iter()
-            .filter(|check| check.status != Health::Ready);
-        self.found.extend(failed.map(|check| format!("the check `{}` is not ready", check.name)));
+        let checks = self.host.0.service.readiness().await.checks;
+        let failed = checks.into_iter().filter(|check| check.status != Health::Ready);
+        self.violations.extend(failed.map(|check| format!("the check `{}` is not ready", check.name)));
     }
 
     fn check_listing(&mut self, tool: &Registration, has_sample: bool) {
-        let (name, input) = (quoted(tool.spec.name()), &tool.spec.input_schema);
-        let flaws = [
+        let name = quoted(tool.spec.name());
+        let input = &tool.spec.input_schema;
+        let problems = [
             (!has_sample, "has no sample"),
             (
                 json_size(&tool.listing()) > MAX_LISTING_BYTES,
@@ -160,53 +164,42 @@ impl Trial<'_> {
                 "has a list without `items`, which some providers refuse",
             ),
         ];
-        self.found
-            .extend(flaws.into_iter().filter(|(holds, _)| *holds).map(|(_, flaw)| format!("{name} {flaw}")));
+        self.violations.extend(
+            problems.into_iter().filter(|(holds, _)| *holds).map(|(_, problem)| format!("{name} {problem}")),
+        );
         self.check_secrets(&format!("the listing of {name}"), &json!(tool.listing()));
     }
 
     async fn try_sample(&mut self, tool: &str, arguments: &Value) {
         if let Err(error) = self.call(tool, arguments.clone()).await {
             let cause = error.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
-            return self.found.push(format!("a sample of {} failed: {error}{cause}", quoted(tool)));
+            return self.violations.push(format!("a sample of {} failed: {error}{cause}", quoted(tool)));
         }
-        if self
-            .host
-            .0
-            .engine()
-            .snapshot()
-            .registry
-            .get(tool)
-            .is_none_or(|tool| tool.spec.security.risk.changes_state())
-        {
+        let snapshot = self.host.0.engine().snapshot();
+        if snapshot.registry.get(tool).is_none_or(|tool| tool.spec.security.risk.changes_state()) {
             return;
         }
         for (name, value) in arguments.as_object().into_iter().flatten() {
             for (kind, extreme) in extremes(value) {
                 let mut arguments = arguments.clone();
                 arguments[name] = extreme;
-                if self
-                    .call(tool, arguments)
-                    .await
-                    .is_err_and(|error| error.code() == ErrorCode::InternalError)
-                {
-                    self.found.push(format!(
-                        "{} has an internal error when {} is {kind}",
-                        quoted(tool),
-                        quoted(name)
-                    ));
+                let outcome = self.call(tool, arguments).await;
+                if outcome.is_err_and(|error| error.code() == ErrorCode::InternalError) {
+                    let violation =
+                        format!("{} has an internal error when {} is {kind}", quoted(tool), quoted(name));
+                    self.violations.push(violation);
                 }
             }
         }
     }
 
     async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value, Error> {
-        let outcome = self.approved(tool, arguments).await;
+        let outcome = self.call_and_approve(tool, arguments).await;
         self.check_secrets(&format!("a reply of {}", quoted(tool)), &json!(outcome));
         outcome
     }
 
-    async fn approved(&mut self, tool: &str, arguments: Value) -> Result<Value, Error> {
+    async fn call_and_approve(&mut self, tool: &str, arguments: Value) -> Result<Value, Error> {
         let mut report = self.host.propose(&self.caller, tool, arguments, None).await?.report().await?;
         if let Some(approval) = report.approvals().first() {
             self.check_secrets(&format!("a preview of {}", quoted(tool)), approval.preview());
@@ -220,12 +213,8 @@ impl Trial<'_> {
     fn check_secrets(&mut self, place: &str, shown: &Value) {
         let holds =
             |secret: &str| anywhere(shown, &|value| value.as_str().is_some_and(|text| text.contains(secret)));
-        self.found.extend(
-            self.secrets
-                .iter()
-                .filter(|(_, secret)| holds(secret))
-                .map(|(name, _)| format!("`{name}` shows in {place}")),
-        );
+        let leaked = self.secrets.iter().filter(|(_, secret)| holds(secret));
+        self.violations.extend(leaked.map(|(name, _)| format!("`{name}` shows in {place}")));
     }
 }
 

@@ -1,6 +1,4 @@
-mod schema;
-mod typed;
-mod write;
+//! Defines a tool: its function, its description for the model, and its limits.
 
 use std::{collections::BTreeSet, str::FromStr, sync::Arc, time::Duration};
 
@@ -11,10 +9,11 @@ use ambit_core::{
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use write::{Done, Write};
-
-use self::typed::{Functions, Parts, Typed};
-use crate::{Call, call::Started};
+use super::{
+    typed::{Functions, Parts, Typed},
+    write::Write,
+};
+use crate::call::{Call, Started};
 
 /// An async function that agents may call. `S` is its capability's services.
 ///
@@ -32,7 +31,7 @@ pub struct Tool<S = ()> {
     security: Security,
     pub(crate) resources: Vec<String>,
     functions: Functions<S>,
-    flaws: Vec<String>,
+    problems: Vec<String>,
 }
 
 impl<S: Send + Sync + 'static> Tool<S> {
@@ -65,9 +64,9 @@ impl<S: Send + Sync + 'static> Tool<S> {
         if tool.functions.undo.is_some() {
             tool.security.reversibility = Reversibility::Reversible;
         }
-        tool.flaws.extend((!risk.changes_state()).then(|| "a write has the risk R2 or above".into()));
+        tool.problems.extend((!risk.changes_state()).then(|| "a write has the risk R2 or above".into()));
         if tool.functions.is_deduplicated && tool.functions.lookup.is_none() {
-            tool.flaws.push("`deduplicated` has no effect without a `lookup`".into());
+            tool.problems.push("`deduplicated` has no effect without a `lookup`".into());
         }
         tool
     }
@@ -82,7 +81,7 @@ impl<S: Send + Sync + 'static> Tool<S> {
             security: Security::new(risk),
             resources: Vec::new(),
             functions,
-            flaws: Vec::new(),
+            problems: Vec::new(),
         }
     }
 
@@ -134,13 +133,13 @@ impl<S: Send + Sync + 'static> Tool<S> {
 
     /// A kind of data that the tool handles, such as `pii`, for rules to select by. It may be repeated.
     pub fn data_class(mut self, class: &str) -> Self {
-        add_name(class, &mut self.security.data_classes, &mut self.flaws);
+        add_name(class, &mut self.security.data_classes, &mut self.problems);
         self
     }
 
     /// A scope that callers must hold. It may be repeated.
     pub fn require_scope(mut self, scope: &str) -> Self {
-        add_name(scope, &mut self.security.required_scopes, &mut self.flaws);
+        add_name(scope, &mut self.security.required_scopes, &mut self.problems);
         self
     }
 
@@ -173,10 +172,10 @@ impl<S: Send + Sync + 'static> Tool<S> {
         self,
         version: &str,
         services: Started<S>,
-        flaws: &mut Vec<String>,
+        problems: &mut Vec<String>,
     ) -> Option<Arc<dyn ambit_engine::Tool>> {
-        flaws.extend(self.flaws.iter().map(|flaw| format!("tool `{}`: {flaw}", self.id)));
-        let id = self.id.parse::<ToolId>().map_err(|illegal| flaws.push(illegal.to_string())).ok()?;
+        problems.extend(self.problems.iter().map(|problem| format!("tool `{}`: {problem}", self.id)));
+        let id = self.id.parse::<ToolId>().map_err(|illegal| problems.push(illegal.to_string())).ok()?;
         let spec = ToolSpec {
             title: self.title.unwrap_or_else(|| id.name().into()),
             id,
@@ -192,6 +191,10 @@ impl<S: Send + Sync + 'static> Tool<S> {
     }
 }
 
-fn add_name<T: FromStr<Err: ToString> + Ord>(name: &str, names: &mut BTreeSet<T>, flaws: &mut Vec<String>) {
-    names.extend(name.parse().map_err(|illegal: T::Err| flaws.push(illegal.to_string())));
+fn add_name<T: FromStr<Err: ToString> + Ord>(
+    name: &str,
+    names: &mut BTreeSet<T>,
+    problems: &mut Vec<String>,
+) {
+    names.extend(name.parse().map_err(|illegal: T::Err| problems.push(illegal.to_string())));
 }

@@ -1,4 +1,4 @@
-//! Types → schemas, inlined, because some model providers follow no reference.
+//! Derives JSON Schemas from types. They are inlined, because some model providers do not follow references.
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ pub(super) fn input<T: JsonSchema>() -> (Value, bool) {
     if schema.get("type").is_none() {
         schema["type"] = "object".into();
     }
-    close(&mut schema, false);
+    deny_unknown_members(&mut schema, false);
     (schema, takes_nothing)
 }
 
@@ -33,7 +33,8 @@ pub(super) fn output<T: JsonSchema>() -> (Value, bool) {
 }
 
 fn derive<T: JsonSchema>(mut settings: SchemaSettings) -> Value {
-    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
     schema.to_value()
@@ -42,7 +43,7 @@ fn derive<T: JsonSchema>(mut settings: SchemaSettings) -> Value {
 /// Refuses unknown members. Serde would pass over a misspelt one, and would let an alias slip past a rule.
 ///
 /// Where a flattened enum spreads one object over several subschemas, none of them knows every member.
-fn close(schema: &mut Value, is_part: bool) {
+fn deny_unknown_members(schema: &mut Value, is_part: bool) {
     let Some(keywords) = schema.as_object_mut() else { return };
     let has_properties = keywords.contains_key("properties");
     let is_spread = is_part
@@ -54,13 +55,15 @@ fn close(schema: &mut Value, is_part: bool) {
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
             ("properties" | "patternProperties" | "$defs", Value::Object(named)) => {
-                named.values_mut().for_each(|schema| close(schema, false))
+                named.values_mut().for_each(|schema| deny_unknown_members(schema, false))
             }
             ("allOf" | "anyOf" | "oneOf", Value::Array(parts)) => {
-                parts.iter_mut().for_each(|part| close(part, is_spread))
+                parts.iter_mut().for_each(|part| deny_unknown_members(part, is_spread))
             }
-            ("prefixItems", Value::Array(items)) => items.iter_mut().for_each(|item| close(item, false)),
-            ("items" | "additionalProperties", inner) => close(inner, false),
+            ("prefixItems", Value::Array(items)) => {
+                items.iter_mut().for_each(|item| deny_unknown_members(item, false))
+            }
+            ("items" | "additionalProperties", inner) => deny_unknown_members(inner, false),
             _ => {}
         }
     }

@@ -1,3 +1,5 @@
+//! The functions that preview, apply, undo and look up a write.
+
 use std::marker::PhantomData;
 
 use ambit_core::Error;
@@ -6,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::typed::{Functions, Left, read, step, write};
-use crate::Call;
+use crate::call::Call;
 
 /// The functions of a tool that changes something, for [`Tool::write`](crate::Tool::write). They share the input
 /// `I`, the preview `P` and the output `O`.
@@ -98,8 +100,8 @@ where
         self
     }
 
-    /// Finds the write by [`Call::effect_key`], when its outcome is in doubt. After a crash, `None` has it sent
-    /// again with the same key, so give that only if a request of a process that has ended can no longer take
+    /// Finds the write by [`Call::effect_key`] when its outcome is unknown. After a crash, `None` makes Ambit send
+    /// the write again with the same key, so return `None` only if the crashed process's request can no longer take
     /// effect. An error pauses the run.
     ///
     /// With a journal in PostgreSQL, that process may only be paused. There `None` pauses the run too, unless the
