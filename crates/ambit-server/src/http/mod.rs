@@ -1,4 +1,4 @@
-//! The HTTP server. Each module imports only from the groups above it in this list.
+//! The HTTP server. No module imports from a group below its own in this list.
 
 // Settings, shared state and the types that every handler uses.
 mod error;

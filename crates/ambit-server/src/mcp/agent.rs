@@ -25,12 +25,9 @@ struct Arguments {
     conversation_id: Option<ConversationId>,
 }
 
-pub(super) fn named<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Agent> {
-    snapshot
-        .agents
-        .values()
-        .map(AsRef::<Agent>::as_ref)
-        .find(|agent| agent.as_tool().is_some_and(|tool| tool.name == name))
+pub(super) fn find_by_tool_name<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Agent> {
+    let mut agents = snapshot.agents.values().map(AsRef::<Agent>::as_ref);
+    agents.find(|agent| agent.as_tool().is_some_and(|tool| tool.name == name))
 }
 
 pub(super) fn listing(AsTool { name, description }: &AsTool) -> Tool {
@@ -39,11 +36,8 @@ pub(super) fn listing(AsTool { name, description }: &AsTool) -> Tool {
         "conversationId": { "type": "string", "description": "That of an earlier result, to follow up on it." },
     });
     let schema = [("type", json!("object")), ("properties", properties), ("required", json!(["question"]))];
-    Tool::new(
-        name.clone(),
-        description.clone(),
-        serde_json::Map::from_iter(schema.map(|(keyword, value)| (keyword.into(), value))),
-    )
+    let schema = serde_json::Map::from_iter(schema.map(|(keyword, value)| (keyword.into(), value)));
+    Tool::new(name.clone(), description.clone(), schema)
 }
 
 pub(super) struct AgentCall<'a> {
@@ -61,10 +55,10 @@ impl AgentCall<'_> {
         state: Option<String>,
         answers: Option<InputResponses>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let subject = confirm::subject(&self.request);
+        let digest = confirm::call_digest(&self.request);
         let CallRequest { caller, request_id, .. } = &self.request;
         let mut answered =
-            state.map(|state| confirm::retried(self.engine, subject, &state, answers)).transpose()?;
+            state.map(|state| confirm::verify_retry(self.engine, digest, &state, answers)).transpose()?;
         let outcome = async {
             let id = match &answered {
                 Some((approval, _)) => approval.run.clone(),
@@ -82,7 +76,7 @@ impl AgentCall<'_> {
                     run.approvals.iter().find(|approval| !was_dismissed && approval.needs_only_requester());
                 match (pending, &self.confirmation) {
                     (Some(approval), Some(ConfirmationMode::ByRetry)) => {
-                        return Ok(confirm::ask_by_retry(self.engine, subject, approval).into());
+                        return Ok(confirm::ask_by_retry(self.engine, digest, approval).into());
                     }
                     (Some(approval), Some(ConfirmationMode::Directly)) => {
                         answered = Some((approval.id.clone(), confirm::ask(approval, self.context).await))

@@ -57,11 +57,8 @@ fn question(approval: &ApprovalView) -> ElicitRequest {
 }
 
 pub(super) async fn is_open(engine: &Engine, caller: &Caller, approval: &ApprovalView) -> bool {
-    engine
-        .runs()
-        .get(Viewer::Caller(caller), &approval.run_id)
-        .await
-        .is_ok_and(|run| !run.approvals.is_empty())
+    let run = engine.runs().get(Viewer::Caller(caller), &approval.run_id).await;
+    run.is_ok_and(|run| !run.approvals.is_empty())
 }
 
 pub(super) async fn ask(
@@ -78,37 +75,30 @@ pub(super) async fn ask(
 }
 
 /// A digest of the call. A retry must match it, so that an answer cannot be applied to another call.
-pub(super) fn subject(request: &CallRequest) -> Digest {
-    Digest::of_json(json!([
-        request.caller.tenant(),
-        request.caller.user(),
-        request.tool,
-        request.arguments,
-        request.dry_run
-    ]))
+pub(super) fn call_digest(request: &CallRequest) -> Digest {
+    let CallRequest { caller, tool, arguments, dry_run, .. } = request;
+    Digest::of_json(json!([caller.tenant(), caller.user(), tool, arguments, dry_run]))
 }
 
-fn state(engine: &Engine, subject: Digest, approval: &ApprovalId) -> String {
-    format!("{approval}.{}", engine.sign_state(json!([subject, approval])))
+fn state(engine: &Engine, digest: Digest, approval: &ApprovalId) -> String {
+    format!("{approval}.{}", engine.sign_state(json!([digest, approval])))
 }
 
-pub(super) fn ask_by_retry(engine: &Engine, subject: Digest, approval: &ApprovalView) -> InputRequiredResult {
+pub(super) fn ask_by_retry(engine: &Engine, digest: Digest, approval: &ApprovalView) -> InputRequiredResult {
     let questions = [(QUESTION.into(), InputRequest::Elicitation(question(approval)))];
-    InputRequiredResult::new(Some(questions.into()), Some(state(engine, subject, &approval.id)))
+    InputRequiredResult::new(Some(questions.into()), Some(state(engine, digest, &approval.id)))
 }
 
 /// Verifies a retry's `requestState`. Returns the approval that it names, and the user's answer.
-pub(super) fn retried(
+pub(super) fn verify_retry(
     engine: &Engine,
-    subject: Digest,
+    digest: Digest,
     request_state: &str,
     answers: Option<InputResponses>,
 ) -> Result<(ApprovalId, Option<ElicitResult>), ErrorData> {
     let verified = |(approval, tag): (&str, &str)| {
-        approval
-            .parse()
-            .ok()
-            .filter(|approval: &ApprovalId| engine.verify_state(json!([subject, approval]), tag))
+        let approval: ApprovalId = approval.parse().ok()?;
+        engine.verify_state(json!([digest, approval]), tag).then_some(approval)
     };
     let approval = request_state.split_once('.').and_then(verified).ok_or_else(|| {
         ErrorData::invalid_params("This `requestState` does not belong to this call.", None)

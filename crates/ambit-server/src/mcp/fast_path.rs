@@ -95,11 +95,8 @@ impl<'a> SimpleCall<'a> {
         let answer = match handler.request(&context, (name, Some(arguments)), &meta, cancel) {
             Ok((request, span)) => {
                 let outcome = handler.engine.calls().call(request).instrument(span).await;
-                json = outcome
-                    .as_ref()
-                    .ok()
-                    .filter(|reply| !reply.result.is_null())
-                    .map(|reply| reply.result.json().to_owned());
+                let completed = outcome.as_ref().ok().filter(|reply| !reply.result.is_null());
+                json = completed.map(|reply| reply.result.json().to_owned());
                 handler.answer(&context, outcome)
             }
             Err(error) => Err(error),

@@ -170,7 +170,7 @@ impl ServerHandler for Handler {
     fn get_tool(&self, name: &str) -> Option<Tool> {
         let snapshot = self.engine.snapshot();
         let registered = snapshot.registry.get(name).map(|registration| tool(&registration.listing()));
-        registered.or_else(|| agent::named(&snapshot, name)?.as_tool().map(agent::listing))
+        registered.or_else(|| agent::find_by_tool_name(&snapshot, name)?.as_tool().map(agent::listing))
     }
 
     async fn list_tools(
@@ -197,16 +197,19 @@ impl ServerHandler for Handler {
         request.progress = context.meta.get_progress_token().map(|_| reports);
         let confirmation = ConfirmationMode::of(&context, matches!(self.transport, Transport::Stdio(_)))
             .filter(|_| self.engine.snapshot().asks_for_approvals());
-        let agent = agent::named(&self.engine.snapshot(), &request.tool).map(|agent| agent.name.clone());
+        let agent =
+            agent::find_by_tool_name(&self.engine.snapshot(), &request.tool).map(|agent| agent.name.clone());
         if let Some(agent) = agent {
             let agent_call =
                 AgentCall { engine: &self.engine, agent, request, confirmation, context: &context };
             return Box::pin(agent_call.run(call.request_state, call.input_responses)).instrument(span).await;
         }
         let subject =
-            (confirmation.is_some() || call.request_state.is_some()).then(|| confirm::subject(&request));
+            (confirmation.is_some() || call.request_state.is_some()).then(|| confirm::call_digest(&request));
         let (approval, answer) = match call.request_state.zip(subject) {
-            Some((state, subject)) => confirm::retried(&self.engine, subject, &state, call.input_responses)?,
+            Some((state, subject)) => {
+                confirm::verify_retry(&self.engine, subject, &state, call.input_responses)?
+            }
             None => {
                 let outcome =
                     reporting(self.engine.calls().call(request).instrument(span), unsent, &context).await;

@@ -107,11 +107,8 @@ impl RunAgentInput {
 
     /// A request that forces a tool arrives on a new thread, with a copy of the chat. That copy becomes context.
     fn earlier_messages(&self) -> impl Iterator<Item = String> {
-        let earlier = self
-            .messages
-            .split_last()
-            .filter(|_| self.demanded_tool().is_some())
-            .map_or(&[][..], |(_, earlier)| earlier);
+        let copied = self.demanded_tool().map_or(0, |_| self.messages.len().saturating_sub(1));
+        let earlier = &self.messages[..copied];
         let messages =
             earlier.iter().filter(|message| ["user", "assistant"].contains(&message.role.as_str()));
         let lines = messages.filter_map(|message| {
@@ -141,12 +138,12 @@ impl Message {
     fn text(&self) -> Result<String, Error> {
         let parts =
             items(&self.content).iter().map(|part| part["text"].as_str().filter(|_| part["type"] == "text"));
-        let text = self
-            .content
+        let joined = || Some(parts.collect::<Option<Vec<_>>>()?.join("\n"));
+        self.content
             .as_str()
             .map(Into::into)
-            .or_else(|| Some(parts.collect::<Option<Vec<_>>>()?.join("\n")));
-        text.ok_or_else(|| Error::invalid_arguments("Only text can be sent to this agent."))
+            .or_else(joined)
+            .ok_or_else(|| Error::invalid_arguments("Only text can be sent to this agent."))
     }
 }
 

@@ -70,17 +70,10 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
         EventKind::RunAccepted { .. } => ("", html! { "Started" }, html! {}),
         EventKind::AgentPinned(_) => ("", html! { "The request" }, paragraph(&payload["goal"])),
         EventKind::ModelReplied { tokens, .. } => {
-            let figures = format!(
-                "{} tokens in, {} out · {}",
-                tokens.input,
-                tokens.output,
-                duration(before.event.at, event.at)
-            );
-            (
-                "busy",
-                html! { "The model replied " small { @if tokens.estimated { "about " } (figures) } },
-                paragraph(payload),
-            )
+            let elapsed = duration(before.event.at, event.at);
+            let usage = format!("{} tokens in, {} out · {elapsed}", tokens.input, tokens.output);
+            let title = html! { "The model replied " small { @if tokens.estimated { "about " } (usage) } };
+            ("busy", title, paragraph(payload))
         }
         EventKind::ToolCallRequested { call, .. } => {
             ("", html! { (tool(*call)) " was asked for" }, collapsed_json("Arguments", &payload["arguments"]))
@@ -98,11 +91,8 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
         }
         EventKind::ApprovalRequested { call, requirements, .. } => {
             let names = Vec::from_iter(requirements.iter().map(|required| required.rule.clone()));
-            (
-                "warn",
-                html! { (tool(*call)) " was held for approval by " (rules(&names)) },
-                collapsed_json("Preview", &payload["preview"]),
-            )
+            let title = html! { (tool(*call)) " was held for approval by " (rules(&names)) };
+            ("warn", title, collapsed_json("Preview", &payload["preview"]))
         }
         EventKind::ApprovalRecorded { call, approved: true, .. } => {
             ("good", html! { (who()) " approved " (tool(*call)) }, paragraph(&payload["comment"]))

@@ -1,7 +1,6 @@
 //! The `/approvals` routes.
 
-use ambit_core::Error;
-use ambit_engine::{ApprovalDecision, ApprovalPage, Decided, Engine, RunView};
+use ambit_engine::{ApprovalDecision, Decided, Engine};
 use axum::{Json, extract::State, http::HeaderMap, response::IntoResponse};
 use serde::Deserialize;
 
@@ -17,17 +16,15 @@ struct DecisionBody {
     comment: Option<String>,
 }
 
-pub(super) async fn list(
-    State(engine): State<Engine>,
-    request: RequestInfo,
-    query: Query,
-) -> HttpResult<Json<ApprovalPage>> {
+pub(super) async fn list(State(engine): State<Engine>, request: RequestInfo, query: Query) -> HttpResult {
     query.allow_only(&["limit", "cursor"])?;
     let cursor: Option<String> = query.get("cursor")?;
-    Ok(Json(engine.approvals().list(request.viewer()?, query.get("limit")?, cursor.as_deref()).await?))
+    let page = engine.approvals().list(request.viewer()?, query.get("limit")?, cursor.as_deref()).await?;
+    Ok(Json(page).into_response())
 }
 
-pub(super) async fn approve(
+/// Handles both `approve` and `reject`.
+pub(super) async fn decide<const APPROVED: bool>(
     State(engine): State<Engine>,
     PathParameter(id): PathParameter,
     request: RequestInfo,
@@ -35,32 +32,12 @@ pub(super) async fn approve(
     headers: HeaderMap,
     body: RequestBody,
 ) -> HttpResult {
-    let Decided { run, reply } = decide(&engine, &id, &request, &headers, &body, true).await?;
-    reply.map_or_else(|| Ok(Json(run).into_response()), call_response)
-}
-
-pub(super) async fn reject(
-    State(engine): State<Engine>,
-    PathParameter(id): PathParameter,
-    request: RequestInfo,
-    _: NoQuery,
-    headers: HeaderMap,
-    body: RequestBody,
-) -> HttpResult<Json<RunView>> {
-    Ok(Json(decide(&engine, &id, &request, &headers, &body, false).await?.run))
-}
-
-async fn decide(
-    engine: &Engine,
-    id: &str,
-    request: &RequestInfo,
-    headers: &HeaderMap,
-    body: &RequestBody,
-    approved: bool,
-) -> Result<Decided, Error> {
     let caller = request.caller()?;
     let comment = body.json::<Option<DecisionBody>>()?.and_then(|body| body.comment);
-    let decision = ApprovalDecision { approved, comment };
-    let id = engine.approvals().decide(caller, id, &decision, idempotency_key(headers)?.as_ref()).await?;
-    engine.approvals().wait_after_decision(caller, &id).await
+    let decision = ApprovalDecision { approved: APPROVED, comment };
+    let id = engine.approvals().decide(caller, &id, &decision, idempotency_key(&headers)?.as_ref()).await?;
+    match engine.approvals().wait_after_decision(caller, &id).await? {
+        Decided { reply: Some(reply), .. } if APPROVED => call_response(reply),
+        Decided { run, .. } => Ok(Json(run).into_response()),
+    }
 }

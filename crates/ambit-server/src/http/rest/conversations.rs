@@ -61,10 +61,9 @@ pub(super) async fn history(
 ) -> HttpResult<Json<Value>> {
     query.allow_only(&["limit", "cursor"])?;
     let id = conversation_id(path)?;
-    let page = engine
-        .conversations()
-        .history(request.caller()?, &id, query.get("limit")?, query.get("cursor")?)
-        .await?;
+    let conversations = engine.conversations();
+    let page =
+        conversations.history(request.caller()?, &id, query.get("limit")?, query.get("cursor")?).await?;
     let messages = Vec::from_iter(page.exchanges.into_iter().flat_map(messages));
     let next_cursor = page.earlier.map(|position| position.to_string());
     Ok(Json(json!({ "messages": messages, "erased": page.erased, "nextCursor": next_cursor })))

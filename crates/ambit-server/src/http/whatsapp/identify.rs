@@ -48,17 +48,13 @@ pub(super) async fn identify_sender(channel: &WhatsApp, sender: &Sender) -> Resu
 /// Apps often send numeric ids and nulls. This turns numbers into strings, and drops nulls.
 fn normalize(found: Value) -> Value {
     let given = found.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    given
-        .map(|(name, value)| {
-            (name, value.as_number().map_or_else(|| value.clone(), |id| id.to_string().into()))
-        })
-        .collect()
+    let as_text = |value: &Value| if value.is_number() { value.to_string().into() } else { value.clone() };
+    given.map(|(name, value)| (name, as_text(value))).collect()
 }
 
 async fn look_up(lookup: &Webhook, sender: &Sender) -> Result<Option<Identity>, BoxError> {
-    let response = lookup
-        .post(new_request_id().as_str(), &json!({ "type": "whatsapp.sender", "data": sender }).to_string())
-        .await?;
+    let body = json!({ "type": "whatsapp.sender", "data": sender }).to_string();
+    let response = lookup.post(new_request_id().as_str(), &body).await?;
     let LookupResponse { user, tenant, roles, scopes, time_zone } = match response.status() {
         StatusCode::OK => serde_json::from_value(normalize(read_reply(response).await?))?,
         StatusCode::NOT_FOUND => return Ok(None),

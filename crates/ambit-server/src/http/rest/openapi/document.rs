@@ -39,7 +39,7 @@ pub(in crate::http::rest) fn document(
     }
     for route in routes::all() {
         let item = paths.entry(route.path).or_insert_with(|| json!({ "parameters": headers }));
-        item[route.method] = route.operation();
+        item[route.method] = route.to_json();
     }
     let error = json!({
         "description": "The call was refused, or failed.",
