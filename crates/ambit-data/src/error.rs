@@ -1,6 +1,8 @@
+//! The errors of opening and using a database, and of checking SQL against it.
+
 use ambit_core::{Error, ErrorCode, Reason};
 
-/// Why a database cannot be read. The text is for the operator.
+/// Why a database cannot be used. The text is for the operator.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum DatabaseError {
     #[error("the file does not exist")]
@@ -19,7 +21,7 @@ pub enum DatabaseError {
     Refused(String),
     #[error("the role lacks a privilege: {0}")]
     Privilege(String),
-    /// Another transaction got in the way, and the work can be done again.
+    /// The transaction conflicted with another, and can be retried.
     #[error("other transactions keep changing the same rows")]
     Contended,
     #[error("it cannot be written")]
@@ -35,7 +37,7 @@ pub enum DatabaseError {
 }
 
 impl DatabaseError {
-    /// Whether it may pass with no change by the operator.
+    /// Whether the error may go away without any action by the operator.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Locked | Self::Contended | Self::Unreachable(_) | Self::Interrupted)
     }
@@ -74,7 +76,8 @@ impl From<DatabaseError> for Error {
             }
             DatabaseError::Changed(_) => (
                 failed("schema_changed"),
-                "A table or column is gone from the database, or has another type. Try again shortly. If this goes on, ask the operator to run `ambit check`.",
+                "A table or column is gone from the database, or has another type. Try again shortly. \
+                 If this goes on, ask the operator to run `ambit check`.",
             ),
             DatabaseError::Other(_) => {
                 (failed("database_error"), "The database could not answer. The operator's log has the cause.")

@@ -1,33 +1,39 @@
-//! Database tools. A contract and a live schema make a catalog; a request becomes a plan that knows no
-//! tenant; and a transport that is bound to one tenant turns the plan into SQL.
+//! Tenant-scoped database tools.
+//!
+//! The modules form a pipeline, and each imports only from those before it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `value`, `schema`, `config` | Values, what a database says about itself, and what the operator wrote |
+//! | `catalog` | The configuration, resolved against a schema |
+//! | `plan` | A request, resolved against the catalog. It knows no tenant and no dialect |
+//! | `sql` | A plan and a caller, as SQL in which every table is confined to that caller |
+//! | `execute` | The traits that an engine implements, and the reads and writes that all engines share |
+//! | `engines` | SQLite and PostgreSQL |
+//! | `check` | Builds a catalog from a live database, and reports what does not fit |
+//! | `tools` | What the gate calls |
+//!
+//! [`contract`] derives a configuration from an app's manifest, and [`init`] proposes one from a schema.
 
 mod catalog;
+mod check;
+mod config;
+mod engines;
 mod error;
-mod names;
-mod operation;
-mod page;
+mod execute;
 mod plan;
-mod postgres;
-mod quota;
-mod reading;
 mod schema;
-mod spec;
 mod sql;
-mod sqlite;
 mod tools;
-mod transport;
-mod url;
 mod value;
-mod write;
 
 pub mod contract;
 pub mod init;
 
-pub use catalog::{Catalog, SchemaReport};
+pub use catalog::Catalog;
+pub use check::SchemaReport;
+pub use config::{DatabaseSpec, DatabaseUrl, EntitySpec, OperationSpec};
 pub use error::DatabaseError;
-pub use operation::{OperationSpec, Operations};
+pub use execute::Database;
 pub use schema::Schema;
-pub use spec::{DatabaseSpec, EntitySpec};
-pub use tools::capability;
-pub use transport::Database;
-pub use url::DatabaseUrl;
+pub use tools::{Operations, capability};

@@ -1,14 +1,17 @@
-//! A `postgres://` URL.
+//! Parses a `postgres://` URL, including the options that other drivers put into it.
 
 use std::{fmt, net::IpAddr, path::PathBuf, str::FromStr};
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{Config, config::Host};
 
-use super::tls::{Mode, Tls};
+use crate::{
+    causes::with_causes,
+    tls::{Mode, Tls},
+};
 
-/// Options of Prisma, Supabase, Vercel and `node-postgres` for their own pools and drivers.
-const PASSED_OVER: &str = "connection_limit max_connection_lifetime max_idle_connection_lifetime pgbouncer pool pool_timeout \
+/// Options that Prisma, Supabase, Vercel and `node-postgres` use for their own pools and drivers. They are ignored.
+const IGNORED_OPTIONS: &str = "connection_limit max_connection_lifetime max_idle_connection_lifetime pgbouncer pool pool_timeout \
     socket_timeout statement_cache_size supa uselibpqcompat workaround";
 
 /// Two addresses are equal only if their passwords are too.
@@ -20,12 +23,12 @@ pub struct Address {
 }
 
 impl Address {
-    /// The server takes the user's name where the URL names no database.
+    /// The database's name. If the URL has none, the server uses the user's name.
     pub fn database(&self) -> &str {
         self.config.get_dbname().or(self.config.get_user()).unwrap_or_default()
     }
 
-    /// Whether a connection never leaves this machine.
+    /// Whether every host of the address is on this machine.
     pub(super) fn is_local(&self) -> bool {
         let is_local = |host: &Host| match host {
             Host::Tcp(name) => {
@@ -48,7 +51,8 @@ impl FromStr for Address {
 
     fn from_str(url: &str) -> Result<Self, String> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        // People paste passwords as they are, with `@`, `/` or `?` in them.
+        // People paste passwords without escaping `@`, `/` or `?`, so the user part ends at the last `@`. An `@` inside
+        // the query's options does not count.
         let names_in_query = rest.split_once('?').is_some_and(|(start, query)| {
             start.contains('/') && query.split('@').next().is_some_and(|part| part.contains('='))
         });
@@ -59,10 +63,13 @@ impl FromStr for Address {
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
 
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (mut tls, mut password, mut shown, mut passed_on) =
-            (Tls::default(), password.map(decoded), Vec::new(), Vec::new());
-        // What other drivers' options ask for, where `sslmode` says nothing or asks for less.
-        let (mut implied_mode, mut must_verify) = (None, false);
+        let mut tls = Tls::default();
+        let mut password = password.map(decoded);
+        let mut shown = Vec::new();
+        let mut for_driver = Vec::new();
+        // The mode that other drivers' options imply. It applies if `sslmode` is absent.
+        let mut implied_mode = None;
+        let mut must_verify = false;
         let mut schema = None;
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -83,8 +90,8 @@ impl FromStr for Address {
                 "sslidentity" | "sslpassword" => {
                     return Err("give a client certificate as PEM files without a password, in `sslcert` and `sslkey`".into());
                 }
-                _ if PASSED_OVER.split_whitespace().any(|option| option == name) => {}
-                _ => passed_on.push(pair),
+                _ if IGNORED_OPTIONS.split_whitespace().any(|option| option == name) => {}
+                _ => for_driver.push(pair),
             }
             shown.extend((name != "password").then_some(pair));
         }
@@ -92,22 +99,22 @@ impl FromStr for Address {
         if must_verify && tls.mode != Some(Mode::Disable) {
             tls.mode = Some(Mode::VerifyFull);
         }
-        // To Prisma, `sslcert` is the server's authority.
+        // Prisma uses `sslcert` for the certificate of the server's authority.
         if tls.key.is_none() && tls.roots.is_none() {
             tls.roots = tls.certificate.take();
         }
         let url = |pairs: &[&str]| {
-            let (at, mark) =
-                (if user.is_empty() { "" } else { "@" }, if pairs.is_empty() { "" } else { "?" });
+            let at = if user.is_empty() { "" } else { "@" };
+            let mark = if pairs.is_empty() { "" } else { "?" };
             format!("{scheme}://{user}{at}{place}{mark}{}", pairs.join("&"))
         };
-        let mut config = url(&passed_on).parse::<Config>().map_err(|error| crate::with_causes(&error))?;
+        let mut config = url(&for_driver).parse::<Config>().map_err(|error| with_causes(&error))?;
         if let Some(password) = password {
             config.password(password);
         }
         if let Some(schema) = schema {
             let name = schema.replace('"', "\"\"").replace('\\', r"\\").replace(char::is_whitespace, r"\ ");
-            // Extensions are usually in `public`.
+            // `public` stays on the path, because extensions are usually installed there.
             let options =
                 format!(r#"{} -c search_path="{name}",public"#, config.get_options().unwrap_or_default());
             config.options(options);

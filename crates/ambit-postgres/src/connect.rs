@@ -1,17 +1,19 @@
+//! Opens connections to a server, and cancels their statements.
+
 use std::{env, future::poll_fn, ops::Deref, path::Path, time::Duration};
 
 use tokio::{task::AbortHandle, time::timeout};
 use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{Address, with_causes};
+use crate::{address::Address, causes::with_causes};
 
-const CONNECT_TIME: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connector {
     config: Config,
     tls: MakeRustlsConnect,
-    /// The URL did not ask for TLS, and gets it verified because its server is elsewhere.
+    /// Whether the URL did not ask for TLS, and it is verified anyway because the server is on another machine.
     is_verified_by_default: bool,
 }
 
@@ -23,7 +25,7 @@ pub struct Connection {
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("it did not answer in time")]
-    Silent,
+    TimedOut,
     #[error(
         "{}; a server on another machine must prove its name over TLS, so name its authority's certificate with \
          `sslrootcert`, or choose `sslmode=require` or `sslmode=disable` for a network that you trust",
@@ -53,23 +55,23 @@ impl Connector {
         self.connect_hearing(|_| ()).await
     }
 
-    /// `hear` gets the payload of each notification.
+    /// Connects, and calls `on_notification` with the payload of each `NOTIFY`.
     pub async fn connect_hearing(
         &self,
-        hear: impl Fn(&str) + Send + 'static,
+        on_notification: impl Fn(&str) + Send + 'static,
     ) -> Result<Connection, ConnectError> {
-        let patience = self.config.get_connect_timeout().map_or(CONNECT_TIME, |time| *time);
-        // With several hosts, the driver gives each that time.
+        let per_host = self.config.get_connect_timeout().map_or(CONNECT_TIMEOUT, |time| *time);
+        // With several hosts, the driver gives each of them the whole timeout.
         let connecting = timeout(
-            patience * self.config.get_hosts().len().max(1) as u32,
-            Box::pin(async { self.config.clone().connect_timeout(patience).connect(self.tls.clone()).await }),
+            per_host * self.config.get_hosts().len().max(1) as u32,
+            Box::pin(async { self.config.clone().connect_timeout(per_host).connect(self.tls.clone()).await }),
         );
         let (client, mut socket) =
-            connecting.await.map_err(|_| ConnectError::Silent)?.map_err(|error| self.failure(error))?;
+            connecting.await.map_err(|_| ConnectError::TimedOut)?.map_err(|error| self.failure(error))?;
         let task = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
                 if let AsyncMessage::Notification(notification) = message {
-                    hear(notification.payload());
+                    on_notification(notification.payload());
                 }
             }
         });
@@ -77,7 +79,7 @@ impl Connector {
     }
 
     fn failure(&self, error: tokio_postgres::Error) -> ConnectError {
-        // The driver gives the kind of an error only in words.
+        // The driver shows the kind of an error only in its message.
         if self.is_verified_by_default && error.to_string().contains("TLS") {
             ConnectError::Unverified(error)
         } else {
@@ -99,7 +101,7 @@ impl Deref for Connection {
     }
 }
 
-/// Otherwise it would stay open for as long as the server owes a reply.
+/// Without this, the socket would stay open for as long as the server owes a reply.
 impl Drop for Connection {
     fn drop(&mut self) {
         self.task.abort();

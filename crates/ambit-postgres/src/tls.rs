@@ -33,7 +33,7 @@ impl Mode {
         match name {
             "disable" => Ok(Self::Disable),
             "allow" | "prefer" => Ok(Self::Prefer),
-            // The second is `node-postgres`'s.
+            // `no-verify` is the name that `node-postgres` uses.
             "require" | "no-verify" => Ok(Self::Require),
             "verify-ca" => Ok(Self::VerifyCa),
             "verify-full" => Ok(Self::VerifyFull),
@@ -66,7 +66,7 @@ impl Tls {
         let mut roots = RootCertStore::empty();
         match file {
             Some(file) => _ = roots.add_parsable_certificates(certificates(&folder.join(file))?),
-            // Anyone can get a public certificate, so it means something only with its name.
+            // Anyone can get a certificate from a public authority, so it proves nothing unless its name is checked.
             None if mode == Mode::VerifyCa => return Err("`sslmode=verify-ca` needs `sslrootcert`".into()),
             None if mode < Mode::VerifyCa && self.roots.is_some() => {
                 return Err("`sslrootcert=system` needs `sslmode=verify-full`".into());
@@ -111,7 +111,7 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     }
 }
 
-/// Without roots, it only encrypts.
+/// Verifies a server's certificate as far as the mode asks. Without roots it accepts any, and TLS only encrypts.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<RootCertStore>,
@@ -128,7 +128,7 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        // Also without roots, the handshake needs the certificate's key.
+        // Even without roots, the handshake needs the key from the certificate.
         let own = ParsedCertificate::try_from(own).map_err(|why| {
             rustls::Error::General(format!(
                 "the server's certificate must be of X.509 version 3, and cannot be read ({why})"

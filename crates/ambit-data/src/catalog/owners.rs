@@ -9,27 +9,24 @@ use std::{
 use ambit_core::Resource;
 use indexmap::IndexSet;
 
-use super::Table;
-use crate::{
-    Schema,
-    schema::{ForeignKey, Reaction},
-};
+use super::table::Table;
+use crate::schema::{ForeignKey, ReferentialAction, Schema};
 
 /// Every map and set is keyed by the name of a table.
 #[derive(Debug, Default)]
 pub(crate) struct Owners {
-    pub(super) entities: HashMap<String, Vec<EntityRows>>,
-    pub(super) relations: Vec<DeclaredRelation>,
+    pub(crate) entities: HashMap<String, Vec<EntityRows>>,
+    pub(crate) relations: Vec<DeclaredRelation>,
     /// Whether the file gives any entity a tenant, even one that is withheld.
     pub(crate) has_tenants: bool,
     /// The tables of entities that a mismatch withholds.
-    pub(super) withheld_tables: HashSet<String>,
+    pub(crate) withheld_tables: HashSet<String>,
     /// Whether some entity's table is gone. It may have been renamed to any table that no entity names.
-    pub(super) has_missing_table: bool,
+    pub(crate) has_missing_table: bool,
     /// The columns of relations that are left out. Nothing can check whose row a new value would point at.
-    pub(super) unchecked_references: HashMap<String, Vec<String>>,
+    pub(crate) unchecked_references: HashMap<String, Vec<String>>,
     /// The columns through which other rows get their tenant, by a `via` that can no longer be followed.
-    pub(super) unchecked_owner_keys: HashMap<String, Vec<String>>,
+    pub(crate) unchecked_owner_keys: HashMap<String, Vec<String>>,
 }
 
 /// The rows of a table that one entity covers.
@@ -79,14 +76,15 @@ impl Owners {
     }
 
     /// The granted entities whose rows a delete in this table can remove or change.
-    pub(super) fn reached_by_deleting(&self, table: &str, schema: &Schema) -> Vec<Resource> {
+    pub(crate) fn reached_by_deleting(&self, table: &str, schema: &Schema) -> Vec<Resource> {
         let mut deleted = IndexSet::from([table]);
         let mut reached = IndexSet::new();
         let mut next = 0;
         while let Some(parent) = deleted.get_index(next).copied() {
-            let acting = schema.referring_to(parent).filter(|(_, key)| key.on_delete != Reaction::Restrict);
+            let acting =
+                schema.referring_to(parent).filter(|(_, key)| key.on_delete != ReferentialAction::Restrict);
             for (child, key) in acting {
-                deleted.extend((key.on_delete == Reaction::Cascade).then_some(child.name.as_str()));
+                deleted.extend((key.on_delete == ReferentialAction::Cascade).then_some(child.name.as_str()));
                 if child.name != table {
                     reached
                         .extend(self.of_table(&child.name).iter().filter_map(|entity| entity.name.clone()));

@@ -1,30 +1,30 @@
-//! The rows behind an entity. A transport applies all of this wherever the table appears.
+//! The rows behind an entity: its table, who owns each row, and its filter. `sql::relation` applies all of this
+//! wherever the table appears in a statement.
 
 use std::sync::Arc;
 
 use ambit_core::{Audience, text::quoted};
 
 use crate::{
-    DatabaseError, Schema,
-    schema::{Column, Native, TableInfo},
+    error::DatabaseError,
+    schema::{Column, NativeType, Schema, TableInfo, TableName},
     value::Literal,
 };
 
 #[derive(Debug, Clone)]
 pub(crate) struct Table {
     pub(crate) name: String,
-    /// As a statement names it.
-    pub(crate) quoted: String,
+    pub(crate) sql_name: TableName,
     pub(crate) is_view: bool,
     pub(crate) tenancy: Tenancy,
-    pub(crate) filter: Vec<(Arc<Column>, Fixed)>,
-    /// The columns in whose order it can be read without sorting.
+    pub(crate) filter: Vec<(Arc<Column>, RowFilter)>,
+    /// The columns that an index starts with, so that the table can be read in their order without sorting.
     pub(crate) indexed: Vec<String>,
     pub(crate) key: Vec<String>,
     pub(crate) generated: Vec<String>,
     /// The columns and computed fields that not everyone may see.
     pub(crate) restricted: Vec<(String, Audience)>,
-    /// The columns that the entity uses, as the database declared them when Ambit started.
+    /// The columns that the entity uses, as the database declared them when the catalog was built.
     pub(crate) declared: Arc<[Column]>,
     /// See [`TableInfo::signature`].
     pub(crate) signature: Option<i64>,
@@ -33,7 +33,7 @@ pub(crate) struct Table {
 #[derive(Debug, Clone)]
 pub(crate) enum Tenancy {
     Column(Arc<Column>),
-    /// A row belongs to whoever owns the one row that it links to.
+    /// A row belongs to the tenant of the row that it refers to, which is called its owner.
     Via {
         owner: Arc<Table>,
         link: Link,
@@ -42,7 +42,7 @@ pub(crate) enum Tenancy {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Fixed {
+pub(crate) enum RowFilter {
     Equals(Literal),
     IsNull,
     NotNull,
@@ -53,12 +53,12 @@ pub(crate) enum Fixed {
 pub(crate) struct Link(pub(crate) Arc<[(Arc<Column>, Arc<Column>)]>);
 
 impl Table {
-    /// With no key, and no column that is restricted or relied on.
-    pub(crate) fn new(info: &TableInfo, tenancy: Tenancy, filter: Vec<(Arc<Column>, Fixed)>) -> Self {
+    /// A table without a key, restricted columns or columns whose types are checked.
+    pub(crate) fn new(info: &TableInfo, tenancy: Tenancy, filter: Vec<(Arc<Column>, RowFilter)>) -> Self {
         let row_id = info.row_id.iter().map(|column| &column.name);
         Self {
             name: info.name.clone(),
-            quoted: info.quoted.clone(),
+            sql_name: info.sql_name.clone(),
             is_view: info.is_view,
             tenancy,
             filter,
@@ -79,7 +79,7 @@ impl Table {
         if let Tenancy::Column(column) = &self.tenancy { Some(column) } else { None }
     }
 
-    /// Itself, its owner, and so on.
+    /// This table, then its owner, then the owner's owner, and so on.
     pub(crate) fn with_owners(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |table| match &table.tenancy {
             Tenancy::Via { owner, .. } => Some(&**owner),
@@ -87,7 +87,7 @@ impl Table {
         })
     }
 
-    /// With the rows that filters hide, which have their owners all the same.
+    /// The same table without its filter or those of its owners. A row that a filter hides still has its tenant.
     pub(crate) fn unfiltered(&self) -> Arc<Self> {
         let mut table = Self { filter: Vec::new(), ..self.clone() };
         if let Tenancy::Via { owner, .. } = &mut table.tenancy {
@@ -96,19 +96,20 @@ impl Table {
         table.into()
     }
 
-    /// Whether reading the column could fail on a row that the caller must not see. An index holds stored values.
-    pub(crate) fn may_fail_unseen(&self, column: &Column) -> bool {
+    /// Whether evaluating the column could fail on a row that the caller must not see. An indexed column cannot fail,
+    /// because the index already holds its values.
+    pub(crate) fn may_fail_on_hidden_rows(&self, column: &Column) -> bool {
         let is_derived = (self.is_view || self.generated.contains(&column.name))
             && !(self.indexed.contains(&column.name) || self.key.contains(&column.name));
         (self.is_scoped() || !self.filter.is_empty())
-            && (is_derived || column.is_computed() || column.native == Some(Native::Cast))
+            && (is_derived || column.is_computed() || column.native == Some(NativeType::Cast))
     }
 
     pub(crate) fn audience_of(&self, column: &Column) -> Option<&Audience> {
         self.restricted.iter().find(|(name, _)| *name == column.name).map(|(_, audience)| audience)
     }
 
-    /// Fails if a column that it or an owner uses now has another type, since its values would be misread.
+    /// Fails if a column that this table or an owner uses now has another type, because its values would be misread.
     pub(crate) fn check_types(&self, live: &Schema) -> Result<(), DatabaseError> {
         for table in self.with_owners() {
             let Some(now) = live.table(&table.name) else { continue };
@@ -125,7 +126,7 @@ impl Table {
         Ok(())
     }
 
-    /// As [`Self::check_types`], and also if the table or such a column is gone.
+    /// Like [`Self::check_types`], and it also fails if the table or one of those columns is gone.
     pub(crate) fn check_columns(&self, live: &Schema) -> Result<(), DatabaseError> {
         let now =
             live.table(&self.name).ok_or_else(|| DatabaseError::Changed(live.why_no_table(&self.name)))?;

@@ -1,5 +1,7 @@
-//! The contract's entities → what `[entities]` would say. Whatever the database lacks is dropped, and an entity
-//! goes whole if it would otherwise show more rows than its app does.
+//! Translates a contract's entities into what `[entities]` would say.
+//!
+//! A field that the database lacks is dropped. The whole entity is dropped if it would otherwise show more rows than
+//! its app does.
 
 use ambit_core::{
     spelling::folded,
@@ -11,28 +13,27 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::{
-    columns::{CREATED, ID, KIND, Selected, UPDATED},
+    columns::{CREATED, ID, KIND, SelectedColumn, UPDATED},
     manifest::{Entity, Field, FieldKind, Manifest, Mode},
 };
 use crate::{
-    EntitySpec, Schema,
-    names::named_table,
-    schema::{Column, TableInfo},
-    spec::{RelationSpec, Scopes, Specs, TenantSpec},
+    config::{EntitySpec, EntitySpecs, RelationSpec, Scopes, TenantSpec},
+    schema::{Column, Schema, TableInfo, named_table},
     value::Kind,
 };
 
-/// How far a catalog may go.
+/// How much of each entity is translated. Each level includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Reach {
+pub(super) enum MappingLevel {
     OneTable,
     Relations,
     Writes,
 }
 
 impl Manifest {
-    pub(super) fn entity_specs(&self, schema: &Schema, reach: Reach) -> (Specs, Vec<Dropped>) {
-        let (mut specs, mut dropped) = (Specs::new(), Vec::new());
+    pub(super) fn entity_specs(&self, schema: &Schema, level: MappingLevel) -> (EntitySpecs, Vec<Dropped>) {
+        let mut specs = EntitySpecs::new();
+        let mut dropped = Vec::new();
         for entity in &self.agent.entities {
             let mapped = match entity.data.table_in(schema) {
                 _ if specs.contains_key(&entity.key) => Err("an earlier entity has this key".into()),
@@ -41,7 +42,7 @@ impl Manifest {
                 Some(table) if table.column(KIND).is_none() && self.needs_kind_column(entity) => Err(
                     format!("it needs a column for its `archetypeKind`, and {}", table.why_no_column(KIND)),
                 ),
-                Some(table) => Mapping { entity, table, dropped: &mut dropped }.spec(),
+                Some(table) => EntityMapper { entity, table, dropped: &mut dropped }.spec(),
             };
             match mapped {
                 Ok(spec) => _ = specs.insert(entity.key.clone(), spec),
@@ -54,14 +55,15 @@ impl Manifest {
             else {
                 continue;
             };
-            if reach >= Reach::Relations {
+            if level >= MappingLevel::Relations {
                 specs[position].relations = relations(entity, table, &specs, schema);
             }
             let is_written =
                 self.agent.tools.iter().any(|tool| tool.mode == Mode::Persist && tool.covers(key));
-            if reach == Reach::Writes && is_written {
+            if level == MappingLevel::Writes && is_written {
                 let writable = self.writable(entity, table, &specs[position]);
-                // The manifest has declared these as plain values. One that is named after a table is still doubted.
+                // The manifest declares these as plain values. One that is named after a table may still be a
+                // reference.
                 let plain = writable.iter().filter(|name| named_table(name, schema).is_none());
                 specs[position].not_references = plain.cloned().collect();
                 specs[position].writable = writable;
@@ -70,7 +72,8 @@ impl Manifest {
         (specs, dropped)
     }
 
-    /// An entity may have a table to itself, and then needs no filter on its kind. This tells where it does not.
+    /// Whether the manifest shows that the entity shares its table with other kinds of rows. An entity with a table to
+    /// itself needs no `kind` column.
     fn needs_kind_column(&self, entity: &Entity) -> bool {
         let mut on_table =
             self.agent.entities.iter().filter(|other| other.data.qualified() == entity.data.qualified());
@@ -92,8 +95,8 @@ impl Manifest {
         self.agent.entities.iter().find(|entity| entity.key == key)
     }
 
-    /// The declared fields, except those that say whose a row is, of what kind and how old, and references whose
-    /// target's tenant could not be checked.
+    /// The declared fields that callers may write. That excludes the tenant, filtered and generated columns, the app's
+    /// own timestamps, and references whose target's tenant could not be checked.
     fn writable(&self, entity: &Entity, table: &TableInfo, spec: &EntitySpec) -> Vec<String> {
         let (Some(TenantSpec::Column(tenant)), Some(key), false) =
             (&spec.tenant, table.unique_keys.first(), table.is_view)
@@ -126,16 +129,16 @@ impl Manifest {
     }
 }
 
-/// A field leads to an entity if exactly one has its `relationTable`.
+/// A field becomes a relation if exactly one entity is on its `relationTable`.
 fn relations(
     entity: &Entity,
     table: &TableInfo,
-    specs: &Specs,
+    specs: &EntitySpecs,
     schema: &Schema,
 ) -> IndexMap<String, RelationSpec> {
     let relation = |field: &Field| {
-        let (column, target) =
-            (entity.column_of_field(&field.key, table)?, schema.table(field.relation_table.as_ref()?)?);
+        let column = entity.column_of_field(&field.key, table)?;
+        let target = schema.table(field.relation_table.as_ref()?)?;
         let on_target =
             Vec::from_iter(specs.iter().filter(|(_, spec)| spec.table.as_ref() == Some(&target.name)));
         let ([(to, _)], [id]) = (&on_target[..], &target.unique_keys.first()?[..]) else { return None };
@@ -152,15 +155,16 @@ fn relations(
     entity.fields.iter().filter_map(relation).collect()
 }
 
-struct Mapping<'a> {
+struct EntityMapper<'a> {
     entity: &'a Entity,
     table: &'a TableInfo,
     dropped: &'a mut Vec<Dropped>,
 }
 
-impl<'a> Mapping<'a> {
+impl<'a> EntityMapper<'a> {
     fn spec(mut self) -> Result<EntitySpec, String> {
-        let (entity, table) = (self.entity, self.table);
+        let entity = self.entity;
+        let table = self.table;
         let tenant = entity.data.tenant_column().map(|name| self.needed(name, "the tenant")).transpose()?;
         let mut spec = EntitySpec {
             table: Some(table.name.clone()),
@@ -175,7 +179,7 @@ impl<'a> Mapping<'a> {
                 update: [permission.scope_to("edit")].into(),
                 delete: [permission.scope_to("delete")].into(),
             }),
-            is_contracts: true,
+            is_from_contract: true,
             ..EntitySpec::default()
         };
         self.add_fields(&mut spec);
@@ -217,11 +221,12 @@ impl<'a> Mapping<'a> {
 
     /// `*` stands for the key, the declared fields and the time of creation, so that no other column is exposed.
     fn add_fields(&mut self, spec: &mut EntitySpec) {
-        let (entity, table) = (self.entity, self.table);
+        let entity = self.entity;
+        let table = self.table;
         let mut columns = Vec::new();
         for item in entity.data.selected() {
             match item {
-                Selected::Declared => {
+                SelectedColumn::Declared => {
                     let key = table.unique_keys.first().or(spec.key.as_ref()).into_iter().flatten();
                     let key = key
                         .filter(|name| Some(name.as_str()) != entity.data.tenant_column())
@@ -232,11 +237,11 @@ impl<'a> Mapping<'a> {
                         key.chain(fields).chain(entity.column(CREATED, table)).map(|column| (column, None)),
                     );
                 }
-                Selected::Column { name, alias } => match entity.column(name, table) {
+                SelectedColumn::Column { name, alias } => match entity.column(name, table) {
                     Some(column) => columns.push((column, alias)),
                     None => self.drop(name, table.why_no_column(name)),
                 },
-                Selected::Unsupported(item) => {
+                SelectedColumn::Unsupported(item) => {
                     self.drop(item, "`selectColumns` can name only the table's own columns")
                 }
             }
@@ -258,7 +263,7 @@ impl<'a> Mapping<'a> {
             }
             spec.fields.push(column.name.clone());
             spec.rename.insert(column.name.clone(), label);
-            spec.types.extend(meant_kind(column, field).map(|kind| (column.name.clone(), kind)));
+            spec.types.extend(intended_kind(column, field).map(|kind| (column.name.clone(), kind)));
             spec.descriptions.extend(field.and_then(description).map(|text| (column.name.clone(), text)));
         }
         for field in
@@ -291,21 +296,21 @@ impl<'a> Mapping<'a> {
                     self.drop(&name, "it is not searched, as it holds a password")
                 }
                 Some(column) if spec.fields.contains(&column.name) => spec.search.push(column.name.clone()),
-                Some(column) => spec.search_unseen.push(column.name.clone()),
+                Some(column) => spec.hidden_search_columns.push(column.name.clone()),
                 None => self.drop(&name, "it is not searched, as it is no column of text"),
             }
         }
     }
 }
 
-/// Where the database enforces no types, the contract knows better what a column holds.
-pub(super) fn meant_kind(column: &Column, field: Option<&Field>) -> Option<Kind> {
+/// The type that the contract implies for a column, where the database enforces none.
+pub(super) fn intended_kind(column: &Column, field: Option<&Field>) -> Option<Kind> {
     let is_a_time = [CREATED, UPDATED].map(folded).contains(&folded(&column.name));
     match (column.kind, field.map(|field| field.kind.stored())) {
         _ if column.native.is_some() => None,
         (Kind::Text | Kind::Any | Kind::Date, _) if is_a_time => Some(Kind::Timestamp),
-        (Kind::Text | Kind::Any, meant @ Some(Kind::Date | Kind::Timestamp))
-        | (Kind::Integer, meant @ Some(Kind::Boolean)) => meant,
+        (Kind::Text | Kind::Any, intended @ Some(Kind::Date | Kind::Timestamp))
+        | (Kind::Integer, intended @ Some(Kind::Boolean)) => intended,
         _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! A contract's reads for a host that has its own way to its rows.
+//! Runs a contract's reads for a program that fetches rows by its own means.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,16 +10,16 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::{
-    entities::Reach,
+    classify::{ServedTool, ToolKind},
+    entities::MappingLevel,
     manifest::Manifest,
-    own_transport::{Relay, Transport},
-    read::Read,
-    sort::{Served, Work},
+    read::ContractRead,
+    transport::{Transport, TransportReader},
 };
 use crate::{
     catalog::{CatalogBuilder, ComputedInputs, Findings, check_grants},
-    plan::View,
-    transport::Until,
+    execute::Deadline,
+    plan::CatalogView,
 };
 
 /// A contract or a grant that is wrong. The text names each mistake.
@@ -34,7 +34,7 @@ pub struct Catalog(Arc<Parts>);
 
 struct Parts {
     manifest: Arc<Manifest>,
-    entities: Arc<crate::Catalog>,
+    entities: Arc<crate::catalog::Catalog>,
     instructions: String,
     reads: Vec<Entry>,
     unserved: Unserved,
@@ -44,7 +44,7 @@ struct Entry {
     listing: Listing,
     input: Schema,
     scopes: BTreeSet<Scope>,
-    read: Read,
+    read: ContractRead,
 }
 
 /// A tool, as a model is told of it.
@@ -63,10 +63,10 @@ impl Catalog {
     /// From an app's manifest, or its `agent` alone. Each grant is an entity's key or table; none narrows nothing.
     pub fn new(manifest: Value, grants: &[&str]) -> Result<Self, InvalidContract> {
         let manifest = Manifest::parse(manifest).map_err(InvalidContract)?;
-        let (grants, mut schema) =
-            (Vec::from_iter(grants.iter().map(ToString::to_string)), crate::Schema::default());
-        manifest.agent.entities.iter().for_each(|entity| entity.imagine(&mut schema));
-        let (specs, dropped) = manifest.entity_specs(&schema, Reach::OneTable);
+        let grants = Vec::from_iter(grants.iter().map(ToString::to_string));
+        let mut schema = crate::schema::Schema::default();
+        manifest.agent.entities.iter().for_each(|entity| entity.add_assumed_table(&mut schema));
+        let (specs, dropped) = manifest.entity_specs(&schema, MappingLevel::OneTable);
         let granted = manifest.with_granted_keys(&grants);
         let builder =
             CatalogBuilder { schema: &schema, specs: &specs, grants: &granted, time_zone: &TimeZone::UTC };
@@ -89,18 +89,18 @@ impl Catalog {
             return Err(InvalidContract(mistakes.join("\n")));
         }
 
-        let (served, mut unserved) = manifest.sort(&entities, &granted, false);
+        let (served, mut unserved) = manifest.classify(&entities, &granted, false);
         let mut reads = Vec::new();
-        for Served { id, description, input_schema, scopes, work } in served {
+        for ServedTool { id, description, input_schema, scopes, kind } in served {
             let name = id.name().to_owned();
-            match (work, Schema::compile(&input_schema)) {
-                (Work::Read(read), Ok(input)) => reads.push(Entry {
+            match (kind, Schema::compile(&input_schema)) {
+                (ToolKind::Read(read), Ok(input)) => reads.push(Entry {
                     listing: Listing { name, description, input_schema },
                     input,
                     scopes,
                     read,
                 }),
-                (Work::Withheld { reason, .. }, _) => unserved.dropped.push(Dropped { name, reason }),
+                (ToolKind::Withheld { reason, .. }, _) => unserved.dropped.push(Dropped { name, reason }),
                 _ => unserved.dropped.push(Dropped {
                     name,
                     reason: "an executor reads entities, and calls no function".into(),
@@ -146,7 +146,7 @@ impl Catalog {
 /// Runs a catalog's reads for one actor. It holds no credentials, applies no rules and keeps no record.
 pub struct Executor {
     catalog: Catalog,
-    relay: Relay,
+    reader: TransportReader,
     actor: Identity,
 }
 
@@ -155,7 +155,7 @@ impl Executor {
     /// of the contract requires the actor's scope `feature:action`.
     pub fn new(catalog: &Catalog, transport: impl Transport, actor: Identity) -> Self {
         Self {
-            relay: Relay { transport: Box::new(transport), manifest: catalog.0.manifest.clone() },
+            reader: TransportReader { transport: Box::new(transport), manifest: catalog.0.manifest.clone() },
             catalog: catalog.clone(),
             actor,
         }
@@ -175,14 +175,15 @@ impl Executor {
         if !entry.scopes.is_subset(scopes) {
             return Err(Denial::ScopeMissing(entry.scopes.difference(scopes).cloned().collect()).to_error());
         }
-        let reading = {
-            let view = View { catalog: &self.catalog.0.entities, roles, scopes, zone, may_reach: &|_| true };
+        let read_plan = {
+            let view =
+                CatalogView { catalog: &self.catalog.0.entities, roles, scopes, zone, may_reach: &|_| true };
             entry.read.plan(view, entry.input.admit(arguments)?, |_, _| true)?
         };
-        if tenant.is_none() && reading.steps.needs_tenant() {
+        if tenant.is_none() && read_plan.queries.needs_tenant() {
             return Err(tenant_required());
         }
-        reading.steps.run(&self.relay, &Until::for_the_host()).await
+        read_plan.queries.run(&self.reader, &Deadline::for_internal_query()).await
     }
 
     fn entry(&self, tool: &str) -> Option<&Entry> {

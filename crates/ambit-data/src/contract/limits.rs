@@ -1,4 +1,5 @@
-//! Limit declarations say what is counted. The caps come from `[contract]`, or from the manifest's plans.
+//! Turns a contract's limits into quotas. The manifest declares what is counted. The caps come from `[contract]`, or
+//! from the manifest's billing plans.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -13,17 +14,19 @@ use ambit_core::{
 
 use super::{
     Contract,
-    columns::{CREATED, KIND, TENANT},
-    entities::meant_kind,
-    manifest::{Entity, LimitDeclaration, Manifest, Period},
+    columns::{CREATED, KIND},
+    entities::intended_kind,
+    manifest::{Entity, LimitDeclaration, Manifest, Period, TENANT},
 };
 use crate::{
-    Database, DatabaseError, OperationSpec, Schema,
-    catalog::{Findings, Fixed, Table, Tenancy, misfit},
-    error::Rejection,
-    operation::{OperationError, Routine},
-    quota::{Cap, Plans, Quota, Quotas, UnenforceableQuota},
-    schema::{Column, TableInfo},
+    catalog::{
+        Cap, CheckedOperation, Findings, Plans, Quota, Quotas, RowFilter, Table, Tenancy, UnenforceableQuota,
+    },
+    check::{OperationError, type_hint},
+    config::OperationSpec,
+    error::{DatabaseError, Rejection},
+    execute::Database,
+    schema::{Column, Schema, TableInfo},
     value::{Kind, Literal},
 };
 
@@ -106,7 +109,7 @@ impl Contract<'_> {
     async fn plans(&self, database: &dyn Database) -> Result<Option<Plans>, OperationError> {
         let Some(sql) = &self.spec.plan else { return Ok(None) };
         let at = KeyPath::of("contract").join("plan");
-        let lookup = Routine::check(&OperationSpec::lookup(sql), database, &at).await?;
+        let lookup = CheckedOperation::check(&OperationSpec::lookup(sql), database, &at).await?;
         if lookup.columns.len() != 1 {
             let why = "select one column, which holds the id of the tenant's plan";
             return Err(OperationError::Mismatch(at.error(why)));
@@ -123,14 +126,14 @@ impl Contract<'_> {
     ) -> Result<Quota, Rejection> {
         let (table, tenant) = self.manifest.counted_by(limit, schema).map_err(Rejection::Mismatch)?;
         let column =
-            |name: &str| meant(table, name).ok_or_else(|| Rejection::Mismatch(table.why_no_column(name)));
+            |name: &str| intended(table, name).ok_or_else(|| Rejection::Mismatch(table.why_no_column(name)));
         let month = match limit.period {
             Period::Total => None,
             Period::Month => {
                 let created = column(CREATED)?;
                 let is_untyped = created.native.is_none();
                 if created.kind != Kind::Timestamp
-                    || (is_untyped && misfit(database, &table.name, &created).await.is_some())
+                    || (is_untyped && type_hint(database, &table.sql_name, &created).await.is_some())
                 {
                     return Err(Rejection::Mismatch(format!(
                         "{} does not hold timestamps",
@@ -143,8 +146,9 @@ impl Contract<'_> {
                 return Err(Rejection::Mistake("its `period` is neither `month` nor `total`".into()));
             }
         };
-        let of_kind =
-            |kind: &String| Ok::<_, Rejection>((column(KIND)?, Fixed::Equals(Literal::Text(kind.clone()))));
+        let of_kind = |kind: &String| {
+            Ok::<_, Rejection>((column(KIND)?, RowFilter::Equals(Literal::Text(kind.clone()))))
+        };
         let tenancy = Tenancy::Column(column(tenant)?);
         let rows =
             Table::new(table, tenancy, limit.kind_filter.iter().map(of_kind).collect::<Result<_, _>>()?);
@@ -176,7 +180,7 @@ impl Manifest {
         let tables = of_entities.chain(limit.table_in(schema)).map(|table| table.name.clone());
         UnenforceableQuota { key: limit.key.clone(), tables: tables.collect() }
     }
-    /// The table that a limit counts, and its tenant's column. The entities that name the limit know best.
+    /// The table that a limit counts, and its tenant column. Entities whose `limitKey` names the limit take precedence.
     fn counted_by<'a>(
         &'a self,
         limit: &LimitDeclaration,
@@ -202,8 +206,8 @@ impl Manifest {
         }
     }
 
-    /// See [`crate::Catalog::stamps`]. No month would count a row without its time.
-    pub(super) fn stamps(&self, schema: &Schema) -> HashMap<String, Arc<Column>> {
+    /// See [`crate::catalog::Catalog::creation_time_columns`]. A monthly quota would never count a row without its time.
+    pub(super) fn creation_time_columns(&self, schema: &Schema) -> HashMap<String, Arc<Column>> {
         let counted =
             self.limit_declarations.iter().filter_map(|limit| Some(self.counted_by(limit, schema).ok()?.0));
         let tables =
@@ -214,7 +218,7 @@ impl Manifest {
                     && !table.defaulted.contains(&created.name)
                     && !table.generated.contains(&created.name)
             };
-            Some((table.name.clone(), meant(table, CREATED).filter(is_unfilled)?))
+            Some((table.name.clone(), intended(table, CREATED).filter(is_unfilled)?))
         };
         tables.filter_map(stamp).collect()
     }
@@ -226,7 +230,7 @@ impl LimitDeclaration {
     }
 }
 
-fn meant(table: &TableInfo, name: &str) -> Option<Arc<Column>> {
+fn intended(table: &TableInfo, name: &str) -> Option<Arc<Column>> {
     let column = find(name, table.columns.iter(), |column| &column.name)?;
-    Some(Arc::new(Column { kind: meant_kind(column, None).unwrap_or(column.kind), ..column.clone() }))
+    Some(Arc::new(Column { kind: intended_kind(column, None).unwrap_or(column.kind), ..column.clone() }))
 }

@@ -7,18 +7,19 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::columns::TENANT;
-use crate::quota::Cap;
+use crate::catalog::Cap;
 
-/// Within these, a null means something.
-const VERBATIM: [&str; 4] = ["parameters", "payloadSchema", "filters", "domainKnowledge"];
+pub(super) const TENANT: &str = "tenant_id";
+
+/// The members inside which a null has a meaning. Everywhere else, null is the same as absent.
+const KEEPS_NULLS: [&str; 4] = ["parameters", "payloadSchema", "filters", "domainKnowledge"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Manifest {
     pub(super) agent: Agent,
     pub(super) limit_declarations: Vec<LimitDeclaration>,
-    /// Read only where plans are used.
+    /// It is parsed only if `[contract]` sets `plan`.
     billing: Value,
 }
 
@@ -30,7 +31,7 @@ pub(super) struct Agent {
     pub(super) entities: Vec<Entity>,
     pub(super) tools: Vec<Tool>,
     pub(super) rpcs: Vec<Rpc>,
-    /// Their place is beside `agent`. Here they count too, so that no limit is lost.
+    /// These belong beside `agent`. They are accepted inside it too, so that no limit is silently lost.
     limit_declarations: Vec<LimitDeclaration>,
 }
 
@@ -45,7 +46,7 @@ struct Persona {
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub(super) struct Entity {
     pub(super) key: String,
-    #[serde(default, deserialize_with = "prose")]
+    #[serde(default, deserialize_with = "plain_text")]
     pub(super) label: Option<String>,
     pub(super) permission: Option<Permission>,
     pub(super) limit_key: Option<String>,
@@ -59,7 +60,7 @@ pub(super) struct Entity {
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub(super) struct Field {
     pub(super) key: String,
-    #[serde(default, deserialize_with = "prose")]
+    #[serde(default, deserialize_with = "plain_text")]
     pub(super) label: Option<String>,
     #[serde(default, rename = "type")]
     pub(super) kind: FieldKind,
@@ -67,7 +68,7 @@ pub(super) struct Field {
     pub(super) required: bool,
     #[serde(default)]
     pub(super) searchable: bool,
-    #[serde(default, deserialize_with = "prose")]
+    #[serde(default, deserialize_with = "plain_text")]
     pub(super) hint: Option<String>,
     #[serde(default)]
     options: Value,
@@ -155,7 +156,7 @@ pub(super) struct Execution {
 #[derive(Clone, Copy)]
 pub(super) enum Plane<'a> {
     Client,
-    /// `None` leaves the entity to the call.
+    /// The entity's key, or `None` if each call chooses the entity.
     Entity(Option<&'a str>),
     Rpc(&'a str),
     Unknown,
@@ -199,7 +200,7 @@ pub(super) enum Period {
 }
 
 impl Manifest {
-    /// A whole manifest, or its `agent` alone. The error names the member that is wrong.
+    /// Reads a whole manifest, or its `agent` alone. The error names the member that is wrong.
     pub fn parse(mut document: Value) -> Result<Self, String> {
         remove_nulls(&mut document);
         if !document.is_object() {
@@ -214,7 +215,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// By plan, and then by the key of a limit.
+    /// The caps by the plan's id, and then by the limit's key.
     pub(super) fn caps(&self) -> Result<HashMap<String, HashMap<String, Cap>>, String> {
         #[derive(Deserialize)]
         struct Plan {
@@ -257,8 +258,8 @@ fn read<T: DeserializeOwned>(document: &Value) -> Result<T, String> {
     serde_path_to_error::deserialize(document).map_err(|mistake| mistake.to_string())
 }
 
-/// Wording in another form, such as one text for each language, is left out.
-fn prose<'de, D: Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {
+/// Reads a label or hint. One that is not a string, such as a text for each language, is left out.
+fn plain_text<'de, D: Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {
     Ok(Value::deserialize(member)?.as_str().map(Into::into))
 }
 
@@ -269,7 +270,7 @@ fn remove_nulls(value: &mut Value) {
             members.retain(|_, member| !member.is_null());
             members
                 .iter_mut()
-                .filter(|(name, _)| !VERBATIM.contains(&name.as_str()))
+                .filter(|(name, _)| !KEEPS_NULLS.contains(&name.as_str()))
                 .for_each(|(_, member)| remove_nulls(member));
         }
         _ => {}
@@ -277,7 +278,7 @@ fn remove_nulls(value: &mut Value) {
 }
 
 impl Field {
-    /// The values that it may be given. Empty if any will do.
+    /// The values that the field accepts. It is empty if the field accepts any.
     pub(super) fn choices(&self) -> Vec<String> {
         if let Some(labelled) = self.options.as_object() {
             return labelled.keys().cloned().collect();
@@ -300,7 +301,7 @@ impl Data {
 }
 
 impl Tool {
-    /// Whether it stands for this function, on whichever plane.
+    /// Whether the tool calls this function, on the server or in the client.
     pub(super) fn calls(&self, rpc: &Rpc) -> bool {
         self.execution.rpc == rpc.name
     }
@@ -315,7 +316,7 @@ impl Tool {
         }
     }
 
-    /// Each with its schema.
+    /// The name and schema of each parameter.
     pub(super) fn properties(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.parameters.iter().filter_map(|schema| schema.get("properties")?.as_object()).flatten()
     }
@@ -350,7 +351,7 @@ impl Permission {
         self.scope_to(self.action.as_str())
     }
 
-    /// A name that would be too long for a scope is left at its feature, and so still requires one.
+    /// The scope `feature:action`. If that is too long for a scope, the feature alone is required instead.
     pub(super) fn scope_to(&self, action: &str) -> Scope {
         format!("{}:{action}", self.feature).parse().unwrap_or_else(|_| self.feature.clone())
     }

@@ -1,16 +1,17 @@
-//! An app's own description of itself, the AgentContract → the catalog that `ambit.toml` would give, and its tools.
+//! Serves an app from its own description of itself, the AgentContract: its entities become a catalog, as those in
+//! `ambit.toml` do, and its tools become the gate's.
 
+mod classify;
 mod columns;
-mod doubts;
 mod entities;
 mod executor;
-mod form;
 mod limits;
 mod manifest;
-mod own_transport;
+mod parameters;
 mod read;
-mod sort;
 mod tools;
+mod transport;
+mod warnings;
 mod write;
 
 use std::{path::PathBuf, sync::Arc};
@@ -20,17 +21,19 @@ use ambit_engine::{Capability, Dropped};
 pub use executor::{Catalog, Executor, InvalidContract, Listing};
 use indexmap::IndexMap;
 pub use manifest::Manifest;
-pub use own_transport::{Comparison, Condition, Order, Read, Total, Transport};
 use schemars::JsonSchema;
 use serde::Deserialize;
+pub use transport::{Comparison, Condition, Order, Read, Total, Transport};
 
-use self::{entities::Reach, tools::ToolBuilder};
+use self::{entities::MappingLevel, tools::ToolBuilder};
 use crate::{
-    Database, DatabaseError, DatabaseSpec, Schema, SchemaReport,
-    catalog::{CatalogBuilder, Findings, check_grants, computed_inputs, names_of},
-    quota::Cap,
-    spec::Specs,
-    tools::Source,
+    catalog::{Cap, CatalogBuilder, Findings, check_grants, names_of},
+    check::{SchemaReport, computed_inputs},
+    config::{DatabaseSpec, EntitySpecs},
+    error::DatabaseError,
+    execute::Database,
+    schema::{OperatorSql, Schema},
+    tools::DataSource,
 };
 
 /// `[contract]`, as it was written.
@@ -41,7 +44,8 @@ pub struct ContractSpec {
     allow_server_writes: bool,
     limits: IndexMap<String, Cap>,
     /// A statement that gives the tenant's plan.
-    plan: Option<String>,
+    #[schemars(with = "Option<String>")]
+    plan: Option<OperatorSql>,
 }
 
 pub struct Contract<'a> {
@@ -55,11 +59,12 @@ impl Contract<'_> {
         &self,
         database: &Arc<dyn Database>,
         settings: &DatabaseSpec,
-        own: &Specs,
+        own: &EntitySpecs,
     ) -> Result<(SchemaReport, Capability), DatabaseError> {
         let schema = &*database.schema().await?;
-        let reach = if self.spec.allow_server_writes { Reach::Writes } else { Reach::Relations };
-        let (mut specs, dropped) = self.manifest.entity_specs(schema, reach);
+        let level =
+            if self.spec.allow_server_writes { MappingLevel::Writes } else { MappingLevel::Relations };
+        let (mut specs, dropped) = self.manifest.entity_specs(schema, level);
         specs.extend(own.clone());
         let mut problems = self.problems(schema, &specs, own, &settings.grants);
         problems.extend(dropped.iter().map(|Dropped { name, reason }| {
@@ -76,12 +81,13 @@ impl Contract<'_> {
             .chain(&mut findings.mismatches)
             .for_each(|problem| relocate(problem, own));
         findings.problems.splice(..0, problems);
-        catalog.stamps = self.manifest.stamps(schema);
+        catalog.creation_time_columns = self.manifest.creation_time_columns(schema);
         catalog.quotas = self.quotas(schema, &**database, &mut findings).await?;
         let mut report = SchemaReport::new(catalog, findings);
 
-        let (served, unserved) = self.manifest.sort(&report.catalog, grants, self.spec.allow_server_writes);
-        let source = Source {
+        let (served, unserved) =
+            self.manifest.classify(&report.catalog, grants, self.spec.allow_server_writes);
+        let source = DataSource {
             catalog: report.catalog.clone(),
             database: database.clone(),
             settings: settings.clone(),
@@ -105,13 +111,19 @@ impl Contract<'_> {
         ))
     }
 
-    fn problems(&self, schema: &Schema, specs: &Specs, own: &Specs, grants: &[String]) -> Vec<Problem> {
+    fn problems(
+        &self,
+        schema: &Schema,
+        specs: &EntitySpecs,
+        own: &EntitySpecs,
+        grants: &[String],
+    ) -> Vec<Problem> {
         let at = KeyPath::of("contract");
         let taken = own.keys().filter(|name| self.manifest.entity(name).is_some());
         let mut problems = Vec::from_iter(taken.map(|name| {
             KeyPath::of("entities").join(name.as_str()).error("the contract has an entity of this name")
         }));
-        problems.extend(self.doubts(schema, specs).into_iter().map(|warning| at.warning(warning)));
+        problems.extend(self.warnings(schema, specs).into_iter().map(|warning| at.warning(warning)));
         let qualified = self.manifest.qualified_tables();
         let names = self.manifest.names().chain(qualified.iter().map(String::as_str)).chain(names_of(specs));
         problems.extend(check_grants(grants, names));
@@ -128,7 +140,7 @@ impl Manifest {
         self.agent.entities.iter().map(|entity| entity.key.as_str())
     }
 
-    /// The keys and tables of its entities, also of those that the database lacks.
+    /// The keys and tables of the contract's entities, including those that the database lacks.
     fn names(&self) -> impl Iterator<Item = &str> + Clone {
         self.entity_keys().chain(self.agent.entities.iter().map(|entity| entity.data.table.as_str()))
     }
@@ -137,7 +149,7 @@ impl Manifest {
         self.agent.entities.iter().map(|entity| entity.data.qualified()).collect()
     }
 
-    /// A grant may spell a table as the contract does, with or without its schema.
+    /// The grants, plus the key of each entity whose table they name, with or without its schema.
     fn with_granted_keys(&self, grants: &[String]) -> Vec<String> {
         let granted = self.agent.entities.iter().filter(|entity| {
             grants.contains(&entity.data.table) || grants.contains(&entity.data.qualified())
@@ -146,8 +158,8 @@ impl Manifest {
     }
 }
 
-/// A problem with one of the contract's entities has no line of its own in the configuration.
-fn relocate(problem: &mut Problem, own: &Specs) {
+/// Moves a problem with one of the contract's entities to `[contract]`, because the entity has no line in the file.
+fn relocate(problem: &mut Problem, own: &EntitySpecs) {
     if matches!(problem.at.keys(), [_, Key::Name(entity), ..] if !own.contains_key(entity)) {
         problem.message = format!("{}: {}", problem.at, problem.message);
         problem.at = KeyPath::of("contract");

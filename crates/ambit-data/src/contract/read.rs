@@ -1,4 +1,4 @@
-//! A contract's read → the request of a data tool.
+//! Translates a call of a contract's read tool into the request of a data tool.
 
 use ambit_core::{Error, spelling::find};
 use ambit_engine::Dropped;
@@ -7,24 +7,23 @@ use serde_json::{Map, Value, json};
 
 use super::{
     columns::CREATED,
-    form::Form,
     manifest::{Plane, Tool},
+    parameters::ToolParameters,
 };
 use crate::{
     catalog::Entity,
-    plan::{Direction, Function, View},
-    reading::Reading,
-    tools::{Question, request},
+    plan::{CatalogView, Direction, Function, ReadPlan},
+    tools::{ReadKind, request},
 };
 
-pub(super) struct Read {
-    pub(super) form: Form,
-    pub(super) question: Question,
+pub(super) struct ContractRead {
+    pub(super) parameters: ToolParameters,
+    pub(super) kind: ReadKind,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Asked {
+struct Arguments {
     search: Option<String>,
     #[serde(default)]
     filters: Map<String, Value>,
@@ -40,15 +39,15 @@ struct Asked {
     group_by: Option<String>,
 }
 
-impl Read {
+impl ContractRead {
     pub(super) fn new(tool: &Tool, entities: &[&Entity], dropped: &mut Vec<Dropped>) -> Result<Self, String> {
         let text = |description| json!({ "type": "string", "description": description });
         let filters =
             json!({ "type": "object", "description": "Fields, each with the value that it must have." });
-        let is_everywhere = matches!(tool.plane(), Plane::Entity(None))
+        let searches_all_entities = matches!(tool.plane(), Plane::Entity(None))
             && tool.property("entity").is_none()
             && tool.search_word().is_some();
-        let (question, needed, known): (_, &[_], _) = if tool.property("metric").is_some() {
+        let (kind, needed, known): (_, &[_], _) = if tool.property("metric").is_some() {
             let known = json!({
                 "entity": text(""),
                 "metric": { "type": "string", "enum": ["count", "sum", "avg", "min", "max"] },
@@ -59,9 +58,9 @@ impl Read {
                 "groupBy": text("A field to give a total for each value of."),
                 "filters": filters,
             });
-            (Question::Totals, &[], known)
-        } else if is_everywhere {
-            (Question::Matches, &["search"], json!({ "search": text("A word or phrase to look for.") }))
+            (ReadKind::Aggregate, &[], known)
+        } else if searches_all_entities {
+            (ReadKind::Search, &["search"], json!({ "search": text("A word or phrase to look for.") }))
         } else {
             let known = json!({
                 "entity": text(""),
@@ -72,58 +71,58 @@ impl Read {
                 "limit": { "type": "integer", "minimum": 1, "description": "20 by default, at most 200." },
                 "cursor": text("The previous page's nextCursor, with the other arguments unchanged."),
             });
-            (Question::Rows, &[], known)
+            (ReadKind::Query, &[], known)
         };
-        Ok(Self { form: Form::new(tool, entities, known, needed, dropped)?, question })
+        Ok(Self { parameters: ToolParameters::new(tool, entities, known, needed, dropped)?, kind })
     }
 
-    /// A search everywhere passes over each entity that `permits` refuses.
+    /// A search of all entities skips each one that `permits` refuses.
     pub(super) fn plan(
         &self,
-        view: View<'_>,
+        view: CatalogView<'_>,
         arguments: Value,
         permits: impl Fn(&Value, &Entity) -> bool,
-    ) -> Result<Reading, Error> {
+    ) -> Result<ReadPlan, Error> {
         let entity =
-            (self.question != Question::Matches).then(|| self.form.entity(view, &arguments)).transpose()?;
-        let (asked, fields) = self.form.read::<Asked>(arguments)?;
+            (self.kind != ReadKind::Search).then(|| self.parameters.entity(view, &arguments)).transpose()?;
+        let (given, fields) = self.parameters.read::<Arguments>(arguments)?;
         let Some(entity) = entity else {
-            let text = asked.search.unwrap_or_default();
-            return Reading::matches(view, &text, |arguments, entity| {
-                self.form.covers(entity) && permits(arguments, entity)
+            let text = given.search.unwrap_or_default();
+            return ReadPlan::matches(view, &text, |arguments, entity| {
+                self.parameters.covers(entity) && permits(arguments, entity)
             });
         };
         let created =
             find(CREATED, view.fields(entity), |field| &field.column.name).map(|field| field.column.label());
         let fields = fields.into_iter().filter(|(_, value)| value != "");
-        let mut conditions = Vec::from_iter(asked.filters.into_iter().chain(fields).map(equality));
-        if self.question == Question::Rows {
+        let mut conditions = Vec::from_iter(given.filters.into_iter().chain(fields).map(equality));
+        if self.kind == ReadKind::Query {
             let newest = created.map(
-                |field| json!({ "field": field, "direction": asked.direction.unwrap_or(Direction::Desc) }),
+                |field| json!({ "field": field, "direction": given.direction.unwrap_or(Direction::Desc) }),
             );
-            let order = asked
+            let order = given
                 .order_by
-                .map(|field| json!({ "field": field, "direction": asked.direction.unwrap_or_default() }));
+                .map(|field| json!({ "field": field, "direction": given.direction.unwrap_or_default() }));
             let query = json!({
-                "entity": entity.name, "where": conditions, "search": asked.search, "orderBy": Vec::from_iter(order.or(newest)),
-                "limit": asked.limit, "cursor": asked.cursor,
+                "entity": entity.name, "where": conditions, "search": given.search, "orderBy": Vec::from_iter(order.or(newest)),
+                "limit": given.limit, "cursor": given.cursor,
             });
-            return Reading::page(view, request(query)?);
+            return ReadPlan::page(view, request(query)?);
         }
-        for (op, bound) in [("gte", asked.from), ("lte", asked.to)] {
+        for (op, bound) in [("gte", given.from), ("lte", given.to)] {
             let Some(bound) = bound else { continue };
-            let field = asked.date_field.as_deref().or(created).ok_or_else(|| {
+            let field = given.date_field.as_deref().or(created).ok_or_else(|| {
                 Error::invalid_arguments("This entity has no time of creation. Name a field in `dateField`.")
             })?;
             conditions.push(json!({ "field": field, "op": op, "value": bound }));
         }
-        let metric = asked.metric.unwrap_or(Function::Count);
+        let metric = given.metric.unwrap_or(Function::Count);
         let totals = json!({
             "entity": entity.name, "where": conditions,
-            "metrics": [{ "fn": metric, "field": asked.field.filter(|_| metric != Function::Count), "as": metric }],
-            "groupBy": Vec::from_iter(asked.group_by.map(|field| json!({ "field": field }))),
+            "metrics": [{ "fn": metric, "field": given.field.filter(|_| metric != Function::Count), "as": metric }],
+            "groupBy": Vec::from_iter(given.group_by.map(|field| json!({ "field": field }))),
         });
-        Reading::totals(view, request(totals)?)
+        ReadPlan::totals(view, request(totals)?)
     }
 }
 

@@ -11,15 +11,19 @@ use ambit_engine::{Access, Dropped, Plan, Tool, ToolFeatures, Unserved};
 use serde_json::{Value, json};
 
 use super::{
+    classify::{FunctionCall, LEFT_TO_CLIENT, ServedTool, ToolKind},
     manifest::Manifest,
-    read::Read,
-    sort::{Call, LEFT_TO_CLIENT, Served, Work},
-    write::Write,
+    read::ContractRead,
+    write::ContractWrite,
 };
 use crate::{
-    DatabaseError, OperationSpec,
-    operation::{Named, OperationError, Routine},
-    tools::{IMPLEMENTATION, Source, schemas, withheld::WithheldTool, write_implementation},
+    catalog::CheckedOperation,
+    check::OperationError,
+    config::OperationSpec,
+    error::DatabaseError,
+    tools::{
+        DataSource, IMPLEMENTATION, OperationTool, WithheldTool, planning_time, schemas, write_implementation,
+    },
 };
 
 /// The arguments that every function of a contract takes.
@@ -31,19 +35,19 @@ const CANNOT_CALL: &str = "the database cannot call its function";
 
 struct AppTool {
     spec: ToolSpec,
-    source: Arc<Source>,
+    source: Arc<DataSource>,
     planner: Planner,
 }
 
 enum Planner {
-    Read(Read),
-    Write(Write, Arc<Manifest>),
-    Call(Box<Named>, Option<String>),
+    Read(ContractRead),
+    Write(ContractWrite, Arc<Manifest>),
+    FunctionCall(Box<OperationTool>, Option<String>),
 }
 
 /// Turns the contract's served tools into the gate's.
 pub(super) struct ToolBuilder<'a> {
-    pub(super) source: Arc<Source>,
+    pub(super) source: Arc<DataSource>,
     pub(super) manifest: &'a Arc<Manifest>,
     pub(super) unserved: Unserved,
     pub(super) warnings: Vec<Problem>,
@@ -51,36 +55,43 @@ pub(super) struct ToolBuilder<'a> {
 
 impl ToolBuilder<'_> {
     /// `None` if no schema would let this database serve the tool.
-    pub(super) async fn build(&mut self, served: Served) -> Result<Option<Arc<dyn Tool>>, DatabaseError> {
-        let Served { id, description, input_schema, scopes, work } = served;
+    pub(super) async fn build(&mut self, served: ServedTool) -> Result<Option<Arc<dyn Tool>>, DatabaseError> {
+        let ServedTool { id, description, input_schema, scopes, kind } = served;
         let source = self.source.clone();
-        let risk = match &work {
-            Work::Read(_) | Work::Call(Call { writes: false, .. }) => Risk::R1,
-            Work::Write(write) => write.operation.risk(),
-            Work::Call(_) => Risk::R4,
-            Work::Withheld { risk, .. } => *risk,
+        let risk = match &kind {
+            ToolKind::Read(_) | ToolKind::FunctionCall(FunctionCall { writes: false, .. }) => Risk::R1,
+            ToolKind::Write(write) => write.operation.risk(),
+            ToolKind::FunctionCall(_) => Risk::R4,
+            ToolKind::Withheld { risk, .. } => *risk,
         };
         let always_waits = risk.changes_state();
         let security = Security { required_scopes: scopes, always_waits, ..source.settings.security(risk) };
-        let planner = match work {
-            Work::Read(read) => Ok(Planner::Read(read)),
-            Work::Write(write) => Ok(Planner::Write(write, self.manifest.clone())),
-            Work::Withheld { reason, .. } => Err(reason),
-            Work::Call(call) => {
+        let planner = match kind {
+            ToolKind::Read(read) => Ok(Planner::Read(read)),
+            ToolKind::Write(write) => Ok(Planner::Write(write, self.manifest.clone())),
+            ToolKind::Withheld { reason, .. } => Err(reason),
+            ToolKind::FunctionCall(call) => {
                 let spec =
                     OperationSpec::of_function(&call.function, &description, risk, [TENANT, USER, PAYLOAD]);
-                match Routine::check(&spec, &*source.database, &KeyPath::of("contract")).await {
-                    Ok(routine) => {
-                        let named =
-                            Named::new(id.clone(), &spec, routine, &source.database, &source.settings);
-                        self.warn_about_function(&named).await;
-                        Ok(Planner::Call(named.into(), call.limit_key))
+                match CheckedOperation::check(&spec, &*source.database, &KeyPath::of("contract")).await {
+                    Ok(operation) => {
+                        let operation = OperationTool::new(
+                            id.clone(),
+                            &spec,
+                            operation,
+                            &source.database,
+                            &source.settings,
+                        );
+                        self.warn_about_function(&operation).await;
+                        Ok(Planner::FunctionCall(operation.into(), call.limit_key))
                     }
                     Err(OperationError::Mismatch(mismatch)) => {
-                        Err(self.leave_out(id.name(), &call, &[mismatch]).into())
+                        self.report_uncallable(id.name(), &call, &[mismatch]);
+                        Err(if call.falls_back_to_client() { LEFT_TO_CLIENT } else { CANNOT_CALL }.into())
                     }
                     Err(OperationError::Mistakes(found)) => {
-                        if self.leave_out(id.name(), &call, &found) == CANNOT_CALL {
+                        self.report_uncallable(id.name(), &call, &found);
+                        if !call.falls_back_to_client() {
                             self.unserved
                                 .dropped
                                 .push(Dropped { name: id.name().into(), reason: CANNOT_CALL.into() });
@@ -98,9 +109,11 @@ impl ToolBuilder<'_> {
             }
         };
         let (output_schema, implementation) = match &planner {
-            Planner::Read(read) => (read.question.output_schema(), IMPLEMENTATION.into()),
+            Planner::Read(read) => (read.kind.output_schema(), IMPLEMENTATION.into()),
             Planner::Write(..) => (schemas::write_output(), write_implementation(source.settings.receipts)),
-            Planner::Call(named, _) => (named.spec.output_schema.clone(), named.spec.implementation.clone()),
+            Planner::FunctionCall(operation, _) => {
+                (operation.spec.output_schema.clone(), operation.spec.implementation.clone())
+            }
         };
         let title = id.name().into();
         let routing = Routing::default();
@@ -121,7 +134,7 @@ impl ToolBuilder<'_> {
         self.warnings.push(KeyPath::of("contract").warning(message));
     }
 
-    async fn warn_about_function(&mut self, function: &Named) {
+    async fn warn_about_function(&mut self, function: &OperationTool) {
         let name = quoted(function.spec.name());
         self.warn(format!("{name} calls a function of the app's, which Ambit cannot keep to a tenant"));
         for warning in function.warnings().await {
@@ -129,38 +142,35 @@ impl ToolBuilder<'_> {
         }
     }
 
-    /// Reports a function that cannot be called, and returns the reason that callers may read.
-    fn leave_out(&mut self, name: &str, call: &Call, found: &[Problem]) -> &'static str {
+    fn report_uncallable(&mut self, name: &str, call: &FunctionCall, found: &[Problem]) {
         for problem in found {
             self.warn(format!("{} is not served: {}", quoted(name), problem.message));
         }
-        if call.writes && call.is_a_tool {
-            self.unserved.client_tools.push(name.into());
-            return LEFT_TO_CLIENT;
-        }
-        CANNOT_CALL
+        self.unserved.client_tools.extend(call.falls_back_to_client().then(|| name.into()));
     }
 }
 
 impl AppTool {
-    fn plan_either(&self, arguments: Value, undo: Option<Value>, access: Access<'_>) -> Result<Plan, Error> {
-        let (source, caller) = (&self.source, access.caller());
+    fn plan_call_or_undo(
+        &self,
+        arguments: Value,
+        undo: Option<Value>,
+        access: Access<'_>,
+    ) -> Result<Plan, Error> {
+        let source = &self.source;
+        let now = &planning_time(access);
         match &self.planner {
             Planner::Read(read) => {
-                let reading = source.viewed(access, |view| {
+                let read_plan = source.with_view(access, |view| {
                     read.plan(view, arguments, |arguments, entity| access.permits(arguments, &entity.name))
                 });
-                source.plan_read(reading?, access)
+                source.plan_read(read_plan?, access)
             }
-            Planner::Write(write, manifest) => write.plan(source, manifest, arguments, undo, access),
-            Planner::Call(named, limit_key) => {
-                let invocation = named.invocation(&mut json!({ PAYLOAD: arguments }), caller)?;
-                Ok(named.plan_of(
-                    invocation,
-                    arguments,
-                    source.catalog.quotas.named(limit_key.as_slice(), caller.time_zone()),
-                    caller,
-                ))
+            Planner::Write(write, manifest) => write.plan(source, manifest, arguments, undo, access, now),
+            Planner::FunctionCall(operation, limit_key) => {
+                let invocation = operation.invocation(&mut json!({ PAYLOAD: arguments }), access.caller())?;
+                let quotas = source.catalog.quotas.applying_to(limit_key.as_slice(), None, now);
+                Ok(operation.plan_of(invocation, arguments, quotas, access.caller()))
             }
         }
     }
@@ -175,7 +185,7 @@ impl Tool for AppTool {
         match &self.planner {
             Planner::Read(_) => None,
             Planner::Write(..) => Some(write_implementation(false)),
-            Planner::Call(named, _) => named.behaviour(),
+            Planner::FunctionCall(operation, _) => operation.behaviour(),
         }
     }
 
@@ -183,7 +193,7 @@ impl Tool for AppTool {
         match &self.planner {
             Planner::Read(_) => None,
             Planner::Write(..) => Some(write_implementation(!self.source.settings.receipts)),
-            Planner::Call(named, _) => named.implementation_with_receipts_switched(),
+            Planner::FunctionCall(operation, _) => operation.implementation_with_receipts_switched(),
         }
     }
 
@@ -192,15 +202,16 @@ impl Tool for AppTool {
     }
 
     fn features(&self) -> ToolFeatures {
-        let (undoes, leaves_receipts) = (self.spec.security.risk == Risk::R3, self.source.settings.receipts);
+        let undoes = self.spec.security.risk == Risk::R3;
+        let leaves_receipts = self.source.settings.receipts;
         ToolFeatures { previews: true, undoes, leaves_receipts, ..ToolFeatures::default() }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
-        self.plan_either(arguments, None, access)
+        self.plan_call_or_undo(arguments, None, access)
     }
 
     fn plan_undo(&self, arguments: Value, undo: Value, access: Access<'_>) -> Result<Plan, Error> {
-        self.plan_either(arguments, Some(undo), access)
+        self.plan_call_or_undo(arguments, Some(undo), access)
     }
 }

@@ -1,4 +1,4 @@
-//! A contract's write of one row → the request of a data tool.
+//! Translates a call of a contract's write tool into the request of a data tool.
 
 use ambit_core::{
     Error,
@@ -7,54 +7,56 @@ use ambit_core::{
 };
 use ambit_engine::{Access, Dropped, Plan};
 use heck::ToSnakeCase;
+use jiff::ZonedDateTime;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
     columns::ID,
-    form::Form,
-    manifest::{self, Manifest, Tool},
+    manifest,
+    manifest::{Manifest, Tool},
+    parameters::ToolParameters,
 };
 use crate::{
     catalog::Entity,
-    plan::{ENTITY_NOT_WRITABLE, Operation, WriteRequest},
-    tools::{Source, request},
+    plan::{ENTITY_NOT_WRITABLE, WriteKind, WriteRequest},
+    tools::{DataSource, RowWriteRequest, request},
 };
 
-pub(super) struct Write {
-    pub(super) form: Form,
-    pub(super) operation: Operation,
+pub(super) struct ContractWrite {
+    pub(super) parameters: ToolParameters,
+    pub(super) operation: WriteKind,
     limit_key: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct Arguments {
     #[serde(default)]
     id: Value,
     #[serde(default)]
     values: Map<String, Value>,
 }
 
-impl Write {
+impl ContractWrite {
     /// A contract does not say what a write does, so the tool's name must, and its parameters must agree.
-    pub(super) fn operation_of(tool: &Tool, entities: &[&manifest::Entity]) -> Option<Operation> {
+    pub(super) fn operation_of(tool: &Tool, entities: &[&manifest::Entity]) -> Option<WriteKind> {
         let name = tool.name.to_snake_case();
         let (verb, object) = name.split_once('_')?;
         let has_id = tool.property(ID).is_some();
         let operation = match verb {
-            "create" | "add" => Operation::Create,
-            "update" | "edit" if has_id => Operation::Update,
-            "delete" | "remove" if has_id => Operation::Delete,
+            "create" | "add" => WriteKind::Create,
+            "update" | "edit" if has_id => WriteKind::Update,
+            "delete" | "remove" if has_id => WriteKind::Delete,
             _ => return None,
         };
         let has_tenants = entities.iter().any(|entity| entity.data.tenant_column().is_some());
-        (has_tenants && is_a_row(object, entities)).then_some(operation)
+        (has_tenants && names_whole_row(object, entities)).then_some(operation)
     }
 
     /// `None` if no entity is writable, or the tool requires a parameter that means nothing here.
     pub(super) fn new(
         tool: &Tool,
-        operation: Operation,
+        operation: WriteKind,
         entities: &[&Entity],
         dropped: &mut Vec<Dropped>,
     ) -> Option<Self> {
@@ -62,28 +64,30 @@ impl Write {
         let id = json!({ "type": ["string", "integer"] });
         let values = json!({ "type": "object", "description": "Fields, with their values." });
         let (needed, known): (&[_], _) = match operation {
-            Operation::Create => (&[], json!({ "entity": entity, "values": values })),
-            Operation::Update => (&[ID], json!({ "entity": entity, "id": id, "values": values })),
-            Operation::Delete => (&[ID], json!({ "entity": entity, "id": id })),
+            WriteKind::Create => (&[], json!({ "entity": entity, "values": values })),
+            WriteKind::Update => (&[ID], json!({ "entity": entity, "id": id, "values": values })),
+            WriteKind::Delete => (&[ID], json!({ "entity": entity, "id": id })),
         };
         let entities = Vec::from_iter(entities.iter().copied().filter(|entity| entity.is_writable()));
         let mut unknown = Vec::new();
-        let form =
-            Form::new(tool, &entities, known, needed, &mut unknown).ok().filter(|_| !entities.is_empty())?;
+        let parameters = ToolParameters::new(tool, &entities, known, needed, &mut unknown)
+            .ok()
+            .filter(|_| !entities.is_empty())?;
         dropped.extend(unknown);
-        Some(Self { form, operation, limit_key: tool.limit_key.clone() })
+        Some(Self { parameters, operation, limit_key: tool.limit_key.clone() })
     }
 
     pub(super) fn plan(
         &self,
-        source: &Source,
+        source: &DataSource,
         manifest: &Manifest,
         arguments: Value,
         undo: Option<Value>,
         access: Access<'_>,
+        now: &ZonedDateTime,
     ) -> Result<Plan, Error> {
-        let change = source.viewed(access, |view| {
-            let entity = self.form.entity(view, &arguments).map_err(|unknown| {
+        let change = source.with_view(access, |view| {
+            let entity = self.parameters.entity(view, &arguments).map_err(|unknown| {
                 match view.entity(arguments["entity"].as_str().unwrap_or_default()) {
                     Ok(entity) => Error::new(
                         ENTITY_NOT_WRITABLE,
@@ -92,7 +96,7 @@ impl Write {
                     Err(_) => unknown,
                 }
             })?;
-            let (Asked { id, mut values }, fields) = self.form.read(arguments)?;
+            let (Arguments { id, mut values }, fields) = self.parameters.read(arguments)?;
             values.extend(fields);
             let column = entity
                 .key
@@ -101,18 +105,22 @@ impl Write {
                 .or(entity.key.first());
             let key = Map::from_iter(
                 column
-                    .filter(|_| self.operation != Operation::Create)
+                    .filter(|_| self.operation != WriteKind::Create)
                     .map(|column| (column.label().into(), id)),
             );
             request(json!({ "entity": entity.name, "key": key, "values": values }))
         })?;
-        source.plan_write(self.operation, change, undo, access, |entity, change| {
-            self.vet(manifest, entity, change)
-        })
+        let write = RowWriteRequest { kind: self.operation, request: change, undo };
+        source.plan_write(write, access, now, |entity, change| self.validate(manifest, entity, change))
     }
 
-    /// Holds the values to what the app's own forms would accept.
-    fn vet(&self, manifest: &Manifest, entity: &Entity, change: &WriteRequest) -> Result<Vec<String>, Error> {
+    /// Refuses values that the app's own forms would refuse. It returns the keys of the limits that apply.
+    fn validate(
+        &self,
+        manifest: &Manifest,
+        entity: &Entity,
+        change: &WriteRequest,
+    ) -> Result<Vec<String>, Error> {
         let declared = manifest
             .entity(entity.name.as_str())
             .ok_or_else(|| Error::internal("the entity is not the contract's"))?;
@@ -124,7 +132,7 @@ impl Write {
                 choices.contains(&value.as_str().map_or_else(|| value.to_string(), Into::into))
             };
             let wanted = match change.values.get(&field.key) {
-                None if field.required && self.operation == Operation::Create => "is required".into(),
+                None if field.required && self.operation == WriteKind::Create => "is required".into(),
                 Some(value) if field.required && (value.is_null() || value == "") => "is required".into(),
                 None | Some(Value::Null) => continue,
                 Some(Value::Array(values)) if values.iter().all(is_choice) => continue,
@@ -138,8 +146,8 @@ impl Write {
     }
 }
 
-/// Whether a tool's name speaks of a whole row. `removeDiscount` on orders removes no order.
-fn is_a_row(object: &str, entities: &[&manifest::Entity]) -> bool {
+/// Whether the object in a tool's name is a whole row. For example, `removeDiscount` on orders deletes no order.
+fn names_whole_row(object: &str, entities: &[&manifest::Entity]) -> bool {
     let word = |text: &str| folded(&text.replace(' ', "")).trim_end_matches('s').to_owned();
     let names = |entity: &manifest::Entity| {
         let parts = entity.key.split([':', '.']).chain(entity.label.as_deref());

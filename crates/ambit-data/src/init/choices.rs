@@ -1,4 +1,4 @@
-//! The operator's flags, held against the schema.
+//! Resolves the flags of `ambit init` against the schema.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use ambit_core::{spelling::hint, text::quoted};
 use indexmap::IndexSet;
 
 use super::columns::is_any_tables_key;
-use crate::{Schema, schema::TableInfo};
+use crate::schema::{Schema, TableInfo};
 
 #[derive(Debug, Clone, Default)]
 pub struct Choices {
@@ -19,23 +19,24 @@ pub struct Choices {
 }
 
 /// A table's name and one of its columns, in the schema's spelling.
-pub(super) type Place<'a> = (&'a str, &'a str);
+pub(super) type ColumnName<'a> = (&'a str, &'a str);
 
 #[derive(Default)]
-pub(super) struct Chosen<'a> {
-    /// The columns that `--tenant` names. Empty where there are no tenants.
-    pub(super) tenant: Vec<Place<'a>>,
+pub(super) struct ResolvedChoices<'a> {
+    /// The columns that `--tenant` names. It is empty if there are no tenants.
+    pub(super) tenant: Vec<ColumnName<'a>>,
     pub(super) owners: HashMap<&'a str, &'a str>,
     pub(super) shared: HashSet<&'a str>,
     pub(super) writable: IndexSet<&'a str>,
 }
 
-impl<'a> Chosen<'a> {
+impl<'a> ResolvedChoices<'a> {
     pub(super) fn resolve(choices: &Choices, schema: &'a Schema) -> Result<Self, Vec<String>> {
         if schema.tables.is_empty() {
             return Err(vec!["the database has no tables".into()]);
         }
-        let (mut chosen, mut mistakes) = (Self::default(), Vec::new());
+        let mut chosen = Self::default();
+        let mut mistakes = Vec::new();
         let mut note = |flag: &str, typed: &str, outcome: Result<(), String>| {
             mistakes.extend(outcome.err().map(|why| format!("--{flag} {}: {why}", quoted(typed))));
         };
@@ -43,7 +44,11 @@ impl<'a> Chosen<'a> {
             note("tenant", typed, tenant_columns(typed, schema).map(|columns| chosen.tenant = columns));
         }
         for typed in &choices.owners {
-            note("owner", typed, place(typed, schema).and_then(|place| chosen.own(place)));
+            note(
+                "owner",
+                typed,
+                column_named(typed, schema).and_then(|column_named| chosen.own(column_named)),
+            );
         }
         for typed in &choices.shared {
             note("shared", typed, table(typed, schema).and_then(|table| chosen.share(&table.name)));
@@ -58,7 +63,7 @@ impl<'a> Chosen<'a> {
         if mistakes.is_empty() { Ok(chosen) } else { Err(mistakes) }
     }
 
-    fn own(&mut self, (table, column): Place<'a>) -> Result<(), String> {
+    fn own(&mut self, (table, column): ColumnName<'a>) -> Result<(), String> {
         match self.owners.insert(table, column) {
             Some(other) if other != column => {
                 Err(format!("the table has the owner {} already", quoted(other)))
@@ -76,17 +81,17 @@ impl<'a> Chosen<'a> {
     }
 }
 
-fn tenant_columns<'a>(typed: &str, schema: &'a Schema) -> Result<Vec<Place<'a>>, String> {
-    let carriers = schema.tables.iter().filter_map(|table| Some((&*table.name, &*table.column(typed)?.name)));
-    let carriers: Vec<_> = carriers.collect();
-    if carriers.len() > 1 && is_any_tables_key(typed) {
+fn tenant_columns<'a>(typed: &str, schema: &'a Schema) -> Result<Vec<ColumnName<'a>>, String> {
+    let matching = schema.tables.iter().filter_map(|table| Some((&*table.name, &*table.column(typed)?.name)));
+    let matching: Vec<_> = matching.collect();
+    if matching.len() > 1 && is_any_tables_key(typed) {
         return Err("that is each table's own key; name the tenant table too, as `TABLE.COLUMN`".into());
     }
-    if !carriers.is_empty() {
-        return Ok(carriers);
+    if !matching.is_empty() {
+        return Ok(matching);
     }
     if typed.contains('.') {
-        return place(typed, schema).map(|place| vec![place]);
+        return column_named(typed, schema).map(|column_named| vec![column_named]);
     }
     if let Some(table) = schema.table(typed) {
         let key = table.unique_keys.first().and_then(|key| key.first()).map_or("COLUMN", String::as_str);
@@ -103,10 +108,11 @@ fn table<'a>(typed: &str, schema: &'a Schema) -> Result<&'a TableInfo, String> {
     schema.table(typed).ok_or_else(|| schema.why_no_table(typed))
 }
 
-/// Names may hold dots themselves, so each dot is tried.
-fn place<'a>(typed: &str, schema: &'a Schema) -> Result<Place<'a>, String> {
+/// Resolves `TABLE.COLUMN`. Names may contain dots themselves, so each dot is tried.
+fn column_named<'a>(typed: &str, schema: &'a Schema) -> Result<ColumnName<'a>, String> {
     let reading = |(dot, _)| {
-        let (table, column) = (table(&typed[..dot], schema)?, &typed[dot + 1..]);
+        let table = table(&typed[..dot], schema)?;
+        let column = &typed[dot + 1..];
         Ok((&*table.name, &*table.column(column).ok_or_else(|| table.why_no_column(column))?.name))
     };
     let readings = typed.match_indices('.').map(reading);

@@ -1,10 +1,9 @@
-//! Judging a column by its name. The operator reads the result, so a doubtful column is left out.
+//! Guesses from a column's name whether it is safe to offer. The operator reviews the result, so a column is left out
+//! in case of doubt.
 
-use super::Samples;
+use super::samples::Samples;
 use crate::{
-    Schema,
-    names::{is_among, looks_like_reference, words},
-    schema::{Column, Native, TableInfo},
+    schema::{Column, NativeType, Schema, TableInfo, is_among, looks_like_reference, words},
     value::Kind,
 };
 
@@ -36,7 +35,7 @@ const SECRET_WORDS: &[&str] = &[
     "secrets",
     "totp",
 ];
-/// These count also when run together with another word, as in `apitoken`.
+/// These also count at the end of a longer word, as in `apitoken`.
 const SECRET_ENDINGS: &[&str] = &["apikey", "hash", "privatekey", "privkey", "secret", "secretkey", "token"];
 const SECRET_PARTS: &[&str] = &["password", "passwd", "passphrase"];
 /// A `key` that is text is a secret, unless it identifies a row or one of these words comes before it.
@@ -118,7 +117,7 @@ fn why_withheld(column: &Column, table: &TableInfo, samples: &Samples) -> Option
     let is_named_so = words.last().is_some_and(|last| is_among(last, DOCUMENT_WORDS))
         || matches!(&words[..], [.., side, last] if last == "body" && is_among(side, "request response"));
     let is_document = match (column.kind, &column.native) {
-        (_, Some(Native::Array(of))) => *of == Kind::Json,
+        (_, Some(NativeType::Array(of))) => *of == Kind::Json,
         (Kind::Json, _) => true,
         (Kind::Text | Kind::Bytes | Kind::Any, _) => {
             is_named_so || samples.holds_documents(table, &column.name)
@@ -134,7 +133,7 @@ fn why_withheld(column: &Column, table: &TableInfo, samples: &Samples) -> Option
     }
 }
 
-/// Why a field of a writable table is left out of `writable`, if that needs saying.
+/// Why a field of a writable table is left out of `writable`. The schema is given only if the table has tenants.
 pub(super) fn why_not_writable(
     column: &Column,
     table: &TableInfo,
@@ -149,7 +148,7 @@ pub(super) fn why_not_writable(
     )
 }
 
-/// Whether its rows seem to be about particular people, so that nobody should be led to share it.
+/// Whether the table's rows seem to be about particular people. `init` never suggests sharing such a table.
 pub(super) fn is_private(table: &TableInfo) -> bool {
     let is_personal = |column: &Column| words(&column.name).iter().any(|word| is_among(word, PERSONAL_WORDS));
     let mut names =
@@ -158,20 +157,21 @@ pub(super) fn is_private(table: &TableInfo) -> bool {
         || table.columns.iter().any(|column| is_secret(column, table) || is_personal(column))
 }
 
-/// A name that says nothing about whose key it is.
+/// Whether the name is one that any table could give its key, such as `id`.
 pub(super) fn is_any_tables_key(name: &str) -> bool {
     IDENTIFIER_WORDS.iter().any(|word| word.eq_ignore_ascii_case(name))
 }
 
-/// Text that people wrote, as opposed to text that identifies a row.
+/// Whether the column holds text that people wrote, as opposed to an identifier.
 pub(super) fn is_worth_searching(column: &Column, table: &TableInfo) -> bool {
     column.kind == Kind::Text
-        && matches!(column.native, None | Some(Native::Text { .. }))
+        && matches!(column.native, None | Some(NativeType::Text { .. }))
         && !words(&column.name).last().is_some_and(|word| IDENTIFIER_WORDS.contains(&word.as_str()))
         && !table.foreign_keys.iter().any(|key| key.columns.contains(&column.name))
 }
 
 fn is_secret(column: &Column, table: &TableInfo) -> bool {
+    let table_words = words(table.name.trim_end_matches(['s', 'S']));
     let mut words = words(&column.name);
     let keys = table.unique_keys.iter().take(1).chain(table.foreign_keys.iter().map(|key| &key.columns));
     if let [.., kind, last] = words.as_slice()
@@ -182,16 +182,13 @@ fn is_secret(column: &Column, table: &TableInfo) -> bool {
     {
         return true;
     }
-    // In a table `api_keys`, a column `key` or `value` is what the table is named after.
+    // In a table `api_keys`, a column `key` or `value` holds an API key.
     if matches!(words.as_slice(), [only] if ["key", "value"].contains(&only.as_str())) {
-        words = crate::names::words(table.name.trim_end_matches(['s', 'S']))
-            .into_iter()
-            .chain(["key".into()])
-            .collect();
+        words = table_words.into_iter().chain(["key".into()]).collect();
     }
     let is_secret_at = |position: usize| {
-        let (word, before) =
-            (words[position].as_str(), position.checked_sub(1).map(|before| words[before].as_str()));
+        let word = words[position].as_str();
+        let before = position.checked_sub(1).map(|before| words[before].as_str());
         SECRET_WORDS.contains(&word)
             || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
             || SECRET_PARTS.iter().any(|part| word.contains(part))
@@ -202,7 +199,7 @@ fn is_secret(column: &Column, table: &TableInfo) -> bool {
     };
     match column.kind {
         Kind::Boolean | Kind::Date | Kind::Timestamp => false,
-        // `token_count` is about a secret, and `pin` is one.
+        // For a number, only the last word counts: `pin` is a secret, and `token_count` is not.
         Kind::Integer | Kind::Float | Kind::Decimal => words.len().checked_sub(1).is_some_and(is_secret_at),
         Kind::Text | Kind::Json | Kind::Bytes | Kind::Any => (0..words.len()).any(is_secret_at),
     }

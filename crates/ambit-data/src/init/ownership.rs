@@ -1,67 +1,69 @@
-//! Following foreign keys from the tenant's key to every table that they reach.
+//! Infers who owns each table's rows, by following foreign keys from the tenant's key.
 
 use std::collections::{HashMap, HashSet};
 
 use ambit_core::{spelling::folded, text::quoted};
 
 use super::{
-    Doubt, Placement, Samples,
-    choices::{Chosen, Place},
+    Ownership, WithheldReason,
+    choices::{ColumnName, ResolvedChoices},
     columns,
+    samples::Samples,
 };
 use crate::{
-    Schema,
     catalog::MAX_OWNERS,
-    schema::{ForeignKey, TableInfo},
+    schema::{ForeignKey, Schema, TableInfo},
 };
 
-/// A placement for each table, and warnings.
-pub(super) fn place<'a>(
+/// Returns the ownership of each table, and warnings. The error lists the flags that cannot be followed.
+pub(super) fn infer<'a>(
     schema: &'a Schema,
     samples: &'a Samples,
-    chosen: &Chosen<'a>,
-) -> Result<(Vec<Placement<'a>>, Vec<String>), Vec<String>> {
+    chosen: &ResolvedChoices<'a>,
+) -> Result<(Vec<Ownership<'a>>, Vec<String>), Vec<String>> {
     let tables = schema.tables.iter().map(|table| (table.name.as_str(), table)).collect();
-    let mut placer = Placer { schema, samples, tables, chosen, placed: HashMap::new() };
-    let mut named = placer.named_columns();
-    let key_names = key_names(&placer.holders(&named));
-    let undeclared = placer.undeclared_owners().filter(|(_, column)| key_names.contains(&folded(column)));
+    let mut resolver = OwnershipResolver { schema, samples, tables, chosen, resolved: HashMap::new() };
+    let mut named = resolver.named_columns();
+    let key_names = key_names(&resolver.key_columns(&named));
+    let undeclared = resolver.undeclared_owners().filter(|(_, column)| key_names.contains(&folded(column)));
     named.extend(undeclared.collect::<Vec<_>>());
-    let holders = placer.holders(&named);
+    let key_columns = resolver.key_columns(&named);
     for table in &schema.tables {
-        placer
-            .placed
-            .extend(placer.by_own_columns(table, &named, &holders).map(|placed| (&*table.name, placed)));
+        resolver.resolved.extend(
+            resolver.by_own_columns(table, &named, &key_columns).map(|resolved| (&*table.name, resolved)),
+        );
     }
-    while placer.inherit() {}
-    placer.explain_withheld(&key_names);
+    while resolver.inherit() {}
+    resolver.explain_withheld(&key_names);
 
-    let mistakes: Vec<_> = schema.tables.iter().filter_map(|table| placer.unmet_choice(table)).collect();
+    let mistakes: Vec<_> = schema.tables.iter().filter_map(|table| resolver.unmet_choice(table)).collect();
     if !mistakes.is_empty() {
         return Err(mistakes);
     }
-    let warnings = schema.tables.iter().filter_map(|table| placer.risky_sharing(table, &holders)).collect();
-    let placement =
-        |table: &TableInfo| placer.placed.remove(&*table.name).unwrap_or(Placement::Withheld(Doubt::NoOwner));
-    Ok((schema.tables.iter().map(placement).collect(), warnings))
+    let warnings =
+        schema.tables.iter().filter_map(|table| resolver.risky_sharing(table, &key_columns)).collect();
+    let ownership = |table: &TableInfo| {
+        resolver.resolved.remove(&*table.name).unwrap_or(Ownership::Withheld(WithheldReason::NoOwner))
+    };
+    Ok((schema.tables.iter().map(ownership).collect(), warnings))
 }
 
-struct Placer<'a, 'c> {
+struct OwnershipResolver<'a, 'c> {
     schema: &'a Schema,
     samples: &'a Samples,
     tables: HashMap<&'a str, &'a TableInfo>,
-    chosen: &'c Chosen<'a>,
-    placed: HashMap<&'a str, Placement<'a>>,
+    chosen: &'c ResolvedChoices<'a>,
+    resolved: HashMap<&'a str, Ownership<'a>>,
 }
 
-impl<'a> Placer<'a, '_> {
+impl<'a> OwnershipResolver<'a, '_> {
     fn keys_of(&self, table: &str) -> impl Iterator<Item = &'a ForeignKey> + use<'a> {
         self.tables.get(table).copied().into_iter().flat_map(|table| &table.foreign_keys)
     }
 
-    /// The columns that the flags name as the tenant's key, and the tenant table's, which they refer to.
-    fn named_columns(&self) -> HashSet<Place<'a>> {
-        let referred_to = |&(table, column): &Place<'a>| {
+    /// The columns that `--tenant` names, and the columns of the tenant table that they refer to.
+    fn named_columns(&self) -> HashSet<ColumnName<'a>> {
+        let referred_to = |&(table, column): &ColumnName<'a>| {
             self.keys_of(table).flat_map(move |key| {
                 key.pairs()
                     .filter(move |(here, _)| *here == column)
@@ -72,8 +74,8 @@ impl<'a> Placer<'a, '_> {
         tenant.clone().copied().chain(tenant.flat_map(referred_to)).collect()
     }
 
-    /// The chosen owners that no foreign key says anything about.
-    fn undeclared_owners(&self) -> impl Iterator<Item = Place<'a>> {
+    /// The columns that `--owner` names, and that have no foreign key.
+    fn undeclared_owners(&self) -> impl Iterator<Item = ColumnName<'a>> {
         let owners = self.chosen.owners.iter().map(|(table, column)| (*table, *column));
         owners.filter(|(table, column)| {
             !self.keys_of(table).any(|key| key.pairs().any(|(here, _)| here == *column))
@@ -81,21 +83,21 @@ impl<'a> Placer<'a, '_> {
     }
 
     /// Every column that holds the tenant's key, because it refers to one that does.
-    fn holders(&self, named: &HashSet<Place<'a>>) -> HashSet<Place<'a>> {
-        let mut holders = named.clone();
+    fn key_columns(&self, named: &HashSet<ColumnName<'a>>) -> HashSet<ColumnName<'a>> {
+        let mut key_columns = named.clone();
         loop {
-            let known = holders.len();
+            let known = key_columns.len();
             for table in &self.schema.tables {
                 for key in &table.foreign_keys {
                     for (here, there) in key.pairs() {
-                        if holders.contains(&(&key.target, there)) {
-                            holders.insert((&table.name, here));
+                        if key_columns.contains(&(&key.target, there)) {
+                            key_columns.insert((&table.name, here));
                         }
                     }
                 }
             }
-            if holders.len() == known {
-                return holders;
+            if key_columns.len() == known {
+                return key_columns;
             }
         }
     }
@@ -103,23 +105,23 @@ impl<'a> Placer<'a, '_> {
     fn by_own_columns(
         &self,
         table: &'a TableInfo,
-        named: &HashSet<Place<'a>>,
-        holders: &HashSet<Place<'a>>,
-    ) -> Option<Placement<'a>> {
+        named: &HashSet<ColumnName<'a>>,
+        key_columns: &HashSet<ColumnName<'a>>,
+    ) -> Option<Ownership<'a>> {
         let name = table.name.as_str();
         if columns::fields(table, self.samples).next().is_none() {
-            return Some(Placement::Withheld(Doubt::OnlySecrets));
+            return Some(Ownership::Withheld(WithheldReason::OnlySecrets));
         }
         if self.chosen.tenant.is_empty() || self.chosen.shared.contains(name) {
-            return Some(Placement::Shared);
+            return Some(Ownership::Shared);
         }
         if let Some(owner) = self.chosen.owners.get(name) {
-            return holders.contains(&(name, owner)).then_some(Placement::Column(owner));
+            return key_columns.contains(&(name, owner)).then_some(Ownership::Column(owner));
         }
-        let among = |places: &HashSet<Place<'a>>| -> Vec<_> {
+        let among = |places: &HashSet<ColumnName<'a>>| -> Vec<_> {
             table.column_names().filter(|column| places.contains(&(name, column))).collect()
         };
-        let columns = [among(named), among(holders)].into_iter().find(|columns| !columns.is_empty())?;
+        let columns = [among(named), among(key_columns)].into_iter().find(|columns| !columns.is_empty())?;
         // Many apps never declare their tenant column as required, and yet always fill it.
         let may_be_null = |column: &str| {
             !named.contains(&(name, column))
@@ -127,48 +129,48 @@ impl<'a> Placer<'a, '_> {
                 && !self.samples.is_always_filled(table, column)
         };
         Some(match columns[..] {
-            [only] if may_be_null(only) => Placement::Withheld(Doubt::Nullable(only)),
-            [only] => Placement::Column(only),
-            _ => Placement::Withheld(Doubt::SeveralOwners(columns)),
+            [only] if may_be_null(only) => Ownership::Withheld(WithheldReason::Nullable(only)),
+            [only] => Ownership::Column(only),
+            _ => Ownership::Withheld(WithheldReason::SeveralOwners(columns)),
         })
     }
 
-    /// Places the tables whose possible owners are all placed. Returns whether there were any.
+    /// Resolves each table whose possible owners are all resolved. It returns whether there were any.
     fn inherit(&mut self) -> bool {
         let open = self.schema.tables.iter().map(|table| table.name.as_str());
-        let open = open.filter(|table| !self.placed.contains_key(table));
+        let open = open.filter(|table| !self.resolved.contains_key(table));
         let (mut ready, waiting): (Vec<_>, Vec<_>) = open
             .map(|table| (table, self.candidates(table)))
-            .partition(|(_, keys)| keys.iter().all(|key| self.placed.contains_key(&*key.target)));
+            .partition(|(_, keys)| keys.iter().all(|key| self.resolved.contains_key(&*key.target)));
         if ready.is_empty() {
-            // These wait for each other, so each has an owner that is scoped and another that could be.
+            // These tables wait for each other. Each has one owner that is scoped, and another that could be.
             ready = waiting;
-            ready.retain(|(_, keys)| keys.iter().any(|key| self.placed.contains_key(&*key.target)));
+            ready.retain(|(_, keys)| keys.iter().any(|key| self.resolved.contains_key(&*key.target)));
         }
         for (table, keys) in &ready {
-            let placement = match keys[..] {
-                [] => Placement::Withheld(Doubt::NoOwner),
+            let ownership = match keys[..] {
+                [] => Ownership::Withheld(WithheldReason::NoOwner),
                 [key] if self.distance(&key.target) >= MAX_OWNERS => {
-                    Placement::Withheld(Doubt::TooFarFromTenant)
+                    Ownership::Withheld(WithheldReason::TooFarFromTenant)
                 }
                 [key]
                     if !self.chosen.owners.contains_key(table)
                         && let Some(column) =
                             key.columns.iter().find(|column| self.is_nullable(table, column)) =>
                 {
-                    Placement::Withheld(Doubt::Nullable(column))
+                    Ownership::Withheld(WithheldReason::Nullable(column))
                 }
-                [key] => Placement::Via(key),
-                _ => Placement::Withheld(Doubt::SeveralOwners(
-                    keys.iter().map(|key| telling_column(key, keys)).collect(),
+                [key] => Ownership::Via(key),
+                _ => Ownership::Withheld(WithheldReason::SeveralOwners(
+                    keys.iter().map(|key| distinguishing_column(key, keys)).collect(),
                 )),
             };
-            self.placed.insert(table, placement);
+            self.resolved.insert(table, ownership);
         }
         !ready.is_empty()
     }
 
-    /// SQLite lets a primary key hold null, which no app means it to.
+    /// SQLite allows null in a primary key, but no app intends that, so such a column counts as required.
     fn is_nullable(&self, table: &str, column: &str) -> bool {
         self.tables.get(table).is_some_and(|table| {
             table
@@ -188,12 +190,13 @@ impl<'a> Placer<'a, '_> {
         self.possible_owners(table).filter(|key| self.may_be_scoped(&key.target, table)).collect()
     }
 
-    /// Whether a table is scoped, or could come to be in some other way than through `except`.
+    /// Whether a table is scoped, or could become so by a path that does not go through `except`.
     fn may_be_scoped(&self, table: &'a str, except: &'a str) -> bool {
-        let (mut seen, mut next) = (HashSet::from([except]), vec![table]);
+        let mut seen = HashSet::from([except]);
+        let mut next = vec![table];
         while let Some(table) = next.pop() {
-            match self.placed.get(table) {
-                Some(placement) if placement.is_scoped() => return true,
+            match self.resolved.get(table) {
+                Some(ownership) if ownership.is_scoped() => return true,
                 None if seen.insert(table) => {
                     next.extend(self.possible_owners(table).map(|key| key.target.as_str()))
                 }
@@ -203,63 +206,70 @@ impl<'a> Placer<'a, '_> {
         false
     }
 
-    /// Gives a better reason where there is one, so that nobody is led to share a tenant's table.
+    /// Replaces "no owner" with a more specific reason where there is one, so that the operator is not advised to share
+    /// a table that belongs to tenants.
     fn explain_withheld(&mut self, key_names: &HashSet<String>) {
-        let is_unsettled = |placed: Option<&Placement<'_>>| {
+        let is_unsettled = |resolved: Option<&Ownership<'_>>| {
             matches!(
-                placed,
-                Some(Placement::Withheld(
-                    Doubt::SeveralOwners(_) | Doubt::Nullable(_) | Doubt::Undeclared(_) | Doubt::WaitsFor(_)
+                resolved,
+                Some(Ownership::Withheld(
+                    WithheldReason::SeveralOwners(_)
+                        | WithheldReason::Nullable(_)
+                        | WithheldReason::Undeclared(_)
+                        | WithheldReason::WaitsFor(_)
                 ))
             )
         };
-        let better = |placer: &Self, table: &'a TableInfo| {
-            let is_plain =
-                matches!(placer.placed.get(&*table.name), None | Some(Placement::Withheld(Doubt::NoOwner)));
+        let better = |resolver: &Self, table: &'a TableInfo| {
+            let is_plain = matches!(
+                resolver.resolved.get(&*table.name),
+                None | Some(Ownership::Withheld(WithheldReason::NoOwner))
+            );
             let undeclared = table
                 .column_names()
                 .find(|column| key_names.contains(&folded(column)))
-                .map(Doubt::Undeclared);
+                .map(WithheldReason::Undeclared);
             let awaited =
-                || table.foreign_keys.iter().find(|key| is_unsettled(placer.placed.get(&*key.target)));
+                || table.foreign_keys.iter().find(|key| is_unsettled(resolver.resolved.get(&*key.target)));
             Some((
                 &*table.name,
-                is_plain.then(|| undeclared.or_else(|| Some(Doubt::WaitsFor(&awaited()?.target))))??,
+                is_plain
+                    .then(|| undeclared.or_else(|| Some(WithheldReason::WaitsFor(&awaited()?.target))))??,
             ))
         };
-        while let Some((table, doubt)) = self.schema.tables.iter().find_map(|table| better(self, table)) {
-            self.placed.insert(table, Placement::Withheld(doubt));
+        while let Some((table, reason)) = self.schema.tables.iter().find_map(|table| better(self, table)) {
+            self.resolved.insert(table, Ownership::Withheld(reason));
         }
     }
 
     fn distance(&self, table: &str) -> usize {
-        match self.placed.get(table) {
-            Some(Placement::Via(key)) => 1 + self.distance(&key.target),
+        match self.resolved.get(table) {
+            Some(Ownership::Via(key)) => 1 + self.distance(&key.target),
             _ => 0,
         }
     }
 
     fn unmet_choice(&self, table: &TableInfo) -> Option<String> {
         let owner = self.chosen.owners.get(&*table.name)?;
-        let why = match self.placed.get(&*table.name) {
-            Some(Placement::Withheld(Doubt::NoOwner | Doubt::Undeclared(_) | Doubt::WaitsFor(_))) => {
-                match self.undeclared_owners().any(|(undeclared, _)| undeclared == table.name) {
-                    true => {
-                        "it has no foreign key, and is not named like the tenant's key; \
+        let why = match self.resolved.get(&*table.name) {
+            Some(Ownership::Withheld(
+                WithheldReason::NoOwner | WithheldReason::Undeclared(_) | WithheldReason::WaitsFor(_),
+            )) => match self.undeclared_owners().any(|(undeclared, _)| undeclared == table.name) {
+                true => {
+                    "it has no foreign key, and is not named like the tenant's key; \
                              write this entity by hand, with a relation and `tenant = { via = … }`"
-                    }
-                    false => "its foreign key leads to no other table that is scoped",
                 }
-            }
+                false => "its foreign key leads to no other table that is scoped",
+            },
             _ => return None,
         };
         Some(format!("--owner {}: {why}", quoted(&format!("{}.{owner}", table.name))))
     }
 
-    fn risky_sharing(&self, table: &'a TableInfo, holders: &HashSet<Place<'a>>) -> Option<String> {
+    fn risky_sharing(&self, table: &'a TableInfo, key_columns: &HashSet<ColumnName<'a>>) -> Option<String> {
         let name = table.name.as_str();
         let has_owner = || {
-            table.column_names().any(|column| holders.contains(&(name, column)))
+            table.column_names().any(|column| key_columns.contains(&(name, column)))
                 || !self.candidates(name).is_empty()
         };
         (self.chosen.shared.contains(name) && (has_owner() || columns::is_private(table))).then(|| {
@@ -271,15 +281,16 @@ impl<'a> Placer<'a, '_> {
     }
 }
 
-/// A column of this key that no other one has, if there is any, so that `--owner` can choose by it.
-fn telling_column<'a>(key: &'a ForeignKey, keys: &[&ForeignKey]) -> &'a str {
+/// The column of this key that the fewest other keys have, so that `--owner` can choose the key by it.
+fn distinguishing_column<'a>(key: &'a ForeignKey, keys: &[&ForeignKey]) -> &'a str {
     let keys_with = |column: &&String| keys.iter().filter(|other| other.columns.contains(column)).count();
     key.columns.iter().min_by_key(keys_with).map_or("", String::as_str)
 }
 
-/// What a column that holds the tenant's key is called, folded: as the known ones are, or after the tenant table.
-fn key_names(holders: &HashSet<Place<'_>>) -> HashSet<String> {
-    let names = holders.iter().flat_map(|(table, column)| match (folded(table), folded(column)) {
+/// The names, case-folded, that a column with the tenant's key is likely to have: those of the known ones, or names
+/// after the tenant table.
+fn key_names(key_columns: &HashSet<ColumnName<'_>>) -> HashSet<String> {
+    let names = key_columns.iter().flat_map(|(table, column)| match (folded(table), folded(column)) {
         (table, own) if columns::is_any_tables_key(&own) => {
             let singular = table
                 .strip_suffix("ies")

@@ -1,38 +1,40 @@
-//! What only the rows can tell `init`.
+//! Samples rows for the facts that `init` cannot get from the schema.
 
 use std::collections::HashSet;
 
 use crate::{
-    Database, Schema,
-    schema::{Column, Native, TableInfo},
-    sql::identifier,
+    execute::Database,
+    schema::{Column, NativeType, Schema, TableInfo},
+    sql::{Fragment, identifier, sql},
     value::{Cell, Kind},
 };
 
 const SCANNED_ROWS: usize = 100_000;
 const SAMPLED_VALUES: usize = 200;
 
-/// Each set holds the names of tables with those of their columns.
+/// Each set holds pairs of a table's name and a column's.
 #[derive(Debug, Default)]
 pub struct Samples {
     /// Text columns that hold JSON or YAML.
     documents: HashSet<(String, String)>,
-    /// Nullable columns of foreign keys, in tables that have rows, and none with a null there.
+    /// Nullable foreign key columns that hold no null, in tables that have rows.
     always_filled: HashSet<(String, String)>,
 }
 
 impl Samples {
-    /// Views are left out, because their first rows may take any time. A table that cannot be read tells nothing.
+    /// Views are left out, because their first rows may take any time. A table that cannot be read is skipped.
     pub async fn take(database: &dyn Database, schema: &Schema) -> Self {
         let mut samples = Self::default();
         for table in schema.tables.iter().filter(|table| !table.is_view) {
             for column in table.columns.iter().filter(|column| may_hold_a_document(column)) {
-                // The filter passes over the empty values that a new column has in old rows.
-                let starts = format!(
-                    "SELECT start FROM (SELECT substr(CAST({} AS text), 1, 64) AS start FROM {} LIMIT {SCANNED_ROWS}) AS first \
-                     WHERE start <> '' LIMIT {SAMPLED_VALUES}",
-                    identifier(&column.name),
-                    table.quoted
+                // The filter skips the empty values that a new column has in old rows.
+                let starts = sql!(
+                    "SELECT start FROM (SELECT substr(CAST({column} AS text), 1, 64) AS start FROM {table} \
+                     LIMIT {SCANNED_ROWS}) AS first WHERE start <> '' LIMIT {SAMPLED_VALUES}",
+                    column = identifier(&column.name),
+                    table = table.sql_name,
+                    SCANNED_ROWS,
+                    SAMPLED_VALUES,
                 );
                 if first_column(database, starts).await.iter().any(is_document) {
                     samples.documents.insert(named(table, &column.name));
@@ -42,10 +44,10 @@ impl Samples {
             let references =
                 table.foreign_keys.iter().flat_map(|key| &key.columns).filter_map(|name| table.column(name));
             for column in references.filter(|column| column.nullable) {
-                let filled = format!(
-                    "SELECT '' FROM {0} WHERE NOT EXISTS (SELECT 1 FROM {0} WHERE {1} IS NULL) LIMIT 1",
-                    table.quoted,
-                    identifier(&column.name)
+                let filled = sql!(
+                    "SELECT '' FROM {table} WHERE NOT EXISTS (SELECT 1 FROM {table} WHERE {column} IS NULL) LIMIT 1",
+                    table = table.sql_name,
+                    column = identifier(&column.name),
                 );
                 if !first_column(database, filled).await.is_empty() {
                     samples.always_filled.insert(named(table, &column.name));
@@ -64,7 +66,7 @@ impl Samples {
     }
 }
 
-async fn first_column(database: &dyn Database, sql: String) -> Vec<Cell> {
+async fn first_column(database: &dyn Database, sql: Fragment) -> Vec<Cell> {
     database.sample(sql, SAMPLED_VALUES).await.map(|found| found.rows.concat()).unwrap_or_default()
 }
 
@@ -75,11 +77,11 @@ fn named(table: &TableInfo, column: &str) -> (String, String) {
 fn may_hold_a_document(column: &Column) -> bool {
     match column.native {
         None => matches!(column.kind, Kind::Text | Kind::Any | Kind::Bytes),
-        Some(ref native) => matches!(native, Native::Text { .. }),
+        Some(ref native) => matches!(native, NativeType::Text { .. }),
     }
 }
 
-/// A JSON object or a list of them, also inside a string; YAML as Rails writes it; or what PHP has serialized.
+/// Recognizes a JSON object or a list of them, even inside a string, YAML as Rails writes it, and PHP's serialization.
 fn is_document(cell: &Cell) -> bool {
     let Cell::Text(text) = cell else { return false };
     let compact = text.replace(|character: char| character.is_whitespace() || character.is_ascii_digit(), "");

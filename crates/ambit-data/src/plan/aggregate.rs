@@ -1,12 +1,13 @@
-//! Planning totals, which the database takes over every matching row.
+//! Plans totals, which the database computes over every matching row.
 
 use ambit_core::{Error, spelling::find, text::quoted};
 
 use super::{
-    Direction, Expr, Function, Limit, MAX_ROWS, Output, Resolver, Select, Sort, at_most,
+    limit::{Limit, MAX_ROWS, at_most},
     query::MAX_SORTS,
-    request::{AggregateRequest, Group, Metric, Order},
-    resolver::unknown_output,
+    request::{AggregateRequest, Direction, Function, Group, Metric, Order},
+    resolver::{Resolver, unknown_output},
+    select::{Expr, ResultColumn, Select, Sort},
 };
 use crate::value::{Format, Kind};
 
@@ -16,7 +17,7 @@ const MAX_GROUPS: usize = 16;
 #[derive(Debug)]
 pub(crate) struct AggregatePlan {
     pub(crate) select: Select,
-    pub(crate) outputs: Vec<Output>,
+    pub(crate) outputs: Vec<ResultColumn>,
     pub(crate) limit: Limit,
 }
 
@@ -58,7 +59,7 @@ pub(crate) fn plan_aggregate(
 }
 
 impl Resolver<'_> {
-    fn group(&mut self, group: &mut Group) -> Result<(Output, Expr), Error> {
+    fn group(&mut self, group: &mut Group) -> Result<(ResultColumn, Expr), Error> {
         let operand = self.ordered(&mut group.field)?;
         let name = group.name.get_or_insert_with(|| group.field.clone()).clone();
         let (format, expr) = match (group.bucket, operand.column.kind) {
@@ -70,15 +71,16 @@ impl Resolver<'_> {
                 return Err(wrong_type("A bucket needs a date or timestamp", &group.field, kind));
             }
         };
-        Ok((Output { name, format }, expr))
+        Ok((ResultColumn { name, format }, expr))
     }
 
-    fn metric(&mut self, metric: &mut Metric) -> Result<(Output, Expr), Error> {
-        let (function, name) = (metric.function, metric.name.clone());
+    fn metric(&mut self, metric: &mut Metric) -> Result<(ResultColumn, Expr), Error> {
+        let function = metric.function;
+        let name = metric.name.clone();
         metric.field.take_if(|field| field == "*");
         let Some(path) = &mut metric.field else {
             return match function {
-                Function::Count => Ok((Output { name, format: Format::AsStored }, Expr::CountRows)),
+                Function::Count => Ok((ResultColumn { name, format: Format::AsStored }, Expr::CountRows)),
                 _ => Err(Error::invalid_arguments(format!("The metric {} needs a `field`.", quoted(&name)))),
             };
         };
@@ -90,7 +92,7 @@ impl Resolver<'_> {
             (_, Kind::Integer | Kind::Float | Kind::Boolean | Kind::Any) => Format::NumberTotal,
             (_, kind) => return Err(wrong_type("`sum` and `avg` need a number", path, kind)),
         };
-        Ok((Output { name, format }, Expr::Metric(function, operand)))
+        Ok((ResultColumn { name, format }, Expr::Metric(function, operand)))
     }
 }
 
@@ -98,8 +100,8 @@ fn wrong_type(need: &str, field: &str, kind: Kind) -> Error {
     Error::invalid_arguments(format!("{need}, and the type of {} is {kind}.", quoted(field)))
 }
 
-fn check_distinct(outputs: &[Output]) -> Result<(), Error> {
-    let is_repeated = |(position, output): &(usize, &Output)| {
+fn check_distinct(outputs: &[ResultColumn]) -> Result<(), Error> {
+    let is_repeated = |(position, output): &(usize, &ResultColumn)| {
         outputs[..*position].iter().any(|earlier| earlier.name == output.name)
     };
     outputs.iter().enumerate().find(is_repeated).map_or(Ok(()), |(_, output)| {
@@ -110,8 +112,8 @@ fn check_distinct(outputs: &[Output]) -> Result<(), Error> {
     })
 }
 
-/// A group that was renamed also answers to its field's name.
-fn output_named(order: &mut Order, outputs: &[Output], groups: &[Group]) -> Result<usize, Error> {
+/// The position of the output that `orderBy` names. A group with an `as` can also be named by its field.
+fn output_named(order: &mut Order, outputs: &[ResultColumn], groups: &[Group]) -> Result<usize, Error> {
     let by_field = || find(&order.field, groups.iter(), |group| &group.field)?.name.as_ref();
     let name = find(&order.field, outputs.iter(), |output| &output.name)
         .map(|output| &output.name)

@@ -1,4 +1,4 @@
-//! A write's plan: what is to become of one row, in no database's dialect and for no particular tenant.
+//! The plan for writing one row, in no particular dialect and for no particular tenant.
 
 use std::{mem, sync::Arc};
 
@@ -12,12 +12,15 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Comparison, Expr, Operand, Output, Predicate, Resolver, Select};
+use super::{
+    resolver::Resolver,
+    select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select},
+};
 use crate::{
-    catalog::{Fixed, Owners},
-    schema::{Column, Source},
-    spec::Scopes,
-    value::{Cell, Kind, Literal, Raw, time::zone_text},
+    catalog::{Owners, RowFilter},
+    config::Scopes,
+    schema::{Column, ColumnSource},
+    value::{Cell, Kind, Literal, RawValue, zone_text},
 };
 
 pub(crate) const ENTITY_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "entity_not_writable");
@@ -26,20 +29,20 @@ const INVALID_KEY: Reason = Reason::new(ErrorCode::BadRequest, "invalid_key");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Operation {
+pub(crate) enum WriteKind {
     Create,
     Update,
     Delete,
 }
 
-impl Operation {
+impl WriteKind {
     /// A create or an update can be undone, and a delete cannot.
     pub(crate) fn risk(self) -> Risk {
         if self == Self::Delete { Risk::R4 } else { Risk::R3 }
     }
 }
 
-/// Planning rewrites it in place into its canonical form.
+/// The arguments of a write tool. Planning rewrites them in place into their canonical form.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct WriteRequest {
     pub(crate) entity: String,
@@ -52,42 +55,42 @@ pub(crate) struct WriteRequest {
 #[derive(Debug)]
 pub struct Change {
     pub(crate) entity: Resource,
-    pub(crate) operation: Operation,
-    /// It reads the fields that the caller may see. Unless the row is new, its filter is the key.
+    pub(crate) operation: WriteKind,
+    /// Selects the fields that the caller may see. Unless the row is new, its filter is the key.
     pub(crate) row: Select,
-    pub(crate) outputs: Vec<Output>,
+    pub(crate) outputs: Vec<ResultColumn>,
     pub(crate) key: Vec<Arc<Column>>,
-    pub(crate) values: Vec<(Arc<Column>, Assigned)>,
-    /// Of its database and table.
+    pub(crate) values: Vec<(Arc<Column>, AssignedValue)>,
+    /// A digest of the database's name and the table's.
     pub(crate) target: Digest,
-    /// For an undo.
-    pub(crate) expected: Option<Expected>,
+    /// Set if this change is an undo.
+    pub(crate) expected: Option<ExpectedState>,
     pub(crate) owners: Arc<Owners>,
-    /// The tables that refer to it and that a message may name, each with its entity.
+    /// The tables that refer to this one and that an error message may name, each with its entity.
     pub(crate) referrers: Vec<(String, Resource)>,
 }
 
-/// How a write left things, which must still be so.
+/// The state in which a write left its row. Its undo runs only if that still holds.
 #[derive(Debug)]
-pub(crate) struct Expected {
+pub(crate) struct ExpectedState {
     pub(crate) left: IndexMap<String, Digest>,
     pub(crate) made: Option<Digest>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Assigned {
+pub(crate) enum AssignedValue {
     Typed(Literal),
-    Exact(Raw),
+    Exact(RawValue),
 }
 
-/// What undoing a write needs. Journals keep these: add optional members only.
+/// What undoing a write needs. Journals store this, so add only optional members.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Reversal {
-    pub(crate) key: IndexMap<String, Raw>,
-    /// Empty for a row that was created.
-    pub(crate) restore: IndexMap<String, Raw>,
+pub(crate) struct UndoRecord {
+    pub(crate) key: IndexMap<String, RawValue>,
+    /// The old value of each column that was set. It is empty for a row that was created.
+    pub(crate) restore: IndexMap<String, RawValue>,
     pub(crate) left: IndexMap<String, Digest>,
-    /// Of the rows that triggers made for a new one, and that may go with it.
+    /// A digest of the rows that triggers inserted for a new row. The undo may delete those along with it.
     pub(crate) made: Option<Digest>,
     /// See [`Change::target`].
     #[serde(default)]
@@ -96,11 +99,12 @@ pub(crate) struct Reversal {
 
 pub(crate) fn plan_change(
     resolver: &mut Resolver<'_>,
-    operation: Operation,
+    operation: WriteKind,
     request: &mut WriteRequest,
     database: &str,
 ) -> Result<Change, Error> {
-    let (view, entity) = (resolver.view, resolver.root);
+    let view = resolver.view;
+    let entity = resolver.root;
     request.entity = entity.name.to_string();
     if !view.fields(entity).any(|field| field.writable) {
         return Err(Error::new(
@@ -110,28 +114,28 @@ pub(crate) fn plan_change(
     }
     let Scopes { create, update, delete, .. } = &entity.scopes;
     let scopes = match operation {
-        Operation::Create => create,
-        Operation::Update => update,
-        Operation::Delete => delete,
+        WriteKind::Create => create,
+        WriteKind::Update => update,
+        WriteKind::Delete => delete,
     };
     view.require(scopes, entity)?;
     let mut values = resolver.values(&mut request.values, operation)?;
     let mut row = resolver.select(1);
     match operation {
-        Operation::Create => values.extend(fixed_values(&row, &values)),
-        Operation::Update | Operation::Delete => row.filter = resolver.key(&mut request.key)?,
+        WriteKind::Create => values.extend(values_required_by_filter(&row, &values)),
+        WriteKind::Update | WriteKind::Delete => row.filter = resolver.key(&mut request.key)?,
     }
-    if operation == Operation::Update && values.is_empty() {
+    if operation == WriteKind::Update && values.is_empty() {
         return Err(Error::invalid_arguments("`values` is empty. Give each field that is to change."));
     }
     let mut outputs = Vec::new();
     for field in view.fields(entity) {
         let operand = Operand::root(&field.column);
-        outputs.push(Output { name: field.column.label().into(), format: view.format(&operand) });
+        outputs.push(ResultColumn { name: field.column.label().into(), format: view.format(&operand) });
         row.columns.push(Expr::Stored(operand));
     }
     let referrers = view.catalog.entities.values().filter(|other| {
-        other.relations.iter().any(|relation| relation.target == request.entity) && view.reaches(other)
+        other.relations.iter().any(|relation| relation.target == request.entity) && view.may_name(other)
     });
     Ok(Change {
         entity: entity.name.clone(),
@@ -140,19 +144,22 @@ pub(crate) fn plan_change(
         outputs,
         key: entity.key.clone(),
         values,
-        target: Digest::of_json(json!([database, entity.table.quoted])),
+        target: Digest::of_json(json!([database, entity.table.sql_name.quoted()])),
         expected: None,
         owners: view.catalog.owners.clone(),
         referrers: referrers.map(|other| (other.table.name.clone(), other.name.clone())).collect(),
     })
 }
 
-/// A new row is given what its entity's filter asks of it.
-fn fixed_values(row: &Select, given: &[(Arc<Column>, Assigned)]) -> Vec<(Arc<Column>, Assigned)> {
+/// The values that the entity's filter requires of a new row, where the caller gave none.
+fn values_required_by_filter(
+    row: &Select,
+    given: &[(Arc<Column>, AssignedValue)],
+) -> Vec<(Arc<Column>, AssignedValue)> {
     let open = row.root.filter.iter().filter(|(column, _)| given.iter().all(|(other, _)| other != column));
-    open.filter_map(|(column, fixed)| match fixed {
-        Fixed::Equals(literal) => Some((column.clone(), Assigned::Typed(literal.clone()))),
-        Fixed::IsNull | Fixed::NotNull => None,
+    open.filter_map(|(column, filter)| match filter {
+        RowFilter::Equals(literal) => Some((column.clone(), AssignedValue::Typed(literal.clone()))),
+        RowFilter::IsNull | RowFilter::NotNull => None,
     })
     .collect()
 }
@@ -179,10 +186,10 @@ impl Resolver<'_> {
     fn values(
         &mut self,
         values: &mut Map<String, Value>,
-        operation: Operation,
-    ) -> Result<Vec<(Arc<Column>, Assigned)>, Error> {
+        operation: WriteKind,
+    ) -> Result<Vec<(Arc<Column>, AssignedValue)>, Error> {
         self.each_field(values, |Self { view, root, .. }, Operand { source, column }, name, value| {
-            let is_fixed = |column| operation == Operation::Update && root.key.contains(column);
+            let is_fixed = |column| operation == WriteKind::Update && root.key.contains(column);
             let writable = view
                 .fields(root)
                 .filter(|field| field.writable && !is_fixed(&field.column))
@@ -198,22 +205,23 @@ impl Resolver<'_> {
                 return Err(about(name, FIELD_NOT_WRITABLE, &format!("{why}. These can: {others}")));
             }
             if value.is_null() {
-                return Ok((column, Assigned::Exact(Raw::Null)));
+                return Ok((column, AssignedValue::Exact(RawValue::Null)));
             }
             let literal =
                 Literal::to_store(value, &column, view.zone).map_err(|wanted| must_be(name, &wanted))?;
             if column.kind != Kind::Json {
                 *value = literal.canonical();
             }
-            Ok((column, Assigned::Typed(literal)))
+            Ok((column, AssignedValue::Typed(literal)))
         })
     }
 
-    /// The tenant column may be left out of a longer key, because the transport adds it.
+    /// The conditions that find a row by its key. The tenant column may be left out of a longer key, because the select
+    /// is confined to the tenant anyway.
     fn key(&mut self, key: &mut Map<String, Value>) -> Result<Vec<Predicate>, Error> {
-        let (root, is_visible) = (self.root, |column: &&Arc<Column>| {
-            self.view.fields(self.root).any(|field| field.column == **column)
-        });
+        let root = self.root;
+        let is_visible =
+            |column: &&Arc<Column>| self.view.fields(self.root).any(|field| field.column == **column);
         let needed: Vec<_> = root
             .key
             .iter()
@@ -264,11 +272,15 @@ fn must_be(field: &str, wanted: &str) -> Error {
 }
 
 impl Change {
-    /// What the configuration decides of it: which table, and what goes into which columns in which form.
+    /// A digest of all that the configuration decides about this write: the table, and which values go into which
+    /// columns in which form. Stored approvals are bound to it, so its input must not change.
     pub(crate) fn binding(&self, stored_in: &TimeZone) -> Digest {
         let form = |column: &Column| {
-            let unit =
-                if let Source::UnixTime(unit) = column.source { Some(unit.milliseconds()) } else { None };
+            let unit = if let ColumnSource::UnixTime(unit) = column.source {
+                Some(unit.milliseconds())
+            } else {
+                None
+            };
             let zone = (column.kind == Kind::Timestamp).then(|| zone_text(stored_in));
             json!([column.name, column.kind, unit, zone])
         };
@@ -277,13 +289,13 @@ impl Change {
             .iter()
             .map(|(column, value)| (column.name.clone(), json!([form(column), value.read_as(column)])));
         let tenant = self.row.root.tenant_column().map(|column| &column.name);
-        let key = Vec::from_iter(self.row.tested().map(|operand| form(&operand.column)));
+        let key = Vec::from_iter(self.row.filter_operands().map(|operand| form(&operand.column)));
         Digest::of_json(json!([self.target, tenant, key, Map::from_iter(values)]))
     }
-    /// The change that takes this one back. The write may have taken its row out of the entity's filter.
-    pub(crate) fn reversed(
+    /// The change that undoes this one. It ignores the entity's filter, which the write may have moved the row out of.
+    pub(crate) fn into_undo(
         self,
-        Reversal { key, restore, left, made, target }: Reversal,
+        UndoRecord { key, restore, left, made, target }: UndoRecord,
     ) -> Result<Self, Error> {
         let changed = || {
             Error::new(
@@ -301,17 +313,17 @@ impl Change {
         let filter = key.collect::<Option<_>>().ok_or_else(changed)?;
         let values = restore.into_iter().map(|(name, raw)| {
             let (column, _) = self.values.iter().find(|(column, _)| column.name == name)?;
-            Some((column.clone(), Assigned::Exact(raw)))
+            Some((column.clone(), AssignedValue::Exact(raw)))
         });
         Ok(Self {
-            operation: if self.operation == Operation::Create {
-                Operation::Delete
+            operation: if self.operation == WriteKind::Create {
+                WriteKind::Delete
             } else {
-                Operation::Update
+                WriteKind::Update
             },
             values: values.collect::<Option<_>>().ok_or_else(changed)?,
             row: Select { root: self.row.root.unfiltered(), filter, ..self.row },
-            expected: Some(Expected { left, made }),
+            expected: Some(ExpectedState { left, made }),
             ..self
         })
     }
@@ -321,14 +333,14 @@ impl Change {
         self.row.columns.iter().filter_map(|expr| Some(&*expr.operand()?.column))
     }
 
-    /// The fields that the caller may see among the columns of these names.
+    /// The field names of those of these columns that the caller may see.
     pub(crate) fn visible<'a>(&self, columns: impl IntoIterator<Item = &'a String>) -> Vec<&str> {
         let field = |name: &String| self.columns().find(|column| column.name == *name);
         columns.into_iter().filter_map(field).map(Column::label).collect()
     }
 }
 
-impl Assigned {
+impl AssignedValue {
     pub(crate) fn read_as(&self, column: &Column) -> Cell {
         match self {
             Self::Typed(literal) => literal.to_cell(),

@@ -1,23 +1,26 @@
-//! Where a page ended. A cursor is a position, never a permission: a forged one reaches nothing new.
+//! Records where a page ended. A cursor is only a position and grants nothing, so a forged one reaches no new row.
 
 use ambit_core::{Digest, Error, json_size};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, Direction, Predicate, Sort};
+use super::{
+    request::Direction,
+    select::{Comparison, Predicate, Sort},
+};
 use crate::value::Cell;
 
 const MAX_POSITION_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Cursor {
-    /// Tells one query's cursors from another's.
+    /// A short digest of the query, to refuse a cursor from another one.
     #[serde(rename = "q")]
     query: String,
-    /// The sort values of a row that has been returned. Empty at the start.
+    /// The sort values of the last returned row that can serve as a position. It is empty on the first page.
     #[serde(rename = "a")]
     pub(super) after: Vec<Cell>,
-    /// The rows that have been returned after that one, whose values could not serve as a position.
+    /// How many rows have been returned after that one. Their sort values were too long or inexact to be a position.
     #[serde(rename = "s")]
     pub(super) skip: u32,
 }
@@ -55,16 +58,17 @@ impl Cursor {
         BASE64_URL_SAFE_NO_PAD.encode(serde_json::json!(next).to_string())
     }
 
-    /// The rows after this position, as consecutive stretches of the order. An index can seek to the
-    /// start of each, which it could not if they were joined by `OR`.
-    pub(super) fn stretches(&self, order: &[Sort]) -> Vec<Predicate> {
+    /// The rows after this position, as consecutive ranges of the order. An index can seek to the start of each range,
+    /// which it could not if they were joined by `OR`.
+    pub(super) fn ranges(&self, order: &[Sort]) -> Vec<Predicate> {
         if self.after.is_empty() {
             return vec![Predicate::All(Vec::new())];
         }
-        let (mut ties, mut stretches) = (Vec::new(), Vec::new());
+        let mut ties = Vec::new();
+        let mut ranges = Vec::new();
         for (Sort { by, direction, .. }, value) in order.iter().zip(&self.after) {
             let position = |comparison| Predicate::Position(by.clone(), comparison, value.clone());
-            let mut add = |last| stretches.push(Predicate::All(ties.iter().cloned().chain([last]).collect()));
+            let mut add = |last| ranges.push(Predicate::All(ties.iter().cloned().chain([last]).collect()));
             if *value == Cell::Null {
                 ties.push(Predicate::IsNull(by.clone()));
                 continue;
@@ -75,8 +79,8 @@ impl Cursor {
             add(position(if *direction == Direction::Asc { Comparison::Greater } else { Comparison::Less }));
             ties.push(position(Comparison::Equal));
         }
-        stretches.reverse();
-        // An offset counts across all of them.
-        if self.skip > 0 { vec![Predicate::Any(stretches)] } else { stretches }
+        ranges.reverse();
+        // An offset must count across all ranges, so then they are joined after all.
+        if self.skip > 0 { vec![Predicate::Any(ranges)] } else { ranges }
     }
 }

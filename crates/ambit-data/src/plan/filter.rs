@@ -1,4 +1,4 @@
-//! Conditions → predicates.
+//! Turns a request's conditions into predicates.
 
 use std::mem;
 
@@ -7,10 +7,12 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::{
-    Comparison, Expr, Operand, Predicate, Resolver, TextMatch, at_most,
+    limit::at_most,
     request::{Condition, Conditions, Operator},
+    resolver::Resolver,
+    select::{Comparison, Expr, Operand, Predicate, TextMatch},
 };
-use crate::value::{Kind, Literal, time::Instant};
+use crate::value::{Instant, Kind, Literal};
 
 const MAX_CONDITIONS: usize = 200;
 const MAX_LIST: usize = 1000;
@@ -26,18 +28,19 @@ impl Resolver<'_> {
         let mut predicates = |conditions: &mut [Condition]| -> Result<Vec<_>, Error> {
             let predicate = |condition: &mut Condition| {
                 let operand = self.field(&mut condition.field)?;
-                let predicate = Test { operand, zone: self.view.zone, condition }.predicate()?;
+                let predicate = ConditionPlanner { operand, zone: self.view.zone, condition }.predicate()?;
                 values += condition.value.as_array().map_or(1, Vec::len);
                 at_most(MAX_VALUES, values, "values in its conditions").map(|()| predicate)
             };
             conditions.iter_mut().map(predicate).collect()
         };
-        let (mut all, any) = (predicates(all)?, predicates(any)?);
+        let mut all = predicates(all)?;
+        let any = predicates(any)?;
         all.extend((!any.is_empty()).then_some(Predicate::Any(any)));
         Ok(all)
     }
 
-    /// Some searched field that the caller may see holds the text.
+    /// The predicate that some searchable field which the caller may see contains the text.
     pub(super) fn search(&self, text: &str) -> Result<Predicate, Error> {
         at_most(MAX_PATTERN_BYTES, text.len(), "bytes of text to search for")?;
         let operands = self.view.searched(self.root).map(Operand::root);
@@ -52,14 +55,14 @@ impl Resolver<'_> {
     }
 }
 
-/// One condition, whose field has been found.
-struct Test<'a> {
+/// Plans one condition whose field has been resolved.
+struct ConditionPlanner<'a> {
     operand: Operand,
     zone: &'a TimeZone,
     condition: &'a mut Condition,
 }
 
-impl Test<'_> {
+impl ConditionPlanner<'_> {
     fn predicate(mut self) -> Result<Predicate, Error> {
         let not = |predicate| Predicate::Not(Box::new(predicate));
         match self.condition.op {
@@ -114,7 +117,7 @@ impl Test<'_> {
     fn list(&mut self) -> Result<Vec<Literal>, Error> {
         let values = match mem::take(&mut self.condition.value) {
             Value::Array(values) => values,
-            // The schema cannot tell that this string was meant as a list.
+            // Models send a list as a JSON string, and the input schema cannot tell that from an ordinary string.
             Value::String(text) => match serde_json::from_str(&text) {
                 Ok(values) => values,
                 Err(_) if text.contains(',') => {
@@ -131,7 +134,7 @@ impl Test<'_> {
         Ok(literals)
     }
 
-    /// The instants that a bare date stands for, if the field is a timestamp.
+    /// The start and end of the day that a bare date stands for, if the field is a timestamp.
     fn day(&self, literal: &Literal) -> Option<(Literal, Literal)> {
         let (Literal::Date(date), Kind::Timestamp) = (literal, self.kind()) else { return None };
         let (start, end) = Instant::day(*date, self.zone);
@@ -162,7 +165,7 @@ impl Test<'_> {
         Predicate::Any(choices)
     }
 
-    /// One range over all of them lets an index serve. A range for each would take seconds to compile.
+    /// One range around all the days lets an index serve. A range for each day would take seconds to compile.
     fn on_days(&self, days: Vec<Literal>) -> Option<Predicate> {
         let dates =
             || days.iter().filter_map(|day| if let Literal::Date(date) = day { Some(*date) } else { None });
@@ -177,7 +180,7 @@ impl Test<'_> {
     }
 
     fn bound(&mut self, comparison: Comparison) -> Result<Predicate, Error> {
-        // "More than 2.5" is a fair question to ask of whole numbers.
+        // A bound with a fraction, such as "more than 2.5", makes sense for whole numbers too.
         let literal = match self.literal(self.kind()) {
             Err(error) if self.kind() == Kind::Integer => self.literal(Kind::Float).map_err(|_| error)?,
             other => other?,
@@ -204,7 +207,7 @@ impl Test<'_> {
     }
 
     fn is_null(&mut self) -> Result<Predicate, Error> {
-        // With `false`, the caller means the opposite, and ignoring that would answer the wrong question.
+        // A caller who sends `false` means the opposite test, and ignoring that would answer the wrong question.
         let value = mem::take(&mut self.condition.value);
         if !(value.is_null() || value == true || value == "") {
             return Err(self.mistake("`is_null` and `not_null` take no value"));

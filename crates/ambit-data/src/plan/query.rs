@@ -1,4 +1,4 @@
-//! Planning a page of rows.
+//! Plans a page of rows.
 
 use std::sync::Arc;
 
@@ -6,7 +6,11 @@ use ambit_core::{Digest, Error, text::quoted};
 use serde_json::json;
 
 use super::{
-    Direction, Expr, Limit, Operand, Output, QueryRequest, Resolver, Select, Sort, at_most, cursor::Cursor,
+    cursor::Cursor,
+    limit::{Limit, at_most},
+    request::{Direction, QueryRequest},
+    resolver::Resolver,
+    select::{Expr, Operand, ResultColumn, Select, Sort},
 };
 use crate::{
     catalog::Tenancy,
@@ -20,21 +24,21 @@ pub(super) const MAX_SORTS: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct QueryPlan {
-    /// Without the cursor's position.
+    /// The select without the cursor's position.
     pub(crate) select: Select,
-    pub(crate) outputs: Vec<Output>,
+    pub(crate) outputs: Vec<ResultColumn>,
     pub(crate) limit: Limit,
     cursor: Cursor,
-    /// The columns that hold a row's position. Empty where pages are counted instead.
+    /// The columns of the select that hold a row's position. It is empty if pages are found by offset instead.
     position: Vec<usize>,
 }
 
 impl QueryPlan {
     /// The selects to run in turn until the page is full.
-    pub(crate) fn stretches(&self) -> impl Iterator<Item = Select> {
-        self.cursor.stretches(&self.select.order_by).into_iter().map(|stretch| {
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = Select> {
+        self.cursor.ranges(&self.select.order_by).into_iter().map(|range| {
             let mut select = self.select.clone();
-            select.filter.push(stretch);
+            select.filter.push(range);
             select.offset = self.cursor.skip;
             select
         })
@@ -84,7 +88,7 @@ pub(crate) fn plan_query(
 }
 
 impl Resolver<'_> {
-    fn outputs(&mut self, fields: &mut Vec<String>) -> Result<(Vec<Output>, Vec<Operand>), Error> {
+    fn outputs(&mut self, fields: &mut Vec<String>) -> Result<(Vec<ResultColumn>, Vec<Operand>), Error> {
         at_most(MAX_FIELDS, fields.len(), "fields")?;
         let mut chosen = Vec::<(String, Operand)>::new();
         if fields.is_empty() || fields.extract_if(.., |name| name == "*").count() > 0 {
@@ -98,7 +102,7 @@ impl Resolver<'_> {
             }
         }
         fields.extend(chosen.iter().map(|(name, _)| name.clone()));
-        let output = |(name, operand)| (Output { name, format: self.view.format(&operand) }, operand);
+        let output = |(name, operand)| (ResultColumn { name, format: self.view.format(&operand) }, operand);
         Ok(chosen.into_iter().map(output).unzip())
     }
 
@@ -114,7 +118,7 @@ impl Resolver<'_> {
         sorts.collect()
     }
 
-    /// A field whose values have an order.
+    /// Resolves a field that is to be sorted, grouped or compared, which JSON cannot be.
     pub(super) fn ordered(&mut self, path: &mut String) -> Result<Operand, Error> {
         let operand = self.field(path)?;
         if operand.column.kind == Kind::Json {
@@ -125,10 +129,10 @@ impl Resolver<'_> {
         Ok(operand)
     }
 
-    /// What puts rows in one order, and whether a cursor may hold its values.
+    /// The columns that make the order of rows unique, and whether a cursor may hold their values.
     fn tiebreak(&self, outputs: &[Operand]) -> (Vec<Operand>, bool) {
         let entity = self.root;
-        // One tenant's rows all agree in the tenant column. Leaving it out lets an index seek past it.
+        // All of one tenant's rows have the same tenant column. Leaving it out of the order lets an index seek past it.
         let varies = |column: &&Arc<Column>| match &entity.table.tenancy {
             Tenancy::Column(tenant) => tenant != *column || tenant.storage == Storage::Unchanged,
             Tenancy::Via { .. } | Tenancy::Shared => true,
@@ -136,10 +140,11 @@ impl Resolver<'_> {
         let key: Vec<_> = entity.key.iter().filter(varies).collect();
         let is_visible =
             |column: &&Arc<Column>| self.view.fields(entity).any(|field| field.column == **column);
-        let (has_key, sees_key) = (!entity.key.is_empty(), key.iter().all(is_visible));
+        let has_key = !entity.key.is_empty();
+        let sees_key = key.iter().all(is_visible);
         match &entity.row_id {
             Some(row_id) if has_key && sees_key => {
-                // SQLite lets a key hold null, and in any number of rows.
+                // SQLite allows null in a key, in any number of rows, so the row id must break those ties.
                 let row_id = key.iter().any(|column| column.nullable).then_some(row_id);
                 (key.into_iter().chain(row_id).map(root).collect(), true)
             }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::value::time::Bucket;
+use crate::value::Bucket;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -15,7 +15,7 @@ pub(crate) struct QueryRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) search: Option<String>,
     pub(crate) order_by: Vec<Order>,
-    #[serde(serialize_with = "whole")]
+    #[serde(serialize_with = "as_integer")]
     pub(crate) limit: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cursor: Option<String>,
@@ -30,12 +30,12 @@ pub(crate) struct AggregateRequest {
     #[serde(flatten)]
     pub(crate) conditions: Conditions,
     pub(crate) order_by: Vec<Order>,
-    #[serde(serialize_with = "whole")]
+    #[serde(serialize_with = "as_integer")]
     pub(crate) limit: Option<f64>,
 }
 
-/// A limit is read as a float, because any size is accepted and then lowered.
-fn whole<S: serde::Serializer>(limit: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+/// A limit is read as a float, because any size is accepted and then lowered. It is written as an integer.
+fn as_integer<S: serde::Serializer>(limit: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
     limit.map(|limit| limit as u64).serialize(serializer)
 }
 

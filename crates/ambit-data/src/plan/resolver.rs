@@ -1,4 +1,4 @@
-//! From names as they were typed to the catalog's, as far as the caller may see.
+//! Resolves the names in a request to the catalog's, among those that the caller may see.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -11,10 +11,12 @@ use ambit_core::{
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::{Operand, Select, at_most, select::Join};
+use super::{
+    limit::at_most,
+    select::{Join, Operand, Select},
+};
 use crate::{
-    Catalog,
-    catalog::{Entity, Field, Relation},
+    catalog::{Catalog, Entity, Field, Relation},
     schema::Column,
     value::Format,
 };
@@ -27,16 +29,16 @@ const MAX_NAME_BYTES: usize = 1024;
 
 /// The catalog as one caller sees it. It has their roles, scopes and zone, and not their tenant.
 #[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
+pub(crate) struct CatalogView<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) roles: &'a BTreeSet<Role>,
     pub(crate) scopes: &'a BTreeSet<Scope>,
     pub(crate) zone: &'a TimeZone,
-    /// Whether the rules could permit a call on an entity. No message names one that they could not.
+    /// Whether the rules could permit any call on an entity. If not, no error message names it.
     pub(crate) may_reach: &'a dyn Fn(&Resource) -> bool,
 }
 
-impl<'a> View<'a> {
+impl<'a> CatalogView<'a> {
     pub(crate) fn entity(self, typed: &str) -> Result<&'a Entity, Error> {
         self.entity_among(typed, |_| true)
     }
@@ -51,7 +53,7 @@ impl<'a> View<'a> {
         let exact = entities.get(typed).filter(|entity| is_offered(entity));
         let Some(entity) = exact.or_else(|| find(typed, offered.clone(), |entity| entity.name.as_str()))
         else {
-            let visible = offered.filter(|entity| self.reaches(entity)).map(|entity| entity.name.as_str());
+            let visible = offered.filter(|entity| self.may_name(entity)).map(|entity| entity.name.as_str());
             let message = format!("There is no entity {}.", quoted(typed));
             return Err(unknown(UNKNOWN_ENTITY, &message, typed, &Vec::from_iter(visible)));
         };
@@ -59,11 +61,11 @@ impl<'a> View<'a> {
     }
 
     /// Whether a message may name the entity.
-    pub(crate) fn reaches(self, entity: &Entity) -> bool {
+    pub(crate) fn may_name(self, entity: &Entity) -> bool {
         entity.scopes.read.is_subset(self.scopes) && (self.may_reach)(&entity.name)
     }
 
-    /// The scopes of an entity that the rules withhold are not named.
+    /// Fails if the caller lacks one of the scopes. If the rules deny the entity anyway, the scopes are not revealed.
     pub(super) fn require(self, scopes: &BTreeSet<Scope>, entity: &Entity) -> Result<(), Error> {
         match Vec::from_iter(scopes.difference(self.scopes).cloned()) {
             missing if missing.is_empty() => Ok(()),
@@ -76,17 +78,17 @@ impl<'a> View<'a> {
         self.fields(entity)
             .filter(|field| field.searched)
             .map(|field| &field.column)
-            .chain(&entity.search_unseen)
+            .chain(&entity.hidden_search_columns)
     }
 
-    /// Plans a call that starts from one entity, and gives every entity that it touches.
-    pub(crate) fn starting_at<T>(
+    /// Plans a call that starts from one entity, and also returns every entity that the call touches.
+    pub(crate) fn plan_from<T>(
         self,
         root: &'a Entity,
         plan: impl FnOnce(&mut Resolver<'a>) -> Result<T, Error>,
     ) -> Result<(T, Vec<Resource>), Error> {
         let mut resolver = Resolver { view: self, root, joins: Vec::new() };
-        let planned = plan(&mut resolver).map_err(|error| resolver.conceal(error))?;
+        let planned = plan(&mut resolver).map_err(|error| resolver.hide_if_denied(error))?;
         Ok((planned, resolver.resources()))
     }
 
@@ -94,18 +96,18 @@ impl<'a> View<'a> {
         entity.fields.iter().filter(move |field| field.audience.includes(self.roles))
     }
 
-    /// The relations that a caller may try. Rules judge their targets afterwards.
+    /// The relations that the caller's roles allow. The rules judge their targets after planning.
     fn relations(self, entity: &'a Entity) -> impl Iterator<Item = &'a Relation> + Clone {
         entity.relations.iter().filter(move |relation| relation.audience.includes(self.roles))
     }
 
-    pub(crate) fn open_relations(
+    pub(crate) fn visible_relations(
         self,
         entity: &'a Entity,
     ) -> impl Iterator<Item = (&'a Relation, &'a Entity)> {
         let with_target =
             move |relation: &'a Relation| Some((relation, self.catalog.entities.get(&relation.target)?));
-        self.relations(entity).filter_map(with_target).filter(move |(_, target)| self.reaches(target))
+        self.relations(entity).filter_map(with_target).filter(move |(_, target)| self.may_name(target))
     }
 
     pub(crate) fn sees_key(self, entity: &'a Entity) -> bool {
@@ -119,7 +121,7 @@ impl<'a> View<'a> {
 
 /// Resolves the fields of one request, and collects the joins that they need.
 pub(crate) struct Resolver<'a> {
-    pub(super) view: View<'a>,
+    pub(super) view: CatalogView<'a>,
     pub(crate) root: &'a Entity,
     joins: Vec<(usize, &'a Relation, &'a Entity)>,
 }
@@ -136,8 +138,8 @@ impl<'a> Resolver<'a> {
         resources
     }
 
-    /// An error about an entity that the rules withhold would describe it, so it becomes their refusal.
-    fn conceal(&self, error: Error) -> Error {
+    /// An error about an entity that the rules deny would reveal something about it, so the denial replaces it.
+    fn hide_if_denied(&self, error: Error) -> Error {
         let withheld = self.resources().into_iter().find(|resource| !(self.view.may_reach)(resource));
         withheld.map_or(error, |resource| Denial::NoRule(Some(resource)).to_error())
     }
@@ -145,13 +147,16 @@ impl<'a> Resolver<'a> {
     /// Finds a field or a path, and rewrites it to its canonical spelling.
     pub(super) fn field(&mut self, path: &mut String) -> Result<Operand, Error> {
         at_most(MAX_NAME_BYTES, path.len(), "bytes in a field's name")?;
-        let (mut source, mut entity, mut rest, mut canonical) = (0, self.root, path.as_str(), String::new());
+        let mut source = 0;
+        let mut entity = self.root;
+        let mut rest = path.as_str();
+        let mut canonical = String::new();
         for depth in 1.. {
             if let Some(field) = find(rest, self.view.fields(entity), |field| field.column.label()) {
                 *path = canonical + field.column.label();
                 return Ok(Operand { source, column: field.column.clone() });
             }
-            // Names may hold dots themselves, so each dot is tried as the end of the relation's name.
+            // Names may contain dots themselves, so each dot is tried as the end of the relation's name.
             let step = rest.match_indices('.').find_map(|(dot, _)| {
                 let relation = find(&rest[..dot], self.view.relations(entity), |relation| &relation.name)?;
                 Some((relation, self.view.catalog.entities.get(&relation.target)?, &rest[dot + 1..]))
@@ -186,7 +191,7 @@ impl<'a> Resolver<'a> {
     fn unknown_field(&self, entity: &'a Entity, typed: &str, walked: &str, rest: &str) -> Error {
         let view = self.view;
         let own = view.fields(entity).map(|field| field.column.label().to_owned());
-        let related = view.open_relations(entity).flat_map(|(relation, target)| {
+        let related = view.visible_relations(entity).flat_map(|(relation, target)| {
             view.fields(target).map(move |field| format!("{}.{}", relation.name, field.column.label()))
         });
         let names: Vec<_> = own.chain(related).collect();

@@ -1,15 +1,15 @@
-//! A plan: what to read, in no database's dialect and for no particular tenant.
+//! The plan for a select, in no particular dialect and for no particular tenant.
 
 use std::{iter, sync::Arc};
 
 use ambit_core::Audience;
 use jiff::tz::TimeZone;
 
-use super::{Direction, Function};
+use super::request::{Direction, Function};
 use crate::{
     catalog::{Link, Table},
-    schema::{Column, Source},
-    value::{Cell, Kind, Literal, time::Bucket},
+    schema::{Column, ColumnSource},
+    value::{Bucket, Cell, Format, Kind, Literal},
 };
 
 #[derive(Debug, Clone)]
@@ -17,7 +17,7 @@ pub struct Select {
     pub(crate) root: Arc<Table>,
     pub(crate) joins: Vec<Join>,
     pub(crate) columns: Vec<Expr>,
-    /// All must hold.
+    /// The conditions, which must all hold.
     pub(crate) filter: Vec<Predicate>,
     pub(crate) group_by: Vec<Expr>,
     pub(crate) order_by: Vec<Sort>,
@@ -26,13 +26,13 @@ pub struct Select {
 }
 
 impl Select {
-    /// Of the first row that passes the filter, and none of its columns.
+    /// A select of the first row that passes the filter, with no columns yet.
     pub(crate) fn first(root: Arc<Table>, filter: Vec<Predicate>) -> Self {
         let (joins, columns, group_by, order_by) = Default::default();
         Self { root, joins, columns, filter, group_by, order_by, limit: 1, offset: 0 }
     }
 
-    /// In the order that [`Operand::source`] counts them.
+    /// The root table and then the joined ones, in the order in which [`Operand::source`] counts them.
     pub(crate) fn tables(&self) -> impl Iterator<Item = &Table> {
         iter::once(&*self.root).chain(self.joins.iter().map(|join| &*join.table))
     }
@@ -41,13 +41,13 @@ impl Select {
         self.tables().nth(operand.source).unwrap_or(&self.root)
     }
 
-    /// What its conditions test.
-    pub(crate) fn tested(&self) -> impl Iterator<Item = &Operand> {
+    /// The columns that its conditions test.
+    pub(crate) fn filter_operands(&self) -> impl Iterator<Item = &Operand> {
         self.filter.iter().flat_map(Predicate::operands)
     }
 
     /// The columns on both sides of its joins.
-    pub(crate) fn linking(&self) -> impl Iterator<Item = Operand> {
+    pub(crate) fn join_columns(&self) -> impl Iterator<Item = Operand> {
         self.joins.iter().zip(1..).flat_map(|(join, joined)| {
             let sides =
                 join.link.0.iter().flat_map(move |(here, there)| [(join.from, here), (joined, there)]);
@@ -60,7 +60,7 @@ impl Select {
         let chosen_order = self.order_by.iter().filter(|sort| !sort.is_tiebreak).map(|sort| &sort.by);
         let returned =
             self.columns.iter().chain(&self.group_by).chain(chosen_order).filter_map(Expr::operand);
-        let operands = returned.chain(self.tested()).cloned().chain(self.linking());
+        let operands = returned.chain(self.filter_operands()).cloned().chain(self.join_columns());
         Audience::of_all(operands.filter_map(|operand| self.table_of(&operand).audience_of(&operand.column)))
     }
 
@@ -94,7 +94,7 @@ impl Operand {
         Self { source: 0, column: column.clone() }
     }
 
-    /// The form in which it is sorted and grouped.
+    /// The expression by which the column is sorted and grouped.
     pub(crate) fn comparable(self) -> Expr {
         if self.column.needs_conversion() { Expr::Converted(self) } else { Expr::Stored(self) }
     }
@@ -131,7 +131,7 @@ impl Expr {
 pub(crate) struct Sort {
     pub(crate) by: Expr,
     pub(crate) direction: Direction,
-    /// It only puts equal rows in one order, and the caller did not ask for it.
+    /// Whether the planner added this only to make the order unique, and the caller did not ask for it.
     pub(crate) is_tiebreak: bool,
 }
 
@@ -139,7 +139,7 @@ pub(crate) struct Sort {
 pub(crate) enum Predicate {
     All(Vec<Predicate>),
     Any(Vec<Predicate>),
-    /// Holds also where the inner one is unknown, so it keeps nulls.
+    /// Unlike SQL's `NOT`, this also holds where the inner predicate is unknown, so it keeps rows with nulls.
     Not(Box<Predicate>),
     IsNull(Expr),
     Compare(Operand, Comparison, Literal),
@@ -150,7 +150,7 @@ pub(crate) enum Predicate {
     /// Compares as sorting does, with a value that an earlier page returned.
     Position(Expr, Comparison, Cell),
     /// The stored value is not of its column's type.
-    Misfits(Operand),
+    Unreadable(Operand),
 }
 
 impl Predicate {
@@ -163,7 +163,7 @@ impl Predicate {
             | Self::OneOf(operand, _)
             | Self::OnDays(operand, ..)
             | Self::Text(operand, ..)
-            | Self::Misfits(operand) => vec![operand],
+            | Self::Unreadable(operand) => vec![operand],
         }
     }
     fn names_one_value_of(&self, root: &Table) -> bool {
@@ -176,11 +176,11 @@ impl Predicate {
         }
     }
 
-    /// The root's column holds this value, before any conversion.
+    /// The predicate that the root table's column stores exactly this value, before any conversion.
     pub(crate) fn stored_as(column: &Column, value: Cell) -> Self {
         let mut column = column.clone();
-        if let Source::UnixTime(_) = column.source {
-            (column.source, column.kind) = (Source::Stored, Kind::Integer);
+        if let ColumnSource::UnixTime(_) = column.source {
+            (column.source, column.kind) = (ColumnSource::Stored, Kind::Integer);
         }
         Self::Position(Expr::Stored(Operand::root(&column.into())), Comparison::Equal, value)
     }
@@ -199,4 +199,11 @@ pub(crate) enum Comparison {
 pub(crate) enum TextMatch {
     Contains,
     StartsWith,
+}
+
+/// A member of each row of a result. The nth one is read from the nth column of the select.
+#[derive(Debug)]
+pub(crate) struct ResultColumn {
+    pub(crate) name: String,
+    pub(crate) format: Format,
 }

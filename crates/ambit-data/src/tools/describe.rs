@@ -1,3 +1,5 @@
+//! `data_describe`.
+
 use std::sync::Arc;
 
 use ambit_core::{Error, json_size, text::abridged, tool::ToolSpec};
@@ -6,19 +8,22 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Source, Wording, request, schemas};
+use super::{
+    schemas,
+    source::{DataSource, ToolText, request},
+};
 use crate::{
     catalog::{Entity, Field},
-    page::MAX_ROWS_BYTES,
-    plan::View,
-    schema::Native,
+    execute::MAX_ROWS_BYTES,
+    plan::CatalogView,
+    schema::NativeType,
     value::{Kind, MAX_CELL_BYTES},
 };
 
 const FIELD_BYTES: usize = 512;
 const SUMMARY_BYTES: usize = 160;
 
-const WORDING: Wording = Wording {
+const TEXT: ToolText = ToolText {
     id: "data.describe@1",
     title: "Describe the data",
     description: "List the entities that can be read. With `entity`, give its fields, types, key and relations.",
@@ -61,25 +66,27 @@ struct FieldDetails<'a> {
     nullable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<String>,
-    /// All that an enum can hold.
+    /// The labels of an enum.
     #[serde(skip_serializing_if = "Option::is_none")]
     values: Option<&'a [String]>,
 }
 
-pub(super) struct Describe(pub(super) Arc<Source>);
+pub(super) struct DescribeTool {
+    pub(super) source: Arc<DataSource>,
+}
 
-impl Tool for Describe {
+impl Tool for DescribeTool {
     fn spec(&self) -> ToolSpec {
-        self.0.spec(&WORDING, schemas::describe_input(), schemas::describe_output())
+        self.source.spec(&TEXT, schemas::describe_input(), schemas::describe_output())
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
         let typed = request::<DescribeRequest>(arguments)?.entity;
-        self.0.viewed(access, |view| {
+        self.source.with_view(access, |view| {
             if typed.is_empty() {
                 let arguments = json!({});
                 let permitted =
-                    |entity: &&Entity| view.reaches(entity) && access.permits(&arguments, &entity.name);
+                    |entity: &&Entity| view.may_name(entity) && access.permits(&arguments, &entity.name);
                 let entities: Vec<_> = view.catalog.entities.values().filter(permitted).collect();
                 let resources = entities.iter().map(|entity| entity.name.clone()).collect();
                 return Ok(Plan { arguments, resources, action: Arc::new(Answer(list(&entities))) });
@@ -109,16 +116,16 @@ fn list(entities: &[&Entity]) -> Value {
     json!({ "entities": summaries, "truncated": summaries.len() < entities.len() })
 }
 
-fn details<'a>(view: View<'a>, entity: &'a Entity) -> Details<'a> {
+fn details<'a>(view: CatalogView<'a>, entity: &'a Entity) -> Details<'a> {
     let fields = view.fields(entity).map(|Field { column, description, .. }| FieldDetails {
         name: column.label(),
         kind: column.kind,
         nullable: column.nullable,
         description: description.as_ref().map(|text| abridged(text, FIELD_BYTES).into_owned()),
-        values: if let Some(Native::Enum { labels, .. }) = &column.native { Some(labels) } else { None },
+        values: if let Some(NativeType::Enum { labels, .. }) = &column.native { Some(labels) } else { None },
     });
     let relations =
-        view.open_relations(entity).map(|(relation, to)| json!({ "name": relation.name, "to": to.name }));
+        view.visible_relations(entity).map(|(relation, to)| json!({ "name": relation.name, "to": to.name }));
     Details {
         summary: summary(entity, MAX_CELL_BYTES),
         fields: fields.collect(),
@@ -137,7 +144,7 @@ fn details<'a>(view: View<'a>, entity: &'a Entity) -> Details<'a> {
     }
 }
 
-/// The catalog alone answers, so there is nothing left to do.
+/// An action whose result the plan already has, because it comes from the catalog alone.
 struct Answer(Value);
 
 #[async_trait]

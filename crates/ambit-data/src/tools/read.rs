@@ -7,14 +7,16 @@ use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool, ToolFeatures
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Source, Wording, request, schemas, statements};
+use super::{
+    schemas,
+    source::{DataSource, ToolText, request, statements},
+};
 use crate::{
-    plan::Select,
-    reading::{Reading, Steps},
-    transport::{Transport, Until},
+    execute::{Deadline, ScopedDatabase},
+    plan::{ReadPlan, ReadQueries, Select},
 };
 
-const QUERY: Wording = Wording {
+const QUERY: ToolText = ToolText {
     id: "data.query@1",
     title: "Read rows",
     description: "Read a page of one entity's rows, filtered and sorted. \
@@ -25,7 +27,7 @@ const QUERY: Wording = Wording {
     next_steps: &[],
 };
 
-const AGGREGATE: Wording = Wording {
+const AGGREGATE: ToolText = ToolText {
     id: "data.aggregate@1",
     title: "Total rows",
     description: "Count, sum, average or find extremes over all matching rows of one entity, exactly, \
@@ -36,7 +38,7 @@ const AGGREGATE: Wording = Wording {
     next_steps: &[],
 };
 
-const SEARCH: Wording = Wording {
+const SEARCH: ToolText = ToolText {
     id: "data.search@1",
     title: "Search",
     description: "Find text in every searchable entity, ignoring case. It gives a few rows of each that matches.",
@@ -47,32 +49,35 @@ const SEARCH: Wording = Wording {
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Question {
-    Rows,
-    Totals,
-    Matches,
+pub(crate) enum ReadKind {
+    Query,
+    Aggregate,
+    Search,
 }
 
-impl Question {
+impl ReadKind {
     pub(crate) fn output_schema(self) -> Value {
         match self {
-            Self::Rows => schemas::query_output(),
-            Self::Totals => schemas::aggregate_output(),
-            Self::Matches => schemas::search_output(),
+            Self::Query => schemas::query_output(),
+            Self::Aggregate => schemas::aggregate_output(),
+            Self::Search => schemas::search_output(),
         }
     }
 }
 
-pub(super) struct Read(pub(super) Arc<Source>, pub(super) Question);
+pub(super) struct ReadTool {
+    pub(super) source: Arc<DataSource>,
+    pub(super) kind: ReadKind,
+}
 
-impl Tool for Read {
+impl Tool for ReadTool {
     fn spec(&self) -> ToolSpec {
-        let (wording, input_schema) = match self.1 {
-            Question::Rows => (&QUERY, schemas::query_input()),
-            Question::Totals => (&AGGREGATE, schemas::aggregate_input()),
-            Question::Matches => (&SEARCH, schemas::search_input()),
+        let (text, input_schema) = match self.kind {
+            ReadKind::Query => (&QUERY, schemas::query_input()),
+            ReadKind::Aggregate => (&AGGREGATE, schemas::aggregate_input()),
+            ReadKind::Search => (&SEARCH, schemas::search_input()),
         };
-        self.0.spec(wording, input_schema, self.1.output_schema())
+        self.source.spec(text, input_schema, self.kind.output_schema())
     }
 
     fn features(&self) -> ToolFeatures {
@@ -80,48 +85,49 @@ impl Tool for Read {
     }
 
     fn audience(&self) -> Audience {
-        self.0.catalog.audience.clone()
+        self.source.catalog.audience.clone()
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
-        let reading = self.0.viewed(access, |view| match self.1 {
-            Question::Rows => Reading::page(view, request(arguments)?),
-            Question::Totals => Reading::totals(view, request(arguments)?),
-            Question::Matches => {
+        let read_plan = self.source.with_view(access, |view| match self.kind {
+            ReadKind::Query => ReadPlan::page(view, request(arguments)?),
+            ReadKind::Aggregate => ReadPlan::totals(view, request(arguments)?),
+            ReadKind::Search => {
                 let text = arguments["text"].as_str().unwrap_or_default();
-                Reading::matches(view, text, |arguments, entity| access.permits(arguments, &entity.name))
+                ReadPlan::matches(view, text, |arguments, entity| access.permits(arguments, &entity.name))
             }
         })?;
-        self.0.plan_read(reading, access)
+        self.source.plan_read(read_plan, access)
     }
 }
 
-impl Source {
+impl DataSource {
     pub(crate) fn plan_read(
         &self,
-        Reading { arguments, resources, steps }: Reading,
+        ReadPlan { arguments, resources, queries }: ReadPlan,
         access: Access<'_>,
     ) -> Result<Plan, Error> {
-        let transport = self.transport(access, steps.needs_tenant())?;
-        Ok(Plan { arguments, resources, action: Arc::new(Fetch { transport, steps }) })
+        let database = self.database_for(access, queries.needs_tenant())?;
+        Ok(Plan { arguments, resources, action: Arc::new(Fetch { database, queries }) })
     }
 }
 
 struct Fetch {
-    transport: Arc<dyn Transport>,
-    steps: Steps,
+    database: Arc<dyn ScopedDatabase>,
+    queries: ReadQueries,
 }
 
 #[async_trait]
 impl Action for Fetch {
     fn audience(&self) -> Option<Audience> {
-        Some(Audience::of_all(&Vec::from_iter(self.steps.selects().iter().map(Select::audience))))
+        Some(Audience::of_all(&Vec::from_iter(self.queries.selects().iter().map(Select::audience))))
     }
+
     fn explain(&self) -> Option<Value> {
-        statements(&*self.transport, self.steps.selects())
+        statements(&*self.database, self.queries.selects())
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
-        self.steps.run(&*self.transport, &Until::of(call)).await.map(Into::into)
+        self.queries.run(&*self.database, &Deadline::of(call)).await.map(Into::into)
     }
 }

@@ -1,9 +1,9 @@
-//! The tools' schemas. Models pay for every byte, and some providers take no `$ref`, so they are
-//! written by hand, short and inlined. They name no entity or field.
+//! The tools' JSON Schemas. They name no entity or field. Models pay for every byte, and some providers accept no
+//! `$ref`, so the schemas are written by hand, short and inlined.
 
 use serde_json::{Value, json};
 
-use crate::plan::Operation;
+use crate::plan::WriteKind;
 
 pub(super) fn describe_input() -> Value {
     closed(&[], json!({ "entity": string() }))
@@ -83,24 +83,24 @@ pub(super) fn search_output() -> Value {
     open(&["matches", "truncated"], json!({ "matches": array(entry), "truncated": flag() }))
 }
 
-pub(super) fn write_input(operation: Operation) -> Value {
+pub(super) fn write_input(operation: WriteKind) -> Value {
     let fields = |description| described(json!({ "type": "object" }), description);
     let key = fields("Each field of the entity's key, with the row's value.");
     match operation {
-        Operation::Create => closed(
+        WriteKind::Create => closed(
             &["entity", "values"],
             json!({ "entity": string(), "values": fields("Writable fields, with their values.") }),
         ),
-        Operation::Update => {
+        WriteKind::Update => {
             let values =
                 fields("Writable fields, with their new values. Others stay as they are; null clears one.");
             closed(&["entity", "key", "values"], json!({ "entity": string(), "key": key, "values": values }))
         }
-        Operation::Delete => closed(&["entity", "key"], json!({ "entity": string(), "key": key })),
+        WriteKind::Delete => closed(&["entity", "key"], json!({ "entity": string(), "key": key })),
     }
 }
 
-/// It requires nothing, so that an MCP result which says that the write is waiting fits too.
+/// No member is required, so that an MCP result which says that the write awaits approval fits too.
 pub(crate) fn write_output() -> Value {
     open(&[], json!({ "row": { "type": "object" }, "truncated": flag() }))
 }
@@ -174,7 +174,7 @@ fn described(mut schema: Value, description: &str) -> Value {
     schema
 }
 
-/// A result may gain members.
+/// An object that may have further members, as a result may gain some.
 fn open(required: &[&str], properties: Value) -> Value {
     let mut schema = json!({ "type": "object", "properties": properties });
     if !required.is_empty() {
@@ -183,7 +183,7 @@ fn open(required: &[&str], properties: Value) -> Value {
     schema
 }
 
-/// An argument that is ignored would answer another question than the one that was asked.
+/// An object with no further members. Ignoring an unknown argument would answer a different question.
 fn closed(required: &[&str], properties: Value) -> Value {
     let mut schema = open(required, properties);
     schema["additionalProperties"] = false.into();

@@ -2,29 +2,30 @@
 
 use std::{any::Any, sync::Arc};
 
-use ambit_core::{
-    Audience, Digest, Error,
-    tool::{Risk, ToolSpec},
-};
+use ambit_core::{Audience, Digest, Error, tool::ToolSpec};
 use ambit_engine::{
     Access, Action, CallContext, Output, Plan, Preview, Private, Proof, Shown, Tool, ToolFeatures,
 };
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::ZonedDateTime;
 use serde_json::{Map, Value, json};
 
-use super::{IMPLEMENTATION, Source, Wording, request, schemas, statements, withheld::DOES_NOT_MATCH};
+use super::{
+    schemas,
+    source::{DataSource, IMPLEMENTATION, ToolText, planning_time, request, statements},
+    withheld::DOES_NOT_MATCH,
+};
 use crate::{
     catalog::Entity,
-    page,
-    plan::{Assigned, Change, ENTITY_NOT_WRITABLE, Operation, Reversal, WriteRequest, plan_change},
-    quota::Allowance,
-    transport::{Attempt, Foreseen, Transport, Until},
-    value::{Literal, time::Instant},
-    write::Writing,
+    execute::{Deadline, ScopedDatabase, WriteAttempt, WriteCommand, WritePreview, single_row_result},
+    plan::{
+        ApplicableQuotas, AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteKind, WriteRequest,
+        plan_change,
+    },
+    value::{Instant, Literal},
 };
 
-const CREATE: Wording = Wording {
+const CREATE: ToolText = ToolText {
     id: "data.create@1",
     title: "Create a row",
     description: "Add one row to an entity. The rules may hold it until a person has approved it.",
@@ -34,7 +35,7 @@ const CREATE: Wording = Wording {
     next_steps: &[],
 };
 
-const UPDATE: Wording = Wording {
+const UPDATE: ToolText = ToolText {
     id: "data.update@1",
     title: "Change a row",
     description: "Change fields of one row. The rules may hold it until a person has approved it.",
@@ -44,7 +45,7 @@ const UPDATE: Wording = Wording {
     next_steps: &[],
 };
 
-const DELETE: Wording = Wording {
+const DELETE: ToolText = ToolText {
     id: "data.delete@1",
     title: "Delete a row",
     description: "Delete one row, and whatever the database deletes with it.",
@@ -54,18 +55,21 @@ const DELETE: Wording = Wording {
     next_steps: &[],
 };
 
-pub(super) struct Write(pub(super) Arc<Source>, pub(super) Operation);
+pub(super) struct WriteTool {
+    pub(super) source: Arc<DataSource>,
+    pub(super) kind: WriteKind,
+}
 
-impl Tool for Write {
+impl Tool for WriteTool {
     fn spec(&self) -> ToolSpec {
-        let Self(source, operation) = self;
-        let (wording, risk) = match operation {
-            Operation::Create => (&CREATE, Risk::R3),
-            Operation::Update => (&UPDATE, Risk::R3),
-            Operation::Delete => (&DELETE, Risk::R4),
+        let Self { source, kind } = self;
+        let text = match kind {
+            WriteKind::Create => &CREATE,
+            WriteKind::Update => &UPDATE,
+            WriteKind::Delete => &DELETE,
         };
-        let mut spec = source.spec(wording, schemas::write_input(*operation), schemas::write_output());
-        spec.security = source.settings.security(risk);
+        let mut spec = source.spec(text, schemas::write_input(*kind), schemas::write_output());
+        spec.security = source.settings.security(kind.risk());
         spec.routing.scope = Some("the caller's own rows".into());
         spec.implementation = write_implementation(source.settings.receipts);
         spec
@@ -76,42 +80,51 @@ impl Tool for Write {
     }
 
     fn implementation_with_receipts_switched(&self) -> Option<String> {
-        Some(write_implementation(!self.0.settings.receipts))
+        Some(write_implementation(!self.source.settings.receipts))
     }
 
     fn audience(&self) -> Audience {
-        self.0.catalog.audience.clone()
+        self.source.catalog.audience.clone()
     }
 
     fn withheld(&self) -> Option<String> {
-        let mut entities = self.0.catalog.entities.values();
-        (!entities.any(|entity| entity.is_writable() && !entity.is_contracts)).then(|| DOES_NOT_MATCH.into())
+        let mut entities = self.source.catalog.entities.values();
+        (!entities.any(|entity| entity.is_writable() && !entity.is_from_contract))
+            .then(|| DOES_NOT_MATCH.into())
     }
 
     fn features(&self) -> ToolFeatures {
         ToolFeatures {
             previews: true,
-            undoes: self.1 != Operation::Delete,
-            leaves_receipts: self.0.settings.receipts,
+            undoes: self.kind != WriteKind::Delete,
+            leaves_receipts: self.source.settings.receipts,
             takes_long_numbers: true,
             ..ToolFeatures::default()
         }
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
-        self.plan_either(arguments, None, access)
+        self.plan_call_or_undo(arguments, None, access)
     }
 
     fn plan_undo(&self, arguments: Value, undo: Value, access: Access<'_>) -> Result<Plan, Error> {
-        self.plan_either(arguments, Some(undo), access)
+        self.plan_call_or_undo(arguments, Some(undo), access)
     }
 }
 
-impl Write {
-    fn plan_either(&self, arguments: Value, undo: Option<Value>, access: Access<'_>) -> Result<Plan, Error> {
-        self.0.plan_write(self.1, request(arguments)?, undo, access, |entity, _| match entity.is_contracts {
-            true => Err(Error::new(ENTITY_NOT_WRITABLE, "Only the app's own tools write this entity.")),
-            false => Ok(Vec::new()),
+impl WriteTool {
+    fn plan_call_or_undo(
+        &self,
+        arguments: Value,
+        undo: Option<Value>,
+        access: Access<'_>,
+    ) -> Result<Plan, Error> {
+        let write = RowWriteRequest { kind: self.kind, request: request(arguments)?, undo };
+        self.source.plan_write(write, access, &planning_time(access), |entity, _| {
+            match entity.is_from_contract {
+                true => Err(Error::new(ENTITY_NOT_WRITABLE, "Only the app's own tools write this entity.")),
+                false => Ok(Vec::new()),
+            }
         })
     }
 }
@@ -120,51 +133,56 @@ pub(crate) fn write_implementation(receipts: bool) -> String {
     format!("{IMPLEMENTATION}{}", if receipts { "+receipts" } else { "" })
 }
 
-impl Source {
-    /// `vet` may refuse the canonical request. It gives the keys of the limits that a new row counts against.
+pub(crate) struct RowWriteRequest {
+    pub(crate) kind: WriteKind,
+    pub(crate) request: WriteRequest,
+    /// What the write left for its undo, if this call is to undo it.
+    pub(crate) undo: Option<Value>,
+}
+
+impl DataSource {
+    /// `validate` may refuse the canonical request. It returns the keys of the quotas that a new row counts against.
     pub(crate) fn plan_write(
         &self,
-        operation: Operation,
-        mut request: WriteRequest,
-        undo: Option<Value>,
+        RowWriteRequest { kind, mut request, undo }: RowWriteRequest,
         access: Access<'_>,
-        vet: impl FnOnce(&Entity, &WriteRequest) -> Result<Vec<String>, Error>,
+        now: &ZonedDateTime,
+        validate: impl FnOnce(&Entity, &WriteRequest) -> Result<Vec<String>, Error>,
     ) -> Result<Plan, Error> {
-        let reversal = undo.map(serde_json::from_value::<Reversal>).transpose().map_err(Error::internal)?;
-        self.viewed(access, |view| {
+        let undo = undo.map(serde_json::from_value::<UndoRecord>).transpose().map_err(Error::internal)?;
+        self.with_view(access, |view| {
             let entity = view.entity(&request.entity)?;
-            let ((change, limits), mut resources) = view.starting_at(entity, |resolver| {
-                Ok((
-                    plan_change(resolver, operation, &mut request, self.database.name())?,
-                    vet(entity, &request)?,
-                ))
+            let ((mut change, quota_keys), mut resources) = view.plan_from(entity, |resolver| {
+                let change = plan_change(resolver, kind, &mut request, self.database.name())?;
+                Ok((change, validate(entity, &request)?))
             })?;
-            let mut change = match reversal {
-                Some(reversal) => change.reversed(reversal)?,
-                None => change,
-            };
+            if let Some(undo) = undo {
+                change = change.into_undo(undo)?;
+            }
+            // The time of creation is added afterwards, because it differs between the proposal and the write.
             let binding = change.binding(&self.catalog.time_zone);
-            if let Some(created) = self.catalog.stamps.get(&change.row.root.name)
-                && operation == Operation::Create
+            if let Some(created) = self.catalog.creation_time_columns.get(&change.row.root.name)
+                && kind == WriteKind::Create
                 && change.values.iter().all(|(given, _)| given.name != created.name)
             {
-                let now = Literal::Instant(Instant::to_the_second(Timestamp::now()));
-                change.values.push((created.clone(), Assigned::Typed(now)));
+                let now = Literal::Instant(Instant::to_the_second(now.timestamp()));
+                change.values.push((created.clone(), AssignedValue::Typed(now)));
             }
-            resources.extend(entity.cascades_to.iter().filter(|_| operation == Operation::Delete).cloned());
-            let private = entity
-                .fields
-                .iter()
-                .filter(|field| !field.audience.is_everyone() && field.audience.includes(view.roles));
-            let private = private.map(|field| Private {
+            resources.extend(entity.cascades_to.iter().filter(|_| kind == WriteKind::Delete).cloned());
+            let restricted = view.fields(entity).filter(|field| !field.audience.is_everyone());
+            let private = restricted.map(|field| Private {
                 within: ["key", "before", "after", "row"].map(Into::into).into(),
                 name: field.column.label().into(),
                 roles: field.audience.clone(),
             });
+            let quotas = match change.operation {
+                WriteKind::Create => self.catalog.quotas.applying_to(&quota_keys, Some(&change), now),
+                WriteKind::Update | WriteKind::Delete => ApplicableQuotas::default(),
+            };
             let action = WriteRow {
-                transport: self.transport(access, change.row.needs_tenant())?,
+                database: self.database_for(access, change.row.needs_tenant())?,
                 private: private.collect(),
-                allowance: self.catalog.quotas.of_change(&change, &limits, view.zone),
+                quotas,
                 change: change.into(),
                 binding,
                 receipts: self.settings.receipts,
@@ -175,11 +193,11 @@ impl Source {
 }
 
 struct WriteRow {
-    transport: Arc<dyn Transport>,
+    database: Arc<dyn ScopedDatabase>,
     change: Arc<Change>,
     binding: Digest,
     private: Vec<Private>,
-    allowance: Allowance,
+    quotas: ApplicableQuotas,
     receipts: bool,
 }
 
@@ -193,7 +211,8 @@ impl Action for WriteRow {
         Some(self.binding)
     }
 
-    /// Each step may rest on what triggers did in the one before, so the first rehearses them all together.
+    /// A step of an undo may depend on what triggers did in the step before, so the first step tries all of them
+    /// together.
     async fn rehearse(
         &self,
         steps: &[Arc<dyn Action>],
@@ -205,40 +224,43 @@ impl Action for WriteRow {
         if steps[..position].iter().any(|step| change(step).is_some()) {
             return Ok(());
         }
-        self.transport.rehearse(steps.iter().filter_map(change).collect(), Until::of(call)).await
+        self.database.write_and_roll_back(steps.iter().filter_map(change).collect(), Deadline::of(call)).await
     }
+
     fn explain(&self) -> Option<Value> {
         let Change { operation, row, values, .. } = &*self.change;
-        let mut plan = statements(&*self.transport, (*operation != Operation::Create).then(|| row.clone()))?;
-        plan["write"] = json!({ "operation": operation, "table": row.root.name, "columns": Vec::from_iter(values.iter().map(|(column, _)| &column.name)) });
+        let mut plan = statements(&*self.database, (*operation != WriteKind::Create).then(|| row.clone()))?;
+        let columns = Vec::from_iter(values.iter().map(|(column, _)| &column.name));
+        plan["write"] = json!({ "operation": operation, "table": row.root.name, "columns": columns });
         Some(plan)
     }
 
     async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
-        let until = Until::of(call);
-        self.allowance.check(&*self.transport, &until).await?;
-        let foreseen = self.transport.foresee(self.change.clone(), until).await?;
-        let state = json!(foreseen.state);
+        let deadline = Deadline::of(call);
+        self.quotas.check_room(&*self.database, &deadline).await?;
+        let preview = self.database.preview(self.change.clone(), deadline).await?;
+        let state = json!(preview.state);
         Ok(Some(Preview {
-            shown: Shown { preview: self.show(foreseen), private: self.private.clone() },
+            shown: Shown { preview: self.show(preview), private: self.private.clone() },
             state,
         }))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
-        let (mut attempt, until) = (Attempt::of(&call, self.receipts)?, Until::of(call));
-        attempt.ceilings = self.allowance.ceilings(&*self.transport, &until).await?;
-        self.transport.apply(Writing::Row(self.change.clone()), attempt, until).await
+        let mut attempt = WriteAttempt::of(&call, self.receipts)?;
+        let deadline = Deadline::of(call);
+        attempt.quota_checks = self.quotas.checks(&*self.database, &deadline).await?;
+        self.database.write(WriteCommand::Row(self.change.clone()), attempt, deadline).await
     }
 
     async fn prove(&self, call: CallContext) -> Result<Proof, Error> {
-        self.transport.prove(Attempt::earlier(&call, self.receipts)?, Until::of(call)).await
+        self.database.prove(WriteAttempt::earlier(&call, self.receipts)?, Deadline::of(call)).await
     }
 }
 
 impl WriteRow {
-    /// An old value may be cut. A new one never is, because it is what the person approves.
-    fn show(&self, Foreseen { before, cascade, .. }: Foreseen) -> Value {
+    /// The preview as people see it. An old value may be cut. A new one never is, because it is what they approve.
+    fn show(&self, WritePreview { before, cascade, .. }: WritePreview) -> Value {
         let Change { entity, operation, outputs, key, values, .. } = &*self.change;
         let after = values.iter().filter_map(|(column, value)| {
             let output = outputs.iter().find(|output| output.name == column.label())?;
@@ -246,7 +268,7 @@ impl WriteRow {
         });
         let after: Map<_, _> = after.collect();
         let mut preview = json!({ "operation": operation, "entity": entity });
-        if let Some(read) = before.map(|cells| page::single(cells, outputs)) {
+        if let Some(read) = before.map(|cells| single_row_result(cells, outputs)) {
             let only = |names: Vec<&str>| {
                 Value::from_iter(names.into_iter().map(|name| (name, read["row"][name].clone())))
             };
@@ -260,10 +282,10 @@ impl WriteRow {
                 preview["truncated"] = true.into();
             }
         }
-        if *operation != Operation::Delete {
+        if *operation != WriteKind::Delete {
             preview["after"] = after.into();
         }
-        if *operation == Operation::Delete || !cascade.is_empty() {
+        if *operation == WriteKind::Delete || !cascade.is_empty() {
             preview["cascade"] = json!(cascade);
         }
         preview

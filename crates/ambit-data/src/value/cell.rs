@@ -7,19 +7,13 @@ use jiff::{civil::Time, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    Kind,
-    decimal::{self, Rounding},
-    misfit,
-    time::Written,
-};
-use crate::schema::Column;
+use super::{boolean, decimal, decimal::Rounding, time::ParsedTime};
 
 pub(crate) const MAX_CELL_BYTES: usize = 8 * 1024;
-/// Enough to show that a cell is too long, even if the cut falls inside a character.
+/// How much of a cell is fetched: enough to show that it is too long, even if the cut falls inside a character.
 pub(crate) const FETCHED_CELL_BYTES: usize = MAX_CELL_BYTES + 4;
 
-/// Text and bytes may have been cut, but never to [`MAX_CELL_BYTES`] or less.
+/// A value of a result. Text and bytes may have been cut, but never to [`MAX_CELL_BYTES`] or less.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Cell {
     Null,
@@ -51,27 +45,6 @@ pub(crate) enum Format {
     NumberTotal,
 }
 
-impl Column {
-    pub(crate) fn rounding(&self) -> Rounding {
-        match (self.kind, self.scale) {
-            (Kind::Decimal, Some(scale)) => Rounding::Scale(scale),
-            (Kind::Decimal, None) if self.is_computed() => Rounding::Faithful,
-            _ => Rounding::Shortest,
-        }
-    }
-
-    pub(crate) fn format(&self, stored_in: &TimeZone, shown_in: &TimeZone) -> Format {
-        match self.kind {
-            Kind::Boolean => Format::Boolean,
-            Kind::Decimal => Format::Decimal(self.rounding()),
-            Kind::Date => Format::Date,
-            Kind::Timestamp => Format::Timestamp { stored_in: stored_in.clone(), shown_in: shown_in.clone() },
-            Kind::Json => Format::Json,
-            Kind::Integer | Kind::Float | Kind::Text | Kind::Bytes | Kind::Any => Format::AsStored,
-        }
-    }
-}
-
 impl Cell {
     pub(crate) fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
@@ -101,22 +74,40 @@ impl Cell {
         })
     }
 
+    /// The value with all its digits, as an item of a list that is bound as one parameter. No list holds bytes.
+    pub(crate) fn into_list_item(self) -> Value {
+        match self {
+            Self::Integer(integer) => integer.into(),
+            Self::Real(real) => real.into(),
+            Self::Text(text) => text.into(),
+            Self::Null | Self::Bytes(_) => Value::Null,
+        }
+    }
+
+    pub(crate) fn as_boolean(&self) -> Option<bool> {
+        match self {
+            Self::Integer(flag @ (0 | 1)) => Some(*flag == 1),
+            Self::Text(text) => boolean::parse(text),
+            _ => None,
+        }
+    }
+
     fn typed(&self, format: &Format) -> Option<Value> {
         let plain = |decimal: BigDecimal| json!(decimal.to_plain_string());
         match (format, self) {
-            (Format::Boolean, _) => misfit::boolean(self).map(Value::Bool),
+            (Format::Boolean, _) => self.as_boolean().map(Value::Bool),
             (Format::Decimal(rounding), Self::Integer(integer)) => {
                 Some(plain(rounding.apply(integer.into())))
             }
             (Format::Decimal(rounding), Self::Real(real)) => rounding.of_double(*real).map(plain),
             (Format::Decimal(rounding), Self::Text(text)) => rounding.of_text(text).map(plain),
-            (Format::Date, Self::Text(text)) => Written::parse(text)
+            (Format::Date, Self::Text(text)) => ParsedTime::parse(text)
                 .filter(|written| written.time.unwrap_or_default() == Time::midnight())
                 .map(|written| json!(written.date)),
             (Format::Timestamp { stored_in, shown_in }, Self::Text(text)) => {
-                Written::parse(text).map(|written| json!(written.instant(stored_in).shown_in(shown_in)))
+                ParsedTime::parse(text).map(|written| json!(written.instant(stored_in).shown_in(shown_in)))
             }
-            // A document nested deeper than arguments may be would be refused by many JSON readers.
+            // A deeply nested document stays text, because many JSON readers would refuse the whole result.
             (Format::Json, Self::Text(text)) => serde_json::from_slice(&long_numbers::quote(text.as_bytes()))
                 .ok()
                 .filter(|document| check_argument_size(document).is_ok()),
@@ -134,16 +125,4 @@ impl Cell {
 /// A number, or a string where a JSON reader would round it.
 pub(super) fn integer_json(integer: i64) -> Value {
     if integer.unsigned_abs() <= MAX_SAFE_INTEGER { json!(integer) } else { json!(integer.to_string()) }
-}
-
-impl Cell {
-    /// With every digit, as an item of a list that is bound as one parameter. No list holds bytes.
-    pub(crate) fn into_list_item(self) -> Value {
-        match self {
-            Self::Integer(integer) => integer.into(),
-            Self::Real(real) => real.into(),
-            Self::Text(text) => text.into(),
-            Self::Null | Self::Bytes(_) => Value::Null,
-        }
-    }
 }

@@ -5,26 +5,26 @@ use bigdecimal::{BigDecimal, RoundingMode};
 /// Bounds on what is read as a number, so that `1e999999999` is never expanded.
 const MAX_DIGITS: usize = 400;
 const MAX_EXPONENT: u64 = 400;
-/// A double keeps this many decimal digits. Any beyond them are the noise of its arithmetic.
-const FAITHFUL_DIGITS: usize = 15;
+/// A double keeps this many decimal digits. Any further ones are rounding noise.
+const DOUBLE_DIGITS: usize = 15;
 pub(crate) const AVERAGE_PLACES: i64 = 12;
 
 /// Which decimal a stored number stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rounding {
-    /// The nearest with this many places.
+    /// The nearest decimal with this many places.
     Scale(u8),
-    /// The nearest with the digits that a double keeps.
-    Faithful,
-    /// The shortest that gives the same double.
+    /// The nearest decimal with as many significant digits as a double keeps.
+    SignificantDigits,
+    /// The shortest decimal that gives the same double.
     Shortest,
 }
 
 impl Rounding {
     pub(crate) fn of_double(self, double: f64) -> Option<BigDecimal> {
         match self {
-            Self::Faithful => {
-                self.of_text(&format!("{double:.*e}", FAITHFUL_DIGITS - 1)).map(|d| d.normalized())
+            Self::SignificantDigits => {
+                self.of_text(&format!("{double:.*e}", DOUBLE_DIGITS - 1)).map(|d| d.normalized())
             }
             Self::Scale(_) | Self::Shortest => self.of_text(&format!("{double:e}")),
         }
@@ -37,15 +37,15 @@ impl Rounding {
     pub(crate) fn apply(self, decimal: BigDecimal) -> BigDecimal {
         match self {
             Self::Scale(scale) => decimal.with_scale_round(scale.into(), RoundingMode::HalfUp),
-            Self::Faithful | Self::Shortest => decimal,
+            Self::SignificantDigits | Self::Shortest => decimal,
         }
     }
 
-    /// The places at which most values are whole, so that they can be added as integers.
+    /// The number of decimal places in a unit. Most values are a whole number of units, and can be added as integers.
     fn unit_places(self) -> u8 {
         match self {
             Self::Scale(scale) => scale.min(6),
-            Self::Faithful | Self::Shortest => 4,
+            Self::SignificantDigits | Self::Shortest => 4,
         }
     }
 
@@ -101,7 +101,7 @@ impl Total {
         }
     }
 
-    /// Text that is no number is left out, as a null is.
+    /// Text that is not a number is skipped, as a null is.
     pub(crate) fn add_text(&mut self, text: &str) {
         if let Some(decimal) = self.rounding.of_text(text) {
             self.count += 1;
@@ -129,7 +129,7 @@ impl Total {
     }
 }
 
-/// JSON has no such numbers, so they are spelt as PostgreSQL spells them.
+/// JSON has no infinity or NaN, so they become strings, spelled as PostgreSQL spells them.
 pub(crate) fn non_finite(double: f64) -> &'static str {
     match double {
         f64::INFINITY => "Infinity",

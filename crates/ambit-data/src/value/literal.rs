@@ -1,18 +1,17 @@
 //! A value that a caller or the operator compares a field with.
 
-use ambit_core::{MAX_SAFE_INTEGER, long_numbers, text::quoted_list};
+use ambit_core::{MAX_SAFE_INTEGER, long_numbers};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bigdecimal::{BigDecimal, ToPrimitive};
 use jiff::{civil::Date, tz::TimeZone};
 use serde_json::{Value, json};
 
 use super::{
-    Kind,
-    cell::integer_json,
+    cell::{Cell, integer_json},
     decimal,
-    time::{Instant, Written},
+    kind::Kind,
+    time::{Instant, ParsedTime},
 };
-use crate::schema::{Column, Native};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Literal {
@@ -27,11 +26,11 @@ pub(crate) enum Literal {
 }
 
 impl Literal {
-    /// Reads a value as a field of this kind holds it. The error says what is wanted.
+    /// Reads a JSON value as the given kind. The error says what is expected.
     ///
     /// For a timestamp, a bare date stays a date, and a time without an offset is in `zone`.
     pub(crate) fn parse(value: &Value, kind: Kind, zone: &TimeZone) -> Result<Self, &'static str> {
-        let written = || Written::parse(value.as_str()?.trim());
+        let written = || ParsedTime::parse(value.as_str()?.trim());
         match kind {
             Kind::Integer => integer(value)
                 .or(value.as_bool().map(Into::into))
@@ -52,21 +51,21 @@ impl Literal {
         }
     }
 
-    /// As [`Self::parse`], and refusing what the column's own type cannot hold.
-    pub(crate) fn for_column(value: &Value, column: &Column, zone: &TimeZone) -> Result<Self, String> {
-        match (Self::parse(value, column.kind, zone)?, &column.native) {
-            (Self::Text(text), Some(Native::Uuid)) => {
-                canonical_uuid(text.trim()).map(Self::Text).ok_or("a UUID".into())
-            }
-            (Self::Text(text), Some(Native::Enum { labels, .. })) if !labels.contains(&text) => {
-                Err(format!("one of {}", quoted_list(labels.iter())))
-            }
-            (Self::Text(text), Some(_)) if text.contains('\0') => Err("text without a NUL character".into()),
-            (literal, _) => Ok(literal),
+    /// The value as a read would return it once it is written.
+    pub(crate) fn to_cell(&self) -> Cell {
+        match self {
+            Self::Integer(integer) => Cell::Integer(*integer),
+            Self::Float(float) => Cell::Real(*float),
+            Self::Decimal(decimal) => Cell::Text(decimal.to_plain_string()),
+            Self::Text(text) => Cell::Text(text.clone()),
+            Self::Boolean(flag) => Cell::Integer((*flag).into()),
+            Self::Date(date) => Cell::Text(date.to_string()),
+            Self::Instant(instant) => Cell::Text(instant.sortable()),
+            Self::Bytes(bytes) => Cell::Bytes(bytes.clone()),
         }
     }
 
-    /// The one spelling that rules see.
+    /// The canonical JSON form, which rules are tested against.
     pub(crate) fn canonical(&self) -> Value {
         match self {
             Self::Integer(integer) => integer_json(*integer),
@@ -80,16 +79,8 @@ impl Literal {
         }
     }
 
-    /// The other form in which a column may hold this value.
-    pub(crate) fn other_spelling(&self, column: &Column) -> Option<Self> {
-        match self {
-            _ if column.kind == Kind::Any => self.as_quoted_integer(),
-            Self::Text(text) => column.undashed(text).map(Self::Text),
-            _ => None,
-        }
-    }
-
-    /// The integer that this text stands for in a result, where an untyped field could hold either.
+    /// The integer that this text could stand for. Results show large integers as strings, so in an untyped field the
+    /// text may mean either.
     pub(crate) fn as_quoted_integer(&self) -> Option<Self> {
         let Self::Text(text) = self else { return None };
         text.parse().ok().filter(|integer| integer_json(*integer) == *text).map(Self::Integer)
@@ -105,7 +96,7 @@ fn number(value: &Value) -> Option<BigDecimal> {
 }
 
 fn integer(value: &Value) -> Option<i64> {
-    // So large a float has lost its last digits, and would match a neighbour's row.
+    // A float this large has lost its last digits, and could match a neighbouring id.
     let is_rounded = value.is_f64() && value.as_f64()?.abs() > MAX_SAFE_INTEGER as f64;
     number(value).filter(|number| number.is_integer() && !is_rounded)?.to_i64()
 }

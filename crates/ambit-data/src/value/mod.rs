@@ -1,49 +1,22 @@
-//! Values on their way in, as typed literals, and on their way out, as cells.
+//! Values without any column or database: literals on their way in, and cells on their way out.
 
+pub(crate) mod boolean;
 mod cell;
 pub(crate) mod decimal;
+mod kind;
 mod literal;
-pub(crate) mod misfit;
 mod raw;
-mod storable;
 pub(crate) mod text;
 pub(crate) mod time;
+mod unreadable;
 
-pub(crate) use cell::{Cell, FETCHED_CELL_BYTES, Format, MAX_CELL_BYTES};
-pub(crate) use literal::{Literal, canonical_uuid};
-pub(crate) use raw::Raw;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-/// A field's type, as callers and the configuration name it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Integer,
-    Float,
-    Decimal,
-    Text,
-    Boolean,
-    Date,
-    Timestamp,
-    Json,
-    Bytes,
-    /// The database declares no type.
-    Any,
-}
-
-impl Kind {
-    pub(crate) fn is_number(self) -> bool {
-        matches!(self, Self::Integer | Self::Float | Self::Decimal)
-    }
-
-    pub(crate) fn may_hold_text(self) -> bool {
-        matches!(self, Self::Text | Self::Json | Self::Any)
-    }
-}
-
-impl std::fmt::Display for Kind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+pub(crate) use self::{
+    cell::{Cell, FETCHED_CELL_BYTES, Format, MAX_CELL_BYTES},
+    decimal::{AVERAGE_PLACES, Rounding, Total},
+    kind::Kind,
+    literal::{Literal, canonical_uuid},
+    raw::RawValue,
+    text::folded,
+    time::{Bucket, Instant, ParsedTime, TimeUnit, zone_text},
+    unreadable::is_unreadable,
+};

@@ -2,26 +2,24 @@
 
 use ambit_core::Digest;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::Cell;
-use crate::schema::{Column, Source};
+use super::cell::Cell;
 
-/// Journals keep these, to undo with: add variants only.
+/// Journals store these for undo, so only add variants.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Raw {
+pub(crate) enum RawValue {
     Null,
     Integer(i64),
-    /// Its bits, because JSON has no infinity.
+    /// The float's bits, because JSON has no infinity.
     Real(u64),
-    /// It need not be UTF-8.
+    /// The text's bytes, which need not be UTF-8.
     Text(#[serde(serialize_with = "encode", deserialize_with = "decode")] Vec<u8>),
     Bytes(#[serde(serialize_with = "encode", deserialize_with = "decode")] Vec<u8>),
 }
 
-impl Raw {
+impl RawValue {
     pub(crate) fn size(&self) -> usize {
         if let Self::Text(bytes) | Self::Bytes(bytes) = self { bytes.len() } else { 0 }
     }
@@ -45,18 +43,9 @@ impl Raw {
             Self::Bytes(bytes) => Cell::Bytes(bytes.clone()),
         }
     }
-
-    /// As a read of this column would return it.
-    pub(crate) fn read_as(&self, column: &Column) -> Cell {
-        let (Source::UnixTime(unit), Self::Integer(count)) = (&column.source, self) else {
-            return self.to_cell();
-        };
-        let at = Timestamp::from_millisecond(count.saturating_mul(unit.milliseconds()));
-        at.map_or_else(|_| self.to_cell(), |at| Cell::Text(at.to_string()))
-    }
 }
 
-impl From<Cell> for Raw {
+impl From<Cell> for RawValue {
     fn from(cell: Cell) -> Self {
         match cell {
             Cell::Null => Self::Null,
@@ -65,6 +54,24 @@ impl From<Cell> for Raw {
             Cell::Text(text) => Self::Text(text.into()),
             Cell::Bytes(bytes) => Self::Bytes(bytes),
         }
+    }
+}
+
+impl From<&str> for RawValue {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<i64> for RawValue {
+    fn from(integer: i64) -> Self {
+        Self::Integer(integer)
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for RawValue {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
     }
 }
 

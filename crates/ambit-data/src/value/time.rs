@@ -8,28 +8,27 @@ use jiff::{
     fmt::temporal::{DateTimePrinter, Pieces},
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::schema::TimeUnit;
-
-/// A moment, as its date and time in UTC. Unlike `Timestamp`, it reaches the popular `9999-12-31`.
+/// A moment, as its date and time in UTC. Unlike `Timestamp`, it can hold `9999-12-31`, which apps use for "never".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Instant(DateTime);
 
-/// A date, and whatever was written after it.
-pub(crate) struct Written {
+/// A date as it was written, with its time and offset if it had them.
+pub(crate) struct ParsedTime {
     pub(crate) date: Date,
     pub(crate) time: Option<Time>,
     offset: Option<Offset>,
 }
 
-impl Written {
-    /// Only text that starts with `YYYY-MM-DD` is read, so that its first ten bytes sort by day.
+impl ParsedTime {
+    /// Only text that starts with `YYYY-MM-DD` is accepted, so its first ten bytes sort by day.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         if !text.starts_with(|first: char| first.is_ascii_digit()) || text.as_bytes().get(4) != Some(&b'-') {
             return None;
         }
-        // Go and Ruby write the zone apart, as in `2026-01-31 10:00:00 +0000 UTC`.
+        // Go and Ruby put a space before the zone, as in `2026-01-31 10:00:00 +0000 UTC`.
         let text = match *text.splitn(4, ' ').collect::<Vec<_>>() {
             [date, time, "UTC"] => Cow::from(format!("{date}T{time}Z")),
             [date, time, offset, ..] if offset.starts_with(['+', '-', 'Z']) => {
@@ -54,7 +53,7 @@ impl Instant {
         Self(local.saturating_sub(duration(offset)))
     }
 
-    /// Every column of timestamps can hold this.
+    /// The moment without its fraction of a second, so that every timestamp column can hold it.
     pub(crate) fn to_the_second(moment: Timestamp) -> Self {
         Self(
             Offset::UTC
@@ -63,7 +62,7 @@ impl Instant {
         )
     }
 
-    /// A repeated time is its first occurrence, and a skipped one moves forward.
+    /// Resolves a local time. One that occurs twice is its first occurrence, and one that is skipped moves forward.
     fn local(local: DateTime, zone: &TimeZone) -> Self {
         let (AmbiguousOffset::Unambiguous { offset }
         | AmbiguousOffset::Gap { before: offset, .. }
@@ -88,7 +87,7 @@ impl Instant {
     /// RFC 3339, with the offset that the zone had at this instant.
     pub(crate) fn shown_in(self, zone: &TimeZone) -> String {
         let is_utc = matches!(zone.iana_name(), Some("UTC" | "Etc/UTC"));
-        // RFC 3339 has no seconds in an offset, as local mean times do.
+        // RFC 3339 allows no seconds in an offset, and historical local mean times have them.
         let offset = self.offset_in(zone).round(Unit::Minute).ok().filter(|_| !is_utc);
         let local = offset.and_then(|offset| Some((self.0.checked_add(duration(offset)).ok()?, offset)));
         local.map_or_else(|| self.to_string(), |(local, at)| Pieces::from(local).with_offset(at).to_string())
@@ -102,26 +101,26 @@ impl Instant {
         self.0.saturating_add(duration(self.offset_in(zone)))
     }
 
-    /// Since 1970, if that is a whole number.
+    /// The number of units since 1970, if that is a whole number.
     pub(crate) fn count_in(self, unit: TimeUnit) -> Option<i64> {
         let nanoseconds = self.0.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_nanos();
         let per_unit = i128::from(unit.milliseconds()) * 1_000_000;
         i64::try_from(nanoseconds / per_unit).ok().filter(|_| nanoseconds % per_unit == 0)
     }
 
-    /// In the manner of another value of its column, because the application parses and sorts that text.
-    pub(crate) fn written_like(self, example: &str, stored_in: &TimeZone) -> String {
+    /// Formats the instant like another value of its column, because the application parses and sorts that text.
+    pub(crate) fn formatted_like(self, example: &str, stored_in: &TimeZone) -> String {
         let separator = if example.as_bytes().get(10) == Some(&b'T') { 'T' } else { ' ' };
         let rest = example.get(19..).unwrap_or_default();
         let places = rest
             .strip_prefix('.')
             .map_or(0, |fraction| fraction.bytes().take_while(u8::is_ascii_digit).count().min(9));
-        let offset = Written::parse(example).and_then(|written| written.offset);
+        let offset = ParsedTime::parse(example).and_then(|written| written.offset);
         let local = self.0.saturating_add(duration(offset.unwrap_or_else(|| self.offset_in(stored_in))));
         let (local, zone) = match offset {
             Some(_) => (local, rest.trim_start_matches(|c: char| c == '.' || c.is_ascii_digit())),
             None if Self::local(local, stored_in) == self => (local, ""),
-            // The hour that is repeated in autumn needs its zone.
+            // A time in the hour that is repeated in autumn is ambiguous without a zone.
             None => (self.0, "Z"),
         };
         let time = [format!("{:.places$}", local.time()), local.time().to_string()]
@@ -129,7 +128,7 @@ impl Instant {
             .max_by_key(String::len)
             .unwrap_or_default();
         let text = format!("{}{separator}{time}{zone}", local.date());
-        let reads_back = Written::parse(&text).is_some_and(|written| written.instant(stored_in) == self);
+        let reads_back = ParsedTime::parse(&text).is_some_and(|written| written.instant(stored_in) == self);
         if reads_back { text } else { self.to_string() }
     }
 
@@ -162,6 +161,16 @@ pub(crate) enum Bucket {
 impl Bucket {
     pub(crate) const ALL: [Self; 5] = [Self::Day, Self::Week, Self::Month, Self::Quarter, Self::Year];
 
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Day => "day",
+            Self::Week => "week",
+            Self::Month => "month",
+            Self::Quarter => "quarter",
+            Self::Year => "year",
+        }
+    }
+
     pub(crate) fn first_day(self, date: Date) -> Date {
         match self {
             Self::Day => date,
@@ -173,13 +182,21 @@ impl Bucket {
     }
 }
 
-impl fmt::Display for Bucket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// Its IANA name, or else its offset, as `jiff` reads them back.
+/// The zone's IANA name, or else its offset, in a form that `jiff` can parse.
 pub(crate) fn zone_text(zone: &TimeZone) -> String {
     DateTimePrinter::new().time_zone_to_string(zone).unwrap_or_default()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, JsonSchema)]
+pub(crate) enum TimeUnit {
+    #[serde(rename = "s")]
+    Seconds,
+    #[serde(rename = "ms")]
+    Milliseconds,
+}
+
+impl TimeUnit {
+    pub(crate) fn milliseconds(self) -> i64 {
+        if self == Self::Seconds { 1000 } else { 1 }
+    }
 }

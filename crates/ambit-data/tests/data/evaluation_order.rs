@@ -3,28 +3,31 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{App, Db, Maker, count, on_both};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::{App, count},
+};
 
-on_both!(a_computed_field_never_runs_on_an_unseen_row, a_views_column_never_runs_on_an_unseen_row);
+on_every_engine!(a_computed_field_never_runs_on_an_unseen_row, a_views_column_never_runs_on_an_unseen_row);
 
 /// Only line 1 is tenant 1's to see. Line 2 is another's, line 3 is filtered out, and line 4 has no owner.
-fn tables(maker: Maker) -> (String, &'static str) {
+fn tables(kind: DatabaseKind) -> (String, &'static str) {
     let sql = "CREATE TABLE project (id integer PRIMARY KEY, org integer); INSERT INTO project VALUES (1, 1), (2, 2);
         CREATE TABLE line (id integer PRIMARY KEY, org integer, project_id integer, state text, total integer, meta text);
         INSERT INTO line VALUES (1, 1, 1, 'open', 10, '5'), (2, 2, 2, 'open', 777, '{oops'), (3, 1, 1, 'gone', 777, '{oops'),
             (4, NULL, 9, 'open', 777, '{oops');
         CREATE TABLE remark (id integer PRIMARY KEY, org integer, line_id integer);
         INSERT INTO remark VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3); ANALYZE;";
-    (sql.into(), if maker == Maker::Sqlite { "json(meta) + 0" } else { "CAST(meta AS integer)" })
+    (sql.into(), if kind == DatabaseKind::Sqlite { "json(meta) + 0" } else { "CAST(meta AS integer)" })
 }
 
-async fn app(maker: Maker, sql: &str, line: &str) -> App {
+async fn app(kind: DatabaseKind, sql: &str, line: &str) -> App {
     let contract = format!(
         "[entities.project]\ntenant = 'org'\nfields = ['id']
         [entities.remark]\ntenant = 'org'\nfields = ['id']\nrelations.line = {{ to = 'line', on = {{ line_id = 'id' }} }}
         [entities.line]\nfilter.state = 'open'\nrelations.project = {{ to = 'project', on = {{ project_id = 'id' }} }}\n{line}"
     );
-    App::on(Db::of(maker, sql), &contract).await.checked()
+    App::on(Db::of(kind, sql), &contract).await.checked()
 }
 
 async fn assert_only_line_one_is_evaluated(app: &App) {
@@ -50,20 +53,20 @@ async fn assert_only_line_one_is_evaluated(app: &App) {
 
 const TENANCIES: [&str; 2] = ["tenant = 'org'", "tenant = { via = 'project' }"];
 
-async fn a_computed_field_never_runs_on_an_unseen_row(maker: Maker) {
-    let (sql, size) = tables(maker);
+async fn a_computed_field_never_runs_on_an_unseen_row(kind: DatabaseKind) {
+    let (sql, size) = tables(kind);
     for tenant in TENANCIES {
         let line = format!(
             "{tenant}\nfields = ['id', 'total']\ncomputed.size = {{ sql = '{size}', type = 'integer' }}"
         );
-        let mut app = app(maker, &sql, &line).await;
+        let mut app = app(kind, &sql, &line).await;
         assert_only_line_one_is_evaluated(&app).await;
         app.as_tenant("2").call("data_query", json!({ "entity": "line" })).await.unwrap_err();
     }
 }
 
-async fn a_views_column_never_runs_on_an_unseen_row(maker: Maker) {
-    let (sql, size) = tables(maker);
+async fn a_views_column_never_runs_on_an_unseen_row(kind: DatabaseKind) {
+    let (sql, size) = tables(kind);
     let sql = format!(
         "{sql} CREATE VIEW sized AS SELECT id, org, project_id, state, total, {size} AS size FROM line"
     );
@@ -71,6 +74,6 @@ async fn a_views_column_never_runs_on_an_unseen_row(maker: Maker) {
         let line = format!(
             "{tenant}\ntable = 'sized'\nkey = ['id']\nfields = ['id', 'total', 'size']\ntypes.size = 'integer'"
         );
-        assert_only_line_one_is_evaluated(&app(maker, &sql, &line).await).await;
+        assert_only_line_one_is_evaluated(&app(kind, &sql, &line).await).await;
     }
 }

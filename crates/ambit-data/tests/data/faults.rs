@@ -8,7 +8,10 @@ use std::{
 use ambit_data::DatabaseError;
 use serde_json::json;
 
-use crate::support::{App, Db, SHOP, count, shop};
+use crate::{
+    engines::Db,
+    support::{App, SHOP, count, shop},
+};
 
 #[tokio::test]
 async fn an_unusable_file_is_named_for_what_it_is_and_never_created() {

@@ -3,15 +3,20 @@ use ambit_test_support::mutate;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
-use crate::support::{App, Db, Maker};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::App,
+};
 
 const NOTES: &str = "
     CREATE TABLE t (id int PRIMARY KEY, owner int, v text, n numeric(10, 2), at timestamp);
     INSERT INTO t VALUES (1, 1, 'a', 1, '2020-01-01 00:00:00'), (2, 2, 'theirs', 2, NULL), (3, 1, NULL, NULL, NULL);";
 
-async fn a_forged_cursor_is_refused_or_reaches_only_the_callers_rows(maker: Maker) {
+on_every_engine!(a_forged_cursor_is_refused_or_reaches_only_the_callers_rows);
+
+async fn a_forged_cursor_is_refused_or_reaches_only_the_callers_rows(kind: DatabaseKind) {
     let entity = "[entities.t]\ntenant = 'owner'\nfields = ['id', 'v', 'n', 'at']";
-    let app = App::on(Db::of(maker, NOTES), entity).await;
+    let app = App::on(Db::of(kind, NOTES), entity).await;
     let order = json!([{ "field": "v" }, { "field": "n", "direction": "desc" }, { "field": "at" }]);
     let mut query = json!({ "entity": "t", "orderBy": order, "limit": 1 });
     let cursor = app.call("data_query", query.clone()).await.unwrap()["nextCursor"].take();
@@ -30,17 +35,6 @@ async fn a_forged_cursor_is_refused_or_reaches_only_the_callers_rows(maker: Make
         }
     }
     assert!(accepted > 10, "{accepted}");
-}
-
-#[tokio::test]
-async fn cursors_on_sqlite() {
-    Box::pin(a_forged_cursor_is_refused_or_reaches_only_the_callers_rows(Maker::Sqlite)).await;
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL, which scripts/test installs"]
-async fn cursors_on_postgresql() {
-    Box::pin(a_forged_cursor_is_refused_or_reaches_only_the_callers_rows(Maker::Postgres)).await;
 }
 
 #[tokio::test]

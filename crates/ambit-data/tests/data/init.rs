@@ -1,7 +1,7 @@
 use ambit_data::init::{Choices, Outcome, Proposal};
 use serde_json::json;
 
-use crate::support::{App, Db};
+use crate::{engines::Db, support::App};
 
 const TEAMS: &str = "
     CREATE TABLE orgs (id INTEGER PRIMARY KEY, parent_id INTEGER REFERENCES orgs);

@@ -2,6 +2,7 @@
 
 mod cascades;
 mod contract;
+mod engines;
 mod entities;
 mod evaluation_order;
 mod faults;
@@ -16,6 +17,7 @@ mod paging;
 mod postgres;
 mod reads;
 mod references;
+mod statements;
 mod support;
 mod tenancy;
 mod undo;

@@ -3,9 +3,12 @@
 use ambit_data::DatabaseSpec;
 use serde_json::{Value, json};
 
-use crate::support::{App, Db, Maker, assert_refused, create, delete, on_both, update};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::{App, assert_refused, create, delete, update},
+};
 
-on_both!(
+on_every_engine!(
     a_column_of_another_type_is_neither_read_nor_written,
     an_added_column_stops_nothing,
     a_renamed_column_costs_its_field_and_what_needs_it,
@@ -19,16 +22,16 @@ on_both!(
     only_a_change_of_the_schema_outdates_a_catalog,
 );
 
-async fn prices(maker: Maker) -> App {
+async fn prices(kind: DatabaseKind) -> App {
     let sql =
         "CREATE TABLE t (id integer PRIMARY KEY, org integer, price integer); INSERT INTO t VALUES (1, 1, 2)";
     let contract = "[entities.t]\ntenant = 'org'\nfields = ['id', 'price']\nwritable = ['price']
         [operations.prices]\ndescription = 'Lists them.'\nrisk = 'R1'\nsql = 'SELECT price FROM t WHERE org = {caller.tenant}'";
-    App::on(Db::of(maker, sql), contract).await.checked()
+    App::on(Db::of(kind, sql), contract).await.checked()
 }
 
-async fn a_column_of_another_type_is_neither_read_nor_written(maker: Maker) {
-    let app = prices(maker).await;
+async fn a_column_of_another_type_is_neither_read_nor_written(kind: DatabaseKind) {
+    let app = prices(kind).await;
     assert_eq!(app.column("price", json!({ "entity": "t" })).await, json!([2]));
     app.db.run("ALTER TABLE t DROP COLUMN price; ALTER TABLE t ADD COLUMN price numeric(10, 2); UPDATE t SET price = 2.50");
     let sum = json!({ "entity": "t", "metrics": [{ "fn": "sum", "field": "price", "as": "n" }] });
@@ -42,8 +45,8 @@ async fn a_column_of_another_type_is_neither_read_nor_written(maker: Maker) {
     );
 }
 
-async fn an_added_column_stops_nothing(maker: Maker) {
-    let app = prices(maker).await;
+async fn an_added_column_stops_nothing(kind: DatabaseKind) {
+    let app = prices(kind).await;
     app.db.run("ALTER TABLE t ADD COLUMN note text");
     app.call("data_update", update("t", 1, json!({ "price": 4 }))).await.unwrap();
     assert_eq!(app.column("price", json!({ "entity": "t" })).await, json!([4]));
@@ -84,8 +87,8 @@ const TRACKER_ENTITIES: &str = r#"
     relations.task = { to = 'tasks', on = { task = 'id' } }
 "#;
 
-async fn tracker(maker: Maker) -> App {
-    App::on(Db::of(maker, TRACKER), TRACKER_ENTITIES).await.checked()
+async fn tracker(kind: DatabaseKind) -> App {
+    App::on(Db::of(kind, TRACKER), TRACKER_ENTITIES).await.checked()
 }
 
 /// The entities that `data_describe` lists.
@@ -113,8 +116,8 @@ fn assert_dropped(app: &App, name: &str, saying: &str) {
     assert!(found, "{name}: {:#?}", app.dropped);
 }
 
-async fn a_renamed_column_costs_its_field_and_what_needs_it(maker: Maker) {
-    let old = tracker(maker).await;
+async fn a_renamed_column_costs_its_field_and_what_needs_it(kind: DatabaseKind) {
+    let old = tracker(kind).await;
     let new = old.migrated("ALTER TABLE projects RENAME cost TO price").await;
     let keys = ["fields[2]", "computed.twice.sql", "descriptions.cost", "writable[2]"];
     assert_eq!(mismatched_keys(&new), keys.map(|key| format!("entities.projects.{key}")));
@@ -135,11 +138,11 @@ async fn a_renamed_column_costs_its_field_and_what_needs_it(maker: Maker) {
     assert_eq!(restored.degraded_checks().await, [""; 0]);
 }
 
-async fn a_column_of_another_type_is_read_as_that_or_left_out(maker: Maker) {
+async fn a_column_of_another_type_is_read_as_that_or_left_out(kind: DatabaseKind) {
     let retype = |column, kind| {
         format!("ALTER TABLE projects DROP {column}; ALTER TABLE projects ADD {column} {kind}")
     };
-    let old = tracker(maker).await;
+    let old = tracker(kind).await;
     let new =
         old.migrated(&format!("{}; UPDATE projects SET name = 7", retype("name", "numeric(4, 1)"))).await;
     assert_eq!(mismatched_keys(&new), ["entities.projects.search[0]"]);
@@ -151,8 +154,8 @@ async fn a_column_of_another_type_is_read_as_that_or_left_out(maker: Maker) {
     assert_eq!(entities(&new).await, ["people"]);
 }
 
-async fn losing_what_confines_an_entity_withholds_it_and_its_dependants(maker: Maker) {
-    let app = tracker(maker).await;
+async fn losing_what_confines_an_entity_withholds_it_and_its_dependants(kind: DatabaseKind) {
+    let app = tracker(kind).await;
     let cases: [(_, _, &[_]); 7] = [
         ("projects RENAME org TO moved", "projects RENAME moved TO org", &["people"]),
         ("projects RENAME archived TO moved", "projects RENAME moved TO archived", &["people"]),
@@ -177,26 +180,26 @@ async fn losing_what_confines_an_entity_withholds_it_and_its_dependants(maker: M
     }
 }
 
-async fn a_renamed_column_with_roles_is_revealed_by_nothing(maker: Maker) {
+async fn a_renamed_column_with_roles_is_revealed_by_nothing(kind: DatabaseKind) {
     let sql = "CREATE TABLE t (id integer PRIMARY KEY, pay integer, annual integer GENERATED ALWAYS AS (pay * 12) STORED);
         INSERT INTO t (id, pay) VALUES (1, 2)";
     let whole_row =
-        if maker == Maker::Postgres { "computed.all = { sql = 't::text', type = 'text' }" } else { "" };
+        if kind == DatabaseKind::Postgres { "computed.all = { sql = 't::text', type = 'text' }" } else { "" };
     let entity = format!("[entities.t]\nshared = true\nfields = ['id', 'pay', 'annual']\n{whole_row}");
-    let old = App::on(Db::of(maker, sql), &format!("{entity}\nroles.pay = ['hr']")).await.checked();
+    let old = App::on(Db::of(kind, sql), &format!("{entity}\nroles.pay = ['hr']")).await.checked();
     let mut new = old.migrated("ALTER TABLE t RENAME pay TO salary").await;
     assert_eq!(first_row(&new, "t").await, json!({ "id": 1 }));
     assert_eq!(first_row(new.as_role("hr"), "t").await["annual"], 24);
 
-    let misspelt = App::on(Db::of(maker, sql), &format!("{entity}\nroles.pey = ['hr']")).await;
+    let misspelt = App::on(Db::of(kind, sql), &format!("{entity}\nroles.pey = ['hr']")).await;
     assert_eq!(
         (mismatched_keys(&misspelt), entities(&misspelt).await),
         (vec!["entities.t.roles.pey".into()], vec![])
     );
 }
 
-async fn a_reference_whose_relation_is_lost_is_not_writable(maker: Maker) {
-    let app = tracker(maker).await;
+async fn a_reference_whose_relation_is_lost_is_not_writable(kind: DatabaseKind) {
+    let app = tracker(kind).await;
     let theirs = || update("projects", 1, json!({ "boss": 2 }));
     assert_eq!(app.refusal("data_update", theirs()).await, "unknown_row");
     for change in [
@@ -213,9 +216,9 @@ async fn a_reference_whose_relation_is_lost_is_not_writable(maker: Maker) {
     }
 }
 
-async fn an_owner_keeps_the_rows_of_a_withheld_entity_from_changing_hands(maker: Maker) {
+async fn an_owner_keeps_the_rows_of_a_withheld_entity_from_changing_hands(kind: DatabaseKind) {
     let adopting = || create("projects", json!({ "id": 9 }));
-    let new = tracker(maker).await.migrated("ALTER TABLE tasks RENAME hidden TO moved").await;
+    let new = tracker(kind).await.migrated("ALTER TABLE tasks RENAME hidden TO moved").await;
     assert_eq!(new.refusal("data_delete", delete("projects", 1)).await, "constraint_failed");
     assert_eq!(new.refusal("data_create", adopting()).await, "cascade_refused");
     new.call("data_delete", delete("projects", 3)).await.unwrap();
@@ -230,7 +233,7 @@ async fn an_owner_keeps_the_rows_of_a_withheld_entity_from_changing_hands(maker:
 }
 
 /// Without tenants, rules and filters are all that protect these rows.
-async fn a_withheld_entity_is_not_reached_by_a_cascade_or_a_reference(maker: Maker) {
+async fn a_withheld_entity_is_not_reached_by_a_cascade_or_a_reference(kind: DatabaseKind) {
     let sql = "CREATE TABLE a (id integer PRIMARY KEY, hidden integer);
         CREATE TABLE b (id integer PRIMARY KEY, a integer REFERENCES a);
         CREATE TABLE c (id integer PRIMARY KEY, b integer REFERENCES b ON DELETE CASCADE, hidden integer);
@@ -239,7 +242,7 @@ async fn a_withheld_entity_is_not_reached_by_a_cascade_or_a_reference(maker: Mak
         a = { shared = true, fields = ['id'], filter.hidden = 0 }
         b = { shared = true, fields = ['id', 'a'], writable = ['a'] }
         c = { shared = true, fields = ['id'], filter.hidden = 0 }";
-    let app = App::on(Db::of(maker, sql), contract).await.checked();
+    let app = App::on(Db::of(kind, sql), contract).await.checked();
     for change in [
         "ALTER TABLE a DROP hidden; ALTER TABLE c DROP hidden",
         "ALTER TABLE a RENAME TO x; ALTER TABLE c RENAME TO y",
@@ -250,12 +253,12 @@ async fn a_withheld_entity_is_not_reached_by_a_cascade_or_a_reference(maker: Mak
     }
 }
 
-async fn a_rejected_operation_is_withheld_and_comes_back(maker: Maker) {
+async fn a_rejected_operation_is_withheld_and_comes_back(kind: DatabaseKind) {
     let quoted = r#"[operations.cheap]
         description = 'Lists them.'
         risk = 'R1'
         sql = 'SELECT id FROM projects WHERE org = {caller.tenant} AND "cost" <> 5'"#;
-    let old = App::on(Db::of(maker, TRACKER), quoted).await.checked();
+    let old = App::on(Db::of(kind, TRACKER), quoted).await.checked();
     let new = old.migrated("ALTER TABLE projects RENAME cost TO price").await;
     assert_eq!(mismatched_keys(&new), ["operations.cheap"]);
     assert!(new.mismatches[0].message.starts_with("the database refuses it: "));
@@ -267,8 +270,8 @@ async fn a_rejected_operation_is_withheld_and_comes_back(maker: Maker) {
     assert_eq!(restored.call("cheap", json!({})).await.unwrap()["rows"], json!([{ "id": 3 }]));
 }
 
-async fn only_a_change_of_the_schema_outdates_a_catalog(maker: Maker) {
-    let mut app = prices(maker).await;
+async fn only_a_change_of_the_schema_outdates_a_catalog(kind: DatabaseKind) {
+    let mut app = prices(kind).await;
     app.db.run("UPDATE t SET price = 3; CREATE TEMPORARY TABLE scratch (id integer PRIMARY KEY)");
     assert!(!app.is_outdated().await);
     let on_postgres = [
@@ -282,7 +285,9 @@ async fn only_a_change_of_the_schema_outdates_a_catalog(maker: Maker) {
     ];
     let everywhere =
         ["CREATE UNIQUE INDEX one ON t (price)", "DROP INDEX one", "CREATE VIEW v AS SELECT id FROM t"];
-    for change in everywhere.into_iter().chain(on_postgres.into_iter().filter(|_| maker == Maker::Postgres)) {
+    for change in
+        everywhere.into_iter().chain(on_postgres.into_iter().filter(|_| kind == DatabaseKind::Postgres))
+    {
         app = app.migrated(change).await;
     }
 }
@@ -293,7 +298,7 @@ async fn a_count_since_1970_that_became_a_timestamp_is_left_out() {
     let sql = "CREATE TABLE t (id int PRIMARY KEY, at bigint); INSERT INTO t VALUES (1, 0)";
     let contract = "[entities.t]\nshared = true\nfields = ['id', 'at']\nunix_time.at = 's'
         computed.count = { sql = 'at', type = 'integer' }";
-    let old = App::on(Db::of(Maker::Postgres, sql), contract).await.checked();
+    let old = App::on(Db::of(DatabaseKind::Postgres, sql), contract).await.checked();
     let new = old.migrated("ALTER TABLE t ALTER at TYPE timestamptz USING to_timestamp(at)").await;
     assert_eq!(first_row(&new, "t").await, json!({ "id": 1 }));
 }

@@ -1,6 +1,16 @@
+use ambit_core::Digest;
 use serde_json::json;
 
-use crate::support::{App, Db, Maker, assert_refused, on_both};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::{App, assert_refused},
+};
+
+on_every_engine!(
+    statements_read_and_write_as_the_caller,
+    mistakes_are_found_before_any_call,
+    a_parameter_can_be_a_list
+);
 
 const BILLS: &str = "
     CREATE TABLE bills (id int PRIMARY KEY, org int, due timestamp, total numeric(10, 2) CHECK (total >= 0), closed_by text);
@@ -28,8 +38,8 @@ const STATEMENTS: &str = r#"
     sql = "DELETE FROM bills WHERE org = {caller.tenant} AND id > 2 RETURNING id"
 "#;
 
-async fn statements_read_and_write_as_the_caller(maker: Maker) {
-    let mut app = App::on(Db::of(maker, BILLS), STATEMENTS).await.checked();
+async fn statements_read_and_write_as_the_caller(kind: DatabaseKind) {
+    let mut app = App::on(Db::of(kind, BILLS), STATEMENTS).await.checked();
     let row = json!({ "id": 1, "total": "1.50", "due": "2026-01-01T01:00:00Z", "braces": "{a}" });
     assert_eq!(
         app.call("overdue", json!({ "before": "2026-01-01T01:00:01Z" })).await.unwrap(),
@@ -69,7 +79,7 @@ async fn statements_read_and_write_as_the_caller(maker: Maker) {
     assert_refused(app.as_tenant("").call("purge", json!({})).await, "tenant_required", "");
 }
 
-async fn mistakes_are_found_before_any_call(maker: Maker) {
+async fn mistakes_are_found_before_any_call(kind: DatabaseKind) {
     let cases = [
         ("sql = 'SELECT * FROM bills'", "shared = true"),
         ("sql = 'SELECT * FROM bills -- {caller.tenant}'", "shared = true"),
@@ -91,7 +101,7 @@ async fn mistakes_are_found_before_any_call(maker: Maker) {
         .map(|((rest, _), n)| format!("[operations.o{n}]\ndescription = 'It.'\nrisk = 'R1'\n{rest}\n"));
     let undoable =
         "[operations.w]\ndescription = 'It.'\nrisk = 'R3'\nshared = true\nsql = 'DELETE FROM bills'";
-    let app = App::on(Db::of(maker, BILLS), &(operations.collect::<String>() + undoable)).await;
+    let app = App::on(Db::of(kind, BILLS), &(operations.collect::<String>() + undoable)).await;
     let sayings = Vec::from_iter(cases.iter().map(|(_, saying)| *saying).chain(["cannot undo"]));
     assert_eq!(app.problems.len(), sayings.len(), "{:#?}", app.problems);
     let names = (0..cases.len()).map(|n| format!("operations.o{n}")).chain(["operations.w".into()]);
@@ -105,9 +115,7 @@ async fn mistakes_are_found_before_any_call(maker: Maker) {
 const DISGUISED: &str = "[operations.look]\ndescription = 'It.'\nrisk = 'R1'\nshared = true\nsql = 'WITH x AS (SELECT 1) DELETE FROM bills RETURNING id'";
 
 #[tokio::test]
-async fn fixed_statements_work_on_sqlite() {
-    statements_read_and_write_as_the_caller(Maker::Sqlite).await;
-    mistakes_are_found_before_any_call(Maker::Sqlite).await;
+async fn sqlite_finds_a_disguised_write_and_takes_declared_types() {
     assert!(App::unchecked(BILLS, DISGUISED).await.problems[0].message.contains("it writes"));
     let sum = "[operations.sum]\ndescription = 'It.'\nrisk = 'R1'\nshared = true\nsql = 'SELECT sum(total) AS s FROM bills'\ntypes.s = 'decimal'";
     assert_eq!(
@@ -118,11 +126,9 @@ async fn fixed_statements_work_on_sqlite() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
-async fn fixed_statements_work_on_postgresql() {
-    statements_read_and_write_as_the_caller(Maker::Postgres).await;
-    mistakes_are_found_before_any_call(Maker::Postgres).await;
+async fn postgresql_refuses_a_disguised_write() {
     assert_refused(
-        App::on(Db::of(Maker::Postgres, BILLS), DISGUISED).await.call("look", json!({})).await,
+        App::on(Db::of(DatabaseKind::Postgres, BILLS), DISGUISED).await.call("look", json!({})).await,
         "database_read_only",
         "",
     );
@@ -138,7 +144,8 @@ async fn a_function_gets_its_caller_from_the_host() {
     let contract = "[operations.numbers]\ndescription = 'It.'\nrisk = 'R1'\nfunction = 'app.numbers'\nbind.p_org = '{caller.tenant}'
         parameters = { upto.type = 'integer', extra.type = 'json' }
         [operations.close]\ndescription = 'It.'\nrisk = 'R4'\nfunction = 'app.close'\nbind = { p_org = '{caller.tenant}', p_user = '{caller.user}' }";
-    let app = App::on(Db::of(Maker::Postgres, &format!("{BILLS}{functions}")), contract).await.checked();
+    let app =
+        App::on(Db::of(DatabaseKind::Postgres, &format!("{BILLS}{functions}")), contract).await.checked();
     let page = app.call("numbers", json!({ "upto": 500, "extra": { "a": 1 } })).await.unwrap();
     assert_eq!(
         json!([page["rows"][199], page["rows"][200], page["truncated"]]),
@@ -148,13 +155,11 @@ async fn a_function_gets_its_caller_from_the_host() {
     assert_eq!(app.db.psql("SELECT id FROM bills WHERE closed_by = 'user' ORDER BY id"), "1\n3");
 }
 
-on_both!(a_parameter_can_be_a_list);
-
-async fn a_parameter_can_be_a_list(maker: Maker) {
+async fn a_parameter_can_be_a_list(kind: DatabaseKind) {
     let operation = "[operations.some]\ndescription = 'Some bills.'\nrisk = 'R1'
         sql = 'SELECT id FROM bills WHERE org = {caller.tenant} AND id in ( {ids} ) AND total NOT IN({totals}) ORDER BY id'
         parameters = { ids = { type = 'integer', list = true }, totals = { type = 'decimal', list = true } }";
-    let app = App::on(Db::of(maker, BILLS), operation).await.checked();
+    let app = App::on(Db::of(kind, BILLS), operation).await.checked();
     let cases = [
         (json!([1, 2, "3"]), json!([]), json!([{ "id": 1 }, { "id": 3 }])),
         (json!([1, 3]), json!(["1.50"]), json!([{ "id": 3 }])),
@@ -178,11 +183,29 @@ async fn a_citext_column_is_compared_without_case() {
     let operation = "[operations.tagged]\ndescription = 'Finds.'\nrisk = 'R1'\nshared = true
         sql = 'SELECT id FROM tags WHERE ({one} IS NULL OR label = {one}) AND label IN ({any}) AND plain = {plain} ORDER BY id'
         parameters = { one = { type = 'text', optional = true }, any = { type = 'text', list = true }, plain.type = 'text' }";
-    let app = App::on(Db::of(Maker::Postgres, sql), operation).await.checked();
+    let app = App::on(Db::of(DatabaseKind::Postgres, sql), operation).await.checked();
     let found =
         async |arguments| app.call("tagged", arguments).await.unwrap()["rows"].as_array().unwrap().len();
     let any = json!(["URGENT", "A,\"B}"]);
     assert_eq!(found(json!({ "any": any, "plain": "A" })).await, 2);
     assert_eq!(found(json!({ "any": any, "plain": "A", "one": "urgent" })).await, 1);
     assert_eq!(found(json!({ "any": any, "plain": "a" })).await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn an_operation_keeps_the_digest_that_stored_approvals_are_bound_to() {
+    let function = "CREATE SCHEMA app; CREATE FUNCTION app.f(org int, n int) RETURNS int RETURN n";
+    let contract = "[operations.called]\ndescription = 'It.'\nrisk = 'R1'\nfunction = 'app.f'
+        bind.org = '{caller.tenant}'\nparameters.n.type = 'integer'
+        [operations.written]\ndescription = 'It.'\nrisk = 'R1'\nparameters.n = { type = 'integer', list = true }
+        sql = ' SELECT 1 WHERE 1 = {caller.tenant} AND 2 IN ({n}) ;'";
+    let app = App::on(Db::of(DatabaseKind::Postgres, function), contract).await.checked();
+    for (name, text) in [
+        ("called", r#"SELECT * FROM "app"."f"("org" => $1, "n" => $2)"#),
+        ("written", "SELECT 1 WHERE 1 = $1 AND 2 IN ($2) "),
+    ] {
+        let digest = Digest::of_json(json!([text, ["caller.tenant", "n"], ["integer"], false]));
+        assert_eq!(app.engine.gate().registry().get(name).unwrap().spec.implementation, digest.to_string());
+    }
 }

@@ -155,7 +155,8 @@ async fn a_value_reaches_sql_only_as_a_parameter() {
         .plan
         .unwrap();
     assert!(!plan["statements"][0]["sql"].as_str().unwrap().to_lowercase().contains("drop"));
-    assert_eq!(plan["statements"][0]["parameters"][0], text);
+    // The tenant comes first, as it does in the statement.
+    assert_eq!(plan["statements"][0]["parameters"][1], text);
     assert_eq!(app.totals(request).await, json!([{ text: 0 }]));
 }
 

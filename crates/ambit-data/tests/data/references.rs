@@ -2,9 +2,12 @@
 
 use serde_json::json;
 
-use crate::support::{App, Db, Maker, assert_refused, create, delete, on_both, update};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::{App, assert_refused, create, delete, update},
+};
 
-on_both!(a_create_takes_over_no_ownerless_row, a_delete_leaves_no_row_without_an_owner);
+on_every_engine!(a_create_takes_over_no_ownerless_row, a_delete_leaves_no_row_without_an_owner);
 
 async fn messages(columns: &str, contract: &str) -> App {
     let sql = format!(
@@ -81,11 +84,11 @@ fn projects_and_tasks(tasks_tenant: &str) -> String {
     )
 }
 
-async fn a_create_takes_over_no_ownerless_row(maker: Maker) {
+async fn a_create_takes_over_no_ownerless_row(kind: DatabaseKind) {
     let first_task = "INSERT INTO tasks VALUES (NEW.id, NEW.id, 'start'); INSERT INTO steps (task_id, title) VALUES (NEW.id, 'begin');";
-    let (key, trigger) = match maker {
-        Maker::Sqlite => ("integer", format!("CREATE TRIGGER first AFTER INSERT ON projects BEGIN {first_task} END")),
-        Maker::Postgres => (
+    let (key, trigger) = match kind {
+        DatabaseKind::Sqlite => ("integer", format!("CREATE TRIGGER first AFTER INSERT ON projects BEGIN {first_task} END")),
+        DatabaseKind::Postgres => (
             "serial",
             format!(
                 "CREATE FUNCTION first() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {first_task} RETURN NEW; END $$;
@@ -105,7 +108,7 @@ async fn a_create_takes_over_no_ownerless_row(maker: Maker) {
         "INSERT INTO steps (task_id, title) SELECT n, 'ownerless' FROM later",
     ];
     for orphans in ownerless {
-        let app = App::on(Db::of(maker, &sql), &contract).await.checked();
+        let app = App::on(Db::of(kind, &sql), &contract).await.checked();
         let new = || app.call("data_create", create("projects", json!({ "name": "new" })));
         new().await.unwrap();
         app.db.run(&format!(
@@ -118,18 +121,18 @@ async fn a_create_takes_over_no_ownerless_row(maker: Maker) {
     }
 }
 
-async fn a_delete_leaves_no_row_without_an_owner(maker: Maker) {
+async fn a_delete_leaves_no_row_without_an_owner(kind: DatabaseKind) {
     let sql = "CREATE TABLE projects (id integer PRIMARY KEY, org integer, name text); INSERT INTO projects VALUES (1, 1, 'a');
         CREATE TABLE tasks (id integer PRIMARY KEY, org integer, project_id integer REFERENCES projects ON DELETE SET NULL, title text);
         INSERT INTO tasks VALUES (1, 1, 1, 'kept')";
-    let through = App::on(Db::of(maker, sql), &projects_and_tasks("{ via = 'project' }")).await.checked();
+    let through = App::on(Db::of(kind, sql), &projects_and_tasks("{ via = 'project' }")).await.checked();
     assert_refused(
         through.preview("data_delete", delete("projects", 1)).await,
         "cascade_refused",
         "no tenant",
     );
 
-    let by_column = App::on(Db::of(maker, sql), &projects_and_tasks("'org'")).await.checked();
+    let by_column = App::on(Db::of(kind, sql), &projects_and_tasks("'org'")).await.checked();
     by_column.call("data_delete", delete("projects", 1)).await.unwrap();
     assert_eq!(by_column.column("title", json!({ "entity": "tasks" })).await, json!(["kept"]));
 }

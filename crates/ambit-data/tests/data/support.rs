@@ -1,14 +1,13 @@
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use ambit_core::{
     Caller, Error, Identity, Issuer, Problem, RunId,
     policy::{Policy, RuleSpec},
 };
 use ambit_data::{
-    Catalog, Database, DatabaseError, DatabaseSpec, EntitySpec, OperationSpec, Operations, Schema,
-    SchemaReport,
+    Catalog, Database, DatabaseSpec, EntitySpec, OperationSpec, Operations, SchemaReport,
     contract::{Contract, ContractSpec, Manifest},
-    init::{Choices, Proposal, Samples},
+    init::{Choices, Proposal},
 };
 use ambit_engine::{
     ApprovalDecision, CallReply, CallRequest, Capability, Dropped, Engine, Health, HealthCheck, Limits,
@@ -18,112 +17,10 @@ use ambit_store::{Keyring, Ledger, MemoryJournal};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
-use rusqlite::Connection;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::postgres::Cluster;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Maker {
-    Sqlite,
-    Postgres,
-}
-
-/// Makes two tests of each function that takes a [`Maker`].
-macro_rules! on_both {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            use crate::support::Maker;
-
-            #[tokio::test(flavor = "multi_thread")]
-            async fn on_sqlite() {
-                Box::pin(super::$test(Maker::Sqlite)).await;
-            }
-
-            #[tokio::test(flavor = "multi_thread")]
-            #[ignore = "needs PostgreSQL, which scripts/test installs"]
-            async fn on_postgresql() {
-                Box::pin(super::$test(Maker::Postgres)).await;
-            }
-        }
-    )*};
-}
-pub(crate) use on_both;
-
-/// A SQLite file in a folder of its own, or else a database of the shared PostgreSQL server.
-pub(crate) struct Db {
-    pub(crate) file: PathBuf,
-    pub(crate) url: String,
-    pub(crate) name: Option<String>,
-    _folder: TempDir,
-}
-
-impl Db {
-    pub(crate) fn new(sql: &str) -> Self {
-        let db = Self::at("sqlite:app.db".into());
-        db.run(sql);
-        db
-    }
-
-    pub(crate) fn of(maker: Maker, sql: &str) -> Self {
-        if maker == Maker::Sqlite {
-            return Self::new(sql);
-        }
-        let name = Cluster::shared().database(sql);
-        Self { name: Some(name.clone()), ..Self::at(Cluster::shared().url(&name)) }
-    }
-
-    pub(crate) fn at(url: String) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self { file: folder.path().join("app.db"), url, name: None, _folder: folder }
-    }
-
-    #[track_caller]
-    pub(crate) fn psql(&self, sql: &str) -> String {
-        Cluster::shared().psql(self.name.as_ref().unwrap(), sql).unwrap()
-    }
-
-    pub(crate) async fn try_schema(&self) -> Result<Schema, DatabaseError> {
-        self.open()?.schema().await.map(Arc::unwrap_or_clone)
-    }
-
-    fn open(&self) -> Result<Arc<dyn Database>, DatabaseError> {
-        DatabaseSpec::new(self.url.parse().unwrap()).open(self.file.parent().unwrap())
-    }
-
-    pub(crate) async fn sampled(&self) -> (Schema, Samples) {
-        let schema = self.schema().await;
-        let samples = Samples::take(&*self.open().unwrap(), &schema).await;
-        (schema, samples)
-    }
-
-    pub(crate) fn connect(&self) -> Connection {
-        let connection = Connection::open(&self.file).unwrap();
-        connection.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = OFF").unwrap();
-        connection
-    }
-
-    /// The rows of a query, as SQLite's `quote` writes their values.
-    pub(crate) fn show(&self, columns: &str, from: &str) -> String {
-        let quoted =
-            Vec::from_iter(columns.split(", ").map(|column| format!("quote({column})"))).join(" || ' ' || ");
-        let sql = format!("SELECT coalesce(group_concat({quoted}, '; '), '') FROM {from}");
-        self.connect().query_row(&sql, [], |row| row.get(0)).unwrap()
-    }
-
-    pub(crate) fn run(&self, sql: &str) {
-        match self.name {
-            Some(_) => _ = self.psql(sql),
-            None => self.connect().execute_batch(sql).unwrap(),
-        }
-    }
-
-    pub(crate) async fn schema(&self) -> Schema {
-        self.try_schema().await.unwrap()
-    }
-}
+use crate::engines::Db;
 
 #[derive(Deserialize)]
 struct File {
@@ -201,6 +98,13 @@ impl App {
         assert_eq!(app.tool_names(), self.tool_names(), "{sql}");
         assert!(!app.is_outdated().await);
         app
+    }
+
+    /// Another app on the same connections, with new tables in place of those of this one's entities.
+    pub(crate) async fn replaced(self, sql: &str, contract: &str) -> Self {
+        self.db.replace_tables(&Vec::from_iter(self.catalog.entity_names().map(Into::into)), sql);
+        let contract = format!("[database]\nurl = '{}'\n{contract}", self.db.url);
+        Self::built(self.db, self.database, (contract, None)).await
     }
 
     pub(crate) async fn is_outdated(&self) -> bool {

@@ -1,7 +1,10 @@
 use ambit_data::init::Choices;
 use serde_json::json;
 
-use crate::support::{App, Db, Maker, count, on_both, shop};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::{App, count, shop},
+};
 
 #[tokio::test]
 async fn without_a_tenant_only_shared_rows_are_read() {
@@ -70,16 +73,16 @@ async fn another_tenants_cursor_reaches_none_of_its_rows() {
     assert_eq!(app.as_tenant("2").column("CustomerId", query).await, json!([2]));
 }
 
-on_both!(a_uuid_with_dashes_matches_a_column_without_them);
+on_every_engine!(a_uuid_with_dashes_matches_a_column_without_them);
 
-async fn a_uuid_with_dashes_matches_a_column_without_them(maker: Maker) {
+async fn a_uuid_with_dashes_matches_a_column_without_them(kind: DatabaseKind) {
     let [org, row] = ["0b7f3a52-9c1e-4d6a-8f20-5e4c3b2a1d09", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"];
     let [stored_org, stored_row] = [org, row].map(|uuid| uuid.replace('-', ""));
     let sql = format!(
         "CREATE TABLE t (id char(32) PRIMARY KEY, org char(32), name text); INSERT INTO t VALUES ('{stored_row}', '{stored_org}', 'old')"
     );
     let contract = "[entities.t]\ntenant = 'org'\nfields = ['id', 'name']\nwritable = ['name']";
-    let mut app = App::on(Db::of(maker, &sql), contract).await.checked();
+    let mut app = App::on(Db::of(kind, &sql), contract).await.checked();
     for tenant in [org, &stored_org] {
         assert_eq!(app.as_tenant(tenant).ids_where("id", "eq", json!(row)).await, json!([stored_row]));
     }

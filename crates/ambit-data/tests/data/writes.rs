@@ -3,8 +3,11 @@ use std::{thread, time::Duration};
 use ambit_data::init::{Choices, Proposal};
 use serde_json::json;
 
-use crate::support::{
-    App, CONFIRM_ALL, Db, PROJECT_ENTITIES, PROJECTS, assert_refused, create, delete, projects, update,
+use crate::{
+    engines::Db,
+    support::{
+        App, CONFIRM_ALL, PROJECT_ENTITIES, PROJECTS, assert_refused, create, delete, projects, update,
+    },
 };
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use ambit_test_support::mutate;
 use serde_json::json;
 
 use super::{WRITES, db, manifest};
-use crate::support::{App, Maker};
+use crate::{engines::DatabaseKind, support::App};
 
 #[tokio::test]
 async fn a_damaged_contract_is_refused_or_gives_tools_that_answer() {
@@ -14,7 +14,7 @@ async fn a_damaged_contract_is_refused_or_gives_tools_that_answer() {
         if Manifest::parse(mutant.clone()).is_err() {
             continue;
         }
-        let mut app = App::described(db(Maker::Sqlite), WRITES, mutant).await;
+        let mut app = App::described(db(DatabaseKind::Sqlite), WRITES, mutant).await;
         if app.problems.iter().any(|problem| problem.severity == Severity::Error) {
             continue;
         }

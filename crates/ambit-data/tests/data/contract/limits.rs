@@ -2,8 +2,11 @@ use futures_util::future::join_all;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
-use super::{WRITES, client, db, manifest, on_both, salon};
-use crate::support::{App, Maker, assert_refused};
+use super::{WRITES, client, db, manifest, on_every_engine, salon};
+use crate::{
+    engines::DatabaseKind,
+    support::{App, assert_refused},
+};
 
 const PLAN: &str = "plan = 'SELECT plan FROM salons WHERE id = {caller.tenant}'\n";
 
@@ -13,7 +16,7 @@ const SLOW_COMMITS: &str = "
     CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END $$;
     CREATE TRIGGER slow AFTER INSERT ON ambit_receipts FOR EACH ROW EXECUTE FUNCTION slow()";
 
-on_both!(
+on_every_engine!(
     concurrent_creates_stop_at_the_cap,
     a_tenants_plan_gives_its_caps,
     a_month_begins_in_the_callers_zone
@@ -32,11 +35,11 @@ async fn race(app: &App, tool: &str, arguments: impl Fn(usize) -> Value) -> usiz
     16 - refusals.len()
 }
 
-async fn concurrent_creates_stop_at_the_cap(maker: Maker) {
+async fn concurrent_creates_stop_at_the_cap(kind: DatabaseKind) {
     let mut app =
-        salon(maker, &format!("receipts = true\n{WRITES}limits = {{ clients = 4, bookings_month = -1 }}"))
+        salon(kind, &format!("receipts = true\n{WRITES}limits = {{ clients = 4, bookings_month = -1 }}"))
             .await;
-    if maker == Maker::Postgres {
+    if kind == DatabaseKind::Postgres {
         app.db.psql(SLOW_COMMITS);
     }
     assert_eq!(race(&app, "createRecord", |n| client(&n.to_string())).await, 3);
@@ -50,8 +53,8 @@ async fn concurrent_creates_stop_at_the_cap(maker: Maker) {
     app.as_tenant("2").call("createRecord", client("Elsewhere")).await.unwrap();
 }
 
-async fn a_tenants_plan_gives_its_caps(maker: Maker) {
-    let mut app = salon(maker, &format!("{WRITES}{PLAN}")).await;
+async fn a_tenants_plan_gives_its_caps(kind: DatabaseKind) {
+    let mut app = salon(kind, &format!("{WRITES}{PLAN}")).await;
     app.call("createRecord", client("Second")).await.unwrap();
     assert_refused(app.call("createRecord", client("Third")).await, "quota_reached", "allows 2,");
     assert_eq!(race(app.as_tenant("2"), "createRecord", |n| client(&n.to_string())).await, 16);
@@ -62,15 +65,15 @@ async fn a_tenants_plan_gives_its_caps(maker: Maker) {
     );
 }
 
-async fn a_month_begins_in_the_callers_zone(maker: Maker) {
-    let mut app = salon(maker, &format!("{WRITES}limits = {{ clients = -1, bookings_month = 2 }}")).await;
+async fn a_month_begins_in_the_callers_zone(kind: DatabaseKind) {
+    let mut app = salon(kind, &format!("{WRITES}limits = {{ clients = -1, bookings_month = 2 }}")).await;
     let zone = TimeZone::get("Pacific/Kiritimati").unwrap();
     let first = zone.to_datetime(Timestamp::now()).date().first_of_month();
     let start = zone.to_timestamp(first.into()).unwrap();
     let [before, at] =
         [start - std::time::Duration::from_secs(1), start].map(|moment| TimeZone::UTC.to_datetime(moment));
     let insert = format!("INSERT INTO bookings (salon, created_at) VALUES (1, '{before}'), (1, '{at}')");
-    if maker == Maker::Sqlite {
+    if kind == DatabaseKind::Sqlite {
         app.db.run(&insert)
     } else {
         drop(app.db.psql(&insert))
@@ -82,7 +85,7 @@ async fn a_month_begins_in_the_callers_zone(maker: Maker) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn a_function_cannot_pass_the_cap() {
-    let app = salon(Maker::Postgres, &format!("receipts = true\n{WRITES}{PLAN}")).await;
+    let app = salon(DatabaseKind::Postgres, &format!("receipts = true\n{WRITES}{PLAN}")).await;
     app.db.psql(SLOW_COMMITS);
     assert_eq!(app.refusal("bookVisit", json!({ "times": 4 })).await, "quota_reached");
     assert_eq!(race(&app, "bookVisit", |_| json!({ "times": 1 })).await, 3);
@@ -92,7 +95,7 @@ async fn a_function_cannot_pass_the_cap() {
 #[tokio::test]
 async fn a_limit_also_holds_for_the_operators_own_entity_on_its_table() {
     let own = "limits.clients = 1\n[entities.people]\ntenant = 'tenant_id'\nfields = ['id', 'kind']\nwritable = ['kind']";
-    let app = salon(Maker::Sqlite, &format!("{WRITES}{own}")).await;
+    let app = salon(DatabaseKind::Sqlite, &format!("{WRITES}{own}")).await;
     let person = |kind| json!({ "entity": "people", "values": { "kind": kind } });
     app.call("data_create", person("staff")).await.unwrap();
     assert_eq!(app.refusal("data_create", person("client")).await, "quota_reached");
@@ -103,7 +106,7 @@ async fn a_limit_that_would_not_be_enforced_is_reported() {
     let mut manifest = manifest();
     manifest["limitDeclarations"][0]["period"] = "month".into();
     let app = App::described(
-        db(Maker::Sqlite),
+        db(DatabaseKind::Sqlite),
         &format!("{WRITES}limits = {{ clients = 1, client = 1 }}"),
         manifest,
     )

@@ -2,27 +2,30 @@
 
 use serde_json::json;
 
-use super::{WRITES, client, db, manifest, on_both, parts, salon};
-use crate::support::{App, Maker, assert_refused};
+use super::{WRITES, client, db, manifest, on_every_engine, parts, salon};
+use crate::{
+    engines::DatabaseKind,
+    support::{App, assert_refused},
+};
 
-on_both!(a_tool_without_its_entity_is_withheld, a_limit_that_cannot_be_enforced_stops_creates);
+on_every_engine!(a_tool_without_its_entity_is_withheld, a_limit_that_cannot_be_enforced_stops_creates);
 
-async fn a_tool_without_its_entity_is_withheld(maker: Maker) {
-    let app = salon(maker, WRITES).await;
+async fn a_tool_without_its_entity_is_withheld(kind: DatabaseKind) {
+    let app = salon(kind, WRITES).await;
     let new = app.migrated("ALTER TABLE bookings RENAME salon TO moved").await;
     assert_refused(new.call("listBookings", json!({})).await, "unknown_tool", "withheld");
     new.call("createRecord", client("New")).await.unwrap();
 
-    let functions = if maker == Maker::Postgres { "DROP FUNCTION book, echo" } else { "" };
+    let functions = if kind == DatabaseKind::Postgres { "DROP FUNCTION book, echo" } else { "" };
     let new = app.migrated(&format!("DROP TABLE people; DROP TABLE colours; {functions}")).await;
     assert_eq!(parts(&new)[0], [""; 0]);
     assert!(parts(&new)[2].contains(&"createRecord".into()));
 }
 
-async fn a_limit_that_cannot_be_enforced_stops_creates(maker: Maker) {
+async fn a_limit_that_cannot_be_enforced_stops_creates(kind: DatabaseKind) {
     let booking = || json!({ "entity": "booking", "values": { "status": "open" } });
     let app =
-        salon(maker, &format!("{WRITES}plan = 'SELECT plan FROM salons WHERE id = {{caller.tenant}}'")).await;
+        salon(kind, &format!("{WRITES}plan = 'SELECT plan FROM salons WHERE id = {{caller.tenant}}'")).await;
     let new = app.migrated("ALTER TABLE bookings RENAME created_at TO moved").await;
     assert!(new.mismatches[0].message.contains("`bookings_month` cannot be counted"));
     assert_eq!(new.refusal("createRecord", booking()).await, "schema_changed");
@@ -38,7 +41,7 @@ async fn an_entity_that_shares_its_table_with_other_kinds_needs_their_column() {
     let mut manifest = manifest();
     let data = &mut manifest["agent"]["entities"][0]["data"];
     (data["filters"], data["archetypeKind"]) = (json!({}), json!("client"));
-    let mut app = App::described(db(Maker::Sqlite), "", manifest).await;
+    let mut app = App::described(db(DatabaseKind::Sqlite), "", manifest).await;
     let new = app.with_scopes(&["clients:read"]).migrated("ALTER TABLE people RENAME kind TO sort").await;
     assert_eq!(new.refusal("searchRecords", json!({ "entity": "person:client" })).await, "unknown_entity");
 }

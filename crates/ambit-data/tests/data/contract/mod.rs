@@ -7,7 +7,10 @@ mod writes;
 
 use serde_json::{Value, json};
 
-use crate::support::{App, Db, Maker, on_both};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::App,
+};
 
 const TABLES: &str = "
     CREATE TABLE salons (id int PRIMARY KEY, plan text);
@@ -38,15 +41,15 @@ fn manifest() -> Value {
     serde_json::from_str(include_str!("salon.json")).unwrap()
 }
 
-fn db(maker: Maker) -> Db {
-    match maker {
-        Maker::Sqlite => Db::new(&TABLES.replace("SERIAL", "INTEGER").replace("timestamp", "text")),
-        Maker::Postgres => Db::of(maker, &format!("{TABLES}{FUNCTIONS}")),
+fn db(kind: DatabaseKind) -> Db {
+    match kind {
+        DatabaseKind::Sqlite => Db::new(&TABLES.replace("SERIAL", "INTEGER").replace("timestamp", "text")),
+        DatabaseKind::Postgres => Db::of(kind, &format!("{TABLES}{FUNCTIONS}")),
     }
 }
 
-async fn salon(maker: Maker, settings: &str) -> App {
-    let mut app = App::described(db(maker), settings, manifest()).await.checked();
+async fn salon(kind: DatabaseKind, settings: &str) -> App {
+    let mut app = App::described(db(kind), settings, manifest()).await.checked();
     app.with_scopes(&["clients:read", "clients:create", "clients:edit", "agenda:read"]);
     app
 }

@@ -3,10 +3,13 @@
 use serde_json::{Value, json};
 
 use super::{WRITES, db, manifest, parts};
-use crate::support::{App, Maker, assert_refused};
+use crate::{
+    engines::DatabaseKind,
+    support::{App, assert_refused},
+};
 
 async fn changed(sql: &str, settings: &str, change: impl FnOnce(&mut Value)) -> App {
-    let (mut manifest, db) = (manifest(), db(Maker::Sqlite));
+    let (mut manifest, db) = (manifest(), db(DatabaseKind::Sqlite));
     change(&mut manifest);
     db.run(sql);
     let mut app = App::described(db, &format!("{WRITES}{settings}"), manifest).await;
@@ -48,7 +51,7 @@ async fn a_function_is_held_to_its_tool_and_to_its_payload() {
         json!({ "name": "ask", "execution": { "plane": "client", "rpc": "echo" } }),
     );
     manifest["agent"]["tools"][12]["parameters"] = json!({ "type": "object" });
-    let app = App::described(db(Maker::Postgres), WRITES, manifest).await;
+    let app = App::described(db(DatabaseKind::Postgres), WRITES, manifest).await;
     assert_refused(app.call("echo", json!({})).await, "unknown_tool", "no tool");
     assert_refused(app.call("ask", json!({})).await, "unknown_tool", "own client");
     assert_eq!(app.refusal("bookVisit", json!({ "discount": 100 })).await, "invalid_arguments");

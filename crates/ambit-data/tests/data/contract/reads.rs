@@ -1,13 +1,16 @@
 use ambit_data::contract::Manifest;
 use serde_json::{Value, json};
 
-use super::{db, manifest, on_both, parts, salon};
-use crate::support::{App, Maker, assert_refused, count};
+use super::{db, manifest, on_every_engine, parts, salon};
+use crate::{
+    engines::DatabaseKind,
+    support::{App, assert_refused, count},
+};
 
-on_both!(reads_keep_the_contracts_names_columns_and_filters);
+on_every_engine!(reads_keep_the_contracts_names_columns_and_filters);
 
-async fn reads_keep_the_contracts_names_columns_and_filters(maker: Maker) {
-    let mut app = salon(maker, "").await;
+async fn reads_keep_the_contracts_names_columns_and_filters(kind: DatabaseKind) {
+    let mut app = salon(kind, "").await;
     let rows = async |app: &App, tool, arguments| app.call(tool, arguments).await.unwrap()["rows"].take();
     let first = json!([{ "id": 1, "name": "First client", "phoneNumber": null }]);
     for search in ["", "FIRST", "uno"] {
@@ -70,7 +73,7 @@ async fn reads_keep_the_contracts_names_columns_and_filters(maker: Maker) {
 
 #[tokio::test]
 async fn the_catalog_has_three_parts_and_a_reason_for_what_is_left_out() {
-    let app = salon(Maker::Sqlite, "").await;
+    let app = salon(DatabaseKind::Sqlite, "").await;
     let [served, clients, dropped] = parts(&app);
     assert_eq!(served, ["searchRecords", "findAnything", "queryData", "listBookings"]);
     assert_eq!(
@@ -103,7 +106,7 @@ async fn the_catalog_has_three_parts_and_a_reason_for_what_is_left_out() {
 
 #[tokio::test]
 async fn a_permission_is_a_scope_on_every_way_to_its_entity() {
-    let mut app = salon(Maker::Sqlite, "").await;
+    let mut app = salon(DatabaseKind::Sqlite, "").await;
     app.with_scopes(&[]);
     for (tool, arguments, scope) in [
         ("listBookings", json!({}), "agenda:read"),
@@ -125,18 +128,18 @@ async fn a_permission_is_a_scope_on_every_way_to_its_entity() {
 #[tokio::test]
 async fn grants_narrow_by_table_or_entity_and_rules_still_decide() {
     for grant in ["people", "public.people", "person:client"] {
-        let app = salon(Maker::Sqlite, &format!("grants = ['{grant}', 'vouchers']")).await;
+        let app = salon(DatabaseKind::Sqlite, &format!("grants = ['{grant}', 'vouchers']")).await;
         assert!(parts(&app)[2].contains(&"listBookings".into()));
         assert_eq!(app.refusal("searchRecords", json!({ "entity": "booking" })).await, "unknown_entity");
         app.call("searchRecords", json!({ "entity": "person:client" })).await.unwrap();
     }
-    assert_eq!(parts(&salon(Maker::Sqlite, "grants = ['vouchers']").await)[0], [""; 0]);
-    let misspelt = App::described(db(Maker::Sqlite), "grants = ['peple']", manifest()).await;
+    assert_eq!(parts(&salon(DatabaseKind::Sqlite, "grants = ['vouchers']").await)[0], [""; 0]);
+    let misspelt = App::described(db(DatabaseKind::Sqlite), "grants = ['peple']", manifest()).await;
     assert!(
         misspelt.problems.iter().any(|problem| problem.is_error() && problem.message.contains("`people`"))
     );
 
-    let app = salon(Maker::Sqlite, "[[rules]]\neffect = 'allow'\nresources = ['booking']").await;
+    let app = salon(DatabaseKind::Sqlite, "[[rules]]\neffect = 'allow'\nresources = ['booking']").await;
     assert_eq!(app.refusal("searchRecords", json!({ "entity": "person:client" })).await, "policy_denied");
     assert_eq!(app.call("findAnything", json!({ "search": "first" })).await.unwrap()["matches"], json!([]));
 }
@@ -145,7 +148,7 @@ async fn grants_narrow_by_table_or_entity_and_rules_still_decide() {
 async fn an_entity_whose_filter_has_no_column_goes_whole() {
     let mut manifest = manifest();
     manifest["agent"]["entities"][1]["data"]["filters"] = json!({ "archived": "false" });
-    let app = App::described(db(Maker::Sqlite), "", manifest).await.checked();
+    let app = App::described(db(DatabaseKind::Sqlite), "", manifest).await.checked();
     assert_eq!(app.refusal("data_query", json!({ "entity": "booking" })).await, "unknown_entity");
 }
 

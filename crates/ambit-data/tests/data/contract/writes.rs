@@ -1,12 +1,12 @@
 use serde_json::json;
 
-use super::{WRITES, client, on_both, parts, salon};
-use crate::support::{Maker, assert_refused};
+use super::{WRITES, client, on_every_engine, parts, salon};
+use crate::{engines::DatabaseKind, support::assert_refused};
 
-on_both!(a_persist_tool_always_waits_and_can_be_undone);
+on_every_engine!(a_persist_tool_always_waits_and_can_be_undone);
 
-async fn a_persist_tool_always_waits_and_can_be_undone(maker: Maker) {
-    let mut app = salon(maker, WRITES).await;
+async fn a_persist_tool_always_waits_and_can_be_undone(kind: DatabaseKind) {
+    let mut app = salon(kind, WRITES).await;
     let names =
         async |app: &crate::support::App| app.column("name", json!({ "entity": "person:client" })).await;
     let proposed = app.propose("createRecord", client("Second")).await.unwrap();
@@ -65,7 +65,7 @@ async fn a_persist_tool_always_waits_and_can_be_undone(maker: Maker) {
 
 #[tokio::test]
 async fn a_write_with_no_way_to_run_stays_with_the_client() {
-    let [served, clients, _] = parts(&salon(Maker::Sqlite, WRITES).await);
+    let [served, clients, _] = parts(&salon(DatabaseKind::Sqlite, WRITES).await);
     assert_eq!(served[4..], ["createRecord", "updateRecord"]);
     assert_eq!(clients, ["navigateTo", "mergeClients", "sendReminder", "bookVisit"]);
 }
@@ -73,16 +73,17 @@ async fn a_write_with_no_way_to_run_stays_with_the_client() {
 #[tokio::test]
 async fn the_generic_tools_are_no_way_round_the_confirmation() {
     let own = "[entities.salons]\ntenant = 'id'\nfields = ['id', 'plan']\nwritable = ['plan']";
-    let app = salon(Maker::Sqlite, &format!("{WRITES}{own}")).await;
+    let app = salon(DatabaseKind::Sqlite, &format!("{WRITES}{own}")).await;
     assert_eq!(app.refusal("data_create", client("Unconfirmed")).await, "entity_not_writable");
     assert_eq!(app.refusal("queryData", json!({ "entity": "salons" })).await, "unknown_entity");
 }
 
 #[tokio::test]
 async fn waiting_permits_nothing_and_yields_to_a_rules_approvers() {
-    let app = salon(Maker::Sqlite, &WRITES.replace(", 'R3', 'R4'", "")).await;
+    let app = salon(DatabaseKind::Sqlite, &WRITES.replace(", 'R3', 'R4'", "")).await;
     assert_eq!(app.refusal("createRecord", client("Second")).await, "policy_denied");
-    let app = salon(Maker::Sqlite, &WRITES.replace("'allow'", "'approve'\napprovers = ['owner']")).await;
+    let app =
+        salon(DatabaseKind::Sqlite, &WRITES.replace("'allow'", "'approve'\napprovers = ['owner']")).await;
     assert_eq!(
         json!(app.propose("createRecord", client("Second")).await.unwrap().approval)["approvers"],
         json!(["owner"])
@@ -92,7 +93,7 @@ async fn waiting_permits_nothing_and_yields_to_a_rules_approvers() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn an_rpc_gets_its_caller_from_the_host_and_the_rest_as_its_payload() {
-    let app = salon(Maker::Postgres, WRITES).await;
+    let app = salon(DatabaseKind::Postgres, WRITES).await;
     let forged = json!({ "p_tenant_id": 2 });
     assert_eq!(
         app.call("echo", forged.clone()).await.unwrap()["rows"],

@@ -15,28 +15,23 @@ use self::{
     model::{Model, Path, Test, nulls_last},
     world::{FIELDS, Row, World, datum},
 };
-use crate::support::{App, Db, Maker};
+use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::App,
+};
 
 const WORLDS: u64 = 60;
 const REQUESTS: usize = 15;
 
-#[tokio::test]
-async fn every_answer_equals_the_models() {
-    compare(Maker::Sqlite).await;
-}
+on_every_engine!(every_answer_equals_the_models);
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL, which scripts/test installs"]
-async fn every_answer_of_postgresql_equals_the_models() {
-    compare(Maker::Postgres).await;
-}
-
-async fn compare(maker: Maker) {
+async fn every_answer_equals_the_models(kind: DatabaseKind) {
     let mut rows_compared = 0;
+    let mut app = App::on(Db::of(kind, ""), "").await;
     for seed in 0..WORLDS {
         let mut random = Rng::with_seed(seed);
-        let world = World::new(maker, &mut random);
-        let mut app = App::on(Db::of(maker, &world.sql(&mut random)), &world.contract()).await.checked();
+        let world = World::new(kind, &mut random);
+        app = app.replaced(&world.sql(&mut random), &world.contract()).await.checked();
         for _ in 0..REQUESTS {
             let tenant = random.choice(world.tenants).unwrap();
             let zone = random.choice(["UTC", "America/Sao_Paulo", "Asia/Kolkata"]).unwrap();

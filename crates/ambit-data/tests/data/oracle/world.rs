@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jiff::{Timestamp, tz::Offset};
 
-use crate::support::Maker;
+use crate::engines::DatabaseKind;
 
 pub(super) const FIELDS: [&str; 5] = ["id", "n", "price", "name", "at"];
 const NAMES: [&str; 6] = ["", "ab", "Ab", "b%", "ÉA", "éb"];
@@ -59,15 +59,15 @@ pub(super) struct World {
     pub(super) tables: Vec<Table>,
     pub(super) tenants: [&'static str; 3],
     tenant_type: &'static str,
-    pub(super) maker: Maker,
+    pub(super) kind: DatabaseKind,
 }
 
 impl World {
-    pub(super) fn new(maker: Maker, random: &mut Rng) -> Self {
+    pub(super) fn new(kind: DatabaseKind, random: &mut Rng) -> Self {
         let kinds = [
             ("INTEGER", ["1", "2", "10"]),
             ("TEXT", ["1", "01", "1.0"]),
-            (if maker == Maker::Sqlite { "TEXT COLLATE NOCASE" } else { "CITEXT" }, ["a", "A", "b"]),
+            (if kind == DatabaseKind::Sqlite { "TEXT COLLATE NOCASE" } else { "CITEXT" }, ["a", "A", "b"]),
         ];
         let (tenant_type, tenants) = random.choice(kinds).unwrap();
         let count = random.usize(2..6);
@@ -111,7 +111,7 @@ impl World {
                 tables[number].rows.extend((random.u8(..10) > 0).then_some(row));
             }
         }
-        Self { tables, tenants, tenant_type, maker }
+        Self { tables, tenants, tenant_type, kind }
     }
 
     pub(super) fn sql(&self, random: &mut Rng) -> String {
@@ -123,11 +123,11 @@ impl World {
         random: &mut Rng,
         constraints: impl Fn(&Table, &mut Rng) -> Vec<String>,
     ) -> String {
-        let is_sqlite = self.maker == Maker::Sqlite;
+        let is_sqlite = self.kind == DatabaseKind::Sqlite;
         let mut sql = String::from(if is_sqlite {
             "BEGIN;"
         } else {
-            "BEGIN; CREATE EXTENSION citext; SET LOCAL TIME ZONE UTC;"
+            "BEGIN; CREATE EXTENSION IF NOT EXISTS citext; SET LOCAL TIME ZONE UTC;"
         });
         // PostgreSQL takes a foreign key only once its target exists, and a broken one only if told to.
         let mut afterwards = String::new();

@@ -8,8 +8,9 @@ use tokio_postgres::Client;
 
 use super::world::{Ownership, Table, World};
 use crate::{
+    engines::{DatabaseKind, Db, on_every_engine},
     postgres::connect,
-    support::{App, Db, Maker},
+    support::App,
 };
 
 const WORLDS: u64 = 40;
@@ -25,7 +26,7 @@ fn constraints(world: &World, table: &Table, random: &mut Rng) -> Vec<String> {
         let key = key_of(&world.tables[*to], &format!("r{r}_"));
         (action != "none").then(|| format!("FOREIGN KEY ({key}) REFERENCES t{to} ON DELETE {action}"))
     });
-    keys.chain((world.maker == Maker::Sqlite).then(|| "UNIQUE (id, part) ON CONFLICT REPLACE".into()))
+    keys.chain((world.kind == DatabaseKind::Sqlite).then(|| "UNIQUE (id, part) ON CONFLICT REPLACE".into()))
         .collect()
 }
 
@@ -111,26 +112,18 @@ fn write(world: &World, random: &mut Rng) -> (&'static str, Value) {
     (tool, arguments)
 }
 
-#[tokio::test]
-async fn no_sequence_of_writes_changes_a_row_that_is_not_the_tenants() {
-    try_writes(Maker::Sqlite).await;
-}
+on_every_engine!(no_sequence_of_writes_changes_a_row_that_is_not_the_tenants);
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL, which scripts/test installs"]
-async fn nor_does_any_on_postgresql() {
-    try_writes(Maker::Postgres).await;
-}
-
-async fn try_writes(maker: Maker) {
+async fn no_sequence_of_writes_changes_a_row_that_is_not_the_tenants(kind: DatabaseKind) {
     let mut outcomes = BTreeMap::<String, usize>::new();
+    let mut app = App::on(Db::of(kind, ""), "").await;
+    let client = if kind == DatabaseKind::Postgres { Some(connect(&app.db.url).await) } else { None };
     for seed in 0..WORLDS {
         let mut random = Rng::with_seed(seed);
-        let world = World::new(maker, &mut random);
+        let world = World::new(kind, &mut random);
         let sql = world.sql_with(&mut random, |table, random| constraints(&world, table, random));
-        let (mut app, mut done) =
-            (App::on(Db::of(maker, &sql), &contract(&world)).await.checked(), Vec::new());
-        let client = if maker == Maker::Postgres { Some(connect(&app.db.url).await) } else { None };
+        app = app.replaced(&sql, &contract(&world)).await.checked();
+        let mut done = Vec::new();
         let mut before = rows(&app, client.as_ref(), &world).await;
         for _ in 0..WRITES {
             let (tenant, (tool, arguments)) =

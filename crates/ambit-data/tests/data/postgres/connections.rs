@@ -7,7 +7,10 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::{Cluster, app, connect, db};
-use crate::support::{App, Db, assert_refused};
+use crate::{
+    engines::Db,
+    support::{App, assert_refused},
+};
 
 const SLOW: &str = "CREATE VIEW slow AS SELECT 1 AS n FROM pg_sleep(60); CREATE VIEW brief AS SELECT pg_backend_pid() AS n FROM pg_sleep(0.02);
     CREATE SEQUENCE counter; CREATE VIEW writing AS SELECT nextval('counter') AS n";

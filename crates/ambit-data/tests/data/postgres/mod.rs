@@ -11,7 +11,10 @@ use ambit_data::init::Choices;
 pub(crate) use ambit_test_support::cluster::Cluster;
 use tokio_postgres::{Client, NoTls};
 
-use crate::support::{App, Db, Maker};
+use crate::{
+    engines::{DatabaseKind, Db},
+    support::App,
+};
 
 pub(crate) async fn connect(url: &str) -> Client {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
@@ -20,7 +23,7 @@ pub(crate) async fn connect(url: &str) -> Client {
 }
 
 fn db(sql: &str) -> Db {
-    Db::of(Maker::Postgres, sql)
+    Db::of(DatabaseKind::Postgres, sql)
 }
 
 async fn app(sql: &str, contract: &str) -> App {

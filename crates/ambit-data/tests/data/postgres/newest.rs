@@ -5,7 +5,10 @@ use std::{env, process::Command};
 use serde_json::json;
 
 use super::Cluster;
-use crate::support::{App, Db, assert_refused, delete};
+use crate::{
+    engines::Db,
+    support::{App, assert_refused, delete},
+};
 
 fn programs() -> String {
     env::var("NEWEST_POSTGRES").unwrap()

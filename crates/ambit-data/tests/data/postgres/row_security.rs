@@ -2,7 +2,10 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{Cluster, connect, db};
-use crate::support::{App, Db, assert_refused, create, delete};
+use crate::{
+    engines::Db,
+    support::{App, assert_refused, create, delete},
+};
 
 /// The contract shares `notes`, so that only the database's own policy keeps tenants apart there.
 fn schema(role: &str) -> String {

@@ -1,7 +1,10 @@
 use serde_json::json;
 
 use super::{db, inferred};
-use crate::support::{App, Db, assert_refused, count, create, delete};
+use crate::{
+    engines::Db,
+    support::{App, assert_refused, count, create, delete},
+};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]

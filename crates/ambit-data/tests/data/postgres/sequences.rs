@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::db;
-use crate::support::{App, Db, assert_refused, create};
+use crate::{
+    engines::Db,
+    support::{App, assert_refused, create},
+};
 
 const ENTITY: &str = "[entities.t]\nshared = true\nfields = ['id', 'v']\nwritable = ['v']";
 const NEXT_NUMBER: &str = "CREATE FUNCTION next_number() RETURNS int LANGUAGE plpgsql AS $$ BEGIN RETURN nextval('numbers'); END $$;";

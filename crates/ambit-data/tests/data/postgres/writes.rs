@@ -3,7 +3,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{app, connect};
-use crate::support::{App, CONFIRM_ALL, Db, PROJECT_ENTITIES, assert_refused, create, delete, update};
+use crate::{
+    engines::Db,
+    support::{App, CONFIRM_ALL, PROJECT_ENTITIES, assert_refused, create, delete, update},
+};
 
 const PROJECTS: &str = "
     CREATE TABLE plans (id int PRIMARY KEY);

@@ -1,0 +1,8 @@
+//! Checks the configuration against the live database, when a catalog is built and for `ambit check`.
+
+mod entities;
+mod operation;
+mod warnings;
+
+pub use self::entities::SchemaReport;
+pub(crate) use self::{entities::computed_inputs, operation::OperationError, warnings::type_hint};

@@ -1,0 +1,86 @@
+//! The slower checks of `ambit check` and `ambit serve`, which look at the database's roles, grants and rows.
+
+use ambit_core::{KeyPath, Problem, text::quoted};
+
+use crate::{
+    catalog::{Catalog, Entity, Field},
+    execute::{Database, WritableTable},
+    schema::{Column, ColumnSource, TableName},
+    sql::{qualified, sql},
+    value::{Cell, Kind, is_unreadable},
+};
+
+const SAMPLED_ROWS: usize = 50;
+/// A count since 1970 that is this large is taken for milliseconds. As seconds, it would lie after the year 5000.
+const FEWEST_MILLISECONDS: u64 = 100_000_000_000;
+
+impl Catalog {
+    /// Reports gaps in row-level security, missing grants, and stored values that are not of their column's type.
+    pub async fn check_against(&self, database: &dyn Database) -> Vec<Problem> {
+        let scoped = self.entities.values().filter(|entity| entity.table.is_scoped());
+        let scoped = Vec::from_iter(scoped.map(|entity| &entity.table.sql_name));
+        let mut problems = database.row_security_problems(&scoped).await;
+        let writable =
+            self.entities.iter().filter(|(_, entity)| entity.is_writable()).map(|(name, entity)| {
+                let columns =
+                    entity.fields.iter().filter(|field| field.writable).map(|field| &field.column.name);
+                WritableTable { entity: name, name: &entity.table.sql_name, columns: columns.collect() }
+            });
+        problems.extend(database.write_warnings(&Vec::from_iter(writable)).await);
+        // Views are left out, because their first rows may take any time.
+        for entity in self.entities.values().filter(|entity| !entity.table.is_view) {
+            problems.extend(unreadable_value_warnings(entity, database).await);
+        }
+        problems
+    }
+}
+
+/// SQLite lets a column hold values of any type, and Ambit refuses a read whose answer depends on such a value.
+async fn unreadable_value_warnings(entity: &Entity, database: &dyn Database) -> Vec<Problem> {
+    let is_unchecked = |column: &Column| {
+        column.source == ColumnSource::Stored
+            && column.native.is_none()
+            && matches!(column.kind, Kind::Timestamp | Kind::Date | Kind::Boolean)
+    };
+    let mut warnings = Vec::new();
+    for Field { column, .. } in entity.fields.iter().filter(|field| is_unchecked(&field.column)) {
+        let Some(TypeHint { key, value }) = type_hint(database, &entity.table.sql_name, column).await else {
+            continue;
+        };
+        let mut message = format!(
+            "{} holds values that are no {}, so conditions, sorts and totals on it are refused",
+            quoted(&column.name),
+            column.kind
+        );
+        if !entity.is_from_contract {
+            message += &format!("; if all are so, add `{key} = {{ {:?} = \"{value}\" }}`", column.name);
+        }
+        warnings.push(KeyPath::of("entities").join(entity.name.as_str()).warning(message));
+    }
+    warnings
+}
+
+/// A setting of an entity, such as `unix_time = "s"`, under which a column's values could be read.
+pub(crate) struct TypeHint {
+    key: &'static str,
+    value: &'static str,
+}
+
+/// `None` if the column's first values are all of its type.
+pub(crate) async fn type_hint(
+    database: &dyn Database,
+    table: &TableName,
+    column: &Column,
+) -> Option<TypeHint> {
+    let values = sql!("SELECT {column} FROM {table}", column = qualified(table, &column.name), table);
+    let sample = database.sample(values, SAMPLED_ROWS).await.ok()?;
+    let cell = sample.rows.iter().flatten().find(|cell| is_unreadable(column.kind, cell))?;
+    let (key, value) = match (column.kind, cell) {
+        (Kind::Boolean, Cell::Integer(_)) => ("types", "integer"),
+        (_, Cell::Integer(count)) if count.unsigned_abs() < FEWEST_MILLISECONDS => ("unix_time", "s"),
+        (_, Cell::Integer(_)) => ("unix_time", "ms"),
+        (_, Cell::Text(_)) => ("types", "text"),
+        (_, Cell::Null | Cell::Real(_) | Cell::Bytes(_)) => ("types", "any"),
+    };
+    Some(TypeHint { key, value })
+}

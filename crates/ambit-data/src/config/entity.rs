@@ -1,0 +1,98 @@
+//! `[entities.NAME]`, as it was written.
+
+use std::collections::BTreeSet;
+
+use ambit_core::{Role, Scope};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    schema::OperatorSql,
+    value::{Kind, TimeUnit},
+};
+
+/// The entities, by name.
+pub(crate) type EntitySpecs = IndexMap<String, EntitySpec>;
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+pub struct EntitySpec {
+    /// The table or view. It defaults to the entity's name.
+    pub(crate) table: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) tenant: Option<TenantSpec>,
+    #[serde(default)]
+    pub(crate) shared: bool,
+    #[serde(default)]
+    pub(crate) fields: Vec<String>,
+    /// The columns that identify a row. Only a view, or a table without a primary key, needs this.
+    pub(crate) key: Option<Vec<String>>,
+    #[serde(default)]
+    pub(crate) search: Vec<String>,
+    #[serde(default)]
+    pub(crate) writable: Vec<String>,
+    /// Columns that are named like a reference, and refer to no row of this database.
+    #[serde(default)]
+    pub(crate) not_references: Vec<String>,
+    #[serde(default)]
+    pub(crate) types: IndexMap<String, Kind>,
+    /// Maps a column to the name that callers see for it.
+    #[serde(default)]
+    pub(crate) rename: IndexMap<String, String>,
+    #[serde(default)]
+    pub(crate) descriptions: IndexMap<String, String>,
+    #[serde(default)]
+    pub(crate) scopes: Scopes,
+    /// Columns that hold a time as a count since 1970.
+    #[serde(default)]
+    pub(crate) unix_time: IndexMap<String, TimeUnit>,
+    #[serde(default)]
+    pub(crate) roles: IndexMap<String, Vec<Role>>,
+    #[serde(default)]
+    pub(crate) filter: IndexMap<String, Value>,
+    #[serde(default)]
+    pub(crate) computed: IndexMap<String, ComputedSpec>,
+    #[serde(default)]
+    pub(crate) relations: IndexMap<String, RelationSpec>,
+    /// Columns that are searched, and never shown.
+    #[serde(skip)]
+    pub(crate) hidden_search_columns: Vec<String>,
+    /// Whether it comes from an app's contract. Only the contract's tools may then write it, because they always wait
+    /// for a person's approval.
+    #[serde(skip)]
+    pub(crate) is_from_contract: bool,
+}
+
+/// The scopes that a caller needs to use an entity. A write needs those of `read` too.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Scopes {
+    pub(crate) read: BTreeSet<Scope>,
+    pub(crate) create: BTreeSet<Scope>,
+    pub(crate) update: BTreeSet<Scope>,
+    pub(crate) delete: BTreeSet<Scope>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "write a column's name, or `{ via = \"RELATION\" }`")]
+pub(crate) enum TenantSpec {
+    Column(String),
+    Via { via: String },
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct ComputedSpec {
+    #[schemars(with = "String")]
+    pub(crate) sql: OperatorSql,
+    #[serde(rename = "type")]
+    pub(crate) kind: Kind,
+    pub(crate) scale: Option<u8>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct RelationSpec {
+    pub(crate) to: String,
+    /// Maps each column of this entity to the target's column that it equals.
+    pub(crate) on: IndexMap<String, String>,
+}

@@ -1,0 +1,268 @@
+//! Reads the schema of the tables that the role may read.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use tokio_postgres::Client;
+
+use super::{
+    types::{Oid, Types, as_text},
+    wire,
+};
+use crate::{
+    error::DatabaseError,
+    execute::{RECEIPTS, RECEIPTS_REASON, Result},
+    schema::{ForeignKey, ReferentialAction, Schema, TableInfo, TableName, Trigger},
+    sql::{Fragment, sql},
+};
+
+const OLDEST_VERSION: u32 = 13;
+
+/// Selects the value for [`Schema::version`].
+pub(super) fn schema_version() -> Fragment {
+    sql!(include_str!("version.sql"))
+}
+
+/// A subquery for the [`TableInfo::signature`] of the table with this oid.
+pub(super) fn signature_of(oid: Fragment) -> Fragment {
+    sql!(
+        "(SELECT sum(hashtext(concat_ws(' ', attname, atttypid, atttypmod))) \
+         FROM pg_attribute WHERE attnum > 0 AND attrelid = {oid})",
+        oid
+    )
+}
+
+/// What `introspect.sql` returns.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Introspection {
+    version: u32,
+    default_schema: Option<String>,
+    pub(super) unicode: Option<String>,
+    relations: Vec<(Oid, String, String)>,
+    tables: Vec<Table>,
+    triggers: Vec<(Oid, String)>,
+    columns: Vec<Attribute>,
+    types: Types,
+    indexes: Vec<Index>,
+    constraints: Vec<Constraint>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Table {
+    id: Oid,
+    kind: char,
+    description: Option<String>,
+    has_hidden_rows: bool,
+    has_triggers: bool,
+    signature: Option<i64>,
+    /// Whether other tables inherit from it. Its keys do not cover their rows, so it is treated as a view.
+    has_child_tables: bool,
+    /// Whether the role may read the whole table, and not just some columns.
+    is_fully_readable: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Attribute {
+    table: Oid,
+    name: String,
+    r#type: Oid,
+    modifier: i32,
+    is_required: bool,
+    has_default: bool,
+    is_generated: bool,
+    description: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Index {
+    table: Oid,
+    name: String,
+    is_primary: bool,
+    is_unique: bool,
+    /// `None` stands for a part that is an expression.
+    columns: Vec<Option<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Constraint {
+    table: Oid,
+    name: String,
+    /// The referenced table. It is zero unless this is a foreign key.
+    target: Oid,
+    is_on_partition: bool,
+    is_enforced: bool,
+    on_delete: char,
+    on_update: char,
+    columns: Vec<String>,
+    target_columns: Vec<String>,
+}
+
+type Tables = IndexMap<Oid, TableInfo>;
+
+impl Introspection {
+    pub(super) async fn read(client: &Client) -> Result<Self> {
+        // JIT compilation of this query would take longer than running it.
+        client.batch_execute("SET LOCAL jit = off").await?;
+        let statement = sql!(include_str!("introspect.sql"), signature = signature_of(sql!("readable.oid")));
+        let document = wire::query_text(client, &statement).await?.unwrap_or_default();
+        let introspection: Self =
+            serde_json::from_str(&document).map_err(|why| DatabaseError::Other(why.to_string()))?;
+        if introspection.version < OLDEST_VERSION * 10_000 {
+            return Err(
+                DatabaseError::Other(format!("Ambit needs PostgreSQL {OLDEST_VERSION} or later")).into()
+            );
+        }
+        Ok(introspection)
+    }
+
+    pub(super) fn into_schema(self) -> Schema {
+        let names: HashMap<_, _> = self
+            .relations
+            .iter()
+            .map(|(id, schema, table)| {
+                let name = if Some(schema) == self.default_schema.as_ref() {
+                    table.clone()
+                } else {
+                    format!("{schema}.{table}")
+                };
+                (*id, (name, TableName::new(Some(schema), table)))
+            })
+            .collect();
+        let mut schema = Schema::default();
+        let mut tables = Tables::new();
+        for table in &self.tables {
+            let Some((name, sql_name)) = names.get(&table.id).cloned() else { continue };
+            let is_view = table.has_child_tables || !"rp".contains(table.kind);
+            let row_id =
+                (table.kind == 'r' && table.is_fully_readable && !is_view).then(|| as_text("ctid", false));
+            let info = TableInfo {
+                name,
+                sql_name,
+                description: table.description.clone(),
+                has_hidden_rows: table.has_hidden_rows,
+                has_triggers: table.has_triggers,
+                signature: table.signature,
+                is_view,
+                row_id,
+                ..TableInfo::default()
+            };
+            tables.insert(table.id, info);
+        }
+        schema.triggers.extend(self.triggers.iter().filter_map(|(table, source)| {
+            Some(Trigger { table: names.get(table)?.0.to_lowercase(), source: source.to_lowercase() })
+        }));
+        tables.sort_by(|_, one, _, other| one.name.cmp(&other.name));
+        self.add_columns(&mut tables, &mut schema);
+        self.add_indexes(&mut tables);
+        self.add_constraints(&mut tables, &names, &mut schema);
+        for table in tables.into_values() {
+            let why = match schema.tables.last() {
+                _ if table.name == RECEIPTS => RECEIPTS_REASON,
+                _ if table.columns.is_empty() => "it has no column that can be used",
+                Some(last) if last.name == table.name => "a table of another schema reads the same",
+                _ => {
+                    schema.tables.push(table);
+                    continue;
+                }
+            };
+            schema
+                .unfollowable_keys
+                .extend(table.foreign_keys.into_iter().map(|key| (table.name.clone(), key)));
+            schema.unusable.push((table.name, why.into()));
+        }
+        schema
+    }
+
+    fn add_columns(&self, tables: &mut Tables, schema: &mut Schema) {
+        for attribute @ Attribute { name, .. } in &self.columns {
+            let Some(table) = tables.get_mut(&attribute.table) else { continue };
+            match self.types.column(name, attribute.r#type, attribute.modifier, attribute.is_required) {
+                Ok(column) => table.columns.push(column),
+                Err(why) => {
+                    schema.unusable.push((format!("{}.{name}", table.name), why));
+                    table.unsupported.push(as_text(name, true));
+                }
+            }
+            table.defaulted.extend(
+                (attribute.has_default || self.types.has_default(attribute.r#type)).then(|| name.clone()),
+            );
+            table.generated.extend(attribute.is_generated.then(|| name.clone()));
+            table.column_descriptions.extend(attribute.description.clone().map(|text| (name.clone(), text)));
+        }
+    }
+
+    fn inherited(&self) -> HashSet<Oid> {
+        self.tables.iter().filter(|table| table.has_child_tables).map(|table| table.id).collect()
+    }
+
+    fn add_indexes(&self, tables: &mut Tables) {
+        let inherited = self.inherited();
+        for index in &self.indexes {
+            let Some(table) = tables.get_mut(&index.table) else { continue };
+            table.indexed.extend(index.columns.first().cloned().flatten());
+            table.constraints.insert(index.name.clone(), index.columns.iter().flatten().cloned().collect());
+            let key: Option<Vec<_>> = index
+                .columns
+                .iter()
+                .map(|name| name.clone().filter(|name| table.has_exactly(name)))
+                .collect();
+            let Some(key) = key.filter(|_| index.is_unique && !inherited.contains(&index.table)) else {
+                continue;
+            };
+            if index.is_primary {
+                (table.primary_key, table.row_id) = (key.clone(), None);
+            }
+            table.unique_keys.push(key);
+        }
+    }
+
+    fn add_constraints(
+        &self,
+        tables: &mut Tables,
+        names: &HashMap<Oid, (String, TableName)>,
+        schema: &mut Schema,
+    ) {
+        let reaction = |code| match code {
+            'c' => ReferentialAction::Cascade,
+            'n' => ReferentialAction::SetNull,
+            'd' => ReferentialAction::SetDefault,
+            _ => ReferentialAction::Restrict,
+        };
+        let inherited = self.inherited();
+        for constraint in &self.constraints {
+            let mut table = tables.get_mut(&constraint.table);
+            if let Some(table) = &mut table {
+                table.constraints.insert(constraint.name.clone(), constraint.columns.clone());
+            }
+            let (Some((from, _)), Some((target, _))) =
+                (names.get(&constraint.table), names.get(&constraint.target))
+            else {
+                continue;
+            };
+            // The database takes no action for a key that is NOT ENFORCED, so rows that refer through it stop a delete.
+            let reaction =
+                |code| if constraint.is_enforced { reaction(code) } else { ReferentialAction::Restrict };
+            let key = ForeignKey {
+                columns: constraint.columns.clone(),
+                target: target.clone(),
+                target_columns: constraint.target_columns.clone(),
+                on_delete: reaction(constraint.on_delete),
+                on_update: reaction(constraint.on_update),
+            };
+            match table.filter(|table| {
+                !constraint.is_on_partition
+                    && !inherited.contains(&constraint.target)
+                    && key.columns.iter().all(|name| table.has_exactly(name))
+            }) {
+                Some(table) => table.add_foreign_key(key),
+                None => schema.unfollowable_keys.push((from.clone(), key)),
+            }
+        }
+    }
+}

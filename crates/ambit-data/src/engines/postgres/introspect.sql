@@ -1,0 +1,91 @@
+-- The whole schema as one JSON document, in flat lists, so that its cost grows only with its size.
+WITH relations AS (
+  SELECT c.oid, c.relkind, c.relname, c.relispartition, n.nspname, n.oid AS namespace
+  FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+    AND coalesce(obj_description(n.oid, 'pg_namespace'), '') NOT LIKE 'Ambit''s journal%'
+), readable AS (
+  SELECT * FROM relations
+  WHERE NOT relispartition AND has_schema_privilege(namespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT')
+)
+SELECT json_build_object(
+  'version', current_setting('server_version_num')::int,
+  'defaultSchema', current_schema(),
+  'unicode', (
+    SELECT collname FROM pg_collation
+    WHERE collname IN ('und-x-icu', 'pg_c_utf8', 'C.utf8', 'en_US.utf8') AND getdatabaseencoding() = 'UTF8'
+    ORDER BY collname = 'und-x-icu' DESC, collname = 'pg_c_utf8' DESC LIMIT 1
+  ),
+  'relations', (SELECT coalesce(json_agg(json_build_array(oid::int8, nspname, relname)), '[]') FROM relations),
+  'tables', (
+    SELECT coalesce(json_agg(json_build_object(
+      'id', oid::int8, 'kind', relkind, 'description', obj_description(oid, 'pg_class'),
+      'hasHiddenRows', row_security_active(oid), 'isFullyReadable', has_table_privilege(oid, 'SELECT'),
+      'hasChildTables', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = readable.oid),
+      'hasTriggers', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = readable.oid AND NOT tgisinternal),
+      'signature', {signature}
+    )), '[]') FROM readable
+  ),
+  'triggers', (
+    -- A function such as moddatetime sets the columns that its arguments name.
+    SELECT coalesce(json_agg(json_build_array(
+      t.tgrelid::int8, p.prosrc || ' ' || replace(encode(t.tgargs, 'escape'), E'\\000', ' = ')
+    )), '[]') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid WHERE NOT t.tgisinternal
+  ),
+  'columns', (
+    SELECT coalesce(json_agg(json_build_object(
+      'table', a.attrelid::int8, 'name', a.attname, 'type', a.atttypid::int8, 'modifier', a.atttypmod,
+      -- From version 18, old rows may hold null under a constraint that is NOT VALID.
+      'isRequired', a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
+        SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0
+      ),
+      'hasDefault', a.atthasdef OR a.attidentity <> '',
+      'isGenerated', a.attgenerated <> '' OR a.attidentity = 'a', 'description', d.description
+    ) ORDER BY a.attrelid, a.attnum), '[]')
+    FROM pg_attribute a JOIN readable r ON r.oid = a.attrelid
+    LEFT JOIN pg_description d ON d.classoid = 'pg_class'::regclass AND d.objoid = a.attrelid AND d.objsubid = a.attnum
+    WHERE a.attnum > 0 AND NOT a.attisdropped AND has_column_privilege(a.attrelid, a.attnum, 'SELECT')
+  ),
+  'types', (
+    SELECT json_object_agg(t.oid::int8, json_build_object(
+      'name', t.typname, 'base', nullif(t.typbasetype, 0)::int8, 'modifier', t.typtypmod,
+      'isRequired', t.typnotnull, 'hasDefault', t.typdefault IS NOT NULL,
+      'element', CASE WHEN t.typcategory = 'A' THEN nullif(t.typelem, 0)::int8 END,
+      'labels', CASE WHEN t.typtype = 'e' THEN (
+        SELECT coalesce(json_agg(enumlabel ORDER BY enumsortorder), '[]') FROM pg_enum WHERE enumtypid = t.oid
+      ) END
+    )) FROM pg_type t
+  ),
+  'indexes', (
+    SELECT coalesce(json_agg(json_build_object(
+      'table', i.indrelid::int8, 'name', c.relname, 'isPrimary', i.indisprimary,
+      'isUnique', i.indisunique AND i.indpred IS NULL,
+      'columns', (
+        SELECT json_agg(a.attname ORDER BY k.position)
+        FROM unnest(i.indkey) WITH ORDINALITY k (number, position)
+        LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number
+        WHERE k.position <= i.indnkeyatts
+      )
+    ) ORDER BY i.indisprimary DESC, i.indexrelid), '[]')
+    FROM pg_index i JOIN readable r ON r.oid = i.indrelid JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indisvalid
+  ),
+  'constraints', (
+    SELECT coalesce(json_agg(json_build_object(
+      'table', k.conrelid::int8, 'name', k.conname,
+      'target', coalesce(pg_partition_root(k.confrelid)::oid, k.confrelid)::int8,
+      'isOnPartition', coalesce(pg_partition_root(k.confrelid) <> k.confrelid, false),
+      'onDelete', k.confdeltype, 'onUpdate', k.confupdtype,
+      -- One that is NOT ENFORCED is never validated. Older versions lack the column.
+      'isEnforced', k.convalidated OR coalesce(to_jsonb(k) ->> 'conenforced', 'true') = 'true',
+      'columns', ARRAY(
+        SELECT a.attname FROM unnest(k.conkey) WITH ORDINALITY c (number, position)
+        JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = c.number ORDER BY c.position
+      ),
+      'targetColumns', ARRAY(
+        SELECT a.attname FROM unnest(k.confkey) WITH ORDINALITY c (number, position)
+        JOIN pg_attribute a ON a.attrelid = k.confrelid AND a.attnum = c.number ORDER BY c.position
+      )
+    ) ORDER BY k.oid), '[]')
+    FROM pg_constraint k WHERE k.contype IN ('f', 'c', 'x') AND k.conrelid <> 0 AND k.conparentid = 0
+  )
+)::text

@@ -1,0 +1,249 @@
+//! The PostgreSQL engine.
+
+mod array;
+mod dialect;
+mod errors;
+mod introspect;
+mod obstacles;
+mod operation;
+mod pool;
+mod proof;
+mod read;
+mod retry;
+mod row_security;
+mod sequences;
+mod session;
+mod transaction;
+mod types;
+mod wire;
+mod write;
+
+use std::{
+    path::Path,
+    sync::{Arc, OnceLock},
+};
+
+use ambit_core::{Caller, Error, KeyPath, Problem};
+use ambit_engine::{Output, Proof};
+use ambit_postgres::Address;
+use async_trait::async_trait;
+use tokio_postgres::Client;
+
+use self::{
+    dialect::{PostgresDialect, SYNTAX, type_of},
+    errors::check_error,
+    obstacles::refuse_if_certain,
+    pool::Pool,
+    retry::retry_transaction,
+    session::{Server, Session},
+};
+use crate::{
+    catalog::{CheckedOperation, Template},
+    config::DatabaseSpec,
+    error::{CheckError, DatabaseError},
+    execute::{
+        Database, Deadline, Failure, ONE_ROW_ONLY, Reader, Result, Rows, SchemaCache, ScopedDatabase,
+        WritableTable, WriteAttempt, WriteCommand, WritePreview,
+    },
+    plan::{Change, Invocation, MAX_OPERATION_ROWS, Select},
+    schema::{Column, OperatorSql, Schema, TableInfo, TableName},
+    sql::{Fragment, OwnerLookup, Statement, sql},
+    value::Kind,
+};
+
+const DEFAULT_CONNECTIONS: usize = 10;
+
+/// Its session has no caller.
+pub(super) struct Postgres(Session);
+
+impl Postgres {
+    pub(super) fn new(
+        address: &Address,
+        settings: &DatabaseSpec,
+        folder: &Path,
+    ) -> Result<Self, DatabaseError> {
+        let size = settings.max_connections.map_or(DEFAULT_CONNECTIONS, |size| size.get() as usize);
+        let server = Server {
+            database: address.database().into(),
+            pool: Pool::new(address, size, folder)?.into(),
+            dialect: PostgresDialect { zone: settings.time_zone.clone(), unicode_collation: OnceLock::new() },
+            row_security: settings.row_security.clone(),
+            schema: SchemaCache::default(),
+            writers_schema: SchemaCache::default(),
+        };
+        Ok(Self(Session { server: server.into(), caller: None }))
+    }
+
+    /// Checks some of the operator's SQL, in a read-only transaction.
+    async fn check<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T, CheckError> {
+        let checked = self.0.read_with(&Deadline::for_internal_query(), work).await;
+        checked.map_err(|failure| check_error(failure.for_operator()))
+    }
+}
+
+#[async_trait]
+impl Database for Postgres {
+    async fn schema(&self) -> Result<Arc<Schema>, DatabaseError> {
+        self.0.schema().await.map_err(Failure::for_operator)
+    }
+
+    /// The server does not say which columns an expression reads, so every column that its text could mean counts.
+    async fn columns_read(
+        &self,
+        table: &TableInfo,
+        expression: &OperatorSql,
+        kind: Kind,
+    ) -> Result<Vec<String>, CheckError> {
+        let text = expression.as_str().to_lowercase();
+        let words =
+            Vec::from_iter(text.split(|character: char| !character.is_alphanumeric() && character != '_'));
+        if words.iter().any(|word| ["select", "table"].contains(word)) {
+            return Err(CheckError::mistake(ONE_ROW_ONLY));
+        }
+        // In `WHERE`, an aggregate is an error.
+        let trial = sql!(
+            "SELECT FROM {table} WHERE ({expression}\n)::{kind} IS NULL LIMIT 0",
+            table = table.sql_name,
+            expression,
+            kind = type_of(kind),
+        );
+        let has_parameters = self.check(async |client| match wire::prepare(client, &trial).await?.params() {
+            [] => wire::execute(client, &trial).await.map(|_| false),
+            _ => Ok(true),
+        });
+        if has_parameters
+            .await
+            .map_err(|error| error.prefixed(&format!("{ONE_ROW_ONLY}; PostgreSQL says: ")))?
+        {
+            return Err(CheckError::mistake(ONE_ROW_ONLY));
+        }
+        let reads_whole_row =
+            words.contains(&table.name.rsplit('.').next().unwrap_or_default().to_lowercase().as_str());
+        let is_read =
+            |name: &&str| reads_whole_row || text.contains(&name.to_lowercase().replace('"', "\"\""));
+        Ok(table.column_names().filter(is_read).map(Into::into).collect())
+    }
+
+    async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError> {
+        self.0.read(&Deadline::for_internal_query(), &statement, limit).await.map_err(Failure::for_operator)
+    }
+
+    /// Takes the cast off each text parameter that meets a `citext` value, which the cast would compare with case.
+    async fn prepare_template(&self, template: &mut Template) -> Result<(), CheckError> {
+        if self.sample(sql!("SELECT '' FROM pg_type WHERE typname = 'citext'"), 1).await?.rows.is_empty() {
+            return Ok(());
+        }
+        for position in 0..template.slots.len() {
+            let Some(untyped) = template.without_text_cast(position) else { continue };
+            match self.check(async |client| operation::takes_citext(client, &untyped, position).await).await {
+                Ok(true) => *template = untyped,
+                Ok(false) | Err(CheckError::Rejected(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn describe(&self, template: &Template, _: bool) -> Result<Vec<Column>, CheckError> {
+        let columns = self.check(async |client| operation::describe(client, template).await).await?;
+        columns.ok_or_else(|| CheckError::mistake("write each parameter as `{name}`"))
+    }
+
+    async fn row_security_problems(&self, tables: &[&TableName]) -> Vec<Problem> {
+        let problems = row_security::problems(&self.0, tables).await;
+        problems.unwrap_or_else(|failure| vec![KeyPath::of("database").warning(unchecked("roles", failure))])
+    }
+
+    async fn write_warnings(&self, tables: &[WritableTable<'_>]) -> Vec<Problem> {
+        let warnings = self.0.write_warnings(tables).await;
+        warnings.unwrap_or_else(|failure| vec![KeyPath::of("database").warning(unchecked("grants", failure))])
+    }
+
+    async fn operation_warnings(&self, operation: &CheckedOperation) -> Vec<String> {
+        self.0
+            .operation_warnings(operation)
+            .await
+            .unwrap_or_else(|failure| vec![unchecked("grants", failure)])
+    }
+
+    fn name(&self) -> &str {
+        &self.0.server.database
+    }
+
+    fn has_functions(&self) -> bool {
+        true
+    }
+
+    fn for_caller(&self, caller: &Caller) -> Arc<dyn ScopedDatabase> {
+        Arc::new(Session { server: self.0.server.clone(), caller: Some(caller.clone()) })
+    }
+}
+
+fn unchecked(subject: &str, failure: Failure) -> String {
+    format!("its {subject} cannot be checked: {}", failure.for_operator())
+}
+
+#[async_trait]
+impl Reader for Session {
+    async fn fetch(&self, select: &Select, deadline: &Deadline) -> Result<Rows, Error> {
+        self.read_checking_types(select, deadline).await.map_err(Failure::for_read)
+    }
+}
+
+#[async_trait]
+impl ScopedDatabase for Session {
+    fn explain_select(&self, select: &Select) -> Result<Statement, Error> {
+        Ok(SYNTAX.render(&self.sql_context()?.select(select, OwnerLookup::Join)?))
+    }
+
+    fn explain_operation(&self, invocation: &Invocation) -> Statement {
+        SYNTAX.render(&self.operation_sql(invocation))
+    }
+
+    async fn invoke(&self, invocation: Arc<Invocation>, deadline: Deadline) -> Result<Rows, Error> {
+        let rows = self.read(&deadline, &self.operation_sql(&invocation), MAX_OPERATION_ROWS).await;
+        rows.map_err(|failure| failure.for_command(&WriteCommand::Operation(invocation)))
+    }
+
+    async fn check_permitted(&self, operation: &CheckedOperation, deadline: &Deadline) -> Result<(), Error> {
+        let find = || Box::pin(self.operation_obstacles(operation, deadline));
+        retry_transaction(&self.server.pool, deadline, find)
+            .await
+            .and_then(refuse_if_certain)
+            .map_err(Failure::for_read)
+    }
+
+    async fn preview(&self, change: Arc<Change>, deadline: Deadline) -> Result<WritePreview, Error> {
+        let preview = retry_transaction(&self.server.pool, &deadline, || {
+            Box::pin(self.try_preview(&change, &deadline))
+        })
+        .await;
+        preview.map_err(|failure| failure.for_command(&WriteCommand::Row(change)))
+    }
+
+    async fn write_and_roll_back(&self, changes: Vec<Arc<Change>>, deadline: Deadline) -> Result<(), Error> {
+        let write = || Box::pin(self.try_write_and_roll_back(&changes, &deadline));
+        retry_transaction(&self.server.pool, &deadline, write).await.map_err(Failure::for_read)
+    }
+
+    async fn write(
+        &self,
+        command: WriteCommand,
+        attempt: WriteAttempt,
+        deadline: Deadline,
+    ) -> Result<Output, Error> {
+        // An operator may have had the write sent again while the server could not be asked about it.
+        let earlier = self.proof(&attempt, attempt.effect.prepared.as_ref(), &deadline).await;
+        if let Proof::Happened(output) = earlier.map_err(Failure::for_read)? {
+            return Ok(output);
+        }
+        let write = || Box::pin(self.try_write(&command, &attempt, &deadline));
+        retry_transaction(&self.server.pool, &deadline, write)
+            .await
+            .map_err(|failure| failure.for_command(&command))
+    }
+
+    async fn prove(&self, attempt: WriteAttempt, deadline: Deadline) -> Result<Proof, Error> {
+        self.proof(&attempt, attempt.effect.prepared.as_ref(), &deadline).await.map_err(Failure::for_read)
+    }
+}

@@ -1,0 +1,103 @@
+//! A bounded pool of connections. None keeps any state between transactions, so a pooler such as PgBouncer may stand
+//! between Ambit and the server.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use ambit_engine::{FairSemaphore, Permit, ShareOwner};
+use ambit_postgres::{Address, Connection, Connector};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_postgres::Client;
+
+use crate::{
+    error::DatabaseError,
+    execute::{Deadline, Result},
+};
+
+const CANCEL_TIME: Duration = Duration::from_secs(1);
+
+pub(super) struct Pool {
+    connector: Connector,
+    idle: Mutex<Vec<Connection>>,
+    slots: FairSemaphore,
+}
+
+/// Dropping it without [`Self::release`] closes the connection, which rolls back any open transaction.
+pub(super) struct PooledConnection {
+    pool: Arc<Pool>,
+    connection: Connection,
+    /// Whether it has been idle in the pool, where the server may have closed it.
+    pub(super) is_reused: bool,
+    _slot: Permit,
+}
+
+impl Pool {
+    pub(super) fn new(address: &Address, size: usize, folder: &Path) -> Result<Self, DatabaseError> {
+        let connector = Connector::new(address, folder).map_err(DatabaseError::Other)?;
+        // The queue needs no bound, because admission already limits the calls that can wait here.
+        Ok(Self { connector, idle: Mutex::default(), slots: FairSemaphore::new(size, usize::MAX) })
+    }
+
+    pub(super) async fn acquire(
+        self: &Arc<Self>,
+        share_owner: ShareOwner,
+        deadline: &Deadline,
+    ) -> Result<PooledConnection, DatabaseError> {
+        let slot = deadline
+            .run(self.slots.acquire(share_owner))
+            .await
+            .flatten()
+            .ok_or(DatabaseError::Interrupted)?;
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|connection| !connection.is_closed());
+        let (is_reused, connection) = match idle {
+            Some(connection) => (true, connection),
+            None => (false, deadline.run(self.connector.connect()).await.ok_or(DatabaseError::Interrupted)??),
+        };
+        Ok(PooledConnection { pool: self.clone(), connection, is_reused, _slot: slot })
+    }
+
+    /// Closes every idle connection. When one turns out to be broken, the others usually are too.
+    pub(super) fn forget_idle(&self) {
+        self.idle.lock().clear();
+    }
+}
+
+impl PooledConnection {
+    pub(super) fn client(&self) -> &Client {
+        &self.connection
+    }
+
+    /// If the deadline passes first, the server is told to cancel. The connection must then not be released.
+    pub(super) async fn run<T>(
+        &self,
+        deadline: &Deadline,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if let Some(done) = deadline.run(work).await {
+            return done;
+        }
+        // If this fails, `statement_timeout` ends the statement. The empty query keeps the connection open until the
+        // server answers, because a pooler forwards a cancellation only while its client is connected.
+        let _ = timeout(
+            CANCEL_TIME,
+            Box::pin(async {
+                self.pool.connector.cancel(&self.connection).await?;
+                self.client().batch_execute("").await
+            }),
+        )
+        .await;
+        Err(DatabaseError::Interrupted.into())
+    }
+
+    /// Ends the transaction with `COMMIT` or `ROLLBACK`, and returns the connection to the pool.
+    pub(super) async fn finish(self, end: &'static str, deadline: &Deadline) -> Result<()> {
+        self.run(deadline, async { Ok(self.client().batch_execute(end).await?) }).await?;
+        self.release();
+        Ok(())
+    }
+
+    /// Returns the connection to the pool. No transaction may be open on it.
+    pub(super) fn release(self) {
+        self.pool.idle.lock().push(self.connection);
+    }
+}

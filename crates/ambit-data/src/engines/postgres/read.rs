@@ -1,0 +1,63 @@
+//! Reads the schema and runs selects. A select fails if a migration has changed the type of one of its columns,
+//! because its values would be cast to the old type.
+
+use std::sync::Arc;
+
+use super::{
+    introspect::{Introspection, schema_version, signature_of},
+    session::Session,
+};
+use crate::{
+    catalog::Table,
+    error::DatabaseError,
+    execute::{Deadline, Failure, Result, Rows},
+    plan::Select,
+    schema::Schema,
+    sql::{OwnerLookup, list, parameter, sql},
+    value::Cell,
+};
+
+impl Session {
+    /// The schema as the connecting role sees it.
+    pub(super) async fn schema(&self) -> Result<Arc<Schema>> {
+        let session = self.without_caller();
+        let deadline = Deadline::for_internal_query();
+        let Some(Cell::Text(version)) =
+            session.read(&deadline, &schema_version(), 1).await?.rows.concat().pop()
+        else {
+            return Err(DatabaseError::Other("the schema has no version".into()).into());
+        };
+        if let Some(schema) = self.server.schema.with_version(&version) {
+            return Ok(schema);
+        }
+        let found = session.read_with(&deadline, async |client| Introspection::read(client).await).await?;
+        self.server.dialect.unicode_collation.get_or_init(|| found.unicode.clone());
+        Ok(self.server.schema.store(&version, found.into_schema()))
+    }
+
+    /// The tables' signatures are read in the same round trip, while the select still holds their locks.
+    pub(super) async fn read_checking_types(&self, select: &Select, deadline: &Deadline) -> Result<Rows> {
+        let tables = Vec::from_iter(select.tables().flat_map(Table::with_owners));
+        let signatures = tables
+            .iter()
+            .map(|table| signature_of(sql!("{name}::regclass", name = parameter(&*table.sql_name.quoted()))));
+        let signatures = sql!("SELECT {signatures}", signatures = list(signatures));
+        let statement = self.sql_context()?.select(select, OwnerLookup::Join)?;
+        let results = self.read_then(deadline, &statement, select.limit, Some(&signatures)).await?;
+
+        for (table, signature) in tables.into_iter().zip(results.follow_up) {
+            let is_current = |known: Option<i64>| known.map(Cell::Integer).as_ref() == Some(&signature);
+            if is_current(table.signature) {
+                continue;
+            }
+            let has_current_table =
+                |schema: &Arc<Schema>| schema.table(&table.name).is_some_and(|now| is_current(now.signature));
+            let live = match self.server.schema.last().filter(has_current_table) {
+                Some(live) => live,
+                None => Box::pin(self.schema()).await.map_err(Failure::for_operator)?,
+            };
+            table.check_types(&live)?;
+        }
+        Ok(results.rows)
+    }
+}

@@ -1,0 +1,212 @@
+//! Begins transactions, and runs reads. Every setting is local to its transaction, so none stays on a pooled
+//! connection.
+
+use std::sync::Arc;
+
+use ambit_core::{Caller, Error};
+use ambit_engine::ShareOwner;
+use futures_util::{
+    FutureExt,
+    future::{OptionFuture, join4, try_join},
+};
+use tokio_postgres::Client;
+
+use super::{
+    dialect::{PostgresDialect, zone_name},
+    pool::{Pool, PooledConnection},
+    retry::retry_while_locked,
+    wire,
+};
+use crate::{
+    config::RowSecurity,
+    error::DatabaseError,
+    execute::{Deadline, Failure, Result, Rows, SchemaCache},
+    sql::{Fragment, SqlContext, list, parameter, sql},
+    value::Cell,
+};
+
+/// The server ends a transaction that its client has abandoned after this long. Then its outcome is known.
+const IDLE_MS: u32 = 10_000;
+/// A caller's statement waits this long for a lock, and is then retried.
+const LOCK_MS: u32 = 100;
+/// PostgreSQL cuts a longer name to this many bytes.
+const MAX_NAME_BYTES: usize = 63;
+
+/// After this statement, only a lost connection can make the commit fail.
+pub(super) const CHECK_DEFERRED: &str = "SET CONSTRAINTS ALL IMMEDIATE";
+
+#[derive(Clone, Copy)]
+pub(super) enum TransactionMode {
+    Read,
+    /// All of its reads see one state of the database.
+    Preview,
+    /// Like a preview, and it fails if it would touch a row that has changed since it began.
+    Write,
+    /// For a write with a quota, whose count must see the rows of the write that held the lock before it.
+    CountedWrite,
+}
+
+impl TransactionMode {
+    fn begin(self) -> &'static str {
+        match self {
+            Self::Read => "BEGIN READ ONLY",
+            Self::Preview => "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+            Self::Write => "BEGIN ISOLATION LEVEL REPEATABLE READ",
+            Self::CountedWrite => "BEGIN ISOLATION LEVEL READ COMMITTED",
+        }
+    }
+}
+
+/// What all sessions on one database share.
+pub(super) struct Server {
+    pub(super) database: String,
+    pub(super) pool: Arc<Pool>,
+    pub(super) dialect: PostgresDialect,
+    pub(super) row_security: Option<RowSecurity>,
+    /// The schema as the connecting role sees it.
+    pub(super) schema: SchemaCache,
+    /// The schema as the role of the last write saw it.
+    pub(super) writers_schema: SchemaCache,
+}
+
+/// The server as one caller uses it. Without a caller, it is for Ambit's own queries.
+#[derive(Clone)]
+pub(super) struct Session {
+    pub(super) server: Arc<Server>,
+    pub(super) caller: Option<Caller>,
+}
+
+/// The results of a read, and of the statement that follows it in the same transaction.
+pub(super) struct ReadResults {
+    pub(super) rows: Rows,
+    pub(super) follow_up: Vec<Cell>,
+}
+
+impl Session {
+    pub(super) fn without_caller(&self) -> Self {
+        Self { server: self.server.clone(), caller: None }
+    }
+
+    pub(super) fn sql_context(&self) -> Result<SqlContext<'_>, Error> {
+        let caller =
+            self.caller.as_ref().ok_or_else(|| Error::internal("a plan was run without a caller"))?;
+        Ok(SqlContext { dialect: &self.server.dialect, caller })
+    }
+
+    async fn acquire(&self, deadline: &Deadline) -> Result<PooledConnection, DatabaseError> {
+        let share_owner = self
+            .caller
+            .as_ref()
+            .and_then(Caller::tenant)
+            .cloned()
+            .map_or(ShareOwner::Host, ShareOwner::Tenant);
+        self.server.pool.acquire(share_owner, deadline).await
+    }
+
+    /// Takes a connection from the pool, and begins a transaction on it.
+    pub(super) async fn open(&self, mode: TransactionMode, deadline: &Deadline) -> Result<PooledConnection> {
+        let connection = self.acquire(deadline).await?;
+        connection.run(deadline, self.begin(connection.client(), mode, deadline)?).await?;
+        Ok(connection)
+    }
+
+    /// The future sends both of its statements when it is first polled, so that others can be pipelined behind them.
+    fn begin(
+        &self,
+        client: &Client,
+        mode: TransactionMode,
+        deadline: &Deadline,
+    ) -> Result<impl Future<Output = Result<()>>> {
+        let settings = self.settings(deadline)?;
+        Ok(async move {
+            let begin = async { Ok(client.batch_execute(mode.begin()).await?) };
+            try_join(begin, wire::execute(client, &settings)).await.map(drop)
+        })
+    }
+
+    fn settings(&self, deadline: &Deadline) -> Result<Fragment> {
+        let mut settings = vec![
+            ("statement_timeout", deadline.remaining().as_millis().clamp(1, i32::MAX as u128).to_string()),
+            ("idle_in_transaction_session_timeout", IDLE_MS.to_string()),
+            ("DateStyle", "ISO".into()),
+            ("IntervalStyle", "postgres".into()),
+            ("extra_float_digits", "1".into()),
+            ("TimeZone", zone_name(&self.server.dialect.zone)),
+        ];
+        settings.extend(self.caller.as_ref().map(|_| ("lock_timeout", LOCK_MS.to_string())));
+        if let (Some(security), Some(caller)) = (&self.server.row_security, &self.caller) {
+            settings.extend(
+                security
+                    .settings
+                    .iter()
+                    .map(|(name, value)| (name.0.as_str(), value.fill(caller.identity()))),
+            );
+            match security.role.as_ref().map(|role| role.fill(caller.identity())) {
+                // To the server, `none` means no role at all, and a name that is cut could be another role's.
+                Some(role) if role == "none" || role.len() > MAX_NAME_BYTES => {
+                    return Err(DatabaseError::Privilege("this caller has no role".into()).into());
+                }
+                role => settings.extend(role.map(|role| ("role", role))),
+            }
+        }
+        let calls = settings.into_iter().map(|(name, value)| {
+            sql!("set_config({name}, {value}, true)", name = parameter(name), value = parameter(&*value))
+        });
+        Ok(sql!("SELECT {calls}", calls = list(calls)))
+    }
+
+    /// Runs several statements in one read-only transaction.
+    pub(super) async fn read_with<T>(
+        &self,
+        deadline: &Deadline,
+        work: impl AsyncFnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
+        let connection = self.open(TransactionMode::Read, deadline).await?;
+        let found = connection.run(deadline, Box::pin(work(connection.client()))).await?;
+        connection.finish("COMMIT", deadline).await?;
+        Ok(found)
+    }
+
+    /// Runs one statement in a read-only transaction, all in one round trip.
+    pub(super) async fn read(&self, deadline: &Deadline, statement: &Fragment, limit: usize) -> Result<Rows> {
+        Ok(self.read_then(deadline, statement, limit, None).await?.rows)
+    }
+
+    /// Like [`Self::read`], with a second statement in the same round trip.
+    pub(super) async fn read_then(
+        &self,
+        deadline: &Deadline,
+        statement: &Fragment,
+        limit: usize,
+        follow_up: Option<&Fragment>,
+    ) -> Result<ReadResults> {
+        let read_on = |connection: PooledConnection| async move {
+            let client = connection.client();
+            let pipeline = join4(
+                self.begin(client, TransactionMode::Read, deadline)?,
+                wire::fetch(client, statement, limit),
+                OptionFuture::from(follow_up.map(|statement| wire::query(client, statement))),
+                client.batch_execute("COMMIT"),
+            );
+            let (begun, rows, cells, ended) = connection.run(deadline, Box::pin(pipeline.map(Ok))).await?;
+            if ended.is_ok() {
+                connection.release();
+            }
+            begun?;
+            Ok(ReadResults { rows: rows?, follow_up: cells.transpose()?.unwrap_or_default().concat() })
+        };
+        let attempt = || async {
+            let connection = self.acquire(deadline).await?;
+            let was_idle = connection.is_reused;
+            match Box::pin(read_on(connection)).await {
+                // The server may have closed the connection while it was idle, and a new one may work.
+                Err(Failure::Database(DatabaseError::Unreachable(_))) if was_idle => {
+                    self.server.pool.forget_idle();
+                    Box::pin(read_on(self.acquire(deadline).await?)).await
+                }
+                results => results,
+            }
+        };
+        retry_while_locked(deadline, attempt).await
+    }
+}

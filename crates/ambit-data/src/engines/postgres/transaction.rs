@@ -1,0 +1,140 @@
+//! Lets the shared [`RowWriter`], which blocks, work in a PostgreSQL transaction.
+
+use std::sync::Arc;
+
+use ambit_core::{Error, TenantId, text::quoted};
+use tokio::runtime::Handle;
+
+use super::{
+    dialect::tenant_cell,
+    introspect::{Introspection, schema_version},
+    obstacles::{RowWrite, refuse_if_certain},
+    pool::PooledConnection,
+    session::{CHECK_DEFERRED, Session},
+    wire,
+};
+use crate::{
+    error::DatabaseError,
+    execute::{Deadline, Failure, Result, RowWriter, Rows, Transaction},
+    plan::{Change, WriteKind},
+    schema::{Column, ColumnSource, TableName},
+    sql::{Dialect, Fragment, sql},
+    value::{Cell, Literal, ParsedTime, RawValue},
+};
+
+struct PostgresTransaction<'a> {
+    session: &'a Session,
+    connection: &'a PooledConnection,
+    deadline: &'a Deadline,
+}
+
+impl Session {
+    /// Runs `act` on a blocking thread, in the connection's open transaction. After a failure, that is rolled back.
+    pub(super) async fn with_row_writer<T: Send + 'static>(
+        &self,
+        connection: PooledConnection,
+        change: &Arc<Change>,
+        deadline: &Deadline,
+        act: impl FnOnce(&RowWriter<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<(PooledConnection, T)> {
+        let work = {
+            let session = self.clone();
+            let change = change.clone();
+            let deadline = deadline.clone();
+            move || {
+                let transaction =
+                    PostgresTransaction { session: &session, connection: &connection, deadline: &deadline };
+                let done = transaction.with_row_writer(&change, act);
+                (connection, done)
+            }
+        };
+        let (connection, done) = tokio::task::spawn_blocking(work).await.map_err(Error::internal)?;
+        match done {
+            Ok(done) => Ok((connection, done)),
+            Err(
+                failure @ (Failure::Refused(_)
+                | Failure::Violated(_)
+                | Failure::Database(DatabaseError::Locked)),
+            ) => {
+                // If this fails, the connection is closed, which rolls back too.
+                _ = connection.finish("ROLLBACK", deadline).await;
+                let write =
+                    RowWrite { table: &change.row.root.sql_name, operation: change.operation, columns: &[] };
+                Err(Box::pin(self.name_instead_rule(failure, write, deadline)).await)
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+}
+
+impl PostgresTransaction<'_> {
+    fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        Handle::current().block_on(self.connection.run(self.deadline, work))
+    }
+
+    fn with_row_writer<T>(
+        &self,
+        change: &Change,
+        act: impl FnOnce(&RowWriter<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let client = self.connection.client();
+        let version = self.wait(wire::query_text(client, &schema_version()))?.unwrap_or_default();
+        let read_schema = || self.wait(Introspection::read(client)).map(Introspection::into_schema);
+        let schema = self.session.server.writers_schema.get_or_read(&version, read_schema)?;
+        let mut done = act(&RowWriter::new(self, self.session.sql_context()?.caller, &schema, change)?);
+        // The server names a constraint, and the caller needs its columns.
+        if let Err(Failure::Violated(violation)) = &mut done
+            && let Some(table) = schema.table(&change.row.root.name)
+            && let Some(columns) = table.constraints.get(&violation.subject)
+        {
+            violation.subject = columns.join(", ");
+        }
+        done
+    }
+}
+
+impl Transaction for PostgresTransaction<'_> {
+    fn dialect(&self) -> &dyn Dialect {
+        &self.session.server.dialect
+    }
+
+    fn fetch(&self, select: &Fragment, limit: usize) -> Result<Rows> {
+        self.wait(wire::fetch(self.connection.client(), select, limit))
+    }
+
+    fn query(&self, statement: &Fragment) -> Result<Vec<Vec<RawValue>>> {
+        let rows = self.wait(wire::query(self.connection.client(), statement))?;
+        Ok(rows.into_iter().map(|cells| cells.into_iter().map(RawValue::from).collect()).collect())
+    }
+
+    fn encode(&self, literal: &Literal, column: &Column, _: Option<&RawValue>) -> Result<Cell> {
+        let dialect = &self.session.server.dialect;
+        let cell = dialect.cell(literal, column);
+        let Literal::Instant(instant) = literal else { return Ok(cell) };
+        if let ColumnSource::UnixTime(unit) = column.source {
+            return Ok(instant.count_in(unit).map_or(Cell::Null, Cell::Integer));
+        }
+        let read_back = cell.as_text().and_then(ParsedTime::parse).map(|time| time.instant(&dialect.zone));
+        if read_back != Some(*instant) {
+            let field = quoted(column.label());
+            let message = format!(
+                "{field} has no time zone, and this time would read back as the first pass through a repeated hour."
+            );
+            return Err(Error::invalid_arguments(message).into());
+        }
+        Ok(cell)
+    }
+
+    fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell> {
+        Ok(tenant_cell(tenant, column))
+    }
+
+    fn check_permitted(&self, table: &TableName, operation: WriteKind, columns: &[&String]) -> Result<()> {
+        let write = RowWrite { table, operation, columns };
+        refuse_if_certain(self.wait(self.session.row_obstacles(self.connection.client(), write))?)
+    }
+
+    fn run_deferred(&self) -> Result<()> {
+        self.query(&sql!("{CHECK_DEFERRED}", CHECK_DEFERRED)).map(drop)
+    }
+}

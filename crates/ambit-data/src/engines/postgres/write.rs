@@ -1,0 +1,136 @@
+//! A write's transaction on PostgreSQL. Its id is in the journal before it commits, so that the server can be asked
+//! about it after a crash.
+
+use std::sync::Arc;
+
+use ambit_core::{Caller, Error, Reason, TenantId};
+use ambit_engine::{Output, Prepared, Proof};
+use tokio_postgres::Client;
+
+use super::{
+    pool::PooledConnection,
+    proof,
+    session::{Session, TransactionMode},
+    wire,
+};
+use crate::{
+    error::DatabaseError,
+    execute::{Deadline, Failure, Result, WriteAttempt, WriteCommand, WritePreview},
+    plan::{Change, QuotaCheck},
+    sql::{OwnerLookup, parameter, sql},
+    value::canonical_uuid,
+};
+
+impl Session {
+    pub(super) async fn try_preview(
+        &self,
+        change: &Arc<Change>,
+        deadline: &Deadline,
+    ) -> Result<WritePreview> {
+        let connection = self.open(TransactionMode::Preview, deadline).await?;
+        let (connection, preview) =
+            self.with_row_writer(connection, change, deadline, |writer| writer.preview()).await?;
+        connection.finish("COMMIT", deadline).await?;
+        Ok(preview)
+    }
+
+    pub(super) async fn try_write_and_roll_back(
+        &self,
+        changes: &[Arc<Change>],
+        deadline: &Deadline,
+    ) -> Result<()> {
+        let mut connection = self.open(TransactionMode::Write, deadline).await?;
+        for change in changes {
+            let written =
+                self.with_row_writer(connection, change, deadline, |writer| writer.write(None)).await;
+            (connection, _) = written.map_err(|failure| failure.naming_fields_of(change))?;
+        }
+        connection.finish("ROLLBACK", deadline).await
+    }
+
+    pub(super) async fn try_write(
+        &self,
+        command: &WriteCommand,
+        attempt: &WriteAttempt,
+        deadline: &Deadline,
+    ) -> Result<Output> {
+        let mode = if attempt.quota_checks.is_empty() {
+            TransactionMode::Write
+        } else {
+            TransactionMode::CountedWrite
+        };
+        let connection = self.open(mode, deadline).await?;
+        let (connection, output) = match command {
+            WriteCommand::Row(change) => {
+                let previewed = attempt.effect.previewed.clone();
+                self.with_row_writer(connection, change, deadline, move |writer| {
+                    writer.write(previewed.as_ref())
+                })
+                .await?
+            }
+            WriteCommand::Operation(invocation) => {
+                let result = connection
+                    .run(deadline, Box::pin(self.write_operation(connection.client(), invocation)))
+                    .await?;
+                (connection, result.into())
+            }
+        };
+        connection
+            .run(deadline, Box::pin(self.check_quotas(connection.client(), &attempt.quota_checks)))
+            .await?;
+        let token =
+            connection.run(deadline, Box::pin(proof::prepare_commit(connection.client(), attempt))).await?;
+        let prepared = Prepared { token, output };
+        attempt.effect.prepare(prepared.clone()).await?;
+        self.commit(connection, prepared, attempt, deadline).await
+    }
+
+    /// One tenant's writes count their rows in turn. Each holds the lock until it has committed.
+    async fn check_quotas(&self, client: &Client, checks: &[QuotaCheck]) -> Result<()> {
+        let tenant = self.caller.as_ref().and_then(Caller::tenant).map_or("", TenantId::as_str);
+        let name = format!("ambit limits of {}", canonical_uuid(tenant).as_deref().unwrap_or(tenant));
+        let lock =
+            sql!("SELECT pg_advisory_xact_lock(hashtextextended({name}, 0))::text", name = parameter(&*name));
+        for check in checks {
+            wire::execute(client, &lock).await?;
+            let count = self.sql_context()?.select(&check.count, OwnerLookup::Join)?;
+            check.verify(&wire::fetch(client, &count, 1).await?, 0)?;
+        }
+        Ok(())
+    }
+
+    /// If the reply to the commit is lost, this asks the server what became of the transaction.
+    async fn commit(
+        &self,
+        connection: PooledConnection,
+        prepared: Prepared,
+        attempt: &WriteAttempt,
+        deadline: &Deadline,
+    ) -> Result<Output> {
+        let cause = match connection.client().batch_execute("COMMIT").await.map_err(Failure::from) {
+            Ok(()) => {
+                // If old receipts cannot be removed now, the next write tries again.
+                if !attempt.leaves_receipt
+                    || connection.run(deadline, proof::remove_old_receipts(connection.client())).await.is_ok()
+                {
+                    connection.release();
+                }
+                return Ok(prepared.output);
+            }
+            Err(failure @ (Failure::Violated(_) | Failure::Database(DatabaseError::Contended))) => {
+                return Err(failure);
+            }
+            Err(cause) => cause,
+        };
+        drop(connection);
+        match self.proof(attempt, Some(&prepared), deadline).await {
+            Ok(Proof::Happened(output)) => Ok(output),
+            Ok(Proof::DidNotHappen) => Err(cause),
+            _ => {
+                let unknown =
+                    Error::new(Reason::OUTCOME_UNKNOWN, "The connection was lost during the commit.");
+                Err(unknown.with_cause(cause.for_operator()).into())
+            }
+        }
+    }
+}

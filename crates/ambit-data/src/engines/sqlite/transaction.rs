@@ -1,0 +1,126 @@
+//! Lets the shared [`RowWriter`] work in a SQLite transaction. SQLite enforces no format for times or booleans, so a
+//! value is stored in the format that its column already uses.
+
+use ambit_core::{Error, TenantId, long_numbers, text::quoted};
+use jiff::tz::TimeZone;
+use rusqlite::Connection;
+use serde_json::json;
+
+use super::{
+    dialect::{SYNTAX, SqliteDialect, cell, tenant_cell},
+    wire,
+};
+use crate::{
+    catalog::Table,
+    execute::{Result, Rows, Transaction},
+    schema::{Column, ColumnSource, Storage},
+    sql::{Dialect, Fragment, qualified, sql},
+    value::{Cell, Kind, Literal, RawValue, Rounding, boolean, decimal},
+};
+
+/// How many rows are searched for an example of a column's format.
+const SAMPLED_ROWS: usize = 100;
+const MAX_CHOSEN_ID: i64 = 1 << 62;
+
+pub(super) struct SqliteTransaction<'a> {
+    pub(super) connection: &'a Connection,
+    pub(super) table: &'a Table,
+    pub(super) zone: &'a TimeZone,
+}
+
+impl Transaction for SqliteTransaction<'_> {
+    fn dialect(&self) -> &dyn Dialect {
+        &SqliteDialect
+    }
+
+    fn fetch(&self, select: &Fragment, limit: usize) -> Result<Rows> {
+        Ok(wire::fetch(self.connection, &SYNTAX.render(select), limit)?)
+    }
+
+    fn query(&self, statement: &Fragment) -> Result<Vec<Vec<RawValue>>> {
+        Ok(wire::query(self.connection, &SYNTAX.render(statement))?)
+    }
+
+    fn encode(&self, literal: &Literal, column: &Column, old: Option<&RawValue>) -> Result<Cell> {
+        let altered = |why: &str| {
+            let message = format!("SQLite cannot take this value of {}: {why}.", quoted(column.label()));
+            Err(Error::invalid_arguments(message).with_details(json!({ "field": column.label() })).into())
+        };
+        Ok(match (literal, &column.source, cell(literal)) {
+            (Literal::Instant(instant), ColumnSource::UnixTime(unit), _) => {
+                instant.count_in(*unit).map_or(Cell::Null, Cell::Integer)
+            }
+            (Literal::Instant(instant), ..) => {
+                let example =
+                    if let Cell::Text(text) = self.example(column, old)? { text } else { String::new() };
+                Cell::Text(instant.formatted_like(&example, self.zone))
+            }
+            (Literal::Boolean(flag), ..) => {
+                let word = self
+                    .example(column, old)?
+                    .as_text()
+                    .and_then(|example| boolean::spelled_like(*flag, example));
+                word.map_or(Cell::Integer((*flag).into()), Cell::Text)
+            }
+            (Literal::Decimal(decimal), ..) if column.storage == Storage::Text => {
+                Cell::Text(column.rounding().apply(decimal.clone()).to_plain_string())
+            }
+            (Literal::Decimal(decimal), _, Cell::Real(real))
+                if Rounding::Shortest.of_double(real).as_ref() != Some(decimal) =>
+            {
+                return altered("it has too many digits");
+            }
+            (Literal::Text(text), ..)
+                if column.storage == Storage::Number
+                    && column.kind != Kind::Json
+                    && turns_into_another_number(text) =>
+            {
+                return altered("the column's type turns it into a number");
+            }
+            (Literal::Text(text), ..) if column.storage == Storage::Number && is_too_long_a_number(text) => {
+                return altered("it has too many digits");
+            }
+            // `AUTOINCREMENT` never goes back, so a row with the largest id would end inserts for every tenant.
+            (Literal::Integer(MAX_CHOSEN_ID..), ..) if self.is_autoincrement(column) => {
+                return altered("so great an id would use up those of all later rows");
+            }
+            (.., cell) => cell,
+        })
+    }
+
+    fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell> {
+        Ok(tenant_cell(column, tenant, &self.example(column, None)?))
+    }
+}
+
+impl SqliteTransaction<'_> {
+    fn is_autoincrement(&self, column: &Column) -> bool {
+        self.connection
+            .column_metadata(None, &*self.table.name, &*column.name)
+            .is_ok_and(|(.., is_autoincrement)| is_autoincrement)
+    }
+
+    /// A value that shows the column's format: the row's own, or else another row's. Its content is not used.
+    fn example(&self, column: &Column, old: Option<&RawValue>) -> Result<Cell> {
+        if let Some(own) = old.filter(|own| **own != RawValue::Null) {
+            return Ok(own.to_cell());
+        }
+        let first_value = sql!(
+            "SELECT it FROM (SELECT {column} AS it FROM {table} LIMIT {SAMPLED_ROWS}) WHERE it IS NOT NULL LIMIT 1",
+            column = qualified(&self.table.sql_name, &column.name),
+            table = self.table.sql_name,
+            SAMPLED_ROWS,
+        );
+        Ok(self.query(&first_value)?.concat().first().map_or(Cell::Null, RawValue::to_cell))
+    }
+}
+
+/// Whether a numeric column would not give this text back. That is so for `007`, and not for `7`.
+fn turns_into_another_number(text: &str) -> bool {
+    decimal::parse(text).is_some() && !text.parse::<i64>().is_ok_and(|integer| integer.to_string() == text)
+}
+
+fn is_too_long_a_number(text: &str) -> bool {
+    text.parse::<u64>().is_ok_and(|number| i64::try_from(number).is_err())
+        || (decimal::parse(text).is_some() && *long_numbers::quote(text.as_bytes()) != *text.as_bytes())
+}

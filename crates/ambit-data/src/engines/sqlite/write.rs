@@ -1,0 +1,116 @@
+//! A write's transaction on SQLite.
+
+use std::{
+    iter,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use ambit_core::{Error, Reason};
+use ambit_engine::Output;
+use backon::BlockingRetryable;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+use super::{file::SqliteSession, receipt, transaction::SqliteTransaction, wire};
+use crate::{
+    config::WRITE_LOCK_WAIT,
+    error::DatabaseError,
+    execute::{Deadline, Failure, Result, RowWriter, WriteAttempt, WriteCommand, WritePreview},
+    plan::Change,
+    sql::OwnerLookup,
+};
+
+impl SqliteSession {
+    pub(super) fn try_preview(&self, connection: &mut Connection, change: &Change) -> Result<WritePreview> {
+        self.with_row_writer(&*connection.transaction()?, change, |writer| writer.preview())
+    }
+
+    pub(super) fn try_write_and_roll_back(
+        &self,
+        connection: &mut Connection,
+        changes: &[Arc<Change>],
+    ) -> Result<()> {
+        let rolled_back = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        changes.iter().try_for_each(|change| {
+            self.with_row_writer(&rolled_back, change, |writer| writer.write(None)).map(drop)
+        })
+    }
+
+    pub(super) fn try_write(
+        &self,
+        connection: &mut Connection,
+        command: &WriteCommand,
+        attempt: &WriteAttempt,
+        deadline: &Deadline,
+    ) -> Result<Output> {
+        connection.execute_batch("BEGIN IMMEDIATE")?;
+        let written = self
+            .write_uncommitted(connection, command, attempt)
+            .and_then(|output| commit(connection, deadline).map(|()| output));
+        if !connection.is_autocommit() {
+            connection.execute_batch("ROLLBACK")?;
+        }
+        written
+    }
+
+    fn write_uncommitted(
+        &self,
+        transaction: &Connection,
+        command: &WriteCommand,
+        attempt: &WriteAttempt,
+    ) -> Result<Output> {
+        if attempt.leaves_receipt
+            && let Some(output) = receipt::find(transaction, &attempt.effect)?
+        {
+            return Ok(output);
+        }
+        let output = match command {
+            WriteCommand::Row(change) => self.with_row_writer(transaction, change, |writer| {
+                writer.write(attempt.effect.previewed.as_ref())
+            })?,
+            WriteCommand::Operation(invocation) => self.write_operation(transaction, invocation)?.into(),
+        };
+        for check in &attempt.quota_checks {
+            check.verify(&wire::fetch(transaction, &self.render(&check.count, OwnerLookup::Join)?, 1)?, 0)?;
+        }
+        if attempt.leaves_receipt {
+            receipt::leave(transaction, &attempt.effect, &output)?;
+        }
+        Ok(output)
+    }
+
+    fn with_row_writer<T>(
+        &self,
+        connection: &Connection,
+        change: &Change,
+        act: impl FnOnce(&RowWriter<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let schema = self.file.schema(connection)?;
+        let transaction = SqliteTransaction { connection, table: &change.row.root, zone: &self.file.zone };
+        act(&RowWriter::new(&transaction, &self.caller, &schema, change)?)
+            .map_err(|failure| failure.naming_fields_of(change))
+    }
+}
+
+/// While readers hold the commit up, it is repeated without a rollback. So it keeps its lock, and new readers wait.
+fn commit(transaction: &mut Connection, deadline: &Deadline) -> Result<()> {
+    // An interruption could be reported after the commit had taken effect.
+    transaction.progress_handler(0, None::<fn() -> bool>)?;
+    let give_up_at = Instant::now() + WRITE_LOCK_WAIT;
+    let attempt = || {
+        if deadline.has_passed() {
+            return Err(DatabaseError::Interrupted.into());
+        }
+        transaction.execute_batch("COMMIT").map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::ConstraintViolation) => Failure::from(error),
+            _ => Error::new(Reason::OUTCOME_UNKNOWN, "The database failed during its commit.")
+                .with_cause(error)
+                .into(),
+        })
+    };
+    let is_held_up = |failure: &Failure| {
+        matches!(failure, Failure::Database(DatabaseError::Locked)) && Instant::now() < give_up_at
+    };
+    attempt.retry(iter::repeat(Duration::ZERO)).sleep(thread::sleep).when(is_held_up).call()
+}

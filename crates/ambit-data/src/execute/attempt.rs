@@ -1,0 +1,52 @@
+//! One attempt at a write, and the receipts that prove whether an earlier attempt committed.
+
+use std::sync::Arc;
+
+use ambit_core::Error;
+use ambit_engine::{CallContext, Effect, Proof};
+
+use crate::plan::{Change, Invocation, QuotaCheck};
+
+pub(crate) const RECEIPTS: &str = "ambit_receipts";
+/// Why no entity may use the table of receipts.
+pub(crate) const RECEIPTS_REASON: &str = "it holds Ambit's own receipts";
+
+const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+/// Writing a receipt removes those that are older than this.
+pub(crate) const RECEIPTS_KEPT_MS: i64 = 8 * DAY_MS;
+
+#[derive(Clone)]
+pub enum WriteCommand {
+    Row(Arc<Change>),
+    Operation(Arc<Invocation>),
+}
+
+pub struct WriteAttempt {
+    pub(crate) effect: Effect,
+    pub(crate) leaves_receipt: bool,
+    /// The quotas that must still hold once the row is written.
+    pub(crate) quota_checks: Vec<QuotaCheck>,
+}
+
+impl WriteAttempt {
+    pub(crate) fn of(call: &CallContext, leaves_receipt: bool) -> Result<Self, Error> {
+        Ok(Self {
+            effect: call.effect.clone().ok_or_else(|| Error::internal("a write has no effect key"))?,
+            leaves_receipt,
+            quota_checks: Vec::new(),
+        })
+    }
+
+    /// The last attempt at this write, which may have been made before receipts were turned on.
+    pub(crate) fn earlier(call: &CallContext, keeps_receipts: bool) -> Result<Self, Error> {
+        Self::of(call, keeps_receipts && call.effect.as_ref().is_some_and(|effect| effect.left_receipt))
+    }
+}
+
+/// What a missing receipt proves. It proves nothing if the receipt could have been removed for its age. One day of
+/// margin allows for a clock that is set back.
+pub(crate) fn proof_without_receipt(effect: &Effect, newest_receipt_ms: Option<i64>) -> Proof {
+    let may_be_removed =
+        |newest: i64| effect.sent_at.as_millisecond() < newest.saturating_sub(RECEIPTS_KEPT_MS - DAY_MS);
+    if newest_receipt_ms.is_some_and(may_be_removed) { Proof::None } else { Proof::DidNotHappen }
+}

@@ -1,0 +1,60 @@
+//! What a database says about its own tables, in the same form for every engine.
+
+mod column;
+mod column_value;
+mod naming;
+mod operator_sql;
+mod sql_text;
+mod table;
+
+use ambit_core::{spelling::hint, text::quoted};
+
+use self::table::find_by_name;
+pub(crate) use self::{
+    column::{Column, ColumnSource, NativeType, Storage},
+    naming::{is_among, looks_like_reference, named_table, words},
+    operator_sql::OperatorSql,
+    sql_text::{mentions, reads_as_text},
+    table::{ForeignKey, ReferentialAction, TableInfo, TableName},
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Schema {
+    /// An opaque value that changes with anything in the database that a catalog or an operation depends on.
+    pub(crate) version: String,
+    pub(crate) tables: Vec<TableInfo>,
+    /// Tables, views and columns that cannot be used, each with the reason.
+    pub(crate) unusable: Vec<(String, String)>,
+    /// The foreign keys that Ambit cannot follow, each with its table. The database still acts on them.
+    pub(crate) unfollowable_keys: Vec<(String, ForeignKey)>,
+    pub(crate) triggers: Vec<Trigger>,
+}
+
+/// A trigger's table and source text, both in lower case.
+#[derive(Debug, Clone)]
+pub(crate) struct Trigger {
+    pub(crate) table: String,
+    pub(crate) source: String,
+}
+
+impl Schema {
+    pub(crate) fn table(&self, name: &str) -> Option<&TableInfo> {
+        find_by_name(name, &self.tables, |table| &table.name)
+    }
+
+    pub(crate) fn referring_to(&self, target: &str) -> impl Iterator<Item = (&TableInfo, &ForeignKey)> {
+        let keys =
+            self.tables.iter().flat_map(|table| table.foreign_keys.iter().map(move |key| (table, key)));
+        keys.filter(move |(_, key)| key.target == target)
+    }
+
+    pub(crate) fn why_no_table(&self, name: &str) -> String {
+        match find_by_name(name, &self.unusable, |(table, _)| table) {
+            Some((_, why)) => format!("table {} cannot be used: {why}", quoted(name)),
+            None => {
+                let hint = hint(name, self.tables.iter().map(|table| table.name.as_str()));
+                format!("the database has no table {}.{hint}", quoted(name))
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The parts of SQL that differ between engines.
+
+use ambit_core::TenantId;
+use jiff::tz::TimeZone;
+
+use super::fragment::{Fragment, SqlPart};
+use crate::{
+    plan::{Comparison, Function, Select, TextMatch},
+    schema::Column,
+    value::{Bucket, Literal, RawValue},
+};
+
+/// An expression that reads a column, and the column, whose type decides how it is compared.
+pub(crate) struct ColumnSql<'a> {
+    pub(crate) sql: Fragment,
+    pub(crate) column: &'a Column,
+}
+
+impl SqlPart for ColumnSql<'_> {
+    fn to_fragment(&self) -> Fragment {
+        self.sql.clone()
+    }
+}
+
+impl SqlPart for Comparison {
+    fn to_fragment(&self) -> Fragment {
+        let operator = match self {
+            Self::Equal => "=",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+        };
+        operator.to_fragment()
+    }
+}
+
+pub(crate) trait Dialect: Send + Sync {
+    /// Reads a stored column, or the operator's expression, as the field's type.
+    fn read(&self, stored: &ColumnSql<'_>) -> Fragment;
+
+    /// The value in a form that sorts as its type does. See [`Column::needs_conversion`].
+    fn converted(&self, value: &ColumnSql<'_>) -> Fragment;
+
+    /// The first day of the week, month or other period in which the value falls, in `zone`.
+    fn bucket(&self, value: &ColumnSql<'_>, bucket: Bucket, zone: &TimeZone) -> Fragment;
+
+    fn metric(&self, function: Function, value: &ColumnSql<'_>) -> Fragment;
+
+    fn compare(&self, value: &ColumnSql<'_>, comparison: Comparison, to: &Literal) -> Fragment;
+
+    fn one_of(&self, value: &ColumnSql<'_>, literals: &[Literal]) -> Fragment;
+
+    /// Searches the value without regard to case. `folded` is already case-folded.
+    fn matches(&self, value: &ColumnSql<'_>, how: TextMatch, folded: &str) -> Fragment;
+
+    /// Tests that the column holds exactly this tenant, whatever its type or collation would treat as equal.
+    fn holds_tenant(&self, value: &ColumnSql<'_>, tenant: &TenantId) -> Fragment;
+
+    /// Compares a reference with a key, as the database does when it checks a foreign key.
+    fn refers_to(&self, reference: &ColumnSql<'_>, key: &ColumnSql<'_>) -> Fragment;
+
+    /// Tests that a subquery of the form `SELECT 1 FROM …` finds a row.
+    fn exists(&self, subquery: Fragment) -> Fragment;
+
+    /// Tests that the stored value is not of its column's type.
+    fn is_unreadable(&self, value: &ColumnSql<'_>) -> Fragment;
+
+    /// A clause that ends a subquery, and keeps the database from moving outer conditions into it.
+    fn optimization_barrier(&self) -> &'static str;
+
+    /// Whether the database may compute a value to sort, group or join by before it has joined a row to its owner.
+    fn evaluates_before_joins(&self) -> bool;
+
+    fn has_lateral_joins(&self) -> bool;
+
+    /// The select list of an outer query that casts the result's columns, which are named `o1`, `o2` and so on.
+    /// `None` if the driver can fetch them as they are.
+    fn outer_columns(&self, select: &Select) -> Option<Fragment>;
+
+    /// Reads a whole stored value, in a form that [`Self::assigned_value`] can write back.
+    fn read_exactly(&self, stored: &ColumnSql<'_>) -> Fragment;
+
+    /// The expression that stores a value in a column.
+    fn assigned_value(&self, column: &Column, value: &RawValue) -> Fragment;
+
+    /// Like [`Self::refers_to`], but true for at least every row that the foreign key's action would reach.
+    fn may_refer_to(&self, reference: &ColumnSql<'_>, key: &ColumnSql<'_>) -> Fragment;
+
+    /// The words after `INSERT` or `UPDATE` that make a conflict fail the statement, with a space before them.
+    fn abort_on_conflict(&self) -> &'static str;
+}
+
+/// The tenant as an integer, if it is spelled exactly as that integer is. So `01` is not tenant `1`.
+pub(crate) fn tenant_as_integer(tenant: &TenantId) -> Option<i64> {
+    tenant.as_str().parse::<i64>().ok().filter(|integer| integer.to_string() == tenant.as_str())
+}

@@ -1,0 +1,257 @@
+//! SQL as typed pieces, so that a run-time string cannot become SQL text by accident.
+//!
+//! A value is held where it appears in the statement. Parameters are numbered only in [`Syntax::render`], from left
+//! to right, so their order is right even for an engine whose placeholders have no numbers.
+
+use std::{fmt::Write, sync::Arc};
+
+use serde::{Serialize, Serializer};
+
+use crate::{
+    schema::{OperatorSql, TableName},
+    value::{Format, RawValue},
+};
+
+/// Builds a [`Fragment`] from a constant template, as `format!` builds a string.
+///
+/// Each `{name}` takes the argument of that name, which must be a [`SqlPart`]. The template has no other braces.
+macro_rules! sql {
+    (@value $name:ident) => { $name };
+    (@value $name:ident $value:expr) => { $value };
+    ($template:expr $(, $name:ident $(= $value:expr)?)* $(,)?) => {{
+        // This makes the compiler check that the template's names and the arguments match.
+        let _ = format_args!(concat!($template) $(, $name = "")*);
+        $crate::sql::fragment::Fragment::from_template($template, &[$((
+            stringify!($name),
+            $crate::sql::fragment::SqlPart::to_fragment(&sql!(@value $name $($value)?)),
+        )),*])
+    }};
+}
+pub(crate) use sql;
+
+/// A statement, or any part of one. It is cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Fragment(Piece);
+
+#[derive(Debug, Clone)]
+enum Piece {
+    Text(&'static str),
+    /// A number that Ambit chooses, such as the position of a column.
+    Number(i64),
+    Identifier(Arc<str>),
+    Parameter(Arc<RawValue>),
+    OperatorSql(Arc<OperatorSql>),
+    Sequence(Arc<[Fragment]>),
+}
+
+/// What [`sql!`] accepts as an argument. `String`, and any `&str` that is not static, are left out on purpose.
+pub(crate) trait SqlPart {
+    fn to_fragment(&self) -> Fragment;
+}
+
+impl SqlPart for Fragment {
+    fn to_fragment(&self) -> Fragment {
+        self.clone()
+    }
+}
+
+impl SqlPart for &'static str {
+    fn to_fragment(&self) -> Fragment {
+        Fragment(Piece::Text(self))
+    }
+}
+
+impl SqlPart for usize {
+    fn to_fragment(&self) -> Fragment {
+        Fragment(Piece::Number(*self as i64))
+    }
+}
+
+impl SqlPart for i64 {
+    fn to_fragment(&self) -> Fragment {
+        Fragment(Piece::Number(*self))
+    }
+}
+
+impl SqlPart for OperatorSql {
+    fn to_fragment(&self) -> Fragment {
+        Fragment(Piece::OperatorSql(self.clone().into()))
+    }
+}
+
+impl SqlPart for TableName {
+    fn to_fragment(&self) -> Fragment {
+        join(self.parts().map(|part| identifier(part)), ".")
+    }
+}
+
+impl<T: SqlPart> SqlPart for Option<T> {
+    fn to_fragment(&self) -> Fragment {
+        self.as_ref().map_or("".to_fragment(), T::to_fragment)
+    }
+}
+
+impl<T: SqlPart> SqlPart for &T {
+    fn to_fragment(&self) -> Fragment {
+        T::to_fragment(self)
+    }
+}
+
+impl Fragment {
+    /// Only [`sql!`] calls this, and has checked that every name in the template has an argument.
+    pub(crate) fn from_template(mut template: &'static str, arguments: &[(&str, Self)]) -> Self {
+        let mut parts = Vec::with_capacity(2 * arguments.len() + 1);
+        while let Some((text, rest)) = template.split_once('{')
+            && let Some((name, rest)) = rest.split_once('}')
+            && let Some((_, argument)) = arguments.iter().find(|(known, _)| *known == name)
+        {
+            parts.push(text.to_fragment());
+            parts.push(argument.clone());
+            template = rest;
+        }
+        parts.push(template.to_fragment());
+        Self::sequence(parts)
+    }
+
+    fn sequence(parts: Vec<Self>) -> Self {
+        match &parts[..] {
+            [] => "".to_fragment(),
+            [only] => only.clone(),
+            _ => Self(Piece::Sequence(parts.into())),
+        }
+    }
+
+    /// `None` for a [`list`] of no items.
+    pub(crate) fn non_empty(self) -> Option<Self> {
+        (!matches!(self.0, Piece::Text(""))).then_some(self)
+    }
+
+    /// `None` for the condition [`always`], which needs no `WHERE`.
+    pub(crate) fn unless_always(self) -> Option<Self> {
+        (!matches!(self.0, Piece::Text(ALWAYS))).then_some(self)
+    }
+}
+
+pub(crate) fn identifier(name: &str) -> Fragment {
+    Fragment(Piece::Identifier(name.into()))
+}
+
+pub(crate) fn parameter(value: impl Into<RawValue>) -> Fragment {
+    Fragment(Piece::Parameter(Arc::new(value.into())))
+}
+
+/// A column of the table or alias with this name.
+pub(crate) fn qualified(table: impl SqlPart, column: &str) -> Fragment {
+    sql!("{table}.{column}", table, column = identifier(column))
+}
+
+pub(crate) fn join(items: impl IntoIterator<Item = Fragment>, separator: &'static str) -> Fragment {
+    let mut parts = Vec::new();
+    for item in items {
+        if !parts.is_empty() {
+            parts.push(separator.to_fragment());
+        }
+        parts.push(item);
+    }
+    Fragment::sequence(parts)
+}
+
+pub(crate) fn list(items: impl IntoIterator<Item = Fragment>) -> Fragment {
+    join(items, ", ")
+}
+
+/// The words `TRUE` and `FALSE` are avoided, because in SQLite they could be the names of columns.
+const ALWAYS: &str = "1 = 1";
+
+pub(crate) fn always() -> Fragment {
+    ALWAYS.to_fragment()
+}
+
+pub(crate) fn never() -> Fragment {
+    sql!("1 = 0")
+}
+
+pub(crate) fn all(tests: impl IntoIterator<Item = Fragment>) -> Fragment {
+    balanced(tests.into_iter().filter_map(Fragment::unless_always).collect(), " AND ").unwrap_or_else(always)
+}
+
+pub(crate) fn any(tests: impl IntoIterator<Item = Fragment>) -> Fragment {
+    balanced(tests.into_iter().collect(), " OR ").unwrap_or_else(never)
+}
+
+/// Joins tests as a shallow tree. SQLite limits the depth of an expression, and a flat chain is as deep as it is long.
+fn balanced(mut tests: Vec<Fragment>, operator: &'static str) -> Option<Fragment> {
+    const MAX_CHAIN: usize = 16;
+    match tests.len() {
+        0 | 1 => tests.pop(),
+        2..=MAX_CHAIN => Some(sql!("({chain})", chain = join(tests, operator))),
+        _ => balanced(
+            tests.chunks(MAX_CHAIN).filter_map(|few| balanced(few.into(), operator)).collect(),
+            operator,
+        ),
+    }
+}
+
+/// How a dialect writes identifiers and placeholders.
+pub(crate) struct Syntax {
+    /// The character around an identifier. Inside one, it is doubled.
+    pub(crate) identifier_quote: char,
+    /// The placeholder for the parameter with this number, counted from one.
+    pub(crate) placeholder: fn(usize) -> String,
+}
+
+impl Syntax {
+    pub(crate) fn render(&self, fragment: &Fragment) -> Statement {
+        let mut statement = Statement { text: String::new(), parameters: Vec::new() };
+        self.append(fragment, &mut statement);
+        statement
+    }
+
+    fn append(&self, fragment: &Fragment, statement: &mut Statement) {
+        let Statement { text, parameters } = statement;
+        let quote = self.identifier_quote;
+        match &fragment.0 {
+            Piece::Text(constant) => text.push_str(constant),
+            Piece::Number(number) => _ = write!(text, "{number}"),
+            Piece::Identifier(name) => {
+                text.push(quote);
+                for character in name.chars() {
+                    if character == quote {
+                        text.push(quote);
+                    }
+                    text.push(character);
+                }
+                text.push(quote);
+            }
+            Piece::Parameter(value) => {
+                parameters.push(value.clone());
+                text.push_str(&(self.placeholder)(parameters.len()));
+            }
+            Piece::OperatorSql(sql) => text.push_str(sql.as_str()),
+            Piece::Sequence(parts) => parts.iter().for_each(|part| self.append(part, statement)),
+        }
+    }
+}
+
+/// A rendered fragment, ready for a driver. It serializes as `explain` shows it.
+#[derive(Debug, Serialize)]
+pub struct Statement {
+    #[serde(rename = "sql")]
+    text: String,
+    #[serde(serialize_with = "as_stored")]
+    parameters: Vec<Arc<RawValue>>,
+}
+
+impl Statement {
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn parameters(&self) -> impl ExactSizeIterator<Item = &RawValue> {
+        self.parameters.iter().map(Arc::as_ref)
+    }
+}
+
+fn as_stored<S: Serializer>(values: &[Arc<RawValue>], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(values.iter().map(|value| value.to_cell().to_json(&Format::AsStored, usize::MAX)))
+}

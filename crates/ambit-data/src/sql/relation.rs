@@ -1,0 +1,114 @@
+//! Confines an entity's table to the rows that a caller may see.
+//!
+//! [`SqlContext::confined_relation`] is the only place where that is decided. Every select reads its tables through
+//! it, and a write finds its row and checks its result with such selects.
+
+use ambit_core::{Caller, Error, refusal::tenant_required};
+
+use super::{
+    dialect::{ColumnSql, Dialect},
+    fragment::{Fragment, all, identifier, list, qualified, sql},
+};
+use crate::{
+    catalog::{RowFilter, Table, Tenancy},
+    plan::Comparison,
+    schema::{Column, ColumnSource},
+};
+
+/// The dialect that SQL is built in, and the caller that it is built for.
+#[derive(Clone, Copy)]
+pub(crate) struct SqlContext<'a> {
+    pub(crate) dialect: &'a dyn Dialect,
+    pub(crate) caller: &'a Caller,
+}
+
+/// How a table that gets its tenant through `via` reaches its owner.
+#[derive(Clone, Copy)]
+pub(crate) enum OwnerLookup {
+    /// A join, which lets the database start from the tenant's rows of the owner.
+    Join,
+    /// A subquery, which makes it start from the table and check the owner of each row.
+    EachRow,
+}
+
+/// A column that a confined relation returns.
+pub(crate) struct RelationColumn<'a> {
+    pub(crate) column: &'a Column,
+    pub(crate) alias: Fragment,
+}
+
+impl SqlContext<'_> {
+    /// A subquery, in parentheses, with these columns of the rows that the caller may see: those of their tenant
+    /// that pass the entity's filter, and whose owners do. It fails if that needs a tenant and the caller has none.
+    pub(crate) fn confined_relation(
+        self,
+        table: &Table,
+        columns: &[RelationColumn<'_>],
+        lookup: OwnerLookup,
+    ) -> Result<Fragment, Error> {
+        let mut tests = Vec::new();
+        let mut owner_join = None;
+        match &table.tenancy {
+            Tenancy::Shared => {}
+            Tenancy::Column(column) => {
+                let tenant = self.caller.tenant().ok_or_else(tenant_required)?;
+                tests.push(self.dialect.holds_tenant(&self.read(table, column), tenant));
+            }
+            Tenancy::Via { owner, link } => {
+                // Unlike any fixed word, this alias can never be the name of the table beside it.
+                let alias = identifier(&["owner of ", &table.name].concat());
+                let mut key = Vec::new();
+                let mut links = Vec::new();
+                for (position, (here, there)) in link.0.iter().enumerate() {
+                    let name = sql!("ambit_key{position}", position);
+                    let referred_to = ColumnSql { sql: sql!("{alias}.{name}", alias, name), column: there };
+                    links.push(self.dialect.refers_to(&self.read(table, here), &referred_to));
+                    key.push(RelationColumn { column: there, alias: name });
+                }
+                let owner =
+                    sql!("{rows} AS {alias}", rows = self.confined_relation(owner, &key, lookup)?, alias);
+                let owns = all(links);
+                match lookup {
+                    OwnerLookup::Join => owner_join = Some(sql!(" JOIN {owner} ON {owns}", owner, owns)),
+                    OwnerLookup::EachRow => {
+                        tests.push(self.dialect.exists(sql!(
+                            "SELECT 1 FROM {owner} WHERE {owns}",
+                            owner,
+                            owns
+                        )));
+                    }
+                }
+            }
+        }
+        tests.extend(
+            table.filter.iter().map(|(column, filter)| self.passes(&self.read(table, column), filter)),
+        );
+        let columns = columns.iter().map(|RelationColumn { column, alias }| {
+            sql!("{value} AS {alias}", value = self.read(table, column), alias)
+        });
+        Ok(sql!(
+            "(SELECT {columns} FROM {table}{owner_join}{filter})",
+            columns = list(columns).non_empty().unwrap_or_else(|| sql!("1")),
+            table = table.sql_name,
+            owner_join,
+            filter = all(tests).unless_always().map(|tests| sql!(" WHERE {tests}", tests)),
+        ))
+    }
+
+    fn passes(self, value: &ColumnSql<'_>, filter: &RowFilter) -> Fragment {
+        match filter {
+            RowFilter::IsNull => sql!("{value} IS NULL", value),
+            RowFilter::NotNull => sql!("{value} IS NOT NULL", value),
+            RowFilter::Equals(literal) => self.dialect.compare(value, Comparison::Equal, literal),
+        }
+    }
+
+    fn read<'c>(self, table: &Table, column: &'c Column) -> ColumnSql<'c> {
+        let stored = match &column.source {
+            // The line break ends any comment in the expression.
+            ColumnSource::Computed { sql: expression, .. } => sql!("({expression}\n)", expression),
+            _ => qualified(&table.sql_name, &column.name),
+        };
+        ColumnSql { sql: self.dialect.read(&ColumnSql { sql: stored, column }), column }
+    }
+}

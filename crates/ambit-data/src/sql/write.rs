@@ -1,0 +1,162 @@
+//! Builds the statements that write one row, and those that look at the rows around it.
+//!
+//! These statements are not confined. Each names a row by the identity that a confined select has returned, or
+//! follows a foreign key from such a row. What they read is only checked, and never shown to the caller.
+
+use indexmap::IndexMap;
+
+use super::{
+    dialect::{ColumnSql, Dialect},
+    fragment::{Fragment, SqlPart, all, identifier, list, never, parameter, qualified, sql},
+};
+use crate::{
+    error::DatabaseError,
+    schema::{Column, ForeignKey, TableInfo},
+    value::RawValue,
+};
+
+/// Columns of a row by name, with their values as they are stored.
+pub(crate) type StoredRow = IndexMap<String, RawValue>;
+
+/// A row's values in its table's [`TableInfo::identity`].
+pub(crate) type RowId = Vec<RawValue>;
+
+/// A table, with the foreign key by which it refers to another.
+#[derive(Clone, Copy)]
+pub(crate) struct Referrer<'a> {
+    pub(crate) table: &'a TableInfo,
+    pub(crate) key: &'a ForeignKey,
+}
+
+/// The statements for one table.
+#[derive(Clone, Copy)]
+pub(crate) struct TableSql<'a> {
+    pub(crate) dialect: &'a dyn Dialect,
+    pub(crate) table: &'a TableInfo,
+}
+
+impl TableSql<'_> {
+    pub(crate) fn select_row<'c>(self, id: &RowId, columns: impl Iterator<Item = &'c Column>) -> Fragment {
+        sql!(
+            "SELECT {columns} FROM {table} AS it WHERE {row}",
+            columns = self.exact_values("it", columns),
+            table = self.table.sql_name,
+            row = self.is_row("it", id),
+        )
+    }
+
+    /// Selects the identities of the rows that refer to this one.
+    pub(crate) fn select_children(
+        self,
+        id: &RowId,
+        child: Referrer<'_>,
+        limit: usize,
+    ) -> Result<Fragment, DatabaseError> {
+        Ok(sql!(
+            "SELECT {identity} FROM {parent} AS parent JOIN {child} AS child ON {refers} WHERE {row} LIMIT {limit}",
+            identity = self.exact_values("child", child.table.identity()),
+            parent = self.table.sql_name,
+            child = child.table.sql_name,
+            refers = self.is_referred_to("parent", child)?,
+            row = self.is_row("parent", id),
+            limit,
+        ))
+    }
+
+    pub(crate) fn count_rows(self) -> Fragment {
+        sql!("SELECT count(*) FROM {table}", table = self.table.sql_name)
+    }
+
+    /// For `RETURNING`: how many rows refer to the written one.
+    pub(crate) fn returned_child_count(self, child: Referrer<'_>) -> Result<Fragment, DatabaseError> {
+        let refers = self.is_referred_to(&self.table.sql_name, child)?;
+        Ok(sql!(
+            "(SELECT count(*) FROM {child} AS child WHERE {refers})",
+            child = child.table.sql_name,
+            refers
+        ))
+    }
+
+    /// For `RETURNING`: a column of the written row.
+    pub(crate) fn returned_column(self, column: &Column) -> Fragment {
+        self.exact_values(&self.table.sql_name, [column])
+    }
+
+    /// Updates the row with this identity, or else inserts one. It returns the identity, and then `returned`.
+    pub(crate) fn write_row(
+        self,
+        id: Option<&RowId>,
+        values: &StoredRow,
+        returned: Vec<Fragment>,
+    ) -> Result<Fragment, DatabaseError> {
+        let table = &self.table.sql_name;
+        let abort = self.dialect.abort_on_conflict();
+        let mut names = Vec::new();
+        let mut assigned = Vec::new();
+        for (name, value) in values {
+            let column = self
+                .table
+                .column(name)
+                .ok_or_else(|| DatabaseError::Changed(format!("no such column: {name}")))?;
+            names.push(identifier(name));
+            assigned.push(self.dialect.assigned_value(column, value));
+        }
+        let statement = match id {
+            Some(id) => {
+                let changes = list(
+                    names.iter().zip(assigned).map(|(name, value)| sql!("{name} = {value}", name, value)),
+                );
+                let row = self.is_row(table, id);
+                sql!("UPDATE{abort} {table} SET {changes} WHERE {row}", abort, table, changes, row)
+            }
+            None if names.is_empty() => sql!("INSERT{abort} INTO {table} DEFAULT VALUES", abort, table),
+            None => {
+                let names = list(names);
+                let values = list(assigned);
+                sql!("INSERT{abort} INTO {table} ({names}) VALUES ({values})", abort, table, names, values)
+            }
+        };
+        let returned = list([self.exact_values(table, self.table.identity())].into_iter().chain(returned));
+        Ok(sql!("{statement} RETURNING {returned}", statement, returned))
+    }
+
+    pub(crate) fn delete_row(self, id: &RowId) -> Fragment {
+        let table = &self.table.sql_name;
+        sql!("DELETE FROM {table} WHERE {row}", table, row = self.is_row(table, id))
+    }
+
+    fn exact_values<'c>(
+        self,
+        alias: impl SqlPart,
+        columns: impl IntoIterator<Item = &'c Column>,
+    ) -> Fragment {
+        let values = columns.into_iter().map(|column| self.dialect.read_exactly(&stored(&alias, column)));
+        list(values).non_empty().unwrap_or_else(|| sql!("NULL"))
+    }
+
+    fn is_row(self, alias: impl SqlPart, id: &RowId) -> Fragment {
+        let identity = self.table.identity();
+        let parts = identity.iter().enumerate().map(|(position, column)| {
+            sql!(
+                "{column} = {value}",
+                column = stored(&alias, column),
+                value = parameter(id.get(position).cloned())
+            )
+        });
+        if identity.is_empty() { never() } else { all(parts) }
+    }
+
+    /// Tests that the row named `child` refers to this table's row with the alias.
+    fn is_referred_to(self, alias: impl SqlPart, child: Referrer<'_>) -> Result<Fragment, DatabaseError> {
+        let pairs = child.key.pairs().map(|(here, there)| {
+            let reference = stored("child", child.table.column(here)?);
+            Some(self.dialect.may_refer_to(&reference, &stored(&alias, self.table.column(there)?)))
+        });
+        let gone = || DatabaseError::Changed(format!("a column of {} is gone", child.table.name));
+        Ok(all(pairs.collect::<Option<Vec<_>>>().ok_or_else(gone)?))
+    }
+}
+
+fn stored(alias: impl SqlPart, column: &Column) -> ColumnSql<'_> {
+    ColumnSql { sql: qualified(alias, &column.name), column }
+}
