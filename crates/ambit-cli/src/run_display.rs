@@ -6,7 +6,7 @@ use ambit_core::{
     run::{EventKind, Status},
     text::{abridged, printable, quoted},
 };
-use ambit_engine::{ApprovalView, EventView, RunView, Update, describe};
+use ambit_engine::{ApprovalView, EventView, Preview, RunView, Update, describe};
 use serde_json::Value;
 
 use crate::output::{self, counted, indented};
@@ -74,7 +74,7 @@ pub(crate) fn step(view: &EventView) -> Option<String> {
     Some(printable(&abridged(&line, MAX_STEP_BYTES)).into_owned())
 }
 
-pub(crate) fn preview(preview: &Value) -> String {
+pub(crate) fn preview(preview: &Preview) -> String {
     indented(&describe(preview).join("\n"))
 }
 

@@ -120,7 +120,7 @@ impl RuleName {
 }
 
 /// Something that a call touches, in its tool's canonical spelling. The model never supplies one.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Resource(Arc<str>);
 
 impl Resource {

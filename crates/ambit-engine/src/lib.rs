@@ -51,7 +51,11 @@ pub use definitions::{
     context::{CallContext, Progress},
     effect::{Effect, Output, Prepared, Proof},
     model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult},
-    preview::{Preview, Private, Shown, describe},
+    preview::{
+        CascadedRows, FileChange, HttpRequestPreview, Preview, PreviewedCall, RestrictedField, RowOperation,
+        RowPreview,
+    },
+    preview_layout::{FieldChange, PreviewLayout, describe, escaped},
     registry::{Dropped, Registration, Registry, RegistryError, ToolDefect, withheld},
     snapshot::{Snapshot, WriteSettings},
     tool::{Action, Plan, Tool, ToolFeatures},

@@ -52,11 +52,11 @@ impl Connector {
     }
 
     pub async fn connect(&self) -> Result<Connection, ConnectError> {
-        self.connect_hearing(|_| ()).await
+        self.connect_with_notifications(|_| ()).await
     }
 
     /// Connects, and calls `on_notification` with the payload of each `NOTIFY`.
-    pub async fn connect_hearing(
+    pub async fn connect_with_notifications(
         &self,
         on_notification: impl Fn(&str) + Send + 'static,
     ) -> Result<Connection, ConnectError> {

@@ -7,9 +7,13 @@ use serde_json::Value;
 
 /// A call that waits for a person. It serializes as `GET /approvals` lists it.
 #[derive(Debug, Clone, Serialize)]
-pub struct Approval(pub(crate) ApprovalView);
+pub struct Approval(ApprovalView, Value);
 
 impl Approval {
+    pub(crate) fn new(view: ApprovalView) -> Self {
+        let preview = serde_json::json!(view.preview);
+        Self(view, preview)
+    }
     /// What [`Host::approve`] and [`Host::reject`] take.
     pub fn id(&self) -> String {
         self.0.id.to_string()
@@ -27,7 +31,7 @@ impl Approval {
 
     /// What would change, without the fields that the viewer's roles hide.
     pub fn preview(&self) -> &Value {
-        &self.0.preview
+        &self.1
     }
 
     /// When the call fails as `approval_expired`, unless it has been decided.

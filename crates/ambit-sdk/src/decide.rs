@@ -18,7 +18,7 @@ impl Host {
             ..CallRequest::new(Issuer::Local.issue(caller.clone()), tool, arguments)
         };
         let reply = self.0.engine().calls().call(request).await.map_err(|refusal| refusal.error)?;
-        Ok(reply.preview.unwrap_or_default())
+        Ok(serde_json::json!(reply.preview))
     }
 
     /// As [`Self::call`], for a call that may have to wait, or be undone: it gives the call's run, once that has
@@ -49,7 +49,7 @@ impl Host {
         loop {
             let viewer = Viewer::Caller(&caller);
             let page = self.0.engine().approvals().list(viewer, Some(usize::MAX), cursor.as_deref()).await?;
-            approvals.extend(page.approvals.into_iter().map(Approval));
+            approvals.extend(page.approvals.into_iter().map(Approval::new));
             cursor = page.next_cursor;
             if cursor.is_none() {
                 return Ok(approvals);

@@ -117,7 +117,7 @@ impl Report {
 
     /// Its calls that wait for a person.
     pub fn approvals(&self) -> Vec<Approval> {
-        self.0.approvals.iter().cloned().map(Approval).collect()
+        self.0.approvals.iter().cloned().map(Approval::new).collect()
     }
 
     /// The type of each event, in order.

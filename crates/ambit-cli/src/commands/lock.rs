@@ -36,7 +36,8 @@ pub(super) async fn run(is_check: bool, context: &Context) -> Result<(), Failure
 fn describe(Report { tools, changes, written }: &Report) -> String {
     // The reviewer must see all that the model will read.
     let shown = |Change { source, tool, change, diff }: &Change| {
-        let lines = ambit_engine::describe(&serde_json::json!({ "diff": diff }));
+        let lines =
+            ambit_engine::describe(&ambit_engine::Preview::Custom(serde_json::json!({ "diff": diff })));
         format!("{source}: {change} {}\n{}\n", printable(tool), indented(&lines.join("\n")))
     };
     let tools = counted(*tools, "tool", "tools");

@@ -166,10 +166,13 @@ fn an_erasure_during_a_backup_holds_nobody_up() {
 #[test]
 fn a_tenant_whose_results_fill_the_journal_is_paused_and_its_neighbour_is_not() {
     let project = Project::with_backend("approver").with_script("{ text = 'Hello.' }");
-    project.sql("app.db", "UPDATE accounts SET name = hex(randomblob(20000))");
+    let double_the_lines = "INSERT INTO invoice_lines (invoice_id, product_id, amount) SELECT invoice_id, 1, 1 FROM invoice_lines;";
+    project.sql("app.db", &double_the_lines.repeat(4));
+    project.edit("[entities.invoice_lines]", "[entities.invoice_lines]\ncomputed.filler = { sql = 'hex(zeroblob(1000 + id - id))', type = 'text' }");
     project.append("[store]\ntenant_mib_per_hour = 1");
     let server = project.serve(&[]);
-    let query = r#"{"entity":"accounts"}"#;
+    // Each result has about 40 KB, of which 24 KB count.
+    let query = r#"{"entity":"invoice_lines","fields":["filler"],"limit":20}"#;
     let mut replies = (0..200).map(|_| OWNER.sends(server.post("/tools/data_query", query)));
     let served = replies.position(|(status, _)| status != 200).unwrap();
     assert!((25..=50).contains(&served), "{served}");

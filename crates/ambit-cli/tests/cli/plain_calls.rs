@@ -36,7 +36,7 @@ fn a_call_gets_the_same_reply_by_either_way() {
                     request.header("mcp-protocol-version", revision).header("mcp-method", "tools/call");
                 let (status, reply) = OWNER.sends(request.header("mcp-name", tool));
                 assert_eq!(reply["id"], 7, "{reply}");
-                (status, unique.replace_all(&reply.to_string(), "").into_owned())
+                (status, unique.replace_all(&reply.to_string(), "").parse::<Value>().unwrap())
             });
             assert_eq!(plain, through_rmcp, "{revision} {call}");
         }

@@ -99,5 +99,7 @@ fn check_compares_the_file_with_the_live_schema() {
         project.run("check --json").json()["error"]["details"]["problems"].as_array().unwrap().len(),
         2
     );
-    project.call().fails(2, "bad_configuration");
+    project.edit("[store]\nurl = 'sqlite:app.db/journal.db'", "");
+    let call = project.call().done();
+    assert!(call.stdout.contains("48.10") && call.stderr.contains("has no column `issued_on`"));
 }

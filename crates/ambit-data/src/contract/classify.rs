@@ -7,7 +7,7 @@ use ambit_core::{
     text::quoted,
     tool::{Risk, ToolId},
 };
-use ambit_engine::{Dropped, Unserved};
+use ambit_engine::{Dropped, RowOperation, Unserved};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     read::ContractRead,
     write::ContractWrite,
 };
-use crate::{catalog::Catalog, plan::WriteKind, tools::is_data_tool};
+use crate::{catalog::Catalog, tools::is_data_tool};
 
 const NO_ENTITY: &str = "no entity of its is in the contract, in the database and granted";
 pub(super) const LEFT_TO_CLIENT: &str = "the server cannot make its write, so the app's own client runs it";
@@ -190,7 +190,7 @@ impl Classifier<'_> {
             None => ContractRead::new(tool, &entities, dropped)
                 .map(|read| (read.parameters.schema.clone(), ToolKind::Read(read))),
         };
-        let risk = operation.map_or(Risk::R1, WriteKind::risk);
+        let risk = operation.map_or(Risk::R1, RowOperation::risk);
         let is_left_to_client = writes && !entities.is_empty();
         Ok(served
             .unwrap_or_else(|reason| (closed(None), ToolKind::Withheld { risk, reason, is_left_to_client })))

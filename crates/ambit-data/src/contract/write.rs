@@ -5,7 +5,7 @@ use ambit_core::{
     spelling::folded,
     text::{quoted, quoted_list},
 };
-use ambit_engine::{Access, Dropped, Plan};
+use ambit_engine::{Access, Dropped, Plan, RowOperation};
 use heck::ToSnakeCase;
 use jiff::ZonedDateTime;
 use serde::Deserialize;
@@ -19,13 +19,13 @@ use super::{
 };
 use crate::{
     catalog::Entity,
-    plan::{ENTITY_NOT_WRITABLE, WriteKind, WriteRequest},
+    plan::{ENTITY_NOT_WRITABLE, WriteRequest},
     tools::{DataSource, RowWriteRequest, request},
 };
 
 pub(super) struct ContractWrite {
     pub(super) parameters: ToolParameters,
-    pub(super) operation: WriteKind,
+    pub(super) operation: RowOperation,
     limit_key: Option<String>,
 }
 
@@ -39,14 +39,14 @@ struct Arguments {
 
 impl ContractWrite {
     /// A contract does not say what a write does, so the tool's name must, and its parameters must agree.
-    pub(super) fn operation_of(tool: &Tool, entities: &[&manifest::Entity]) -> Option<WriteKind> {
+    pub(super) fn operation_of(tool: &Tool, entities: &[&manifest::Entity]) -> Option<RowOperation> {
         let name = tool.name.to_snake_case();
         let (verb, object) = name.split_once('_')?;
         let has_id = tool.property(ID).is_some();
         let operation = match verb {
-            "create" | "add" => WriteKind::Create,
-            "update" | "edit" if has_id => WriteKind::Update,
-            "delete" | "remove" if has_id => WriteKind::Delete,
+            "create" | "add" => RowOperation::Create,
+            "update" | "edit" if has_id => RowOperation::Update,
+            "delete" | "remove" if has_id => RowOperation::Delete,
             _ => return None,
         };
         let has_tenants = entities.iter().any(|entity| entity.data.tenant_column().is_some());
@@ -56,7 +56,7 @@ impl ContractWrite {
     /// `None` if no entity is writable, or the tool requires a parameter that means nothing here.
     pub(super) fn new(
         tool: &Tool,
-        operation: WriteKind,
+        operation: RowOperation,
         entities: &[&Entity],
         dropped: &mut Vec<Dropped>,
     ) -> Option<Self> {
@@ -64,9 +64,9 @@ impl ContractWrite {
         let id = json!({ "type": ["string", "integer"] });
         let values = json!({ "type": "object", "description": "Fields, with their values." });
         let (needed, known): (&[_], _) = match operation {
-            WriteKind::Create => (&[], json!({ "entity": entity, "values": values })),
-            WriteKind::Update => (&[ID], json!({ "entity": entity, "id": id, "values": values })),
-            WriteKind::Delete => (&[ID], json!({ "entity": entity, "id": id })),
+            RowOperation::Create => (&[], json!({ "entity": entity, "values": values })),
+            RowOperation::Update => (&[ID], json!({ "entity": entity, "id": id, "values": values })),
+            RowOperation::Delete => (&[ID], json!({ "entity": entity, "id": id })),
         };
         let entities = Vec::from_iter(entities.iter().copied().filter(|entity| entity.is_writable()));
         let mut unknown = Vec::new();
@@ -105,7 +105,7 @@ impl ContractWrite {
                 .or(entity.key.first());
             let key = Map::from_iter(
                 column
-                    .filter(|_| self.operation != WriteKind::Create)
+                    .filter(|_| self.operation != RowOperation::Create)
                     .map(|column| (column.label().into(), id)),
             );
             request(json!({ "entity": entity.name, "key": key, "values": values }))
@@ -132,7 +132,7 @@ impl ContractWrite {
                 choices.contains(&value.as_str().map_or_else(|| value.to_string(), Into::into))
             };
             let wanted = match change.values.get(&field.key) {
-                None if field.required && self.operation == WriteKind::Create => "is required".into(),
+                None if field.required && self.operation == RowOperation::Create => "is required".into(),
                 Some(value) if field.required && (value.is_null() || value == "") => "is required".into(),
                 None | Some(Value::Null) => continue,
                 Some(Value::Array(values)) if values.iter().all(is_choice) => continue,

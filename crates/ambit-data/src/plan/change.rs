@@ -5,8 +5,8 @@ use std::{mem, sync::Arc};
 use ambit_core::{
     Digest, Error, ErrorCode, Reason, Resource,
     text::{quoted, quoted_list},
-    tool::Risk,
 };
+use ambit_engine::RowOperation;
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -27,21 +27,6 @@ pub(crate) const ENTITY_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest
 const FIELD_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "field_not_writable");
 const INVALID_KEY: Reason = Reason::new(ErrorCode::BadRequest, "invalid_key");
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum WriteKind {
-    Create,
-    Update,
-    Delete,
-}
-
-impl WriteKind {
-    /// A create or an update can be undone, and a delete cannot.
-    pub(crate) fn risk(self) -> Risk {
-        if self == Self::Delete { Risk::R4 } else { Risk::R3 }
-    }
-}
-
 /// The arguments of a write tool. Planning rewrites them in place into their canonical form.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct WriteRequest {
@@ -55,7 +40,7 @@ pub(crate) struct WriteRequest {
 #[derive(Debug)]
 pub struct Change {
     pub(crate) entity: Resource,
-    pub(crate) operation: WriteKind,
+    pub(crate) operation: RowOperation,
     /// Selects the fields that the caller may see. Unless the row is new, its filter is the key.
     pub(crate) row: Select,
     pub(crate) outputs: Vec<ResultColumn>,
@@ -99,7 +84,7 @@ pub(crate) struct UndoRecord {
 
 pub(crate) fn plan_change(
     resolver: &mut Resolver<'_>,
-    operation: WriteKind,
+    operation: RowOperation,
     request: &mut WriteRequest,
     database: &str,
 ) -> Result<Change, Error> {
@@ -114,18 +99,18 @@ pub(crate) fn plan_change(
     }
     let Scopes { create, update, delete, .. } = &entity.scopes;
     let scopes = match operation {
-        WriteKind::Create => create,
-        WriteKind::Update => update,
-        WriteKind::Delete => delete,
+        RowOperation::Create => create,
+        RowOperation::Update => update,
+        RowOperation::Delete => delete,
     };
     view.require(scopes, entity)?;
     let mut values = resolver.values(&mut request.values, operation)?;
     let mut row = resolver.select(1);
     match operation {
-        WriteKind::Create => values.extend(values_required_by_filter(&row, &values)),
-        WriteKind::Update | WriteKind::Delete => row.filter = resolver.key(&mut request.key)?,
+        RowOperation::Create => values.extend(values_required_by_filter(&row, &values)),
+        RowOperation::Update | RowOperation::Delete => row.filter = resolver.key(&mut request.key)?,
     }
-    if operation == WriteKind::Update && values.is_empty() {
+    if operation == RowOperation::Update && values.is_empty() {
         return Err(Error::invalid_arguments("`values` is empty. Give each field that is to change."));
     }
     let mut outputs = Vec::new();
@@ -186,10 +171,10 @@ impl Resolver<'_> {
     fn values(
         &mut self,
         values: &mut Map<String, Value>,
-        operation: WriteKind,
+        operation: RowOperation,
     ) -> Result<Vec<(Arc<Column>, AssignedValue)>, Error> {
         self.each_field(values, |Self { view, root, .. }, Operand { source, column }, name, value| {
-            let is_fixed = |column| operation == WriteKind::Update && root.key.contains(column);
+            let is_fixed = |column| operation == RowOperation::Update && root.key.contains(column);
             let writable = view
                 .fields(root)
                 .filter(|field| field.writable && !is_fixed(&field.column))
@@ -316,10 +301,10 @@ impl Change {
             Some((column.clone(), AssignedValue::Exact(raw)))
         });
         Ok(Self {
-            operation: if self.operation == WriteKind::Create {
-                WriteKind::Delete
+            operation: if self.operation == RowOperation::Create {
+                RowOperation::Delete
             } else {
-                WriteKind::Update
+                RowOperation::Update
             },
             values: values.collect::<Option<_>>().ok_or_else(changed)?,
             row: Select { root: self.row.root.unfiltered(), filter, ..self.row },

@@ -14,7 +14,7 @@ mod resolver;
 mod select;
 
 pub(crate) use self::{
-    change::{AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteKind, WriteRequest, plan_change},
+    change::{AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, plan_change},
     limit::Limit,
     operation::{Invocation, MAX_OPERATION_ROWS, plan_arguments},
     query::QueryPlan,

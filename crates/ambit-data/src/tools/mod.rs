@@ -11,7 +11,7 @@ mod write;
 
 use std::sync::Arc;
 
-use ambit_engine::{Capability, Health, HealthCheck, Manifest, Tool};
+use ambit_engine::{Capability, Health, HealthCheck, Manifest, RowOperation, Tool};
 
 pub use self::operations::Operations;
 use self::{describe::DescribeTool, read::ReadTool, source::HEALTH_CHECK_TIMEOUT, write::WriteTool};
@@ -22,9 +22,7 @@ pub(crate) use self::{
     withheld::WithheldTool,
     write::{RowWriteRequest, write_implementation},
 };
-use crate::{
-    catalog::Catalog, config::DatabaseSpec, error::DatabaseError, execute::Database, plan::WriteKind,
-};
+use crate::{catalog::Catalog, config::DatabaseSpec, error::DatabaseError, execute::Database};
 
 /// What a model should know before it uses these tools. Any caller may read it, so it names no entity.
 const INSTRUCTIONS: &str = "The data tools read the caller's own data; never filter by tenant or ask for one. \
@@ -39,7 +37,7 @@ pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: 
         tools.push(Arc::new(ReadTool { source: source.clone(), kind }));
     }
     if source.catalog.declares_writes {
-        for kind in [WriteKind::Create, WriteKind::Update, WriteKind::Delete] {
+        for kind in [RowOperation::Create, RowOperation::Update, RowOperation::Delete] {
             tools.push(Arc::new(WriteTool { source: source.clone(), kind }));
         }
     }

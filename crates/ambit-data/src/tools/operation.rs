@@ -7,7 +7,9 @@ use ambit_core::{
     refusal::tenant_required,
     tool::{Routing, ToolId, ToolSpec},
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Proof, Tool, ToolFeatures};
+use ambit_engine::{
+    Access, Action, CallContext, Output, Plan, Preview, PreviewedCall, Proof, Tool, ToolFeatures,
+};
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
@@ -162,7 +164,10 @@ impl OperationTool {
             scoped: self.database.for_caller(caller),
             database: self.database.clone(),
             invocation: invocation.into(),
-            preview: json!({ "does": self.spec.description, "arguments": arguments }),
+            preview: Preview::NamedOperation {
+                does: self.spec.description.clone(),
+                arguments: arguments.clone(),
+            },
             quotas,
             receipts: self.receipts,
         };
@@ -174,7 +179,7 @@ struct RunOperation {
     scoped: Arc<dyn ScopedDatabase>,
     database: Arc<dyn Database>,
     invocation: Arc<Invocation>,
-    preview: Value,
+    preview: Preview,
     quotas: ApplicableQuotas,
     receipts: bool,
 }
@@ -195,13 +200,13 @@ impl Action for RunOperation {
     }
 
     /// The preview has only the description and the arguments, because showing more would mean running the statement.
-    async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
+    async fn preview(&self, call: CallContext) -> Result<Option<PreviewedCall>, Error> {
         let deadline = Deadline::of(call);
         if self.invocation.operation.writes {
             self.scoped.check_permitted(&self.invocation.operation, &deadline).await?;
         }
         self.quotas.check_room(&*self.scoped, &deadline).await?;
-        Ok(Some(Preview::public(self.preview.clone())))
+        Ok(Some(self.preview.clone().into()))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

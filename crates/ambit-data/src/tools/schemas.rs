@@ -1,9 +1,8 @@
 //! The tools' JSON Schemas. They name no entity or field. Models pay for every byte, and some providers accept no
 //! `$ref`, so the schemas are written by hand, short and inlined.
 
+use ambit_engine::RowOperation;
 use serde_json::{Value, json};
-
-use crate::plan::WriteKind;
 
 pub(super) fn describe_input() -> Value {
     closed(&[], json!({ "entity": string() }))
@@ -83,20 +82,20 @@ pub(super) fn search_output() -> Value {
     open(&["matches", "truncated"], json!({ "matches": array(entry), "truncated": flag() }))
 }
 
-pub(super) fn write_input(operation: WriteKind) -> Value {
+pub(super) fn write_input(operation: RowOperation) -> Value {
     let fields = |description| described(json!({ "type": "object" }), description);
     let key = fields("Each field of the entity's key, with the row's value.");
     match operation {
-        WriteKind::Create => closed(
+        RowOperation::Create => closed(
             &["entity", "values"],
             json!({ "entity": string(), "values": fields("Writable fields, with their values.") }),
         ),
-        WriteKind::Update => {
+        RowOperation::Update => {
             let values =
                 fields("Writable fields, with their new values. Others stay as they are; null clears one.");
             closed(&["entity", "key", "values"], json!({ "entity": string(), "key": key, "values": values }))
         }
-        WriteKind::Delete => closed(&["entity", "key"], json!({ "entity": string(), "key": key })),
+        RowOperation::Delete => closed(&["entity", "key"], json!({ "entity": string(), "key": key })),
     }
 }
 

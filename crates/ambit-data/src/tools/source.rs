@@ -8,7 +8,7 @@ use ambit_core::{
     tool::{Risk, Routing, ToolSpec},
 };
 use ambit_engine::Access;
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::ZonedDateTime;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -105,7 +105,7 @@ pub(super) fn statements(
     Some(json!({ "statements": statements.ok()? }))
 }
 
-/// The time that a plan takes as the present, in the caller's zone. A tool asks for it once in each `plan`.
+/// The time that a plan takes as the present, in the caller's zone.
 pub(crate) fn planning_time(access: Access<'_>) -> ZonedDateTime {
-    Timestamp::now().to_zoned_datetime(access.caller().time_zone().clone())
+    access.now().to_zoned_datetime(access.caller().time_zone().clone())
 }

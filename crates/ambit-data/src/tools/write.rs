@@ -4,7 +4,8 @@ use std::{any::Any, sync::Arc};
 
 use ambit_core::{Audience, Digest, Error, tool::ToolSpec};
 use ambit_engine::{
-    Access, Action, CallContext, Output, Plan, Preview, Private, Proof, Shown, Tool, ToolFeatures,
+    Access, Action, CallContext, Output, Plan, Preview, PreviewedCall, Proof, RestrictedField, RowOperation,
+    RowPreview, Tool, ToolFeatures,
 };
 use async_trait::async_trait;
 use jiff::ZonedDateTime;
@@ -19,8 +20,7 @@ use crate::{
     catalog::Entity,
     execute::{Deadline, ScopedDatabase, WriteAttempt, WriteCommand, WritePreview, single_row_result},
     plan::{
-        ApplicableQuotas, AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteKind, WriteRequest,
-        plan_change,
+        ApplicableQuotas, AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, plan_change,
     },
     value::{Instant, Literal},
 };
@@ -57,16 +57,16 @@ const DELETE: ToolText = ToolText {
 
 pub(super) struct WriteTool {
     pub(super) source: Arc<DataSource>,
-    pub(super) kind: WriteKind,
+    pub(super) kind: RowOperation,
 }
 
 impl Tool for WriteTool {
     fn spec(&self) -> ToolSpec {
         let Self { source, kind } = self;
         let text = match kind {
-            WriteKind::Create => &CREATE,
-            WriteKind::Update => &UPDATE,
-            WriteKind::Delete => &DELETE,
+            RowOperation::Create => &CREATE,
+            RowOperation::Update => &UPDATE,
+            RowOperation::Delete => &DELETE,
         };
         let mut spec = source.spec(text, schemas::write_input(*kind), schemas::write_output());
         spec.security = source.settings.security(kind.risk());
@@ -96,7 +96,7 @@ impl Tool for WriteTool {
     fn features(&self) -> ToolFeatures {
         ToolFeatures {
             previews: true,
-            undoes: self.kind != WriteKind::Delete,
+            undoes: self.kind != RowOperation::Delete,
             leaves_receipts: self.source.settings.receipts,
             takes_long_numbers: true,
             ..ToolFeatures::default()
@@ -134,7 +134,7 @@ pub(crate) fn write_implementation(receipts: bool) -> String {
 }
 
 pub(crate) struct RowWriteRequest {
-    pub(crate) kind: WriteKind,
+    pub(crate) kind: RowOperation,
     pub(crate) request: WriteRequest,
     /// What the write left for its undo, if this call is to undo it.
     pub(crate) undo: Option<Value>,
@@ -162,26 +162,25 @@ impl DataSource {
             // The time of creation is added afterwards, because it differs between the proposal and the write.
             let binding = change.binding(&self.catalog.time_zone);
             if let Some(created) = self.catalog.creation_time_columns.get(&change.row.root.name)
-                && kind == WriteKind::Create
+                && kind == RowOperation::Create
                 && change.values.iter().all(|(given, _)| given.name != created.name)
             {
                 let now = Literal::Instant(Instant::to_the_second(now.timestamp()));
                 change.values.push((created.clone(), AssignedValue::Typed(now)));
             }
-            resources.extend(entity.cascades_to.iter().filter(|_| kind == WriteKind::Delete).cloned());
+            resources.extend(entity.cascades_to.iter().filter(|_| kind == RowOperation::Delete).cloned());
             let restricted = view.fields(entity).filter(|field| !field.audience.is_everyone());
-            let private = restricted.map(|field| Private {
-                within: ["key", "before", "after", "row"].map(Into::into).into(),
+            let restricted = restricted.map(|field| RestrictedField {
                 name: field.column.label().into(),
                 roles: field.audience.clone(),
             });
             let quotas = match change.operation {
-                WriteKind::Create => self.catalog.quotas.applying_to(&quota_keys, Some(&change), now),
-                WriteKind::Update | WriteKind::Delete => ApplicableQuotas::default(),
+                RowOperation::Create => self.catalog.quotas.applying_to(&quota_keys, Some(&change), now),
+                RowOperation::Update | RowOperation::Delete => ApplicableQuotas::default(),
             };
             let action = WriteRow {
                 database: self.database_for(access, change.row.needs_tenant())?,
-                private: private.collect(),
+                restricted: restricted.collect(),
                 quotas,
                 change: change.into(),
                 binding,
@@ -196,7 +195,7 @@ struct WriteRow {
     database: Arc<dyn ScopedDatabase>,
     change: Arc<Change>,
     binding: Digest,
-    private: Vec<Private>,
+    restricted: Vec<RestrictedField>,
     quotas: ApplicableQuotas,
     receipts: bool,
 }
@@ -229,19 +228,21 @@ impl Action for WriteRow {
 
     fn explain(&self) -> Option<Value> {
         let Change { operation, row, values, .. } = &*self.change;
-        let mut plan = statements(&*self.database, (*operation != WriteKind::Create).then(|| row.clone()))?;
+        let mut plan =
+            statements(&*self.database, (*operation != RowOperation::Create).then(|| row.clone()))?;
         let columns = Vec::from_iter(values.iter().map(|(column, _)| &column.name));
         plan["write"] = json!({ "operation": operation, "table": row.root.name, "columns": columns });
         Some(plan)
     }
 
-    async fn preview(&self, call: CallContext) -> Result<Option<Preview>, Error> {
+    async fn preview(&self, call: CallContext) -> Result<Option<PreviewedCall>, Error> {
         let deadline = Deadline::of(call);
         self.quotas.check_room(&*self.database, &deadline).await?;
         let preview = self.database.preview(self.change.clone(), deadline).await?;
         let state = json!(preview.state);
-        Ok(Some(Preview {
-            shown: Shown { preview: self.show(preview), private: self.private.clone() },
+        Ok(Some(PreviewedCall {
+            preview: Preview::Row(self.show(preview)),
+            restricted: self.restricted.clone(),
             state,
         }))
     }
@@ -260,34 +261,36 @@ impl Action for WriteRow {
 
 impl WriteRow {
     /// The preview as people see it. An old value may be cut. A new one never is, because it is what they approve.
-    fn show(&self, WritePreview { before, cascade, .. }: WritePreview) -> Value {
+    fn show(&self, WritePreview { before, cascade, .. }: WritePreview) -> RowPreview {
         let Change { entity, operation, outputs, key, values, .. } = &*self.change;
         let after = values.iter().filter_map(|(column, value)| {
             let output = outputs.iter().find(|output| output.name == column.label())?;
             Some((output.name.clone(), value.read_as(column).to_json(&output.format, usize::MAX)))
         });
         let after: Map<_, _> = after.collect();
-        let mut preview = json!({ "operation": operation, "entity": entity });
-        if let Some(read) = before.map(|cells| single_row_result(cells, outputs)) {
-            let only = |names: Vec<&str>| {
-                Value::from_iter(names.into_iter().map(|name| (name, read["row"][name].clone())))
-            };
-            preview["key"] = only(self.change.visible(key.iter().map(|column| &column.name)));
-            preview["before"] = if after.is_empty() {
-                read["row"].clone()
+        let read = before.map(|cells| single_row_result(cells, outputs));
+        let row = read.as_ref().and_then(|read| read["row"].as_object());
+        let only = |names: Vec<&str>| {
+            row.map(|row| {
+                names
+                    .into_iter()
+                    .map(|name| (name.into(), row.get(name).cloned().unwrap_or_default()))
+                    .collect()
+            })
+        };
+        let is_delete = *operation == RowOperation::Delete;
+        RowPreview {
+            operation: *operation,
+            entity: entity.clone(),
+            key: only(self.change.visible(key.iter().map(|column| &column.name))),
+            before: if after.is_empty() {
+                row.cloned()
             } else {
                 only(after.keys().map(String::as_str).collect())
-            };
-            if read["truncated"] == true {
-                preview["truncated"] = true.into();
-            }
+            },
+            truncated: read.as_ref().is_some_and(|read| read["truncated"] == true),
+            after: (!is_delete).then_some(after),
+            cascade: (is_delete || !cascade.is_empty()).then_some(cascade),
         }
-        if *operation != WriteKind::Delete {
-            preview["after"] = after.into();
-        }
-        if *operation == WriteKind::Delete || !cascade.is_empty() {
-            preview["cascade"] = json!(cascade);
-        }
-        preview
     }
 }

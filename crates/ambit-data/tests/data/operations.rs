@@ -60,7 +60,7 @@ async fn statements_read_and_write_as_the_caller(kind: DatabaseKind) {
 
     let proposed = app.propose("discount", json!({ "by": 0.5 })).await.unwrap();
     assert_eq!(
-        proposed.approval.as_ref().unwrap().preview,
+        json!(proposed.approval.as_ref().unwrap().preview),
         json!({ "does": "Lowers every bill, and closes it.", "arguments": { "by": "0.5" } })
     );
     let closed = async |app: &App| {
@@ -206,6 +206,6 @@ async fn an_operation_keeps_the_digest_that_stored_approvals_are_bound_to() {
         ("written", "SELECT 1 WHERE 1 = $1 AND 2 IN ($2) "),
     ] {
         let digest = Digest::of_json(json!([text, ["caller.tenant", "n"], ["integer"], false]));
-        assert_eq!(app.engine.gate().registry().get(name).unwrap().spec.implementation, digest.to_string());
+        assert_eq!(app.engine.snapshot().registry.get(name).unwrap().spec.implementation, digest.to_string());
     }
 }

@@ -255,7 +255,7 @@ impl App {
             .calls()
             .call(request)
             .await
-            .map(|reply| reply.preview.unwrap())
+            .map(|reply| json!(reply.preview.unwrap()))
             .map_err(|refusal| refusal.error)
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    definitions::context::Progress,
+    definitions::{context::Progress, preview::Preview},
     limits::admission::cancelled,
     records::{approval_view::ApprovalView, call_result::CallResult, ids::new_request_id},
 };
@@ -58,7 +58,7 @@ pub struct CallReply {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalView>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub preview: Option<Value>,
+    pub preview: Option<Preview>,
 }
 
 impl CallReply {
@@ -86,7 +86,8 @@ impl CallReply {
         })?;
         let status = if approval.is_some() { Status::WaitingForApproval } else { Status::Completed };
         let is_dry = call.is_some_and(|call| call.kind == CallKind::Preview);
-        let (result, preview) = if is_dry { (Value::Null, Some(result)) } else { (result, None) };
+        let (result, preview) =
+            if is_dry { (Value::Null, serde_json::from_value(result).ok()) } else { (result, None) };
         Ok(Self {
             tool,
             request_id,

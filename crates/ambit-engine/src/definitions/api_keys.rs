@@ -26,7 +26,8 @@ pub struct ApiKeys {
 impl ApiKeys {
     /// The caller, with only the roles and scopes that their key still gives.
     pub fn confirm<'a>(&self, caller: &'a Caller) -> Result<Cow<'a, Caller>, Error> {
-        let (issuer, key) = (Issuer::of(caller), StoredCaller::key_of(caller));
+        let issuer = Issuer::of(caller);
+        let key = StoredCaller::key_of(caller);
         // Runs of release 0.1 name no key, so any key that could have signed this caller in will do.
         let is_from_a_key = match issuer {
             Issuer::ApiKey => true,

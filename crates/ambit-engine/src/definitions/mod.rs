@@ -10,6 +10,7 @@ pub(crate) mod context;
 pub(crate) mod effect;
 pub(crate) mod model;
 pub(crate) mod preview;
+pub(crate) mod preview_layout;
 pub(crate) mod registry;
 pub(crate) mod snapshot;
 pub(crate) mod tool;

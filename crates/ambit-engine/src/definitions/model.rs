@@ -79,7 +79,8 @@ impl ModelCard {
     /// What a million tokens of input cost when they are read from the provider's cache, and when they are written to
     /// it. It follows [`Self::price`], whose `input` applies otherwise.
     pub fn cache_price(self, read: f64, write: f64) -> Self {
-        let (cached_input, cache_write) = (Cost::from_units(read), Cost::from_units(write));
+        let cached_input = Cost::from_units(read);
+        let cache_write = Cost::from_units(write);
         Self { price: self.price.map(|price| Price { cached_input, cache_write, ..price }), ..self }
     }
 

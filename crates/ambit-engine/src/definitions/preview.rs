@@ -1,83 +1,168 @@
-//! What a call will do, as people are shown it.
+//! What a call would do, as approvers and dry runs are shown it.
 
 use std::collections::BTreeSet;
 
-use ambit_core::{Audience, Role, text::visible};
+use ambit_core::{Audience, Resource, Role, tool::Risk};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// What a tool says about a call that it has not made.
-#[derive(Debug, Clone, Default)]
-pub struct Preview {
-    pub shown: Shown,
-    /// Stands for the state that was seen. The tool gets it back with the approved call, and nobody else sees it.
+type Fields = Map<String, Value>;
+
+/// What a tool reports about a call that it has not made.
+#[derive(Debug, Clone)]
+pub struct PreviewedCall {
+    pub preview: Preview,
+    /// Fields of a row that only some approvers may see.
+    pub restricted: Vec<RestrictedField>,
+    /// Identifies the state that was previewed. The tool gets it back with the approved call, and nobody else sees it.
     pub state: Value,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Shown {
-    /// Members named `before` and `after` are shown side by side, and one named `diff` line by line.
-    pub preview: Value,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub private: Vec<Private>,
+impl From<Preview> for PreviewedCall {
+    fn from(preview: Preview) -> Self {
+        Self { preview, restricted: Vec::new(), state: Value::Null }
+    }
 }
 
-/// A member that only some may see, so that hiding it needs no tool.
+/// Its JSON has no tag, so a stored preview is recognized by its members.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Private {
-    /// The members of the preview, or of the call's result, that hold it.
-    pub within: Vec<String>,
+#[serde(untagged, deny_unknown_fields)]
+pub enum Preview {
+    Row(RowPreview),
+    File {
+        path: String,
+        change: FileChange,
+        diff: String,
+    },
+    HttpRequest(HttpRequestPreview),
+    Command {
+        argv: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stdin: Option<String>,
+    },
+    McpCall {
+        server: String,
+        tool: String,
+        arguments: Value,
+    },
+    NamedOperation {
+        does: String,
+        arguments: Value,
+    },
+    /// For a tool that gives no preview of its own.
+    Arguments {
+        arguments: Value,
+    },
+    /// From a tool that a program has written in Rust.
+    Custom(Value),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RowPreview {
+    pub operation: RowOperation,
+    pub entity: Resource,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Fields>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Fields>,
+    /// Some value in `before` is cut short. A value in `after` never is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Fields>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<Vec<CascadedRows>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RowOperation {
+    Create,
+    Update,
+    Delete,
+}
+
+impl RowOperation {
+    /// A create or an update can be undone, and a delete cannot.
+    pub fn risk(self) -> Risk {
+        if self == Self::Delete { Risk::R4 } else { Risk::R3 }
+    }
+}
+
+/// Other rows that a write would delete or change through a foreign key.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CascadedRows {
+    /// `None` for a table that callers are not offered.
+    pub entity: Option<Resource>,
+    pub operation: RowOperation,
+    pub rows: usize,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileChange {
+    Create,
+    Replace,
+    Remove,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HttpRequestPreview {
+    pub method: String,
+    pub url: String,
+    pub headers: Fields,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
+    pub body: Option<Value>,
+}
+
+/// A JSON body of `null` is a body too.
+fn even_if_null<'de, D: serde::Deserializer<'de>>(body: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(body).map(Some)
+}
+
+/// It is stored with the preview, so that hiding it needs no tool.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RestrictedField {
     pub name: String,
     pub roles: Audience,
 }
 
+impl Default for Preview {
+    fn default() -> Self {
+        Self::Custom(Value::Null)
+    }
+}
+
 impl Preview {
-    /// One that any approver may see whole, and that stands for no state.
-    pub fn public(preview: Value) -> Self {
-        Self { shown: Shown { preview, private: Vec::new() }, state: Value::Null }
+    /// Removes the fields that these roles may not see, and returns how many it removed.
+    pub(crate) fn hide(&mut self, restricted: &[RestrictedField], roles: &BTreeSet<Role>) -> usize {
+        let hidden = hidden_names(restricted, roles);
+        match self {
+            Self::Row(RowPreview { key, before, after, .. }) => {
+                let mut parts = Vec::from_iter([key, before, after].into_iter().flatten());
+                hidden
+                    .filter(|name| parts.iter_mut().filter_map(|part| part.shift_remove(*name)).count() > 0)
+                    .count()
+            }
+            // Only rows have restricted fields. If another kind claims some, it is not known where they are.
+            other => hidden.inspect(|_| *other = Self::default()).count(),
+        }
     }
 }
 
-impl Shown {
-    /// Removes from a preview or result what these roles may not see, and returns how many names that took.
-    pub(crate) fn conceal(private: &[Private], from: &mut Value, held: &BTreeSet<Role>) -> usize {
-        let hidden = private.iter().filter(|member| !member.roles.includes(held));
-        let mut remove = |member: &&Private| {
-            let removed = member
-                .within
-                .iter()
-                .filter_map(|holder| from.get_mut(holder)?.as_object_mut()?.shift_remove(&member.name));
-            removed.count() > 0
-        };
-        hidden.filter(|member| remove(member)).count()
+/// Removes the same fields from the result of the approved write.
+pub(crate) fn hide_in_result(result: &mut Value, restricted: &[RestrictedField], roles: &BTreeSet<Role>) {
+    for name in hidden_names(restricted, roles) {
+        let parts = result.as_object_mut().into_iter().flat_map(Map::values_mut);
+        parts.filter_map(Value::as_object_mut).for_each(|part| _ = part.shift_remove(name));
     }
 }
 
-/// One line for each member, in which no stored or proposed text can pose as another line or hide.
-pub fn describe(preview: &Value) -> Vec<String> {
-    let Some(members) = preview.as_object() else { return vec![visible(preview)] };
-    let name = |name: &String| visible(&name.as_str().into()).trim_matches('"').to_owned();
-    let side = |side: &str| members.get(side).and_then(Value::as_object);
-    let is_side = |(key, value): &(&String, &Value)| {
-        ["before", "after"].contains(&key.as_str()) && (value.is_object() || value.is_null())
-    };
-    let others = members.iter().filter(|member| !is_side(member)).flat_map(|(key, value)| match value {
-        Value::String(diff) if key == "diff" => diff.split_terminator('\n').map(diff_line).collect(),
-        _ => vec![format!("{}: {}", name(key), visible(value))],
-    });
-    let keys: indexmap::IndexSet<_> =
-        [side("before"), side("after")].into_iter().flatten().flat_map(Map::keys).collect();
-    let sides =
-        keys.into_iter().map(|key| match [side("before"), side("after")].map(|side| side?.get(key)) {
-            [Some(old), Some(new)] if old == new => format!("  {}: {}", name(key), visible(old)),
-            [Some(old), Some(new)] => format!("* {}: {} → {}", name(key), visible(old), visible(new)),
-            [Some(old), None] => format!("- {}: {}", name(key), visible(old)),
-            [None, new] => format!("+ {}: {}", name(key), new.map(visible).unwrap_or_default()),
-        });
-    others.chain(sides).collect()
-}
-
-fn diff_line(line: &str) -> String {
-    let quoted = visible(&line.into());
-    format!("| {}", quoted[1..quoted.len() - 1].replace("\\\"", "\""))
+fn hidden_names<'a>(
+    restricted: &'a [RestrictedField],
+    roles: &BTreeSet<Role>,
+) -> impl Iterator<Item = &'a str> {
+    restricted.iter().filter(|field| !field.roles.includes(roles)).map(|field| field.name.as_str())
 }

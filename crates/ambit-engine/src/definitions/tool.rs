@@ -10,7 +10,7 @@ use super::{
     access::Access,
     context::CallContext,
     effect::{Output, Proof},
-    preview::Preview,
+    preview::{Preview, PreviewedCall},
 };
 
 /// A tool first plans a call and then runs it, so that rules can judge what it will do before it does anything.
@@ -87,7 +87,7 @@ pub trait Action: Any + Send + Sync {
     async fn run(&self, call: CallContext) -> Result<Output, Error>;
 
     /// Shows what running would change, and changes nothing.
-    async fn preview(&self, _call: CallContext) -> Result<Option<Preview>, Error> {
+    async fn preview(&self, _call: CallContext) -> Result<Option<PreviewedCall>, Error> {
         Ok(None)
     }
 
@@ -122,7 +122,7 @@ pub trait Action: Any + Send + Sync {
     }
 
     /// Whether the action still matches the preview that was approved, as far as that can be told without I/O.
-    fn is_as_shown(&self, _preview: &Value) -> bool {
+    fn is_as_shown(&self, _preview: &Preview) -> bool {
         true
     }
 }

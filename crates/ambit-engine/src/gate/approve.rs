@@ -5,7 +5,7 @@ use ambit_core::{
     run::{ApprovalStatus, CallId, CallKind, EventKind, Hold},
 };
 use ambit_store::Run;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     authorize::{Authorized, PlannedCall, RecordedCall, authorize_recorded},
@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     definitions::{
-        preview::{Preview, Shown},
+        preview::{Preview, PreviewedCall},
         snapshot::Snapshot,
         tool::Plan,
     },
-    records::payloads::{ApprovalBasis, unreadable_payload},
+    records::payloads::{ApprovalBasis, ApprovalPreview, unreadable_payload},
 };
 
 const MAX_PREVIEW_BYTES: usize = 4 * 1024 * 1024;
@@ -67,7 +67,7 @@ fn approved_state(authorized: &Authorized, hold: &Hold, run: &Run) -> Result<Val
     let ApprovalBasis { arguments, state, binding } =
         run.payload(hold.basis).ok_or_else(unreadable_payload)?;
     let plan = authorized.plan();
-    let shown: Option<Shown> = run.payload(hold.preview);
+    let shown: Option<ApprovalPreview> = run.payload(hold.preview);
     let has_every_approver = hold.status() == ApprovalStatus::Approved
         && authorized.requirements().iter().all(|requirement| hold.requirements.contains(requirement));
     let is_same_effect = arguments == plan.arguments
@@ -82,11 +82,11 @@ fn approved_state(authorized: &Authorized, hold: &Hold, run: &Run) -> Result<Val
 /// Previews the call, and records that as the result of a dry run or as a request for approval.
 pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>) -> Result<Outcome, Outcome> {
     let planned = authorized.call();
-    let Preview { shown, state } = preview(planned, call.supervisor).await?;
+    let PreviewedCall { preview, restricted, state } = preview(planned, call.supervisor).await?;
     let audience = planned.audience();
     let mut run = call.run.lock().await;
     if run.state.calls().get(call.id.0).is_some_and(|call| call.kind == CallKind::Preview) {
-        let preview = run.keep(&shown.preview)?;
+        let preview = run.keep(&preview)?;
         run.record(EventKind::ToolCallPreviewed { call: call.id, preview, audience })?;
         return Ok(Outcome::Previewed);
     }
@@ -95,7 +95,7 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
         call: call.id,
         requirements: authorized.requirements().into(),
         expires_at: run.now().saturating_add(call.snapshot.writes.approval_time).map_err(Error::internal)?,
-        preview: run.keep(&shown)?,
+        preview: run.keep(&ApprovalPreview { preview, restricted })?,
         basis: run.keep(&ApprovalBasis { arguments: arguments.clone(), state, binding: action.binding() })?,
         audience,
     };
@@ -104,15 +104,16 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
 }
 
 /// If the tool gives no preview, approvers are shown the arguments.
-async fn preview(call: &PlannedCall, supervisor: Supervisor<'_>) -> Result<Preview, Error> {
+async fn preview(call: &PlannedCall, supervisor: Supervisor<'_>) -> Result<PreviewedCall, Error> {
     let action = call.plan.action.clone();
     let given = supervisor
         .run(supervisor.context_for(call), async move |context| action.preview(context).await)
         .await?;
-    let preview = given.unwrap_or_else(|| Preview::public(json!({ "arguments": call.plan.arguments })));
-    if json_size(&(&preview.shown, &preview.state)) > MAX_PREVIEW_BYTES {
+    let previewed =
+        given.unwrap_or_else(|| Preview::Arguments { arguments: call.plan.arguments.clone() }.into());
+    if json_size(&(&previewed.preview, &previewed.state)) > MAX_PREVIEW_BYTES {
         let message = "The preview exceeds 4 MiB, so nobody could read it. Change less at once.";
         return Err(Error::new(Reason::INVALID_OUTPUT, message));
     }
-    Ok(preview)
+    Ok(previewed)
 }

@@ -9,10 +9,9 @@ use ambit_core::{
 use ambit_store::{Ledger, Run};
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
-use super::viewer::Viewer;
-use crate::definitions::preview::{Private, Shown};
+use super::{payloads::ApprovalPreview, viewer::Viewer};
+use crate::definitions::preview::{Preview, RestrictedField};
 
 /// The tool with which a caller checks on their own approval.
 pub const STATUS_TOOL: &str = "approval_status";
@@ -30,7 +29,7 @@ pub struct ApprovalView {
     pub undoes: Option<RunId>,
     pub tenant: Option<TenantId>,
     pub requester: Option<UserId>,
-    pub preview: Value,
+    pub preview: Preview,
     /// How many fields of the preview the viewer's roles hide.
     pub hidden: usize,
     /// Who can still give an approval that is missing.
@@ -39,7 +38,7 @@ pub struct ApprovalView {
     pub requested_at: Timestamp,
     pub expires_at: Timestamp,
     #[serde(skip)]
-    pub(crate) private: Vec<Private>,
+    pub(crate) restricted: Vec<RestrictedField>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -63,7 +62,7 @@ impl ApprovalView {
         let held = run.state.calls().get(call.0)?;
         let accepted = run.state.acceptance();
         let hold = held.hold.as_deref()?;
-        let Shown { preview, private } = run.payload(hold.preview).unwrap_or_default();
+        let ApprovalPreview { preview, restricted } = run.payload(hold.preview).unwrap_or_default();
         let rules = hold.requirements.iter().map(|required| RuleView {
             name: required.rule.clone(),
             approvers: required.approvers.clone(),
@@ -83,7 +82,7 @@ impl ApprovalView {
             rules: rules.collect(),
             requested_at: hold.requested_at,
             expires_at: hold.expires_at,
-            private,
+            restricted,
         };
         view.list_approvers();
         Some(view)
@@ -108,7 +107,7 @@ impl ApprovalView {
 
     pub(crate) fn seen_by(mut self, viewer: Viewer<'_>) -> Self {
         if let Viewer::Caller(caller) = viewer {
-            self.hidden += Shown::conceal(&self.private, &mut self.preview, caller.roles());
+            self.hidden += self.preview.hide(&self.restricted, caller.roles());
         }
         self
     }

@@ -9,7 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::client_context::ClientContext;
-use crate::definitions::{agent::Agent, model::ToolCall};
+use crate::definitions::{
+    agent::Agent,
+    model::ToolCall,
+    preview::{Preview, RestrictedField},
+};
 
 /// What an agent's run was asked to do.
 #[derive(Clone, Serialize, Deserialize)]
@@ -86,6 +90,14 @@ pub(crate) struct AuthorizedPlan<'a> {
     /// See [`Action::binding`](crate::Action::binding).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) binding: Option<Digest>,
+}
+
+/// What an approval shows to its approvers.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ApprovalPreview {
+    pub(crate) preview: Preview,
+    #[serde(rename = "private", default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) restricted: Vec<RestrictedField>,
 }
 
 /// What an approval is bound to, besides its run's caller and its call's tool.

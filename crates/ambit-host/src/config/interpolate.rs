@@ -4,7 +4,8 @@ use ambit_core::text::quoted;
 
 /// Replaces each `${NAME}` with that variable. `$${` stands for `${`.
 pub(super) fn interpolate(text: &str) -> Result<String, String> {
-    let (mut done, mut rest) = (String::new(), text);
+    let mut done = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
             done.extend([before, "${"]);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Error, ErrorCode, Reason, Resource, refusal, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Proof, Shown, ToolFeatures};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, PreviewedCall, Proof, ToolFeatures};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::BoxFuture};
 use schemars::JsonSchema;
@@ -157,10 +157,13 @@ impl<S> Pending<S> {
 
 #[async_trait]
 impl<S: Send + Sync + 'static> Action for Pending<S> {
-    async fn preview(&self, context: CallContext) -> Result<Option<Preview>, Error> {
-        let preview = self.look(context).await?;
-        Ok(preview
-            .map(|state| Preview { shown: Shown { preview: state.clone(), private: Vec::new() }, state }))
+    async fn preview(&self, context: CallContext) -> Result<Option<PreviewedCall>, Error> {
+        let shown = |state: Value| PreviewedCall {
+            preview: Preview::Custom(state.clone()),
+            restricted: Vec::new(),
+            state,
+        };
+        Ok(self.look(context).await?.map(shown))
     }
 
     async fn run(&self, mut context: CallContext) -> Result<Output, Error> {

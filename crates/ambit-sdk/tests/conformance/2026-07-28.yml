@@ -33,3 +33,5 @@ server:
   # Each needs a tool that requires the client's `sampling`.
   - server-stateless:sep-2575-missing-capability-http-400
   - server-stateless:sep-2575-server-rejects-undeclared-capability
+  # It needs a tool that changes the list of tools. Only a reload does that here, and the tests of reloading cover it.
+  - server-stateless:sep-2575-server-sends-tools-list-changed-on-subscription

@@ -33,7 +33,7 @@ impl Listener {
             let listen = server.schema.fill("LISTEN @journal");
             loop {
                 // Repeating `LISTEN` is harmless, and checks that the connection is still alive.
-                if let Ok(connection) = server.connector.connect_hearing(dispatch.clone()).await {
+                if let Ok(connection) = server.connector.connect_with_notifications(dispatch.clone()).await {
                     while let Ok(Ok(())) = timeout(STATEMENT_TIMEOUT, connection.batch_execute(&listen)).await
                     {
                         sleep(CHECK_EVERY).await;

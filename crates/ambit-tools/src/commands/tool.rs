@@ -5,7 +5,9 @@ use std::{fs, num::NonZeroU32, path::PathBuf, sync::Arc};
 use ambit_core::{
     CallerText, Error, ErrorCode, Identity, Reason, Resource, refusal::in_doubt, tool::ToolSpec,
 };
-use ambit_engine::{Access, Action, CallContext, FairSemaphore, Output, Plan, Preview, Tool, ToolFeatures};
+use ambit_engine::{
+    Access, Action, CallContext, FairSemaphore, Output, Plan, Preview, PreviewedCall, Tool, ToolFeatures,
+};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -108,15 +110,12 @@ struct CommandAction {
 }
 
 impl CommandAction {
-    fn shown(&self) -> Value {
+    fn shown(&self) -> Preview {
+        let secrets = &self.command.host.secrets;
         let program = self.command.declared.argv.iter().take(1).map(CallerText::as_written);
-        let mut shown =
-            json!({ "argv": Vec::from_iter(program.chain(self.argv.iter().map(String::as_str))) });
-        if let Some(input) = &self.input {
-            shown["stdin"] = input.as_str().into();
-        }
-        self.command.host.secrets.mask_json(&mut shown);
-        shown
+        let argv =
+            program.chain(self.argv.iter().map(String::as_str)).map(|word| secrets.mask(word)).collect();
+        Preview::Command { argv, stdin: self.input.as_ref().map(|input| secrets.mask(input)) }
     }
 
     fn process(&self) -> Result<Process, Error> {
@@ -168,11 +167,11 @@ impl CommandAction {
 #[async_trait]
 impl Action for CommandAction {
     fn explain(&self) -> Option<Value> {
-        Some(self.shown())
+        Some(json!(self.shown()))
     }
 
-    async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
-        Ok(Some(Preview::public(self.shown())))
+    async fn preview(&self, _: CallContext) -> Result<Option<PreviewedCall>, Error> {
+        Ok(Some(self.shown().into()))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

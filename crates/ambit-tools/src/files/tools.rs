@@ -8,7 +8,7 @@ use ambit_core::{
     text::{quoted, quoted_list},
     tool::{Risk, ToolSpec},
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Tool, ToolFeatures};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, PreviewedCall, Tool, ToolFeatures};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -190,7 +190,7 @@ impl FileAction {
 
 #[async_trait]
 impl Action for FileAction {
-    async fn preview(&self, context: CallContext) -> Result<Option<Preview>, Error> {
+    async fn preview(&self, context: CallContext) -> Result<Option<PreviewedCall>, Error> {
         self.in_folder(&context, |call, folder| match &*call.request {
             FileRequest::Write(write) => write.preview(folder, &call.path).map(Some),
             _ => Ok(None),

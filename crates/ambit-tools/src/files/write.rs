@@ -3,7 +3,7 @@
 use std::{borrow::Cow, io::Read};
 
 use ambit_core::{Digest, Error, ErrorCode, MAX_ARGUMENT_BYTES, Reason, text::quoted};
-use ambit_engine::{Output, Preview, Shown};
+use ambit_engine::{FileChange, Output, Preview, PreviewedCall};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -54,16 +54,20 @@ impl Write {
         Ok(Self { content, expected_digest: written })
     }
 
-    pub(super) fn preview(&self, folder: &Folder<'_>, path: &RelativePath) -> Result<Preview, Error> {
+    pub(super) fn preview(&self, folder: &Folder<'_>, path: &RelativePath) -> Result<PreviewedCall, Error> {
         let old = self.current_content(folder, path)?;
         let change = match (&old, &self.content) {
-            (None, _) => "create",
-            (_, None) => "remove",
-            _ => "replace",
+            (None, _) => FileChange::Create,
+            (_, None) => FileChange::Remove,
+            _ => FileChange::Replace,
         };
         let [before, after] = [&old, &self.content].map(|bytes| text(bytes.as_deref().unwrap_or_default()));
-        let preview = json!({ "path": path.to_string(), "change": change, "diff": folder.secrets.mask(&diff(&before, &after)) });
-        Ok(Preview { shown: Shown { preview, private: Vec::new() }, state: json!(digest(old.as_deref())) })
+        let preview = Preview::File {
+            path: path.to_string(),
+            change,
+            diff: folder.secrets.mask(&diff(&before, &after)),
+        };
+        Ok(PreviewedCall { preview, restricted: Vec::new(), state: json!(digest(old.as_deref())) })
     }
 
     pub(super) fn run(

@@ -5,6 +5,7 @@ use ambit_core::{
     portable::{Object, items},
     text::quoted,
 };
+use ambit_engine::HttpRequestPreview;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -317,14 +318,16 @@ fn input_schema(members: Vec<(String, bool, Value)>) -> Result<Value, String> {
 
 impl Request {
     /// The request as a preview shows it, with secrets masked.
-    pub(super) fn shown(&self, secrets: &Secrets) -> Value {
-        let headers: Object =
-            self.headers.iter().map(|(name, value)| (name.clone(), secrets.setting(value).into())).collect();
-        let mut shown = json!({ "method": self.method, "url": self.url.as_str(), "headers": headers });
-        if let Some(body) = &self.body {
-            shown[BODY] = body.shown.clone();
+    pub(super) fn preview(&self, secrets: &Secrets) -> HttpRequestPreview {
+        let masked =
+            |(name, value): &(String, String)| (name.clone(), secrets.mask(secrets.setting(value)).into());
+        let mut body = self.body.as_ref().map(|body| body.shown.clone());
+        body.iter_mut().for_each(|body| secrets.mask_json(body));
+        HttpRequestPreview {
+            method: self.method.clone(),
+            url: secrets.mask(self.url.as_str()),
+            headers: self.headers.iter().map(masked).collect(),
+            body,
         }
-        secrets.mask_json(&mut shown);
-        shown
     }
 }

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use ambit_core::{Digest, Error, Resource, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Proof, Tool, ToolFeatures};
+use ambit_engine::{
+    Access, Action, CallContext, HttpRequestPreview, Output, Plan, Preview, PreviewedCall, Proof, Tool,
+    ToolFeatures,
+};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Api,
@@ -61,21 +64,24 @@ struct ApiAction {
 }
 
 impl ApiAction {
-    fn shown(&self) -> Value {
-        let mut shown = self.request.shown(&self.api.secrets);
-        if let Some(header) = &self.idempotency_header {
-            shown["headers"][header] = "[the effect key]".into();
-        }
+    fn shown(&self) -> HttpRequestPreview {
+        let mut shown = self.request.preview(&self.api.secrets);
+        shown
+            .headers
+            .extend(self.idempotency_header.clone().map(|header| (header, "[the effect key]".into())));
         shown
     }
 }
 
-fn have_same_parameters(one: &Value, other: &Value) -> bool {
-    ["url", "body"].iter().all(|part| pairs(&one[part]) == pairs(&other[part]))
+fn have_same_parameters(one: &HttpRequestPreview, other: &HttpRequestPreview) -> bool {
+    fn form(request: &HttpRequestPreview) -> &str {
+        request.body.as_ref().and_then(Value::as_str).unwrap_or_default()
+    }
+    pairs(&one.url) == pairs(&other.url) && pairs(form(one)) == pairs(form(other))
 }
 
-fn pairs(encoded: &Value) -> Vec<&str> {
-    let mut pairs = Vec::from_iter(encoded.as_str().unwrap_or_default().split(['?', '&']));
+fn pairs(encoded: &str) -> Vec<&str> {
+    let mut pairs = Vec::from_iter(encoded.split(['?', '&']));
     pairs.sort_unstable();
     pairs
 }
@@ -83,17 +89,17 @@ fn pairs(encoded: &Value) -> Vec<&str> {
 #[async_trait]
 impl Action for ApiAction {
     fn explain(&self) -> Option<Value> {
-        Some(self.shown())
+        Some(json!(self.shown()))
     }
 
-    async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
-        Ok(Some(Preview::public(self.shown())))
+    async fn preview(&self, _: CallContext) -> Result<Option<PreviewedCall>, Error> {
+        Ok(Some(Preview::HttpRequest(self.shown()).into()))
     }
 
     /// Another version of Ambit may encode the approved arguments differently. Only the order of parameters may
     /// differ.
-    fn is_as_shown(&self, preview: &Value) -> bool {
-        have_same_parameters(preview, &self.shown())
+    fn is_as_shown(&self, preview: &Preview) -> bool {
+        matches!(preview, Preview::HttpRequest(approved) if have_same_parameters(approved, &self.shown()))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {
@@ -121,14 +127,18 @@ impl Action for ApiAction {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
-    use super::have_same_parameters;
+    use super::{HttpRequestPreview, have_same_parameters};
 
     #[test]
     fn a_request_differs_from_its_preview_by_any_parameter_and_not_by_their_order() {
-        let preview = json!({ "url": "/p?v=a&w=b", "body": "b=x&c=y" });
-        let is_same = |url, body| have_same_parameters(&preview, &json!({ "url": url, "body": body }));
+        let request = |url: &str, body: &str| HttpRequestPreview {
+            method: "POST".into(),
+            url: url.into(),
+            headers: Default::default(),
+            body: Some(body.into()),
+        };
+        let is_same =
+            |url, body| have_same_parameters(&request("/p?v=a&w=b", "b=x&c=y"), &request(url, body));
         assert!(is_same("/p?w=b&v=a", "c=y&b=x"));
         assert!(!is_same("/p?v%5B%5D=a&w=b", "b=x&c=y"));
         assert!(!is_same("/p?v=a&w=b", "a=&b=x&c=y"));

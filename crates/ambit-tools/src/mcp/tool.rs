@@ -10,7 +10,9 @@ use ambit_core::{
     text::prefix,
     tool::ToolSpec,
 };
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, Tool, ToolFeatures, withheld};
+use ambit_engine::{
+    Access, Action, CallContext, Output, Plan, Preview, PreviewedCall, Tool, ToolFeatures, withheld,
+};
 use async_trait::async_trait;
 use rmcp::{
     ServiceError,
@@ -83,11 +85,11 @@ struct UpstreamAction {
 }
 
 impl UpstreamAction {
-    fn shown(&self) -> Value {
+    fn shown(&self) -> Preview {
         let LockedTool { upstream, name, .. } = &*self.pinned;
-        let mut shown = json!({ "server": upstream.name, "tool": name, "arguments": self.arguments });
-        upstream.secrets.mask_json(&mut shown);
-        shown
+        let mut arguments = json!(self.arguments);
+        upstream.secrets.mask_json(&mut arguments);
+        Preview::McpCall { server: upstream.name.clone(), tool: name.clone(), arguments }
     }
 
     /// Fails with `outcome_unknown` if the request was sent and the server did not report how it ended.
@@ -149,11 +151,11 @@ fn lost() -> Error {
 #[async_trait]
 impl Action for UpstreamAction {
     fn explain(&self) -> Option<Value> {
-        Some(self.shown())
+        Some(json!(self.shown()))
     }
 
-    async fn preview(&self, _: CallContext) -> Result<Option<Preview>, Error> {
-        Ok(Some(Preview::public(self.shown())))
+    async fn preview(&self, _: CallContext) -> Result<Option<PreviewedCall>, Error> {
+        Ok(Some(self.shown().into()))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

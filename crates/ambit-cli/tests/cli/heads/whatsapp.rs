@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 
 use super::{Assistant, OWNER, text};
-use crate::support::{KEY, Mock, WEBHOOK_SECRET, eventually, json_reply, within};
+use crate::support::{KEY, Mock, WEBHOOK_SECRET, eventually, journal_under_test, json_reply, within};
 
 const ROUTE: &str = "/channels/whatsapp";
 const APP_SECRET: &str = "0123456789abcdef0123456789abcdef";
@@ -188,7 +188,9 @@ fn a_message_that_got_its_200_is_answered_after_a_crash() {
     deliver(&assistant, &[written("1", "One")]);
     assistant.server.stop(Signal::KILL);
     // The dead process may hold a lease of 15 seconds. Move it into the past instead of waiting for it.
-    assistant.project.sql(".ambit/journal.db", "UPDATE letters SET due_ms = due_ms - 15000");
+    if journal_under_test().is_none() {
+        assistant.project.sql(".ambit/journal.db", "UPDATE letters SET due_ms = due_ms - 15000");
+    }
     assistant.server = assistant.project.serve(&[]);
     within(40, || (!cloud.accepted.lock().is_empty()).then_some(()));
     assert_eq!((cloud.texts(1), assistant.runs(OWNER).len()), (vec!["You said: One".into()], 1));

@@ -24,7 +24,6 @@ const CLIENTS: u32 = 6;
 const BETWEEN_STARTS: Duration = Duration::from_millis(100);
 /// Longer than a lease.
 const PAUSE: Duration = Duration::from_secs(11);
-const PATIENCE: Duration = Duration::from_secs(60);
 
 const REMOVE_THE_FENCE: &str = "
     ALTER TABLE ambit.events DROP CONSTRAINT events_pkey;
@@ -101,11 +100,13 @@ impl World {
     }
 
     /// Takes its share of the runs from their start until they rest for good.
-    fn client(&self, mut numbers: VecDeque<u32>) -> Vec<Errand> {
+    fn client(&self, mut numbers: VecDeque<u32>, patience: Duration) -> Vec<Errand> {
         let (mut random, mut open, mut done) =
             (Rng::with_seed(numbers[0].into()), VecDeque::<Errand>::new(), Vec::new());
         let (began, mut last_start) = (Instant::now(), Instant::now());
-        while (!numbers.is_empty() || !open.is_empty()) && last_start.elapsed() < PATIENCE {
+        while (!numbers.is_empty() || !open.is_empty())
+            && last_start.elapsed() < if numbers.is_empty() { patience } else { Duration::from_mins(1) }
+        {
             if let Some(&n) = numbers.front().filter(|n| began.elapsed() >= BETWEEN_STARTS * **n) {
                 let body = json!({ "agent": "clerk", "goal": n.to_string() }).to_string();
                 let started = self.send(&mut random, OWNER, |client, url| {
@@ -228,7 +229,8 @@ impl World {
     }
 }
 
-fn trial(runs: u32, sabotage: &str) -> (Vec<String>, usize) {
+/// `patience` is how long after its last start a client waits for its runs to rest.
+fn trial(runs: u32, sabotage: &str, patience: Duration) -> (Vec<String>, usize) {
     let model = Mock::start(think);
     let (world, is_over) = (&World::new(&model), AtomicBool::new(false));
     let mut replicas = [0, 1, 2].map(|number| world.replica(number));
@@ -236,7 +238,7 @@ fn trial(runs: u32, sabotage: &str) -> (Vec<String>, usize) {
     let errands = thread::scope(|scope| {
         let faults = scope.spawn(|| world.strike(&mut replicas, &is_over));
         let clients = Vec::from_iter((0..CLIENTS).map(|first| {
-            scope.spawn(move || world.client((first..runs).step_by(CLIENTS as usize).collect()))
+            scope.spawn(move || world.client((first..runs).step_by(CLIENTS as usize).collect(), patience))
         }));
         thread::sleep(BETWEEN_STARTS * runs);
         is_over.store(true, SeqCst);
@@ -250,7 +252,7 @@ fn trial(runs: u32, sabotage: &str) -> (Vec<String>, usize) {
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn no_accepted_run_is_lost_and_no_write_doubled() {
     let runs = env::var("AMBIT_CHAOS_RUNS").map_or(100, |runs| runs.parse().unwrap());
-    let (faults, acknowledged) = trial(runs, "");
+    let (faults, acknowledged) = trial(runs, "", Duration::from_mins(1));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(acknowledged > runs as usize / 2);
 }
@@ -258,6 +260,6 @@ fn no_accepted_run_is_lost_and_no_write_doubled() {
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn without_the_fence_the_checker_finds_damage() {
-    // Now and then, the replica is paused while it drives no run.
-    assert!((0..3).any(|_| trial(60, REMOVE_THE_FENCE).0.concat().contains("Damaged")));
+    // Now and then, the replica is paused while it drives no run. A damaged run may never rest, so it is not waited for.
+    assert!((0..3).any(|_| trial(60, REMOVE_THE_FENCE, PAUSE).0.concat().contains("Damaged")));
 }

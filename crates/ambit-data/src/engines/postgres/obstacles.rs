@@ -1,6 +1,7 @@
 //! Finds what would stop a write, before anyone is asked to approve it: a standby, a missing grant, or a rule.
 
 use ambit_core::{Error, KeyPath, Problem, text::quoted};
+use ambit_engine::RowOperation;
 use indexmap::IndexSet;
 use tokio_postgres::Client;
 
@@ -16,7 +17,6 @@ use crate::{
     catalog::CheckedOperation,
     error::DatabaseError,
     execute::{CONSTRAINT_FAILED, Deadline, Failure, Result, Violation, ViolationKind, WritableTable},
-    plan::WriteKind,
     schema::TableName,
     sql::{parameter, sql},
     value::Cell,
@@ -75,7 +75,7 @@ pub(super) fn refuse_if_certain(obstacles: Vec<Obstacle>) -> Result<()> {
 #[derive(Clone, Copy)]
 pub(super) struct RowWrite<'a> {
     pub(super) table: &'a TableName,
-    pub(super) operation: WriteKind,
+    pub(super) operation: RowOperation,
     pub(super) columns: &'a [&'a String],
 }
 
@@ -88,9 +88,9 @@ impl Session {
     /// Without a write, it asks only whether the database is read-only.
     async fn table_obstacles(&self, client: &Client, write: Option<RowWrite<'_>>) -> Result<Vec<Obstacle>> {
         let verb = write.map(|write| match write.operation {
-            WriteKind::Create => "INSERT",
-            WriteKind::Update => "UPDATE",
-            WriteKind::Delete => "DELETE",
+            RowOperation::Create => "INSERT",
+            RowOperation::Update => "UPDATE",
+            RowOperation::Delete => "DELETE",
         });
         let lookup = sql!(
             include_str!("obstacles.sql"),
@@ -194,9 +194,11 @@ impl Session {
         let mut problems = Vec::new();
         for WritableTable { entity, name: table, columns } in tables {
             let mut found = Vec::new();
-            for (operation, columns) in
-                [(WriteKind::Create, &[][..]), (WriteKind::Update, columns), (WriteKind::Delete, &[])]
-            {
+            for (operation, columns) in [
+                (RowOperation::Create, &[][..]),
+                (RowOperation::Update, columns),
+                (RowOperation::Delete, &[]),
+            ] {
                 let write = RowWrite { table, operation, columns };
                 found.push(
                     self.read_with(&deadline, async |client| self.row_obstacles(client, write).await).await?,

@@ -9,6 +9,7 @@
 
 use std::{collections::HashSet, sync::LazyLock};
 
+use ambit_engine::RowOperation;
 use regex::{Captures, Regex};
 use serde::Serialize;
 use serde_json::json;
@@ -17,7 +18,6 @@ use tokio_postgres::Client;
 use super::wire;
 use crate::{
     execute::Result,
-    plan::WriteKind,
     schema::TableName,
     sql::{parameter, sql},
     value::Cell,
@@ -83,11 +83,11 @@ pub(super) struct Mention {
 }
 
 impl Mention {
-    pub(super) fn of_row_write(table: &TableName, operation: WriteKind, columns: &[&String]) -> Self {
+    pub(super) fn of_row_write(table: &TableName, operation: RowOperation, columns: &[&String]) -> Self {
         let action = match operation {
-            WriteKind::Create => "insert",
-            WriteKind::Update => "update",
-            WriteKind::Delete => "delete",
+            RowOperation::Create => "insert",
+            RowOperation::Update => "update",
+            RowOperation::Delete => "delete",
         };
         let columns = columns.iter().copied().cloned().collect();
         Self { action: action.into(), name: table.quoted(), columns: Some(columns), is_certain: true }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Error, TenantId, text::quoted};
+use ambit_engine::RowOperation;
 use tokio::runtime::Handle;
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     error::DatabaseError,
     execute::{Deadline, Failure, Result, RowWriter, Rows, Transaction},
-    plan::{Change, WriteKind},
+    plan::Change,
     schema::{Column, ColumnSource, TableName},
     sql::{Dialect, Fragment, sql},
     value::{Cell, Literal, ParsedTime, RawValue},
@@ -129,7 +130,7 @@ impl Transaction for PostgresTransaction<'_> {
         Ok(tenant_cell(tenant, column))
     }
 
-    fn check_permitted(&self, table: &TableName, operation: WriteKind, columns: &[&String]) -> Result<()> {
+    fn check_permitted(&self, table: &TableName, operation: RowOperation, columns: &[&String]) -> Result<()> {
         let write = RowWrite { table, operation, columns };
         refuse_if_certain(self.wait(self.session.row_obstacles(self.connection.client(), write))?)
     }

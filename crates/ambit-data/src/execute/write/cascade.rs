@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ambit_core::{Digest, Error, ErrorCode, Reason, Resource, text::quoted};
+use ambit_core::{Digest, Error, ErrorCode, Reason, text::quoted};
+use ambit_engine::{CascadedRows, RowOperation};
 use indexmap::{IndexMap, IndexSet};
-use serde::Serialize;
 use serde_json::json;
 
 use super::writer::{MAX_CASCADE_ROWS, RowWriter, identity_filter};
@@ -15,7 +15,6 @@ use crate::{
         constraint,
         failure::{Failure, Result},
     },
-    plan::WriteKind,
     schema::{ForeignKey, ReferentialAction, TableInfo},
     sql::{Referrer, RowId},
 };
@@ -30,17 +29,8 @@ pub(super) enum RowEffect {
     Changed(Vec<String>),
 }
 
-/// Other rows that a write deletes or changes, as a preview shows them.
-#[derive(Debug, Serialize)]
-pub(crate) struct AffectedRows {
-    /// `None` for a table that is not offered to callers.
-    pub(crate) entity: Option<Resource>,
-    pub(crate) operation: WriteKind,
-    pub(crate) rows: usize,
-}
-
 pub(super) struct Cascade {
-    pub(super) affected: Vec<AffectedRows>,
+    pub(super) affected: Vec<CascadedRows>,
     /// A digest of which rows are affected.
     pub(super) digest: Digest,
 }
@@ -259,9 +249,9 @@ impl<'a> RowWriter<'a> {
                 groups.entry((*table, is_deleted)).or_default().insert(row);
             }
         }
-        let affected = groups.iter().map(|((table, is_deleted), rows)| AffectedRows {
+        let affected = groups.iter().map(|((table, is_deleted), rows)| CascadedRows {
             entity: self.change.owners.of_table(table).iter().find_map(|entity| entity.name.clone()),
-            operation: if *is_deleted { WriteKind::Delete } else { WriteKind::Update },
+            operation: if *is_deleted { RowOperation::Delete } else { RowOperation::Update },
             rows: rows.len(),
         });
         let mut rows: Vec<_> = groups

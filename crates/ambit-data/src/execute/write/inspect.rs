@@ -1,17 +1,14 @@
 //! Makes every check of a write that can be made before it.
 
 use ambit_core::{Digest, Error, ErrorCode, Reason, text::quoted};
+use ambit_engine::{CascadedRows, RowOperation};
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::{
-    cascade::{AffectedRows, RowEffect},
-    parents::ParentCheck,
-    writer::RowWriter,
-};
+use super::{cascade::RowEffect, parents::ParentCheck, writer::RowWriter};
 use crate::{
     execute::{constraint, constraint::UNKNOWN_ROW, failure::Result, rows::Rows},
-    plan::{Expr, Operand, Select, WriteKind},
+    plan::{Expr, Operand, Select},
     sql::{RowId, StoredRow},
     value::{Cell, RawValue},
 };
@@ -23,7 +20,7 @@ const MAX_OLD_BYTES: usize = 4 * 1024 * 1024;
 pub struct WritePreview {
     /// The fields that the caller may see, as they are now. `None` if the row is new.
     pub(crate) before: Option<Vec<Cell>>,
-    pub(crate) cascade: Vec<AffectedRows>,
+    pub(crate) cascade: Vec<CascadedRows>,
     /// A digest of the whole row, and of which other rows the write would reach. An approval is bound to it.
     pub(crate) state: Digest,
 }
@@ -38,7 +35,7 @@ pub(super) struct Inspection {
 impl RowWriter<'_> {
     pub(super) fn inspect(&self) -> Result<Inspection> {
         let operation = self.change.operation;
-        let target = (operation != WriteKind::Create).then(|| self.target()).transpose()?;
+        let target = (operation != RowOperation::Create).then(|| self.target()).transpose()?;
         let old = target.as_ref().map(|(_, old)| old);
         self.check_unchanged(old)?;
         let values = self.encode(old)?;
@@ -73,7 +70,7 @@ impl RowWriter<'_> {
             values.iter().filter(|(name, value)| old.get(*name) != Some(value)).map(|(name, _)| name.clone());
         let cascade = self.cascade(
             id,
-            if operation == WriteKind::Delete {
+            if operation == RowOperation::Delete {
                 RowEffect::Deleted
             } else {
                 RowEffect::Changed(changed.collect())
@@ -81,7 +78,7 @@ impl RowWriter<'_> {
         )?;
         let has_grown =
             self.change.expected.as_ref().is_some_and(|expected| expected.made != Some(cascade.digest));
-        if operation == WriteKind::Delete && has_grown && !cascade.affected.is_empty() {
+        if operation == RowOperation::Delete && has_grown && !cascade.affected.is_empty() {
             return Err(changed_since("Other rows have come to refer to the row").into());
         }
         let state = Digest::of_json(json!([digests(old), cascade.digest]));
@@ -139,7 +136,7 @@ impl RowWriter<'_> {
             });
         let lacking = required.map(|column| &column.name).filter(|name| match values.get(*name) {
             Some(value) => *value == RawValue::Null,
-            None => self.change.operation == WriteKind::Create && !self.table.defaulted.contains(name),
+            None => self.change.operation == RowOperation::Create && !self.table.defaulted.contains(name),
         });
         let lacking: Vec<_> = lacking.collect();
         if lacking.is_empty() { Ok(()) } else { Err(constraint::required(self.change, lacking).into()) }

@@ -1,7 +1,7 @@
 //! Runs a write's statement, and makes the checks that need its outcome.
 
 use ambit_core::Error;
-use ambit_engine::Output;
+use ambit_engine::{Output, RowOperation};
 use serde_json::json;
 
 use super::{
@@ -16,7 +16,7 @@ use crate::{
         failure::{Failure, Result},
         page::single_row_result,
     },
-    plan::{Select, UndoRecord, WriteKind},
+    plan::{Select, UndoRecord},
     sql::{Fragment, RowId, StoredRow},
     value::RawValue,
 };
@@ -28,7 +28,7 @@ impl RowWriter<'_> {
     pub(super) fn perform(&self, Inspection { target, values, preview }: Inspection) -> Result<Output> {
         let (id, old) = target.unzip();
         let id = match id.as_ref().zip(old.as_ref()) {
-            Some((id, old)) if self.change.operation == WriteKind::Delete => {
+            Some((id, old)) if self.change.operation == RowOperation::Delete => {
                 return self.delete(id, old, preview);
             }
             Some((id, _)) => self.update_without_adopting_orphans(id, &values)?,

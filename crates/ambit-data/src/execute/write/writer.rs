@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use ambit_core::{Caller, TenantId, long_numbers, refusal::tenant_required};
+use ambit_engine::RowOperation;
 
 use crate::{
     catalog::Table,
     error::DatabaseError,
     execute::{failure::Result, rows::Rows},
-    plan::{AssignedValue, Change, Predicate, Select, WriteKind},
+    plan::{AssignedValue, Change, Predicate, Select},
     schema::{Column, Schema, TableInfo, TableName},
     sql::{Dialect, Fragment, OwnerLookup, Referrer, RowId, SqlContext, StoredRow, TableSql},
     value::{Cell, Kind, Literal, RawValue},
@@ -30,7 +31,12 @@ pub(crate) trait Transaction {
     fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell>;
 
     /// Fails if the database would refuse to set these columns of the table, whatever their values.
-    fn check_permitted(&self, _table: &TableName, _operation: WriteKind, _columns: &[&String]) -> Result<()> {
+    fn check_permitted(
+        &self,
+        _table: &TableName,
+        _operation: RowOperation,
+        _columns: &[&String],
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -110,7 +116,7 @@ impl<'a> RowWriter<'a> {
             };
             values.insert(column.name.clone(), raw);
         }
-        if let (WriteKind::Create, Some(column)) =
+        if let (RowOperation::Create, Some(column)) =
             (self.change.operation, self.change.row.root.tenant_column())
         {
             let tenant = self.caller.tenant().ok_or_else(tenant_required)?;

@@ -28,7 +28,7 @@ async fn a_persist_tool_always_waits_and_can_be_undone(kind: DatabaseKind) {
 
     let rename = |id| json!({ "entity": "person:client", "id": id, "values": { "name": "Renamed" } });
     let proposed = app.propose("updateRecord", rename("1")).await.unwrap();
-    let (run, preview) = (proposed.run_id.clone(), proposed.approval.as_ref().unwrap().preview.clone());
+    let (run, preview) = (proposed.run_id.clone(), json!(proposed.approval.as_ref().unwrap().preview));
     assert_eq!(
         json!([preview["before"], preview["after"]]),
         json!([{ "name": "First client" }, { "name": "Renamed" }])
@@ -105,7 +105,7 @@ async fn an_rpc_gets_its_caller_from_the_host_and_the_rest_as_its_payload() {
     let proposed = app.propose("bookVisit", json!({ "times": "1" })).await.unwrap();
     let booked = || app.db.psql("SELECT salon FROM bookings WHERE status = 'user'");
     assert_eq!(
-        (&proposed.approval.as_ref().unwrap().preview["arguments"], booked().as_str()),
+        (&json!(proposed.approval.as_ref().unwrap().preview)["arguments"], booked().as_str()),
         (&json!({ "times": 1 }), "")
     );
     assert_eq!(app.confirm(proposed).await.unwrap()["rows"], json!([{ "book": { "ok": true } }]));

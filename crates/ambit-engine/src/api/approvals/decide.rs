@@ -14,7 +14,7 @@ use crate::{
         call_request::{CallReply, Refusal},
         idempotency::{IdempotencyCheck, check_idempotency},
     },
-    definitions::preview::Shown,
+    definitions::preview::hide_in_result,
     gate::outcome::outcome_unknown,
     records::{
         append::{AppendError, record_call_failure, retry_on_conflict},
@@ -170,7 +170,7 @@ impl Approvals<'_> {
             let is_read = run.state.direct_call().is_some_and(|call| call.kind == CallKind::Read);
             let mut result =
                 if is_read && (view.hidden || !may_read) { Value::Null } else { Value::clone(&reply.result) };
-            Shown::conceal(&approval.private, &mut result, caller.roles());
+            hide_in_result(&mut result, &approval.restricted, caller.roles());
             reply.result = result.into();
         }
         if !may_read {

@@ -86,9 +86,11 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
             html! { (tool(*call)) " was denied" @if rule.is_some() { " by " (rules(rule.as_slice())) } },
             paragraph(&payload["message"]),
         ),
-        EventKind::ToolCallPreviewed { call, .. } => {
-            ("", html! { (tool(*call)) " was previewed" }, preview(payload))
-        }
+        EventKind::ToolCallPreviewed { call, .. } => (
+            "",
+            html! { (tool(*call)) " was previewed" },
+            preview(&serde_json::from_value(payload.clone()).unwrap_or_default()),
+        ),
         EventKind::ApprovalRequested { call, requirements, .. } => {
             let names = Vec::from_iter(requirements.iter().map(|required| required.rule.clone()));
             let title = html! { (tool(*call)) " was held for approval by " (rules(&names)) };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_engine::{BoxError, describe};
+use ambit_engine::{BoxError, Preview, describe};
 use reqwest::{Response, header::CONTENT_TYPE};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -56,7 +56,7 @@ pub(super) fn text_messages(text: &str) -> Vec<Value> {
 /// The preview, and then the buttons with these ids. `None` if it is too long to be shown whole.
 pub(super) fn confirmation_messages(
     tool: &str,
-    preview: &Value,
+    preview: &Preview,
     ids: [String; 2],
     texts: &Texts,
 ) -> Option<Vec<Value>> {
