@@ -1,3 +1,5 @@
+//! Tells whether a URL points at this machine.
+
 use url::{Host, Url};
 
 /// Whether a URL names this machine, without asking any resolver.

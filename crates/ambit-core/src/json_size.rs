@@ -1,3 +1,5 @@
+//! Measures JSON without keeping its text.
+
 use std::io;
 
 use serde::Serialize;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use ambit_core::KeyPath;
-use ambit_tools::Lock;
+use ambit_tools::{ListingError, Lock};
 
 use crate::{
     config::file::{Config, read_bounded},
@@ -52,10 +52,9 @@ impl Config {
         for (name, spec) in &self.settings.mcp {
             let at = KeyPath::of("mcp").join(name.as_str());
             match spec.definitions(name, &host).await {
-                Ok(listed) => {
-                    lock.pin(&at, listed.map_err(|cause| SetupError::Upstream { at: at.clone(), cause })?)
-                }
-                Err(found) => problems.extend(found),
+                Ok(definitions) => lock.pin(&at, definitions),
+                Err(ListingError::Server(cause)) => return Err(SetupError::Upstream { at, cause }),
+                Err(ListingError::Settings(found)) => problems.extend(found),
             }
         }
         self.judge(Purpose::Local, problems).map(|_| lock)

@@ -14,7 +14,7 @@ impl Approval {
         let preview = serde_json::json!(view.preview);
         Self(view, preview)
     }
-    /// What [`Host::approve`] and [`Host::reject`] take.
+    /// The id that [`Host::approve`](crate::Host::approve) and [`Host::reject`](crate::Host::reject) take.
     pub fn id(&self) -> String {
         self.0.id.to_string()
     }

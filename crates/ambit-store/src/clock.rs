@@ -1,3 +1,5 @@
+//! The journal's clock.
+
 use std::time::Instant;
 
 use jiff::Timestamp;

@@ -1,3 +1,5 @@
+//! The errors of reading and writing a journal.
+
 use ambit_core::{Error, Reason, RunId, run::IllegalEvent};
 
 use crate::keys::KeyId;

@@ -16,7 +16,7 @@ pub use egress::NetworkPolicy;
 pub use files::{Entry, FilesSpec, Kind, Root};
 pub use http::ApiSpec;
 pub use lock::{Change, Definitions, Lock};
-pub use mcp::UpstreamSpec;
+pub use mcp::{ListingError, UpstreamSpec};
 pub use process::{Environment, Executable, Finished, Process, enforced};
 pub use secrets::Secrets;
 pub use source::{BuiltSource, HostContext};

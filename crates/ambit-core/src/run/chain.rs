@@ -1,3 +1,5 @@
+//! The hash chain over a run's events.
+
 use crate::{digest::Digest, names::RunId};
 
 /// The head of a run's hash chain. It covers the run's id and the stored bytes of every event, in order.

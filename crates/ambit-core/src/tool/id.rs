@@ -1,3 +1,5 @@
+//! A tool's id, and the name that models call it by.
+
 use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer};

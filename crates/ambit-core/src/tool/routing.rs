@@ -1,3 +1,5 @@
+//! Hints that tell a model when to use a tool.
+
 use super::Risk;
 
 /// When a model should pick a tool. It is structured so that every description reads alike, and so

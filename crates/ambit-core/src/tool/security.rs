@@ -1,3 +1,5 @@
+//! A tool's risk, and the other metadata that rules and the registry act on.
+
 use std::{collections::BTreeSet, fmt, time::Duration};
 
 use schemars::JsonSchema;

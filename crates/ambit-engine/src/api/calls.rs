@@ -28,7 +28,7 @@ use crate::{
         authorize::authorize,
         execute::{execute, watch_for_cancellation},
         outcome::{Outcome, outcome_unknown},
-        supervise::{CallInRun, Supervisor},
+        supervise::{CallInRun, Supervisor, ToolError},
     },
     limits::admission::cancelled,
     records::{
@@ -96,7 +96,10 @@ impl Calls<'_> {
             let _permit = runtime.admission.admit_call(caller, stop).await?;
             let supervisor = Supervisor { runtime: &runtime, caller, request_id, stop, progress: None };
             let context = supervisor.context(&request.tool, ROUTE_TIME);
-            Ok(supervisor.run(context, move |context| handler(input, context)).await?)
+            supervisor
+                .run(context, move |context| handler(input, context))
+                .await
+                .map_err(ToolError::into_error)
         };
         self.spawn(request, |request| work(request).in_current_span()).await?.inspect_err(log_error)
     }

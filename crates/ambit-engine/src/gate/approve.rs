@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     authorize::{Authorized, PlannedCall, RecordedCall, authorize_recorded},
     outcome::Outcome,
-    supervise::{CallInRun, Supervisor},
+    supervise::{CallInRun, Supervisor, ToolError},
 };
 use crate::{
     definitions::{
@@ -108,7 +108,8 @@ async fn preview(call: &PlannedCall, supervisor: Supervisor<'_>) -> Result<Previ
     let action = call.plan.action.clone();
     let given = supervisor
         .run(supervisor.context_for(call), async move |context| action.preview(context).await)
-        .await?;
+        .await
+        .map_err(ToolError::into_error)?;
     let previewed =
         given.unwrap_or_else(|| Preview::Arguments { arguments: call.plan.arguments.clone() }.into());
     if json_size(&(&previewed.preview, &previewed.state)) > MAX_PREVIEW_BYTES {

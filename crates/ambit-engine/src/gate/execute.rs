@@ -135,7 +135,7 @@ async fn run_action(
             Outcome::Failed(approval_spent(&error))
         }
         ToolError::Failed(error) if *error.reason() != Reason::OUTCOME_UNKNOWN => Outcome::Failed(error),
-        error => without_usable_answer(planned, error.into()),
+        error => without_usable_answer(planned, error.into_error()),
     })
 }
 

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     approve::is_executable,
     authorize::{PlannedCall, RecordedCall, plan_sent_write},
-    supervise::{CallInRun, CheckedOutput, Supervisor},
+    supervise::{CallInRun, CheckedOutput, Supervisor, ToolError},
 };
 use crate::{
     definitions::{
@@ -31,7 +31,8 @@ pub(crate) async fn prove(call: CallInRun<'_>) -> Result<Evidence, Error> {
     let supervisor = Supervisor { stop: &CancellationToken::new(), ..call.supervisor };
     let context = CallContext { effect: Some(effect), ..supervisor.context_for(&planned) };
     let action = planned.plan.action.clone();
-    Ok(match supervisor.run(context, async move |context| action.prove(context).await).await? {
+    let proof = supervisor.run(context, async move |context| action.prove(context).await).await;
+    Ok(match proof.map_err(ToolError::into_error)? {
         Proof::Happened(output) => Evidence::Happened(CheckedOutput::new(&planned, output)?),
         Proof::DidNotHappen => Evidence::DidNotHappen,
         Proof::NotFound => Evidence::NotFound,

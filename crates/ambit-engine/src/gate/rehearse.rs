@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Error, run::CallId};
+use ambit_core::run::CallId;
 use ambit_store::Run;
 
 use super::{
     authorize::{RecordedCall, authorize_recorded},
     outcome::Outcome,
-    supervise::CallInRun,
+    supervise::{CallInRun, ToolError},
 };
 
 pub(super) async fn rehearse_undo(run: &Run, call: CallInRun<'_>) -> Result<(), Outcome> {
@@ -22,7 +22,7 @@ pub(super) async fn rehearse_undo(run: &Run, call: CallInRun<'_>) -> Result<(), 
         let action = step.plan().action.clone();
         let actions = actions.clone();
         let work = async move |context| action.rehearse(&actions, position, context).await;
-        supervisor.run(supervisor.context_for(step.call()), work).await.map_err(Error::from)?;
+        supervisor.run(supervisor.context_for(step.call()), work).await.map_err(ToolError::into_error)?;
     }
     Ok(())
 }

@@ -56,9 +56,9 @@ pub(crate) enum ToolError {
     Aborted(Error),
 }
 
-impl From<ToolError> for Error {
-    fn from(error: ToolError) -> Self {
-        let (ToolError::Failed(error) | ToolError::Aborted(error)) = error;
+impl ToolError {
+    pub(crate) fn into_error(self) -> Error {
+        let (Self::Failed(error) | Self::Aborted(error)) = self;
         error
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::fair_semaphore::ShareOwner;
 
 const JOURNAL_QUOTA: Reason = Reason::new(ErrorCode::RateLimited, "journal_quota");
-/// The first bytes of each run are free. The rate limit bounds those, and ordinary calls then never take the lock.
+/// The first bytes of each run are free. The rate limit bounds those, so ordinary calls never count.
 const FREE_BYTES_PER_RUN: usize = 16 * 1024;
 const HOUR: Duration = Duration::from_hours(1);
 

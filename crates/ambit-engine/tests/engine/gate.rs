@@ -1,11 +1,15 @@
-use std::{sync::atomic::Ordering::SeqCst, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
-use ambit_core::{policy::Effect, tool::Risk};
-use ambit_engine::CallRequest;
+use ambit_core::{policy::Effect, run::EventKind, tool::Risk};
+use ambit_engine::{CallRequest, Denied, Limits, Registry, Service, Snapshot, authorize};
 use fastrand::Rng;
+use jiff::Timestamp;
 use serde_json::json;
 
-use crate::support::{Bench, caller, reason, spec};
+use crate::support::{Bench, Log, Probe, caller, reason, spec};
 
 #[tokio::test]
 async fn a_read_costs_one_commit_before_its_reply() {
@@ -161,4 +165,53 @@ async fn a_caller_who_leaves_stops_the_tool_and_is_still_recorded() {
     tokio::time::sleep(Duration::from_millis(20)).await;
     assert_eq!(bench.last_run().await["status"], "cancelled");
     assert!(bench.happened().contains(&"stopped"));
+}
+
+#[tokio::test]
+async fn authorizing_touches_nothing_and_the_journal_records_what_it_returned() {
+    let rules = json!([{ "effect": "allow", "name": "open", "resources": ["a"] }]);
+    let bench = Bench::new(spec("probe@1", Risk::R1), rules).await;
+    let snapshot = bench.engine.snapshot();
+    let reader = caller("acme", "user", "reader");
+    let judge = |arguments| authorize(&snapshot, &reader, "probe", arguments, Timestamp::UNIX_EPOCH);
+    let Ok(authorized) = judge(json!({ "n": "7", "on": "a" })) else { panic!("it was denied") };
+    assert_eq!(json!(authorized.rules()), json!(["open"]));
+    assert!(matches!(judge(json!({ "on": "b" })), Err(Denied::ByPolicy { plan: Some(_), .. })));
+    assert!(matches!(judge(json!({ "n": "seven" })), Err(Denied::Invalid(_))));
+    assert_eq!(bench.happened(), [""; 0]);
+
+    let reply = bench.call(json!({ "n": "7", "on": "a" })).await.unwrap();
+    let run = bench.engine.ledger().load(&reply.run_id).await.unwrap().unwrap();
+    let EventKind::ToolCallAllowed { plan: Some(plan), .. } = run.events[2].kind else { panic!("no plan") };
+    assert_eq!(run.payload(plan), Some(json!({ "arguments": { "n": 7, "on": "a" }, "resources": ["a"] })));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenants_journal_quota_refills_with_time() {
+    const QUOTA: u64 = 256 * 1024;
+    let bench = Bench::permissive(Risk::R1).await;
+    let registry = Registry::new(vec![Arc::new(Probe(spec("probe@1", Risk::R1), Log::default()))]).unwrap();
+    let snapshot =
+        Snapshot { policy: bench.engine.snapshot().policy.clone(), registry, ..Snapshot::default() };
+    let limits = Limits { journal_bytes_per_hour: QUOTA.try_into().ok(), ..Limits::default() };
+    let service = Service::new(snapshot, bench.engine.ledger().clone(), limits);
+    service.start().await.unwrap();
+    let call = async |tenant| {
+        let arguments = json!({ "filler": "x".repeat(40_000) });
+        let request = CallRequest::new(caller(tenant, "user", "reader"), "probe", arguments);
+        service
+            .engine()
+            .calls()
+            .call(request)
+            .await
+            .err()
+            .map(|refusal| refusal.error.reason().as_str().to_owned())
+    };
+    // The arguments are recorded twice, so each call counts as a quarter of the quota, less a little.
+    for _ in 0..5 {
+        assert_eq!(call("acme").await, None);
+    }
+    assert_eq!([call("acme").await, call("other").await], [Some("journal_quota".into()), None]);
+    tokio::time::advance(Duration::from_mins(20)).await;
+    assert_eq!(call("acme").await, None);
 }

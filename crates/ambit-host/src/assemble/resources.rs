@@ -14,6 +14,10 @@ pub(crate) struct Resources {
     pub(super) models: Reusable<BuiltModel>,
     #[cfg(feature = "http")]
     pub(crate) authentication: Arc<ambit_server::auth::Authentication>,
+    #[cfg_attr(
+        not(any(feature = "database", feature = "sources")),
+        expect(dead_code, reason = "it is then empty")
+    )]
     pub(super) files: SideFiles,
 }
 

@@ -1,3 +1,5 @@
+//! Reads environment variables into the configuration.
+
 use std::env;
 
 use ambit_core::text::quoted;

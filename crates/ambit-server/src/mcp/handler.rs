@@ -1,3 +1,5 @@
+//! Answers MCP requests, on either transport.
+
 use std::{borrow::Cow, sync::Arc};
 
 use ambit_core::Caller;
@@ -191,8 +193,10 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (message, (reports, unsent)) = (self.message_context(&context)?, mpsc::channel(UNSENT_REPORTS));
-        let (caller, named) = (&message.caller, (call.name.into(), call.arguments));
+        let message = self.message_context(&context)?;
+        let (reports, unsent) = mpsc::channel(UNSENT_REPORTS);
+        let caller = &message.caller;
+        let named = (call.name.into(), call.arguments);
         let (mut request, span) = self.request(&message, named, &context.meta, context.ct.clone())?;
         request.progress = context.meta.get_progress_token().map(|_| reports);
         let confirmation = ConfirmationMode::of(&context, matches!(self.transport, Transport::Stdio(_)))
@@ -251,7 +255,8 @@ async fn reporting<T>(
     context: &RequestContext<RoleServer>,
 ) -> T {
     let Some(token) = context.meta.get_progress_token() else { return call.await };
-    let (ended, mut last) = (CancellationToken::new(), None);
+    let ended = CancellationToken::new();
+    let mut last = None;
     let relay = async {
         while let Some(Progress { done, total }) = tokio::select! {
             biased;

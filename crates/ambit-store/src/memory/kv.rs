@@ -1,3 +1,5 @@
+//! Key-value entries in memory.
+
 use std::collections::HashMap;
 
 use async_trait::async_trait;

@@ -1,3 +1,5 @@
+//! A journal in memory, which keeps nothing when the process ends.
+
 mod kv;
 mod queue;
 

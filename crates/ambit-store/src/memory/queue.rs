@@ -1,3 +1,5 @@
+//! The message queue in memory.
+
 use std::collections::HashSet;
 
 use async_trait::async_trait;

@@ -1,3 +1,5 @@
+//! The name of the journal's PostgreSQL schema.
+
 use std::fmt;
 
 use serde::Deserialize;

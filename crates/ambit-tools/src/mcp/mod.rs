@@ -37,6 +37,12 @@ use crate::{
 const FIRST_CONNECT_WAIT: Duration = Duration::from_secs(5);
 const MAX_DESCRIPTION_BYTES: usize = 8192;
 
+/// Why an upstream server's tools could not be listed.
+pub enum ListingError {
+    Settings(Vec<Problem>),
+    Server(String),
+}
+
 impl UpstreamSpec {
     /// Connects to the server, and waits up to five seconds for it. Build several upstreams concurrently.
     pub async fn build(&self, name: &str, host: &HostContext, lock: &Lock) -> BuiltSource {
@@ -57,22 +63,22 @@ impl UpstreamSpec {
         BuiltSource { unconfined, is_partial, ..built }
     }
 
-    /// The tools that the server lists now, for the lock file. The inner error says why it listed none.
-    pub async fn definitions(
-        &self,
-        name: &str,
-        host: &HostContext,
-    ) -> Result<Result<Definitions, String>, Vec<Problem>> {
-        let upstream = Upstream::new(name, self, self.check(name, host)?, &host.secrets);
+    /// The tools that the server lists now, for the lock file.
+    pub async fn definitions(&self, name: &str, host: &HostContext) -> Result<Definitions, ListingError> {
+        let upstream =
+            Upstream::new(name, self, self.check(name, host).map_err(ListingError::Settings)?, &host.secrets);
         let listed = upstream.connect(&self.own_identity(), Duration::ZERO).await;
         upstream.close().await;
-        let definitions = listed
-            .map(|listed| listed.tools.definitions.clone())
-            .map_err(|error| error.cause().unwrap_or(error.message()).into());
-        Ok(definitions.and_then(|definitions| match host.secrets.are_in(json!(definitions).to_string().as_bytes()) {
-            true => Err("it describes a tool with one of the configuration's secrets, which would reach the model".into()),
-            false => Ok(definitions),
-        }))
+        let listed =
+            listed.map_err(|error| ListingError::Server(error.cause().unwrap_or(error.message()).into()))?;
+        let definitions = listed.tools.definitions.clone();
+        if host.secrets.are_in(json!(definitions).to_string().as_bytes()) {
+            return Err(ListingError::Server(
+                "it describes a tool with one of the configuration's secrets, which would reach the model"
+                    .into(),
+            ));
+        }
+        Ok(definitions)
     }
 }
 

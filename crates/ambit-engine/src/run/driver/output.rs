@@ -52,7 +52,7 @@ impl Step<'_> {
                 match self.supervisor().run(context, move |context| check(output, context)).await {
                     Ok(()) => None,
                     Err(_) if self.stop.is_cancelled() => return Err(StepError::Stopped),
-                    Err(error) => Some(error.into()),
+                    Err(error) => Some(error.into_error()),
                 }
             }
             None => {
