@@ -91,7 +91,7 @@ fn a_paused_replica_loses_its_run_and_its_write_is_sent_again_only_under_a_key()
         let (fleet, api, release) = with_slow_api(operation);
         let [paused, other] = ["serve"; 2].map(|line| fleet.start(line));
         let run = send_write(&fleet, &paused, &api);
-        paused.signal(Signal::STOP);
+        paused.pause();
         [(); 2].into_iter().try_for_each(|()| release.send(())).unwrap();
         fleet.let_leases_lapse();
         (1..requests).for_each(|_| fleet.answer("Done."));
