@@ -219,7 +219,7 @@ impl Summary {
 
 fn describe(summary: &Summary) -> String {
     let warnings: String = summary.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-    let placeholder = if summary.scoped.is_empty() { "" } else { ", with a tenant's key for TENANT" };
+    let placeholder = if summary.scoped.is_empty() { "" } else { ", with a tenant's id for TENANT" };
     format!(
         "Wrote {}.\n\n{}{warnings}\nGive this to an MCP client{placeholder}:\n{:#}",
         summary.config,

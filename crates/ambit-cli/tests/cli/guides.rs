@@ -191,6 +191,7 @@ fn restrict_access() {
 }
 
 #[test]
+#[ignore = "needs curl and jq, which scripts/test installs"]
 fn approve_writes() {
     follow_guide("approve-writes");
 }

@@ -1,4 +1,4 @@
-//! Runs a tool's code with a timeout, a cancellation token and a guard against panics.
+//! Runs a tool's code with a timeout, a cancellation token and a guard against panics, and checks what it returns.
 
 use std::{panic::AssertUnwindSafe, time::Duration};
 
