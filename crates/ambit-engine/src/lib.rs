@@ -48,6 +48,7 @@ pub use definitions::{
         BoxError, Capability, Hook, LifecycleHook, Manifest, MountedCapability, Route, RouteInput, Unserved,
     },
     catalog::{Catalog, ToolListing},
+    config_age::ConfigAge,
     context::{CallContext, Progress},
     effect::{Effect, Output, Prepared, Proof},
     model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult},

@@ -3,7 +3,7 @@
 use std::{io, num::NonZeroU64, sync::Mutex, time::Duration};
 
 use ambit_core::Caller;
-use ambit_engine::{BackgroundTasks, CancellationToken, Engine, LifecycleError, Limits, Service};
+use ambit_engine::{BackgroundTasks, CancellationToken, ConfigAge, Engine, LifecycleError, Limits, Service};
 #[cfg(feature = "http")]
 use ambit_server::http::{Routes, Server, WhatsApp};
 use ambit_server::{Pipes, serve_stdio};
@@ -77,9 +77,10 @@ impl HostSetup {
     pub async fn open(self) -> Result<Host, SetupError> {
         let limits = self.limits();
         let Self { config, purpose, extras, hangups, .. } = self;
-        let Assembly { snapshot, warnings, mismatches, abilities, shortfalls, resources, .. } =
+        let Assembly { mut snapshot, warnings, mismatches, abilities, shortfalls, resources, .. } =
             Box::pin(config.assemble(purpose, &extras)).await?;
         let ledger = config.ledger().await?;
+        snapshot.age = ConfigAge::at_start(&ledger, config.digest()).await;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         log_mismatches(&mismatches);
 
@@ -91,10 +92,7 @@ impl HostSetup {
             .filter(|_| matches!(purpose, Purpose::Serving(_)))
             .map(WhatsApp::new);
         #[cfg(feature = "http")]
-        let snapshot = ambit_engine::Snapshot {
-            checks: snapshot.checks.into_iter().chain(whatsapp.as_ref().map(WhatsApp::check)).collect(),
-            ..snapshot
-        };
+        snapshot.checks.extend(whatsapp.as_ref().map(WhatsApp::check));
         let service = Service::new(snapshot, ledger, limits);
         #[cfg(feature = "http")]
         let server = Server::new(
@@ -111,7 +109,7 @@ impl HostSetup {
             purpose,
             extras,
             in_force: InForce { config, resources, mismatches },
-            awaiting_migration: None,
+            pending: None,
         };
         Ok(Host {
             stop_reloading: service.draining(),

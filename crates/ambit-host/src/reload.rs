@@ -3,9 +3,12 @@
 use std::{collections::BTreeSet, future::pending, time::Duration};
 
 use ambit_core::KeyPath;
-use ambit_engine::{LifecycleError, Service};
+use ambit_engine::{ConfigAge, LifecycleError, Service, Snapshot};
 use serde_json::Value;
-use tokio::{signal::unix::Signal, time::sleep};
+use tokio::{
+    signal::unix::Signal,
+    time::{sleep, timeout},
+};
 
 use crate::{
     assemble::{
@@ -19,6 +22,8 @@ use crate::{
 };
 
 const SCHEMA_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A locked database delays a new file by this long at most, unless the file changes the data tools.
+const MAX_WAIT_FOR_SCHEMA: Duration = Duration::from_secs(2);
 
 pub(crate) struct Reloader {
     pub(crate) service: Service,
@@ -27,8 +32,7 @@ pub(crate) struct Reloader {
     pub(crate) purpose: Purpose,
     pub(crate) extras: Extras,
     pub(crate) in_force: InForce,
-    /// A file that was rejected only because it names what the database lacks. A migration may make it right.
-    pub(crate) awaiting_migration: Option<Config>,
+    pub(crate) pending: Option<PendingFile>,
 }
 
 pub(crate) struct InForce {
@@ -37,18 +41,27 @@ pub(crate) struct InForce {
     pub(crate) mismatches: Vec<Finding>,
 }
 
+/// A file that was rejected for a reason which may pass. It is tried again without another SIGHUP.
+pub(crate) enum PendingFile {
+    /// It names something that the database lacks.
+    UntilMigration(Config),
+    UntilDatabaseAnswers(Config),
+}
+
 #[derive(Debug, thiserror::Error)]
 enum ReloadError {
     #[error(transparent)]
     Setup(#[from] SetupError),
     #[error(transparent)]
     Start(#[from] LifecycleError),
+    #[error("the file is empty, so it may be only half written")]
+    Empty,
 }
 
 impl Reloader {
     /// Never returns. `hangups` is `None` if the host does not reload its file.
     pub(crate) async fn run(mut self, mut hangups: Option<Signal>) {
-        let mut last_schema_error = None;
+        let mut last_error = None;
         loop {
             let hangup = async {
                 match &mut hangups {
@@ -56,25 +69,38 @@ impl Reloader {
                     None => pending().await,
                 }
             };
-            let has_hung_up = tokio::select! {
-                Some(()) = hangup => true,
-                () = sleep(SCHEMA_CHECK_INTERVAL) => false,
+            let migrated = tokio::select! {
+                Some(()) = hangup => None,
+                migrated = async {
+                    sleep(SCHEMA_CHECK_INTERVAL).await;
+                    self.assemble_if_migrated().await
+                } => Some(migrated),
             };
-            // This comes first, so that a new file's mismatches are compared with the old one's on the same schema.
-            let error = self.follow_schema().await.err().map(|error| error.to_string());
-            if error.is_some() && error != last_schema_error {
+            let Some(migrated) = migrated else {
+                self.reload_file().await;
+                continue;
+            };
+            let error = self.follow_database(migrated).await.err().map(|error| error.to_string());
+            if error.is_some() && error != last_error {
                 tracing::error!(cause = error, "the database's new schema could not be loaded");
             }
-            last_schema_error = error;
-            if has_hung_up {
-                self.awaiting_migration = None;
-                let reloaded = match self.read_file() {
-                    Ok(config) => self.switch_to(config).await,
-                    Err(error) => Err(error.into()),
-                };
-                self.report(reloaded);
-            }
+            last_error = error;
         }
+    }
+
+    async fn reload_file(&mut self) {
+        tracing::info!("reading the configuration again");
+        self.pending = None;
+        // A new file's mismatches are compared with the old one's, so the old one must be on the present schema.
+        if let Ok(migrated) = timeout(MAX_WAIT_FOR_SCHEMA, self.assemble_if_migrated()).await {
+            // The next check of the schema reports an error.
+            let _ = self.follow_database(migrated).await;
+        }
+        let reloaded = match self.read_file() {
+            Ok(config) => self.switch_to(config).await,
+            Err(error) => Err(error),
+        };
+        self.report(reloaded);
     }
 
     fn report(&self, reloaded: Result<(), ReloadError>) {
@@ -88,9 +114,12 @@ impl Reloader {
     }
 
     /// Reads the file again, but keeps the running values of settings that need a restart.
-    fn read_file(&self) -> Result<Config, SetupError> {
+    fn read_file(&self) -> Result<Config, ReloadError> {
         let running = &self.in_force.config;
         let mut config = running.read_again()?;
+        if config.is_empty() && !running.is_empty() {
+            return Err(ReloadError::Empty);
+        }
         let kept = restart_only_tables(running, &config);
         let changed = Vec::from_iter(kept.iter().flat_map(|table| changed_keys(running, &config, table)));
         if !changed.is_empty() {
@@ -103,17 +132,29 @@ impl Reloader {
     }
 
     async fn switch_to(&mut self, config: Config) -> Result<(), ReloadError> {
-        let assembly = self.assemble(&config, &self.in_force.resources.without_side_files()).await?;
+        let mut assembly = match self.assemble(&config, &self.in_force.resources.without_side_files()).await {
+            Ok(assembly) => assembly,
+            Err(error) => {
+                self.pending =
+                    (!error.is_misconfiguration()).then_some(PendingFile::UntilDatabaseAnswers(config));
+                return Err(error.into());
+            }
+        };
         // A new mismatch is most likely a typo, and serving the file would take a field or an entity away.
         let is_known =
-            |new: &&Finding| self.in_force.mismatches.iter().any(|known| known.message == new.message);
+            |new: &Finding| self.in_force.mismatches.iter().any(|known| is_same_mismatch(known, new));
         let new_mismatches =
             Vec::from_iter(assembly.mismatches.iter().filter(|found| !is_known(found)).cloned());
         if !new_mismatches.is_empty() {
-            self.awaiting_migration = Some(config);
+            self.pending = Some(PendingFile::UntilMigration(config));
             return Err(SetupError::Mistakes(new_mismatches).into());
         }
         assembly.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if config.digest() != self.in_force.config.digest() {
+            assembly.snapshot.age =
+                ConfigAge::after_change(self.service.engine().ledger(), config.digest()).await;
+        }
+        log_mismatches(&assembly.mismatches);
         self.apply(assembly).await?;
         // The engine switched first, so it already knows any key that the server now accepts.
         #[cfg(feature = "http")]
@@ -122,30 +163,41 @@ impl Reloader {
         Ok(())
     }
 
-    /// Rebuilds the snapshot if the database's schema has changed.
-    async fn follow_schema(&mut self) -> Result<(), ReloadError> {
-        if !self.has_schema_changed().await {
-            return Ok(());
+    /// Builds the file in force on the database's new schema, if it has one. This changes nothing, so a SIGHUP may
+    /// interrupt it.
+    async fn assemble_if_migrated(&self) -> Result<Option<Assembly>, SetupError> {
+        let InForce { config, resources, .. } = &self.in_force;
+        if !resources.has_schema_changed().await {
+            return Ok(None);
         }
-        if let Some(config) = self.awaiting_migration.take()
+        self.assemble(config, &resources.without_data_tools()).await.map(Some)
+    }
+
+    /// Puts a new schema in force, and then tries the pending file again if its turn has come.
+    async fn follow_database(
+        &mut self,
+        migrated: Result<Option<Assembly>, SetupError>,
+    ) -> Result<(), ReloadError> {
+        let migrated = migrated?;
+        let has_migrated = migrated.is_some();
+        if let Some(assembly) = migrated {
+            // Some apps change their schema all the time, as with TRUNCATE, so this logs only what matters.
+            if assembly.mismatches != self.in_force.mismatches {
+                tracing::info!("the database's schema has changed, and was read again");
+                log_mismatches(&assembly.mismatches);
+            }
+            self.apply(assembly).await?;
+        }
+        let is_due = |pending: &mut PendingFile| {
+            has_migrated || matches!(pending, PendingFile::UntilDatabaseAnswers(_))
+        };
+        if let Some(PendingFile::UntilMigration(config) | PendingFile::UntilDatabaseAnswers(config)) =
+            self.pending.take_if(is_due)
             && self.switch_to(config).await.is_ok()
         {
             self.report(Ok(()));
-            return Ok(());
         }
-        let assembly = self.assemble(&self.in_force.config, &self.in_force.resources).await?;
-        self.apply(assembly).await?;
-        tracing::info!("the database's schema has changed, and was read again");
         Ok(())
-    }
-
-    /// A database that is down has not changed. `/ready` reports its outage.
-    async fn has_schema_changed(&self) -> bool {
-        #[cfg(feature = "database")]
-        if let Some(database) = &self.in_force.resources.database {
-            return database.catalog.is_outdated(&*database.pool).await.unwrap_or(false);
-        }
-        false
     }
 
     async fn assemble(&self, config: &Config, previous: &Resources) -> Result<Assembly, SetupError> {
@@ -154,14 +206,22 @@ impl Reloader {
 
     async fn apply(&mut self, assembly: Assembly) -> Result<(), LifecycleError> {
         let Assembly { snapshot, resources, mismatches, .. } = assembly;
+        let snapshot = Snapshot { age: snapshot.age.or(self.service.engine().snapshot().age), ..snapshot };
         #[cfg(feature = "http")]
         let snapshot = self.server.with_channel_checks(snapshot);
         self.service.reload(snapshot).await?;
-        log_mismatches(&mismatches);
         self.in_force.resources = resources;
         self.in_force.mismatches = mismatches;
         Ok(())
     }
+}
+
+/// An edit can move a mismatch to another line or index, and can change the hint that follows its first sentence.
+fn is_same_mismatch(one: &Finding, other: &Finding) -> bool {
+    let identity = |Finding { key, message, .. }: &Finding| {
+        (key.split('[').next().map(str::to_owned), message.split(". ").next().map(str::to_owned))
+    };
+    identity(one) == identity(other)
 }
 
 pub(crate) fn log_mismatches(mismatches: &[Finding]) {

@@ -144,6 +144,9 @@ pub enum EventKind {
         caller: PayloadDigest,
         /// The rules in force, until a `RunResumed` names others.
         policy: Digest,
+        /// On a journal that replicas share: when the configuration that accepted the run was introduced.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        configured_at: Option<Timestamp>,
     },
     AgentPinned(Box<Pins>),
     UndoPlanned(Box<Reversal>),

@@ -21,13 +21,13 @@ impl From<&Event> for IllegalEvent {
 
 impl RunState {
     pub fn accept(event: &Event) -> Result<Self, IllegalEvent> {
-        let (0, EventKind::RunAccepted { kind, request_id, tenant, issuer, caller, .. }) =
+        let (0, EventKind::RunAccepted { kind, request_id, tenant, issuer, caller, configured_at, .. }) =
             (event.seq, event.kind.clone())
         else {
             return Err(event.into());
         };
         Ok(Self {
-            acceptance: Acceptance { at: event.at, kind, request_id, tenant, issuer, caller },
+            acceptance: Acceptance { at: event.at, kind, request_id, tenant, issuer, caller, configured_at },
             length: 1,
             last_at: event.at,
             pins: None,

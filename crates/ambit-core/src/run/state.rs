@@ -66,6 +66,7 @@ pub struct Acceptance {
     pub tenant: Option<TenantId>,
     pub issuer: Issuer,
     pub caller: PayloadDigest,
+    pub configured_at: Option<Timestamp>,
 }
 
 /// One reply of the model.

@@ -174,8 +174,7 @@ async fn make(
     let snapshot = runtime.snapshot();
     let authorized = authorize(&snapshot, caller, tool, arguments.clone(), ledger.now());
 
-    let mut run =
-        ledger.begin(new_run_id(), RunKind::Direct, caller, request_id.clone(), snapshot.policy.digest())?;
+    let mut run = snapshot.begin_run(ledger, new_run_id(), RunKind::Direct, caller, request_id.clone())?;
     let recorded = if authorized.is_ok() { arguments.clone() } else { truncated(arguments) };
     let kind = request.dry_run.then_some(CallKind::Preview);
     record_request(

@@ -6,6 +6,7 @@ pub(crate) mod agent_spec;
 pub(crate) mod api_keys;
 pub(crate) mod capability;
 pub(crate) mod catalog;
+pub(crate) mod config_age;
 pub(crate) mod context;
 pub(crate) mod effect;
 pub(crate) mod model;

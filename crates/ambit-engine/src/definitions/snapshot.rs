@@ -3,19 +3,20 @@
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{
-    AgentName, Caller, Error, ErrorCode, Reason,
+    AgentName, Caller, Error, ErrorCode, Reason, RequestId, RunId,
     policy::Policy,
-    run::{CallKind, Pins, RunState},
+    run::{CallKind, Pins, RunKind, RunState},
     spelling::hint,
     text::quoted,
 };
+use ambit_store::{Ledger, RunWriter, StoreError};
 use indexmap::IndexMap;
-use jiff::Timestamp;
 
 use super::{
     agent::Agent,
     api_keys::ApiKeys,
     capability::{MountedCapability, Unserved},
+    config_age::ConfigAge,
     registry::{Registration, Registry},
 };
 use crate::telemetry::health::HealthCheck;
@@ -36,8 +37,8 @@ pub struct Snapshot {
     pub unserved: Unserved,
     /// Those that belong to no capability, such as the identity provider's.
     pub checks: Vec<HealthCheck>,
-    /// When the configuration file was read.
-    pub loaded_at: Timestamp,
+    /// `None` unless replicas share the journal.
+    pub age: Option<ConfigAge>,
 }
 
 /// Settings that apply to every write.
@@ -83,8 +84,27 @@ impl Snapshot {
             instructions: String::new(),
             unserved: Unserved::default(),
             checks: Vec::new(),
-            loaded_at: Timestamp::now(),
+            age: None,
         }
+    }
+
+    /// Starts a run that records this snapshot's rules and age. Nothing is committed yet.
+    pub(crate) fn begin_run(
+        &self,
+        ledger: &Ledger,
+        id: RunId,
+        kind: RunKind,
+        caller: &Caller,
+        request_id: RequestId,
+    ) -> Result<RunWriter, StoreError> {
+        ledger.begin(
+            id,
+            kind,
+            caller,
+            request_id,
+            self.policy.digest(),
+            self.age.map(|age| age.introduced_at),
+        )
     }
 
     pub fn asks_for_approvals(&self) -> bool {

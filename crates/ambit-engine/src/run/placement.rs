@@ -64,9 +64,10 @@ fn would_fail_under(snapshot: &Snapshot, run: &Run, caller: &Caller) -> bool {
     if !snapshot.has_definitions_of(&run.state) {
         return true;
     }
-    // If this snapshot is newer than the run, a key or permission that it lacks was revoked, and that applies at once.
-    // If it is older, another replica has accepted the run under a file that this one has not read yet.
-    if run.state.acceptance().at < snapshot.loaded_at || run.state.is_cancelling() {
+    // If this file is the newer one, a key or permission that it lacks was revoked, and that applies at once.
+    if !snapshot.age.is_some_and(|age| age.may_be_older_than(run.state.acceptance()))
+        || run.state.is_cancelling()
+    {
         return false;
     }
     let has_same_key = matches!(snapshot.api_keys.confirm(caller), Ok(Cow::Borrowed(_)));

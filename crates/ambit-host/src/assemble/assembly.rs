@@ -118,14 +118,7 @@ fn build_snapshot(
         read_only: config.is_read_only(),
         approval_time: approval_time.unwrap_or(WriteSettings::default().approval_time),
     };
-    Ok(Snapshot {
-        writes,
-        capabilities,
-        instructions,
-        unserved,
-        loaded_at: config.read_at,
-        ..Snapshot::new(registry, policy)
-    })
+    Ok(Snapshot { writes, capabilities, instructions, unserved, ..Snapshot::new(registry, policy) })
 }
 
 fn register(capabilities: &[Arc<MountedCapability>]) -> Result<Registry, SetupError> {

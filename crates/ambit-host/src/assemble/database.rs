@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use ambit_core::{KeyPath, Problem};
+use ambit_core::{Digest, KeyPath, Problem};
 use ambit_data::{
-    DatabaseError, DatabaseSpec, DatabaseUrl, Operations, SchemaReport,
+    Database, DatabaseError, DatabaseSpec, DatabaseUrl, Operations, SchemaReport,
     contract::{Contract, ContractSpec, Manifest},
 };
+use serde_json::json;
 
 use super::{
     parts::{Inputs, Parts},
-    resources::OpenDatabase,
+    resources::{DataTools, ManifestFile, OpenDatabase},
 };
 use crate::{
     config::file::{MAX_JSON_BYTES, read_bounded},
@@ -34,7 +35,7 @@ pub(super) async fn add_database(inputs: Inputs<'_>, parts: &mut Parts) -> Resul
         }
     };
     parts.resource_names.extend(settings.entities.keys().cloned());
-    parts.resource_names.extend(manifest.iter().flat_map(|manifest| manifest.entity_keys()).map(Into::into));
+    parts.resource_names.extend(manifest.iter().flat_map(|file| file.manifest.entity_keys()).map(Into::into));
     parts.resources.files.manifest.clone_from(&manifest);
     let Some(database) = &settings.database else {
         let is_needed =
@@ -47,10 +48,21 @@ pub(super) async fn add_database(inputs: Inputs<'_>, parts: &mut Parts) -> Resul
         }
         return Ok(());
     };
-    let default_spec = ContractSpec::default();
-    let contract = manifest
-        .map(|manifest| Contract { manifest, spec: settings.contract.as_ref().unwrap_or(&default_spec) });
-    let Err(cause) = build_tools(inputs, database, contract, parts).await else { return Ok(()) };
+    let cause = match open(inputs, database, manifest).await {
+        Ok(open) => {
+            let DataTools { catalog, capabilities, problems, mismatches, dropped, is_partial } =
+                open.tools.clone();
+            parts.entities.extend(catalog.entity_names().map(Into::into));
+            parts.capabilities.extend(capabilities);
+            parts.problems.extend(problems);
+            parts.mismatches.extend(mismatches);
+            parts.dropped.extend(dropped);
+            parts.is_partial |= is_partial;
+            parts.resources.database = Some(open);
+            return Ok(());
+        }
+        Err(cause) => cause,
+    };
     let place = match &database.url {
         DatabaseUrl::Sqlite(file) => config.resolve(file).display().to_string(),
         url => url.to_string(),
@@ -65,7 +77,7 @@ pub(super) async fn add_database(inputs: Inputs<'_>, parts: &mut Parts) -> Resul
 
 fn read_manifest(
     Inputs { config, extras, previous, .. }: Inputs<'_>,
-) -> Result<Option<Arc<Manifest>>, String> {
+) -> Result<Option<ManifestFile>, String> {
     if let Some(manifest) = &previous.files.manifest {
         return Ok(Some(manifest.clone()));
     }
@@ -85,47 +97,64 @@ fn read_manifest(
             serde_json::from_str(&text).map_err(|cause| format!("{} is not JSON: {cause}", file.display()))?
         }
     };
+    let digest = Digest::of_json(document.clone());
     let manifest = Manifest::parse(document).map_err(|why| format!("the manifest is malformed: {why}"))?;
-    Ok(Some(Arc::new(manifest)))
+    Ok(Some(ManifestFile { digest, manifest: manifest.into() }))
+}
+
+async fn open(
+    inputs: Inputs<'_>,
+    settings: &DatabaseSpec,
+    manifest: Option<ManifestFile>,
+) -> Result<OpenDatabase, DatabaseError> {
+    let Inputs { config, previous, .. } = inputs;
+    // The order of entities and fields matters, so this hashes the text and not canonical JSON.
+    let tables =
+        ["database", "entities", "operations", "contract"].map(|table| config.written(&KeyPath::of(table)));
+    let written = json!([tables, manifest.as_ref().map(|file| file.digest)]).to_string();
+    let built_from = Some(Digest::of(&[written.as_bytes()]));
+    let pool = match &previous.database {
+        Some(open) if open.built_from == built_from => return Ok(open.clone()),
+        Some(open) if open.settings == *settings => open.pool.clone(),
+        _ => settings.open(&config.resolve(""))?,
+    };
+    let tools = build_tools(inputs, settings, &pool, manifest).await?;
+    Ok(OpenDatabase { settings: settings.clone(), pool, built_from, tools })
 }
 
 async fn build_tools(
     Inputs { config, purpose, previous, .. }: Inputs<'_>,
     settings: &DatabaseSpec,
-    contract: Option<Contract<'_>>,
-    parts: &mut Parts,
-) -> Result<(), DatabaseError> {
-    let pool = match &previous.database {
-        Some(open) if open.settings == *settings => open.pool.clone(),
-        _ => settings.open(&config.resolve(""))?,
-    };
+    pool: &Arc<dyn Database>,
+    manifest: Option<ManifestFile>,
+) -> Result<DataTools, DatabaseError> {
     let entities = &config.settings.entities;
     let operations = &config.settings.operations;
-    let SchemaReport { catalog, problems, mismatches, dropped } = match contract {
-        None => SchemaReport::build(&*pool, settings, entities).await?,
-        Some(contract) => {
-            let (report, capability) = Box::pin(contract.check(&pool, settings, entities)).await?;
-            parts.capabilities.push(capability.mount());
+    let mut capabilities = Vec::new();
+    let SchemaReport { catalog, mut problems, mut mismatches, dropped } = match manifest {
+        None => SchemaReport::build(&**pool, settings, entities).await?,
+        Some(ManifestFile { manifest, .. }) => {
+            let default_spec = ContractSpec::default();
+            let contract =
+                Contract { manifest, spec: config.settings.contract.as_ref().unwrap_or(&default_spec) };
+            let (report, capability) = Box::pin(contract.check(pool, settings, entities)).await?;
+            capabilities.push(capability.mount());
             report
         }
     };
-    parts.problems.extend(problems);
-    parts.mismatches.extend(mismatches);
-    parts.dropped.extend(dropped);
-    parts.entities.extend(catalog.entity_names().map(Into::into));
-    // These checks sample rows. A local caller starts Ambit for each command, and should not wait for that.
-    if matches!(purpose, Purpose::Serving(_)) {
-        parts.problems.extend(catalog.check_against(&*pool).await);
-        parts.problems.extend(
+    // These checks sample rows. Neither a local command nor each migration should wait for that.
+    let is_after_migration = previous.database.as_ref().is_some_and(|open| open.built_from.is_none());
+    if matches!(purpose, Purpose::Serving(_)) && !is_after_migration {
+        problems.extend(catalog.check_against(&**pool).await);
+        problems.extend(
             operations.keys().map(|name| KeyPath::of("operations").join(name.as_str()).warning(UNSCOPED)),
         );
     }
-    let checked = Operations::check(&pool, settings, operations).await?;
-    parts.is_partial |= checked.problems.iter().any(Problem::is_error);
-    parts.problems.extend(checked.problems);
-    parts.mismatches.extend(checked.mismatches);
-    parts.capabilities.push(ambit_data::capability(catalog.clone(), pool.clone(), settings).mount());
-    parts.capabilities.extend((!operations.is_empty()).then(|| checked.capability.mount()));
-    parts.resources.database = Some(OpenDatabase { settings: settings.clone(), pool, catalog });
-    Ok(())
+    let checked = Operations::check(pool, settings, operations).await?;
+    let is_partial = checked.problems.iter().any(Problem::is_error);
+    problems.extend(checked.problems);
+    mismatches.extend(checked.mismatches);
+    capabilities.push(ambit_data::capability(catalog.clone(), pool.clone(), settings).mount());
+    capabilities.extend((!operations.is_empty()).then(|| checked.capability.mount()));
+    Ok(DataTools { catalog, capabilities, problems, mismatches, dropped, is_partial })
 }

@@ -8,7 +8,7 @@ use ambit_engine::Model;
 #[derive(Clone, Default)]
 pub(crate) struct Resources {
     #[cfg(feature = "database")]
-    pub(crate) database: Option<OpenDatabase>,
+    pub(super) database: Option<OpenDatabase>,
     #[cfg(feature = "sources")]
     pub(super) sources: Reusable<MountedSource>,
     pub(super) models: Reusable<BuiltModel>,
@@ -26,6 +26,24 @@ impl Resources {
     pub(crate) fn without_side_files(&self) -> Self {
         Self { files: SideFiles::default(), ..self.clone() }
     }
+
+    /// For after a migration. It keeps the connection pool.
+    pub(crate) fn without_data_tools(&self) -> Self {
+        Self {
+            #[cfg(feature = "database")]
+            database: self.database.clone().map(|open| OpenDatabase { built_from: None, ..open }),
+            ..self.clone()
+        }
+    }
+
+    /// A database that is down counts as unchanged. `/ready` reports its outage.
+    pub(crate) async fn has_schema_changed(&self) -> bool {
+        #[cfg(feature = "database")]
+        if let Some(OpenDatabase { pool, tools, .. }) = &self.database {
+            return tools.catalog.is_outdated(&**pool).await.unwrap_or(false);
+        }
+        false
+    }
 }
 
 /// The files that the configuration refers to. They are read along with it, and not when only the schema has changed.
@@ -34,15 +52,36 @@ pub(super) struct SideFiles {
     #[cfg(feature = "sources")]
     pub(super) lock: Option<Arc<ambit_tools::Lock>>,
     #[cfg(feature = "database")]
-    pub(super) manifest: Option<Arc<ambit_data::contract::Manifest>>,
+    pub(super) manifest: Option<ManifestFile>,
 }
 
 #[cfg(feature = "database")]
 #[derive(Clone)]
-pub(crate) struct OpenDatabase {
+pub(super) struct ManifestFile {
+    pub(super) digest: Digest,
+    pub(super) manifest: Arc<ambit_data::contract::Manifest>,
+}
+
+#[cfg(feature = "database")]
+#[derive(Clone)]
+pub(super) struct OpenDatabase {
     pub(super) settings: ambit_data::DatabaseSpec,
-    pub(crate) pool: Arc<dyn ambit_data::Database>,
-    pub(crate) catalog: Arc<ambit_data::Catalog>,
+    pub(super) pool: Arc<dyn ambit_data::Database>,
+    /// While the file's tables have this digest, the tools are reused. So new keys and rules apply even if the
+    /// database is down or locked. `None` once the schema has changed.
+    pub(super) built_from: Option<Digest>,
+    pub(super) tools: DataTools,
+}
+
+#[cfg(feature = "database")]
+#[derive(Clone)]
+pub(super) struct DataTools {
+    pub(super) catalog: Arc<ambit_data::Catalog>,
+    pub(super) capabilities: Vec<Arc<ambit_engine::MountedCapability>>,
+    pub(super) problems: Vec<Problem>,
+    pub(super) mismatches: Vec<Problem>,
+    pub(super) dropped: Vec<ambit_engine::Dropped>,
+    pub(super) is_partial: bool,
 }
 
 /// One folder, command, API or upstream server.

@@ -6,8 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ambit_core::{Key, KeyPath, Problem, Severity};
-use jiff::Timestamp;
+use ambit_core::{Digest, Key, KeyPath, Problem, Severity};
 use serde_json::Value;
 
 use super::{document::Document, reader::Reading, settings::Settings};
@@ -28,7 +27,7 @@ pub struct Config {
     pub(super) document: Document,
     reading: Reading,
     pub(crate) settings: Box<Settings>,
-    pub(crate) read_at: Timestamp,
+
     has_read_only_flag: bool,
 }
 
@@ -55,14 +54,7 @@ impl Config {
         let document =
             Document::parse(&text.replace("\r\n", "\n")).map_err(|errors| syntax_errors(file, errors))?;
         let (settings, reading) = Reading::of(&document.tree);
-        Ok(Self {
-            file: file.into(),
-            document,
-            reading,
-            settings,
-            read_at: Timestamp::now(),
-            has_read_only_flag: false,
-        })
+        Ok(Self { file: file.into(), document, reading, settings, has_read_only_flag: false })
     }
 
     /// The file as it is now, with the same flags.
@@ -77,6 +69,15 @@ impl Config {
 
     pub(crate) fn is_read_only(&self) -> bool {
         self.settings.read_only || self.has_read_only_flag
+    }
+
+    /// Of the values as they were written. Comments and layout do not count.
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of_json(self.document.tree.clone())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.document.tree.as_object().is_none_or(|tables| tables.is_empty())
     }
 
     /// The value of a key as it was written, before any variable is read.

@@ -60,9 +60,13 @@ impl Server {
         Self { state, mcp, whatsapp }
     }
 
+    fn has_way_in(&self) -> bool {
+        !self.state.authentication.load().authenticators.is_empty() || self.is_anonymous()
+    }
+
     /// Serves until `close` fires. It answers in every phase of the service, so that a load balancer sees it drain.
     pub async fn serve(&self, listener: TcpListener, routes: Routes, close: CancellationToken) {
-        if self.state.authentication.load().authenticators.is_empty() && !self.is_anonymous() {
+        if !self.has_way_in() {
             tracing::warn!("nobody can sign in; `ambit keys new` makes a key");
         }
         tokio::join!(
@@ -96,7 +100,11 @@ impl Server {
 
     /// Applies what a reload can change. It neither adds nor removes the WhatsApp channel.
     pub fn reload(&self, authentication: Arc<Authentication>, whatsapp: Option<WhatsAppSpec>) {
+        let had_way_in = self.has_way_in();
         self.state.authentication.store(authentication);
+        if had_way_in && !self.has_way_in() {
+            tracing::warn!("nobody can sign in any more");
+        }
         if let Some((channel, spec)) = self.whatsapp.as_ref().zip(whatsapp) {
             channel.reload(spec);
         }

@@ -44,11 +44,20 @@ impl Ledger {
         caller: &Caller,
         request_id: RequestId,
         policy: Digest,
+        configured_at: Option<Timestamp>,
     ) -> Result<RunWriter, StoreError> {
         let (digest, identity) = salted(&StoredCaller::of(caller))?;
         let tenant = caller.tenant().cloned();
         let issuer = Issuer::of(caller);
-        let kind = EventKind::RunAccepted { kind, request_id, tenant, issuer, caller: digest, policy };
+        let kind = EventKind::RunAccepted {
+            kind,
+            request_id,
+            tenant,
+            issuer,
+            caller: digest,
+            policy,
+            configured_at,
+        };
         let event = Event { version: EVENT_VERSION, seq: 0, at: self.now(), kind };
         let line = serde_json::to_string(&event).map_err(StoreError::unavailable)?;
         let owner = self.keys.current().index(&layout::owner(caller.tenant(), caller.user()));

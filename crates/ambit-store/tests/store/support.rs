@@ -26,6 +26,7 @@ pub(crate) fn started(ledger: &Ledger, number: u128) -> RunWriter {
             &caller,
             RequestId::from_uuid(number),
             Digest::of(&[]),
+            None,
         )
         .unwrap();
     let request = run.keep(&ARGUMENT).unwrap();

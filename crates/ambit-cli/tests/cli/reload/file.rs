@@ -77,6 +77,7 @@ fn a_mistake_leaves_the_old_file_in_force_and_the_log_readiness_and_metrics_say_
         (format!("{good}\n{DENY_LINES}\n[server]\nrate_limit = 'high'"), "server.rate_limit"),
         (good.replace("\"amount\"", "\"amuont\""), "amuont"),
         (good.replace("sqlite:app.db", "sqlite:missing.db"), "missing.db"),
+        (String::new(), "empty"),
     ];
     for (file, cause) in &mistakes {
         project.put("ambit.toml", file);
@@ -93,7 +94,7 @@ fn a_mistake_leaves_the_old_file_in_force_and_the_log_readiness_and_metrics_say_
             .contains(&json!({ "name": "configuration", "status": "degraded" }))
     );
     assert!(metrics().contains("ambit_config_last_reload_successful 0"));
-    assert!(metrics().contains(r#"ambit_config_reloads_total{outcome="rejected"} 5"#));
+    assert!(metrics().contains(r#"ambit_config_reloads_total{outcome="rejected"} 6"#));
 
     project.put("ambit.toml", good);
     server.reloads();
@@ -253,4 +254,20 @@ fn a_call_in_flight_finishes_although_its_tool_is_removed() {
         assert_eq!(in_flight.join().unwrap()["result"]["structuredContent"]["body"]["pong"], 1);
     });
     assert_eq!(send(server.post("/tools/shop_ping", "{}").bearer_auth(KEY)).0, 404);
+}
+
+#[test]
+fn a_locked_database_delays_no_new_key_and_a_new_entity_only_until_it_answers() {
+    let project = Project::new().with_key();
+    let server = project.serve(&[]);
+    let lock = project.sql("app.db", "BEGIN EXCLUSIVE");
+    project.edit(KEY, OTHER_KEY);
+    server.reloads();
+    assert_eq!(send(server.get("/tools").bearer_auth(KEY)).0, 401);
+
+    project.append("[entities.payroll]\nshared = true\nfields = ['id']");
+    assert_eq!(server.reload()["level"], "error");
+    drop(lock);
+    let read = || send(server.post("/tools/data_query", r#"{"entity":"payroll"}"#).bearer_auth(OTHER_KEY)).0;
+    eventually(|| (read() == 200).then_some(()));
 }

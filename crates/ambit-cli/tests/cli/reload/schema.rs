@@ -2,7 +2,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::send;
-use crate::support::{Cluster, KEY, Project, READER, Server, eventually};
+use crate::support::{Cluster, KEY, OWNER, Project, READER, RENAME, REVIEWER, Server, eventually, text};
 
 const SCHEMA: &str = "
     CREATE TABLE notes (id int PRIMARY KEY, account int NOT NULL, title text, body text);
@@ -89,4 +89,28 @@ fn on_postgresql() {
     let cluster = Cluster::shared();
     let name = cluster.database("");
     a_server_follows_migrations(&cluster.url(&name), |_, sql| drop(cluster.psql(&name, sql).unwrap()));
+}
+
+#[test]
+fn a_pending_write_outlives_a_migration_of_another_table() {
+    let project = Project::with_backend("approver").with_key();
+    let server = project.serve(&[]);
+    let proposed = OWNER.sends(server.post("/tools/data_update", RENAME)).1;
+    project.sql("app.db", "ALTER TABLE invoices RENAME COLUMN issued_on TO issued");
+    assert!(read_after_migration(&server, "invoices").is_array());
+    let approve = format!("/approvals/{}/approve", text(&proposed["approval"]["id"]));
+    assert_eq!(
+        REVIEWER.sends(server.post(&approve, "")).1["result"]["row"],
+        json!({ "id": 1, "name": "Renamed" })
+    );
+}
+
+#[test]
+fn a_file_can_be_edited_while_it_still_names_a_column_that_is_gone() {
+    let project = Project::writable().with_key();
+    let server = project.serve(&[]);
+    project.sql("app.db", "ALTER TABLE invoices RENAME COLUMN issued_on TO issued");
+    project.edit(r#"["id", "account_id", "issued_on"]"#, r#"["id", "issued_on"]"#);
+    server.reloads();
+    assert_eq!(read(&server, "invoices")[0], json!({ "id": 1 }));
 }

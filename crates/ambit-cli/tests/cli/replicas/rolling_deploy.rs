@@ -51,8 +51,7 @@ fn a_write_that_only_the_new_file_permits_can_be_approved_on_a_replica_with_the_
     fleet.project.edit(deny, "");
     new.reloads();
     let proposed = OWNER.sends(new.post("/tools/data_update", RENAME)).1;
-    let approved =
-        REVIEWER.sends(old.post(&format!("/approvals/{}/approve", text(&proposed["approval"]["id"])), "")).1;
+    let approved = approve(&old, &proposed);
     assert_eq!(approved["status"], "completed", "{approved}");
     assert_eq!(fleet.project.select::<String>("SELECT name FROM accounts WHERE id = 1"), "Renamed");
 }
@@ -87,4 +86,35 @@ fn a_run_moves_between_files_that_differ_in_wording_and_a_removed_key_still_bind
             .unwrap()
     };
     assert!(approve(&second).text().unwrap().contains("key_revoked"));
+}
+
+fn approve(server: &Server, call: &serde_json::Value) -> serde_json::Value {
+    REVIEWER.sends(server.post(&format!("/approvals/{}/approve", text(&call["approval"]["id"])), "")).1
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn a_replica_that_has_reloaded_a_deny_rule_refuses_what_an_old_one_proposed_since() {
+    let fleet = Fleet::new("");
+    let [old, new] = ["serve"; 2].map(|line| fleet.start(line));
+    fleet.project.append("[[rules]]\neffect = 'deny'\ntools = ['data_update']");
+    new.reloads();
+    let proposed = OWNER.sends(old.post("/tools/data_update", RENAME)).1;
+    assert_eq!(approve(&new, &proposed)["error"]["reason"], "policy_denied");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn restarting_or_reloading_an_old_file_does_not_make_it_the_newer_one() {
+    let fleet = Fleet::new("");
+    let permissive = fleet.project.read("ambit.toml");
+    fleet
+        .project
+        .put("old.toml", format!("{permissive}\n[[rules]]\neffect = 'deny'\ntools = ['data_update']"));
+    drop(fleet.start("serve --config old.toml"));
+    let new = fleet.start("serve");
+    let proposed = OWNER.sends(new.post("/tools/data_update", RENAME)).1;
+    let old = fleet.start("serve --config old.toml");
+    old.reloads();
+    assert_eq!(approve(&old, &proposed)["status"], "completed");
 }

@@ -142,8 +142,13 @@ pub(crate) fn begin_agent_run(
     request_id: &RequestId,
     goal: &Goal,
 ) -> Result<RunWriter, StoreError> {
-    let policy = runtime.snapshot().policy.digest();
-    let mut run = runtime.ledger.begin(new_run_id(), RunKind::Agent, caller, request_id.clone(), policy)?;
+    let mut run = runtime.snapshot().begin_run(
+        &runtime.ledger,
+        new_run_id(),
+        RunKind::Agent,
+        caller,
+        request_id.clone(),
+    )?;
     let goal = run.keep(goal)?;
     run.record(EventKind::AgentPinned(agent.pins(goal).into()))?;
     Ok(run)

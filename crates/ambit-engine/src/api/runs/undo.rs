@@ -111,8 +111,7 @@ impl Runs<'_> {
         original: &Run,
         reversal: Reversal,
     ) -> Result<RunWriter, Error> {
-        let mut undo =
-            self.0.ledger.begin(id, RunKind::Undo, caller, request_id, self.0.snapshot().policy.digest())?;
+        let mut undo = self.0.snapshot().begin_run(&self.0.ledger, id, RunKind::Undo, caller, request_id)?;
         undo.record(EventKind::UndoPlanned(reversal.clone().into()))?;
         for write in reversal.reverses.iter().filter_map(|CallId(call)| original.state.calls().get(*call)) {
             let mut copy = |payload| undo.keep(&original.payload::<Value>(payload));
