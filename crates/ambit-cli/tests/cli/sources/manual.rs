@@ -8,7 +8,8 @@ fn words<'a>(source: &'a str, constant: &str) -> impl Iterator<Item = &'a str> {
 #[test]
 fn the_manual_lists_every_secret_name_and_system_path() {
     let names = words(include_str!("../../../../ambit-tools/src/files/protected.rs"), "SECRET_NAMES");
-    let paths = words(include_str!("../../../../ambit-tools/src/process/linux/file_access.rs"), "SYSTEM_PATHS");
+    let paths =
+        words(include_str!("../../../../ambit-tools/src/process/linux/file_access.rs"), "SYSTEM_PATHS");
     let manual = ["docs/reference/files.md", "docs/reference/programs.md"].map(read_page).concat();
     names.chain(paths).for_each(|word| assert!(manual.contains(&format!("`{word}`")), "{word}"));
 }
