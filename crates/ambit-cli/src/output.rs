@@ -85,21 +85,40 @@ pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
 
 /// A tool's result: a table where it has rows, and otherwise its JSON.
 pub(crate) fn result(result: &Value) -> String {
-    let Some(rows) = result["rows"]
-        .as_array()
-        .and_then(|rows| rows.iter().map(Value::as_object).collect::<Option<Vec<_>>>())
-    else {
-        return format!("{result:#}");
-    };
+    let Some(rows) = table_of(result) else { return format!("{result:#}") };
+    let table = if rows.len() > 1 { columns(rows) } else { "No rows.".into() };
+    let others = result.as_object().into_iter().flatten();
+    let notes = others.filter(|(name, value)| {
+        !["rows", "columns"].contains(&name.as_str()) && !matches!(value, Value::Null | Value::Bool(false))
+    });
+    notes.fold(table, |text, (name, value)| format!("{text}\n{name}: {value}"))
+}
+
+/// The header, and then each row. The rows are objects, or else lists under the result's `columns`.
+fn table_of(result: &Value) -> Option<Vec<Vec<String>>> {
     let cell = |value: &Value| {
         abridged(&value.as_str().map_or_else(|| value.to_string(), Into::into), MAX_CELL_BYTES).into_owned()
     };
-    let header = rows.first().map(|row| row.keys().cloned().collect::<Vec<_>>());
-    let table = header.map_or("No rows.".into(), |header| {
-        columns([header].into_iter().chain(rows.iter().map(|row| row.values().map(cell).collect())))
-    });
-    let others = result.as_object().into_iter().flatten();
-    let notes =
-        others.filter(|(name, value)| *name != "rows" && !matches!(value, Value::Null | Value::Bool(false)));
-    notes.fold(table, |text, (name, value)| format!("{text}\n{name}: {value}"))
+    let rows = result["rows"].as_array()?;
+    let (header, cells): (_, Option<Vec<Vec<_>>>) = match result["columns"].as_array() {
+        Some(columns) => {
+            let heading = |column: &Value| match column["unit"].as_str() {
+                Some(unit) => format!("{} ({unit})", cell(&column["name"])),
+                None => cell(&column["name"]),
+            };
+            (
+                columns.iter().map(heading).collect(),
+                rows.iter().map(|row| Some(row.as_array()?.iter().map(cell).collect())).collect(),
+            )
+        }
+        None => {
+            let keys =
+                rows.first().and_then(Value::as_object).into_iter().flat_map(|row| row.keys().cloned());
+            (
+                keys.collect(),
+                rows.iter().map(|row| Some(row.as_object()?.values().map(cell).collect())).collect(),
+            )
+        }
+    };
+    Some([vec![header], cells?].concat())
 }

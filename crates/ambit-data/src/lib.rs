@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `value`, `schema`, `config` | Values, what a database says about itself, and what the operator wrote |
 //! | `catalog` | The configuration, resolved against a schema |
-//! | `plan` | A request, resolved against the catalog. It knows no tenant and no dialect |
+//! | `plan` | A request or a caller's SQL, resolved against the catalog. It knows no tenant and no dialect |
 //! | `sql` | A plan and a caller, as SQL in which every table is confined to that caller |
 //! | `execute` | The traits that an engine implements, and the reads and writes that all engines share |
 //! | `engines` | SQLite and PostgreSQL |
@@ -32,7 +32,7 @@ pub mod init;
 
 pub use catalog::Catalog;
 pub use check::SchemaReport;
-pub use config::{DatabaseSpec, DatabaseUrl, EntitySpec, OperationSpec};
+pub use config::{DatabaseSpec, DatabaseUrl, EntitySpec, Example, OperationSpec};
 pub use error::DatabaseError;
 pub use execute::Database;
 pub use schema::Schema;

@@ -3,15 +3,25 @@
 use std::sync::Arc;
 
 use ambit_core::{Audience, Resource};
+use indexmap::IndexMap;
 
-use super::table::{Link, Table};
-use crate::{config::Scopes, schema::Column};
+use super::{
+    table::{Link, Table},
+    title::Title,
+};
+use crate::{
+    config::{MeasureSpec, Scopes},
+    schema::Column,
+};
 
 /// A table as callers may read and write it.
 #[derive(Debug)]
 pub(crate) struct Entity {
     pub(crate) name: Resource,
     pub(crate) description: Option<String>,
+    pub(crate) title: Option<Arc<Title>>,
+    /// They are compiled for each caller, who may use only those whose fields they may see.
+    pub(crate) measures: IndexMap<String, MeasureSpec>,
     pub(crate) table: Arc<Table>,
     pub(crate) fields: Vec<Field>,
     /// The columns that identify a row. It is empty if there are none, and may include columns that are not fields.
@@ -27,6 +37,15 @@ pub(crate) struct Entity {
 }
 
 impl Entity {
+    pub(crate) fn measure(&self, name: &str) -> Option<&MeasureSpec> {
+        self.measures.get(name)
+    }
+    pub(crate) fn is_open_to_all(&self, field_name: &str) -> bool {
+        self.fields
+            .iter()
+            .any(|field| field.column.field_name() == field_name && field.audience.is_everyone())
+    }
+
     pub(crate) fn is_writable(&self) -> bool {
         self.fields.iter().any(|field| field.writable)
     }

@@ -9,6 +9,7 @@ mod owners;
 mod quota;
 mod table;
 mod template;
+mod title;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -24,10 +25,12 @@ pub(crate) use self::{
     quota::{Cap, Plans, Quota, Quotas, UnenforceableQuota},
     table::{Link, RowFilter, Table, Tenancy},
     template::{Slot, Template, TemplateBody},
+    title::Title,
 };
 use crate::{
+    config::Example,
     error::DatabaseError,
-    schema::{Column, Schema},
+    schema::{Column, Language, Schema},
 };
 
 #[derive(Debug)]
@@ -36,6 +39,9 @@ pub struct Catalog {
     pub(crate) entities: IndexMap<String, Entity>,
     /// The zone of timestamps that are stored without one.
     pub(crate) time_zone: TimeZone,
+    /// `None` if the rows come from a program's own transport, and not from a database.
+    pub(crate) language: Option<&'static Language>,
+    pub(crate) examples: Vec<Example>,
     pub(crate) owners: Arc<Owners>,
     pub(crate) quotas: Quotas,
     /// For each table of a contract, the `created_at` column that Ambit must fill in, because it has no default.

@@ -44,6 +44,9 @@ pub(crate) enum Tenancy {
 #[derive(Debug, Clone)]
 pub(crate) enum RowFilter {
     Equals(Literal),
+    OneOf(Vec<Literal>),
+    /// A null passes.
+    NoneOf(Vec<Literal>),
     IsNull,
     NotNull,
 }
@@ -96,13 +99,20 @@ impl Table {
         table.into()
     }
 
-    /// Whether evaluating the column could fail on a row that the caller must not see. An indexed column cannot fail,
-    /// because the index already holds its values.
-    pub(crate) fn may_fail_on_hidden_rows(&self, column: &Column) -> bool {
-        let is_derived = (self.is_view || self.generated.contains(&column.name))
+    pub(crate) fn has_hidden_rows(&self) -> bool {
+        self.is_scoped() || !self.filter.is_empty()
+    }
+
+    /// Whether reading the column evaluates an expression, which could fail. An indexed column cannot fail, because
+    /// the index already holds its values.
+    pub(crate) fn is_derived(&self, column: &Column) -> bool {
+        let by_the_database = (self.is_view || self.generated.contains(&column.name))
             && !(self.indexed.contains(&column.name) || self.key.contains(&column.name));
-        (self.is_scoped() || !self.filter.is_empty())
-            && (is_derived || column.is_computed() || column.native == Some(NativeType::Cast))
+        by_the_database || column.is_computed() || column.native == Some(NativeType::Cast)
+    }
+
+    pub(crate) fn may_fail_on_hidden_rows(&self, column: &Column) -> bool {
+        self.has_hidden_rows() && self.is_derived(column)
     }
 
     pub(crate) fn audience_of(&self, column: &Column) -> Option<&Audience> {

@@ -7,7 +7,7 @@ use ambit_engine::Dropped;
 
 use crate::{
     catalog::{Catalog, CatalogBuilder, ComputedInputs, Findings, check_grants, names_of},
-    config::{DatabaseSpec, EntitySpecs},
+    config::{DatabaseSpec, EntitySpecs, Example},
     error::{CheckError, DatabaseError},
     execute::Database,
 };
@@ -30,12 +30,14 @@ impl SchemaReport {
         database: &dyn Database,
         settings: &DatabaseSpec,
         specs: &EntitySpecs,
+        examples: &[Example],
     ) -> Result<Self, DatabaseError> {
         let schema = &*database.schema().await?;
         let builder =
             CatalogBuilder { schema, specs, grants: &settings.grants, time_zone: &settings.time_zone };
         let mut findings = Findings::default();
-        let catalog = builder.build(&computed_inputs(&builder, database).await?, &mut findings);
+        let mut catalog = builder.build(&computed_inputs(&builder, database).await?, &mut findings);
+        catalog.check_meaning(database, settings, specs, examples, &mut findings).await;
         findings.problems.extend(check_grants(&settings.grants, names_of(specs)));
         Ok(Self::new(catalog, findings))
     }

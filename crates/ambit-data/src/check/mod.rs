@@ -1,6 +1,7 @@
 //! Checks the configuration against the live database, when a catalog is built and for `ambit check`.
 
 mod entities;
+mod meaning;
 mod operation;
 mod warnings;
 

@@ -1,6 +1,9 @@
 //! `[database]`, as it was written.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{
+    num::{NonZeroU16, NonZeroU32},
+    time::Duration,
+};
 
 use ambit_core::{
     CallerText, DataClass,
@@ -17,6 +20,7 @@ use super::url::DatabaseUrl;
 pub(crate) const WRITE_LOCK_WAIT: Duration = Duration::from_secs(10);
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_SQL_MEMORY_MIB: u16 = 128;
 const DEFAULT_DATA_CLASS: &str = "database";
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -35,6 +39,11 @@ pub struct DatabaseSpec {
     /// committed.
     #[serde(default)]
     pub receipts: bool,
+    /// Whether to offer `data_sql`.
+    #[serde(default)]
+    pub sql: bool,
+    /// The memory that one call of `data_sql` may use, in MiB.
+    pub(crate) sql_memory_mib: Option<NonZeroU16>,
     pub(crate) max_connections: Option<NonZeroU32>,
     pub(crate) row_security: Option<RowSecurity>,
 }
@@ -49,9 +58,15 @@ impl DatabaseSpec {
             timeout_ms: None,
             data_classes: None,
             receipts: false,
+            sql: false,
+            sql_memory_mib: None,
             max_connections: None,
             row_security: None,
         }
+    }
+
+    pub(crate) fn sql_memory_bytes(&self) -> usize {
+        usize::from(self.sql_memory_mib.map_or(DEFAULT_SQL_MEMORY_MIB, NonZeroU16::get)) << 20
     }
 
     /// The security settings of a tool on this database. A write gets more time, because it may wait for a lock.

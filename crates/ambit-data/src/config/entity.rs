@@ -49,8 +49,19 @@ pub struct EntitySpec {
     pub(crate) unix_time: IndexMap<String, TimeUnit>,
     #[serde(default)]
     pub(crate) roles: IndexMap<String, Vec<Role>>,
+    /// Maps a column to the value that it must have, a list of such values, `{ not_in = [...] }` or
+    /// `{ is_null = true }`.
     #[serde(default)]
     pub(crate) filter: IndexMap<String, Value>,
+    /// How a row is named to people, with fields in braces, such as "Invoice {number}".
+    pub(crate) title: Option<String>,
+    /// For each field that stores codes, the label of each code. Tools read, filter and write the label.
+    #[serde(default)]
+    pub(crate) labels: IndexMap<String, IndexMap<String, String>>,
+    #[serde(default)]
+    pub(crate) money: IndexMap<String, MoneySpec>,
+    #[serde(default)]
+    pub(crate) measures: IndexMap<String, MeasureSpec>,
     #[serde(default)]
     pub(crate) computed: IndexMap<String, ComputedSpec>,
     #[serde(default)]
@@ -95,4 +106,21 @@ pub(crate) struct RelationSpec {
     pub(crate) to: String,
     /// Maps each column of this entity to the target's column that it equals.
     pub(crate) on: IndexMap<String, String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct MoneySpec {
+    /// The number of the stored digits that come after the decimal point. For cents it is 2.
+    #[serde(default)]
+    pub(crate) scale: u8,
+    pub(crate) currency: Option<String>,
+    /// The field that holds each row's currency.
+    pub(crate) currency_field: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct MeasureSpec {
+    /// An aggregate over the entity's fields, such as "sum(total_cents) / 100.0".
+    pub(crate) sql: String,
+    pub(crate) description: Option<String>,
 }

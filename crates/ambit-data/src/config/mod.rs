@@ -4,12 +4,15 @@
 
 mod database;
 mod entity;
+mod example;
 mod operation;
 mod url;
 
-pub use self::{database::DatabaseSpec, entity::EntitySpec, operation::OperationSpec, url::DatabaseUrl};
+pub use self::{
+    database::DatabaseSpec, entity::EntitySpec, example::Example, operation::OperationSpec, url::DatabaseUrl,
+};
 pub(crate) use self::{
     database::{RowSecurity, WRITE_LOCK_WAIT},
-    entity::{ComputedSpec, EntitySpecs, RelationSpec, Scopes, TenantSpec},
+    entity::{ComputedSpec, EntitySpecs, MeasureSpec, MoneySpec, RelationSpec, Scopes, TenantSpec},
     operation::Parameter,
 };

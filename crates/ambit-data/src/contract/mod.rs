@@ -29,7 +29,7 @@ use self::{entities::MappingLevel, tools::ToolBuilder};
 use crate::{
     catalog::{Cap, CatalogBuilder, Findings, check_grants, names_of},
     check::{SchemaReport, computed_inputs},
-    config::{DatabaseSpec, EntitySpecs},
+    config::{DatabaseSpec, EntitySpecs, Example},
     error::DatabaseError,
     execute::Database,
     schema::{OperatorSql, Schema},
@@ -60,6 +60,7 @@ impl Contract<'_> {
         database: &Arc<dyn Database>,
         settings: &DatabaseSpec,
         own: &EntitySpecs,
+        examples: &[Example],
     ) -> Result<(SchemaReport, Capability), DatabaseError> {
         let schema = &*database.schema().await?;
         let level =
@@ -83,6 +84,7 @@ impl Contract<'_> {
         findings.problems.splice(..0, problems);
         catalog.creation_time_columns = self.manifest.creation_time_columns(schema);
         catalog.quotas = self.quotas(schema, &**database, &mut findings).await?;
+        catalog.check_meaning(&**database, settings, &specs, examples, &mut findings).await;
         let mut report = SchemaReport::new(catalog, findings);
 
         let (served, unserved) =

@@ -50,8 +50,9 @@ impl ToolParameters {
             let is_an_order = name == "direction" && tool.property("orderBy").is_some();
             !is_an_order
                 && !needed.contains(&name)
-                && own
-                    .is_some_and(|own| find(name, own.fields.iter(), |field| field.column.label()).is_some())
+                && own.is_some_and(|own| {
+                    find(name, own.fields.iter(), |field| field.column.field_name()).is_some()
+                })
         };
         let search = tool.search_word().filter(|word| !is_field(word)).unwrap_or("search");
         let keys = Vec::from_iter(entities.iter().map(|entity| entity.name.to_string()));

@@ -92,8 +92,8 @@ impl ContractRead {
                 self.parameters.covers(entity) && permits(arguments, entity)
             });
         };
-        let created =
-            find(CREATED, view.fields(entity), |field| &field.column.name).map(|field| field.column.label());
+        let created = find(CREATED, view.fields(entity), |field| &field.column.name)
+            .map(|field| field.column.field_name());
         let fields = fields.into_iter().filter(|(_, value)| value != "");
         let mut conditions = Vec::from_iter(given.filters.into_iter().chain(fields).map(equality));
         if self.kind == ReadKind::Query {

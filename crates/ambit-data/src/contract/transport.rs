@@ -166,7 +166,7 @@ impl TransportReader {
                 Some(Condition::Compare(column.name.clone(), Comparison::Equal, literal.canonical()))
             }
             RowFilter::IsNull => Some(Condition::IsNull(column.name.clone())),
-            RowFilter::NotNull => None,
+            RowFilter::OneOf(_) | RowFilter::NoneOf(_) | RowFilter::NotNull => None,
         });
         let order = select.order_by.iter().map(|sort| {
             Some(Order { column: column_of(&sort.by)?, descending: sort.direction == Direction::Desc })

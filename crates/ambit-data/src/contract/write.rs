@@ -106,7 +106,7 @@ impl ContractWrite {
             let key = Map::from_iter(
                 column
                     .filter(|_| self.operation != RowOperation::Create)
-                    .map(|column| (column.label().into(), id)),
+                    .map(|column| (column.field_name().into(), id)),
             );
             request(json!({ "entity": entity.name, "key": key, "values": values }))
         })?;
@@ -125,7 +125,7 @@ impl ContractWrite {
             .entity(entity.name.as_str())
             .ok_or_else(|| Error::internal("the entity is not the contract's"))?;
         let is_writable =
-            |key: &str| entity.fields.iter().any(|field| field.writable && field.column.label() == key);
+            |key: &str| entity.fields.iter().any(|field| field.writable && field.column.field_name() == key);
         for field in declared.fields.iter().filter(|field| is_writable(&field.key)) {
             let choices = field.choices();
             let is_choice = |value: &Value| {

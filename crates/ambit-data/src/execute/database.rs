@@ -10,13 +10,14 @@ use super::{
     attempt::{WriteAttempt, WriteCommand},
     deadline::Deadline,
     rows::Rows,
+    sql::{SqlLimits, SqlRows},
     write::WritePreview,
 };
 use crate::{
     catalog::{CheckedOperation, Template},
     error::{CheckError, DatabaseError},
-    plan::{Change, Invocation, Select},
-    schema::{Column, OperatorSql, Schema, TableInfo, TableName},
+    plan::{Change, Invocation, Select, SqlPlan},
+    schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{Fragment, Statement},
     value::Kind,
 };
@@ -67,6 +68,8 @@ pub trait Database: Send + Sync + 'static {
     /// project's folder or the server moves.
     fn name(&self) -> &str;
 
+    fn language(&self) -> &'static Language;
+
     /// Whether an operation can call a stored function.
     fn has_functions(&self) -> bool;
 
@@ -90,6 +93,16 @@ pub trait Reader: Send + Sync + 'static {
 #[async_trait]
 pub trait ScopedDatabase: Reader {
     fn explain_select(&self, select: &Select) -> Result<Statement, Error>;
+
+    fn explain_sql(&self, plan: &SqlPlan) -> Result<Statement, Error>;
+
+    /// Runs a caller's query, read-only and within these limits.
+    async fn run_sql(
+        &self,
+        plan: Arc<SqlPlan>,
+        limits: SqlLimits,
+        deadline: Deadline,
+    ) -> Result<SqlRows, Error>;
 
     fn explain_operation(&self, invocation: &Invocation) -> Statement;
 

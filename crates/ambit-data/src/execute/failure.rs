@@ -5,8 +5,13 @@ use ambit_core::{Error, Reason};
 use super::{
     attempt::WriteCommand,
     constraint::{CONSTRAINT_FAILED, field_error},
+    sql::{SqlError, SqlLimits},
 };
-use crate::{error::DatabaseError, plan::Change, schema::mentions};
+use crate::{
+    error::DatabaseError,
+    plan::{Change, SqlPlan},
+    schema::mentions,
+};
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -14,6 +19,8 @@ pub(crate) enum Failure {
     /// One of Ambit's own checks refuses the call.
     Refused(Error),
     Violated(Violation),
+    /// The fault is in a caller's own SQL.
+    InQuery(SqlError),
     Database(DatabaseError),
 }
 
@@ -62,12 +69,16 @@ impl Failure {
         }
     }
 
+    pub(crate) fn for_sql(self, plan: &SqlPlan, limits: SqlLimits) -> Error {
+        if let Self::InQuery(error) = self { error.for_caller(plan, limits) } else { self.for_read() }
+    }
+
     pub(crate) fn for_command(self, command: &WriteCommand) -> Error {
         match (self, command) {
             (Self::Refused(error), _) => error,
             (Self::Violated(violation), WriteCommand::Row(change)) => violation.for_row(change),
             (Self::Violated(violation), WriteCommand::Operation(_)) => violation.for_operation(),
-            (Self::Database(error), _) => error.into(),
+            (other, _) => other.for_operator().into(),
         }
     }
 
@@ -82,6 +93,7 @@ impl Failure {
             Self::Database(error) => error,
             Self::Violated(violation) => DatabaseError::Other(violation.cause),
             Self::Refused(error) => DatabaseError::Other(error.to_string()),
+            Self::InQuery(_) => DatabaseError::Other("a caller's query failed".into()),
         }
     }
 }

@@ -10,6 +10,7 @@ mod quota;
 mod read;
 mod rows;
 mod schema_cache;
+mod sql;
 mod write;
 
 pub use self::database::Database;
@@ -24,5 +25,6 @@ pub(crate) use self::{
     page::single_row_result,
     rows::{MAX_ROWS_BYTES, Rows},
     schema_cache::SchemaCache,
+    sql::{SqlError, SqlLimits, SqlRows},
     write::{RowWriter, Transaction, WritePreview},
 };

@@ -19,15 +19,32 @@ pub(crate) struct Page {
 
 impl Page {
     /// Takes rows while they fit in `room`. The first is always taken, so that paging advances.
-    pub(crate) fn fill(rows: &[Vec<Cell>], outputs: &[ResultColumn], mut room: usize) -> Self {
+    pub(crate) fn fill(rows: &[Vec<Cell>], outputs: &[ResultColumn], room: usize) -> Self {
+        Self::fill_with(object, rows, outputs, room)
+    }
+
+    /// Like [`Self::fill`], with each row as a list of values.
+    pub(crate) fn fill_lists(rows: &[Vec<Cell>], outputs: &[ResultColumn], room: usize) -> Self {
+        let list = |cells: &[Cell], outputs: &[ResultColumn], max_cell| {
+            outputs.iter().zip(cells).map(|(output, cell)| cell.to_json(&output.format, max_cell)).collect()
+        };
+        Self::fill_with(list, rows, outputs, room)
+    }
+
+    fn fill_with(
+        to_json: fn(&[Cell], &[ResultColumn], usize) -> Value,
+        rows: &[Vec<Cell>],
+        outputs: &[ResultColumn],
+        mut room: usize,
+    ) -> Self {
         let mut page = Self { rows: Vec::with_capacity(rows.len()), truncated: false };
         for cells in rows {
             let mut max_cell = MAX_CELL_BYTES;
-            let mut row = object(cells, outputs, max_cell);
+            let mut row = to_json(cells, outputs, max_cell);
             let mut size = json_size(&row);
             while size >= room && page.rows.is_empty() && max_cell > MIN_CELL_BYTES {
                 max_cell /= 2;
-                row = object(cells, outputs, max_cell);
+                row = to_json(cells, outputs, max_cell);
                 size = json_size(&row);
             }
             if size >= room && !page.rows.is_empty() {

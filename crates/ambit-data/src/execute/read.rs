@@ -9,21 +9,33 @@ use super::{
     page::Page,
     rows::{MAX_ROWS_BYTES, Rows},
 };
-use crate::plan::{Limit, QueryPlan, ReadQueries, Select};
+use crate::plan::{AggregatePlan, Limit, QueryPlan, ReadQueries, Select};
 
 impl ReadQueries {
     pub(crate) async fn run(&self, reader: &dyn Reader, deadline: &Deadline) -> Result<Value, Error> {
         match self {
             Self::Page(plan) => read_page(plan, reader, deadline).await,
             Self::Matches(parts) => search_each(parts, reader, deadline).await,
-            Self::Totals(plan) => {
-                let found = reader.fetch(&plan.select, deadline).await?;
-                let mut page = Page::fill(&found.rows, &plan.outputs, MAX_ROWS_BYTES);
-                page.truncated |= found.more;
-                Ok(rows_result(page, plan.limit))
-            }
+            Self::Totals(plan) => read_totals(plan, reader, deadline).await,
         }
     }
+}
+
+/// `truncated` says that Ambit has cut the result. `more` says only that the caller's own limit has left groups out.
+async fn read_totals(plan: &AggregatePlan, reader: &dyn Reader, deadline: &Deadline) -> Result<Value, Error> {
+    let found = reader.fetch(&plan.select, deadline).await?;
+    let mut page =
+        Page::fill(&found.rows, &plan.outputs, MAX_ROWS_BYTES.saturating_sub(json_size(&plan.units)));
+    let is_as_asked = plan.limit.is_chosen && page.rows.len() == plan.limit.rows;
+    page.truncated |= found.more && !is_as_asked;
+    let mut result = rows_result(page, plan.limit);
+    if found.more && is_as_asked {
+        result["more"] = true.into();
+    }
+    if !plan.units.is_empty() {
+        result["units"] = json!(plan.units);
+    }
+    Ok(result)
 }
 
 async fn read_page(plan: &QueryPlan, reader: &dyn Reader, deadline: &Deadline) -> Result<Value, Error> {

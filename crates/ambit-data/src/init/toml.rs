@@ -21,14 +21,14 @@ const RULES: &str = r#"
 name = "readers-read"
 effect = "allow"
 roles = ["reader"]
-tools = ["data_describe", "data_query", "data_aggregate", "data_search"]"#;
+tools = ["data_describe", "data_query", "data_aggregate", "data_search", "data_sql"]"#;
 
 const WRITE_RULES: &str = r#"
 [[rules]]
 name = "writers-read"
 effect = "allow"
 roles = ["writer"]
-tools = ["data_describe", "data_query", "data_aggregate", "data_search", "approval_status"]
+tools = ["data_describe", "data_query", "data_aggregate", "data_search", "data_sql", "approval_status"]
 
 # Nobody approves their own write, unless `approvers` has "requester".
 [[rules]]
@@ -45,6 +45,7 @@ impl Proposal<'_> {
     pub fn to_toml(&self, url: &str) -> String {
         let mut lines = vec![HEADER.into(), format!("url = {}", string(url))];
         lines.push("time_zone = \"UTC\" # of timestamps that are stored without one".into());
+        lines.push("sql = true # offers data_sql, in which a query sees only what its caller may".into());
         let writes = |text: &str| (!self.writable.is_empty()).then(|| text.to_owned());
         lines.extend([writes(RECEIPTS), Some(RULES.into()), writes(WRITE_RULES)].into_iter().flatten());
         let offered = self.tables().filter(|(_, ownership)| ownership.is_offered());

@@ -1,15 +1,17 @@
 //! Plans totals, which the database computes over every matching row.
 
 use ambit_core::{Error, spelling::find, text::quoted};
+use indexmap::IndexMap;
 
 use super::{
     limit::{Limit, MAX_ROWS, at_most},
+    metric::wrong_type,
     query::MAX_SORTS,
-    request::{AggregateRequest, Direction, Function, Group, Metric, Order},
+    request::{AggregateRequest, Direction, Function, Group, Order},
     resolver::{Resolver, unknown_output},
-    select::{Expr, ResultColumn, Select, Sort},
+    select::{Expr, Operand, Predicate, ResultColumn, Select, Sort},
 };
-use crate::value::{Format, Kind};
+use crate::value::{Bucket, Currency, Format, Kind};
 
 const MAX_METRICS: usize = 64;
 const MAX_GROUPS: usize = 16;
@@ -18,6 +20,8 @@ const MAX_GROUPS: usize = 16;
 pub(crate) struct AggregatePlan {
     pub(crate) select: Select,
     pub(crate) outputs: Vec<ResultColumn>,
+    /// The unit of each metric that is an amount of money, by its name.
+    pub(crate) units: IndexMap<String, String>,
     pub(crate) limit: Limit,
 }
 
@@ -55,7 +59,11 @@ pub(crate) fn plan_aggregate(
         is_tiebreak: true,
     }));
     let select = Select { columns, filter, group_by, order_by, ..resolver.select(limit.rows) };
-    Ok(AggregatePlan { select, outputs, limit })
+    select.columns.iter().try_for_each(|metric| check_one_currency(metric, &select))?;
+    let units = outputs.iter().zip(&select.columns).filter_map(|(output, metric)| {
+        Some((output.name.clone(), amount_in(metric)?.column.money.as_ref()?.to_string()))
+    });
+    Ok(AggregatePlan { units: units.collect(), select, outputs, limit })
 }
 
 impl Resolver<'_> {
@@ -64,8 +72,13 @@ impl Resolver<'_> {
         let name = group.name.get_or_insert_with(|| group.field.clone()).clone();
         let (format, expr) = match (group.bucket, operand.column.kind) {
             (None, _) => (self.view.format(&operand), operand.comparable()),
+            (Some(bucket), Kind::Date) if bucket.needs_a_time() => {
+                return Err(wrong_type("An hour needs a timestamp", &group.field, Kind::Date));
+            }
             (Some(bucket), Kind::Date | Kind::Timestamp) => {
-                (Format::AsStored, Expr::Bucket(operand, bucket, self.view.zone.clone()))
+                let format =
+                    if bucket == Bucket::Hour { self.view.format(&operand) } else { Format::AsStored };
+                (format, Expr::Bucket(operand, bucket, self.view.zone.clone()))
             }
             (Some(_), kind) => {
                 return Err(wrong_type("A bucket needs a date or timestamp", &group.field, kind));
@@ -73,31 +86,35 @@ impl Resolver<'_> {
         };
         Ok((ResultColumn { name, format }, expr))
     }
-
-    fn metric(&mut self, metric: &mut Metric) -> Result<(ResultColumn, Expr), Error> {
-        let function = metric.function;
-        let name = metric.name.clone();
-        metric.field.take_if(|field| field == "*");
-        let Some(path) = &mut metric.field else {
-            return match function {
-                Function::Count => Ok((ResultColumn { name, format: Format::AsStored }, Expr::CountRows)),
-                _ => Err(Error::invalid_arguments(format!("The metric {} needs a `field`.", quoted(&name)))),
-            };
-        };
-        let operand = if function == Function::Count { self.field(path) } else { self.ordered(path) }?;
-        let format = match (function, operand.column.kind) {
-            (Function::Count | Function::CountDistinct, _) => Format::AsStored,
-            (Function::Min | Function::Max, _) => self.view.format(&operand),
-            (_, Kind::Decimal) => Format::DecimalTotal(operand.column.scale.unwrap_or(0)),
-            (_, Kind::Integer | Kind::Float | Kind::Boolean | Kind::Any) => Format::NumberTotal,
-            (_, kind) => return Err(wrong_type("`sum` and `avg` need a number", path, kind)),
-        };
-        Ok((ResultColumn { name, format }, Expr::Metric(function, operand)))
-    }
 }
 
-fn wrong_type(need: &str, field: &str, kind: Kind) -> Error {
-    Error::invalid_arguments(format!("{need}, and the type of {} is {kind}.", quoted(field)))
+/// Adding dollars to yen gives a number that looks like an answer.
+fn check_one_currency(metric: &Expr, select: &Select) -> Result<(), Error> {
+    let Some((operand, Currency::InField(currency))) =
+        amount_in(metric).and_then(|operand| Some((operand, &operand.column.money.as_ref()?.currency)))
+    else {
+        return Ok(());
+    };
+    let is_currency =
+        |other: &Operand| other.source == operand.source && other.column.field_name() == currency;
+    let is_grouped = select.group_by.iter().filter_map(Expr::operand).any(is_currency);
+    if is_grouped || select.filter.iter().filter_map(Predicate::fixed_operand).any(is_currency) {
+        return Ok(());
+    }
+    Err(Error::invalid_arguments(format!(
+        "{} is in each row's own currency. Group by {}, or ask for one with `eq`.",
+        quoted(operand.column.field_name()),
+        quoted(currency)
+    )))
+}
+
+/// The field whose unit the metric has.
+fn amount_in(metric: &Expr) -> Option<&Operand> {
+    match metric {
+        Expr::Metric(Function::Sum | Function::Avg | Function::Min | Function::Max, operand)
+        | Expr::Percentile(operand, _) => Some(operand),
+        _ => None,
+    }
 }
 
 fn check_distinct(outputs: &[ResultColumn]) -> Result<(), Error> {

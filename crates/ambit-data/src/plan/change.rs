@@ -116,7 +116,7 @@ pub(crate) fn plan_change(
     let mut outputs = Vec::new();
     for field in view.fields(entity) {
         let operand = Operand::root(&field.column);
-        outputs.push(ResultColumn { name: field.column.label().into(), format: view.format(&operand) });
+        outputs.push(ResultColumn { name: field.column.field_name().into(), format: view.format(&operand) });
         row.columns.push(Expr::Stored(operand));
     }
     let referrers = view.catalog.entities.values().filter(|other| {
@@ -144,7 +144,7 @@ fn values_required_by_filter(
     let open = row.root.filter.iter().filter(|(column, _)| given.iter().all(|(other, _)| other != column));
     open.filter_map(|(column, filter)| match filter {
         RowFilter::Equals(literal) => Some((column.clone(), AssignedValue::Typed(literal.clone()))),
-        RowFilter::IsNull | RowFilter::NotNull => None,
+        RowFilter::OneOf(_) | RowFilter::NoneOf(_) | RowFilter::IsNull | RowFilter::NotNull => None,
     })
     .collect()
 }
@@ -186,7 +186,7 @@ impl Resolver<'_> {
                 } else {
                     "cannot be written"
                 };
-                let others = quoted_list(writable.iter().map(|column| column.label()));
+                let others = quoted_list(writable.iter().map(|column| column.field_name()));
                 return Err(about(name, FIELD_NOT_WRITABLE, &format!("{why}. These can: {others}")));
             }
             if value.is_null() {
@@ -195,7 +195,7 @@ impl Resolver<'_> {
             let literal =
                 Literal::to_store(value, &column, view.zone).map_err(|wanted| must_be(name, &wanted))?;
             if column.kind != Kind::Json {
-                *value = literal.canonical();
+                *value = column.canonical(&literal);
             }
             Ok((column, AssignedValue::Typed(literal)))
         })
@@ -220,7 +220,7 @@ impl Resolver<'_> {
                 "This caller may not see this entity's key, so it cannot name a row.",
             ));
         }
-        let whole = format!("The key is {}", quoted_list(needed.iter().map(|column| column.label())));
+        let whole = format!("The key is {}", quoted_list(needed.iter().map(|column| column.field_name())));
         let filter = self.each_field(key, |resolver, operand, name, value| {
             if operand.source != 0 || !root.key.contains(&operand.column) {
                 return Err(about(name, INVALID_KEY, &format!("is no part of the key. {whole}")));
@@ -233,15 +233,15 @@ impl Resolver<'_> {
                 }
                 literal => literal,
             };
-            *value = literal.canonical();
+            *value = operand.column.canonical(&literal);
             Ok(match literal.other_spelling(&operand.column) {
                 Some(other) => Predicate::OneOf(operand, vec![other, literal]),
                 None => Predicate::Compare(operand, Comparison::Equal, literal),
             })
         })?;
-        match needed.iter().find(|column| !key.contains_key(column.label())) {
+        match needed.iter().find(|column| !key.contains_key(column.field_name())) {
             Some(missing) => {
-                Err(about(missing.label(), INVALID_KEY, &format!("is missing from `key`. {whole}")))
+                Err(about(missing.field_name(), INVALID_KEY, &format!("is missing from `key`. {whole}")))
             }
             None => Ok(filter),
         }
@@ -321,7 +321,7 @@ impl Change {
     /// The field names of those of these columns that the caller may see.
     pub(crate) fn visible<'a>(&self, columns: impl IntoIterator<Item = &'a String>) -> Vec<&str> {
         let field = |name: &String| self.columns().find(|column| column.name == *name);
-        columns.into_iter().filter_map(field).map(Column::label).collect()
+        columns.into_iter().filter_map(field).map(Column::field_name).collect()
     }
 }
 

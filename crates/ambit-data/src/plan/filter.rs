@@ -12,7 +12,7 @@ use super::{
     resolver::Resolver,
     select::{Comparison, Expr, Operand, Predicate, TextMatch},
 };
-use crate::value::{Instant, Kind, Literal};
+use crate::value::{Code, Instant, Kind, Literal, folded};
 
 const MAX_CONDITIONS: usize = 200;
 const MAX_LIST: usize = 1000;
@@ -45,7 +45,7 @@ impl Resolver<'_> {
         at_most(MAX_PATTERN_BYTES, text.len(), "bytes of text to search for")?;
         let operands = self.view.searched(self.root).map(Operand::root);
         let matches: Vec<_> =
-            operands.map(|operand| Predicate::Text(operand, TextMatch::Contains, text.to_owned())).collect();
+            operands.map(|operand| text_match(operand, TextMatch::Contains, text)).collect();
         if matches.is_empty() {
             let entity = quoted(self.root.name.as_str());
             let message = format!("{entity} has no field to search. Put a condition on a field instead.");
@@ -53,6 +53,19 @@ impl Resolver<'_> {
         }
         Ok(Predicate::Any(matches))
     }
+}
+
+/// In a field with labels, it is the labels that are searched.
+fn text_match(operand: Operand, how: TextMatch, text: &str) -> Predicate {
+    let Some(labels) = &operand.column.labels else { return Predicate::Text(operand, how, text.into()) };
+    let text = folded(text);
+    let matching = labels.iter().filter(|(_, label)| match how {
+        TextMatch::Contains => folded(label).contains(&text),
+        TextMatch::StartsWith => folded(label).starts_with(&text),
+    });
+    let has_code =
+        |(code, _): (&Code, _)| Predicate::Compare(operand.clone(), Comparison::Equal, code.to_literal());
+    Predicate::Any(matching.map(has_code).collect())
 }
 
 /// Plans one condition whose field has been resolved.
@@ -110,7 +123,7 @@ impl ConditionPlanner<'_> {
 
     fn literal(&mut self, kind: Kind) -> Result<Literal, Error> {
         let literal = self.parse(&self.condition.value, kind)?;
-        self.condition.value = literal.canonical();
+        self.condition.value = self.operand.column.canonical(&literal);
         Ok(literal)
     }
 
@@ -130,7 +143,8 @@ impl ConditionPlanner<'_> {
         at_most(MAX_LIST, values.len(), "values in one list")?;
         let literals =
             values.iter().map(|value| self.parse(value, self.kind())).collect::<Result<Vec<_>, _>>()?;
-        self.condition.value = literals.iter().map(Literal::canonical).collect();
+        self.condition.value =
+            literals.iter().map(|literal| self.operand.column.canonical(literal)).collect();
         Ok(literals)
     }
 
@@ -194,16 +208,16 @@ impl ConditionPlanner<'_> {
     }
 
     fn text(&mut self, how: TextMatch) -> Result<Predicate, Error> {
-        if !self.kind().may_hold_text() {
+        if !self.kind().may_hold_text() && self.operand.column.labels.is_none() {
             let kind = self.kind();
             return Err(
                 self.mistake(&format!("its type is {kind}, not text, so use `eq`, or `gte` and `lte`"))
             );
         }
-        self.literal(Kind::Text)?;
+        self.condition.value = self.parse(&self.condition.value, Kind::Text)?.canonical();
         let text = self.condition.value.as_str().unwrap_or_default();
         at_most(MAX_PATTERN_BYTES, text.len(), "bytes of text to search for")?;
-        Ok(Predicate::Text(self.operand.clone(), how, text.to_owned()))
+        Ok(text_match(self.operand.clone(), how, text))
     }
 
     fn is_null(&mut self) -> Result<Predicate, Error> {

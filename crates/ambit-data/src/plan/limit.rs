@@ -2,19 +2,22 @@
 
 use ambit_core::{Error, Reason};
 
-pub(super) const MAX_ROWS: usize = 200;
+pub(crate) const MAX_ROWS: usize = 200;
 
 /// A number of rows, and whether the caller asked for more than that.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limit {
     pub(crate) rows: usize,
     pub(crate) clamped: bool,
+    /// Whether the number is the caller's own choice, as in a top five.
+    pub(crate) is_chosen: bool,
 }
 
 impl Limit {
     pub(super) fn new(asked: Option<f64>, default: usize) -> Self {
-        let asked = asked.map_or(default, |asked| asked as usize);
-        Self { rows: asked.min(MAX_ROWS), clamped: asked > MAX_ROWS }
+        let rows = asked.map_or(default, |asked| asked as usize);
+        let clamped = rows > MAX_ROWS;
+        Self { rows: rows.min(MAX_ROWS), clamped, is_chosen: asked.is_some() && !clamped }
     }
 }
 

@@ -5,6 +5,7 @@ mod change;
 mod cursor;
 mod filter;
 mod limit;
+mod metric;
 mod operation;
 mod query;
 mod quota;
@@ -12,10 +13,12 @@ mod read;
 mod request;
 mod resolver;
 mod select;
+mod sql_query;
 
 pub(crate) use self::{
+    aggregate::AggregatePlan,
     change::{AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, plan_change},
-    limit::Limit,
+    limit::{Limit, MAX_ROWS},
     operation::{Invocation, MAX_OPERATION_ROWS, plan_arguments},
     query::QueryPlan,
     quota::{ApplicableQuotas, QuotaCheck},
@@ -23,4 +26,5 @@ pub(crate) use self::{
     request::{Direction, Function},
     resolver::CatalogView,
     select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select, Sort, TextMatch},
+    sql_query::{MeasurePlan, Position, SQL_FAILED, SqlPlan, tree},
 };

@@ -93,7 +93,7 @@ impl Resolver<'_> {
         let mut chosen = Vec::<(String, Operand)>::new();
         if fields.is_empty() || fields.extract_if(.., |name| name == "*").count() > 0 {
             let own = self.view.fields(self.root).map(|field| root(&field.column));
-            chosen.extend(own.map(|operand| (operand.column.label().to_owned(), operand)));
+            chosen.extend(own.map(|operand| (operand.column.field_name().to_owned(), operand)));
         }
         for mut name in fields.drain(..) {
             let operand = self.field(&mut name)?;

@@ -90,11 +90,26 @@ pub(crate) enum Direction {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Metric {
-    #[serde(rename = "fn")]
-    pub(crate) function: Function,
+    #[serde(rename = "fn", skip_serializing_if = "Option::is_none")]
+    pub(crate) function: Option<MetricFunction>,
     pub(crate) field: Option<String>,
+    /// For a percentile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fraction: Option<f64>,
+    /// The name of one of the entity's measures, in place of a function and a field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) measure: Option<String>,
     #[serde(rename = "as")]
-    pub(crate) name: String,
+    pub(crate) name: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum MetricFunction {
+    Median,
+    Percentile,
+    #[serde(untagged)]
+    Plain(Function),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

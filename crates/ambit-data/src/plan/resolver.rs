@@ -152,8 +152,8 @@ impl<'a> Resolver<'a> {
         let mut rest = path.as_str();
         let mut canonical = String::new();
         for depth in 1.. {
-            if let Some(field) = find(rest, self.view.fields(entity), |field| field.column.label()) {
-                *path = canonical + field.column.label();
+            if let Some(field) = find(rest, self.view.fields(entity), |field| field.column.field_name()) {
+                *path = canonical + field.column.field_name();
                 return Ok(Operand { source, column: field.column.clone() });
             }
             // Names may contain dots themselves, so each dot is tried as the end of the relation's name.
@@ -190,9 +190,9 @@ impl<'a> Resolver<'a> {
 
     fn unknown_field(&self, entity: &'a Entity, typed: &str, walked: &str, rest: &str) -> Error {
         let view = self.view;
-        let own = view.fields(entity).map(|field| field.column.label().to_owned());
+        let own = view.fields(entity).map(|field| field.column.field_name().to_owned());
         let related = view.visible_relations(entity).flat_map(|(relation, target)| {
-            view.fields(target).map(move |field| format!("{}.{}", relation.name, field.column.label()))
+            view.fields(target).map(move |field| format!("{}.{}", relation.name, field.column.field_name()))
         });
         let names: Vec<_> = own.chain(related).collect();
         let within = if walked.is_empty() { String::new() } else { format!(", in {}", quoted(typed)) };

@@ -5,7 +5,10 @@ use std::{iter, sync::Arc};
 use ambit_core::Audience;
 use jiff::tz::TimeZone;
 
-use super::request::{Direction, Function};
+use super::{
+    request::{Direction, Function},
+    sql_query::MeasurePlan,
+};
 use crate::{
     catalog::{Link, Table},
     schema::{Column, ColumnSource},
@@ -58,15 +61,15 @@ impl Select {
     /// Who may see every field that it returns, tests, groups or sorts by.
     pub(crate) fn audience(&self) -> Audience {
         let chosen_order = self.order_by.iter().filter(|sort| !sort.is_tiebreak).map(|sort| &sort.by);
-        let returned =
-            self.columns.iter().chain(&self.group_by).chain(chosen_order).filter_map(Expr::operand);
-        let operands = returned.chain(self.filter_operands()).cloned().chain(self.join_columns());
+        let returned = self.columns.iter().chain(&self.group_by).chain(chosen_order).flat_map(Expr::operands);
+        let operands = returned.chain(self.filter_operands().cloned()).chain(self.join_columns());
         Audience::of_all(operands.filter_map(|operand| self.table_of(&operand).audience_of(&operand.column)))
     }
 
     /// Whether it asks for one value of an indexed column, and so is likely to touch few rows.
     pub(crate) fn is_lookup(&self) -> bool {
-        self.filter.iter().any(|predicate| predicate.names_one_value_of(&self.root))
+        let mut fixed = self.filter.iter().filter_map(Predicate::fixed_operand);
+        fixed.any(|Operand { source, column }| *source == 0 && self.root.indexed.contains(&column.name))
     }
 
     pub(crate) fn needs_tenant(&self) -> bool {
@@ -108,16 +111,29 @@ pub(crate) enum Expr {
     Bucket(Operand, Bucket, TimeZone),
     CountRows,
     Metric(Function, Operand),
+    /// The value below which this fraction of the values lie.
+    Percentile(Operand, f64),
+    /// A measure of the root table.
+    Measure(Arc<MeasurePlan>),
 }
 
 impl Expr {
+    /// Its column, if it has exactly one.
     pub(crate) fn operand(&self) -> Option<&Operand> {
         match self {
             Self::Stored(operand)
             | Self::Converted(operand)
             | Self::Bucket(operand, ..)
-            | Self::Metric(_, operand) => Some(operand),
-            Self::CountRows => None,
+            | Self::Metric(_, operand)
+            | Self::Percentile(operand, _) => Some(operand),
+            Self::CountRows | Self::Measure(_) => None,
+        }
+    }
+
+    pub(crate) fn operands(&self) -> Vec<Operand> {
+        match self {
+            Self::Measure(plan) => plan.fields.iter().map(|(_, column)| Operand::root(column)).collect(),
+            _ => Vec::from_iter(self.operand().cloned()),
         }
     }
 
@@ -166,13 +182,12 @@ impl Predicate {
             | Self::Unreadable(operand) => vec![operand],
         }
     }
-    fn names_one_value_of(&self, root: &Table) -> bool {
+    /// The column that it allows only one value of, if there is one.
+    pub(super) fn fixed_operand(&self) -> Option<&Operand> {
         match self {
-            Self::Any(choices) => matches!(&choices[..], [only] if only.names_one_value_of(root)),
-            Self::Compare(Operand { source: 0, column }, Comparison::Equal, _) => {
-                root.indexed.contains(&column.name)
-            }
-            _ => false,
+            Self::Any(choices) if let [only] = &choices[..] => only.fixed_operand(),
+            Self::Compare(operand, Comparison::Equal, _) => Some(operand),
+            _ => None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::operator_sql::OperatorSql;
-use crate::value::{Kind, TimeUnit};
+use crate::value::{Kind, Labels, Money, TimeUnit};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Column {
@@ -20,6 +20,8 @@ pub struct Column {
     pub(crate) may_hold_undashed_uuid: bool,
     /// `None` where the database enforces no types.
     pub(crate) native: Option<NativeType>,
+    pub(crate) labels: Option<Arc<Labels>>,
+    pub(crate) money: Option<Arc<Money>>,
 }
 
 /// What a database with strict types knows about a column, beyond its kind.
@@ -84,12 +86,28 @@ impl Column {
             source: ColumnSource::Stored,
             may_hold_undashed_uuid: false,
             native: None,
+            labels: None,
+            money: None,
         }
     }
 
     /// The name of the column as a field. This never reaches SQL.
-    pub(crate) fn label(&self) -> &str {
+    pub(crate) fn field_name(&self) -> &str {
         self.alias.as_deref().unwrap_or(&self.name)
+    }
+
+    /// The type that callers see. Labels are text, whatever their codes are.
+    pub(crate) fn shown_kind(&self) -> Kind {
+        if self.labels.is_some() { Kind::Text } else { self.kind }
+    }
+
+    /// Its labels, or the values of its enum. They come from the configuration and the schema, never from rows.
+    pub(crate) fn named_values(&self) -> Vec<&str> {
+        match (&self.labels, &self.native) {
+            (Some(labels), _) => labels.names().collect(),
+            (None, Some(NativeType::Enum { labels, .. })) => labels.iter().map(String::as_str).collect(),
+            (None, _) => Vec::new(),
+        }
     }
 
     pub(crate) fn typed_inputs(&self) -> &[(String, Kind)] {

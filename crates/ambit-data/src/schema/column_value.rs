@@ -5,7 +5,9 @@ use jiff::{Timestamp, civil::Time, tz::TimeZone};
 use serde_json::Value;
 
 use super::column::{Column, ColumnSource, NativeType};
-use crate::value::{Cell, Format, Instant, Kind, Literal, ParsedTime, RawValue, Rounding, canonical_uuid};
+use crate::value::{
+    Cell, Format, Instant, Kind, Literal, ParsedTime, RawValue, Rounding, canonical_uuid, json_text,
+};
 
 impl Column {
     pub(crate) fn rounding(&self) -> Rounding {
@@ -18,6 +20,7 @@ impl Column {
 
     pub(crate) fn format(&self, stored_in: &TimeZone, shown_in: &TimeZone) -> Format {
         match self.kind {
+            _ if let Some(labels) = &self.labels => Format::Labelled(labels.clone()),
             Kind::Boolean => Format::Boolean,
             Kind::Decimal => Format::Decimal(self.rounding()),
             Kind::Date => Format::Date,
@@ -26,12 +29,22 @@ impl Column {
             Kind::Integer | Kind::Float | Kind::Text | Kind::Bytes | Kind::Any => Format::AsStored,
         }
     }
+
+    /// The form of a value that rules are tested against. A code becomes its label, however it was given.
+    pub(crate) fn canonical(&self, literal: &Literal) -> Value {
+        let label = self.labels.as_ref().and_then(|labels| labels.label_of(&literal.to_cell()));
+        label.map_or_else(|| literal.canonical(), Value::from)
+    }
 }
 
 impl Literal {
     /// Like [`Self::parse`], and it also refuses a value that the column's own type cannot hold.
     pub(crate) fn for_column(value: &Value, column: &Column, zone: &TimeZone) -> Result<Self, String> {
-        match (Self::parse(value, column.kind, zone)?, &column.native) {
+        let literal = match &column.labels {
+            Some(labels) => labels.code(&json_text(value).unwrap_or_else(|| value.to_string()))?.to_literal(),
+            None => Self::parse(value, column.kind, zone)?,
+        };
+        match (literal, &column.native) {
             (Self::Text(text), Some(NativeType::Uuid)) => {
                 canonical_uuid(text.trim()).map(Self::Text).ok_or("a UUID".into())
             }
@@ -63,6 +76,9 @@ impl Literal {
                 .is_some_and(|time| time != Time::midnight())
         };
         let literal = match column.kind {
+            _ if let Some(labels) = &column.labels => {
+                labels.labelled_code(&json_text(value).unwrap_or_default())?.to_literal()
+            }
             Kind::Json if matches!(column.native, Some(NativeType::Array(_))) && !value.is_array() => {
                 return Err("a list".into());
             }

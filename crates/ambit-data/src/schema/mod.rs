@@ -2,6 +2,7 @@
 
 mod column;
 mod column_value;
+mod language;
 mod naming;
 mod operator_sql;
 mod sql_text;
@@ -12,6 +13,7 @@ use ambit_core::{spelling::hint, text::quoted};
 use self::table::find_by_name;
 pub(crate) use self::{
     column::{Column, ColumnSource, NativeType, Storage},
+    language::{FunctionKind, Language, NameRules, Operator, TableFunction, TypeName, listed},
     naming::{is_among, looks_like_reference, named_table, words},
     operator_sql::OperatorSql,
     sql_text::{mentions, reads_as_text},

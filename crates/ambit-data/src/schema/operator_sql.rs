@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 /// The only run-time text that may enter a statement as SQL. It has no constructor: it can only be deserialized
 /// from the configuration, or cut from a piece that was.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
 #[serde(transparent)]
 pub struct OperatorSql(String);
 

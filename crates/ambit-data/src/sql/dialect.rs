@@ -35,17 +35,54 @@ impl SqlPart for Comparison {
     }
 }
 
-pub(crate) trait Dialect: Send + Sync {
+/// What printing a caller's SQL needs from an engine.
+pub(crate) trait QueryDialect {
+    /// Like [`Dialect::read`], but JSON and arrays keep their own types.
+    fn read_natively(&self, stored: &ColumnSql<'_>) -> Fragment;
+
+    /// The value as a caller in this zone sees it in SQL. `None` if that is how it is stored.
+    fn shown(&self, value: &ColumnSql<'_>, zone: &TimeZone) -> Option<Fragment>;
+
+    /// The inverse of [`Self::shown`], for a column that it converts. `None` if no inverse is exact.
+    fn as_stored(&self, shown: &Fragment, column: &Column) -> Option<Fragment>;
+
+    /// The operand of `AT TIME ZONE` with the type that it is stored as, on which that operator's meaning depends.
+    fn before_time_zone(&self, shown: &ColumnSql<'_>, zone: &TimeZone) -> Fragment;
+
+    /// The name of a built-in function, in a form that no function of the app's can take over.
+    fn function(&self, name: &'static str) -> Fragment;
+
+    /// A string literal that is an argument of this function.
+    fn string_argument(&self, function: &str, parameter: Fragment) -> Fragment;
+
+    /// Evaluates `operation` only if its operands are small enough, and fails otherwise.
+    fn checked(&self, name: &str, operands: &[Fragment], operation: Fragment) -> Fragment;
+
+    /// The pattern of a `LIKE` that could fail or take long.
+    fn checked_pattern(&self, value: &Fragment, pattern: Fragment) -> Fragment;
+
+    /// A test that holds while the statement's aggregates may still collect these values, and then fails. `None` if the
+    /// engine has a limit on memory of its own.
+    fn may_collect(&self, values: &[Fragment]) -> Option<Fragment>;
+
+    /// The rows that a recursive query's next step reads. It fails on a row that has grown too large.
+    fn previous_step(&self, name: Fragment) -> Fragment;
+}
+
+pub(crate) trait Dialect: QueryDialect + Send + Sync {
     /// Reads a stored column, or the operator's expression, as the field's type.
     fn read(&self, stored: &ColumnSql<'_>) -> Fragment;
 
     /// The value in a form that sorts as its type does. See [`Column::needs_conversion`].
     fn converted(&self, value: &ColumnSql<'_>) -> Fragment;
 
-    /// The first day of the week, month or other period in which the value falls, in `zone`.
+    /// The start of the period in which the value falls in `zone`, or the number of its hour or weekday.
     fn bucket(&self, value: &ColumnSql<'_>, bucket: Bucket, zone: &TimeZone) -> Fragment;
 
     fn metric(&self, function: Function, value: &ColumnSql<'_>) -> Fragment;
+
+    /// Interpolates between the two nearest values.
+    fn percentile(&self, value: &ColumnSql<'_>, fraction: f64) -> Fragment;
 
     fn compare(&self, value: &ColumnSql<'_>, comparison: Comparison, to: &Literal) -> Fragment;
 

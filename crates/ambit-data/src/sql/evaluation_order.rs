@@ -24,7 +24,11 @@ pub(super) fn tables_needing_barrier(select: &Select, dialect: &dyn Dialect) -> 
     let needs_barrier = |(source, table): (usize, &Table)| {
         early.iter().any(|operand| operand.source == source && table.may_fail_on_hidden_rows(&operand.column))
     };
-    select.tables().enumerate().map(needs_barrier).collect()
+    let mut needed = Vec::from_iter(select.tables().enumerate().map(needs_barrier));
+    // A measure's own expression could fail too.
+    needed[0] |= select.root.has_hidden_rows()
+        && select.columns.iter().any(|column| matches!(column, Expr::Measure(_)));
+    needed
 }
 
 /// Whether the predicate is safe to test inside the root table's barrier, where an index can serve it.

@@ -3,13 +3,19 @@
 //! A value is held where it appears in the statement. Parameters are numbered only in [`Syntax::render`], from left
 //! to right, so their order is right even for an engine whose placeholders have no numbers.
 
-use std::{fmt::Write, sync::Arc};
+use std::{
+    collections::HashMap,
+    fmt::Write,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use serde::{Serialize, Serializer};
 
 use crate::{
-    schema::{OperatorSql, TableName},
-    value::{Format, RawValue},
+    plan::Position,
+    schema::{Operator, OperatorSql, TableName},
+    value::{Format, Numeral, RawValue},
 };
 
 /// Builds a [`Fragment`] from a constant template, as `format!` builds a string.
@@ -30,18 +36,37 @@ macro_rules! sql {
 pub(crate) use sql;
 
 /// A statement, or any part of one. It is cheap to clone.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Fragment(Piece);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Piece {
     Text(&'static str),
     /// A number that Ambit chooses, such as the position of a column.
     Number(i64),
+    Numeral(Arc<Numeral>),
     Identifier(Arc<str>),
     Parameter(Arc<RawValue>),
+    /// A parameter that has one number wherever a clone of it appears.
+    SharedParameter(Arc<RawValue>),
     OperatorSql(Arc<OperatorSql>),
+    /// Prints nothing, and says which part of a caller's query comes next.
+    Mark(Mark),
     Sequence(Arc<[Fragment]>),
+}
+
+/// All marks are equal, so that the same SQL is the same fragment wherever it came from.
+#[derive(Debug, Clone, Eq)]
+struct Mark(Position);
+
+impl PartialEq for Mark {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Hash for Mark {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// What [`sql!`] accepts as an argument. `String`, and any `&str` that is not static, are left out on purpose.
@@ -70,6 +95,24 @@ impl SqlPart for usize {
 impl SqlPart for i64 {
     fn to_fragment(&self) -> Fragment {
         Fragment(Piece::Number(*self))
+    }
+}
+
+impl SqlPart for Numeral {
+    fn to_fragment(&self) -> Fragment {
+        Fragment(Piece::Numeral(self.clone().into()))
+    }
+}
+
+impl SqlPart for Operator {
+    fn to_fragment(&self) -> Fragment {
+        self.0.to_fragment()
+    }
+}
+
+impl SqlPart for Position {
+    fn to_fragment(&self) -> Fragment {
+        Fragment(Piece::Mark(Mark(*self)))
     }
 }
 
@@ -140,6 +183,15 @@ pub(crate) fn parameter(value: impl Into<RawValue>) -> Fragment {
     Fragment(Piece::Parameter(Arc::new(value.into())))
 }
 
+pub(crate) fn shared_parameter(value: impl Into<RawValue>) -> Fragment {
+    Fragment(Piece::SharedParameter(Arc::new(value.into())))
+}
+
+/// The keyword and its body, if there is one.
+pub(crate) fn clause(keyword: &'static str, body: Option<Fragment>) -> Option<Fragment> {
+    body.map(|body| sql!("{keyword} {body}", keyword, body))
+}
+
 /// A column of the table or alias with this name.
 pub(crate) fn qualified(table: impl SqlPart, column: &str) -> Fragment {
     sql!("{table}.{column}", table, column = identifier(column))
@@ -202,13 +254,13 @@ pub(crate) struct Syntax {
 
 impl Syntax {
     pub(crate) fn render(&self, fragment: &Fragment) -> Statement {
-        let mut statement = Statement { text: String::new(), parameters: Vec::new() };
+        let mut statement = Statement::default();
         self.append(fragment, &mut statement);
         statement
     }
 
     fn append(&self, fragment: &Fragment, statement: &mut Statement) {
-        let Statement { text, parameters } = statement;
+        let Statement { text, parameters, shared, marks } = statement;
         let quote = self.identifier_quote;
         match &fragment.0 {
             Piece::Text(constant) => text.push_str(constant),
@@ -227,6 +279,15 @@ impl Syntax {
                 parameters.push(value.clone());
                 text.push_str(&(self.placeholder)(parameters.len()));
             }
+            Piece::SharedParameter(value) => {
+                let number = *shared.entry(Arc::as_ptr(value).addr()).or_insert_with(|| {
+                    parameters.push(value.clone());
+                    parameters.len()
+                });
+                text.push_str(&(self.placeholder)(number));
+            }
+            Piece::Numeral(number) => text.push_str(number.as_str()),
+            Piece::Mark(Mark(position)) => marks.push((text.len(), *position)),
             Piece::OperatorSql(sql) => text.push_str(sql.as_str()),
             Piece::Sequence(parts) => parts.iter().for_each(|part| self.append(part, statement)),
         }
@@ -234,17 +295,28 @@ impl Syntax {
 }
 
 /// A rendered fragment, ready for a driver. It serializes as `explain` shows it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Statement {
     #[serde(rename = "sql")]
     text: String,
     #[serde(serialize_with = "as_stored")]
     parameters: Vec<Arc<RawValue>>,
+    /// The number of each shared parameter, by its address.
+    #[serde(skip)]
+    shared: HashMap<usize, usize>,
+    /// Offsets in the text, each with the place in the caller's query that it was printed from.
+    #[serde(skip)]
+    marks: Vec<(usize, Position)>,
 }
 
 impl Statement {
     pub(crate) fn text(&self) -> &str {
         &self.text
+    }
+
+    /// The place in the caller's query that the text at this byte offset comes from, as nearly as that is known.
+    pub(crate) fn position_of(&self, offset: usize) -> Option<Position> {
+        self.marks.iter().rev().find(|(start, _)| *start <= offset).map(|(_, position)| *position)
     }
 
     pub(crate) fn parameters(&self) -> impl ExactSizeIterator<Item = &RawValue> {

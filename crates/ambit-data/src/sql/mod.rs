@@ -4,14 +4,19 @@ mod dialect;
 mod evaluation_order;
 pub(crate) mod fragment;
 mod operation;
+mod query;
 mod relation;
 mod select;
 mod write;
 
 pub(crate) use self::{
-    dialect::{ColumnSql, Dialect, tenant_as_integer},
-    fragment::{Fragment, Statement, Syntax, all, any, identifier, list, never, parameter, qualified, sql},
+    dialect::{ColumnSql, Dialect, QueryDialect, tenant_as_integer},
+    fragment::{
+        Fragment, Statement, Syntax, all, any, identifier, join, list, never, parameter, qualified,
+        shared_parameter, sql,
+    },
     operation::{InList, Placeholder, SlotValue},
+    query::CTE_PREFIX,
     relation::{OwnerLookup, SqlContext},
     write::{Referrer, RowId, StoredRow, TableSql},
 };

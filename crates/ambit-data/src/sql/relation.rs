@@ -35,6 +35,14 @@ pub(crate) enum OwnerLookup {
 pub(crate) struct RelationColumn<'a> {
     pub(crate) column: &'a Column,
     pub(crate) alias: Fragment,
+    /// Whether it keeps the database's own type, which a caller's SQL needs for JSON and arrays.
+    pub(crate) is_native: bool,
+}
+
+impl<'a> RelationColumn<'a> {
+    pub(crate) fn new(column: &'a Column, alias: Fragment) -> Self {
+        Self { column, alias, is_native: false }
+    }
 }
 
 impl SqlContext<'_> {
@@ -63,7 +71,7 @@ impl SqlContext<'_> {
                     let name = sql!("ambit_key{position}", position);
                     let referred_to = ColumnSql { sql: sql!("{alias}.{name}", alias, name), column: there };
                     links.push(self.dialect.refers_to(&self.read(table, here), &referred_to));
-                    key.push(RelationColumn { column: there, alias: name });
+                    key.push(RelationColumn::new(there, name));
                 }
                 let owner =
                     sql!("{rows} AS {alias}", rows = self.confined_relation(owner, &key, lookup)?, alias);
@@ -83,8 +91,11 @@ impl SqlContext<'_> {
         tests.extend(
             table.filter.iter().map(|(column, filter)| self.passes(&self.read(table, column), filter)),
         );
-        let columns = columns.iter().map(|RelationColumn { column, alias }| {
-            sql!("{value} AS {alias}", value = self.read(table, column), alias)
+        let columns = columns.iter().map(|RelationColumn { column, alias, is_native }| {
+            let stored = stored(table, column);
+            let value =
+                if *is_native { self.dialect.read_natively(&stored) } else { self.dialect.read(&stored) };
+            sql!("{value} AS {alias}", value, alias)
         });
         Ok(sql!(
             "(SELECT {columns} FROM {table}{owner_join}{filter})",
@@ -100,15 +111,25 @@ impl SqlContext<'_> {
             RowFilter::IsNull => sql!("{value} IS NULL", value),
             RowFilter::NotNull => sql!("{value} IS NOT NULL", value),
             RowFilter::Equals(literal) => self.dialect.compare(value, Comparison::Equal, literal),
+            RowFilter::OneOf(literals) => self.dialect.one_of(value, literals),
+            RowFilter::NoneOf(literals) => sql!(
+                "({value} IS NULL OR NOT {is_listed})",
+                value,
+                is_listed = self.dialect.one_of(value, literals)
+            ),
         }
     }
 
     fn read<'c>(self, table: &Table, column: &'c Column) -> ColumnSql<'c> {
-        let stored = match &column.source {
-            // The line break ends any comment in the expression.
-            ColumnSource::Computed { sql: expression, .. } => sql!("({expression}\n)", expression),
-            _ => qualified(&table.sql_name, &column.name),
-        };
-        ColumnSql { sql: self.dialect.read(&ColumnSql { sql: stored, column }), column }
+        ColumnSql { sql: self.dialect.read(&stored(table, column)), column }
     }
+}
+
+fn stored<'c>(table: &Table, column: &'c Column) -> ColumnSql<'c> {
+    let sql = match &column.source {
+        // The line break ends any comment in the expression.
+        ColumnSource::Computed { sql: expression, .. } => sql!("({expression}\n)", expression),
+        _ => qualified(&table.sql_name, &column.name),
+    };
+    ColumnSql { sql, column }
 }

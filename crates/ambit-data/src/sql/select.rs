@@ -7,7 +7,7 @@ use ambit_core::Error;
 use super::{
     dialect::ColumnSql,
     evaluation_order::{behind_barrier, cannot_fail, tables_needing_barrier},
-    fragment::{Fragment, all, always, any, join, list, never, parameter, sql},
+    fragment::{Fragment, all, always, any, clause, join, list, never, parameter, sql},
     relation::{OwnerLookup, RelationColumn, SqlContext},
 };
 use crate::{
@@ -130,7 +130,7 @@ impl SelectBuilder<'_> {
     fn relation(&self, source: usize, table: &Table, lookup: OwnerLookup) -> Result<Fragment, Error> {
         let columns = self.used[source].iter().enumerate();
         let columns =
-            columns.map(|(position, column)| RelationColumn { column, alias: sql!("c{position}", position) });
+            columns.map(|(position, column)| RelationColumn::new(column, sql!("c{position}", position)));
         self.context.confined_relation(table, &Vec::from_iter(columns), lookup)
     }
 
@@ -155,6 +155,11 @@ impl SelectBuilder<'_> {
             Expr::Converted(operand) => dialect.converted(&self.operand(operand)),
             Expr::Bucket(operand, bucket, zone) => dialect.bucket(&self.operand(operand), *bucket, zone),
             Expr::Metric(function, operand) => dialect.metric(*function, &self.operand(operand)),
+            Expr::Percentile(operand, fraction) => dialect.percentile(&self.operand(operand), *fraction),
+            Expr::Measure(plan) => {
+                let values = Vec::from_iter(plan.fields.iter().map(|(_, column)| self.column(0, column)));
+                self.context.measure(plan, &values)
+            }
         }
     }
 
@@ -211,10 +216,6 @@ impl SelectBuilder<'_> {
             }
         }
     }
-}
-
-fn clause(keyword: &'static str, body: Option<Fragment>) -> Option<Fragment> {
-    body.map(|body| sql!("{keyword} {body}", keyword, body))
 }
 
 fn direction(Sort { by, direction, .. }: &Sort) -> Fragment {

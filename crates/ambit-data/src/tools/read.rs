@@ -19,33 +19,22 @@ use crate::{
 const QUERY: ToolText = ToolText {
     id: "data.query@1",
     title: "Read rows",
-    description: "Read a page of one entity's rows, filtered and sorted. \
-        A field may be a path over relations, such as `Relation.Field`.",
-    use_when: "the answer is in particular rows",
-    do_not_use_when: "you need a total or a count (use data_aggregate)",
-    prerequisites: &["entity and field names from data_describe"],
-    next_steps: &[],
+    description: "Read a page of one entity's rows. A field may be a path, such as `relation.field`.",
+    use_when: "the answer is in particular rows, and is no total",
 };
 
 const AGGREGATE: ToolText = ToolText {
     id: "data.aggregate@1",
     title: "Total rows",
-    description: "Count, sum, average or find extremes over all matching rows of one entity, exactly, \
-        and optionally by group or period. A field may be a path over relations, such as `Relation.Field`.",
+    description: "Total all matching rows of one entity, by group or period. A field may be a path.",
     use_when: "the question asks how much, how many, or for a ranking or trend",
-    do_not_use_when: "you need the rows themselves (use data_query)",
-    prerequisites: &["entity and field names from data_describe"],
-    next_steps: &[],
 };
 
 const SEARCH: ToolText = ToolText {
     id: "data.search@1",
     title: "Search",
-    description: "Find text in every searchable entity, ignoring case. It gives a few rows of each that matches.",
+    description: "Find text in every searchable entity, ignoring case. It gives a few rows of each.",
     use_when: "you have a name or phrase, and do not know which entity holds it",
-    do_not_use_when: "you know the entity, or need every match (use data_query with `search`)",
-    prerequisites: &[],
-    next_steps: &["data_query"],
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,6 +67,10 @@ impl Tool for ReadTool {
             ReadKind::Search => (&SEARCH, schemas::search_input()),
         };
         self.source.spec(text, input_schema, self.kind.output_schema())
+    }
+
+    fn first_input_schema(&self) -> Option<Value> {
+        (self.kind == ReadKind::Aggregate).then(schemas::first_aggregate_input)
     }
 
     fn features(&self) -> ToolFeatures {

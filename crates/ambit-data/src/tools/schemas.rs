@@ -4,7 +4,15 @@
 use ambit_engine::RowOperation;
 use serde_json::{Value, json};
 
+const FIRST_FUNCTIONS: [&str; 6] = ["count", "count_distinct", "sum", "avg", "min", "max"];
+const PERIODS: [&str; 5] = ["day", "week", "month", "quarter", "year"];
+
 pub(super) fn describe_input() -> Value {
+    closed(&[], json!({ "entity": string(), "entities": array(string()), "search": string() }))
+}
+
+/// See [`ambit_engine::Tool::first_input_schema`].
+pub(super) fn first_describe_input() -> Value {
     closed(&[], json!({ "entity": string() }))
 }
 
@@ -49,16 +57,28 @@ pub(super) fn query_output() -> Value {
 
 pub(super) fn aggregate_input() -> Value {
     let metric = json!({
-        "fn": one_of(&["count", "count_distinct", "sum", "avg", "min", "max"]),
-        "field": described(string(), "Leave out to count rows."),
+        "fn": one_of(&[&FIRST_FUNCTIONS[..], &["median", "percentile"]].concat()),
+        "field": described(string(), "None to count rows."),
+        "fraction": { "type": "number", "minimum": 0, "maximum": 1, "description": "Of a percentile." },
+        "measure": described(string(), "In place of fn and field."),
         "as": name(),
     });
-    let group = json!({ "field": string(), "bucket": one_of(&["day", "week", "month", "quarter", "year"]), "as": name() });
+    aggregate_with(closed(&[], metric), &[&["hour"], &PERIODS[..], &["hour_of_day", "day_of_week"]].concat())
+}
+
+/// See [`ambit_engine::Tool::first_input_schema`].
+pub(super) fn first_aggregate_input() -> Value {
+    let metric = json!({ "fn": one_of(&FIRST_FUNCTIONS), "field": string(), "as": name() });
+    aggregate_with(closed(&["fn", "as"], metric), &PERIODS)
+}
+
+fn aggregate_with(metric: Value, buckets: &[&str]) -> Value {
+    let group = json!({ "field": string(), "bucket": one_of(buckets), "as": name() });
     closed(
         &["entity", "metrics"],
         json!({
             "entity": string(),
-            "metrics": { "type": "array", "minItems": 1, "items": closed(&["fn", "as"], metric) },
+            "metrics": { "type": "array", "minItems": 1, "items": metric },
             "groupBy": array(closed(&["field"], group)),
             "where": all_conditions(),
             "whereAny": any_condition(),
@@ -80,6 +100,19 @@ pub(super) fn search_output() -> Value {
     let entry =
         open(&["entity", "rows", "more"], json!({ "entity": string(), "rows": rows(), "more": flag() }));
     open(&["matches", "truncated"], json!({ "matches": array(entry), "truncated": flag() }))
+}
+
+pub(super) fn sql_input() -> Value {
+    closed(&["sql"], json!({ "sql": string() }))
+}
+
+pub(super) fn sql_output() -> Value {
+    let column = open(&["name", "type"], json!({ "name": string(), "type": string(), "unit": string() }));
+    let rows = array(json!({ "type": "array" }));
+    open(
+        &["columns", "rows", "truncated"],
+        json!({ "columns": array(column), "rows": rows, "truncated": flag() }),
+    )
 }
 
 pub(super) fn write_input(operation: RowOperation) -> Value {

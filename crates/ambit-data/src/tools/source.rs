@@ -31,33 +31,23 @@ pub(crate) struct DataSource {
     pub(crate) settings: DatabaseSpec,
 }
 
-/// The texts of a data tool's specification.
+/// The texts of a data tool's specification. They are short, because a model reads them with every request.
 pub(super) struct ToolText {
     pub(super) id: &'static str,
     pub(super) title: &'static str,
     pub(super) description: &'static str,
     pub(super) use_when: &'static str,
-    pub(super) do_not_use_when: &'static str,
-    pub(super) prerequisites: &'static [&'static str],
-    pub(super) next_steps: &'static [&'static str],
 }
 
 impl DataSource {
     pub(super) fn spec(&self, text: &ToolText, input_schema: Value, output_schema: Value) -> ToolSpec {
-        let owned = |items: &[&str]| items.iter().map(ToString::to_string).collect();
         ToolSpec {
             #[expect(clippy::expect_used, reason = "the ids are constants")]
             id: text.id.parse().expect("the id is legal"),
             implementation: IMPLEMENTATION.into(),
             title: text.title.into(),
             description: text.description.into(),
-            routing: Routing {
-                use_when: owned(&[text.use_when]),
-                do_not_use_when: owned(&[text.do_not_use_when]),
-                prerequisites: owned(text.prerequisites),
-                next_steps: owned(text.next_steps),
-                scope: Some("the caller's own rows, and shared ones".into()),
-            },
+            routing: Routing { use_when: vec![text.use_when.into()], ..Routing::default() },
             input_schema,
             output_schema,
             security: self.settings.security(Risk::R1),

@@ -17,7 +17,7 @@ use super::{
     withheld::DOES_NOT_MATCH,
 };
 use crate::{
-    catalog::Entity,
+    catalog::{Entity, Title},
     execute::{Deadline, ScopedDatabase, WriteAttempt, WriteCommand, WritePreview, single_row_result},
     plan::{
         ApplicableQuotas, AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, plan_change,
@@ -28,21 +28,15 @@ use crate::{
 const CREATE: ToolText = ToolText {
     id: "data.create@1",
     title: "Create a row",
-    description: "Add one row to an entity. The rules may hold it until a person has approved it.",
+    description: "Add one row to an entity, with the writable fields that data_describe lists. The rules may hold it until a person has approved it.",
     use_when: "the person asks for something new to be recorded",
-    do_not_use_when: "the row exists (use data_update)",
-    prerequisites: &["the entity's writable fields from data_describe"],
-    next_steps: &[],
 };
 
 const UPDATE: ToolText = ToolText {
     id: "data.update@1",
     title: "Change a row",
     description: "Change fields of one row. The rules may hold it until a person has approved it.",
-    use_when: "the person asks for a change",
-    do_not_use_when: "you do not know which row is meant (use data_query)",
-    prerequisites: &["the entity's key and writable fields from data_describe"],
-    next_steps: &[],
+    use_when: "the person asks for a change, and you have looked up the row's key",
 };
 
 const DELETE: ToolText = ToolText {
@@ -50,9 +44,6 @@ const DELETE: ToolText = ToolText {
     title: "Delete a row",
     description: "Delete one row, and whatever the database deletes with it.",
     use_when: "the person asks for a row to be removed for good",
-    do_not_use_when: "only a field is to be cleared (use data_update)",
-    prerequisites: &["the entity's key from data_describe"],
-    next_steps: &[],
 };
 
 pub(super) struct WriteTool {
@@ -70,7 +61,7 @@ impl Tool for WriteTool {
         };
         let mut spec = source.spec(text, schemas::write_input(*kind), schemas::write_output());
         spec.security = source.settings.security(kind.risk());
-        spec.routing.scope = Some("the caller's own rows".into());
+
         spec.implementation = write_implementation(source.settings.receipts);
         spec
     }
@@ -171,7 +162,7 @@ impl DataSource {
             resources.extend(entity.cascades_to.iter().filter(|_| kind == RowOperation::Delete).cloned());
             let restricted = view.fields(entity).filter(|field| !field.audience.is_everyone());
             let restricted = restricted.map(|field| RestrictedField {
-                name: field.column.label().into(),
+                name: field.column.field_name().into(),
                 roles: field.audience.clone(),
             });
             let quotas = match change.operation {
@@ -181,6 +172,11 @@ impl DataSource {
             let action = WriteRow {
                 database: self.database_for(access, change.row.needs_tenant())?,
                 restricted: restricted.collect(),
+                // Every approver sees the title, so one that shows a restricted field is left out.
+                title: entity
+                    .title
+                    .clone()
+                    .filter(|title| title.fields().all(|name| entity.is_open_to_all(name))),
                 quotas,
                 change: change.into(),
                 binding,
@@ -196,6 +192,7 @@ struct WriteRow {
     change: Arc<Change>,
     binding: Digest,
     restricted: Vec<RestrictedField>,
+    title: Option<Arc<Title>>,
     quotas: ApplicableQuotas,
     receipts: bool,
 }
@@ -264,7 +261,7 @@ impl WriteRow {
     fn show(&self, WritePreview { before, cascade, .. }: WritePreview) -> RowPreview {
         let Change { entity, operation, outputs, key, values, .. } = &*self.change;
         let after = values.iter().filter_map(|(column, value)| {
-            let output = outputs.iter().find(|output| output.name == column.label())?;
+            let output = outputs.iter().find(|output| output.name == column.field_name())?;
             Some((output.name.clone(), value.read_as(column).to_json(&output.format, usize::MAX)))
         });
         let after: Map<_, _> = after.collect();
@@ -282,6 +279,7 @@ impl WriteRow {
         RowPreview {
             operation: *operation,
             entity: entity.clone(),
+            title: self.title.as_ref().and_then(|title| title.of_row(row.unwrap_or(&after))),
             key: only(self.change.visible(key.iter().map(|column| &column.name))),
             before: if after.is_empty() {
                 row.cloned()

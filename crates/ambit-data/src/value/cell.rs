@@ -1,5 +1,7 @@
 //! A value as the database returned it, and as JSON.
 
+use std::sync::Arc;
+
 use ambit_core::{MAX_SAFE_INTEGER, check_argument_size, long_numbers, text::prefix};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bigdecimal::{BigDecimal, ToPrimitive};
@@ -7,7 +9,7 @@ use jiff::{civil::Time, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{boolean, decimal, decimal::Rounding, time::ParsedTime};
+use super::{boolean, decimal, decimal::Rounding, labels::Labels, time::ParsedTime};
 
 pub(crate) const MAX_CELL_BYTES: usize = 8 * 1024;
 /// How much of a cell is fetched: enough to show that it is too long, even if the cut falls inside a character.
@@ -39,9 +41,10 @@ pub(crate) enum Format {
         shown_in: TimeZone,
     },
     Json,
+    Labelled(Arc<Labels>),
     /// An exact total of decimals, with at least this many places.
     DecimalTotal(u8),
-    /// An exact total of integers or floats.
+    /// A total of integers or floats. One that was computed as a float loses its rounding noise.
     NumberTotal,
 }
 
@@ -96,6 +99,7 @@ impl Cell {
         let plain = |decimal: BigDecimal| json!(decimal.to_plain_string());
         match (format, self) {
             (Format::Boolean, _) => self.as_boolean().map(Value::Bool),
+            (Format::Labelled(labels), _) => labels.label_of(self).map(Value::from),
             (Format::Decimal(rounding), Self::Integer(integer)) => {
                 Some(plain(rounding.apply(integer.into())))
             }
@@ -113,6 +117,9 @@ impl Cell {
                 .filter(|document| check_argument_size(document).is_ok()),
             (Format::DecimalTotal(places), Self::Text(text)) => decimal::parse(text)
                 .map(|total| plain(total.with_scale(total.fractional_digit_count().max((*places).into())))),
+            (Format::NumberTotal, Self::Real(real)) => {
+                Self::Text(Rounding::SignificantDigits.of_double(*real)?.to_plain_string()).typed(format)
+            }
             (Format::NumberTotal, Self::Text(text)) => match decimal::parse(text)? {
                 whole if whole.is_integer() => whole.to_i64().map(integer_json),
                 fraction => Some(json!(decimal::to_double(&fraction))),

@@ -113,7 +113,8 @@ fn boolean(value: &Value) -> Option<bool> {
     })
 }
 
-fn text(value: &Value) -> Option<String> {
+/// A string, or the digits of a number.
+pub(crate) fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),

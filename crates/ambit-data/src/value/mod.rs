@@ -4,7 +4,10 @@ pub(crate) mod boolean;
 mod cell;
 pub(crate) mod decimal;
 mod kind;
+mod labels;
 mod literal;
+mod money;
+mod numeral;
 mod raw;
 pub(crate) mod text;
 pub(crate) mod time;
@@ -14,7 +17,10 @@ pub(crate) use self::{
     cell::{Cell, FETCHED_CELL_BYTES, Format, MAX_CELL_BYTES},
     decimal::{AVERAGE_PLACES, Rounding, Total},
     kind::Kind,
-    literal::{Literal, canonical_uuid},
+    labels::{Code, Labels},
+    literal::{Literal, canonical_uuid, text as json_text},
+    money::{Currency, Money},
+    numeral::Numeral,
     raw::RawValue,
     text::folded,
     time::{Bucket, Instant, ParsedTime, TimeUnit, zone_text},

@@ -84,6 +84,12 @@ impl Instant {
         self.local_in(zone).date()
     }
 
+    /// The start of its hour on the zone's clocks.
+    pub(crate) fn hour_in(self, zone: &TimeZone) -> Self {
+        let time = self.local_in(zone).time();
+        Self(self.0.saturating_sub(time.duration_since(Time::constant(time.hour(), 0, 0, 0))))
+    }
+
     /// RFC 3339, with the offset that the zone had at this instant.
     pub(crate) fn shown_in(self, zone: &TimeZone) -> String {
         let is_utc = matches!(zone.iana_name(), Some("UTC" | "Etc/UTC"));
@@ -151,18 +157,31 @@ fn duration(offset: Offset) -> SignedDuration {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Bucket {
+    Hour,
     Day,
     Week,
     Month,
     Quarter,
     Year,
+    /// From 0 to 23.
+    HourOfDay,
+    /// From 1 for Monday to 7 for Sunday.
+    DayOfWeek,
 }
 
 impl Bucket {
-    pub(crate) const ALL: [Self; 5] = [Self::Day, Self::Week, Self::Month, Self::Quarter, Self::Year];
+    /// Those that are named by their first day.
+    pub(crate) const PERIODS: [Self; 5] = [Self::Day, Self::Week, Self::Month, Self::Quarter, Self::Year];
+
+    pub(crate) fn needs_a_time(self) -> bool {
+        matches!(self, Self::Hour | Self::HourOfDay)
+    }
 
     pub(crate) fn name(self) -> &'static str {
         match self {
+            Self::Hour => "hour",
+            Self::HourOfDay => "hour_of_day",
+            Self::DayOfWeek => "day_of_week",
             Self::Day => "day",
             Self::Week => "week",
             Self::Month => "month",
@@ -173,7 +192,7 @@ impl Bucket {
 
     pub(crate) fn first_day(self, date: Date) -> Date {
         match self {
-            Self::Day => date,
+            Self::Hour | Self::HourOfDay | Self::Day | Self::DayOfWeek => date,
             Self::Week => date.saturating_sub(Span::new().days(date.weekday().to_monday_zero_offset())),
             Self::Month => date.first_of_month(),
             Self::Quarter => date.first_of_month().saturating_sub(Span::new().months((date.month() - 1) % 3)),

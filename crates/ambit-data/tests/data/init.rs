@@ -107,7 +107,10 @@ async fn relations_that_share_a_target_are_named_after_their_columns() {
     let described = app.call("data_describe", json!({ "entity": "transfers" })).await.unwrap();
     assert_eq!(
         described["entities"][0]["relations"],
-        json!([{ "name": "payer", "to": "orgs" }, { "name": "payee", "to": "orgs" }])
+        json!([
+            { "name": "payer", "to": "orgs", "on": "transfers.payer = orgs.id" },
+            { "name": "payee", "to": "orgs", "on": "transfers.payee = orgs.id" },
+        ])
     );
 }
 

@@ -40,7 +40,7 @@ async fn the_tool_list_stays_small_with_500_tables() {
     .await;
     let snapshot = app.engine.snapshot();
     let catalog = snapshot.catalog(app.caller());
-    assert!(catalog.tools.len() == 4 && json_size(&catalog) < 12_000, "{} bytes", json_size(&catalog));
+    assert!(catalog.tools.len() == 5 && json_size(&catalog) < 12_000, "{} bytes", json_size(&catalog));
     assert_eq!(
         app.call("data_describe", json!({})).await.unwrap()["entities"].as_array().unwrap().len(),
         500

@@ -2,6 +2,7 @@
 
 mod cascades;
 mod contract;
+mod describe;
 mod engines;
 mod entities;
 mod evaluation_order;
@@ -9,6 +10,7 @@ mod faults;
 mod fuzz;
 mod init;
 mod limits;
+mod meaning;
 mod migrations;
 mod misfits;
 mod operations;
@@ -17,6 +19,7 @@ mod paging;
 mod postgres;
 mod reads;
 mod references;
+mod sql;
 mod statements;
 mod support;
 mod tenancy;

@@ -16,7 +16,8 @@ async fn describe_lists_entities_and_then_details_one() {
             { "name": "City", "type": "text", "nullable": true },
         ],
         "key": ["InvoiceId"],
-        "relations": [{ "name": "Customer", "to": "Customer" }],
+        "relations": [{ "name": "Customer", "to": "Customer", "on": "Invoice.CustomerId = Customer.CustomerId" }],
+        "referencedBy": [{ "name": "Invoice", "from": "Line" }],
         "search": ["City"],
     });
     assert_eq!(

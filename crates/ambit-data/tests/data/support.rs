@@ -30,6 +30,8 @@ struct File {
     #[serde(default)]
     operations: IndexMap<String, OperationSpec>,
     #[serde(default)]
+    examples: Vec<ambit_data::Example>,
+    #[serde(default)]
     contract: ContractSpec,
     rules: Option<Vec<RuleSpec>>,
 }
@@ -126,16 +128,20 @@ impl App {
     }
 
     async fn built(db: Arc<Db>, database: Arc<dyn Database>, configuration: (String, Option<Value>)) -> Self {
-        let File { database: settings, entities, operations, contract: spec, rules } =
+        let File { database: settings, entities, examples, operations, contract: spec, rules } =
             toml::from_str(&configuration.0).unwrap();
         let (report, own) = match configuration.1.clone() {
             Some(manifest) => {
                 let manifest = Manifest::parse(manifest).unwrap().into();
-                Contract { manifest, spec: &spec }.check(&database, &settings, &entities).await.unwrap()
+                Contract { manifest, spec: &spec }
+                    .check(&database, &settings, &entities, &examples)
+                    .await
+                    .unwrap()
             }
-            None => {
-                (SchemaReport::build(&*database, &settings, &entities).await.unwrap(), Capability::default())
-            }
+            None => (
+                SchemaReport::build(&*database, &settings, &entities, &examples).await.unwrap(),
+                Capability::default(),
+            ),
         };
         let SchemaReport { catalog, mut problems, mut mismatches, dropped } = report;
         let operations = Operations::check(&database, &settings, &operations).await.unwrap();
@@ -293,6 +299,14 @@ impl App {
     pub(crate) async fn ids_where(&self, field: &str, op: &str, value: Value) -> Value {
         self.column("id", json!({ "entity": "t", "where": [{ "field": field, "op": op, "value": value }] }))
             .await
+    }
+
+    pub(crate) async fn sql(&self, sql: &str) -> Result<Value, Error> {
+        self.call("data_sql", json!({ "sql": sql })).await
+    }
+
+    pub(crate) async fn sql_rows(&self, sql: &str) -> Value {
+        self.sql(sql).await.unwrap_or_else(|error| panic!("{error:?} for {sql}"))["rows"].take()
     }
 
     pub(crate) async fn totals(&self, request: Value) -> Value {

@@ -62,6 +62,9 @@ pub enum Preview {
 pub struct RowPreview {
     pub operation: RowOperation,
     pub entity: Resource,
+    /// The row's name for people, if its entity has a `title`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Fields>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -11,8 +11,10 @@ use ambit_core::{
 };
 use ambit_store::{Ledger, RunWriter, StoreError};
 use indexmap::IndexMap;
+use jiff::Timestamp;
 
 use super::{
+    access::Access,
     agent::Agent,
     api_keys::ApiKeys,
     capability::{MountedCapability, Unserved},
@@ -115,6 +117,20 @@ impl Snapshot {
     pub(crate) fn offered<'a>(&'a self, caller: &Caller) -> impl Iterator<Item = &'a Registration> {
         let served = self.registry.served().map(AsRef::as_ref);
         served.filter(|tool: &&Registration| self.policy.offers(caller, &tool.spec, None).is_ok())
+    }
+
+    /// The instructions for an agent that uses these tools for this caller.
+    pub(crate) fn instructions_for(
+        &self,
+        caller: &Caller,
+        tools: &[&Registration],
+        now: Timestamp,
+    ) -> String {
+        let find_tool = |name: &str| Some(self.registry.get(name)?.spec.clone());
+        let overviews = tools.iter().filter_map(|Registration { tool, spec, .. }| {
+            tool.overview(Access { caller, now, policy: &self.policy, tool: spec, find_tool: &find_tool })
+        });
+        overviews.fold(self.instructions.clone(), |text, overview| format!("{text}\n\n{overview}"))
     }
 
     /// The agent of this name, if the caller may start it.

@@ -27,6 +27,11 @@ pub trait Tool: Send + Sync + 'static {
         Err(Error::internal("the tool left an undo, and plans none"))
     }
 
+    /// What an agent that has this tool is told about it for this caller, such as the entities that they may read.
+    fn overview(&self, _access: Access<'_>) -> Option<String> {
+        None
+    }
+
     fn features(&self) -> ToolFeatures {
         ToolFeatures::default()
     }

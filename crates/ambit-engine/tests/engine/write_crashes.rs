@@ -71,7 +71,7 @@ impl World {
         )
         .unwrap();
         let database = settings.open(self.folder.path()).unwrap();
-        let catalog = SchemaReport::build(&*database, &settings, &entities).await.unwrap().catalog;
+        let catalog = SchemaReport::build(&*database, &settings, &entities, &[]).await.unwrap().catalog;
         let registry = Registry::new(ambit_data::capability(catalog, database, &settings).tools).unwrap();
         let rule: RuleSpec = from_value(json!({ "effect": "approve", "approvers": ["approver"] })).unwrap();
         let journal = Watched::new(

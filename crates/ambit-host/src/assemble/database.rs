@@ -38,13 +38,15 @@ pub(super) async fn add_database(inputs: Inputs<'_>, parts: &mut Parts) -> Resul
     parts.resource_names.extend(manifest.iter().flat_map(|file| file.manifest.entity_keys()).map(Into::into));
     parts.resources.files.manifest.clone_from(&manifest);
     let Some(database) = &settings.database else {
-        let is_needed =
-            !settings.entities.is_empty() || !settings.operations.is_empty() || manifest.is_some();
+        let is_needed = !settings.entities.is_empty()
+            || !settings.examples.is_empty()
+            || !settings.operations.is_empty()
+            || manifest.is_some();
         parts.is_partial |= config.mentions(&at) || is_needed;
         if is_needed && !config.mentions(&at) {
-            parts
-                .problems
-                .push(at.error("entities, operations and a contract need a `[database]` with its `url`"));
+            parts.problems.push(
+                at.error("entities, examples, operations and a contract need a `[database]` with its `url`"),
+            );
         }
         return Ok(());
     };
@@ -109,8 +111,8 @@ async fn open(
 ) -> Result<OpenDatabase, DatabaseError> {
     let Inputs { config, previous, .. } = inputs;
     // The order of entities and fields matters, so this hashes the text and not canonical JSON.
-    let tables =
-        ["database", "entities", "operations", "contract"].map(|table| config.written(&KeyPath::of(table)));
+    let tables = ["database", "entities", "examples", "operations", "contract"]
+        .map(|table| config.written(&KeyPath::of(table)));
     let written = json!([tables, manifest.as_ref().map(|file| file.digest)]).to_string();
     let built_from = Some(Digest::of(&[written.as_bytes()]));
     let pool = match &previous.database {
@@ -129,15 +131,16 @@ async fn build_tools(
     manifest: Option<ManifestFile>,
 ) -> Result<DataTools, DatabaseError> {
     let entities = &config.settings.entities;
+    let examples = &config.settings.examples;
     let operations = &config.settings.operations;
     let mut capabilities = Vec::new();
     let SchemaReport { catalog, mut problems, mut mismatches, dropped } = match manifest {
-        None => SchemaReport::build(&**pool, settings, entities).await?,
+        None => SchemaReport::build(&**pool, settings, entities, examples).await?,
         Some(ManifestFile { manifest, .. }) => {
             let default_spec = ContractSpec::default();
             let contract =
                 Contract { manifest, spec: config.settings.contract.as_ref().unwrap_or(&default_spec) };
-            let (report, capability) = Box::pin(contract.check(pool, settings, entities)).await?;
+            let (report, capability) = Box::pin(contract.check(pool, settings, entities, examples)).await?;
             capabilities.push(capability.mount());
             report
         }

@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     #[cfg(feature = "database")]
     pub(crate) entities: IndexMap<String, ambit_data::EntitySpec>,
     #[cfg(feature = "database")]
+    pub(crate) examples: Vec<ambit_data::Example>,
+    #[cfg(feature = "database")]
     pub(crate) operations: IndexMap<String, ambit_data::OperationSpec>,
     #[cfg(feature = "database")]
     pub(crate) contract: Option<ambit_data::contract::ContractSpec>,

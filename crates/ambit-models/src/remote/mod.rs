@@ -11,6 +11,7 @@ mod receive;
 mod responses;
 mod schema;
 mod sigv4;
+mod tables;
 mod token;
 
 use std::{num::NonZeroU32, sync::OnceLock, time::Duration};
@@ -210,7 +211,8 @@ impl Model for RemoteModel {
     }
 
     async fn reply(&self, prompt: Prompt<'_>) -> Result<Reply, Error> {
-        let messages = with_time(prompt);
+        let mut messages = with_time(prompt);
+        tables::shorten_results(&mut messages);
         let mut timed = prompt;
         timed.messages = &messages;
         let body = Mutex::new(without_nulls(self.format.body(&self.spec, timed)));

@@ -6,9 +6,8 @@
 use std::{collections::HashMap, fmt::Display, sync::Arc};
 
 use ambit_core::{Audience, KeyPath, Problem, spelling::hint, text::quoted};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jiff::tz::TimeZone;
-use serde_json::Value;
 
 use super::findings::Findings;
 use crate::{
@@ -19,11 +18,11 @@ use crate::{
     config::{ComputedSpec, EntitySpec, TenantSpec},
     error::Rejection,
     schema::{Column, ColumnSource, NativeType, Schema, Storage, TableInfo, mentions, reads_as_text},
-    value::{Kind, Literal},
+    value::Kind,
 };
 
-const CALLER_PLACEHOLDER: &str = "{caller";
-const NO_PLACEHOLDERS: &str = "this is the same for every caller, so `{caller.…}` would not be filled in; \
+pub(super) const CALLER_PLACEHOLDER: &str = "{caller";
+pub(super) const NO_PLACEHOLDERS: &str = "this is the same for every caller, so `{caller.…}` would not be filled in; \
     `tenant` confines rows to a tenant, and a named operation can compare with the user";
 
 /// For each entity and computed field, the columns that the database says its expression reads.
@@ -46,7 +45,7 @@ pub(super) struct EntityDraft<'a> {
     pub(super) fields: Vec<Field>,
     pub(super) key: Vec<Arc<Column>>,
     pub(super) tenant_column: Option<Arc<Column>>,
-    filter: Vec<(Arc<Column>, RowFilter)>,
+    pub(super) filter: Vec<(Arc<Column>, RowFilter)>,
     /// Why it cannot be served.
     pub(super) withheld: Option<String>,
 }
@@ -97,6 +96,7 @@ impl<'a> EntityDraft<'a> {
         if draft.fields.is_empty() && !spec.fields.is_empty() {
             draft.withheld.get_or_insert("its table has none of its fields".into());
         }
+        draft.check_meaning(findings);
         draft.describe_fields(findings);
         draft.mark_searched(findings);
         Some(draft)
@@ -137,7 +137,7 @@ impl<'a> EntityDraft<'a> {
         format!("{} is not among the fields.{hint}", quoted(name))
     }
 
-    fn lists_field(&self, name: &str) -> bool {
+    pub(super) fn lists_field(&self, name: &str) -> bool {
         self.spec.computed.contains_key(name)
             || self.spec.fields.iter().any(|listed| listed.eq_ignore_ascii_case(name))
     }
@@ -226,6 +226,19 @@ impl<'a> EntityDraft<'a> {
                 Ok(())
             });
         }
+        for name in self
+            .spec
+            .labels
+            .keys()
+            .chain(self.spec.money.keys())
+            .map(|name| self.spelling_of(name))
+            .collect::<IndexSet<_>>()
+        {
+            if let Some(Ok(mut column)) = self.columns.get(name).cloned() {
+                self.add_meaning(Arc::make_mut(&mut column), findings);
+                self.columns[name] = Ok(column);
+            }
+        }
     }
 
     /// If the change fails, the column can no longer be read.
@@ -278,28 +291,6 @@ impl<'a> EntityDraft<'a> {
         let is_declared = self.spec.key.as_ref().is_some_and(|names| names.len() == self.key.len());
         if is_declared && !self.is_unique_for_a_tenant(self.key.iter()) {
             self.withhold(&at, "no primary key or unique index makes these columns unique".into(), findings);
-        }
-    }
-
-    fn read_filter(&mut self, zone: &TimeZone, findings: &mut Findings) {
-        for (name, value) in &self.spec.filter {
-            let at = self.at.join("filter").join(name.as_str());
-            if value.as_str().is_some_and(|text| text.contains(CALLER_PLACEHOLDER)) {
-                findings.mistake(&at, NO_PLACEHOLDERS);
-                continue;
-            }
-            let test = self.column(name).and_then(|column| match row_filter(value, &column, zone) {
-                Ok(test) => Ok((column, test)),
-                Err(wanted) => Err(format!("write {wanted}, or `{{ is_null = true }}`")),
-            });
-            match test {
-                Ok(test) => self.filter.push(test),
-                Err(why) => {
-                    findings.mismatch(&at, &why);
-                    self.withheld
-                        .get_or_insert(format!("its filter on {} does not fit: {why}", quoted(name)));
-                }
-            }
         }
     }
 
@@ -360,8 +351,8 @@ impl<'a> EntityDraft<'a> {
             };
             if self.fields.iter().any(|field| Arc::ptr_eq(&field.column, &column)) {
                 findings.mistake(&at, format!("{} is listed twice", quoted(name)));
-            } else if self.fields.iter().any(|field| field.column.label() == column.label()) {
-                findings.mistake(&at, format!("another field is named {}", quoted(column.label())));
+            } else if self.fields.iter().any(|field| field.column.field_name() == column.field_name()) {
+                findings.mistake(&at, format!("another field is named {}", quoted(column.field_name())));
             }
             self.fields.push(Field {
                 audience: self.audience([&column.name]),
@@ -387,7 +378,7 @@ impl<'a> EntityDraft<'a> {
             findings.mismatch(&at, &taken);
             return self.leave_out(name, taken, findings);
         }
-        if self.fields.iter().any(|field| field.column.label().eq_ignore_ascii_case(name)) {
+        if self.fields.iter().any(|field| field.column.field_name().eq_ignore_ascii_case(name)) {
             return findings.mistake(&at, taken);
         }
         if spec.sql.as_str().contains(CALLER_PLACEHOLDER) {
@@ -397,7 +388,7 @@ impl<'a> EntityDraft<'a> {
             return findings.mistake(&at.join("scale"), "only a decimal has a scale");
         }
         match inputs {
-            Some(Ok(inputs)) => self.push_computed_field(name, spec, inputs),
+            Some(Ok(inputs)) => self.push_computed_field(name, spec, inputs, findings),
             Some(Err(Rejection::Mismatch(why))) => {
                 findings.mismatch(&at.join("sql"), why);
                 self.leave_out(name, why, findings);
@@ -408,18 +399,25 @@ impl<'a> EntityDraft<'a> {
     }
 
     /// A computed field is as restricted as the columns that it reads, or it would reveal them.
-    fn push_computed_field(&mut self, name: &String, spec: &ComputedSpec, inputs: &[String]) {
+    fn push_computed_field(
+        &mut self,
+        name: &String,
+        spec: &ComputedSpec,
+        inputs: &[String],
+        findings: &mut Findings,
+    ) {
         let kinds = inputs.iter().filter_map(|name| Some((name.clone(), self.column(name).ok()?.kind)));
         let typed_inputs = kinds.filter(|(name, kind)| {
             (kind.is_number() || *kind == Kind::Boolean) && !reads_as_text(spec.sql.as_str(), name)
         });
         let enforces_types = self.info.columns.iter().any(|column| column.native.is_some());
-        let column = Column {
+        let mut column = Column {
             scale: spec.scale,
             source: ColumnSource::Computed { sql: spec.sql.clone(), typed_inputs: typed_inputs.collect() },
             native: enforces_types.then_some(NativeType::Cast),
             ..Column::untyped(name, spec.kind)
         };
+        self.add_meaning(&mut column, findings);
         let mut audience = self.audience(inputs.iter().chain([name]));
         if self.info.columns.iter().all(|column| inputs.contains(&column.name)) {
             audience = Audience::of_all([&audience, &self.audience_of_whole_row()]);
@@ -453,19 +451,6 @@ impl<'a> EntityDraft<'a> {
                 None => self.report_missing_field(name, &at, &self.not_among_fields(name), findings),
             }
         }
-    }
-}
-
-/// Reads one entry of `filter`. The error says what kind of value the column needs.
-fn row_filter(value: &Value, column: &Column, zone: &TimeZone) -> Result<RowFilter, String> {
-    let flag = |name| value.as_object().filter(|test| test.len() == 1)?.get(name)?.as_bool();
-    match flag("is_null").or(flag("not_null").map(|not_null| !not_null)) {
-        Some(true) => Ok(RowFilter::IsNull),
-        Some(false) => Ok(RowFilter::NotNull),
-        None => match Literal::for_column(value, column, zone)? {
-            Literal::Date(_) if column.kind == Kind::Timestamp => Err("a date with a time".into()),
-            literal => Ok(RowFilter::Equals(literal)),
-        },
     }
 }
 

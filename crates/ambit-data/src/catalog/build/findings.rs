@@ -5,6 +5,8 @@ use std::fmt::Display;
 use ambit_core::{KeyPath, Problem};
 use ambit_engine::Dropped;
 
+use crate::error::Rejection;
+
 #[derive(Default)]
 pub(crate) struct Findings {
     /// Warnings, and mistakes that no schema would make right.
@@ -21,6 +23,16 @@ impl Findings {
 
     pub(crate) fn mismatch(&mut self, at: &KeyPath, message: impl Display) {
         self.mismatches.push(at.error(message));
+    }
+
+    /// Records a rejection as the mistake or mismatch that it is.
+    pub(crate) fn accept<T>(&mut self, at: &KeyPath, checked: Result<T, Rejection>) -> Option<T> {
+        match checked {
+            Ok(value) => return Some(value),
+            Err(Rejection::Mistake(why)) => self.mistake(at, why),
+            Err(Rejection::Mismatch(why)) => self.mismatch(at, why),
+        }
+        None
     }
 
     pub(crate) fn leave_out(&mut self, name: impl Display, reason: impl Display) {

@@ -1,8 +1,10 @@
 //! Builds the catalog from the configuration and a schema, and gives a reason for everything that it leaves out.
 
 mod draft;
+mod filter;
 mod findings;
 mod link;
+mod meaning;
 mod writable;
 
 use std::{collections::HashMap, sync::Arc};
@@ -71,6 +73,8 @@ impl CatalogBuilder<'_> {
             owners: owners.into(),
             quotas: Quotas::default(),
             creation_time_columns: HashMap::new(),
+            language: None,
+            examples: Vec::new(),
             audience: Audience::of_all(&Vec::from_iter(roles)),
             declares_writes: granted().any(|spec| !spec.writable.is_empty() && !spec.is_from_contract),
             has_mismatches: false,
@@ -117,6 +121,8 @@ impl CatalogBuilder<'_> {
             name: Resource::new(draft.name),
             cascades_to: cascades_to.unwrap_or_default(),
             description: draft.spec.description.clone().or_else(|| draft.info.description.clone()),
+            title: draft.title(findings).map(Arc::new),
+            measures: draft.spec.measures.clone(),
             row_id: draft.info.row_id.clone().map(Arc::new),
             hidden_search_columns: draft
                 .spec

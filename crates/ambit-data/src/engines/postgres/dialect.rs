@@ -82,15 +82,26 @@ impl Dialect for PostgresDialect {
     }
 
     fn bucket(&self, value: &ColumnSql<'_>, bucket: Bucket, zone: &TimeZone) -> Fragment {
+        let zone = sql!("{name}::text", name = parameter(&*zone_name(zone)));
         let local = match value.column.kind {
-            Kind::Timestamp => sql!(
-                "{value}::timestamptz AT TIME ZONE {zone}::text",
-                value,
-                zone = parameter(&*zone_name(zone))
-            ),
+            Kind::Timestamp => sql!("{value}::timestamptz AT TIME ZONE {zone}", value, zone),
             _ => sql!("{value}::timestamp", value),
         };
-        sql!("date_trunc('{period}', {local})::date", period = bucket.name(), local)
+        match bucket {
+            Bucket::Hour => sql!("date_trunc('hour', {value}::timestamptz, {zone})", value, zone),
+            Bucket::HourOfDay => sql!("date_part('hour', {local})::int8", local),
+            Bucket::DayOfWeek => sql!("date_part('isodow', {local})::int8", local),
+            period => sql!("date_trunc('{period}', {local})::date", period = period.name(), local),
+        }
+    }
+
+    fn percentile(&self, value: &ColumnSql<'_>, fraction: f64) -> Fragment {
+        let fraction = parameter(Cell::Real(fraction));
+        sql!(
+            "percentile_cont({fraction}::float8) WITHIN GROUP (ORDER BY {value}::text::float8)",
+            fraction,
+            value
+        )
     }
 
     fn metric(&self, function: Function, value: &ColumnSql<'_>) -> Fragment {
@@ -210,7 +221,11 @@ impl Dialect for PostgresDialect {
         let outputs = select.columns.iter().zip(1_usize..).map(|(expr, position)| {
             let kind = match expr {
                 Expr::CountRows | Expr::Metric(Function::Count | Function::CountDistinct, _) => Kind::Integer,
-                Expr::Metric(Function::Sum | Function::Avg, _) | Expr::Bucket(..) => Kind::Text,
+                Expr::Bucket(_, Bucket::HourOfDay | Bucket::DayOfWeek, _) => Kind::Integer,
+                Expr::Percentile(..) => Kind::Float,
+                Expr::Metric(Function::Sum | Function::Avg, _) | Expr::Bucket(..) | Expr::Measure(_) => {
+                    Kind::Text
+                }
                 Expr::Stored(operand) | Expr::Converted(operand) | Expr::Metric(_, operand) => {
                     operand.column.kind
                 }

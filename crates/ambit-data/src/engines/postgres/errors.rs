@@ -1,15 +1,20 @@
 //! Translates PostgreSQL's errors. Their details, and some of their messages, repeat stored values, so those are
-//! dropped.
+//! dropped unless the statement is a caller's own SQL, which sees only that caller's values.
 
 use std::{error::Error as _, io};
 
+use ambit_core::text::abridged;
 use ambit_postgres::{ConnectError, with_causes};
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
 
+use super::size_checks::TOO_LARGE;
 use crate::{
     error::{CheckError, DatabaseError},
-    execute::{Failure, Violation, ViolationKind},
+    execute::{Failure, SqlError, Violation, ViolationKind},
+    sql::Statement,
 };
+
+const MAX_DETAIL_BYTES: usize = 300;
 
 impl From<ConnectError> for DatabaseError {
     fn from(error: ConnectError) -> Self {
@@ -85,4 +90,33 @@ pub(super) fn check_error(error: DatabaseError) -> CheckError {
     } else {
         CheckError::mismatch(error.to_string())
     }
+}
+
+/// `None` if the fault is not in the caller's query.
+pub(super) fn sql_error(reported: &DbError, statement: &Statement) -> Option<SqlError> {
+    let code = reported.code().code();
+    if reported.message().contains(TOO_LARGE) || ["53200", "53400", "54000"].contains(&code) {
+        return Some(SqlError::TooLarge);
+    }
+    // Every table and column was resolved by Ambit, so one that is missing has been dropped.
+    let is_about_the_schema = ["42501", "42P01", "42703"].contains(&code);
+    if is_about_the_schema || !["0A", "21", "22", "42", "54"].iter().any(|class| code.starts_with(class)) {
+        return None;
+    }
+    let offset = match reported.position() {
+        Some(ErrorPosition::Original(characters)) => {
+            statement.text().char_indices().nth((*characters as usize).saturating_sub(1))
+        }
+        _ => None,
+    };
+    let more = [reported.detail(), reported.hint()]
+        .into_iter()
+        .flatten()
+        .map(|text| abridged(text, MAX_DETAIL_BYTES));
+    Some(SqlError::Rejected {
+        reason: abridged(reported.message(), MAX_DETAIL_BYTES).replace("pg_catalog.", ""),
+        details: Vec::from_iter(more).join(" "),
+        at: offset.and_then(|(offset, _)| statement.position_of(offset)),
+        may_show_a_value: code.starts_with("22"),
+    })
 }

@@ -4,15 +4,19 @@ mod array;
 mod dialect;
 mod errors;
 mod introspect;
+mod language;
 mod obstacles;
 mod operation;
 mod pool;
 mod proof;
+mod query;
+mod query_dialect;
 mod read;
 mod retry;
 mod row_security;
 mod sequences;
 mod session;
+mod size_checks;
 mod transaction;
 mod types;
 mod wire;
@@ -43,10 +47,10 @@ use crate::{
     error::{CheckError, DatabaseError},
     execute::{
         Database, Deadline, Failure, ONE_ROW_ONLY, Reader, Result, Rows, SchemaCache, ScopedDatabase,
-        WritableTable, WriteAttempt, WriteCommand, WritePreview,
+        SqlLimits, SqlRows, WritableTable, WriteAttempt, WriteCommand, WritePreview,
     },
-    plan::{Change, Invocation, MAX_OPERATION_ROWS, Select},
-    schema::{Column, OperatorSql, Schema, TableInfo, TableName},
+    plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
+    schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{Fragment, OwnerLookup, Statement, sql},
     value::Kind,
 };
@@ -170,6 +174,10 @@ impl Database for Postgres {
         &self.0.server.database
     }
 
+    fn language(&self) -> &'static Language {
+        &language::LANGUAGE
+    }
+
     fn has_functions(&self) -> bool {
         true
     }
@@ -186,7 +194,7 @@ fn unchecked(subject: &str, failure: Failure) -> String {
 #[async_trait]
 impl Reader for Session {
     async fn fetch(&self, select: &Select, deadline: &Deadline) -> Result<Rows, Error> {
-        self.read_checking_types(select, deadline).await.map_err(Failure::for_read)
+        self.read_select(select, deadline).await.map_err(Failure::for_read)
     }
 }
 
@@ -194,6 +202,21 @@ impl Reader for Session {
 impl ScopedDatabase for Session {
     fn explain_select(&self, select: &Select) -> Result<Statement, Error> {
         Ok(SYNTAX.render(&self.sql_context()?.select(select, OwnerLookup::Join)?))
+    }
+
+    fn explain_sql(&self, plan: &SqlPlan) -> Result<Statement, Error> {
+        Ok(SYNTAX.render(&self.sql_context()?.query(plan)?))
+    }
+
+    async fn run_sql(
+        &self,
+        plan: Arc<SqlPlan>,
+        limits: SqlLimits,
+        deadline: Deadline,
+    ) -> Result<SqlRows, Error> {
+        Box::pin(self.run_query(&plan, limits, &deadline))
+            .await
+            .map_err(|failure| failure.for_sql(&plan, limits))
     }
 
     fn explain_operation(&self, invocation: &Invocation) -> Statement {

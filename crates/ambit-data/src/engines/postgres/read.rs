@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     introspect::{Introspection, schema_version, signature_of},
-    session::Session,
+    session::{Read, Session},
 };
 use crate::{
     catalog::Table,
@@ -35,17 +35,26 @@ impl Session {
         Ok(self.server.schema.store(&version, found.into_schema()))
     }
 
-    /// The tables' signatures are read in the same round trip, while the select still holds their locks.
-    pub(super) async fn read_checking_types(&self, select: &Select, deadline: &Deadline) -> Result<Rows> {
+    pub(super) async fn read_select(&self, select: &Select, deadline: &Deadline) -> Result<Rows> {
+        let statement = self.sql_context()?.select(select, OwnerLookup::Join)?;
         let tables = Vec::from_iter(select.tables().flat_map(Table::with_owners));
+        self.read_checking_tables(Read::new(&statement, select.limit), &tables, deadline).await
+    }
+
+    /// The tables' signatures are read in the same round trip, while the statement still holds their locks.
+    pub(super) async fn read_checking_tables(
+        &self,
+        read: Read<'_>,
+        tables: &[&Table],
+        deadline: &Deadline,
+    ) -> Result<Rows> {
         let signatures = tables
             .iter()
             .map(|table| signature_of(sql!("{name}::regclass", name = parameter(&*table.sql_name.quoted()))));
-        let signatures = sql!("SELECT {signatures}", signatures = list(signatures));
-        let statement = self.sql_context()?.select(select, OwnerLookup::Join)?;
-        let results = self.read_then(deadline, &statement, select.limit, Some(&signatures)).await?;
+        let follow_up = Some(sql!("SELECT {signatures}", signatures = list(signatures)));
+        let results = self.read_pipelined(&Read { follow_up, ..read }, deadline).await?;
 
-        for (table, signature) in tables.into_iter().zip(results.follow_up) {
+        for (table, signature) in tables.iter().zip(results.follow_up) {
             let is_current = |known: Option<i64>| known.map(Cell::Integer).as_ref() == Some(&signature);
             if is_current(table.signature) {
                 continue;

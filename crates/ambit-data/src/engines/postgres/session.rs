@@ -12,7 +12,8 @@ use futures_util::{
 use tokio_postgres::Client;
 
 use super::{
-    dialect::{PostgresDialect, zone_name},
+    dialect::{PostgresDialect, SYNTAX, zone_name},
+    errors::sql_error,
     pool::{Pool, PooledConnection},
     retry::retry_while_locked,
     wire,
@@ -76,6 +77,24 @@ pub(super) struct Session {
     pub(super) caller: Option<Caller>,
 }
 
+/// One statement in a read-only transaction.
+pub(super) struct Read<'a> {
+    pub(super) statement: &'a Fragment,
+    pub(super) limit: usize,
+    /// Further calls of `set_config`, which come after the session's own.
+    pub(super) settings: Option<Fragment>,
+    /// Whether the statement's errors are the caller's to read.
+    pub(super) is_callers_sql: bool,
+    /// A second statement for the same round trip.
+    pub(super) follow_up: Option<Fragment>,
+}
+
+impl<'a> Read<'a> {
+    pub(super) fn new(statement: &'a Fragment, limit: usize) -> Self {
+        Self { statement, limit, settings: None, is_callers_sql: false, follow_up: None }
+    }
+}
+
 /// The results of a read, and of the statement that follows it in the same transaction.
 pub(super) struct ReadResults {
     pub(super) rows: Rows,
@@ -106,7 +125,7 @@ impl Session {
     /// Takes a connection from the pool, and begins a transaction on it.
     pub(super) async fn open(&self, mode: TransactionMode, deadline: &Deadline) -> Result<PooledConnection> {
         let connection = self.acquire(deadline).await?;
-        connection.run(deadline, self.begin(connection.client(), mode, deadline)?).await?;
+        connection.run(deadline, self.begin(connection.client(), mode, None, deadline)?).await?;
         Ok(connection)
     }
 
@@ -115,16 +134,18 @@ impl Session {
         &self,
         client: &Client,
         mode: TransactionMode,
+        more_settings: Option<Fragment>,
         deadline: &Deadline,
     ) -> Result<impl Future<Output = Result<()>>> {
-        let settings = self.settings(deadline)?;
+        let settings =
+            sql!("SELECT {calls}", calls = list(self.settings(deadline)?.into_iter().chain(more_settings)));
         Ok(async move {
             let begin = async { Ok(client.batch_execute(mode.begin()).await?) };
             try_join(begin, wire::execute(client, &settings)).await.map(drop)
         })
     }
 
-    fn settings(&self, deadline: &Deadline) -> Result<Fragment> {
+    fn settings(&self, deadline: &Deadline) -> Result<Vec<Fragment>> {
         let mut settings = vec![
             ("statement_timeout", deadline.remaining().as_millis().clamp(1, i32::MAX as u128).to_string()),
             ("idle_in_transaction_session_timeout", IDLE_MS.to_string()),
@@ -152,7 +173,7 @@ impl Session {
         let calls = settings.into_iter().map(|(name, value)| {
             sql!("set_config({name}, {value}, true)", name = parameter(name), value = parameter(&*value))
         });
-        Ok(sql!("SELECT {calls}", calls = list(calls)))
+        Ok(calls.collect())
     }
 
     /// Runs several statements in one read-only transaction.
@@ -169,23 +190,24 @@ impl Session {
 
     /// Runs one statement in a read-only transaction, all in one round trip.
     pub(super) async fn read(&self, deadline: &Deadline, statement: &Fragment, limit: usize) -> Result<Rows> {
-        Ok(self.read_then(deadline, statement, limit, None).await?.rows)
+        Ok(self.read_pipelined(&Read::new(statement, limit), deadline).await?.rows)
     }
 
-    /// Like [`Self::read`], with a second statement in the same round trip.
-    pub(super) async fn read_then(
-        &self,
-        deadline: &Deadline,
-        statement: &Fragment,
-        limit: usize,
-        follow_up: Option<&Fragment>,
-    ) -> Result<ReadResults> {
+    pub(super) async fn read_pipelined(&self, read: &Read<'_>, deadline: &Deadline) -> Result<ReadResults> {
+        let statement = &SYNTAX.render(read.statement);
+        let failure = |error: tokio_postgres::Error| {
+            let in_query = error
+                .as_db_error()
+                .filter(|_| read.is_callers_sql)
+                .and_then(|reported| sql_error(reported, statement));
+            in_query.map_or_else(|| error.into(), Failure::InQuery)
+        };
         let read_on = |connection: PooledConnection| async move {
             let client = connection.client();
             let pipeline = join4(
-                self.begin(client, TransactionMode::Read, deadline)?,
-                wire::fetch(client, statement, limit),
-                OptionFuture::from(follow_up.map(|statement| wire::query(client, statement))),
+                self.begin(client, TransactionMode::Read, read.settings.clone(), deadline)?,
+                wire::fetch_rendered(client, statement, read.limit),
+                OptionFuture::from(read.follow_up.as_ref().map(|statement| wire::query(client, statement))),
                 client.batch_execute("COMMIT"),
             );
             let (begun, rows, cells, ended) = connection.run(deadline, Box::pin(pipeline.map(Ok))).await?;
@@ -193,7 +215,10 @@ impl Session {
                 connection.release();
             }
             begun?;
-            Ok(ReadResults { rows: rows?, follow_up: cells.transpose()?.unwrap_or_default().concat() })
+            Ok(ReadResults {
+                rows: rows.map_err(failure)?,
+                follow_up: cells.transpose()?.unwrap_or_default().concat(),
+            })
         };
         let attempt = || async {
             let connection = self.acquire(deadline).await?;

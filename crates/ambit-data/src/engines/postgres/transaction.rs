@@ -117,7 +117,7 @@ impl Transaction for PostgresTransaction<'_> {
         }
         let read_back = cell.as_text().and_then(ParsedTime::parse).map(|time| time.instant(&dialect.zone));
         if read_back != Some(*instant) {
-            let field = quoted(column.label());
+            let field = quoted(column.field_name());
             let message = format!(
                 "{field} has no time zone, and this time would read back as the first pass through a repeated hour."
             );

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::{
-    schema::{Column, ColumnSource, NativeType, Storage},
+    schema::{Column, NativeType, Storage},
     value::Kind,
 };
 
@@ -62,15 +62,12 @@ impl Types {
         let nullable = !is_required && !self.chain(id).any(|domain| domain.is_required);
         let storage = if kind.is_number() { Storage::Number } else { Storage::Text };
         Ok(Column {
-            alias: None,
-            name: name.into(),
-            kind,
             scale,
             nullable,
             storage,
-            source: ColumnSource::Stored,
             may_hold_undashed_uuid: native == NativeType::Text { max_chars: Some(32) },
             native: Some(native),
+            ..Column::untyped(name, kind)
         })
     }
 

@@ -15,7 +15,7 @@ use super::dialect::SYNTAX;
 use crate::{
     error::DatabaseError,
     execute::{Result, Rows},
-    sql::Fragment,
+    sql::{Fragment, Statement},
     value::{Cell, RawValue},
 };
 
@@ -44,6 +44,14 @@ impl ToSql for RawValue {
 
 /// Rows past the limit, or past what a result can hold, are read and dropped.
 pub(super) async fn fetch(client: &Client, statement: &Fragment, limit: usize) -> Result<Rows> {
+    Ok(fetch_rendered(client, &SYNTAX.render(statement), limit).await?)
+}
+
+pub(super) async fn fetch_rendered(
+    client: &Client,
+    statement: &Statement,
+    limit: usize,
+) -> Result<Rows, tokio_postgres::Error> {
     let mut rows = Rows::default();
     let keep = |cells| {
         if rows.has_room(limit) {
@@ -56,13 +64,13 @@ pub(super) async fn fetch(client: &Client, statement: &Fragment, limit: usize) -
 
 pub(super) async fn query(client: &Client, statement: &Fragment) -> Result<Vec<Vec<Cell>>> {
     let mut rows = Vec::new();
-    each_row(client, statement, |cells| rows.push(cells)).await?;
+    each_row(client, &SYNTAX.render(statement), |cells| rows.push(cells)).await?;
     Ok(rows)
 }
 
 /// Returns how many rows it changed.
 pub(super) async fn execute(client: &Client, statement: &Fragment) -> Result<u64> {
-    each_row(client, statement, drop).await
+    Ok(each_row(client, &SYNTAX.render(statement), drop).await?)
 }
 
 /// The first cell of the result, if that is text.
@@ -80,8 +88,11 @@ pub(super) async fn prepare(client: &Client, statement: &Fragment) -> Result<tok
     Ok(client.prepare(SYNTAX.render(statement).text()).await.map_err(DatabaseError::from)?)
 }
 
-async fn each_row(client: &Client, statement: &Fragment, mut take: impl FnMut(Vec<Cell>)) -> Result<u64> {
-    let statement = SYNTAX.render(statement);
+async fn each_row(
+    client: &Client,
+    statement: &Statement,
+    mut take: impl FnMut(Vec<Cell>),
+) -> Result<u64, tokio_postgres::Error> {
     let parameters: Vec<_> = statement.parameters().map(|value| (value, Type::UNKNOWN)).collect();
     let mut found = pin!(client.query_typed_raw(statement.text(), parameters).await?);
     while let Some(row) = found.try_next().await? {

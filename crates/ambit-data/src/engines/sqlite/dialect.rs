@@ -56,13 +56,21 @@ impl Dialect for SqliteDialect {
     }
 
     fn bucket(&self, value: &ColumnSql<'_>, bucket: Bucket, zone: &TimeZone) -> Fragment {
-        let date = match value.column.kind {
-            Kind::Timestamp => {
-                sql!("ambit_date_in({value}, {zone})", value, zone = parameter(&*zone_text(zone)))
-            }
+        let zone = parameter(&*zone_text(zone));
+        let arguments = match value.column.kind {
+            _ if bucket.needs_a_time() => sql!("{value}, {zone}", value, zone),
+            Kind::Timestamp => sql!("ambit_date_in({value}, {zone})", value, zone),
             _ => value.sql.clone(),
         };
-        sql!("ambit_{period}({date})", period = bucket.name(), date)
+        sql!("ambit_{bucket}({arguments})", bucket = bucket.name(), arguments)
+    }
+
+    fn percentile(&self, value: &ColumnSql<'_>, fraction: f64) -> Fragment {
+        sql!(
+            "percentile_cont({value}, {fraction})",
+            value = self.converted(value),
+            fraction = parameter(Cell::Real(fraction))
+        )
     }
 
     fn metric(&self, function: Function, value: &ColumnSql<'_>) -> Fragment {

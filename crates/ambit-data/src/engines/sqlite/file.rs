@@ -26,6 +26,7 @@ pub(super) struct SqliteFile {
     /// The zone of timestamps that are stored without one.
     pub(super) zone: TimeZone,
     pub(super) readers: Arc<Pool>,
+    pub(super) query_readers: Arc<Pool>,
     pub(super) writer: Arc<Pool>,
     schema: SchemaCache,
 }
@@ -50,6 +51,7 @@ impl SqliteFile {
                 .display()
                 .to_string(),
             readers: Pool::new(&file, zone.clone(), Mode::Read).into(),
+            query_readers: Pool::new(&file, zone.clone(), Mode::Query).into(),
             writer: Pool::new(&file, zone.clone(), Mode::Write).into(),
             schema: SchemaCache::default(),
             zone,

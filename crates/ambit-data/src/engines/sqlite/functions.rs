@@ -5,17 +5,25 @@ use std::borrow::Cow;
 use bigdecimal::{BigDecimal, ToPrimitive};
 use jiff::{civil::Date, fmt::temporal::DateTimeParser, tz::TimeZone};
 use rusqlite::{
-    Connection, Result,
+    Connection, Error, Result, ffi,
     functions::{Aggregate, Context, FunctionFlags},
     types::{FromSql, FromSqlResult, ValueRef},
 };
 
-use super::wire::result_cell;
-use crate::value::{Bucket, Cell, Kind, ParsedTime, Rounding, Total, decimal, folded, is_unreadable};
+use super::{memory::argument, wire::result_cell};
+use crate::{
+    execute::Deadline,
+    value::{Bucket, Cell, Instant, Kind, ParsedTime, Rounding, Total, decimal, folded, is_unreadable},
+};
 
 const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
     .union(FunctionFlags::SQLITE_DETERMINISTIC)
     .union(FunctionFlags::SQLITE_DIRECTONLY);
+
+/// The greatest product of two lengths that one call of a function may work through. That takes about a second.
+const MAX_STEPS: f64 = 250e6;
+
+type InZone = fn(Instant, &TimeZone) -> Cell;
 
 /// Each function returns null for a value of the wrong type, so that no stored value can make a read fail.
 pub(super) fn register(connection: &Connection, stored_in: &TimeZone) -> Result<()> {
@@ -26,47 +34,72 @@ pub(super) fn register(connection: &Connection, stored_in: &TimeZone) -> Result<
     connection.create_scalar_function("ambit_date", 1, FLAGS, |call| {
         Ok(parsed_time(call).map(|at| at.date.to_string()))
     })?;
-    let zone = stored_in.clone();
-    connection.create_scalar_function("ambit_date_in", 2, FLAGS, move |call| {
-        let Some(at) = parsed_time(call) else { return Ok(None) };
-        let shown_in = call.get_or_create_aux(1, |name| {
-            DateTimeParser::new().parse_time_zone(name.as_str().unwrap_or_default())
+    let in_zone: [(_, InZone); 3] = [
+        ("ambit_date_in", |at, zone| Cell::Text(at.date_in(zone).to_string())),
+        ("ambit_hour", |at, zone| Cell::Text(at.hour_in(zone).sortable())),
+        ("ambit_hour_of_day", |at, zone| Cell::Integer(at.local_in(zone).hour().into())),
+    ];
+    for (name, function) in in_zone {
+        let zone = stored_in.clone();
+        connection.create_scalar_function(name, 2, FLAGS, move |call| {
+            let Some(at) = parsed_time(call) else { return Ok(Cell::Null) };
+            let shown_in = call.get_or_create_aux(1, |name| {
+                DateTimeParser::new().parse_time_zone(name.as_str().unwrap_or_default())
+            })?;
+            Ok(function(at.instant(&zone), &shown_in))
         })?;
-        Ok(Some(at.instant(&zone).date_in(&shown_in).to_string()))
+    }
+    connection.create_scalar_function("ambit_day_of_week", 1, FLAGS, |call| {
+        Ok(parsed_time(call).map(|at| at.date.weekday().to_monday_one_offset()))
     })?;
-    for bucket in Bucket::ALL {
+    for bucket in Bucket::PERIODS {
         connection.create_scalar_function(&*format!("ambit_{}", bucket.name()), 1, FLAGS, move |call| {
             Ok(parsed_time(call).map(|at| bucket.first_day(at.date)).as_ref().map(Date::to_string))
         })?;
     }
     connection.create_scalar_function("ambit_boolean", 1, FLAGS, |call| {
-        Ok(result_cell(call.get_raw(0)).as_boolean())
+        Ok(result_cell(argument(call, 0)).as_boolean())
     })?;
     for kind in [Kind::Boolean, Kind::Date, Kind::Decimal, Kind::Timestamp] {
         connection.create_scalar_function(&*format!("ambit_misfits_{kind}"), 1, FLAGS, move |call| {
-            Ok(is_unreadable(kind, &result_cell(call.get_raw(0))))
+            Ok(is_unreadable(kind, &result_cell(argument(call, 0))))
         })?;
     }
     connection.create_scalar_function("ambit_number", 2, FLAGS, |call| {
-        Ok(rounded(call.get_raw(0), call.get(1)?))
+        Ok(rounded(argument(call, 0), call.get(1)?))
     })?;
     connection.create_scalar_function("ambit_contains", 2, FLAGS, |call| {
-        Ok(folded_text(call).zip(call.get_raw(1).as_str().ok()).map(|(text, part)| text.contains(part)))
+        Ok(folded_text(call).zip(argument(call, 1).as_str().ok()).map(|(text, part)| text.contains(part)))
     })?;
     connection.create_scalar_function("ambit_starts_with", 2, FLAGS, |call| {
-        Ok(folded_text(call).zip(call.get_raw(1).as_str().ok()).map(|(text, start)| text.starts_with(start)))
+        Ok(folded_text(call)
+            .zip(argument(call, 1).as_str().ok())
+            .map(|(text, start)| text.starts_with(start)))
     })?;
+    register_cost_check(connection, None)?;
     connection.create_aggregate_function("ambit_sum", 2, FLAGS, ExactAggregate(Total::sum))?;
     connection.create_aggregate_function("ambit_avg", 2, FLAGS, ExactAggregate(Total::average))
 }
 
+/// `ambit_affords(steps)` comes before a call that SQLite cannot interrupt, and fails if that would take too long.
+pub(super) fn register_cost_check(connection: &Connection, deadline: Option<Deadline>) -> Result<()> {
+    connection.create_scalar_function("ambit_affords", 1, FunctionFlags::SQLITE_DIRECTONLY, move |call| {
+        let code = match call.get::<Option<f64>>(0)? {
+            _ if deadline.as_ref().is_some_and(Deadline::has_passed) => ffi::SQLITE_INTERRUPT,
+            Some(steps) if steps > MAX_STEPS => ffi::SQLITE_TOOBIG,
+            _ => return Ok(true),
+        };
+        Err(Error::SqliteFailure(ffi::Error::new(code), None))
+    })
+}
+
 fn parsed_time(call: &Context<'_>) -> Option<ParsedTime> {
-    ParsedTime::parse(call.get_raw(0).as_str().ok()?)
+    ParsedTime::parse(argument(call, 0).as_str().ok()?)
 }
 
 /// The first argument as case-folded text. Numbers count too, because a numeric column stores `90210` as one.
 fn folded_text(call: &Context<'_>) -> Option<String> {
-    let text = match call.get_raw(0) {
+    let text = match argument(call, 0) {
         ValueRef::Text(text) => String::from_utf8_lossy(text),
         ValueRef::Integer(integer) => Cow::from(integer.to_string()),
         ValueRef::Real(real) => Cow::from(real.to_string()),
@@ -122,7 +155,7 @@ impl Aggregate<Total, Option<String>> for ExactAggregate {
     }
 
     fn step(&self, call: &mut Context<'_>, total: &mut Total) -> Result<()> {
-        match call.get_raw(0) {
+        match argument(call, 0) {
             ValueRef::Integer(integer) => total.add_integer(integer),
             ValueRef::Real(real) => total.add_double(real),
             ValueRef::Text(text) => total.add_text(&String::from_utf8_lossy(text)),

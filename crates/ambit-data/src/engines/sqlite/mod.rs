@@ -7,9 +7,13 @@ mod fetch;
 mod file;
 mod functions;
 mod introspect;
+mod language;
+mod math;
+mod memory;
 mod operation;
 mod pending_writer;
 mod pool;
+mod query;
 mod receipt;
 mod transaction;
 mod types;
@@ -34,11 +38,11 @@ use crate::{
     catalog::Template,
     error::{CheckError, DatabaseError},
     execute::{
-        Database, Deadline, Failure, Reader, Result, Rows, ScopedDatabase, WriteAttempt, WriteCommand,
-        WritePreview,
+        Database, Deadline, Failure, Reader, Result, Rows, ScopedDatabase, SqlLimits, SqlRows, WriteAttempt,
+        WriteCommand, WritePreview,
     },
-    plan::{Change, Invocation, MAX_OPERATION_ROWS, Select},
-    schema::{Column, OperatorSql, Schema, TableInfo},
+    plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
+    schema::{Column, Language, OperatorSql, Schema, TableInfo},
     sql::{Fragment, OwnerLookup, Statement},
     value::{Cell, Kind},
 };
@@ -112,6 +116,10 @@ impl Database for Sqlite {
         &self.0.name
     }
 
+    fn language(&self) -> &'static Language {
+        &language::LANGUAGE
+    }
+
     fn has_functions(&self) -> bool {
         false
     }
@@ -142,6 +150,19 @@ impl Reader for SqliteSession {
 impl ScopedDatabase for SqliteSession {
     fn explain_select(&self, select: &Select) -> Result<Statement, Error> {
         self.render(select, OwnerLookup::Join)
+    }
+
+    fn explain_sql(&self, plan: &SqlPlan) -> Result<Statement, Error> {
+        self.render_query(plan)
+    }
+
+    async fn run_sql(
+        &self,
+        plan: Arc<SqlPlan>,
+        limits: SqlLimits,
+        deadline: Deadline,
+    ) -> Result<SqlRows, Error> {
+        self.run_query(plan.clone(), limits, deadline).await.map_err(|failure| failure.for_sql(&plan, limits))
     }
 
     fn explain_operation(&self, invocation: &Invocation) -> Statement {

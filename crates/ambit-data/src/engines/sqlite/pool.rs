@@ -17,7 +17,7 @@ use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, config::DbConfig, limits::Limit};
 
-use super::{functions, pending_writer, pending_writer::FileId};
+use super::{functions, math, pending_writer, pending_writer::FileId};
 use crate::{
     config::WRITE_LOCK_WAIT,
     error::DatabaseError,
@@ -36,6 +36,8 @@ const CACHED_STATEMENTS: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
     Read,
+    /// For callers' own SQL. It has few connections, because each query may take much memory and time.
+    Query,
     /// SQLite allows one writer at a time, so this pool has one connection, and tenants take turns.
     Write,
 }
@@ -50,7 +52,12 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(file: &Path, zone: TimeZone, mode: Mode) -> Self {
-        let readers = (thread::available_parallelism().map_or(1, NonZero::get) * 4).clamp(8, 32);
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let size = match mode {
+            Mode::Read => (cores * 4).clamp(8, 32),
+            Mode::Query => cores.clamp(4, 8),
+            Mode::Write => 1,
+        };
         Self {
             mode,
             // SQLite gives some relative names a special meaning, such as `:memory:`.
@@ -58,7 +65,7 @@ impl Pool {
             zone,
             idle: Mutex::default(),
             // The queue needs no bound, because admission already limits the calls that can wait here.
-            slots: FairSemaphore::new(if mode == Mode::Read { readers } else { 1 }, usize::MAX),
+            slots: FairSemaphore::new(size, usize::MAX),
         }
     }
 
@@ -107,8 +114,8 @@ impl Pool {
         deadline: &Deadline,
         mut work: impl FnMut(&mut Connection) -> Result<T>,
     ) -> Result<T> {
-        let give_up_at = Instant::now() + if self.mode == Mode::Read { LOCK_WAIT } else { WRITE_LOCK_WAIT };
-        let mut may_recover = self.mode == Mode::Read;
+        let give_up_at = Instant::now() + if self.mode != Mode::Write { LOCK_WAIT } else { WRITE_LOCK_WAIT };
+        let mut may_recover = self.mode != Mode::Write;
         let is_worth_retrying = |failure: &Failure| match failure {
             Failure::Database(DatabaseError::Locked) => !deadline.has_passed() && Instant::now() < give_up_at,
             // A writer died during its commit. Opening a connection that may write rolls that back.
@@ -126,7 +133,7 @@ impl Pool {
     /// After a database error the connection is closed, so that the next attempt finds the file as it is then.
     fn attempt<T>(&self, deadline: &Deadline, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let file = self.identify()?;
-        if self.mode == Mode::Read && pending_writer::is_waiting(&self.file, file) {
+        if self.mode != Mode::Write && pending_writer::is_waiting(&self.file, file) {
             thread::sleep(WRITER_WAIT);
             return Err(DatabaseError::Locked.into());
         }
@@ -161,7 +168,7 @@ impl Pool {
     }
 
     fn connect(&self, mode: Mode) -> Result<Connection, DatabaseError> {
-        let access = if mode == Mode::Read {
+        let access = if mode != Mode::Write {
             OpenFlags::SQLITE_OPEN_READ_ONLY
         } else {
             OpenFlags::SQLITE_OPEN_READ_WRITE
@@ -170,6 +177,8 @@ impl Pool {
         connection.busy_timeout(LOCK_ATTEMPT)?;
         connection.execute_batch(match mode {
             Mode::Read => "PRAGMA query_only = ON",
+            // In memory, what a query sorts counts against its limit. On disk, nothing would bound it.
+            Mode::Query => "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY",
             Mode::Write => {
                 "PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; SELECT count(*) FROM sqlite_schema"
             }
@@ -178,6 +187,7 @@ impl Pool {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         functions::register(&connection, &self.zone)?;
+        math::register(&connection)?;
         Ok(connection)
     }
 }

@@ -43,8 +43,10 @@ impl Transaction for SqliteTransaction<'_> {
 
     fn encode(&self, literal: &Literal, column: &Column, old: Option<&RawValue>) -> Result<Cell> {
         let altered = |why: &str| {
-            let message = format!("SQLite cannot take this value of {}: {why}.", quoted(column.label()));
-            Err(Error::invalid_arguments(message).with_details(json!({ "field": column.label() })).into())
+            let message = format!("SQLite cannot take this value of {}: {why}.", quoted(column.field_name()));
+            Err(Error::invalid_arguments(message)
+                .with_details(json!({ "field": column.field_name() }))
+                .into())
         };
         Ok(match (literal, &column.source, cell(literal)) {
             (Literal::Instant(instant), ColumnSource::UnixTime(unit), _) => {

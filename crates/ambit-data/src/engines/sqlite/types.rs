@@ -1,7 +1,7 @@
 //! Maps declared types to Ambit's. SQLite accepts any words as a type, so this follows common usage.
 
 use crate::{
-    schema::{Column, ColumnSource, Storage},
+    schema::{Column, Storage},
     value::Kind,
 };
 
@@ -35,17 +35,7 @@ pub(super) fn column(name: String, declared: &str, nullable: bool, is_strict: bo
     };
     let may_hold_undashed_uuid = kind == Kind::Text && declared.replace(' ', "").ends_with("CHAR(32)");
     let scale = (kind == Kind::Decimal).then(|| scale(&declared)).flatten();
-    Column {
-        name,
-        alias: None,
-        kind,
-        scale,
-        nullable,
-        storage,
-        source: ColumnSource::Stored,
-        may_hold_undashed_uuid,
-        native: None,
-    }
+    Column { scale, nullable, storage, may_hold_undashed_uuid, ..Column::untyped(&name, kind) }
 }
 
 fn scale(declared: &str) -> Option<u8> {

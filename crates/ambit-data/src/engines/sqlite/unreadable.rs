@@ -22,13 +22,15 @@ pub(super) fn search(select: &Select) -> Option<Select> {
     let totals = select
         .columns
         .iter()
-        .filter(|expr| matches!(expr, Expr::Metric(function, _) if *function != Function::Count));
+        .filter(|expr| matches!(expr, Expr::Metric(..) | Expr::Percentile(..) | Expr::Measure(_)));
     let chosen_order = select.order_by.iter().filter(|sort| !sort.is_tiebreak).map(|sort| &sort.by);
     for expr in totals.chain(&select.group_by).chain(chosen_order) {
         match expr {
             Expr::CountRows | Expr::Metric(Function::Count, _) => {}
-            Expr::Metric(Function::Sum | Function::Avg, operand) => typed_operands.add(operand),
-            _ => _ = expr.operand().inspect(|operand| _ = typed_operands.add_if_typed(operand)),
+            Expr::Metric(Function::Sum | Function::Avg, operand) | Expr::Percentile(operand, _) => {
+                typed_operands.add(operand)
+            }
+            _ => expr.operands().iter().for_each(|operand| _ = typed_operands.add_if_typed(operand)),
         }
     }
     let operands = Some(typed_operands.operands).filter(|operands| !operands.is_empty())?;
@@ -54,9 +56,9 @@ pub(super) fn refusal(search: &Select, row: &[Cell]) -> Error {
     let message = format!(
         "{} {failure}, so the answer could be wrong. Leave that row out with a condition on another field, or ask the \
          operator to correct the value or the field's type.",
-        quoted(column.label()),
+        quoted(column.field_name()),
     );
-    Error::new(UNREADABLE_VALUE, message).with_details(json!({ "field": column.label() }))
+    Error::new(UNREADABLE_VALUE, message).with_details(json!({ "field": column.field_name() }))
 }
 
 /// The columns whose types a select relies on.

@@ -5,6 +5,7 @@ use rusqlite::{
     types::{ToSqlOutput, ValueRef},
 };
 
+use super::memory;
 use crate::{
     execute::Rows,
     sql::Statement,
@@ -13,14 +14,32 @@ use crate::{
 
 /// At most `limit` rows, with long values cut to what a result needs.
 pub(super) fn fetch(connection: &Connection, statement: &Statement, limit: usize) -> rusqlite::Result<Rows> {
-    let mut compiled = connection.prepare_cached(statement.text())?;
+    read_rows(&mut *connection.prepare_cached(statement.text())?, statement, limit)
+}
+
+/// Like [`fetch`], for a statement that is not worth keeping. With a limit of 0, it is only compiled.
+pub(super) fn fetch_once(
+    connection: &Connection,
+    statement: &Statement,
+    limit: usize,
+) -> rusqlite::Result<Rows> {
+    let mut compiled = connection.prepare(statement.text())?;
+    if limit == 0 { Ok(Rows::default()) } else { read_rows(&mut compiled, statement, limit) }
+}
+
+fn read_rows(
+    compiled: &mut rusqlite::Statement<'_>,
+    statement: &Statement,
+    limit: usize,
+) -> rusqlite::Result<Rows> {
     let width = compiled.column_count();
     let mut found = compiled.query(params_from_iter(statement.parameters()))?;
     let mut rows = Rows::default();
     while let Some(row) = found.next()?
         && rows.has_room(limit)
     {
-        rows.push((0..width).map(|column| row.get_ref(column).map(result_cell)).collect::<Result<_, _>>()?);
+        let cell = |column| memory::unlimited(|| row.get_ref(column).map(result_cell));
+        rows.push((0..width).map(cell).collect::<Result<_, _>>()?);
     }
     Ok(rows)
 }

@@ -75,8 +75,10 @@ impl Step<'_> {
         let runtime = &self.driver.runtime;
         let tools =
             self.snapshot.offered(caller).filter(|tool| agent.has_tool(tool) && current.has_tool(tool));
+        let tools = Vec::from_iter(tools);
+        let instructions = self.snapshot.instructions_for(caller, &tools, run.state.acceptance().at);
         let draft = runtime.drafts.of(&run.id);
-        let transcript = Transcript::new(run, agent, tools, &self.snapshot.instructions, caller, draft);
+        let transcript = Transcript::new(run, agent, tools.into_iter(), &instructions, caller, draft);
         let mut transcript = transcript.ok_or_else(unreadable_payload)?;
         if let Some(message) = &transcript.message {
             let earlier = recall(runtime, message, &self.driver.caller, agent, &transcript.tools).await;

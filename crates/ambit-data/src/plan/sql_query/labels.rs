@@ -1,0 +1,117 @@
+//! Makes comparisons with a labelled field mean what they say.
+//!
+//! In SQL such a field holds its labels, as text. A code is accepted for its label, and a wrong label is an error.
+//! Where the query needs a number, as in `status > 1`, the label is turned back into its code.
+
+use std::mem;
+
+use ambit_core::text::quoted;
+
+use super::{
+    compiler::{Compiler, Result},
+    refusal::Position,
+    tree::{Expr, Literal},
+};
+use crate::{
+    schema::{Column, Operator},
+    value::{Code, Kind, Labels, boolean},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Comparing {
+    Equality,
+    Order,
+}
+
+impl Compiler<'_> {
+    /// Rewrites `subject` and the values that it is compared with, so that both sides are labels or both are codes.
+    pub(super) fn align<'e>(
+        &self,
+        subject: &mut Expr,
+        values: impl IntoIterator<Item = &'e mut Expr>,
+        comparing: Comparing,
+    ) -> Result<()> {
+        let Some(column) = subject.origin().cloned() else { return Ok(()) };
+        let values = Vec::from_iter(values);
+        let Some(labels) = &column.labels else {
+            values
+                .into_iter()
+                .filter(|_| column.kind == Kind::Boolean && column.native.is_none())
+                .for_each(as_flag);
+            return Ok(());
+        };
+        let is_number = |value: &&mut Expr| {
+            value.origin().is_some_and(|other| other.labels.is_none() && other.kind.is_number())
+        };
+        let by_code =
+            labels.are_for_integers() && (comparing == Comparing::Order || values.iter().any(is_number));
+        if comparing == Comparing::Order && !by_code {
+            return Ok(());
+        }
+        for value in values {
+            match literal_code(value, labels, &column, by_code)? {
+                Some((Code::Integer(code), at)) if by_code => *value = integer(code, at),
+                Some((code, at)) => *value = Expr::Literal(Literal::Text(labels.shown(&code)), at),
+                None if by_code => replace_with(value, as_number),
+                None => {}
+            }
+        }
+        if by_code {
+            replace_with(subject, as_number);
+        }
+        Ok(())
+    }
+}
+
+/// The code that a literal stands for. `None` for any other expression, and for a number that is compared as it is.
+fn literal_code(
+    value: &Expr,
+    labels: &Labels,
+    column: &Column,
+    by_code: bool,
+) -> Result<Option<(Code, Position)>> {
+    let (typed, at) = match value.without_parentheses() {
+        Expr::Literal(Literal::Text(text), at) => (text.clone(), *at),
+        Expr::Literal(Literal::Number(number), at) if !by_code => (number.as_str().into(), *at),
+        Expr::Prefix(Operator("-"), inner)
+            if let (Expr::Literal(Literal::Number(number), at), false) = (&**inner, by_code) =>
+        {
+            (format!("-{}", number.as_str()), *at)
+        }
+        _ => return Ok(None),
+    };
+    let code = labels.code(&typed).map_err(|wanted| {
+        at.refuse(format_args!(
+            "{} is no value of {}. Write {wanted}.",
+            quoted(&typed),
+            quoted(column.field_name())
+        ))
+    })?;
+    Ok(Some((code, at)))
+}
+
+/// The code behind a label, if the expression holds labels of integers. Anything else stays as it is.
+pub(super) fn as_number(expr: Expr) -> Expr {
+    match expr.origin().and_then(|column| column.labels.clone()).filter(|labels| labels.are_for_integers()) {
+        Some(labels) => Expr::CodeOf(expr.into(), labels),
+        None => expr,
+    }
+}
+
+/// In SQLite a boolean field holds 1 or 0, even if the app stores `t` and `f`.
+fn as_flag(value: &mut Expr) {
+    if let Expr::Literal(Literal::Text(word), at) = value
+        && let Some(flag) = boolean::parse(word)
+    {
+        *value = integer(flag.into(), *at);
+    }
+}
+
+fn integer(value: i64, at: Position) -> Expr {
+    let magnitude = Expr::Literal(Literal::Number(value.unsigned_abs().into()), at);
+    if value < 0 { Expr::Prefix(Operator("-"), magnitude.into()) } else { magnitude }
+}
+
+fn replace_with(expr: &mut Expr, change: fn(Expr) -> Expr) {
+    *expr = change(mem::replace(expr, Expr::Tuple(Vec::new())));
+}

@@ -1,0 +1,123 @@
+//! Parses SQL text, under limits on its length and depth.
+
+use ambit_core::{Error, text::abridged};
+use sqlparser::{
+    ast,
+    keywords::Keyword,
+    parser::{Parser, ParserError},
+    tokenizer::{Token, TokenWithSpan, Tokenizer},
+};
+
+use super::refusal::Position;
+use crate::schema::Language;
+
+const MAX_BYTES: usize = 64 * 1024;
+/// A chain of operators makes a tree as deep as it is long, and dropping that tree is recursive.
+const MAX_TOKENS: usize = 8000;
+const MAX_NESTING: usize = 100;
+const SHOWN_BYTES: usize = 300;
+
+pub(super) fn query(text: &str, language: &Language) -> Result<Box<ast::Query>, Error> {
+    whole(text, language, |parser| {
+        let first = parser.peek_token_ref();
+        match &first.token {
+            Token::Word(word)
+                if matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES) => {}
+            Token::LParen => {}
+            _ => return parser.expected_ref("SELECT, because only a query can be run", first),
+        }
+        parser.parse_query()
+    })
+}
+
+pub(super) fn expression(text: &str, language: &Language) -> Result<ast::Expr, Error> {
+    whole(text, language, |parser| parser.parse_expr())
+}
+
+fn whole<T>(
+    text: &str,
+    language: &Language,
+    parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
+) -> Result<T, Error> {
+    let too_long =
+        |limit| Position::START.refuse(format_args!("a query may have at most {limit}. Shorten it."));
+    if text.len() > MAX_BYTES {
+        return Err(too_long(format!("{MAX_BYTES} bytes")));
+    }
+    if text.contains('\0') {
+        return Err(Position::START.refuse("a query cannot hold a NUL character."));
+    }
+    let tokens =
+        Tokenizer::new(language.grammar, text.trim_start_matches('\u{feff}')).tokenize_with_location();
+    let tokens = tokens.map_err(|error| {
+        let at = Position { line: error.location.line, column: error.location.column };
+        at.refuse(format_args!("{}.", abridged(&error.message, SHOWN_BYTES)))
+    })?;
+    if tokens.iter().filter(|token| is_significant(token)).count() > MAX_TOKENS {
+        return Err(too_long(format!("{MAX_TOKENS} words and symbols")));
+    }
+    let end = tokens
+        .last()
+        .map_or(Position::START, |last| Position { line: last.span.end.line, column: last.span.end.column });
+    let mut parser =
+        Parser::new(language.grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(
+            if language.operator("MATERIALIZED").is_some() { tokens } else { without_hints(tokens) },
+        );
+    let parsed = parse(&mut parser).map_err(|error| syntax_error(error, language, end))?;
+    let mut has_ended = false;
+    while parser.consume_token(&Token::SemiColon) {
+        has_ended = true;
+    }
+    let next = parser.peek_token_ref();
+    match Position::of(next.span).filter(|_| next.token != Token::EOF) {
+        None => Ok(parsed),
+        Some(at) if has_ended => {
+            Err(at.refuse("a call runs one statement. Send the next in a call of its own."))
+        }
+        Some(at) => Err(at.refuse(format_args!(
+            "{} was not expected here. The SQL is {}'s; put a name in double quotes if it is a keyword.",
+            abridged(&next.token.to_string(), SHOWN_BYTES),
+            language.name
+        ))),
+    }
+}
+
+fn is_significant(token: &TokenWithSpan) -> bool {
+    !matches!(token.token, Token::Whitespace(_))
+}
+
+/// Drops `[NOT] MATERIALIZED` from `WITH` queries. It changes no result, and the parser knows it only for PostgreSQL.
+fn without_hints(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let keyword = |token: &TokenWithSpan| {
+        if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
+    };
+    let mut kept = Vec::<TokenWithSpan>::new();
+    for token in tokens.into_iter().filter(is_significant) {
+        let before =
+            [1, 2, 3].map(|back| kept.len().checked_sub(back).map(|position| keyword(&kept[position])));
+        match (&token.token, before) {
+            (Token::LParen, [Some(Keyword::MATERIALIZED), Some(Keyword::AS), _]) => {
+                kept.truncate(kept.len() - 1)
+            }
+            (Token::LParen, [Some(Keyword::MATERIALIZED), Some(Keyword::NOT), Some(Keyword::AS)]) => {
+                kept.truncate(kept.len() - 2)
+            }
+            _ => {}
+        }
+        kept.push(token);
+    }
+    kept
+}
+
+/// The parser gives a position only as the end of its message, and none at the end of the text.
+fn syntax_error(error: ParserError, language: &Language, end: Position) -> Error {
+    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
+        return Position::START.refuse("the query is nested too deeply. Use WITH instead.");
+    };
+    let located = message.rsplit_once(" at Line: ").and_then(|(reason, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        Some((reason, Position { line: line.parse().ok()?, column: column.parse().ok()? }))
+    });
+    let (reason, at) = located.unwrap_or((&message, end));
+    at.refuse(format_args!("{}. The SQL is {}'s.", abridged(reason, SHOWN_BYTES), language.name))
+}

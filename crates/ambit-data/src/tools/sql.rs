@@ -1,0 +1,81 @@
+//! `data_sql`.
+
+use std::sync::Arc;
+
+use ambit_core::{Audience, Error, tool::ToolSpec};
+use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool};
+use async_trait::async_trait;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::{
+    schemas,
+    source::{DataSource, ToolText},
+};
+use crate::{
+    execute::{Deadline, ScopedDatabase, SqlLimits},
+    plan::{MAX_ROWS, SqlPlan},
+};
+
+const TEXT: ToolText = ToolText {
+    id: "data.sql@1",
+    title: "Query with SQL",
+    description: "It returns at most 200 rows.",
+    use_when: "a question needs joins, totals or any other calculation",
+};
+
+pub(super) struct SqlTool {
+    pub(super) source: Arc<DataSource>,
+}
+
+impl Tool for SqlTool {
+    fn spec(&self) -> ToolSpec {
+        let language = self.source.database.language();
+        let spec = self.source.spec(&TEXT, schemas::sql_input(), schemas::sql_output());
+        let description = format!(
+            "Run one {} SELECT, with entities as its tables. {} {}",
+            language.name, spec.description, language.instructions
+        );
+        ToolSpec { description, ..spec }
+    }
+
+    fn audience(&self) -> Audience {
+        self.source.catalog.audience.clone()
+    }
+
+    fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
+        let plan = self.source.with_view(access, |view| {
+            SqlPlan::compile(view, arguments["sql"].as_str().unwrap_or_default())
+        })?;
+        let action = RunSql {
+            database: self.source.database_for(access, plan.needs_tenant())?,
+            limits: SqlLimits { rows: MAX_ROWS, memory_bytes: self.source.settings.sql_memory_bytes() },
+            zone: access.caller().time_zone().clone(),
+            plan: plan.into(),
+        };
+        Ok(Plan { arguments, resources: action.plan.resources.clone(), action: Arc::new(action) })
+    }
+}
+
+struct RunSql {
+    database: Arc<dyn ScopedDatabase>,
+    plan: Arc<SqlPlan>,
+    limits: SqlLimits,
+    zone: TimeZone,
+}
+
+#[async_trait]
+impl Action for RunSql {
+    fn audience(&self) -> Option<Audience> {
+        Some(self.plan.audience.clone())
+    }
+
+    fn explain(&self) -> Option<Value> {
+        Some(json!({ "statements": [self.database.explain_sql(&self.plan).ok()?] }))
+    }
+
+    async fn run(&self, call: CallContext) -> Result<Output, Error> {
+        let rows = self.database.run_sql(self.plan.clone(), self.limits, Deadline::of(call)).await?;
+        Ok(rows.to_result(&self.plan, &self.zone).into())
+    }
+}

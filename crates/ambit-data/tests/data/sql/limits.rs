@@ -1,0 +1,118 @@
+//! A query is stopped by the limits on its size, time and memory.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use serde_json::json;
+
+use super::world::{ENTITIES, World};
+use crate::{
+    engines::{DatabaseKind, on_every_engine},
+    support::assert_refused,
+};
+
+const COUNTING: &str = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
+
+on_every_engine!(
+    a_query_past_a_limit_on_its_size_is_refused_quickly,
+    an_endless_query_ends_at_the_timeout,
+    a_query_that_builds_huge_values_is_stopped,
+    a_result_has_at_most_200_rows_and_says_when_it_is_cut,
+);
+
+async fn a_query_past_a_limit_on_its_size_is_refused_quickly(kind: DatabaseKind) {
+    let World { app, .. } = World::usual(kind).await;
+    let doubling =
+        String::from_iter((1..40).map(|n| format!(", w{n} AS (SELECT a + a AS a FROM w{})", n - 1)));
+    let cases = [
+        (format!("SELECT '{}'", "x".repeat(70_000)), "at most 65536 bytes"),
+        (format!("SELECT 1{}", "+1".repeat(4000)), "at most 8000 words"),
+        (format!("SELECT 1{}", "+1".repeat(3900)), "too many operators"),
+        (format!("SELECT 1{}", " UNION SELECT 1".repeat(2000)), "too many operators"),
+        (format!("SELECT {}1{}", "(".repeat(2000), ")".repeat(2000)), "nested too deeply"),
+        (format!("SELECT * FROM {}orders{}", "(".repeat(2000), ")".repeat(2000)), "nested too deeply"),
+        (format!("SELECT {}", "position(CASE WHEN ceil(CAST(".repeat(20)), "Expected"),
+        (format!("SELECT {} FROM orders", ["*"; 100].join(",")), "at most 500 columns"),
+        (format!("WITH w0 AS (SELECT id AS a FROM orders){doubling} SELECT * FROM w39"), "too large"),
+        (
+            format!("SELECT 1 FROM orders{}", String::from_iter((0..64).map(|n| format!(", orders o{n}")))),
+            "so many tables",
+        ),
+    ];
+    for (sql, saying) in cases {
+        let started = Instant::now();
+        assert_refused(app.sql(&sql).await, "sql_refused", saying);
+        assert!(started.elapsed() < Duration::from_secs(5), "{}", &sql[..40]);
+    }
+    assert_eq!(app.sql_rows(&format!("SELECT 1{}", " + 1".repeat(390))).await, json!([[391]]));
+    let list = Vec::from_iter((0..3000).map(|n| format!("'{n}'"))).join(",");
+    assert_eq!(
+        app.sql_rows(&format!("SELECT count(*) FROM orders WHERE id IN ({list})")).await,
+        json!([[6]])
+    );
+}
+
+async fn an_endless_query_ends_at_the_timeout(kind: DatabaseKind) {
+    let World { app, .. } =
+        World::new(kind, &format!("timeout_ms = 700\n{ENTITIES}"), &mut Rng::with_seed(1)).await;
+    let cross_join = String::from_iter((0..16).map(|n| format!(", products p{n}")));
+    for sql in
+        [format!("{COUNTING} SELECT count(*) FROM n"), format!("SELECT count(*) FROM products{cross_join}")]
+    {
+        assert_refused(app.sql(&sql).await, "timeout", "");
+    }
+    assert_eq!(app.sql_rows("SELECT count(*) FROM orders").await, json!([[6]]));
+}
+
+async fn a_query_that_builds_huge_values_is_stopped(kind: DatabaseKind) {
+    let World { app, .. } =
+        World::new(kind, &format!("sql_memory_mib = 8\n{ENTITIES}"), &mut Rng::with_seed(1)).await;
+    let long = "x".repeat(1000);
+    let mut queries = vec![
+        "WITH RECURSIVE s (v) AS (SELECT CAST('x' AS text) UNION ALL SELECT v || v FROM s) SELECT max(length(v)) FROM s".to_owned(),
+        format!("{COUNTING} SELECT length(string_agg('{long}', '')) FROM (SELECT * FROM n LIMIT 100000) AS few"),
+        format!("SELECT length(replace(replace(replace('{long}', 'x', '{long}'), 'x', '{long}'), 'x', '{long}'))"),
+    ];
+    queries.extend(match kind {
+        DatabaseKind::Postgres => [
+            "SELECT repeat('x', 500000000)".into(),
+            "SELECT CAST(lpad('x', id * 100000000) AS int) FROM orders".into(),
+            "SELECT format('%500000000s', 'x')".into(),
+            "WITH RECURSIVE s (v) AS (SELECT ARRAY[1] UNION ALL SELECT ARRAY[v, v, v, v, v, v, v, v, v, v, v, v, v, v, v, v, v, v] FROM s) SELECT count(*) FROM s".into(),
+            format!("{COUNTING} SELECT cardinality(ARRAY(SELECT i FROM n))"),
+        ],
+        DatabaseKind::Sqlite => [
+            "SELECT printf('%.*c', 500000000, 'x')".into(),
+            format!("{COUNTING} SELECT i, '{long}' || i FROM n ORDER BY i DESC"),
+            format!("{COUNTING} SELECT median(i) FROM n"),
+            format!("SELECT {} FROM orders", ["printf('%.*c', 1000000 + id, 'x')"; 30].join(", ")),
+            "SELECT trim(printf('%.*c', 1000000, 'x'), printf('%.*c', 1000000, 'y') || 'x')".into(),
+        ],
+    });
+    for sql in queries {
+        let outcome = app.sql(&sql).await.map(|_| sql.clone());
+        assert_refused(outcome, "sql_failed", "8 MiB of memory");
+    }
+    assert_eq!(app.sql_rows("SELECT count(*) FROM orders").await, json!([[6]]));
+}
+
+async fn a_result_has_at_most_200_rows_and_says_when_it_is_cut(kind: DatabaseKind) {
+    let World { app, .. } = World::usual(kind).await;
+    let long = "x".repeat(3000);
+    let cases = [
+        (format!("{COUNTING} SELECT i FROM n"), 200, true),
+        (format!("{COUNTING} SELECT i FROM n LIMIT 200"), 200, false),
+        ("SELECT id FROM orders ORDER BY id LIMIT 5".into(), 5, false),
+        (format!("SELECT '{long}{long}{long}'"), 1, true),
+        (format!("{COUNTING} SELECT '{long}' AS v FROM n LIMIT 100"), 86, true),
+    ];
+    for (sql, rows, is_truncated) in cases {
+        let result = app.sql(&sql).await.unwrap();
+        assert_eq!(
+            (result["rows"].as_array().unwrap().len(), &result["truncated"]),
+            (rows, &json!(is_truncated)),
+            "{}",
+            &sql[..30]
+        );
+    }
+}
