@@ -4,9 +4,11 @@ use ambit_core::{Caller, Identity, Issuer, Role, Scope, TenantId, UserId};
 use ambit_engine::Viewer;
 use clap::Args;
 use jiff::tz::TimeZone;
+use serde::Deserialize;
 
-/// The command line is the operator's, so these flags are trusted.
-#[derive(Args, Default)]
+/// The command line and the file of tests are the operator's, so what they say about a caller is trusted.
+#[derive(Args, Clone, Default, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Caller")]
 pub(crate) struct CallerFlags {
     /// The tenant whose data is reached
@@ -23,6 +25,7 @@ pub(crate) struct CallerFlags {
     pub(crate) scopes: Vec<Scope>,
     /// An IANA name, such as Europe/Lisbon [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
+    #[serde(with = "jiff::fmt::serde::tz::optional")]
     pub(crate) time_zone: Option<TimeZone>,
 }
 
@@ -44,4 +47,11 @@ impl CallerFlags {
 /// Without a named caller, the viewer is the operator, who sees every tenant.
 pub(crate) fn viewer(caller: &Option<Caller>) -> Viewer<'_> {
     caller.as_ref().map_or(Viewer::Host, Viewer::Caller)
+}
+
+/// Such as `tenant 1, user ann, roles reader writer`.
+pub(crate) fn describe(caller: &Caller) -> String {
+    let tenant = caller.tenant().map(|tenant| format!("tenant {tenant}, ")).unwrap_or_default();
+    let roles = String::from_iter(caller.roles().iter().map(|role| format!(" {role}")));
+    format!("{tenant}user {}, {}roles{roles}", caller.user(), if roles.is_empty() { "no " } else { "" })
 }

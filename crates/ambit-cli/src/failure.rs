@@ -1,6 +1,6 @@
 //! The ways in which a command can fail.
 
-use std::{fmt::Display, io};
+use std::{fmt::Display, io, path::Path};
 
 use ambit_core::{Error, RequestId};
 use ambit_engine::{LifecycleError, Refusal, new_request_id};
@@ -19,6 +19,9 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
+    pub(crate) fn cannot_write(file: &Path, cause: &io::Error) -> Self {
+        Self::Failed(format!("cannot write {}: {cause}", file.display()))
+    }
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::Usage(message.to_string())
     }

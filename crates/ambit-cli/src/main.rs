@@ -5,9 +5,11 @@ mod commands;
 mod exit;
 mod failure;
 mod input;
+mod junit;
 mod metadata;
 mod output;
 mod run_display;
+mod tests_file;
 
 use std::{env, process::ExitCode};
 

@@ -17,7 +17,7 @@ pub use assemble::{
     capability_report::{Abilities, Shortfall},
     parts::Extras,
 };
-pub use config::{file::Config, schema::json_schema, store::StoreUrl};
+pub use config::{file::Config, schema::json_schema, store::StoreUrl, toml_file::TomlFile};
 pub use error::{Finding, SetupError};
 pub use host::{Host, HostSetup, ServeError};
 pub use purpose::{Profile, Purpose};

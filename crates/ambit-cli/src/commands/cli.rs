@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
 use super::{
-    approvals, audit, call, check, completions, context::Context, demo, evidence, explain, init, keys, lock,
-    run, runs, serve, store, tools, validate_metadata,
+    approvals, audit, call, check, completions, context::Context, demo, eval, evidence, explain, init, keys,
+    lock, run, runs, serve, store, tools, validate_metadata,
 };
 use crate::{caller::CallerFlags, exit::report_failure, failure::Failure, output::Output};
 
@@ -54,6 +54,8 @@ enum Command {
     Worker(serve::Worker),
     /// Run an agent until it ends or waits for a person
     Run(run::Run),
+    /// Ask an agent the questions in a file, and grade its results. Writes are only previewed
+    Eval(eval::Eval),
     /// Pin the tools of upstream MCP servers and OpenAPI documents, and show what changed
     Lock {
         /// Write nothing, and fail if the lock is out of date
@@ -123,6 +125,7 @@ impl Command {
             Self::Keys(keys) => keys.run(context.output),
             Self::ValidateMetadata(files) => files.run(context.output),
             Self::Run(run) => run.run(context).await,
+            Self::Eval(eval) => Box::pin(eval.run(context)).await,
             Self::Evidence(evidence) => evidence.run(context).await,
             Self::Runs(runs) => Box::pin(runs.run(context)).await,
             Self::Approvals(approvals) => approvals.run(context).await,

@@ -8,6 +8,7 @@ mod cli;
 mod completions;
 mod context;
 mod demo;
+mod eval;
 mod evidence;
 mod explain;
 mod init;

@@ -7,8 +7,8 @@ fn the_demo_tells_the_whole_story_and_leaves_nothing() {
     let project = Project::bare();
     let told = Ran::of(project.command("demo").env("TMPDIR", project.path("")), b"").done().stdout;
     for part in [
-        "Hosting  39.80",
-        "Hosting  298.00",
+        "Hosting  39.8   83.0",
+        "Hosting  298    60.0",
         "No rows.",
         "error: policy_denied",
         "You have spent 48.10.",

@@ -186,6 +186,16 @@ fn connect_a_database() {
 }
 
 #[test]
+fn answer_questions() {
+    follow_guide("answer-questions");
+}
+
+#[test]
+fn measure_answers() {
+    follow_guide("measure-answers");
+}
+
+#[test]
 fn restrict_access() {
     follow_guide("restrict-access");
 }
@@ -277,9 +287,9 @@ fn every_guide_with_a_console_block_has_a_test() {
 }
 
 #[test]
-#[should_panic(expected = "the output differs from the page\n$ ambit call data_aggregate")]
+#[should_panic(expected = "the output differs from the page\n$ ambit call data_sql")]
 fn a_wrong_total_on_a_page_fails() {
-    Terminal::open(&[]).follow(&read_page(QUICK_START).replace("39.80", "39.90"));
+    Terminal::open(&[]).follow(&read_page(QUICK_START).replace("39.8", "39.9"));
 }
 
 #[test]

@@ -37,8 +37,16 @@ fn the_inner_crates_know_no_domain() {
 
 #[test]
 fn the_planner_never_sees_a_tenant() {
-    for file in crates().join("ambit-data/src/plan").read_dir().unwrap() {
-        let source = fs::read_to_string(file.unwrap().path()).unwrap();
-        assert!(["TenantId", "Caller", "Access"].iter().all(|way_to_one| !source.contains(way_to_one)));
+    let files = ["plan", "plan/sql_query"]
+        .map(|folder| crates().join("ambit-data/src").join(folder).read_dir().unwrap());
+    for file in files
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| !path.ends_with("sql_query"))
+    {
+        let source = fs::read_to_string(&file).unwrap();
+        let mut words = source.split(|character: char| !character.is_alphanumeric());
+        assert!(words.all(|word| !["TenantId", "Caller", "Access"].contains(&word)), "{file:?}");
     }
 }

@@ -24,6 +24,13 @@ fn pages() -> Vec<(PathBuf, String)> {
     paths.filter_map(|path| fs::read_to_string(&path).ok().map(|text| (path, text))).collect()
 }
 
+/// The samples of `ambit.toml`. A file of tests or questions has a format of its own.
+fn configuration_samples() -> Vec<String> {
+    let is_tests_file = |sample: &String| sample.contains("[[tests]]") || sample.contains("[[questions]]");
+    let all = pages().into_iter().flat_map(|(_, page)| samples(&page, "toml"));
+    all.filter(|sample| !is_tests_file(sample)).collect()
+}
+
 fn matches(pattern: &str, text: &str) -> Vec<String> {
     Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].into()).collect()
 }
@@ -44,8 +51,7 @@ fn typed(project: &Project, line: &str) -> Ran {
 fn every_sample_fits_the_schema_which_knows_a_wrong_key_and_type() {
     let project = Project::writable();
     let schema = jsonschema::validator_for(&project.run("schema").done().json()).unwrap();
-    let in_manual = pages().into_iter().flat_map(|(_, page)| samples(&page, "toml"));
-    for sample in in_manual.chain([project.read("ambit.toml")]) {
+    for sample in configuration_samples().into_iter().chain([project.read("ambit.toml")]) {
         let fit =
             schema.validate(&toml::from_str::<Value>(&sample).unwrap()).map_err(|error| error.to_string());
         assert_eq!(fit, Ok(()), "{sample}");
@@ -57,7 +63,7 @@ fn every_sample_fits_the_schema_which_knows_a_wrong_key_and_type() {
 
 #[test]
 fn every_sample_is_read_without_a_mistake_of_its_own() {
-    for sample in pages().into_iter().flat_map(|(_, page)| samples(&page, "toml")) {
+    for sample in configuration_samples() {
         let project = Project::bare();
         project.put("ambit.toml", &sample);
         let value = |name: &str| match name {

@@ -182,3 +182,36 @@ fn a_tenant_whose_results_fill_the_journal_is_paused_and_its_neighbour_is_not() 
         assert!(NEIGHBOUR.sends(server.post(path, body)).0 < 300);
     }
 }
+
+#[test]
+fn runaway_sql_is_stopped_within_a_bounded_amount_of_memory() {
+    let project = Project::with_backend("approver");
+    project.edit("sql = true", "sql = true\nsql_memory_mib = 48\ntimeout_ms = 3000");
+    let server = serve(&project, "");
+    let endless = "WITH RECURSIVE n (i, v) AS (SELECT 1, 'x' UNION ALL SELECT i + 1, STEP FROM n)";
+    let queries = [
+        (endless.replace("STEP", "v || v") + " SELECT max(length(v)) FROM n", "sql_failed"),
+        (
+            endless.replace("STEP", "printf('%.*c', 100000, 'x')") + " SELECT v FROM n ORDER BY i DESC",
+            "sql_failed",
+        ),
+        (endless.replace("STEP", "v") + " SELECT count(*) FROM n", "timeout"),
+        (format!("SELECT count(*) FROM {}", ["invoice_lines"; 30].join(", ")), "timeout"),
+    ];
+    let ask = |person: Person, sql: &str| {
+        person.sends(server.post("/tools/data_sql", &json!({ "sql": sql }).to_string())).1
+    };
+    thread::scope(|scope| {
+        let asking = Vec::from_iter(queries.iter().cycle().take(12).map(|(sql, reason)| {
+            scope.spawn(move || {
+                let reply = ask(OWNER, sql);
+                assert!([reason, &"timeout"].contains(&&text(&reply["error"]["reason"])), "{sql}: {reply}");
+            })
+        }));
+        while asking.iter().any(|thread| !thread.is_finished()) {
+            assert_eq!(ask(NEIGHBOUR, "SELECT count(*) FROM invoices")["result"]["rows"], json!([[2]]));
+            thread::sleep(Duration::from_millis(100));
+        }
+    });
+    assert_the_neighbour_is_served(&server);
+}

@@ -13,7 +13,7 @@ fn the_official_python_client_lists_and_calls_the_tools_over_both_transports() {
     let server = project.serve(&[]);
     let client = [concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/mcp_client.py"), SPENT];
     let stdio: Vec<_> = [env!("CARGO_BIN_EXE_ambit"), "stdio"].into_iter().chain(READER.split(' ')).collect();
-    let tools = ["data_describe", "data_query", "data_aggregate", "data_search"];
+    let tools = ["data_describe", "data_query", "data_aggregate", "data_search", "data_sql"];
     let expected = json!({ "tools": tools, "rows": [{ "spent": "48.10" }], "refused": true });
     for transport in [&stdio[..], &[&format!("{}/mcp", server.url), KEY]] {
         let seen = project.run_outsider("python", &[&client, transport].concat()).json();
@@ -60,7 +60,7 @@ fn schemathesis_finds_no_fault_and_no_reply_outside_the_document() {
         "--phases",
         "fuzzing,stateful",
     ];
-    assert!(project.run_outsider("schemathesis", &arguments).stdout.contains("Tested: 22"));
+    assert!(project.run_outsider("schemathesis", &arguments).stdout.contains("Tested: 23"));
 }
 
 #[test]

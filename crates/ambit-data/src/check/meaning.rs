@@ -1,20 +1,22 @@
-//! Compiles each measure and example, and has the database check it.
+//! Compiles the operator's own queries, which are measures, examples and the answers to test questions, and has the
+//! database check or run them.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use ambit_core::{Caller, Error, ErrorCode, Identity, Issuer, KeyPath, Role, Scope, UserId};
+use serde_json::Value;
 
 use crate::{
     catalog::{Catalog, Entity, Findings},
     config::{DatabaseSpec, EntitySpecs, Example, MeasureSpec},
     execute::{Database, Deadline, SqlLimits},
-    plan::{CatalogView, MeasurePlan, SqlPlan},
+    plan::{CatalogView, MAX_ROWS, MeasurePlan, SqlPlan},
 };
 
 const MAX_EXAMPLES: usize = 200;
 const MAX_EXAMPLE_BYTES: usize = 4096;
 
-/// The catalog as a caller with every role and scope sees it.
+/// Runs the operator's queries for one caller, to whom every entity is permitted.
 struct Checker<'a> {
     catalog: &'a Catalog,
     database: &'a dyn Database,
@@ -78,7 +80,27 @@ impl Catalog {
     }
 }
 
+impl Catalog {
+    /// Runs the operator's own query as `data_sql` would for this caller, but without asking the rules.
+    pub async fn query_as(
+        &self,
+        caller: &Caller,
+        sql: &str,
+        database: &dyn Database,
+        settings: &DatabaseSpec,
+    ) -> Result<Value, Error> {
+        let limits = SqlLimits { rows: MAX_ROWS, memory_bytes: settings.sql_memory_bytes() };
+        Checker { catalog: self, database, caller: caller.clone(), limits }.run(sql).await
+    }
+}
+
 impl Checker<'_> {
+    async fn run(&self, sql: &str) -> Result<Value, Error> {
+        let plan = Arc::new(SqlPlan::compile(self.view(), sql)?);
+        let database = self.database.for_caller(&self.caller);
+        let rows = database.run_sql(plan.clone(), self.limits, Deadline::for_internal_query()).await?;
+        Ok(rows.to_result(&plan, self.caller.time_zone()))
+    }
     fn view(&self) -> CatalogView<'_> {
         CatalogView {
             catalog: self.catalog,
@@ -99,13 +121,7 @@ impl Checker<'_> {
     /// Only a fault in the query counts. If the database cannot be asked, or refuses this made-up caller, compiling is
     /// check enough.
     async fn query(&self, sql: &str) -> Result<(), String> {
-        let plan = Arc::new(SqlPlan::compile(self.view(), sql).map_err(message)?);
-        match self
-            .database
-            .for_caller(&self.caller)
-            .run_sql(plan, self.limits, Deadline::for_internal_query())
-            .await
-        {
+        match self.run(sql).await {
             Err(error) if error.code() == ErrorCode::BadRequest => Err(message(error)),
             _ => Ok(()),
         }

@@ -14,6 +14,7 @@ mod request;
 mod resolver;
 mod select;
 mod sql_query;
+mod view;
 
 pub(crate) use self::{
     aggregate::AggregatePlan,
@@ -24,7 +25,7 @@ pub(crate) use self::{
     quota::{ApplicableQuotas, QuotaCheck},
     read::{ReadPlan, ReadQueries},
     request::{Direction, Function},
-    resolver::CatalogView,
     select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select, Sort, TextMatch},
     sql_query::{MeasurePlan, Position, SQL_FAILED, SqlPlan, tree},
+    view::CatalogView,
 };

@@ -7,8 +7,8 @@ use super::{
     aggregate::{AggregatePlan, plan_aggregate},
     query::{QueryPlan, plan_query},
     request::{AggregateRequest, QueryRequest},
-    resolver::CatalogView,
     select::Select,
+    view::CatalogView,
 };
 use crate::catalog::Entity;
 

@@ -32,7 +32,7 @@ impl Column {
 
     /// The form of a value that rules are tested against. A code becomes its label, however it was given.
     pub(crate) fn canonical(&self, literal: &Literal) -> Value {
-        let label = self.labels.as_ref().and_then(|labels| labels.label_of(&literal.to_cell()));
+        let label = self.labels.as_ref().and_then(|labels| literal.to_cell().label_in(labels));
         label.map_or_else(|| literal.canonical(), Value::from)
     }
 }

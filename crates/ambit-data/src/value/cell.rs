@@ -1,5 +1,6 @@
 //! A value as the database returned it, and as JSON.
 
+use super::labels::Code;
 use std::sync::Arc;
 
 use ambit_core::{MAX_SAFE_INTEGER, check_argument_size, long_numbers, text::prefix};
@@ -95,11 +96,21 @@ impl Cell {
         }
     }
 
+    pub(crate) fn label_in<'l>(&self, labels: &'l Labels) -> Option<&'l str> {
+        let is_stored = |code: &Code| match (code, self) {
+            (Code::Integer(code), Self::Integer(stored)) => code == stored,
+            (Code::Integer(code), Self::Text(stored)) => code.to_string() == *stored,
+            (Code::Text(code), Self::Text(stored)) => code == stored,
+            _ => false,
+        };
+        labels.iter().find(|(code, _)| is_stored(code)).map(|(_, label)| label)
+    }
+
     fn typed(&self, format: &Format) -> Option<Value> {
         let plain = |decimal: BigDecimal| json!(decimal.to_plain_string());
         match (format, self) {
             (Format::Boolean, _) => self.as_boolean().map(Value::Bool),
-            (Format::Labelled(labels), _) => labels.label_of(self).map(Value::from),
+            (Format::Labelled(labels), _) => self.label_in(labels).map(Value::from),
             (Format::Decimal(rounding), Self::Integer(integer)) => {
                 Some(plain(rounding.apply(integer.into())))
             }

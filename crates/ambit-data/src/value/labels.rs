@@ -2,8 +2,6 @@
 
 use ambit_core::{spelling::is_typo, text::quoted_list};
 
-use super::{cell::Cell, literal::Literal};
-
 /// A stored value that can have a label.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Code {
@@ -16,13 +14,6 @@ pub(crate) enum Code {
 pub(crate) struct Labels(Vec<(Code, String)>);
 
 impl Code {
-    pub(crate) fn to_literal(&self) -> Literal {
-        match self {
-            Self::Integer(integer) => Literal::Integer(*integer),
-            Self::Text(text) => Literal::Text(text.clone()),
-        }
-    }
-
     fn to_text(&self) -> String {
         match self {
             Self::Integer(integer) => integer.to_string(),
@@ -56,16 +47,6 @@ impl Labels {
 
     pub(crate) fn are_for_integers(&self) -> bool {
         matches!(self.0.first(), Some((Code::Integer(_), _)))
-    }
-
-    pub(crate) fn label_of(&self, cell: &Cell) -> Option<&str> {
-        let is_stored = |code: &Code| match (code, cell) {
-            (Code::Integer(code), Cell::Integer(stored)) => code == stored,
-            (Code::Integer(code), Cell::Text(stored)) => code.to_string() == *stored,
-            (Code::Text(code), Cell::Text(stored)) => code == stored,
-            _ => false,
-        };
-        self.iter().find(|(code, _)| is_stored(code)).map(|(_, label)| label)
     }
 
     /// The code's label, or the code itself if it has none.

@@ -1,5 +1,6 @@
 //! A value that a caller or the operator compares a field with.
 
+use super::labels::Code;
 use ambit_core::{MAX_SAFE_INTEGER, long_numbers};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bigdecimal::{BigDecimal, ToPrimitive};
@@ -84,6 +85,15 @@ impl Literal {
     pub(crate) fn as_quoted_integer(&self) -> Option<Self> {
         let Self::Text(text) = self else { return None };
         text.parse().ok().filter(|integer| integer_json(*integer) == *text).map(Self::Integer)
+    }
+}
+
+impl Code {
+    pub(crate) fn to_literal(&self) -> Literal {
+        match self {
+            Self::Integer(integer) => Literal::Integer(*integer),
+            Self::Text(text) => Literal::Text(text.clone()),
+        }
     }
 }
 

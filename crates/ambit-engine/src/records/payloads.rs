@@ -23,6 +23,9 @@ pub(crate) struct Goal {
     pub(crate) input: Option<Value>,
     #[serde(rename = "remark", default, skip_serializing_if = "Option::is_none")]
     pub(crate) message: Option<ConversationMessage>,
+    /// Each write of the run is only previewed, by whichever process drives it.
+    #[serde(rename = "dryRun", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_dry_run: bool,
 }
 
 impl Goal {
@@ -41,7 +44,7 @@ impl Goal {
         };
         let in_input =
             |error: Error| Error::new(error.reason().clone(), format!("In the input: {}", error.message()));
-        Ok(Self { goal, input: input.map_err(in_input)?, message: None })
+        Ok(Self { goal, input: input.map_err(in_input)?, message: None, is_dry_run: false })
     }
 }
 

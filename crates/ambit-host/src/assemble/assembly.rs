@@ -39,6 +39,18 @@ pub struct Assembly {
 }
 
 impl Assembly {
+    /// The result of the operator's own query for this caller, whether or not `data_sql` is offered to them.
+    #[cfg(feature = "database")]
+    pub async fn query_as(
+        &self,
+        caller: &ambit_core::Caller,
+        sql: &str,
+    ) -> Result<serde_json::Value, ambit_core::Error> {
+        let missing = || ambit_core::Error::invalid_arguments("The configuration has no `[database]`.");
+        let open = self.resources.database.as_ref().ok_or_else(missing)?;
+        open.tools.catalog.query_as(caller, sql, &*open.pool, &open.settings).await
+    }
+
     /// For `ambit check`. A server starts despite mismatches, so that a migration cannot keep it down.
     pub fn deny_mismatches(self) -> Result<Self, SetupError> {
         if self.mismatches.is_empty() {

@@ -20,6 +20,7 @@ pub(super) struct Document {
 impl Document {
     /// The error holds the first mistake of each line that has any.
     pub(super) fn parse(text: &str) -> Result<Self, Vec<(usize, String)>> {
+        let text = &text.replace("\r\n", "\n");
         let starts = [0].into_iter().chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect();
         let mut document = Self { tree: Value::Null, lines: BTreeMap::new(), starts };
         let errors = match DeTable::parse(text) {

@@ -33,26 +33,18 @@ pub struct Config {
 
 impl Config {
     pub fn read(file: &Path) -> Result<Self, SetupError> {
-        let bytes = read_bounded(file, MAX_TOML_BYTES).map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => SetupError::NoConfig(file.into()),
-            _ => SetupError::Unreadable { file: file.into(), cause },
+        let text = read_toml_text(file).map_err(|error| match error {
+            SetupError::Unreadable { file, cause } if cause.kind() == io::ErrorKind::NotFound => {
+                SetupError::NoConfig(file)
+            }
+            other => other,
         })?;
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed {
-            let line =
-                text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).filter(|&c| c == '\n').count();
-            return Err(syntax_errors(
-                file,
-                vec![(line + 1, "this is not UTF-8; save the file as UTF-8".into())],
-            ));
-        }
         Self::parse(&text, file)
     }
 
     /// `file` names the text in messages, and its folder is where relative paths start.
     pub fn parse(text: &str, file: &Path) -> Result<Self, SetupError> {
-        let document =
-            Document::parse(&text.replace("\r\n", "\n")).map_err(|errors| syntax_errors(file, errors))?;
+        let document = Document::parse(text).map_err(|errors| syntax_errors(file, errors))?;
         let (settings, reading) = Reading::of(&document.tree);
         Ok(Self { file: file.into(), document, reading, settings, has_read_only_flag: false })
     }
@@ -146,6 +138,21 @@ fn is_unused(at: &KeyPath, purpose: Purpose) -> bool {
     matches!(at.keys().first(), Some(Key::Name(table)) if unused.contains(&table.as_str()))
 }
 
+pub(super) fn read_toml_text(file: &Path) -> Result<String, SetupError> {
+    let bytes = read_bounded(file, MAX_TOML_BYTES)
+        .map_err(|cause| SetupError::Unreadable { file: file.into(), cause })?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let line =
+            text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).filter(|&c| c == '\n').count();
+        return Err(syntax_errors(
+            file,
+            vec![(line + 1, "this is not UTF-8; save the file as UTF-8".into())],
+        ));
+    }
+    Ok(text.into())
+}
+
 pub(crate) fn read_bounded(file: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if fs::File::open(file)?.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
@@ -154,7 +161,7 @@ pub(crate) fn read_bounded(file: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn syntax_errors(file: &Path, errors: Vec<(usize, String)>) -> SetupError {
+pub(super) fn syntax_errors(file: &Path, errors: Vec<(usize, String)>) -> SetupError {
     let file = file.display().to_string();
     let finding = |(line, message)| Finding {
         severity: Severity::Error,

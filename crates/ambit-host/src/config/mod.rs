@@ -9,3 +9,5 @@ pub(crate) mod schema;
 mod secrets;
 pub(crate) mod settings;
 pub(crate) mod store;
+
+pub(crate) mod toml_file;

@@ -15,6 +15,8 @@ use crate::{
 };
 
 const QUESTION: &str = "What have I spent in all?";
+const SPENDING: &str = "SELECT p.name, sum(amount) AS spent, round(100.0 * sum(amount) / sum(sum(amount)) OVER ()) AS percent \
+    FROM invoice_lines JOIN products p ON p.id = product_id GROUP BY p.name ORDER BY spent DESC";
 
 #[derive(Serialize)]
 pub(super) struct Step {
@@ -25,23 +27,25 @@ pub(super) struct Step {
 
 /// `tables` is the output of `init`.
 pub(super) async fn steps(engine: &Engine, context: &Context, tables: String) -> Result<Vec<Step>, Failure> {
-    let mut steps = vec![Step {
-        title: "Ambit reads the schema, and works out who owns each row.",
-        command: "ambit init sqlite:sample.db --tenant accounts.id --shared products --writable invoices"
-            .into(),
-        output: tables,
-    }];
-    let spending = json!({
-        "entity": "invoice_lines",
-        "metrics": [{ "fn": "sum", "field": "amount", "as": "spent" }],
-        "groupBy": [{ "field": "products.name", "as": "product" }],
-    });
-    let of_other =
-        json!({ "entity": "invoices", "where": [{ "field": "account_id", "op": "eq", "value": 2 }] });
+    let mut steps = Vec::new();
+    let spending = json!({ "sql": SPENDING });
+    let of_other = json!({ "sql": "SELECT * FROM invoices WHERE account_id = 2" });
     let calls = [
-        ("Tenant 1 asks: what have I spent, by product?", "data_aggregate", &spending, "1", "reader"),
-        ("Tenant 2 asks the same, and gets its own answer.", "data_aggregate", &spending, "2", "reader"),
-        ("No argument reaches another tenant's rows.", "data_query", &of_other, "1", "reader"),
+        (
+            "Tenant 1 asks: what did I spend on each product, and what share is that? A model writes this SQL.",
+            "data_sql",
+            &spending,
+            "1",
+            "reader",
+        ),
+        (
+            "The same SQL gives tenant 2 its own answer. It names no tenant.",
+            "data_sql",
+            &spending,
+            "2",
+            "reader",
+        ),
+        ("No query reaches another tenant's rows.", "data_sql", &of_other, "1", "reader"),
         (
             "A caller whom no rule names is refused.",
             "data_query",
@@ -55,6 +59,12 @@ pub(super) async fn steps(engine: &Engine, context: &Context, tables: String) ->
         steps.push(Step { title, command, output: call(engine, tool, arguments, tenant, role).await });
     }
 
+    steps.push(Step {
+        title: "One command set this up. It read the schema, and worked out who owns each row.",
+        command: "ambit init sqlite:sample.db --tenant accounts.id --shared products --writable invoices"
+            .into(),
+        output: tables,
+    });
     steps.extend(run_agent(engine).await?);
     steps.extend(write(engine).await?);
     steps.push(Step {

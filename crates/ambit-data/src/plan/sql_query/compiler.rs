@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     catalog::Entity,
-    plan::resolver::CatalogView,
+    plan::view::CatalogView,
     schema::{Column, Language, NameRules, Operator},
 };
 

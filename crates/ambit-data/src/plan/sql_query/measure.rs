@@ -10,7 +10,7 @@ use super::{
     scope::ScopeRelation,
     tree::{Expr, Name},
 };
-use crate::{catalog::Entity, config::MeasureSpec, plan::resolver::CatalogView, schema::Column};
+use crate::{catalog::Entity, config::MeasureSpec, plan::view::CatalogView, schema::Column};
 
 /// An aggregate over the fields of one entity.
 #[derive(Debug)]

@@ -7,7 +7,6 @@ mod call;
 mod cast;
 mod compiler;
 mod early_tests;
-
 mod expr;
 mod from;
 mod labels;

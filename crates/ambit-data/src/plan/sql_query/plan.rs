@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use jiff::tz::TimeZone;
 
 use super::{compiler::Compiler, parse, scope::Output, tree::Query};
-use crate::{catalog::Table, plan::resolver::CatalogView};
+use crate::{catalog::Table, plan::view::CatalogView};
 
 /// The plan of a call of `data_sql`.
 #[derive(Debug)]

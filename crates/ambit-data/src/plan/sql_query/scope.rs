@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     catalog::Entity,
-    plan::resolver::CatalogView,
+    plan::view::CatalogView,
     schema::{Column, NameRules},
     value::Money,
 };

@@ -37,10 +37,21 @@ pub struct RunRequest {
     pub request_id: RequestId,
 }
 
+#[derive(PartialEq)]
+enum Writes {
+    Made,
+    Previewed,
+}
+
 impl Runs<'_> {
     /// Returns once the run is durable. It goes on whether or not anyone waits for it.
     pub async fn start(self, request: RunRequest, key: Option<&IdempotencyKey>) -> Result<RunView, Error> {
-        self.accept(request, key, None).await
+        self.accept(request, key, None, Writes::Made).await
+    }
+
+    /// Like [`Self::start`], but each write of the run is only previewed.
+    pub async fn start_dry_run(self, request: RunRequest) -> Result<RunView, Error> {
+        self.accept(request, None, None, Writes::Previewed).await
     }
 
     /// Like [`Self::start`], but then waits until the run ends or needs a person. If that wait fails, or `timeout`
@@ -53,7 +64,7 @@ impl Runs<'_> {
     ) -> Result<RunView, Error> {
         let (watcher, mut finished_here) = mpsc::channel(1);
         let caller = request.caller.clone();
-        let started = self.accept(request, key, Some(watcher)).await?;
+        let started = self.accept(request, key, Some(watcher), Writes::Made).await?;
         let waiting = async {
             match finished_here.recv().await {
                 Some(run) => Ok(run),
@@ -73,10 +84,11 @@ impl Runs<'_> {
         request: RunRequest,
         key: Option<&IdempotencyKey>,
         watcher: Option<RunWatcher>,
+        writes: Writes,
     ) -> Result<RunView, Error> {
         let RunRequest { caller, agent, goal, input, request_id } = request;
         let agent = self.0.snapshot().agent_for(&caller, &agent)?.clone();
-        let goal = Goal::new(&agent, goal, input)?;
+        let goal = Goal { is_dry_run: writes == Writes::Previewed, ..Goal::new(&agent, goal, input)? };
         let body = key.map_or(Value::Null, |_| json!([agent.name, goal]));
         retry_on_conflict(|| async {
             let key = match check_idempotency(&self.0.ledger, Viewer::Caller(&caller), "/runs", key, &body)

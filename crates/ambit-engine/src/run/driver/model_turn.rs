@@ -129,8 +129,9 @@ impl Step<'_> {
             let pinned = named.filter(|_| !transcript.is_for_the_client_alone()).filter(|tool| {
                 run.state.pins().is_some_and(|pins| pins.tools.iter().any(|pinned| tool.matches(pinned)))
             });
-            let special = transcript.special_kind(&call.tool, agent);
-            record_request(&mut run, call, pinned.map(AsRef::as_ref), special)?;
+            let pinned = pinned.map(AsRef::as_ref);
+            let special = transcript.special_kind(&call.tool, pinned, agent);
+            record_request(&mut run, call, pinned, special)?;
         }
         Ok(tokens)
     }

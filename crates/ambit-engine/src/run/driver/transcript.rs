@@ -26,6 +26,7 @@ use crate::{
 };
 
 const MAX_ID_BYTES: usize = 40;
+const PREVIEWED: &str = "This run is a test, so nothing was changed. Do not repeat the call.";
 
 pub(super) struct Transcript {
     pub(super) instructions: String,
@@ -37,6 +38,7 @@ pub(super) struct Transcript {
     pub(super) bytes: usize,
     pub(super) draft: DraftHandle,
     pub(super) message: Option<ConversationMessage>,
+    is_dry_run: bool,
     turns: usize,
     call_ids: HashSet<String>,
 }
@@ -52,7 +54,7 @@ impl Transcript {
         draft: DraftHandle,
     ) -> Option<Self> {
         let pins = run.state.pins()?;
-        let Goal { goal: mut request, input, message } = run.payload(pins.goal)?;
+        let Goal { goal: mut request, input, message, is_dry_run } = run.payload(pins.goal)?;
         let client = message.as_ref().map(|message| &message.client);
         let demanded = client.and_then(|client| client.demanded_tool.as_ref());
         let offered = permitted
@@ -102,6 +104,7 @@ impl Transcript {
             messages: vec![Message::User(request)],
             draft,
             message,
+            is_dry_run,
             turns: 0,
             call_ids: HashSet::new(),
         })
@@ -125,9 +128,19 @@ impl Transcript {
         self.message.as_ref().is_some_and(|message| message.client.demanded_tool.is_some())
     }
 
-    /// The kind of a call that reaches no tool of the server's.
-    pub(super) fn special_kind(&self, tool: &str, agent: &Agent) -> Option<CallKind> {
+    /// The kind of a call that is no plain read or write. `registered` is the server's tool of that name.
+    pub(super) fn special_kind(
+        &self,
+        tool: &str,
+        registered: Option<&Registration>,
+        agent: &Agent,
+    ) -> Option<CallKind> {
         match &self.message {
+            _ if self.is_dry_run
+                && registered.is_some_and(|tool| tool.spec.security.risk.changes_state()) =>
+            {
+                Some(CallKind::Preview)
+            }
             Some(message) => {
                 message.client.tools.iter().any(|own| own.name == tool).then_some(CallKind::Client)
             }
@@ -154,7 +167,10 @@ impl Transcript {
                 Ok(result) if call.kind == CallKind::Client => {
                     (mark_as_untrusted(&run.payload(result)?).to_string(), false)
                 }
-                Ok(result) => (run.salted(result)?.1.to_owned(), false),
+                Ok(preview) if call.kind == CallKind::Preview => {
+    (json!({ "status": "previewed", "message": PREVIEWED, "preview": run.payload::<Value>(preview)? }).to_string(), false)
+}
+Ok(result) => (run.salted(result)?.1.to_owned(), false),
                 Err(failure) => (json!({ "error": run.payload::<Value>(failure.error)? }).to_string(), true),
             };
             self.bytes += json_size(&asked) + content.len();
