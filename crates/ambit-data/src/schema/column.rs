@@ -31,6 +31,7 @@ pub(crate) enum NativeType {
     Plain,
     Text {
         max_chars: Option<usize>,
+        is_citext: bool,
     },
     SingleFloat,
     Uuid,

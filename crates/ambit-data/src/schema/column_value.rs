@@ -92,7 +92,7 @@ impl Literal {
             _ => Self::for_column(value, column, zone)?,
         };
         match (&literal, &column.native) {
-            (Self::Text(text), Some(NativeType::Text { max_chars: Some(most) }))
+            (Self::Text(text), Some(NativeType::Text { max_chars: Some(most), .. }))
                 if text.chars().count() > *most =>
             {
                 return Err(format!("at most {most} characters long"));

@@ -105,3 +105,6 @@ impl fmt::Debug for Language {
 pub(crate) fn listed(list: &'static str, typed: &str) -> Option<&'static str> {
     list.split_ascii_whitespace().find(|known| known.eq_ignore_ascii_case(typed))
 }
+
+/// The operation of putting a value into a row or an array, as [`Language::is_costly`] is asked about it.
+pub(crate) const MEMBER: &str = "member";

@@ -13,7 +13,7 @@ use ambit_core::{spelling::hint, text::quoted};
 use self::table::find_by_name;
 pub(crate) use self::{
     column::{Column, ColumnSource, NativeType, Storage},
-    language::{FunctionKind, Language, NameRules, Operator, TableFunction, TypeName, listed},
+    language::{FunctionKind, Language, MEMBER, NameRules, Operator, TableFunction, TypeName, listed},
     naming::{is_among, looks_like_reference, named_table, words},
     operator_sql::OperatorSql,
     sql_text::{mentions, reads_as_text},

@@ -49,8 +49,9 @@ pub(crate) trait QueryDialect {
     /// The operand of `AT TIME ZONE` with the type that it is stored as, on which that operator's meaning depends.
     fn before_time_zone(&self, shown: &ColumnSql<'_>, zone: &TimeZone) -> Fragment;
 
-    /// The name of a built-in function, in a form that no function of the app's can take over.
-    fn function(&self, name: &'static str) -> Fragment;
+    /// The name of a built-in function, in a form that no function of the app's can take over. `first` is the field
+    /// that its first argument holds.
+    fn function(&self, name: &'static str, first: Option<&Column>) -> Fragment;
 
     /// A string literal that is an argument of this function.
     fn string_argument(&self, function: &str, parameter: Fragment) -> Fragment;

@@ -108,6 +108,7 @@ async fn sql_uses_labels(kind: DatabaseKind) {
         app.sql_rows("SELECT status, count(*) FROM invoices GROUP BY status ORDER BY 1").await,
         json!([["7", 1], ["draft", 1], ["paid", 2]])
     );
+    assert_eq!(app.sql_rows("SELECT min(status), max(status) FROM invoices").await, json!([["draft", "7"]]));
     let cases = [
         ("status = 'paid'", 2),
         ("'paid' = status", 2),
@@ -119,6 +120,12 @@ async fn sql_uses_labels(kind: DatabaseKind) {
         ("status + 1 = 2", 2),
         ("status = customer_id", 2),
         ("status LIKE 'p%'", 2),
+        ("coalesce(status, 0) = 1", 2),
+        ("coalesce(nullif(status, 0), -1) < 0", 1),
+        ("coalesce(nullif(status, 'paid'), 'none') = 'none'", 2),
+        ("coalesce(status, customer_id) = 1", 2),
+        ("CASE WHEN id > 2 THEN status ELSE 0 END = 0", 2),
+        ("status = (SELECT max(status) FROM invoices)", 1),
         ("CASE status WHEN 0 THEN 1 ELSE 0 END = 1", 1),
         ("channel IN ('web', 'X')", 2),
         ("channel = 'P'", 1),

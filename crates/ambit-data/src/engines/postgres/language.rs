@@ -74,6 +74,10 @@ pub(super) static LANGUAGE: Language = Language {
 /// These are syntax, which no function of the app's can take over.
 pub(super) const SYNTAX_FUNCTIONS: &str = "coalesce nullif greatest least grouping row";
 
+/// The extension `citext` has versions of these that ignore case, in a schema of its own.
+pub(super) const CITEXT_FUNCTIONS: &str = "min max regexp_match regexp_matches regexp_replace regexp_split_to_array \
+    regexp_split_to_table replace split_part strpos translate";
+
 const NUMBER_FUNCTIONS: &str = "abs cbrt ceil ceiling degrees div exp factorial floor gcd lcm ln log log10 min_scale \
     mod pi pow power radians round scale sign sqrt trim_scale trunc width_bucket acos acosd asin asind atan atand atan2 \
     atan2d cos cosd cot cotd sin sind tan tand sinh cosh tanh num_nonnulls num_nulls to_number to_hex";

@@ -16,6 +16,9 @@ use crate::{
 
 const CANCEL_TIME: Duration = Duration::from_secs(1);
 
+/// After this long, a connection that has not answered is more likely lost than busy.
+const STOP_TIME: Duration = Duration::from_secs(60);
+
 pub(super) struct Pool {
     connector: Connector,
     idle: Mutex<Vec<Connection>>,
@@ -87,6 +90,12 @@ impl PooledConnection {
         )
         .await;
         Err(DatabaseError::Interrupted.into())
+    }
+
+    /// Closes a connection whose statement was interrupted. Its place in the pool stays taken until the server has
+    /// stopped, so that statements which ignore a cancellation cannot pile up there.
+    pub(super) fn close_when_idle(self) {
+        tokio::spawn(async move { timeout(STOP_TIME, self.client().batch_execute("")).await });
     }
 
     /// Ends the transaction with `COMMIT` or `ROLLBACK`, and returns the connection to the pool.

@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::{
     dialect::{PostgresDialect, zone_name},
-    language::{SYNTAX_FUNCTIONS, TAKES_ANY_TYPE},
+    language::{CITEXT_FUNCTIONS, SYNTAX_FUNCTIONS, TAKES_ANY_TYPE},
     size_checks,
 };
 use crate::{
@@ -52,12 +52,12 @@ impl QueryDialect for PostgresDialect {
         self.shown(shown, zone).unwrap_or_else(|| shown.sql.clone())
     }
 
-    fn function(&self, name: &'static str) -> Fragment {
-        sql!(
-            "{schema}{name}",
-            schema = listed(SYNTAX_FUNCTIONS, name).is_none().then_some("pg_catalog."),
-            name
-        )
+    fn function(&self, name: &'static str, first: Option<&Column>) -> Fragment {
+        let native = first.and_then(|first| first.native.as_ref());
+        let is_citext = matches!(native, Some(NativeType::Text { is_citext: true, .. }));
+        let is_bare = listed(SYNTAX_FUNCTIONS, name).is_some()
+            || (is_citext && listed(CITEXT_FUNCTIONS, name).is_some());
+        sql!("{schema}{name}", schema = (!is_bare).then_some("pg_catalog."), name)
     }
 
     fn string_argument(&self, function: &str, parameter: Fragment) -> Fragment {
@@ -74,8 +74,9 @@ impl QueryDialect for PostgresDialect {
 
     /// The planner tries a constant pattern on the column's statistics, which hold values of hidden rows. It cannot see
     /// through a subquery.
-    fn checked_pattern(&self, _: &Fragment, pattern: Fragment) -> Fragment {
-        sql!("CASE WHEN (SELECT true) THEN {pattern} END", pattern)
+    fn checked_pattern(&self, value: &Fragment, pattern: Fragment) -> Fragment {
+        let pattern = sql!("CASE WHEN (SELECT true) THEN {pattern} END", pattern);
+        size_checks::checked("like", &[value.clone(), pattern.clone()], pattern)
     }
 
     fn may_collect(&self, values: &[Fragment]) -> Option<Fragment> {

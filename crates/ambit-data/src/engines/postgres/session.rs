@@ -210,7 +210,15 @@ impl Session {
                 OptionFuture::from(read.follow_up.as_ref().map(|statement| wire::query(client, statement))),
                 client.batch_execute("COMMIT"),
             );
-            let (begun, rows, cells, ended) = connection.run(deadline, Box::pin(pipeline.map(Ok))).await?;
+            let (begun, rows, cells, ended) = match connection.run(deadline, Box::pin(pipeline.map(Ok))).await
+            {
+                Ok(results) => results,
+                Err(interrupted) if read.is_callers_sql => {
+                    connection.close_when_idle();
+                    return Err(interrupted);
+                }
+                Err(interrupted) => return Err(interrupted),
+            };
             if ended.is_ok() {
                 connection.release();
             }

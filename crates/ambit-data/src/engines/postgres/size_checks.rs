@@ -2,7 +2,7 @@
 //! checks each operation that can make a value grow, and counts what its aggregates collect.
 
 use crate::{
-    schema::listed,
+    schema::{MEMBER, listed},
     sql::{Fragment, join, sql},
 };
 
@@ -17,10 +17,20 @@ const CAN_GROW: &str = "|| concat concat_ws format repeat lpad rpad replace rege
     json_build_object jsonb_build_array jsonb_build_object jsonb_insert jsonb_path_query_array jsonb_pretty jsonb_set \
     row_to_json to_json to_jsonb";
 
+/// These compare each byte of their second argument with each of their first, and the server cannot cancel them.
+const SEARCHES: &str =
+    "like strpos position translate btrim ltrim rtrim replace split_part string_to_array string_to_table";
+/// A search may make this many comparisons for each byte that a value may have.
+const COMPARISONS_PER_BYTE: usize = 64;
+
 /// Needless checks are avoided, because each one doubles the size of the expression inside it.
 pub(super) fn is_needed(operation: &str, literals: &[Option<&str>]) -> bool {
-    let is_short = |literal: &str| literal.len() <= 64;
+    let is_short = |literal: &str| literal.len() <= COMPARISONS_PER_BYTE;
     match (operation, literals) {
+        (MEMBER, _) => true,
+        (_, [_, sought, ..]) if listed(SEARCHES, operation).is_some() && !sought.is_some_and(is_short) => {
+            true
+        }
         ("replace", [_, Some(from), Some(to)]) => to.len() > from.len(),
         ("regexp_replace", [_, _, Some(""), ..]) => false,
         ("lpad" | "rpad", [_, Some(length), ..]) => !length.parse().is_ok_and(|length: u16| length <= 1000),
@@ -31,18 +41,18 @@ pub(super) fn is_needed(operation: &str, literals: &[Option<&str>]) -> bool {
 
 pub(super) fn checked(operation: &str, operands: &[Fragment], evaluation: Fragment) -> Fragment {
     let bytes = match (operation, operands) {
-        ("repeat", [text, count]) => {
+        ("repeat" | MEMBER, [text, count]) => {
             sql!("{text} * CAST({count} AS pg_catalog.int8)", text = length(text), count)
         }
         ("lpad" | "rpad", [_, count, ..]) => sql!("CAST({count} AS pg_catalog.int8)", count),
-        ("replace", [text, from, to]) => {
-            sql!(
-                "{text} / greatest({from}, 1) * {to}",
-                text = length(text),
-                from = length(from),
-                to = length(to)
-            )
-        }
+        ("replace", [text, from, to]) => sql!(
+            "greatest({text} / greatest({from}, 1) * {to}, {search})",
+            search = search_cost(text, from),
+            text = length(text),
+            from = length(from),
+            to = length(to)
+        ),
+        (_, [text, sought, ..]) if listed(SEARCHES, operation).is_some() => search_cost(text, sought),
         ("regexp_replace", [text, _, to, ..]) => {
             sql!("({text} + 1) * {to}", text = length(text), to = length(to))
         }
@@ -98,6 +108,15 @@ fn or_fail(is_too_large: &Fragment) -> Fragment {
         "CAST(CASE WHEN {is_too_large} THEN '{TOO_LARGE}' ELSE 'true' END AS boolean)",
         is_too_large,
         TOO_LARGE
+    )
+}
+
+fn search_cost(text: &Fragment, sought: &Fragment) -> Fragment {
+    sql!(
+        "{text} * {sought} / {COMPARISONS_PER_BYTE}",
+        text = length(text),
+        sought = length(sought),
+        COMPARISONS_PER_BYTE
     )
 }
 

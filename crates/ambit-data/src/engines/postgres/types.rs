@@ -65,7 +65,7 @@ impl Types {
             scale,
             nullable,
             storage,
-            may_hold_undashed_uuid: native == NativeType::Text { max_chars: Some(32) },
+            may_hold_undashed_uuid: matches!(native, NativeType::Text { max_chars: Some(32), .. }),
             native: Some(native),
             ..Column::untyped(name, kind)
         })
@@ -102,7 +102,8 @@ pub(super) fn built_in(name: &str, modifier: i32) -> Option<(Kind, NativeType)> 
         "timestamp" => (Kind::Timestamp, timestamp(false)),
         "timestamptz" => (Kind::Timestamp, timestamp(true)),
         "text" | "varchar" | "bpchar" | "name" | "citext" => {
-            (Kind::Text, NativeType::Text { max_chars: usize::try_from(modifier - HEADER).ok() })
+            let max_chars = usize::try_from(modifier - HEADER).ok();
+            (Kind::Text, NativeType::Text { max_chars, is_citext: name == "citext" })
         }
         "uuid" => (Kind::Text, NativeType::Uuid),
         "interval" | "time" | "timetz" | "inet" | "cidr" | "macaddr" => (Kind::Text, NativeType::Opaque),

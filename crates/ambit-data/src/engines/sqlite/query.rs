@@ -138,7 +138,7 @@ impl QueryDialect for SqliteDialect {
         shown.sql.clone()
     }
 
-    fn function(&self, name: &'static str) -> Fragment {
+    fn function(&self, name: &'static str, _: Option<&Column>) -> Fragment {
         sql!("{name}", name)
     }
 

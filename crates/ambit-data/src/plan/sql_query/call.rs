@@ -11,14 +11,16 @@ use sqlparser::ast;
 
 use super::{
     compiler::{Compiler, Result},
-    labels::as_number,
+    early_tests::is_constant,
+    labels::{as_number, pick_by_code, unify},
     tree::{Bound, Call, Expr, Frame, Name, Ordering, Over, Window},
 };
-use crate::schema::{FunctionKind, listed};
+use crate::schema::{FunctionKind, MEMBER, listed};
 
 const DATE_PARTS: &str = "century day decade dow doy epoch hour isodow isoyear julian microseconds millennium \
     milliseconds minute month quarter second timezone timezone_hour timezone_minute week year \
     years months weeks days hours minutes seconds microsecond millisecond";
+const FEW_MEMBERS: usize = 8;
 const TAKES_NUMBERS: &str = "sum total avg abs round median percentile_cont percentile_disc";
 
 /// The compiler's counts before some operands were compiled.
@@ -89,7 +91,10 @@ impl Compiler<'_> {
             Some(ast::WindowType::NamedWindow(name)) => Some(Over::Named(self.new_name(name)?.into())),
             Some(ast::WindowType::WindowSpec(window)) => Some(Over::Window(self.window(window)?.into())),
         };
-        Ok(Expr::Call(call.into()))
+        // A label is printed with its code twice.
+        let picked = pick_by_code(call);
+        self.grow(if matches!(picked, Expr::LabelOf(..)) { 3 * (self.size - mark.size) } else { 0 })?;
+        Ok(picked)
     }
 
     /// The name without PostgreSQL's own schema. With any other schema, it is on no allowlist.
@@ -110,6 +115,12 @@ impl Compiler<'_> {
     fn unknown_function(&self, typed: &str) -> Error {
         let advice = match (self.language.advice_for(typed), nearest(typed, self.language.function_names())) {
             (Some(advice), _) => advice.into(),
+            _ if self.language.table_functions.iter().any(|known| listed(known.names, typed).is_some()) => {
+                return self.at.refuse(format_args!("{} returns a table. Call it in FROM.", quoted(typed)));
+            }
+            _ if listed(self.language.keywords, typed).is_some() => {
+                return self.at.refuse(format_args!("write {} without parentheses.", quoted(typed)));
+            }
             (None, similar) if similar.is_empty() => {
                 "Only built-in functions that read nothing else can be called.".into()
             }
@@ -128,6 +139,7 @@ impl Compiler<'_> {
         ast::FunctionArgumentList { duplicate_treatment, args, clauses }: &ast::FunctionArgumentList,
     ) -> Result<()> {
         use ast::{FunctionArg as Arg, FunctionArgExpr as Given};
+        let mark = self.mark();
         call.is_distinct = *duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
         for argument in args {
             match argument {
@@ -160,6 +172,11 @@ impl Compiler<'_> {
         if listed(TAKES_NUMBERS, call.name).is_some() {
             call.arguments = mem::take(&mut call.arguments).into_iter().map(as_number).collect();
         }
+        if call.name == "row" {
+            call.arguments = self.members(mem::take(&mut call.arguments), mark)?;
+        }
+        let first_choice = call.arguments.len() - call.choices().len();
+        unify(&mut call.arguments[first_choice..]);
         for clause in clauses {
             let ast::FunctionArgumentClause::OrderBy(list) = clause else {
                 return Err(self.not_allowed("this clause of a call"));
@@ -192,6 +209,20 @@ impl Compiler<'_> {
             &format!("random() inside {operation}"),
         )])?;
         self.grow(self.size - mark.size).map(|()| true)
+    }
+
+    /// The members of a row or array, which were compiled since `mark`, with a check on each that could be large.
+    pub(super) fn members(&mut self, values: Vec<Expr>, mark: Mark) -> Result<Vec<Expr>> {
+        let count = values.len();
+        let is_small = |value: &Expr| {
+            is_constant(value)
+                || matches!(value, Expr::Column(column) if column.is_stored && count <= FEW_MEMBERS)
+        };
+        if values.iter().all(is_small) || !self.is_costly(MEMBER, &values, mark)? {
+            return Ok(values);
+        }
+        let checked = |value| if is_small(&value) { value } else { Expr::Member(Box::new(value), count) };
+        Ok(values.into_iter().map(checked).collect())
     }
 
     /// A function that SQL writes with keywords between its arguments. `None` if the expression is none.

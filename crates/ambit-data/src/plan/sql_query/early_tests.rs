@@ -153,7 +153,7 @@ fn is_plain_literal(expr: &Expr) -> bool {
 }
 
 /// Whether it has one value throughout the statement, such as `now() - interval '1 day'`.
-fn is_constant(expr: &Expr) -> bool {
+pub(super) fn is_constant(expr: &Expr) -> bool {
     match expr {
         Expr::Literal(..) | Expr::Keyword(_) => true,
         Expr::Nested(inner)

@@ -5,7 +5,8 @@ use sqlparser::ast;
 
 use super::{
     compiler::{Compiler, Result},
-    labels::{Comparing, as_number},
+    labels::{Comparing, as_number, unify},
+    refusal::with_advice,
     tree::{Expr, Like, Literal},
 };
 use crate::{
@@ -38,8 +39,17 @@ impl Compiler<'_> {
                     .find_column(name)?
                     .unwrap_or_else(|| Expr::Literal(Literal::Text(name.value.clone()), self.at)))
             }
+            ast::Expr::Identifier(name) if name.quote_style == Some('"') => {
+                self.expr(expr).map_err(|error| with_advice(&error, "If it is a string, use single quotes."))
+            }
             _ => self.expr(expr),
         }
+    }
+
+    fn row_or_array(&mut self, members: &[ast::Expr]) -> Result<Vec<Expr>> {
+        let mark = self.mark();
+        let values = self.values_of(members)?;
+        self.members(values, mark)
     }
 
     pub(super) fn values_of(&mut self, list: &[ast::Expr]) -> Result<Vec<Expr>> {
@@ -117,9 +127,9 @@ impl Compiler<'_> {
                 self.move_to(case_token.0.span);
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
-            E::Tuple(items) => self.values_of(items).map(Expr::Tuple),
+            E::Tuple(items) => self.row_or_array(items).map(Expr::Tuple),
             E::Array(ast::Array { elem, named: _ }) => {
-                self.operator("ARRAY").and_then(|_| self.values_of(elem)).map(Expr::Array)
+                self.operator("ARRAY").and_then(|_| self.row_or_array(elem)).map(Expr::Array)
             }
             E::Collate { expr, collation } => {
                 Ok(Expr::Collate(self.boxed(expr)?, self.collation(collation)?))
@@ -354,7 +364,8 @@ impl Compiler<'_> {
         if let Some(operand) = &mut operand {
             self.align(operand, branches.iter_mut().map(|(value, _)| value), Comparing::Equality)?;
         }
-        let otherwise = otherwise.map(|value| self.value(value)).transpose()?;
+        let mut otherwise = otherwise.map(|value| self.value(value)).transpose()?;
+        unify(branches.iter_mut().map(|(_, result)| result).chain(&mut otherwise));
         Ok(Expr::Case { operand: operand.map(Box::new), branches, otherwise: otherwise.map(Box::new) })
     }
 

@@ -5,17 +5,22 @@
 
 use std::mem;
 
-use ambit_core::text::quoted;
+use ambit_core::{
+    Error,
+    text::{quoted, quoted_list},
+};
 
 use super::{
     compiler::{Compiler, Result},
     refusal::Position,
-    tree::{Expr, Literal},
+    tree::{Call, Expr, Literal},
 };
 use crate::{
-    schema::{Column, Operator},
+    schema::{Column, NativeType, Operator, listed},
     value::{Code, Kind, Labels, boolean},
 };
+
+const PICKS_BY_ORDER: &str = "min max greatest least";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Comparing {
@@ -34,6 +39,7 @@ impl Compiler<'_> {
         let Some(column) = subject.origin().cloned() else { return Ok(()) };
         let values = Vec::from_iter(values);
         let Some(labels) = &column.labels else {
+            values.iter().try_for_each(|value| check_enum_value(value, &column))?;
             values
                 .into_iter()
                 .filter(|_| column.kind == Kind::Boolean && column.native.is_none())
@@ -63,6 +69,42 @@ impl Compiler<'_> {
     }
 }
 
+/// Rewrites the values of which `CASE` or `coalesce` returns one, so that labels are not mixed with numbers.
+pub(super) fn unify<'e>(choices: impl IntoIterator<Item = &'e mut Expr>) {
+    let choices = Vec::from_iter(choices);
+    let origins = Vec::from_iter(choices.iter().filter_map(|choice| choice.origin().cloned()));
+    let Some(labels) = origins.iter().find_map(|column| column.labels.as_ref()) else { return };
+    let has_number_field = origins.iter().any(|column| column.shown_kind().is_number());
+    for choice in choices {
+        match number_literal(choice).and_then(|(number, at)| Some((labels.code(&number).ok()?, at))) {
+            _ if has_number_field => replace_with(choice, as_number),
+            Some((code, at)) => *choice = Expr::Literal(Literal::Text(labels.shown(&code)), at),
+            None => {}
+        }
+    }
+}
+
+/// Has a function such as `max` compare codes, as `>` does, and return the label.
+pub(super) fn pick_by_code(mut call: Call) -> Expr {
+    let mut origins = call.arguments.iter().filter_map(Expr::origin);
+    let labelled = origins.find(|column| column.labels.as_deref().is_some_and(Labels::are_for_integers));
+    let Some(column) = labelled.filter(|_| listed(PICKS_BY_ORDER, call.name).is_some()).cloned() else {
+        return Expr::Call(call.into());
+    };
+    call.arguments.iter_mut().for_each(|argument| replace_with(argument, as_number));
+    Expr::LabelOf(Expr::Call(call.into()).into(), column)
+}
+
+fn number_literal(value: &Expr) -> Option<(String, Position)> {
+    match value.without_parentheses() {
+        Expr::Literal(Literal::Number(number), at) => Some((number.as_str().into(), *at)),
+        Expr::Prefix(Operator("-"), inner) => {
+            number_literal(inner).map(|(number, at)| (format!("-{number}"), at))
+        }
+        _ => None,
+    }
+}
+
 /// The code that a literal stands for. `None` for any other expression, and for a number that is compared as it is.
 fn literal_code(
     value: &Expr,
@@ -72,21 +114,10 @@ fn literal_code(
 ) -> Result<Option<(Code, Position)>> {
     let (typed, at) = match value.without_parentheses() {
         Expr::Literal(Literal::Text(text), at) => (text.clone(), *at),
-        Expr::Literal(Literal::Number(number), at) if !by_code => (number.as_str().into(), *at),
-        Expr::Prefix(Operator("-"), inner)
-            if let (Expr::Literal(Literal::Number(number), at), false) = (&**inner, by_code) =>
-        {
-            (format!("-{}", number.as_str()), *at)
-        }
+        _ if !by_code && let Some(number) = number_literal(value) => number,
         _ => return Ok(None),
     };
-    let code = labels.code(&typed).map_err(|wanted| {
-        at.refuse(format_args!(
-            "{} is no value of {}. Write {wanted}.",
-            quoted(&typed),
-            quoted(column.field_name())
-        ))
-    })?;
+    let code = labels.code(&typed).map_err(|wanted| no_such_value(&typed, column, &wanted, at))?;
     Ok(Some((code, at)))
 }
 
@@ -96,6 +127,26 @@ pub(super) fn as_number(expr: Expr) -> Expr {
         Some(labels) => Expr::CodeOf(expr.into(), labels),
         None => expr,
     }
+}
+
+/// The database would refuse a wrong value too, but without saying which are right.
+fn check_enum_value(value: &Expr, column: &Column) -> Result<()> {
+    match (&column.native, value) {
+        (Some(NativeType::Enum { labels, is_domain: false }), Expr::Literal(Literal::Text(typed), at))
+            if !labels.contains(typed) =>
+        {
+            Err(no_such_value(typed, column, &format!("one of {}", quoted_list(column.named_values())), *at))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn no_such_value(typed: &str, column: &Column, wanted: &str, at: Position) -> Error {
+    at.refuse(format_args!(
+        "{} is no value of {}. Write {wanted}.",
+        quoted(typed),
+        quoted(column.field_name())
+    ))
 }
 
 /// In SQLite a boolean field holds 1 or 0, even if the app stores `t` and `f`.

@@ -9,6 +9,7 @@ mod compiler;
 mod early_tests;
 mod expr;
 mod from;
+mod keywords;
 mod labels;
 mod measure;
 mod names;

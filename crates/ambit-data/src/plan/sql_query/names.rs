@@ -132,7 +132,10 @@ impl Compiler<'_> {
         for column in 0..self.scope_at(depth).relations[relation].columns.len() {
             self.refer_to(depth, &[Slot { relation, column }])?;
         }
-        Ok(Expr::Row(self.scope_at(depth).relations[relation].alias.clone()))
+        let relation = &self.scope_at(depth).relations[relation];
+        let row = Expr::Row(relation.alias.clone());
+        // A row in a row doubles its quotes when it becomes text.
+        Ok(if relation.entity.is_some() { row } else { Expr::Member(row.into(), 1) })
     }
 
     /// The first of these columns that is not null.

@@ -5,10 +5,10 @@ use sqlparser::{
     ast,
     keywords::Keyword,
     parser::{Parser, ParserError},
-    tokenizer::{Token, TokenWithSpan, Tokenizer},
+    tokenizer::{Token, Tokenizer},
 };
 
-use super::refusal::Position;
+use super::{keywords, refusal::Position};
 use crate::schema::Language;
 
 const MAX_BYTES: usize = 64 * 1024;
@@ -49,20 +49,23 @@ fn whole<T>(
     }
     let tokens =
         Tokenizer::new(language.grammar, text.trim_start_matches('\u{feff}')).tokenize_with_location();
-    let tokens = tokens.map_err(|error| {
+    let mut tokens = tokens.map_err(|error| {
         let at = Position { line: error.location.line, column: error.location.column };
         at.refuse(format_args!("{}.", abridged(&error.message, SHOWN_BYTES)))
     })?;
-    if tokens.iter().filter(|token| is_significant(token)).count() > MAX_TOKENS {
-        return Err(too_long(format!("{MAX_TOKENS} words and symbols")));
-    }
     let end = tokens
         .last()
         .map_or(Position::START, |last| Position { line: last.span.end.line, column: last.span.end.column });
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    if tokens.len() > MAX_TOKENS {
+        return Err(too_long(format!("{MAX_TOKENS} words and symbols")));
+    }
+    keywords::mark_names(&mut tokens);
+    if language.operator("MATERIALIZED").is_none() {
+        tokens = keywords::without_hints(tokens);
+    }
     let mut parser =
-        Parser::new(language.grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(
-            if language.operator("MATERIALIZED").is_some() { tokens } else { without_hints(tokens) },
-        );
+        Parser::new(language.grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
     let parsed = parse(&mut parser).map_err(|error| syntax_error(error, language, end))?;
     let mut has_ended = false;
     while parser.consume_token(&Token::SemiColon) {
@@ -80,33 +83,6 @@ fn whole<T>(
             language.name
         ))),
     }
-}
-
-fn is_significant(token: &TokenWithSpan) -> bool {
-    !matches!(token.token, Token::Whitespace(_))
-}
-
-/// Drops `[NOT] MATERIALIZED` from `WITH` queries. It changes no result, and the parser knows it only for PostgreSQL.
-fn without_hints(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let keyword = |token: &TokenWithSpan| {
-        if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
-    };
-    let mut kept = Vec::<TokenWithSpan>::new();
-    for token in tokens.into_iter().filter(is_significant) {
-        let before =
-            [1, 2, 3].map(|back| kept.len().checked_sub(back).map(|position| keyword(&kept[position])));
-        match (&token.token, before) {
-            (Token::LParen, [Some(Keyword::MATERIALIZED), Some(Keyword::AS), _]) => {
-                kept.truncate(kept.len() - 1)
-            }
-            (Token::LParen, [Some(Keyword::MATERIALIZED), Some(Keyword::NOT), Some(Keyword::AS)]) => {
-                kept.truncate(kept.len() - 2)
-            }
-            _ => {}
-        }
-        kept.push(token);
-    }
-    kept
 }
 
 /// The parser gives a position only as the end of its message, and none at the end of the text.

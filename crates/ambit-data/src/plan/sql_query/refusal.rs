@@ -46,3 +46,8 @@ impl fmt::Display for Position {
         write!(f, "line {}, column {}", self.line, self.column)
     }
 }
+
+pub(super) fn with_advice(refusal: &Error, advice: &str) -> Error {
+    let advised = Error::new(SQL_REFUSED, format!("{} {advice}", refusal.message()));
+    advised.with_details(refusal.details().cloned().unwrap_or_default())
+}

@@ -267,6 +267,8 @@ impl Compiler<'_> {
             },
             Expr::Collate(operand, _)
             | Expr::CodeOf(operand, _)
+            | Expr::LabelOf(operand, _)
+            | Expr::Member(operand, _)
             | Expr::Subscript(operand, _)
             | Expr::Slice { value: operand, .. } => self.implicit_name(written, operand),
             Expr::Case { otherwise, .. } => otherwise

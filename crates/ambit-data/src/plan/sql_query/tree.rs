@@ -199,6 +199,10 @@ pub(crate) enum Expr {
     Grouping(Operator, Vec<Vec<Expr>>),
     /// The integer that a label stands for.
     CodeOf(Box<Expr>, Arc<Labels>),
+    /// The label that this field gives an integer.
+    LabelOf(Box<Expr>, Arc<Column>),
+    /// A member of a row or array that has this many. It fails if the whole could grow too large.
+    Member(Box<Expr>, usize),
 }
 
 #[derive(Debug, Clone)]
@@ -309,6 +313,14 @@ impl Body {
 }
 
 impl Call {
+    /// The arguments of which it returns one, if it is a function such as `coalesce`.
+    pub(super) fn choices(&self) -> &[Expr] {
+        match self.name {
+            "coalesce" | "ifnull" | "nullif" => &self.arguments,
+            "iif" => self.arguments.get(1..).unwrap_or_default(),
+            _ => &[],
+        }
+    }
     pub(super) fn new(name: &'static str, kind: FunctionKind, arguments: Vec<Expr>, at: Position) -> Self {
         Self {
             name,
@@ -353,6 +365,12 @@ impl Expr {
             Self::Column(ColumnRef { origin, .. }) | Self::Output(_, origin) | Self::Subquery(_, origin) => {
                 origin.as_ref()
             }
+            Self::LabelOf(_, column) => Some(column),
+            Self::Member(value, _) => value.origin(),
+            Self::Case { branches, otherwise, .. } => {
+                labelled_origin(branches.iter().map(|(_, result)| result).chain(otherwise.as_deref()))
+            }
+            Self::Call(call) if !call.choices().is_empty() => labelled_origin(call.choices().iter()),
             Self::Call(call) if PICKS_A_VALUE.contains(&call.name) => {
                 let picks_among_rows =
                     call.arguments.len() == 1 || (call.over.is_some() && call.arguments.len() == 2);
@@ -361,4 +379,17 @@ impl Expr {
             _ => None,
         }
     }
+}
+
+/// The labelled field, if each of these values is that field, one of its codes or labels, or null.
+fn labelled_origin<'e>(values: impl Iterator<Item = &'e Expr>) -> Option<&'e Arc<Column>> {
+    let values = Vec::from_iter(values.map(|value| (value.as_literal(), value.origin())));
+    let column = values.iter().find_map(|(_, origin)| *origin)?;
+    let labels = column.labels.as_ref()?;
+    let fits = |(literal, origin): &(Option<&Literal>, Option<&Arc<Column>>)| match literal {
+        Some(Literal::Null) => true,
+        Some(Literal::Text(text)) => labels.code(text).is_ok(),
+        _ => *origin == Some(column),
+    };
+    values.iter().all(fits).then_some(column)
 }

@@ -48,7 +48,7 @@ impl Printer<'_> {
         let printed = sql!(
             "{at}{name}({distinct}{star}{arguments}{order_by}){within_group}{filter}{over}",
             at,
-            name = dialect.function(name),
+            name = dialect.function(name, arguments.first().and_then(Expr::origin).map(AsRef::as_ref)),
             distinct = is_distinct.then_some("DISTINCT "),
             star = has_star.then_some("*"),
             arguments = list(listed),

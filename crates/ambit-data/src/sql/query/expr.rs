@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     plan::tree::{ColumnRef, Expr, Like, Literal},
-    schema::TypeName,
+    schema::{MEMBER, TypeName},
     sql::{
         dialect::ColumnSql,
         fragment::{Fragment, SqlPart, clause, identifier, join, list, qualified, shared_parameter, sql},
@@ -138,6 +138,13 @@ impl Printer<'_> {
                     .map(|set| Ok(sql!("({set})", set = self.list(set)?)))
                     .collect::<Result<Vec<_>>>()?;
                 sql!("{keyword} ({sets})", keyword, sets = list(sets))
+            }
+            Expr::Member(value, count) => {
+                dialect.checked(MEMBER, &[self.expr(value)?, count.to_fragment()], self.expr(value)?)
+            }
+            Expr::LabelOf(code, column) => {
+                let sql = self.expr(code)?;
+                self.shown(&ColumnSql { sql, column })
             }
             Expr::CodeOf(label, labels) => {
                 let codes = labels.iter().map(|(code, name)| {

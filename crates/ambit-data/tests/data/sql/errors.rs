@@ -28,12 +28,15 @@ async fn a_refusal_has_its_position_and_the_nearest_names(kind: DatabaseKind) {
         ("SELECT id FROM orders UNION SELECT id FROM carts ORDER BY qty", "only a column of the result"),
     ];
     let of_this_engine = match kind {
-        DatabaseKind::Postgres => [
+        DatabaseKind::Postgres => vec![
+            ("SELECT jsonb_each(doc::jsonb) FROM orders", "Call it in FROM."),
+            ("SELECT 1 FROM customers WHERE name = \"bob\"", "use single quotes"),
+            ("SELECT 1 FROM customers WHERE tier = 'payed'", "`payed` is no value of `tier`. Write one of"),
             ("SELECT ifnull(qty, 0) FROM orders", "Use coalesce()."),
             ("SELECT qty AS n FROM orders WHERE n > 1", "Repeat its expression."),
             ("SELECT 'paid'::tier", "a cast to `tier` is not available"),
         ],
-        DatabaseKind::Sqlite => [
+        DatabaseKind::Sqlite => vec![
             ("SELECT date_trunc('month', joined) FROM customers", "Use strftime()"),
             ("SELECT joined::date FROM customers", "Use CAST"),
             ("SELECT 1 FROM customers WHERE name ILIKE 'a%'", "Use LIKE"),

@@ -175,6 +175,16 @@ async fn the_apps_functions_and_operators_replace_no_built_in_one() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn text_functions_ignore_case_on_citext() {
+    let table = "CREATE EXTENSION citext; CREATE TABLE t (email citext); INSERT INTO t VALUES ('U1@Ex.com');";
+    let entity = "sql = true\n[entities.t]\nshared = true\nfields = ['email']";
+    let app = App::on(Db::of(DatabaseKind::Postgres, table), entity).await;
+    let rows = app.sql_rows("SELECT strpos(email, 'EX'), replace(email, 'ex', 'Y') FROM t").await;
+    assert_eq!(rows, json!([[4, "U1@Y.com"]]));
+}
+
+#[tokio::test]
 async fn an_entity_that_the_caller_may_not_read_looks_like_none() {
     let rules =
         "[[rules]]\neffect = 'allow'\nrisk = ['R1']\n[[rules]]\neffect = 'deny'\nresources = ['Invoice']";

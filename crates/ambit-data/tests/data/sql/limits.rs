@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::world::{ENTITIES, World};
 use crate::{
-    engines::{DatabaseKind, on_every_engine},
-    support::assert_refused,
+    engines::{DatabaseKind, Db, on_every_engine},
+    support::{App, assert_refused},
 };
 
 const COUNTING: &str = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
@@ -74,14 +74,18 @@ async fn a_query_that_builds_huge_values_is_stopped(kind: DatabaseKind) {
         format!("SELECT length(replace(replace(replace('{long}', 'x', '{long}'), 'x', '{long}'), 'x', '{long}'))"),
     ];
     queries.extend(match kind {
-        DatabaseKind::Postgres => [
+        DatabaseKind::Postgres => vec![
+            "SELECT translate(repeat('a', 1000000), repeat('b', 100000), '')".into(),
+            "SELECT repeat('a', 1000000) LIKE '%' || repeat('a', 100000) || 'b'".into(),
+            format!("SELECT cardinality(ARRAY[{}]) FROM (SELECT repeat('x', 8000000) AS x) AS t", ["x"; 60].join(", ")),
+            format!("SELECT length(t::text) FROM {}(SELECT '\"') AS t{}", "(SELECT t AS r FROM ".repeat(30), " OFFSET 0) AS t".repeat(30)),
             "SELECT repeat('x', 500000000)".into(),
             "SELECT CAST(lpad('x', id * 100000000) AS int) FROM orders".into(),
             "SELECT format('%500000000s', 'x')".into(),
             "WITH RECURSIVE s (v) AS (SELECT ARRAY[1] UNION ALL SELECT ARRAY[v, v, v, v, v, v, v, v, v, v, v, v, v, v, v, v, v, v] FROM s) SELECT count(*) FROM s".into(),
             format!("{COUNTING} SELECT cardinality(ARRAY(SELECT i FROM n))"),
         ],
-        DatabaseKind::Sqlite => [
+        DatabaseKind::Sqlite => vec![
             "SELECT printf('%.*c', 500000000, 'x')".into(),
             format!("{COUNTING} SELECT i, '{long}' || i FROM n ORDER BY i DESC"),
             format!("{COUNTING} SELECT median(i) FROM n"),
@@ -114,5 +118,21 @@ async fn a_result_has_at_most_200_rows_and_says_when_it_is_cut(kind: DatabaseKin
             "{}",
             &sql[..30]
         );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_query_that_ignores_its_cancellation_keeps_its_connection() {
+    // The operator's own expression has no checks, and the server cannot interrupt it.
+    let entity = "sql = true\ntimeout_ms = 200\nmax_connections = 2\n[entities.t]\ntenant = 'org'\nfields = ['size']\n\
+        computed.slow = { sql = \"translate(repeat('a', size), repeat('b', size), '')\", type = 'text' }";
+    let table = "CREATE TABLE t (org int, size int); INSERT INTO t VALUES (1, 35000);";
+    let app = App::on(Db::of(DatabaseKind::Postgres, table), entity).await;
+    let running = "SELECT count(*) FROM pg_stat_activity \
+        WHERE datname = current_database() AND state = 'active' AND pid <> pg_backend_pid()";
+    for _ in 0..3 {
+        assert_refused(app.sql("SELECT slow FROM t").await, "timeout", "");
+        assert!(app.db.psql(running).trim().parse::<u8>().unwrap() <= 1);
     }
 }
