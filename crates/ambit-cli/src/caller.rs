@@ -6,6 +6,8 @@ use clap::Args;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+use crate::attribute_flags::AttributeFlags;
+
 /// The command line and the file of tests are the operator's, so what they say about a caller is trusted.
 #[derive(Args, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -23,6 +25,8 @@ pub(crate) struct CallerFlags {
     /// May be repeated
     #[arg(long = "scope", value_name = "SCOPE")]
     pub(crate) scopes: Vec<Scope>,
+    #[command(flatten)]
+    pub(crate) attributes: AttributeFlags,
     /// An IANA name, such as Europe/Lisbon [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
     #[serde(with = "jiff::fmt::serde::tz::optional")]
@@ -32,13 +36,18 @@ pub(crate) struct CallerFlags {
 impl CallerFlags {
     /// `None` if the flags name nobody.
     pub(crate) fn caller_if_named(self) -> Option<Caller> {
-        let names_anyone =
-            self.tenant.is_some() || self.user.is_some() || !self.roles.is_empty() || !self.scopes.is_empty();
+        let names_anyone = self.tenant.is_some()
+            || self.user.is_some()
+            || !self.roles.is_empty()
+            || !self.scopes.is_empty()
+            || !self.attributes.0.is_empty();
         names_anyone.then(|| self.issue())
     }
 
     pub(crate) fn issue(self) -> Caller {
-        let identity = Identity::new(self.user.unwrap_or_else(UserId::local)).with_tenant(self.tenant);
+        let identity = Identity::new(self.user.unwrap_or_else(UserId::local))
+            .with_tenant(self.tenant)
+            .with_attributes(self.attributes.0);
         let zone = self.time_zone.unwrap_or(TimeZone::UTC);
         Issuer::Local.issue(identity.with_roles(self.roles).with_scopes(self.scopes).with_time_zone(zone))
     }

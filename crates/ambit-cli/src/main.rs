@@ -1,5 +1,6 @@
 //! The `ambit` command.
 
+mod attribute_flags;
 mod caller;
 mod commands;
 mod exit;

@@ -99,7 +99,11 @@ pub(crate) fn approval(approval: &ApprovalView) -> String {
     format!(
         "{tool}{requester}{undoes}:\n{}\n{}It waits for {} until {expires_at:.0}:\n  ambit approvals approve {id}{} {who}\n",
         preview(&approval.preview),
-        hidden.unwrap_or_default(),
+        if approval.rows_hidden {
+            "  You may not see its rows.\n".into()
+        } else {
+            hidden.unwrap_or_default()
+        },
         approval.awaited(),
         tenant.unwrap_or_default(),
     )

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::names::{Role, Scope, TenantId, UserId};
+use crate::{
+    attributes::Attributes,
+    names::{Role, Scope, TenantId, UserId},
+};
 
 /// What is claimed about a caller. It carries no authority until the host makes a [`Caller`] of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,12 +26,22 @@ pub struct Identity {
     /// The zone in which days begin and times are shown.
     #[serde(with = "jiff::fmt::serde::tz::required")]
     pub time_zone: TimeZone,
+    /// What row access and rules may test, such as the caller's teams.
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
 }
 
 impl Identity {
     /// A user in UTC with no tenant, role or scope.
     pub fn new(user: UserId) -> Self {
-        Self { tenant: None, user, roles: BTreeSet::new(), scopes: BTreeSet::new(), time_zone: TimeZone::UTC }
+        Self {
+            tenant: None,
+            user,
+            roles: BTreeSet::new(),
+            scopes: BTreeSet::new(),
+            time_zone: TimeZone::UTC,
+            attributes: Attributes::default(),
+        }
     }
 
     /// Sets the tenant.
@@ -44,6 +57,11 @@ impl Identity {
     /// Sets the scopes.
     pub fn with_scopes(self, scopes: impl IntoIterator<Item = Scope>) -> Self {
         Self { scopes: scopes.into_iter().collect(), ..self }
+    }
+
+    /// Sets the attributes.
+    pub fn with_attributes(self, attributes: Attributes) -> Self {
+        Self { attributes, ..self }
     }
 
     /// Sets the time zone.
@@ -134,7 +152,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// The caller's tenant, user, roles, scopes and time zone together.
+    /// The caller's tenant, user, roles, scopes, attributes and time zone together.
     pub fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -162,6 +180,11 @@ impl Caller {
     /// What tools may require.
     pub fn scopes(&self) -> &BTreeSet<Scope> {
         &self.identity.scopes
+    }
+
+    /// What row access and rules may test.
+    pub fn attributes(&self) -> &Attributes {
+        &self.identity.attributes
     }
 
     /// The zone in which days begin and times are shown.

@@ -1,6 +1,7 @@
 //! The rules and records of Ambit. Nothing here does I/O, reads a clock or needs a runtime.
 
 mod address;
+mod attributes;
 mod audience;
 mod caller;
 mod digest;
@@ -20,6 +21,7 @@ pub mod text;
 pub mod tool;
 
 pub use address::is_loopback;
+pub use attributes::{Attributes, InvalidAttributes, is_attribute_name};
 pub use audience::Audience;
 pub use caller::{Caller, Identity, Issuer, KeyFingerprint, StoredCaller};
 pub use digest::{Digest, MAX_SAFE_INTEGER, canonical_json, quote_unsafe_integers};

@@ -88,7 +88,7 @@ impl From<DatabaseError> for Error {
 }
 
 /// Why some of the operator's SQL cannot be used.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Rejection {
     /// Ambit does not allow such SQL, on any schema.
     #[error("{0}")]

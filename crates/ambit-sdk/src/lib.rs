@@ -70,8 +70,8 @@ pub mod testkit;
 
 pub use agent::Agent;
 pub use ambit_core::{
-    Caller, DataClass, Error, ErrorCode, Identity, InvalidName, Reason, Role, Scope, TenantId, UserId,
-    tool::Risk,
+    Attributes, Caller, DataClass, Error, ErrorCode, Identity, InvalidAttributes, InvalidName, Reason, Role,
+    Scope, TenantId, UserId, tool::Risk,
 };
 pub use ambit_engine::{BoxError, Health, Telemetry};
 pub use ambit_host::{Abilities, Shortfall};

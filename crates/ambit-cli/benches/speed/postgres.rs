@@ -4,6 +4,7 @@
 //! connection. They take turns, and every answer is compared.
 
 use std::{
+    fs,
     process::{Command, Stdio},
     time::Instant,
 };
@@ -27,10 +28,21 @@ const SCHEMA: &str = "
     ALTER TABLE customers ADD PRIMARY KEY (id);
     ALTER TABLE orders ADD PRIMARY KEY (id);
     ALTER TABLE lines ADD PRIMARY KEY (id), ADD FOREIGN KEY (order_id) REFERENCES orders NOT VALID;
+    CREATE UNLOGGED TABLE assignees AS SELECT id AS customer_id, id / 1000 % 10 * 1000 + org AS user_id FROM customers;
+    ALTER TABLE assignees ADD PRIMARY KEY (user_id, customer_id);
     CREATE INDEX ON customers (org);
     CREATE INDEX ON orders (org, id);
     CREATE INDEX ON lines (order_id);
     VACUUM ANALYZE";
+
+/// The caller is assigned to a tenth of the tenant's customers.
+const ASSIGNED_ORDERS: &str = "
+    [entities.assigned]
+    table = 'orders'
+    tenant = 'org'
+    fields = ['note', 'id', 'total']
+    access = [{ where = 'customer_id IN (SELECT customer_id FROM assignees WHERE user_id = {caller.user})' }]";
+const IS_ASSIGNED: &str = "org = 1 AND customer_id IN (SELECT customer_id FROM assignees WHERE user_id = 1)";
 
 /// A call, and the statement by hand whose first column must equal that of the call's rows.
 struct Read {
@@ -68,6 +80,18 @@ fn reads() -> Vec<Read> {
             "amount",
             "SELECT sum(amount)::text FROM lines JOIN orders ON orders.id = order_id WHERE org = 1",
         ),
+        Read {
+            title: "A page under a membership condition",
+            tool: "data_query",
+            arguments: json!({ "entity": "assigned" }),
+            by_hand: format!("SELECT note, id, total FROM orders WHERE {IS_ASSIGNED} ORDER BY id LIMIT 20"),
+        },
+        sum(
+            "A sum under a membership condition",
+            "assigned",
+            "total",
+            &format!("SELECT sum(total)::text FROM orders WHERE {IS_ASSIGNED}"),
+        ),
         sql("SQL: a key read", "SELECT note, total FROM orders WHERE id = 5000001{ AND org = 1}"),
         sql(
             "SQL: a join with totals",
@@ -104,7 +128,9 @@ pub(crate) async fn compare() -> bool {
         command
     };
     assert!(ambit(&format!("init {} --tenant org", cluster.url(&name))).output().unwrap().status.success());
-    let mut mcp = Mcp::start(&mut ambit("stdio --tenant 1 --role reader"), Revision::Handshake);
+    let config = folder.path().join("ambit.toml");
+    fs::write(&config, fs::read_to_string(&config).unwrap() + ASSIGNED_ORDERS).unwrap();
+    let mut mcp = Mcp::start(&mut ambit("stdio --tenant 1 --user 1 --role reader"), Revision::Handshake);
     let (client, connection) =
         tokio_postgres::connect(&cluster.url(&name), tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
@@ -132,7 +158,7 @@ pub(crate) async fn compare() -> bool {
             times.sort();
             times[SAMPLES / 2].as_secs_f64() * 1000.0
         });
-        let explained = ambit(&format!("explain {tool} --tenant 1 --role reader --json"))
+        let explained = ambit(&format!("explain {tool} --tenant 1 --user 1 --role reader --json"))
             .arg(arguments.to_string())
             .output()
             .unwrap();

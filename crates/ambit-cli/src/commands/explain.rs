@@ -28,6 +28,7 @@ fn describe(Explanation { decision, arguments, resources, plan, .. }: &Explanati
     if !arguments.is_null() {
         lines.push(format!("Arguments, as rules see them: {arguments}"));
     }
+    lines.extend(plan.iter().filter_map(|plan| plan["access"].as_array()).flatten().map(describe_access));
     for statement in plan.iter().filter_map(|plan| plan["statements"].as_array()).flatten() {
         let parameters = statement["parameters"].as_array().into_iter().flatten().zip(1..);
         let parameters: Vec<_> =
@@ -36,4 +37,15 @@ fn describe(Explanation { decision, arguments, resources, plan, .. }: &Explanati
         lines.push(format!("\n{sql}\n  -- {}", parameters.join(", ")));
     }
     lines.join("\n")
+}
+
+fn describe_access(access: &Value) -> String {
+    let text = |value: &Value| printable(value.as_str().unwrap_or("every row")).into_owned();
+    let entries = access["entries"].as_array().into_iter().flatten();
+    let entries = String::from_iter(entries.map(|entry| {
+        let condition = entry["where"].as_str().map(|sql| Vec::from_iter(sql.split_whitespace()).join(" "));
+        format!("\n  entry {}: {}", entry["entry"], text(&condition.into()))
+    }));
+    let entries = if entries.is_empty() { " no entry applies, so no row" } else { &entries };
+    format!("Row access to {} {}:{entries}", text(&access["for"]), text(&access["entity"]))
 }

@@ -4,9 +4,10 @@ use ambit_core::{Role, Scope, TenantId, UserId};
 use ambit_server::auth::NewKey;
 use clap::{Args, Subcommand};
 use serde::Serialize;
+use serde_json::{Value, json};
 use toml_writer::{ToTomlValue, TomlStringBuilder};
 
-use crate::{failure::Failure, output::Output};
+use crate::{attribute_flags::AttributeFlags, failure::Failure, output::Output};
 
 #[derive(Subcommand)]
 pub(crate) enum Keys {
@@ -28,7 +29,9 @@ pub(crate) struct KeyOwner {
     /// May be repeated
     #[arg(long = "scope", value_name = "SCOPE")]
     scopes: Vec<Scope>,
-    /// Let it name its callers in Ambit-Tenant, Ambit-User and Ambit-Roles
+    #[command(flatten)]
+    attributes: AttributeFlags,
+    /// Let it name its callers in Ambit-Tenant, Ambit-User, Ambit-Roles and Ambit-Attributes
     #[arg(long)]
     delegate: bool,
 }
@@ -57,6 +60,11 @@ impl KeyOwner {
             |text: &str| TomlStringBuilder::new(&text.replace("${", "$${")).as_basic().to_toml_value();
         let list =
             |names: Vec<&str>| format!("[{}]", names.into_iter().map(string).collect::<Vec<_>>().join(", "));
+        let attributes = json!(self.attributes.0);
+        let attributes = attributes.as_object().into_iter().flatten().map(|(name, value)| {
+            let values = Vec::from_iter(value.as_array().into_iter().flatten().filter_map(Value::as_str));
+            format!("attributes.{name} = {}\n", value.as_str().map_or_else(|| list(values), string))
+        });
         let members = [
             ("sha256", Some(string(sha256))),
             ("user", Some(string(self.user.as_str()))),
@@ -69,6 +77,6 @@ impl KeyOwner {
             ("delegate", self.delegate.then(|| "true".into())),
         ];
         let lines = members.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}\n", value?)));
-        format!("[[auth.keys]]\n{}", lines.collect::<String>())
+        format!("[[auth.keys]]\n{}", lines.chain(attributes).collect::<String>())
     }
 }

@@ -201,6 +201,11 @@ fn restrict_access() {
 }
 
 #[test]
+fn restrict_rows() {
+    follow_guide("restrict-rows");
+}
+
+#[test]
 #[ignore = "needs curl and jq, which scripts/test installs"]
 fn approve_writes() {
     follow_guide("approve-writes");

@@ -103,3 +103,21 @@ fn check_compares_the_file_with_the_live_schema() {
     let call = project.call().done();
     assert!(call.stdout.contains("48.10") && call.stderr.contains("has no column `issued_on`"));
 }
+
+#[test]
+fn check_warns_of_an_operation_that_passes_row_access_by() {
+    let project = Project::bare();
+    let with = |test: &str| {
+        format!(
+            "[database]\nurl = 'sqlite:app.db'\n\
+             [entities.invoices]\ntenant = 'account_id'\nfields = ['id']\naccess = [{{ where = 'id = {{caller.user}}' }}]\n\
+             [operations.ids]\ndescription = 'Ids.'\nrisk = 'R1'\n\
+             sql = 'SELECT id FROM Invoices WHERE account_id = {{caller.tenant}}{test}'"
+        )
+    };
+    for (test, is_warned) in [("", true), (" AND id = {caller.user}", false)] {
+        project.put("ambit.toml", with(test));
+        let ran = project.run("check").done();
+        assert_eq!((ran.stdout + &ran.stderr).contains("row access of `invoices` does not apply"), is_warned);
+    }
+}

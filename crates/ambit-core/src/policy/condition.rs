@@ -67,10 +67,12 @@ impl Condition {
                 "there is no variable or function {}, so this rule denies; use `args` and `caller`",
                 quoted(&name)
             )),
-            ExecutionError::NoSuchKey(name) if !self.reads_arguments => Some(format!(
-                "`caller` has no {}, so this rule denies; it has `tenant`, `user`, `roles`, `scopes` and `timeZone`",
-                quoted(&name)
-            )),
+            ExecutionError::NoSuchKey(name) if !self.reads_arguments && !compact.contains("attributes") => {
+                Some(format!(
+                    "`caller` has no {}, so this rule denies; it has `tenant`, `user`, `roles`, `scopes`, `attributes` and `timeZone`",
+                    quoted(&name)
+                ))
+            }
             _ => None,
         }
     }
@@ -99,7 +101,10 @@ impl<'a> Variables<'a> {
     fn context(&self) -> &Context<'static, 'static> {
         self.context.get_or_init(|| {
             let mut context = Context::with_env(STANDARD_LIBRARY.clone());
-            context.add_variable_from_value("caller", to_cel(&json!(self.caller.identity())));
+            let mut caller = json!(self.caller.identity());
+            // It is there even if it is empty, so that `has(caller.attributes.team)` can be asked.
+            caller["attributes"] = json!(self.caller.attributes());
+            context.add_variable_from_value("caller", to_cel(&caller));
             if let Some(arguments) = self.arguments {
                 context.add_variable_from_value("args", to_cel(arguments));
             }

@@ -2,7 +2,10 @@
 //!
 //! Nothing in this module does I/O. `check` asks the database, and passes the answers in.
 
+mod access;
 mod build;
+mod condition;
+mod declared;
 mod entity;
 mod operation;
 mod owners;
@@ -13,12 +16,15 @@ mod title;
 
 use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::Audience;
+use ambit_core::{Audience, Resource};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 
 pub(crate) use self::{
-    build::{CatalogBuilder, ComputedInputs, Findings, MAX_OWNERS, check_grants, names_of},
+    access::RowAccess,
+    build::{CatalogBuilder, CheckedSql, Findings, MAX_OWNERS, check_grants, names_of},
+    condition::{CallerValue, Condition, Part, Test},
+    declared::DeclaredTable,
     entity::{Entity, Field, Relation},
     operation::CheckedOperation,
     owners::{DeclaredRelation, Owners},
@@ -58,8 +64,14 @@ pub struct Catalog {
 impl Catalog {
     /// Fails if a migration has changed or removed anything that an entity uses.
     pub(crate) fn check_columns(&self, live: &Schema) -> Result<(), DatabaseError> {
-        let mut tables = self.entities.values().flat_map(|entity| entity.table.with_owners());
-        tables.try_for_each(|table| table.check_columns(live))
+        self.entities.values().try_for_each(|entity| entity.table.check_columns(live))
+    }
+
+    /// The entities of which some callers may see only some rows, each with those who may see all.
+    pub(crate) fn restricted_rows(&self) -> HashMap<Resource, Audience> {
+        let audiences =
+            self.entities.values().map(|entity| (entity.name.clone(), entity.table.row_audience()));
+        audiences.filter(|(_, audience)| !audience.is_everyone()).collect()
     }
     pub fn entity_names(&self) -> impl Iterator<Item = &str> {
         self.entities.keys().map(String::as_str)

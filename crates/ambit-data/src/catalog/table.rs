@@ -1,14 +1,16 @@
-//! The rows behind an entity: its table, who owns each row, and its filter. `sql::relation` applies all of this
-//! wherever the table appears in a statement.
+//! The rows behind an entity: its table, who owns each row, its filter, and who may reach each row. `sql::relation`
+//! applies all of this wherever the table appears in a statement.
 
 use std::sync::Arc;
 
-use ambit_core::{Audience, text::quoted};
+use ambit_core::Audience;
 
+use super::{access::RowAccess, condition::Condition, declared::DeclaredTable};
 use crate::{
+    config::RowAction,
     error::DatabaseError,
     schema::{Column, NativeType, Schema, TableInfo, TableName},
-    value::Literal,
+    value::{Code, Literal},
 };
 
 #[derive(Debug, Clone)]
@@ -18,16 +20,18 @@ pub(crate) struct Table {
     pub(crate) is_view: bool,
     pub(crate) tenancy: Tenancy,
     pub(crate) filter: Vec<(Arc<Column>, RowFilter)>,
+    /// `None` if the whole tenant may reach every row.
+    pub(crate) access: Option<Arc<RowAccess>>,
+    /// What `access` must let the caller do with a row, for it to count as one of this table's.
+    pub(crate) actions: &'static [RowAction],
     /// The columns that an index starts with, so that the table can be read in their order without sorting.
     pub(crate) indexed: Vec<String>,
     pub(crate) key: Vec<String>,
     pub(crate) generated: Vec<String>,
     /// The columns and computed fields that not everyone may see.
     pub(crate) restricted: Vec<(String, Audience)>,
-    /// The columns that the entity uses, as the database declared them when the catalog was built.
-    pub(crate) declared: Arc<[Column]>,
-    /// See [`TableInfo::signature`].
-    pub(crate) signature: Option<i64>,
+    /// The columns that the entity uses.
+    pub(crate) declared: DeclaredTable,
 }
 
 #[derive(Debug, Clone)]
@@ -38,6 +42,8 @@ pub(crate) enum Tenancy {
         owner: Arc<Table>,
         link: Link,
     },
+    /// A row belongs to every tenant for which this holds.
+    Condition(Arc<Condition>),
     Shared,
 }
 
@@ -51,9 +57,20 @@ pub(crate) enum RowFilter {
     NotNull,
 }
 
-/// Pairs of columns that must be equal: one of this table, and one of the target.
+/// How a row refers to a row of a target.
 #[derive(Debug, Clone)]
-pub(crate) struct Link(pub(crate) Arc<[(Arc<Column>, Arc<Column>)]>);
+pub(crate) struct Link {
+    /// Columns that must be equal: one of this table, and one of the target.
+    pub(crate) pairs: Arc<[(Arc<Column>, Arc<Column>)]>,
+    /// For a polymorphic association: the value that each type column of this table must have.
+    pub(crate) only_if: Arc<[(Arc<Column>, Code)]>,
+}
+
+impl Link {
+    pub(crate) fn own_columns(&self) -> impl Iterator<Item = &Arc<Column>> {
+        self.pairs.iter().map(|(here, _)| here).chain(self.only_if.iter().map(|(column, _)| column))
+    }
+}
 
 impl Table {
     /// A table without a key, restricted columns or columns whose types are checked.
@@ -69,8 +86,9 @@ impl Table {
             key: Vec::new(),
             generated: info.generated.clone(),
             restricted: Vec::new(),
-            declared: Arc::default(),
-            signature: info.signature,
+            access: None,
+            actions: &[RowAction::Read],
+            declared: DeclaredTable::of(info, |_| false),
         }
     }
 
@@ -86,21 +104,63 @@ impl Table {
     pub(crate) fn with_owners(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |table| match &table.tenancy {
             Tenancy::Via { owner, .. } => Some(&**owner),
-            Tenancy::Column(_) | Tenancy::Shared => None,
+            Tenancy::Column(_) | Tenancy::Condition(_) | Tenancy::Shared => None,
         })
+    }
+
+    /// Whether a row can belong to more than one tenant.
+    pub(crate) fn has_several_tenants(&self) -> bool {
+        self.with_owners().any(|table| matches!(table.tenancy, Tenancy::Condition(_)))
+    }
+
+    /// The operator's conditions that confine this table and its owners.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.with_owners().flat_map(|table| {
+            let of_tenant =
+                if let Tenancy::Condition(condition) = &table.tenancy { Some(&**condition) } else { None };
+            let entries = table.access.iter().flat_map(|access| &access.entries);
+            of_tenant.into_iter().chain(entries.filter_map(|entry| entry.condition.as_deref()))
+        })
+    }
+
+    /// Every table that reading this one reads.
+    pub(crate) fn dependencies(&self) -> impl Iterator<Item = &DeclaredTable> {
+        let in_conditions = self.conditions().flat_map(|condition| &condition.tables);
+        self.with_owners().map(|table| &table.declared).chain(in_conditions)
+    }
+
+    /// Who may read every row of their tenant.
+    pub(crate) fn row_audience(&self) -> Audience {
+        let restricted = self.with_owners().filter_map(|table| table.access.as_deref());
+        Audience::of_all(&Vec::from_iter(restricted.map(RowAccess::audience)))
+    }
+
+    /// The rows with which the caller may do all of these.
+    pub(crate) fn allowing(self: &Arc<Self>, actions: &'static [RowAction]) -> Arc<Self> {
+        if self.access.is_none() { self.clone() } else { Self { actions, ..Self::clone(self) }.into() }
     }
 
     /// The same table without its filter or those of its owners. A row that a filter hides still has its tenant.
     pub(crate) fn unfiltered(&self) -> Arc<Self> {
-        let mut table = Self { filter: Vec::new(), ..self.clone() };
+        self.widened(&|table| table.filter.clear())
+    }
+
+    /// All of the tenant's rows, whatever filters and row access hide.
+    pub(crate) fn of_whole_tenant(&self) -> Arc<Self> {
+        self.widened(&|table| (table.filter, table.access) = (Vec::new(), None))
+    }
+
+    fn widened(&self, widen: &dyn Fn(&mut Self)) -> Arc<Self> {
+        let mut table = self.clone();
+        widen(&mut table);
         if let Tenancy::Via { owner, .. } = &mut table.tenancy {
-            *owner = owner.unfiltered();
+            *owner = owner.widened(widen);
         }
         table.into()
     }
 
     pub(crate) fn has_hidden_rows(&self) -> bool {
-        self.is_scoped() || !self.filter.is_empty()
+        self.is_scoped() || !self.filter.is_empty() || self.access.is_some()
     }
 
     /// Whether reading the column evaluates an expression, which could fail. An indexed column cannot fail, because
@@ -119,34 +179,13 @@ impl Table {
         self.restricted.iter().find(|(name, _)| *name == column.name).map(|(_, audience)| audience)
     }
 
-    /// Fails if a column that this table or an owner uses now has another type, because its values would be misread.
+    /// See [`DeclaredTable::check_types`].
     pub(crate) fn check_types(&self, live: &Schema) -> Result<(), DatabaseError> {
-        for table in self.with_owners() {
-            let Some(now) = live.table(&table.name) else { continue };
-            let has_changed = |was: &&Column| {
-                now.columns
-                    .iter()
-                    .chain(&now.unsupported)
-                    .any(|is| is.name == was.name && !is.has_type_of(was))
-            };
-            if let Some(column) = table.declared.iter().find(has_changed) {
-                return Err(table.changed(column, "has another type"));
-            }
-        }
-        Ok(())
+        self.dependencies().try_for_each(|table| table.check_types(live))
     }
 
-    /// Like [`Self::check_types`], and it also fails if the table or one of those columns is gone.
+    /// See [`DeclaredTable::check_columns`].
     pub(crate) fn check_columns(&self, live: &Schema) -> Result<(), DatabaseError> {
-        let now =
-            live.table(&self.name).ok_or_else(|| DatabaseError::Changed(live.why_no_table(&self.name)))?;
-        match self.declared.iter().find(|was| now.column(&was.name).is_none()) {
-            Some(column) => Err(self.changed(column, "is gone")),
-            None => self.check_types(live),
-        }
-    }
-
-    fn changed(&self, column: &Column, how: &str) -> DatabaseError {
-        DatabaseError::Changed(format!("the column {} of {} {how}", quoted(&column.name), quoted(&self.name)))
+        self.dependencies().try_for_each(|table| table.check_columns(live))
     }
 }

@@ -6,9 +6,9 @@ use ambit_core::Problem;
 use ambit_engine::Dropped;
 
 use crate::{
-    catalog::{Catalog, CatalogBuilder, ComputedInputs, Findings, check_grants, names_of},
+    catalog::{Catalog, CatalogBuilder, CheckedSql, Condition, Findings, check_grants, names_of},
     config::{DatabaseSpec, EntitySpecs, Example},
-    error::{CheckError, DatabaseError},
+    error::{CheckError, DatabaseError, Rejection},
     execute::Database,
 };
 
@@ -36,7 +36,7 @@ impl SchemaReport {
         let builder =
             CatalogBuilder { schema, specs, grants: &settings.grants, time_zone: &settings.time_zone };
         let mut findings = Findings::default();
-        let mut catalog = builder.build(&computed_inputs(&builder, database).await?, &mut findings);
+        let mut catalog = builder.build(&check_sql(&builder, database).await?, &mut findings);
         catalog.check_meaning(database, settings, specs, examples, &mut findings).await;
         findings.problems.extend(check_grants(&settings.grants, names_of(specs)));
         Ok(Self::new(catalog, findings))
@@ -56,22 +56,36 @@ impl Catalog {
     }
 }
 
-/// Asks the database to check each computed field's expression.
-pub(crate) async fn computed_inputs<'a>(
+/// Asks the database to check each computed field and each condition.
+pub(crate) async fn check_sql<'a>(
     builder: &CatalogBuilder<'a>,
     database: &dyn Database,
-) -> Result<ComputedInputs<'a>, DatabaseError> {
-    let mut inputs = ComputedInputs::new();
+) -> Result<CheckedSql<'a>, DatabaseError> {
+    let mut checked = CheckedSql::default();
     for (entity, spec) in builder.specs {
         let Some(table) = builder.schema.table(spec.table.as_deref().unwrap_or(entity)) else { continue };
         for (field, computed) in &spec.computed {
-            let read = match database.columns_read(table, &computed.sql, computed.kind).await {
-                Ok(columns) => Ok(columns),
-                Err(CheckError::Rejected(rejection)) => Err(rejection),
-                Err(CheckError::Database(error)) => return Err(error),
+            let read = database.columns_read(table, &computed.sql, computed.kind).await;
+            checked.computed.insert((entity, field), verdict(read)?);
+        }
+        for sql in spec.conditions() {
+            let condition = match Condition::parse(sql, table, builder.schema, database.language()) {
+                Ok(condition) => {
+                    database.check_condition(&table.sql_name, &condition).await.map(|()| condition.into())
+                }
+                Err(why) => Err(CheckError::mistake(why)),
             };
-            inputs.insert((entity, field), read);
+            checked.conditions.insert((entity, sql), verdict(condition)?);
         }
     }
-    Ok(inputs)
+    Ok(checked)
+}
+
+/// Fails only if the database could not be asked.
+fn verdict<T>(checked: Result<T, CheckError>) -> Result<Result<T, Rejection>, DatabaseError> {
+    match checked {
+        Ok(found) => Ok(Ok(found)),
+        Err(CheckError::Rejected(rejection)) => Ok(Err(rejection)),
+        Err(CheckError::Database(error)) => Err(error),
+    }
 }

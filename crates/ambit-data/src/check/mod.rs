@@ -6,4 +6,4 @@ mod operation;
 mod warnings;
 
 pub use self::entities::SchemaReport;
-pub(crate) use self::{entities::computed_inputs, operation::OperationError, warnings::type_hint};
+pub(crate) use self::{entities::check_sql, operation::OperationError, warnings::type_hint};

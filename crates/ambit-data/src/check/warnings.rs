@@ -4,8 +4,9 @@ use ambit_core::{KeyPath, Problem, text::quoted};
 
 use crate::{
     catalog::{Catalog, Entity, Field},
+    config::OperationSpec,
     execute::{Database, WritableTable},
-    schema::{Column, ColumnSource, TableName},
+    schema::{Column, ColumnSource, TableName, mentions},
     sql::{qualified, sql},
     value::{Cell, Kind, is_unreadable},
 };
@@ -32,6 +33,20 @@ impl Catalog {
             problems.extend(unreadable_value_warnings(entity, database).await);
         }
         problems
+    }
+
+    /// An operation is the operator's own SQL, so it can show rows that `access` hides from its caller.
+    pub fn row_access_warning(&self, operation: &OperationSpec) -> Option<String> {
+        let sql = operation.sql.as_ref()?.as_str().to_lowercase();
+        let is_restricted = |entity: &&Entity| entity.table.with_owners().any(|table| table.access.is_some());
+        let mut restricted = self.entities.values().filter(is_restricted);
+        let entity = restricted.find(|entity| mentions(&sql, &entity.table.sql_name.table.to_lowercase()))?;
+        (!sql.contains("{caller.user}")).then(|| {
+            format!(
+                "it does not use `{{caller.user}}`, and the row access of {} does not apply to it",
+                quoted(entity.name.as_str())
+            )
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::access::AccessSpec;
 use crate::{
     schema::OperatorSql,
     value::{Kind, TimeUnit},
@@ -24,6 +25,9 @@ pub struct EntitySpec {
     pub(crate) tenant: Option<TenantSpec>,
     #[serde(default)]
     pub(crate) shared: bool,
+    /// Who may reach which of the tenant's rows. With no entry, everyone may reach all.
+    #[serde(default)]
+    pub(crate) access: Vec<AccessSpec>,
     #[serde(default)]
     pub(crate) fields: Vec<String>,
     /// The columns that identify a row. Only a view, or a table without a primary key, needs this.
@@ -75,6 +79,22 @@ pub struct EntitySpec {
     pub(crate) is_from_contract: bool,
 }
 
+impl EntitySpec {
+    /// The SQL of its `tenant` and `access`.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &OperatorSql> {
+        let of_tenant =
+            if let Some(TenantSpec::Where { condition }) = &self.tenant { Some(condition) } else { None };
+        of_tenant.into_iter().chain(self.access.iter().filter_map(|entry| entry.condition.as_ref()))
+    }
+}
+
+impl RelationSpec {
+    /// The columns of its own entity that it reads.
+    pub(crate) fn own_columns(&self) -> impl Iterator<Item = &String> {
+        self.on.keys().chain(self.filter.keys())
+    }
+}
+
 /// The scopes that a caller needs to use an entity. A write needs those of `read` too.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -86,10 +106,22 @@ pub(crate) struct Scopes {
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields, expecting = "write a column's name, or `{ via = \"RELATION\" }`")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "write a column's name, `{ via = \"RELATION\" }` or `{ where = \"CONDITION\" }`"
+)]
 pub(crate) enum TenantSpec {
     Column(String),
-    Via { via: String },
+    Via {
+        via: String,
+    },
+    /// For rows that belong to several tenants. They cannot be written.
+    Where {
+        #[serde(rename = "where")]
+        #[schemars(with = "String")]
+        condition: OperatorSql,
+    },
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -106,6 +138,9 @@ pub(crate) struct RelationSpec {
     pub(crate) to: String,
     /// Maps each column of this entity to the target's column that it equals.
     pub(crate) on: IndexMap<String, String>,
+    /// For a polymorphic association: the value that this entity's type column must have.
+    #[serde(default)]
+    pub(crate) filter: IndexMap<String, Value>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -2,17 +2,19 @@
 //!
 //! Doc comments on these types and their fields also appear in the JSON Schema of `ambit.toml`.
 
+mod access;
 mod database;
 mod entity;
 mod example;
 mod operation;
 mod url;
 
-pub use self::{
-    database::DatabaseSpec, entity::EntitySpec, example::Example, operation::OperationSpec, url::DatabaseUrl,
-};
 pub(crate) use self::{
+    access::RowAction,
     database::{RowSecurity, WRITE_LOCK_WAIT},
     entity::{ComputedSpec, EntitySpecs, MeasureSpec, MoneySpec, RelationSpec, Scopes, TenantSpec},
     operation::Parameter,
+};
+pub use self::{
+    database::DatabaseSpec, entity::EntitySpec, example::Example, operation::OperationSpec, url::DatabaseUrl,
 };

@@ -148,7 +148,11 @@ fn relations(
         is_shown.then(|| {
             (
                 name.to_owned(),
-                RelationSpec { to: (*to).clone(), on: [(column.name.clone(), id.clone())].into() },
+                RelationSpec {
+                    to: (*to).clone(),
+                    on: [(column.name.clone(), id.clone())].into(),
+                    filter: IndexMap::new(),
+                },
             )
         })
     };

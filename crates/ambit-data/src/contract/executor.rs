@@ -17,7 +17,7 @@ use super::{
     transport::{Transport, TransportReader},
 };
 use crate::{
-    catalog::{CatalogBuilder, ComputedInputs, Findings, check_grants},
+    catalog::{CatalogBuilder, CheckedSql, Findings, check_grants},
     execute::Deadline,
     plan::CatalogView,
 };
@@ -71,7 +71,7 @@ impl Catalog {
         let builder =
             CatalogBuilder { schema: &schema, specs: &specs, grants: &granted, time_zone: &TimeZone::UTC };
         let mut findings = Findings::default();
-        let entities = builder.build(&ComputedInputs::new(), &mut findings);
+        let entities = builder.build(&CheckedSql::default(), &mut findings);
 
         let qualified = manifest.qualified_tables();
         let unknown = check_grants(&grants, manifest.names().chain(qualified.iter().map(String::as_str)));

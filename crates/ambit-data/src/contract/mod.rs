@@ -28,7 +28,7 @@ pub use transport::{Comparison, Condition, Order, Read, Total, Transport};
 use self::{entities::MappingLevel, tools::ToolBuilder};
 use crate::{
     catalog::{Cap, CatalogBuilder, Findings, check_grants, names_of},
-    check::{SchemaReport, computed_inputs},
+    check::{SchemaReport, check_sql},
     config::{DatabaseSpec, EntitySpecs, Example},
     error::DatabaseError,
     execute::Database,
@@ -75,7 +75,7 @@ impl Contract<'_> {
         let grants = &self.manifest.with_granted_keys(&settings.grants);
         let builder = CatalogBuilder { schema, specs: &specs, grants, time_zone: &settings.time_zone };
         let mut findings = Findings { dropped, ..Findings::default() };
-        let mut catalog = builder.build(&computed_inputs(&builder, &**database).await?, &mut findings);
+        let mut catalog = builder.build(&check_sql(&builder, &**database).await?, &mut findings);
         findings
             .problems
             .iter_mut()

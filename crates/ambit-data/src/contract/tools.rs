@@ -1,9 +1,9 @@
 //! A contract's tools, as the gate sees them.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{
-    Audience, Error, KeyPath, Problem,
+    Audience, Error, KeyPath, Problem, Resource,
     text::quoted,
     tool::{Risk, Routing, Security, ToolSpec},
 };
@@ -199,6 +199,10 @@ impl Tool for AppTool {
 
     fn audience(&self) -> Audience {
         self.source.catalog.audience.clone()
+    }
+
+    fn restricted_rows(&self) -> HashMap<Resource, Audience> {
+        self.source.catalog.restricted_rows()
     }
 
     fn features(&self) -> ToolFeatures {

@@ -14,7 +14,7 @@ use super::{
     write::WritePreview,
 };
 use crate::{
-    catalog::{CheckedOperation, Template},
+    catalog::{CheckedOperation, Condition, Template},
     error::{CheckError, DatabaseError},
     plan::{Change, Invocation, Select, SqlPlan},
     schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
@@ -39,6 +39,9 @@ pub trait Database: Send + Sync + 'static {
         expression: &OperatorSql,
         kind: Kind,
     ) -> Result<Vec<String>, CheckError>;
+
+    /// Has the database compile the condition over this table, without running it.
+    async fn check_condition(&self, table: &TableName, condition: &Condition) -> Result<(), CheckError>;
 
     /// Runs a read that is confined to no tenant. Its rows may inform a check, and must be shown to nobody.
     async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError>;
@@ -92,6 +95,9 @@ pub trait Reader: Send + Sync + 'static {
 /// A database as one caller sees it. Its writes are confined as its reads are.
 #[async_trait]
 pub trait ScopedDatabase: Reader {
+    /// `None` for Ambit's own queries.
+    fn caller(&self) -> Option<&Caller>;
+
     fn explain_select(&self, select: &Select) -> Result<Statement, Error>;
 
     fn explain_sql(&self, plan: &SqlPlan) -> Result<Statement, Error>;
@@ -120,6 +126,9 @@ pub trait ScopedDatabase: Reader {
 
     /// Makes every check of a write that reading alone can make.
     async fn preview(&self, change: Arc<Change>, deadline: Deadline) -> Result<WritePreview, Error>;
+
+    /// Whether this caller may see the rows of a change that someone else has proposed.
+    async fn sees_change(&self, change: Arc<Change>, deadline: Deadline) -> Result<bool, Error>;
 
     /// Makes the changes in one transaction, and rolls it back.
     async fn write_and_roll_back(&self, changes: Vec<Arc<Change>>, deadline: Deadline) -> Result<(), Error>;

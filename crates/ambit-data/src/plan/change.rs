@@ -17,14 +17,15 @@ use super::{
     select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select},
 };
 use crate::{
-    catalog::{Owners, RowFilter},
-    config::Scopes,
+    catalog::{Owners, RowAccess, RowFilter},
+    config::{RowAction, Scopes},
     schema::{Column, ColumnSource},
     value::{Cell, Kind, Literal, RawValue, zone_text},
 };
 
 pub(crate) const ENTITY_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "entity_not_writable");
 const FIELD_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "field_not_writable");
+const ROW_ACCESS_DENIED: Reason = Reason::new(ErrorCode::Forbidden, "row_access_denied");
 const INVALID_KEY: Reason = Reason::new(ErrorCode::BadRequest, "invalid_key");
 
 /// The arguments of a write tool. Planning rewrites them in place into their canonical form.
@@ -105,7 +106,14 @@ pub(crate) fn plan_change(
     };
     view.require(scopes, entity)?;
     let mut values = resolver.values(&mut request.values, operation)?;
-    let mut row = resolver.select(1);
+    let actions = RowAction::needed_for(operation);
+    let has_no_entry = |access: &RowAccess| {
+        actions.iter().any(|action| access.entries_for(view.roles, *action).next().is_none())
+    };
+    if entity.table.access.as_deref().is_some_and(has_no_entry) {
+        return Err(access_denied(operation, &format!("any row of {}", quoted(&request.entity))));
+    }
+    let mut row = Select { root: entity.table.allowing(actions), ..resolver.select(1) };
     match operation {
         RowOperation::Create => values.extend(values_required_by_filter(&row, &values)),
         RowOperation::Update | RowOperation::Delete => row.filter = resolver.key(&mut request.key)?,
@@ -134,6 +142,11 @@ pub(crate) fn plan_change(
         owners: view.catalog.owners.clone(),
         referrers: referrers.map(|other| (other.table.name.clone(), other.name.clone())).collect(),
     })
+}
+
+pub(crate) fn access_denied(operation: RowOperation, rows: &str) -> Error {
+    let action = RowAction::needed_for(operation).last().unwrap_or(&RowAction::Read);
+    Error::new(ROW_ACCESS_DENIED, format!("This caller may not {action} {rows}, so nothing was changed."))
 }
 
 /// The values that the entity's filter requires of a new row, where the caller gave none.

@@ -18,7 +18,9 @@ mod view;
 
 pub(crate) use self::{
     aggregate::AggregatePlan,
-    change::{AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, plan_change},
+    change::{
+        AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, access_denied, plan_change,
+    },
     limit::{Limit, MAX_ROWS},
     operation::{Invocation, MAX_OPERATION_ROWS, plan_arguments},
     query::QueryPlan,

@@ -52,8 +52,8 @@ impl Select {
     /// The columns on both sides of its joins.
     pub(crate) fn join_columns(&self) -> impl Iterator<Item = Operand> {
         self.joins.iter().zip(1..).flat_map(|(join, joined)| {
-            let sides =
-                join.link.0.iter().flat_map(move |(here, there)| [(join.from, here), (joined, there)]);
+            let own = join.link.own_columns().map(|column| (join.from, column));
+            let sides = own.chain(join.link.pairs.iter().map(move |(_, there)| (joined, there)));
             sides.map(|(source, column)| Operand { source, column: column.clone() })
         })
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use ambit_core::{spelling::hint, text::quoted};
 
 use super::column::Column;
+use crate::value::Code;
 
 /// A table's name as a statement must write it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -51,6 +52,8 @@ pub struct TableInfo {
     pub(crate) foreign_keys: Vec<ForeignKey>,
     /// The columns that an index starts with.
     pub(crate) indexed: Vec<String>,
+    /// The columns that are anywhere in an index.
+    pub(crate) in_an_index: Vec<String>,
     /// The columns that the database computes from others.
     pub(crate) generated: Vec<String>,
     /// The columns that the database fills in when a new row leaves them out.
@@ -68,6 +71,8 @@ pub(crate) struct ForeignKey {
     pub(crate) target_columns: Vec<String>,
     pub(crate) on_delete: ReferentialAction,
     pub(crate) on_update: ReferentialAction,
+    /// For a polymorphic relation of the configuration: the value that each type column must have.
+    pub(crate) only_if: Vec<(String, Code)>,
 }
 
 /// What happens to referring rows when their parent is deleted or changes its key. Later variants are more drastic.

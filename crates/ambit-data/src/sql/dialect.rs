@@ -1,6 +1,5 @@
 //! The parts of SQL that differ between engines.
 
-use ambit_core::TenantId;
 use jiff::tz::TimeZone;
 
 use super::fragment::{Fragment, SqlPart};
@@ -92,8 +91,8 @@ pub(crate) trait Dialect: QueryDialect + Send + Sync {
     /// Searches the value without regard to case. `folded` is already case-folded.
     fn matches(&self, value: &ColumnSql<'_>, how: TextMatch, folded: &str) -> Fragment;
 
-    /// Tests that the column holds exactly this tenant, whatever its type or collation would treat as equal.
-    fn holds_tenant(&self, value: &ColumnSql<'_>, tenant: &TenantId) -> Fragment;
+    /// Tests that the column holds exactly this tenant or user, whatever its type or collation would treat as equal.
+    fn holds_id(&self, value: &ColumnSql<'_>, id: &str) -> Fragment;
 
     /// Compares a reference with a key, as the database does when it checks a foreign key.
     fn refers_to(&self, reference: &ColumnSql<'_>, key: &ColumnSql<'_>) -> Fragment;
@@ -129,7 +128,7 @@ pub(crate) trait Dialect: QueryDialect + Send + Sync {
     fn abort_on_conflict(&self) -> &'static str;
 }
 
-/// The tenant as an integer, if it is spelled exactly as that integer is. So `01` is not tenant `1`.
-pub(crate) fn tenant_as_integer(tenant: &TenantId) -> Option<i64> {
-    tenant.as_str().parse::<i64>().ok().filter(|integer| integer.to_string() == tenant.as_str())
+/// The id as an integer, if it is spelled exactly as that integer is. So `01` is not tenant `1`.
+pub(crate) fn id_as_integer(id: &str) -> Option<i64> {
+    id.parse::<i64>().ok().filter(|integer| integer.to_string() == id)
 }

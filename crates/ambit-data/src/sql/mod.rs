@@ -1,5 +1,6 @@
 //! Turns plans into SQL, for every engine. What differs between engines is a [`Dialect`].
 
+mod condition;
 mod dialect;
 mod evaluation_order;
 pub(crate) mod fragment;
@@ -10,7 +11,8 @@ mod select;
 mod write;
 
 pub(crate) use self::{
-    dialect::{ColumnSql, Dialect, QueryDialect, tenant_as_integer},
+    condition::ConditionSql,
+    dialect::{ColumnSql, Dialect, QueryDialect, id_as_integer},
     fragment::{
         Fragment, Statement, Syntax, all, any, identifier, join, list, never, parameter, qualified,
         shared_parameter, sql,

@@ -6,11 +6,12 @@
 use ambit_core::{Caller, Error, refusal::tenant_required};
 
 use super::{
+    condition::ConditionSql,
     dialect::{ColumnSql, Dialect},
-    fragment::{Fragment, all, identifier, list, qualified, sql},
+    fragment::{Fragment, all, any, identifier, list, qualified, sql},
 };
 use crate::{
-    catalog::{RowFilter, Table, Tenancy},
+    catalog::{Condition, Link, RowFilter, Table, Tenancy},
     plan::Comparison,
     schema::{Column, ColumnSource},
 };
@@ -31,6 +32,12 @@ pub(crate) enum OwnerLookup {
     EachRow,
 }
 
+/// The confined rows of an owner under their alias, and the test that one of them owns the row.
+struct OwnerSql {
+    rows: Fragment,
+    owns: Fragment,
+}
+
 /// A column that a confined relation returns.
 pub(crate) struct RelationColumn<'a> {
     pub(crate) column: &'a Column,
@@ -47,7 +54,8 @@ impl<'a> RelationColumn<'a> {
 
 impl SqlContext<'_> {
     /// A subquery, in parentheses, with these columns of the rows that the caller may see: those of their tenant
-    /// that pass the entity's filter, and whose owners do. It fails if that needs a tenant and the caller has none.
+    /// that pass the entity's filter and row access, and whose owners do. It fails if that needs a tenant and the
+    /// caller has none.
     pub(crate) fn confined_relation(
         self,
         table: &Table,
@@ -56,38 +64,14 @@ impl SqlContext<'_> {
     ) -> Result<Fragment, Error> {
         let mut tests = Vec::new();
         let mut owner_join = None;
-        match &table.tenancy {
-            Tenancy::Shared => {}
-            Tenancy::Column(column) => {
-                let tenant = self.caller.tenant().ok_or_else(tenant_required)?;
-                tests.push(self.dialect.holds_tenant(&self.read(table, column), tenant));
+        match (&table.tenancy, lookup) {
+            (Tenancy::Via { owner, link }, OwnerLookup::Join) => {
+                let OwnerSql { rows, owns } = self.owner(table, owner, link, lookup)?;
+                owner_join = Some(sql!(" JOIN {rows} ON {owns}", rows, owns));
             }
-            Tenancy::Via { owner, link } => {
-                // Unlike any fixed word, this alias can never be the name of the table beside it.
-                let alias = identifier(&["owner of ", &table.name].concat());
-                let mut key = Vec::new();
-                let mut links = Vec::new();
-                for (position, (here, there)) in link.0.iter().enumerate() {
-                    let name = sql!("ambit_key{position}", position);
-                    let referred_to = ColumnSql { sql: sql!("{alias}.{name}", alias, name), column: there };
-                    links.push(self.dialect.refers_to(&self.read(table, here), &referred_to));
-                    key.push(RelationColumn::new(there, name));
-                }
-                let owner =
-                    sql!("{rows} AS {alias}", rows = self.confined_relation(owner, &key, lookup)?, alias);
-                let owns = all(links);
-                match lookup {
-                    OwnerLookup::Join => owner_join = Some(sql!(" JOIN {owner} ON {owns}", owner, owns)),
-                    OwnerLookup::EachRow => {
-                        tests.push(self.dialect.exists(sql!(
-                            "SELECT 1 FROM {owner} WHERE {owns}",
-                            owner,
-                            owns
-                        )));
-                    }
-                }
-            }
+            _ => tests.push(self.is_of_tenant(table)?),
         }
+        tests.extend(self.access_tests(table)?);
         tests.extend(
             table.filter.iter().map(|(column, filter)| self.passes(&self.read(table, column), filter)),
         );
@@ -104,6 +88,63 @@ impl SqlContext<'_> {
             owner_join,
             filter = all(tests).unless_always().map(|tests| sql!(" WHERE {tests}", tests)),
         ))
+    }
+
+    fn is_of_tenant(self, table: &Table) -> Result<Fragment, Error> {
+        let tenant = || self.caller.tenant().ok_or_else(tenant_required);
+        Ok(match &table.tenancy {
+            Tenancy::Shared => all([]),
+            Tenancy::Column(column) => self.dialect.holds_id(&self.read(table, column), tenant()?.as_str()),
+            Tenancy::Condition(condition) => tenant().map(|_| self.condition(condition))?,
+            Tenancy::Via { owner, link } => {
+                let OwnerSql { rows, owns } = self.owner(table, owner, link, OwnerLookup::EachRow)?;
+                self.dialect.exists(sql!("SELECT 1 FROM {rows} WHERE {owns}", rows, owns))
+            }
+        })
+    }
+
+    fn owner(
+        self,
+        table: &Table,
+        owner: &Table,
+        link: &Link,
+        lookup: OwnerLookup,
+    ) -> Result<OwnerSql, Error> {
+        // Unlike any fixed word, this alias can never be the name of the table beside it.
+        let alias = identifier(&["owner of ", &table.name].concat());
+        let mut key = Vec::new();
+        let mut tests = Vec::new();
+        for (position, (here, there)) in link.pairs.iter().enumerate() {
+            let name = sql!("ambit_key{position}", position);
+            let referred_to = ColumnSql { sql: sql!("{alias}.{name}", alias, name), column: there };
+            tests.push(self.dialect.refers_to(&self.read(table, here), &referred_to));
+            key.push(RelationColumn::new(there, name));
+        }
+        tests.extend(link.only_if.iter().map(|(column, code)| {
+            self.dialect.compare(&self.read(table, column), Comparison::Equal, &code.to_literal())
+        }));
+        let rows = sql!("{rows} AS {alias}", rows = self.confined_relation(owner, &key, lookup)?, alias);
+        Ok(OwnerSql { rows, owns: all(tests) })
+    }
+
+    /// One test for each action that the caller may not take on every row.
+    fn access_tests(self, table: &Table) -> Result<Vec<Fragment>, Error> {
+        let Some(access) = &table.access else { return Ok(Vec::new()) };
+        let choices =
+            table.actions.iter().filter_map(|action| access.conditions_for(self.caller.roles(), *action));
+        let test = |conditions: Vec<&Condition>| {
+            let holds = any(conditions.iter().map(|condition| self.condition(condition)));
+            if !conditions.iter().any(|condition| condition.may_fail) {
+                return Ok(holds);
+            }
+            // Another tenant's row must not be able to fail the statement.
+            Ok(sql!("CASE WHEN {is_own} THEN {holds} END", is_own = self.is_of_tenant(table)?, holds))
+        };
+        choices.map(test).collect()
+    }
+
+    pub(crate) fn condition(self, condition: &Condition) -> Fragment {
+        ConditionSql { dialect: self.dialect, caller: Some(self.caller.identity()) }.print(condition)
     }
 
     fn passes(self, value: &ColumnSql<'_>, filter: &RowFilter) -> Fragment {

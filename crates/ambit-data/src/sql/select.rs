@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     catalog::Table,
-    plan::{Direction, Expr, Function, Operand, Predicate, Select, Sort},
+    plan::{Comparison, Direction, Expr, Function, Operand, Predicate, Select, Sort},
     schema::Column,
     value::{Bucket, folded},
 };
@@ -100,10 +100,19 @@ impl SelectBuilder<'_> {
         let dialect = self.context.dialect;
         let joins = self.select.joins.iter().zip(1..);
         let links = Vec::from_iter(joins.clone().map(|(join, source)| {
-            all(join.link.0.iter().map(|(here, there)| {
+            let mut tests = Vec::new();
+            for (here, there) in join.link.pairs.iter() {
                 let key = self.column(source, there);
-                dialect.refers_to(&self.column(join.from, here), &key)
-            }))
+                tests.push(dialect.refers_to(&self.column(join.from, here), &key));
+            }
+            for (column, code) in join.link.only_if.iter() {
+                tests.push(dialect.compare(
+                    &self.column(join.from, column),
+                    Comparison::Equal,
+                    &code.to_literal(),
+                ));
+            }
+            all(tests)
         }));
         let alias = sql!("t0");
         let mut root = self.relation(0, &self.select.root, lookup)?;

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     error::DatabaseError,
+    plan::Comparison,
     schema::{Column, ForeignKey, TableInfo},
     value::RawValue,
 };
@@ -120,6 +121,23 @@ impl TableSql<'_> {
         Ok(sql!("{statement} RETURNING {returned}", statement, returned))
     }
 
+    /// Selects one row if the test would hold for a row with these values, and nulls in its other `columns`.
+    pub(crate) fn test_values(self, columns: &[&Column], values: &StoredRow, test: &Fragment) -> Fragment {
+        let names = columns.iter().map(|column| identifier(&column.name));
+        let given = columns.iter().map(|column| {
+            self.dialect.assigned_value(column, values.get(&column.name).unwrap_or(&RawValue::Null))
+        });
+        // The first half finds no row, and gives each value its column's type.
+        sql!(
+            "SELECT '' FROM (SELECT {names} FROM {table} WHERE 1 = 0 UNION ALL SELECT {given}) AS {alias} WHERE {test}",
+            names = list(names).non_empty().unwrap_or_else(|| sql!("1")),
+            table = self.table.sql_name,
+            given = list(given).non_empty().unwrap_or_else(|| sql!("1")),
+            alias = identifier(&self.table.sql_name.table),
+            test,
+        )
+    }
+
     pub(crate) fn delete_row(self, id: &RowId) -> Fragment {
         let table = &self.table.sql_name;
         sql!("DELETE FROM {table} WHERE {row}", table, row = self.is_row(table, id))
@@ -152,8 +170,15 @@ impl TableSql<'_> {
             let reference = stored("child", child.table.column(here)?);
             Some(self.dialect.may_refer_to(&reference, &stored(&alias, self.table.column(there)?)))
         });
+        let types = child.key.only_if.iter().map(|(name, code)| {
+            Some(self.dialect.compare(
+                &stored("child", child.table.column(name)?),
+                Comparison::Equal,
+                &code.to_literal(),
+            ))
+        });
         let gone = || DatabaseError::Changed(format!("a column of {} is gone", child.table.name));
-        Ok(all(pairs.collect::<Option<Vec<_>>>().ok_or_else(gone)?))
+        Ok(all(pairs.chain(types).collect::<Option<Vec<_>>>().ok_or_else(gone)?))
     }
 }
 

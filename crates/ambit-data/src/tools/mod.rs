@@ -1,6 +1,7 @@
 //! The tools that the gate sees. A few serve every entity, so that the list does not grow with the database.
 
 mod describe;
+mod explain;
 mod operation;
 mod operations;
 mod read;

@@ -1,15 +1,15 @@
 //! `data_query`, `data_aggregate` and `data_search`.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{Audience, Error, tool::ToolSpec};
+use ambit_core::{Audience, Error, Resource, tool::ToolSpec};
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool, ToolFeatures};
 use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    schemas,
-    source::{DataSource, ToolText, request, statements},
+    explain, schemas,
+    source::{DataSource, ToolText, request},
 };
 use crate::{
     execute::{Deadline, ScopedDatabase},
@@ -81,6 +81,10 @@ impl Tool for ReadTool {
         self.source.catalog.audience.clone()
     }
 
+    fn restricted_rows(&self) -> HashMap<Resource, Audience> {
+        self.source.catalog.restricted_rows()
+    }
+
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
         let read_plan = self.source.with_view(access, |view| match self.kind {
             ReadKind::Query => ReadPlan::page(view, request(arguments)?),
@@ -117,7 +121,7 @@ impl Action for Fetch {
     }
 
     fn explain(&self) -> Option<Value> {
-        statements(&*self.database, self.queries.selects())
+        explain::of_selects(&*self.database, &self.queries.selects())
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

@@ -10,13 +10,13 @@ use ambit_core::{
 use ambit_engine::Access;
 use jiff::ZonedDateTime;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     catalog::Catalog,
     config::DatabaseSpec,
     execute::{Database, ScopedDatabase},
-    plan::{CatalogView, Select},
+    plan::CatalogView,
 };
 
 pub(crate) const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
@@ -84,15 +84,6 @@ impl DataSource {
 pub(crate) fn request<T: DeserializeOwned>(arguments: Value) -> Result<T, Error> {
     serde_json::from_value(arguments)
         .map_err(|error| Error::invalid_arguments(format!("In the arguments: {error}.")))
-}
-
-pub(super) fn statements(
-    database: &dyn ScopedDatabase,
-    selects: impl IntoIterator<Item = Select>,
-) -> Option<Value> {
-    let statements: Result<Vec<_>, _> =
-        selects.into_iter().map(|select| database.explain_select(&select)).collect();
-    Some(json!({ "statements": statements.ok()? }))
 }
 
 /// The time that a plan takes as the present, in the caller's zone.

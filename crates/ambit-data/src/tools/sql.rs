@@ -1,15 +1,15 @@
 //! `data_sql`.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{Audience, Error, tool::ToolSpec};
+use ambit_core::{Audience, Error, Resource, tool::ToolSpec};
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool};
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::{
-    schemas,
+    explain, schemas,
     source::{DataSource, ToolText},
 };
 use crate::{
@@ -43,6 +43,10 @@ impl Tool for SqlTool {
         self.source.catalog.audience.clone()
     }
 
+    fn restricted_rows(&self) -> HashMap<Resource, Audience> {
+        self.source.catalog.restricted_rows()
+    }
+
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {
         let plan = self.source.with_view(access, |view| {
             SqlPlan::compile(view, arguments["sql"].as_str().unwrap_or_default())
@@ -71,7 +75,9 @@ impl Action for RunSql {
     }
 
     fn explain(&self) -> Option<Value> {
-        Some(json!({ "statements": [self.database.explain_sql(&self.plan).ok()?] }))
+        let access =
+            explain::applied_access(self.plan.tables.iter().map(AsRef::as_ref), self.database.caller()?);
+        Some(json!({ "statements": [self.database.explain_sql(&self.plan).ok()?], "access": access }))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

@@ -1,8 +1,8 @@
 //! `data_create`, `data_update` and `data_delete`.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, collections::HashMap, slice, sync::Arc};
 
-use ambit_core::{Audience, Digest, Error, tool::ToolSpec};
+use ambit_core::{Audience, Digest, Error, Resource, tool::ToolSpec};
 use ambit_engine::{
     Access, Action, CallContext, Output, Plan, Preview, PreviewedCall, Proof, RestrictedField, RowOperation,
     RowPreview, Tool, ToolFeatures,
@@ -12,13 +12,15 @@ use jiff::ZonedDateTime;
 use serde_json::{Map, Value, json};
 
 use super::{
-    schemas,
-    source::{DataSource, IMPLEMENTATION, ToolText, planning_time, request, statements},
+    explain, schemas,
+    source::{DataSource, IMPLEMENTATION, ToolText, planning_time, request},
     withheld::DOES_NOT_MATCH,
 };
 use crate::{
     catalog::{Entity, Title},
-    execute::{Deadline, ScopedDatabase, WriteAttempt, WriteCommand, WritePreview, single_row_result},
+    execute::{
+        Database, Deadline, ScopedDatabase, WriteAttempt, WriteCommand, WritePreview, single_row_result,
+    },
     plan::{
         ApplicableQuotas, AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, plan_change,
     },
@@ -76,6 +78,10 @@ impl Tool for WriteTool {
 
     fn audience(&self) -> Audience {
         self.source.catalog.audience.clone()
+    }
+
+    fn restricted_rows(&self) -> HashMap<Resource, Audience> {
+        self.source.catalog.restricted_rows()
     }
 
     fn withheld(&self) -> Option<String> {
@@ -171,6 +177,7 @@ impl DataSource {
             };
             let action = WriteRow {
                 database: self.database_for(access, change.row.needs_tenant())?,
+                unscoped: self.database.clone(),
                 restricted: restricted.collect(),
                 // Every approver sees the title, so one that shows a restricted field is left out.
                 title: entity
@@ -189,6 +196,8 @@ impl DataSource {
 
 struct WriteRow {
     database: Arc<dyn ScopedDatabase>,
+    /// For looking at the change as an approver.
+    unscoped: Arc<dyn Database>,
     change: Arc<Change>,
     binding: Digest,
     restricted: Vec<RestrictedField>,
@@ -225,8 +234,10 @@ impl Action for WriteRow {
 
     fn explain(&self) -> Option<Value> {
         let Change { operation, row, values, .. } = &*self.change;
-        let mut plan =
-            statements(&*self.database, (*operation != RowOperation::Create).then(|| row.clone()))?;
+        let mut plan = explain::of_selects(&*self.database, slice::from_ref(row))?;
+        if *operation == RowOperation::Create {
+            plan["statements"] = json!([]);
+        }
         let columns = Vec::from_iter(values.iter().map(|(column, _)| &column.name));
         plan["write"] = json!({ "operation": operation, "table": row.root.name, "columns": columns });
         Some(plan)
@@ -242,6 +253,10 @@ impl Action for WriteRow {
             restricted: self.restricted.clone(),
             state,
         }))
+    }
+
+    async fn is_visible_to(&self, call: CallContext) -> Result<bool, Error> {
+        self.unscoped.for_caller(&call.caller).sees_change(self.change.clone(), Deadline::of(call)).await
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

@@ -3,7 +3,7 @@
 use ambit_core::{spelling::is_typo, text::quoted_list};
 
 /// A stored value that can have a label.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Code {
     Integer(i64),
     Text(String),

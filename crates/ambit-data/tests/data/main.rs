@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod access;
 mod cascades;
 mod contract;
 mod describe;

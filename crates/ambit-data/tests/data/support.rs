@@ -204,6 +204,14 @@ impl App {
         self.change_caller(|identity| identity.roles = [role.parse().unwrap()].into())
     }
 
+    pub(crate) fn as_user(&mut self, user: &str, role: &str) -> &mut Self {
+        self.as_role(role).change_caller(|identity| identity.user = user.parse().unwrap())
+    }
+
+    pub(crate) fn with_attributes(&mut self, attributes: Value) -> &mut Self {
+        self.change_caller(|identity| identity.attributes = serde_json::from_value(attributes).unwrap())
+    }
+
     pub(crate) fn with_scopes(&mut self, scopes: &[&str]) -> &mut Self {
         self.change_caller(|identity| {
             identity.scopes = scopes.iter().map(|scope| scope.parse().unwrap()).collect()

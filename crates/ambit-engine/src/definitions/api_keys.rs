@@ -24,7 +24,7 @@ pub struct ApiKeys {
 }
 
 impl ApiKeys {
-    /// The caller, with only the roles and scopes that their key still gives.
+    /// The caller, with only the roles and scopes that their key still gives, and with its present attributes.
     pub fn confirm<'a>(&self, caller: &'a Caller) -> Result<Cow<'a, Caller>, Error> {
         let issuer = Issuer::of(caller);
         let key = StoredCaller::key_of(caller);
@@ -47,10 +47,18 @@ impl ApiKeys {
         else {
             return Err(self.missing());
         };
-        if caller.roles().is_subset(&identity.roles) && caller.scopes().is_subset(&identity.scopes) {
+        let attributes = match issuer {
+            Issuer::Delegate => caller.attributes().clone().overridden_by(&identity.attributes),
+            _ => identity.attributes.clone(),
+        };
+        if caller.roles().is_subset(&identity.roles)
+            && caller.scopes().is_subset(&identity.scopes)
+            && attributes == *caller.attributes()
+        {
             return Ok(Cow::Borrowed(caller));
         }
         let mut demoted = StoredCaller::of(caller);
+        demoted.identity.attributes = attributes;
         demoted.identity.roles.retain(|role| identity.roles.contains(role));
         demoted.identity.scopes.retain(|scope| identity.scopes.contains(scope));
         Ok(Cow::Owned(issuer.issue_stored(demoted)))

@@ -1,9 +1,13 @@
 //! All the tools of a snapshot, validated and with their schemas compiled.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use ambit_core::{
-    Audience, Digest, Error, InvalidSchema, Reason, Schema,
+    Audience, Digest, Error, InvalidSchema, Reason, Resource, Role, Schema,
     run::ToolRef,
     text::quoted,
     tool::{Contradiction, NetworkEnforcement, Reversibility, Risk, ToolId, ToolSpec},
@@ -34,10 +38,21 @@ pub struct Registration {
     pub features: ToolFeatures,
     /// Who may see every field that its calls can touch.
     pub(crate) audience: Audience,
+    /// See [`Tool::restricted_rows`].
+    pub(crate) restricted_rows: HashMap<Resource, Audience>,
     pub(crate) tool: Arc<dyn Tool>,
 }
 
 impl Registration {
+    /// Who may see every row of these resources.
+    pub(crate) fn row_audience<'r>(&self, resources: impl IntoIterator<Item = &'r Resource>) -> Audience {
+        Audience::of_all(resources.into_iter().filter_map(|resource| self.restricted_rows.get(resource)))
+    }
+
+    /// Whether its calls can touch a row that these roles may not see.
+    pub(crate) fn hides_rows_from(&self, roles: &BTreeSet<Role>) -> bool {
+        self.restricted_rows.values().any(|audience| !audience.includes(roles))
+    }
     /// Whether a call that was recorded under this reference would have the same effect here.
     pub(crate) fn matches(&self, recorded: &ToolRef) -> bool {
         let switched = || self.tool.implementation_with_receipts_switched();
@@ -142,6 +157,7 @@ impl Registry {
                         output,
                         features: tool.features(),
                         audience: tool.audience(),
+                        restricted_rows: tool.restricted_rows(),
                         tool,
                     }),
                 );

@@ -1,6 +1,6 @@
 //! The traits that a tool implements.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, collections::HashMap, sync::Arc};
 
 use ambit_core::{Audience, Digest, Error, Resource, tool::ToolSpec};
 use async_trait::async_trait;
@@ -39,6 +39,11 @@ pub trait Tool: Send + Sync + 'static {
     /// Who may see every field that the tool's calls can touch.
     fn audience(&self) -> Audience {
         Audience::default()
+    }
+
+    /// The resources of which some callers may see only some rows, each with those who may see all.
+    fn restricted_rows(&self) -> HashMap<Resource, Audience> {
+        HashMap::new()
     }
 
     /// Why the tool cannot be listed or called at present. The answer may change while the host runs.
@@ -94,6 +99,11 @@ pub trait Action: Any + Send + Sync {
     /// Shows what running would change, and changes nothing.
     async fn preview(&self, _call: CallContext) -> Result<Option<PreviewedCall>, Error> {
         Ok(None)
+    }
+
+    /// Whether another person may see the rows that its preview shows. `call` has that person as its caller.
+    async fn is_visible_to(&self, _call: CallContext) -> Result<bool, Error> {
+        Ok(true)
     }
 
     /// Finds out whether an earlier attempt with this effect key happened. The target's present state is no proof.

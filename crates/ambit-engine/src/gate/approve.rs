@@ -90,12 +90,16 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
         run.record(EventKind::ToolCallPreviewed { call: call.id, preview, audience })?;
         return Ok(Outcome::Previewed);
     }
-    let Plan { arguments, action, .. } = &planned.plan;
+    let Plan { arguments, resources, action } = &planned.plan;
     let requested = EventKind::ApprovalRequested {
         call: call.id,
         requirements: authorized.requirements().into(),
         expires_at: run.now().saturating_add(call.snapshot.writes.approval_time).map_err(Error::internal)?,
-        preview: run.keep(&ApprovalPreview { preview, restricted })?,
+        preview: run.keep(&ApprovalPreview {
+            preview,
+            restricted,
+            rows: planned.tool.row_audience(resources),
+        })?,
         basis: run.keep(&ApprovalBasis { arguments: arguments.clone(), state, binding: action.binding() })?,
         audience,
     };

@@ -76,8 +76,8 @@ pub(crate) fn authorize_recorded(
     planner.decide(planner.plan(call.request.into_arguments()?, call.undo)?)
 }
 
-/// Plans a write that was already sent, only in order to ask its tool what became of it. No rule applies to that.
-pub(super) fn plan_sent_write(
+/// Plans a recorded call only in order to ask its tool about it, such as what became of it. No rule applies to that.
+pub(super) fn plan_recorded(
     snapshot: &Snapshot,
     caller: &Caller,
     call: RecordedCall,
@@ -116,11 +116,14 @@ pub(super) struct PlannedCall {
 }
 
 impl PlannedCall {
-    /// Who may see the fields that the call touches. `None` if its tool has no restricted field.
+    /// Who may see the fields and rows that the call touches. `None` if its tool restricts neither.
     pub(super) fn audience(&self) -> Option<Audience> {
+        if self.tool.audience.is_everyone() && self.tool.restricted_rows.is_empty() {
+            return None;
+        }
         let all_that_caller_sees = || self.tool.audience.open_to(self.caller.roles());
-        (!self.tool.audience.is_everyone())
-            .then(|| self.plan.action.audience().unwrap_or_else(all_that_caller_sees))
+        let of_fields = self.plan.action.audience().unwrap_or_else(all_that_caller_sees);
+        Some(Audience::of_all([&of_fields, &self.tool.row_audience(&self.plan.resources)]))
     }
 }
 

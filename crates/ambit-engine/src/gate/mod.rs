@@ -8,3 +8,5 @@ pub(crate) mod outcome;
 pub(crate) mod prove;
 pub(crate) mod rehearse;
 pub(crate) mod supervise;
+
+pub(crate) mod visibility;

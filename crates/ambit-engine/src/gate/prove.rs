@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     approve::is_executable,
-    authorize::{PlannedCall, RecordedCall, plan_sent_write},
+    authorize::{PlannedCall, RecordedCall, plan_recorded},
     supervise::{CallInRun, CheckedOutput, Supervisor, ToolError},
 };
 use crate::{
@@ -43,7 +43,7 @@ pub(crate) async fn prove(call: CallInRun<'_>) -> Result<Evidence, Error> {
 /// The rules decide only whether the write may be sent again in order to find out.
 fn plan_again(call: CallInRun<'_>, run: &Run) -> Result<(PlannedCall, Effect), Error> {
     let caller = call.supervisor.caller;
-    let planned = plan_sent_write(call.snapshot, caller, RecordedCall::of(run, call.id)?, run.now())?;
+    let planned = plan_recorded(call.snapshot, caller, RecordedCall::of(run, call.id)?, run.now())?;
     let write = run.state.calls().get(call.id.0).ok_or_else(unreadable_payload)?;
     let basis = write.hold.as_ref().and_then(|hold| run.payload::<ApprovalBasis>(hold.basis));
     let left_receipt_by_digest = || write.tool.as_ref().is_some_and(|tool| planned.tool.left_receipt(tool));

@@ -1,7 +1,7 @@
 //! An approval, as the API returns it.
 
 use ambit_core::{
-    Caller, Error, ErrorCode, Identity, Reason, RuleName, RunId, TenantId, UserId,
+    Audience, Caller, Error, ErrorCode, Identity, Reason, RuleName, RunId, TenantId, UserId,
     policy::Approver,
     run::{ApprovalId, ApprovalStatus, CallId},
     text::quoted,
@@ -11,7 +11,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{payloads::ApprovalPreview, viewer::Viewer};
-use crate::definitions::preview::{Preview, RestrictedField};
+use crate::definitions::{
+    preview::{Preview, RestrictedField, RowPreview},
+    snapshot::Snapshot,
+};
 
 /// The tool with which a caller checks on their own approval.
 pub const STATUS_TOOL: &str = "approval_status";
@@ -32,6 +35,9 @@ pub struct ApprovalView {
     pub preview: Preview,
     /// How many fields of the preview the viewer's roles hide.
     pub hidden: usize,
+    /// The viewer may not see its rows, so the preview is left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rows_hidden: bool,
     /// Who can still give an approval that is missing.
     pub approvers: Vec<Approver>,
     pub rules: Vec<RuleView>,
@@ -39,6 +45,9 @@ pub struct ApprovalView {
     pub expires_at: Timestamp,
     #[serde(skip)]
     pub(crate) restricted: Vec<RestrictedField>,
+    /// See [`ApprovalPreview::rows`].
+    #[serde(skip)]
+    rows: Audience,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -62,7 +71,7 @@ impl ApprovalView {
         let held = run.state.calls().get(call.0)?;
         let accepted = run.state.acceptance();
         let hold = held.hold.as_deref()?;
-        let ApprovalPreview { preview, restricted } = run.payload(hold.preview).unwrap_or_default();
+        let ApprovalPreview { preview, restricted, rows } = run.payload(hold.preview).unwrap_or_default();
         let rules = hold.requirements.iter().map(|required| RuleView {
             name: required.rule.clone(),
             approvers: required.approvers.clone(),
@@ -78,6 +87,8 @@ impl ApprovalView {
             requester: run.payload::<Identity>(accepted.caller).map(|identity| identity.user),
             preview,
             hidden: 0,
+            rows_hidden: false,
+            rows,
             approvers: Vec::new(),
             rules: rules.collect(),
             requested_at: hold.requested_at,
@@ -110,6 +121,20 @@ impl ApprovalView {
             self.hidden += self.preview.hide(&self.restricted, caller.roles());
         }
         self
+    }
+
+    /// Whether it previews a row, and this viewer may see only some rows of that entity, or could at the time.
+    pub(crate) fn may_hide_rows_from(&self, viewer: &Caller, snapshot: &Snapshot) -> bool {
+        let Preview::Row(RowPreview { entity, cascade, .. }) = &self.preview else { return false };
+        let entities = cascade.iter().flatten().filter_map(|rows| rows.entity.as_ref()).chain([entity]);
+        let now =
+            snapshot.registry.get(&self.tool).map(|tool| tool.row_audience(entities)).unwrap_or_default();
+        self.requester.as_ref() != Some(viewer.user())
+            && !Audience::of_all([&now, &self.rows]).includes(viewer.roles())
+    }
+
+    pub(crate) fn without_rows(self) -> Self {
+        Self { preview: Preview::default(), rows_hidden: true, restricted: Vec::new(), ..self }
     }
 
     /// Whether this caller could give an approval that is still missing. They must be of the approval's tenant.

@@ -1,7 +1,7 @@
 //! The payloads that the engine stores with a run's events. Their JSON is part of the journal's format.
 
 use ambit_core::{
-    Caller, ConversationId, Digest, Error, IdempotencyKey, MAX_ARGUMENT_BYTES, Reason, Resource,
+    Audience, Caller, ConversationId, Digest, Error, IdempotencyKey, MAX_ARGUMENT_BYTES, Reason, Resource,
     StoredCaller, check_argument_size, run::CallId,
 };
 use ambit_store::Run;
@@ -95,12 +95,21 @@ pub(crate) struct AuthorizedPlan<'a> {
     pub(crate) binding: Option<Digest>,
 }
 
+/// The part of an [`AuthorizedPlan`] that is read back.
+#[derive(Deserialize)]
+pub(crate) struct PlannedResources {
+    pub(crate) resources: Vec<Resource>,
+}
+
 /// What an approval shows to its approvers.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct ApprovalPreview {
     pub(crate) preview: Preview,
     #[serde(rename = "private", default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) restricted: Vec<RestrictedField>,
+    /// Who could see every row of its entities at the time.
+    #[serde(default, skip_serializing_if = "Audience::is_everyone")]
+    pub(crate) rows: Audience,
 }
 
 /// What an approval is bound to, besides its run's caller and its call's tool.

@@ -7,6 +7,7 @@ use ambit_store::{Ledger, Run, StoreError};
 use tokio::sync::watch;
 
 use super::{
+    approval_view::ApprovalView,
     exchange::Exchange,
     restricted::ContentFilter,
     run_view::RunView,
@@ -75,7 +76,13 @@ impl RunReader {
     /// The run without what the viewer's roles hide.
     pub(crate) fn view(&self, viewer: Viewer<'_>, run: &Run) -> RunView {
         let mut view = RunView::of(run);
-        view.approvals = view.approvals.into_iter().map(|approval| approval.seen_by(viewer)).collect();
+        let seen = |approval: ApprovalView| match viewer {
+            Viewer::Caller(caller) if approval.may_hide_rows_from(caller, &self.snapshots.borrow()) => {
+                approval.without_rows()
+            }
+            _ => approval.seen_by(viewer),
+        };
+        view.approvals = view.approvals.into_iter().map(seen).collect();
         if self.hides_content(viewer, run) { view.without_content() } else { view }
     }
 

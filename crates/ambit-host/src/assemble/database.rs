@@ -149,9 +149,11 @@ async fn build_tools(
     let is_after_migration = previous.database.as_ref().is_some_and(|open| open.built_from.is_none());
     if matches!(purpose, Purpose::Serving(_)) && !is_after_migration {
         problems.extend(catalog.check_against(&**pool).await);
-        problems.extend(
-            operations.keys().map(|name| KeyPath::of("operations").join(name.as_str()).warning(UNSCOPED)),
-        );
+        for (name, operation) in operations {
+            let at = KeyPath::of("operations").join(name.as_str());
+            problems.push(at.warning(UNSCOPED));
+            problems.extend(catalog.row_access_warning(operation).map(|why| at.warning(why)));
+        }
     }
     let checked = Operations::check(pool, settings, operations).await?;
     let is_partial = checked.problems.iter().any(Problem::is_error);

@@ -56,6 +56,36 @@ async fn a_key_signs_in_by_either_header_and_only_whole() {
 }
 
 #[tokio::test]
+async fn attributes_come_from_a_keys_entry_or_from_a_delegating_backend() {
+    let regional = BACKEND_KEY.replace('0', "7");
+    let served = Served::with(&format!(
+        "[[auth.keys]]\nkey = '{regional}'\nuser = 'eu'\nroles = ['reader']\ndelegate = true\nattributes.region = 'eu'\n\
+         [[rules]]\neffect = 'deny'\nwhen = 'has(caller.attributes.locked)'"
+    ))
+    .await;
+    let ask = |key: &str, attributes: &str| {
+        let request = served.post("probe_whoami").bearer_auth(key).header("ambit-roles", "reader");
+        Reply::to(request.header("ambit-attributes", attributes))
+    };
+    let named = r#"{"region": "us", "teams": [1, "b"], "lead": true, "none": null}"#;
+    let expected = json!({ "lead": "true", "region": "eu", "teams": ["1", "b"] });
+    assert_eq!(ask(&regional, named).await.value()["attributes"], expected);
+    ask(&regional, r#"{"locked": true}"#).await.refused(403, "policy_denied");
+    ask(KEY, "{}").await.refused(403, "delegation_denied");
+    let long = format!(r#"{{"a": "{}"}}"#, "x".repeat(9000));
+    for wrong in [
+        "[]",
+        "region=eu",
+        r#"{"a": {"b": 1}}"#,
+        r#"{"a b": 1}"#,
+        r#"{"a": 123456789012345678901234}"#,
+        &long,
+    ] {
+        ask(&regional, wrong).await.refused(400, "malformed_request");
+    }
+}
+
+#[tokio::test]
 async fn weak_and_repeated_keys_are_refused_without_being_shown() {
     let entry = |key: &str| format!("[[auth.keys]]\nuser = 'u'\nkey = '{key}'\n");
     let keys = ["hunter2", &"a".repeat(40), "changeme-changeme-changeme-12345", KEY, KEY];

@@ -96,6 +96,56 @@ async fn nested_and_namespaced_claims_make_the_caller() {
 }
 
 #[tokio::test]
+async fn a_user_of_several_tenants_chooses_one_that_the_token_lists() {
+    let mapping = "claims = { tenant = 'orgs', roles = 'orgs.{tenant}.roles', attributes.teams = 'orgs.{tenant}.teams' }";
+    let served = with_secret(mapping).await;
+    let token = |orgs: Value| Signer::Shared(SECRET.into()).sign("", &claims(json!({ "orgs": orgs })));
+    let ask = |token: &str, headers: &[(&str, &str)]| {
+        let request = served.post("probe_whoami").bearer_auth(token);
+        Reply::to(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)))
+    };
+    let several = token(
+        json!({ "a": { "roles": ["reader", "admin"], "teams": [1, 2] }, "b": { "roles": ["reader"] } }),
+    );
+    for (tenant, roles, attributes) in [
+        ("a", json!(["admin", "reader"]), json!({ "teams": ["1", "2"] })),
+        ("b", json!(["reader"]), json!({})),
+    ] {
+        let caller = ask(&several, &[("ambit-tenant", tenant)]).await.value();
+        assert_eq!(
+            json!([caller["tenant"], caller["roles"], caller["attributes"]]),
+            json!([tenant, roles, attributes])
+        );
+    }
+    ask(&several, &[]).await.refused(403, "tenant_required");
+    ask(&several, &[("ambit-tenant", "c")]).await.refused(403, "delegation_denied");
+    for more in [("ambit-roles", "admin"), ("ambit-attributes", "{}")] {
+        ask(&several, &[("ambit-tenant", "b"), more]).await.refused(403, "delegation_denied");
+    }
+    assert_eq!(ask(&token(json!({ "b": { "roles": ["reader"] } })), &[]).await.value()["tenant"], "b");
+
+    let page = served.get("/console/sign-in").send().await.unwrap();
+    let cookie = page.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
+    let html = page.text().await.unwrap();
+    let csrf = html.split(r#"name="csrf" value=""#).nth(1).unwrap().split('"').next().unwrap();
+    let body = format!("csrf={csrf}&credential={several}");
+    let choice =
+        served.request(reqwest::Method::POST, "/console/sign-in").header("cookie", cookie).body(body);
+    assert!(choice.send().await.unwrap().text().await.unwrap().contains(r#"name="tenant" value="b""#));
+}
+
+#[tokio::test]
+async fn a_tenant_claim_may_be_a_list_and_is_never_a_description_of_one_tenant() {
+    let (served, signer) = (with_secret("claims.tenant = 'orgs'").await, Signer::Shared(SECRET.into()));
+    let ask = |orgs: Value, tenant| {
+        let token = signer.sign("", &claims(json!({ "orgs": orgs, "roles": ["reader"] })));
+        Reply::to(served.post("probe_whoami").bearer_auth(token).header("ambit-tenant", tenant))
+    };
+    assert_eq!(ask(json!([41, 42]), "42").await.value()["tenant"], "42");
+    ask(json!({ "id": 42, "name": "Bakery" }), "id").await.refused(401, "unauthorized");
+}
+
+#[tokio::test]
 async fn the_clock_tolerance_is_what_the_operator_set() {
     let (signer, just_expired) = (Signer::Shared(SECRET.into()), json!({ "exp": now() - 20 }));
     whoami(&with_secret("").await, &signer, "", just_expired.clone()).await.ok();

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use ambit_core::{
-    Caller, Error, ErrorCode, Issuer, Reason, Role, StoredCaller, TenantId, UserId, text::quoted,
+    Attributes, Caller, Error, ErrorCode, Issuer, Reason, Role, StoredCaller, TenantId, UserId,
+    refusal::tenant_required, text::quoted,
 };
 use jiff::tz::TimeZone;
 
@@ -11,17 +12,38 @@ use super::principal::Principal;
 
 const DELEGATION_DENIED: Reason = Reason::new(ErrorCode::Forbidden, "delegation_denied");
 
-/// The caller that a request names in its `Ambit-Tenant`, `Ambit-User` and `Ambit-Roles` headers.
+/// The caller that a request names in its `Ambit-Tenant`, `Ambit-User`, `Ambit-Roles` and `Ambit-Attributes` headers.
 pub(crate) struct Delegation {
     pub(crate) tenant: Option<TenantId>,
     pub(crate) user: Option<UserId>,
     pub(crate) roles: Option<BTreeSet<Role>>,
+    pub(crate) attributes: Option<Attributes>,
 }
 
 impl Principal {
+    /// The tenants that its token lists.
+    pub(crate) fn tenants(&self) -> impl Iterator<Item = &TenantId> {
+        self.memberships.iter().filter_map(|membership| membership.tenant.as_ref())
+    }
+
+    /// The token's holder in the tenant that they chose. They must choose if it lists several.
+    pub(crate) fn in_tenant(self, chosen: Option<&TenantId>) -> Result<Self, Error> {
+        let identity = match chosen {
+            None if self.memberships.len() > 1 => {
+                let message = "This token lists several tenants. Choose one with the header Ambit-Tenant.";
+                return Err(Error::new(tenant_required().reason().clone(), message));
+            }
+            None => return Ok(self),
+            Some(chosen) => {
+                self.memberships.iter().find(|membership| membership.tenant.as_ref() == Some(chosen))
+            }
+        };
+        let identity =
+            identity.ok_or_else(|| Error::new(DELEGATION_DENIED, "This token does not list that tenant."))?;
+        Ok(Self { identity: identity.clone(), memberships: Vec::new(), ..self })
+    }
     pub(crate) fn check_may_delegate(&self) -> Result<(), Error> {
-        let message =
-            "This credential may not name a caller. Leave out Ambit-Tenant, Ambit-User and Ambit-Roles.";
+        let message = "This credential may not name a caller. Leave out Ambit-Tenant, Ambit-User, Ambit-Roles and Ambit-Attributes.";
         self.may_delegate.then_some(()).ok_or_else(|| Error::new(DELEGATION_DENIED, message))
     }
 
@@ -36,7 +58,7 @@ impl Principal {
         let issue = |issuer: Issuer, identity| {
             issuer.issue_stored(StoredCaller { identity, key: self.fingerprint.clone() })
         };
-        let Some(Delegation { tenant, user, roles }) = delegation else {
+        let Some(Delegation { tenant, user, roles, attributes }) = delegation else {
             return Ok(issue(self.issuer, identity));
         };
         self.check_may_delegate()?;
@@ -50,6 +72,7 @@ impl Principal {
         if identity.tenant.as_ref().zip(tenant.as_ref()).is_some_and(|(own, named)| own != named) {
             return Err(Error::new(DELEGATION_DENIED, "This credential belongs to another tenant."));
         }
+        identity.attributes = attributes.unwrap_or_default().overridden_by(&identity.attributes);
         identity.tenant = identity.tenant.or(tenant);
         identity.user = user.unwrap_or(identity.user);
         Ok(issue(Issuer::Delegate, identity.with_roles(roles)))

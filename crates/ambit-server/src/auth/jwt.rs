@@ -46,9 +46,11 @@ impl Authenticator for Jwt {
             verdict = self.check(credential).await?;
         }
         Ok(match verdict {
-            Verdict::Accepted(identity) => {
-                Some(Principal { issuer: Issuer::Jwt, ..Principal::new(identity) })
-            }
+            Verdict::Accepted(identities) => identities.first().cloned().map(|first| Principal {
+                issuer: Issuer::Jwt,
+                memberships: identities,
+                ..Principal::new(first)
+            }),
             Verdict::Refused(why) => {
                 tracing::info!(why, "a token was refused");
                 None
@@ -58,7 +60,7 @@ impl Authenticator for Jwt {
 }
 
 enum Verdict {
-    Accepted(Identity),
+    Accepted(Vec<Identity>),
     Refused(String),
 }
 
@@ -78,7 +80,7 @@ impl Jwt {
         Ok(self.verify(token, &key, header.alg).map_or_else(Verdict::Refused, Verdict::Accepted))
     }
 
-    fn verify(&self, token: &str, key: &DecodingKey, algorithm: Algorithm) -> Result<Identity, String> {
+    fn verify(&self, token: &str, key: &DecodingKey, algorithm: Algorithm) -> Result<Vec<Identity>, String> {
         let mut validation = Validation::new(algorithm);
         validation.set_required_spec_claims(&["exp", "iss"]);
         validation.set_issuer(&self.issuers);
@@ -101,6 +103,6 @@ impl Jwt {
         {
             return Err("its application is not listed".into());
         }
-        self.claims.identity(&claims).map_err(|claim| format!("its claim `{claim}` is missing or malformed"))
+        self.claims.identities(&claims)
     }
 }

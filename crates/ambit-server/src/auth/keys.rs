@@ -7,8 +7,8 @@ use std::{
 };
 
 use ambit_core::{
-    Digest, Error, Identity, Issuer, KeyFingerprint, KeyPath, Problem, Role, Scope, TenantId, UserId,
-    text::weakness,
+    Attributes, Digest, Error, Identity, Issuer, KeyFingerprint, KeyPath, Problem, Role, Scope, TenantId,
+    UserId, text::weakness,
 };
 use ambit_engine::ApiKey;
 use async_trait::async_trait;
@@ -30,6 +30,8 @@ pub(super) struct KeySpec {
     roles: Vec<Role>,
     #[serde(default)]
     scopes: Vec<Scope>,
+    #[serde(default)]
+    attributes: Attributes,
     #[serde(default)]
     delegate: bool,
 }
@@ -83,8 +85,12 @@ impl ApiKeyAuthenticator {
             let at = at.join(index);
             let Ok(hash) = spec.hash(&at).map_err(|problem| problems.push(problem)) else { continue };
             let ApiKey { fingerprint, identity, may_delegate } = spec.with_hash(&hash);
-            let principal =
-                Principal { identity, issuer: Issuer::ApiKey, may_delegate, fingerprint: Some(fingerprint) };
+            let principal = Principal {
+                issuer: Issuer::ApiKey,
+                may_delegate,
+                fingerprint: Some(fingerprint),
+                ..Principal::new(identity)
+            };
             if keys.insert(hash, KnownKey { principal, strength: OnceLock::new() }).is_some() {
                 problems.push(at.error("an earlier entry has the same key"));
             }
@@ -100,7 +106,9 @@ impl KeySpec {
     }
 
     fn with_hash(&self, hash: &KeyHash) -> ApiKey {
-        let identity = Identity::new(self.user.clone()).with_tenant(self.tenant.clone());
+        let identity = Identity::new(self.user.clone())
+            .with_tenant(self.tenant.clone())
+            .with_attributes(self.attributes.clone());
         ApiKey {
             fingerprint: KeyFingerprint::of(&hash.0),
             identity: identity.with_roles(self.roles.clone()).with_scopes(self.scopes.clone()),

@@ -19,6 +19,8 @@ pub trait Authenticator: Send + Sync + 'static {
 #[derive(Debug, Clone)]
 pub struct Principal {
     pub(crate) identity: Identity,
+    /// For a token: its holder's identity in each tenant that it lists. [`Self::in_tenant`] chooses one.
+    pub(super) memberships: Vec<Identity>,
     pub(super) issuer: Issuer,
     pub(super) may_delegate: bool,
     pub(crate) fingerprint: Option<KeyFingerprint>,
@@ -27,7 +29,13 @@ pub struct Principal {
 impl Principal {
     /// A principal that acts as this identity.
     pub fn new(identity: Identity) -> Self {
-        Self { identity, issuer: Issuer::Custom, may_delegate: false, fingerprint: None }
+        Self {
+            identity,
+            memberships: Vec::new(),
+            issuer: Issuer::Custom,
+            may_delegate: false,
+            fingerprint: None,
+        }
     }
 
     /// A user whom a delegating credential named earlier.
@@ -35,8 +43,8 @@ impl Principal {
         Self { issuer: Issuer::Delegate, fingerprint: key, ..Self::new(identity) }
     }
 
-    /// A principal that may also name a caller in `Ambit-Tenant`, `Ambit-User` and `Ambit-Roles`: within the
-    /// identity's roles, and within its tenant if it has one.
+    /// A principal that may also name a caller in `Ambit-Tenant`, `Ambit-User`, `Ambit-Roles` and
+    /// `Ambit-Attributes`: within the identity's roles, and within its tenant if it has one.
     pub fn delegating(identity: Identity) -> Self {
         Self { may_delegate: true, ..Self::new(identity) }
     }

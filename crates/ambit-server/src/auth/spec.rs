@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, num::NonZeroU32, sync::Arc, time::Duration};
 
-use ambit_core::{Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback};
+use ambit_core::{
+    Attributes, Identity, Issuer, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback,
+};
 use ambit_engine::{ApiKeys, HealthCheck};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use schemars::JsonSchema;
@@ -79,6 +81,8 @@ struct AnonymousSpec {
     tenant: Option<TenantId>,
     roles: Vec<Role>,
     scopes: Vec<Scope>,
+
+    attributes: Attributes,
 }
 
 impl AuthSpec {
@@ -115,14 +119,16 @@ impl AuthSpec {
                 .extend(jwt.issuers.first().filter(|issuer| Url::parse(issuer).is_ok()).cloned());
             built.authenticators.push((name, Arc::new(jwt)));
         }
-        built.anonymous = self.anonymous.as_ref().map(|AnonymousSpec { user, tenant, roles, scopes }| {
-            let identity =
-                Identity::new(user.clone().unwrap_or_else(UserId::local)).with_tenant(tenant.clone());
-            Principal {
-                issuer: Issuer::Anonymous,
-                ..Principal::new(identity.with_roles(roles.clone()).with_scopes(scopes.clone()))
-            }
-        });
+        built.anonymous =
+            self.anonymous.as_ref().map(|AnonymousSpec { user, tenant, roles, scopes, attributes }| {
+                let identity = Identity::new(user.clone().unwrap_or_else(UserId::local))
+                    .with_tenant(tenant.clone())
+                    .with_attributes(attributes.clone());
+                Principal {
+                    issuer: Issuer::Anonymous,
+                    ..Principal::new(identity.with_roles(roles.clone()).with_scopes(scopes.clone()))
+                }
+            });
         built
     }
 }
@@ -155,6 +161,7 @@ impl JwtSpec {
                 .filter(|(is_wrong, ..)| *is_wrong)
                 .map(|(_, key, why)| at.join(key).error(why)),
         );
+        problems.extend(self.claims.check(at));
         let audiences = self.audience.list(at, problems);
         let keys = match (&self.secret, &self.jwks_url) {
             (Some(secret), None) => {
@@ -179,6 +186,7 @@ impl JwtSpec {
 impl EntraSpec {
     fn build(&self, at: &KeyPath, problems: &mut Vec<Problem>) -> Option<Jwt> {
         let directory = self.tenant_id.trim().to_ascii_lowercase();
+        problems.extend(self.claims.check(at));
         let audiences = self.audience.list(at, problems);
         if let Some(ids) = &self.applications
             && (ids.is_empty() || ids.iter().any(|id| id.trim().is_empty()))

@@ -3,19 +3,22 @@
 //! Where the two disagree, the entity loses the part that no longer fits. If that part decides which rows a
 //! caller may see, the whole entity is withheld.
 
-use std::{collections::HashMap, fmt::Display, sync::Arc};
+use std::{fmt::Display, sync::Arc};
 
 use ambit_core::{Audience, KeyPath, Problem, spelling::hint, text::quoted};
 use indexmap::{IndexMap, IndexSet};
 use jiff::tz::TimeZone;
 
-use super::findings::Findings;
+use super::{checked_sql::CheckedSql, findings::Findings};
 use crate::{
     catalog::{
+        access::RowAccess,
+        condition::Condition,
+        declared::DeclaredTable,
         entity::Field,
         table::{RowFilter, Table, Tenancy},
     },
-    config::{ComputedSpec, EntitySpec, TenantSpec},
+    config::{ComputedSpec, EntitySpec, RelationSpec, TenantSpec},
     error::Rejection,
     schema::{Column, ColumnSource, NativeType, Schema, Storage, TableInfo, mentions, reads_as_text},
     value::Kind,
@@ -23,10 +26,7 @@ use crate::{
 
 pub(super) const CALLER_PLACEHOLDER: &str = "{caller";
 pub(super) const NO_PLACEHOLDERS: &str = "this is the same for every caller, so `{caller.…}` would not be filled in; \
-    `tenant` confines rows to a tenant, and a named operation can compare with the user";
-
-/// For each entity and computed field, the columns that the database says its expression reads.
-pub(crate) type ComputedInputs<'a> = HashMap<(&'a str, &'a str), Result<Vec<String>, Rejection>>;
+    `tenant` confines rows to a tenant, and `access` can compare with the user";
 
 /// An entity whose own columns are resolved.
 pub(super) struct EntityDraft<'a> {
@@ -45,6 +45,8 @@ pub(super) struct EntityDraft<'a> {
     pub(super) fields: Vec<Field>,
     pub(super) key: Vec<Arc<Column>>,
     pub(super) tenant_column: Option<Arc<Column>>,
+    pub(super) tenant_condition: Option<Arc<Condition>>,
+    pub(super) access: Option<Arc<RowAccess>>,
     pub(super) filter: Vec<(Arc<Column>, RowFilter)>,
     /// Why it cannot be served.
     pub(super) withheld: Option<String>,
@@ -57,7 +59,7 @@ impl<'a> EntityDraft<'a> {
         spec: &'a EntitySpec,
         schema: &'a Schema,
         zone: &TimeZone,
-        inputs: &ComputedInputs<'_>,
+        checked: &CheckedSql<'_>,
         findings: &mut Findings,
     ) -> Option<Self> {
         let at = KeyPath::of("entities").join(name);
@@ -81,17 +83,26 @@ impl<'a> EntityDraft<'a> {
             fields: Vec::new(),
             key: Vec::new(),
             tenant_column: None,
+            tenant_condition: None,
+            access: None,
             filter: Vec::new(),
             withheld: None,
         };
         draft.apply_types_and_names(findings);
         draft.find_tenant_column(findings);
+        draft.read_tenant_condition(checked, findings);
+        draft.read_access(checked, findings);
         draft.find_key(findings);
         draft.read_filter(zone, findings);
         draft.read_roles(findings);
         draft.add_stored_fields(findings);
         for (field, computed) in &spec.computed {
-            draft.add_computed_field(field, computed, inputs.get(&(name, field.as_str())), findings);
+            draft.add_computed_field(
+                field,
+                computed,
+                checked.computed.get(&(name, field.as_str())),
+                findings,
+            );
         }
         if draft.fields.is_empty() && !spec.fields.is_empty() {
             draft.withheld.get_or_insert("its table has none of its fields".into());
@@ -168,15 +179,16 @@ impl<'a> EntityDraft<'a> {
         let columns =
             self.fields.iter().map(|field| &field.column).chain(&self.key).chain(&self.tenant_column);
         let named = columns.chain(self.filter.iter().map(|(column, _)| column)).map(|column| &column.name);
-        let join_columns = self.spec.relations.values().flat_map(|relation| relation.on.keys());
+        let join_columns = self.spec.relations.values().flat_map(RelationSpec::own_columns);
         let used = Vec::from_iter(
             named.chain(join_columns).chain(&self.inputs).chain(&self.spec.hidden_search_columns),
         );
-        let is_used = |column: &&Column| used.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+        let is_used = |column: &str| used.iter().any(|name| name.eq_ignore_ascii_case(column));
         Table {
             key: self.key.iter().map(|column| column.name.clone()).collect(),
             restricted: self.audiences.clone().into_iter().collect(),
-            declared: self.info.columns.iter().filter(is_used).cloned().collect(),
+            declared: DeclaredTable::of(self.info, is_used),
+            access: self.access.clone(),
             ..Table::new(self.info, tenancy, self.filter.clone())
         }
     }
@@ -326,7 +338,7 @@ impl<'a> EntityDraft<'a> {
 
     /// Whether a field, relation or computed field of the file names this column.
     fn uses_column(&self, name: &str) -> bool {
-        let mut join_columns = self.spec.relations.values().flat_map(|relation| relation.on.keys());
+        let mut join_columns = self.spec.relations.values().flat_map(RelationSpec::own_columns);
         let mut expressions =
             self.spec.computed.values().map(|computed| computed.sql.as_str().to_lowercase());
         self.lists_field(name)

@@ -4,6 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{Audience, KeyPath, spelling::hint, text::quoted};
 use indexmap::IndexMap;
+use jiff::tz::TimeZone;
+use serde_json::Value;
 
 use super::{draft::EntityDraft, findings::Findings};
 use crate::{
@@ -12,6 +14,8 @@ use crate::{
         table::{Link, Table, Tenancy},
     },
     config::{EntitySpecs, RelationSpec, TenantSpec},
+    schema::Column,
+    value::{Code, Literal},
 };
 
 /// The longest chain of `via`. With the joins that a plan may have, this stays within what a database accepts.
@@ -69,7 +73,7 @@ impl Linker<'_> {
             self.findings.mistake(&at.join("to"), format!("there is no entity {}.{hint}", quoted(&spec.to)));
             return None;
         }
-        let relation = self.match_columns(from, name, spec, &at.join("on"));
+        let relation = self.match_columns(from, name, spec, &at);
         relation.map_err(|why| from.leave_out(name, why, self.findings)).ok()
     }
 
@@ -83,8 +87,9 @@ impl Linker<'_> {
     ) -> Result<Relation, String> {
         let target = self.drafts.get(spec.to.as_str()).ok_or_else(|| target_is_withheld(&spec.to))?;
         let pairs = spec.on.iter().map(|(here, there)| {
-            let [own, other] = [from.column(here), target.column(there)]
-                .map(|column| column.inspect_err(|why| self.findings.mismatch(&at.join(here.as_str()), why)));
+            let [own, other] = [from.column(here), target.column(there)].map(|column| {
+                column.inspect_err(|why| self.findings.mismatch(&at.join("on").join(here.as_str()), why))
+            });
             Ok((own?, other?))
         });
         // Collected first, so that every missing column is reported.
@@ -93,15 +98,20 @@ impl Linker<'_> {
         if pairs.is_empty() || !target.is_unique_for_a_tenant(pairs.iter().map(|(_, there)| there)) {
             let to = quoted(&spec.to);
             let why = format!("a relation leads to one row, and these columns are no unique key of {to}");
-            self.findings.mismatch(at, &why);
+            self.findings.mismatch(&at.join("on"), &why);
             return Err(why);
         }
+        let only_if = spec.filter.iter().map(|(name, value)| {
+            type_test(from, name, value)
+                .inspect_err(|why| self.findings.mismatch(&at.join("filter").join(name.as_str()), why))
+        });
+        let link = Link { pairs, only_if: only_if.collect::<Result<_, _>>()? };
         // Following a relation reveals what its columns hold, on either side.
         let audience = Audience::of_all([
-            &from.audience(pairs.iter().map(|(here, _)| &here.name)),
-            &target.audience(pairs.iter().map(|(_, there)| &there.name)),
+            &from.audience(link.own_columns().map(|column| &column.name)),
+            &target.audience(link.pairs.iter().map(|(_, there)| &there.name)),
         ]);
-        Ok(Relation { name: name.to_owned(), target: spec.to.clone(), link: Link(pairs), audience })
+        Ok(Relation { name: name.to_owned(), target: spec.to.clone(), link, audience })
     }
 
     fn table(&mut self, entity: &str) -> Option<Arc<Table>> {
@@ -113,6 +123,7 @@ impl Linker<'_> {
         let tenancy = match (&draft.spec.tenant, &draft.tenant_column) {
             (Some(TenantSpec::Via { via }), _) => self.owner(draft, via),
             (_, Some(column)) => Ok(Tenancy::Column(column.clone())),
+            _ if let Some(condition) = &draft.tenant_condition => Ok(Tenancy::Condition(condition.clone())),
             (None, _) if draft.spec.shared => Ok(Tenancy::Shared),
             _ => Err("nothing says who owns its rows".into()),
         };
@@ -147,7 +158,7 @@ impl Linker<'_> {
         if !owner.is_scoped() {
             return self.mistake(&at, format!("{name} is shared, so it gives no row a tenant"));
         }
-        let owner_columns: Vec<_> = link.0.iter().map(|(_, there)| there.name.as_str()).collect();
+        let owner_columns: Vec<_> = link.pairs.iter().map(|(_, there)| there.name.as_str()).collect();
         if !self.drafts.get(target.as_str()).is_some_and(|owner| owner.is_unique(&owner_columns)) {
             let why = format!("rows of {name} that belong to different tenants could match");
             self.findings.mismatch(&at, &why);
@@ -156,7 +167,7 @@ impl Linker<'_> {
         if owner.with_owners().count() > MAX_OWNERS {
             return self.mistake(&at, format!("a chain of `via` has at most {MAX_OWNERS} links"));
         }
-        let columns: Vec<_> = link.0.iter().map(|(here, _)| &here.name).collect();
+        let columns: Vec<_> = link.pairs.iter().map(|(here, _)| &here.name).collect();
         self.findings.problems.extend(draft.check_index(&columns, &at));
         Ok(Tenancy::Via { owner, link })
     }
@@ -164,6 +175,16 @@ impl Linker<'_> {
     fn mistake(&mut self, at: &KeyPath, why: String) -> Result<Tenancy, String> {
         self.findings.mistake(at, &why);
         Err(why)
+    }
+}
+
+/// A type column of a polymorphic association, and the value that it must have.
+fn type_test(from: &EntityDraft<'_>, name: &str, value: &Value) -> Result<(Arc<Column>, Code), String> {
+    let column = from.column(name)?;
+    match Literal::for_column(value, &column, &TimeZone::UTC).map_err(|wanted| format!("write {wanted}"))? {
+        Literal::Integer(code) => Ok((column, Code::Integer(code))),
+        Literal::Text(code) => Ok((column, Code::Text(code))),
+        _ => Err("a type column holds text or integers".into()),
     }
 }
 

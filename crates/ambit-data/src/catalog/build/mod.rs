@@ -1,5 +1,7 @@
 //! Builds the catalog from the configuration and a schema, and gives a reason for everything that it leaves out.
 
+mod access;
+mod checked_sql;
 mod draft;
 mod filter;
 mod findings;
@@ -13,11 +15,12 @@ use ambit_core::{Audience, KeyPath, Problem, Resource, spelling::hint, text::quo
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 
-pub(crate) use self::{draft::ComputedInputs, findings::Findings, link::MAX_OWNERS};
 use self::{
+    access::warn_of_open_grants,
     draft::EntityDraft,
     link::{Drafts, Links, target_is_withheld},
 };
+pub(crate) use self::{checked_sql::CheckedSql, findings::Findings, link::MAX_OWNERS};
 use super::{
     Catalog,
     entity::Entity,
@@ -38,10 +41,10 @@ pub(crate) struct CatalogBuilder<'a> {
 }
 
 impl CatalogBuilder<'_> {
-    pub(crate) fn build(&self, inputs: &ComputedInputs<'_>, findings: &mut Findings) -> Catalog {
+    pub(crate) fn build(&self, checked: &CheckedSql<'_>, findings: &mut Findings) -> Catalog {
         let mut drafts = Drafts::new();
         for (name, spec) in self.specs {
-            let draft = EntityDraft::resolve(name, spec, self.schema, self.time_zone, inputs, findings);
+            let draft = EntityDraft::resolve(name, spec, self.schema, self.time_zone, checked, findings);
             if let Some(mut draft) = draft {
                 draft.mark_writable(self.schema, findings);
                 drafts.insert(name, draft);
@@ -57,6 +60,14 @@ impl CatalogBuilder<'_> {
                 let why = "every tenant reads a shared entity, so none may write it";
                 findings.mistake(&draft.at.join("writable"), why);
             }
+            if links.table(name).is_some_and(|table| table.has_several_tenants())
+                && !draft.spec.writable.is_empty()
+            {
+                findings.mistake(
+                    &draft.at.join("writable"),
+                    "its rows can belong to several tenants, so none may write it",
+                );
+            }
             if self.is_granted(name) {
                 entities.extend(
                     self.entity(draft, &links, &owners, findings).map(|entity| (name.into(), entity)),
@@ -65,6 +76,7 @@ impl CatalogBuilder<'_> {
                 findings.leave_out(name, "`database.grants` does not list it");
             }
         }
+        findings.problems.extend(warn_of_open_grants(&entities));
         let granted = || self.specs.iter().filter(|(name, _)| self.is_granted(name)).map(|(_, spec)| spec);
         let roles = granted().flat_map(|spec| spec.roles.values()).map(|roles| Audience::any_of(roles));
         Catalog {
@@ -185,7 +197,8 @@ fn add_relations(owners: &mut Owners, entity: &str, spec: &EntitySpec, drafts: &
         if let (Some(draft), Some(relation), Some(target)) =
             (draft, links.relation(entity, name), links.table(&declared.to))
         {
-            let pairs = relation.link.0.iter().map(|(here, there)| (here.name.clone(), there.name.clone()));
+            let pairs =
+                relation.link.pairs.iter().map(|(here, there)| (here.name.clone(), there.name.clone()));
             let (columns, target_columns) = pairs.unzip();
             let key = ForeignKey {
                 columns,
@@ -193,13 +206,19 @@ fn add_relations(owners: &mut Owners, entity: &str, spec: &EntitySpec, drafts: &
                 target_columns,
                 on_delete: ReferentialAction::Restrict,
                 on_update: ReferentialAction::Restrict,
+                only_if: relation
+                    .link
+                    .only_if
+                    .iter()
+                    .map(|(column, code)| (column.name.clone(), code.clone()))
+                    .collect(),
             };
             let from = draft.info.name.clone();
             owners.relations.push(DeclaredRelation { from, key, target: target.clone(), gives_tenant });
             continue;
         }
         if let Some(draft) = draft {
-            let columns = declared.on.keys().map(|column| draft.spelling_of(column).into());
+            let columns = declared.own_columns().map(|column| draft.spelling_of(column).into());
             owners.unchecked_references.entry(draft.info.name.clone()).or_default().extend(columns);
         }
         if let Some(owner) = drafts.get(declared.to.as_str()).filter(|_| gives_tenant) {

@@ -3,7 +3,10 @@
 use ambit_core::text::quoted;
 
 use super::{draft::EntityDraft, findings::Findings};
-use crate::schema::{Schema, looks_like_reference};
+use crate::{
+    config::RelationSpec,
+    schema::{Schema, looks_like_reference},
+};
 
 impl EntityDraft<'_> {
     pub(super) fn mark_writable(&mut self, schema: &Schema, findings: &mut Findings) {
@@ -60,7 +63,7 @@ impl EntityDraft<'_> {
                 findings.mismatch(&self.at.join("not_references").join(index), why);
             }
         }
-        let join_columns = self.spec.relations.values().flat_map(|relation| relation.on.keys());
+        let join_columns = self.spec.relations.values().flat_map(RelationSpec::own_columns);
         self.spec
             .not_references
             .iter()

@@ -2,7 +2,6 @@
 
 use std::sync::OnceLock;
 
-use ambit_core::TenantId;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
@@ -11,7 +10,7 @@ use crate::{
     plan::{Comparison, Expr, Function, Select, TextMatch},
     schema::{Column, ColumnSource, NativeType},
     sql::{
-        ColumnSql, Dialect, Fragment, Syntax, all, identifier, list, never, parameter, sql, tenant_as_integer,
+        ColumnSql, Dialect, Fragment, Syntax, all, id_as_integer, identifier, list, never, parameter, sql,
     },
     value::{
         AVERAGE_PLACES, Bucket, Cell, FETCHED_CELL_BYTES, Kind, Literal, RawValue, canonical_uuid, zone_text,
@@ -161,22 +160,22 @@ impl Dialect for PostgresDialect {
         sql!("strpos({text}, {part}::text) {test}", text, part = parameter(folded), test)
     }
 
-    /// A tenant id that does not fit the column's type matches no row.
-    fn holds_tenant(&self, value: &ColumnSql<'_>, tenant: &TenantId) -> Fragment {
-        let text = parameter(tenant_cell(tenant, value.column));
+    /// An id that does not fit the column's type matches no row.
+    fn holds_id(&self, value: &ColumnSql<'_>, id: &str) -> Fragment {
+        let text = parameter(id_cell(id, value.column));
         let equals = |id: &Fragment| sql!("{value} = {id}", value, id);
         let test = match (&value.column.native, value.column.kind) {
             (_, Kind::Integer | Kind::Decimal) => {
-                tenant_as_integer(tenant).map(|id| sql!("{value} = {id}::int8", value, id = parameter(id)))
+                id_as_integer(id).map(|id| sql!("{value} = {id}::int8", value, id = parameter(id)))
             }
-            (Some(NativeType::Uuid), _) => canonical_uuid(tenant.as_str()).map(|id| equals(&parameter(&*id))),
-            (Some(NativeType::Enum { labels, .. }), _) => {
-                labels.iter().any(|label| label == tenant.as_str()).then(|| equals(&text))
+            (Some(NativeType::Uuid), _) => canonical_uuid(id).map(|id| equals(&parameter(&*id))),
+            (Some(NativeType::Enum { labels, is_domain: false }), _) => {
+                labels.iter().any(|label| label == id).then(|| equals(&text))
             }
             // The first test lets an index serve, but may ignore case or trailing spaces. The second is exact.
             (Some(NativeType::Text { .. }), _) => Some(all([
                 equals(&text),
-                sql!("({value}::text COLLATE \"C\" = {text}::text) IS TRUE", value, text),
+                sql!("({value}::text COLLATE \"C\" = {text}::text) IS NOT FALSE", value, text),
             ])),
             _ => Some(sql!("{value}::text = {text}::text", value, text)),
         };
@@ -263,8 +262,8 @@ impl Dialect for PostgresDialect {
     }
 }
 
-pub(super) fn tenant_cell(tenant: &TenantId, column: &Column) -> Cell {
-    Cell::Text(column.undashed(tenant.as_str()).unwrap_or_else(|| tenant.to_string()))
+pub(super) fn id_cell(id: &str, column: &Column) -> Cell {
+    Cell::Text(column.undashed(id).unwrap_or_else(|| id.into()))
 }
 
 /// The zone, under a name that the server cannot take for anything else.

@@ -206,6 +206,7 @@ impl Introspection {
         for index in &self.indexes {
             let Some(table) = tables.get_mut(&index.table) else { continue };
             table.indexed.extend(index.columns.first().cloned().flatten());
+            table.in_an_index.extend(index.columns.iter().flatten().cloned());
             table.constraints.insert(index.name.clone(), index.columns.iter().flatten().cloned().collect());
             let key: Option<Vec<_>> = index
                 .columns
@@ -249,6 +250,7 @@ impl Introspection {
             let reaction =
                 |code| if constraint.is_enforced { reaction(code) } else { ReferentialAction::Restrict };
             let key = ForeignKey {
+                only_if: Vec::new(),
                 columns: constraint.columns.clone(),
                 target: target.clone(),
                 target_columns: constraint.target_columns.clone(),

@@ -42,7 +42,7 @@ use self::{
     session::{Server, Session},
 };
 use crate::{
-    catalog::{CheckedOperation, Template},
+    catalog::{CheckedOperation, Condition, Template},
     config::DatabaseSpec,
     error::{CheckError, DatabaseError},
     execute::{
@@ -51,7 +51,7 @@ use crate::{
     },
     plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
     schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
-    sql::{Fragment, OwnerLookup, Statement, sql},
+    sql::{ConditionSql, Fragment, OwnerLookup, Statement, sql},
     value::Kind,
 };
 
@@ -128,6 +128,11 @@ impl Database for Postgres {
         Ok(table.column_names().filter(is_read).map(Into::into).collect())
     }
 
+    async fn check_condition(&self, table: &TableName, condition: &Condition) -> Result<(), CheckError> {
+        let trial = ConditionSql { dialect: &self.0.server.dialect, caller: None }.trial(table, condition);
+        self.check(async |client| wire::execute(client, &trial).await.map(drop)).await
+    }
+
     async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError> {
         self.0.read(&Deadline::for_internal_query(), &statement, limit).await.map_err(Failure::for_operator)
     }
@@ -200,6 +205,10 @@ impl Reader for Session {
 
 #[async_trait]
 impl ScopedDatabase for Session {
+    fn caller(&self) -> Option<&Caller> {
+        self.caller.as_ref()
+    }
+
     fn explain_select(&self, select: &Select) -> Result<Statement, Error> {
         Ok(SYNTAX.render(&self.sql_context()?.select(select, OwnerLookup::Join)?))
     }
@@ -238,10 +247,19 @@ impl ScopedDatabase for Session {
 
     async fn preview(&self, change: Arc<Change>, deadline: Deadline) -> Result<WritePreview, Error> {
         let preview = retry_transaction(&self.server.pool, &deadline, || {
-            Box::pin(self.try_preview(&change, &deadline))
+            Box::pin(self.try_reading(&change, &deadline, |writer| writer.preview()))
         })
         .await;
         preview.map_err(|failure| failure.for_command(&WriteCommand::Row(change)))
+    }
+
+    async fn sees_change(&self, change: Arc<Change>, deadline: Deadline) -> Result<bool, Error> {
+        let look = || Box::pin(self.try_reading(&change, &deadline, |writer| writer.is_visible()));
+        match retry_transaction(&self.server.pool, &deadline, look).await {
+            // Under row-level security, this caller's own role may not read the table.
+            Err(Failure::Database(DatabaseError::Privilege(_))) => Ok(false),
+            verdict => verdict.map_err(Failure::for_read),
+        }
     }
 
     async fn write_and_roll_back(&self, changes: Vec<Arc<Change>>, deadline: Deadline) -> Result<(), Error> {

@@ -47,7 +47,7 @@ impl Session {
     ) -> Result<SqlRows> {
         let statement = self.query_statement(plan, limits.rows + usize::from(limits.rows > 0))?;
         let zone = self.sql_context()?.caller.time_zone();
-        let tables = Vec::from_iter(plan.tables.iter().flat_map(|table| table.with_owners()));
+        let tables = Vec::from_iter(plan.tables.iter().flat_map(|table| table.dependencies()));
         let read = Read {
             settings: Some(query_settings(zone, limits)),
             is_callers_sql: true,

@@ -8,7 +8,7 @@ use super::{
     session::{Read, Session},
 };
 use crate::{
-    catalog::Table,
+    catalog::{DeclaredTable, Table},
     error::DatabaseError,
     execute::{Deadline, Failure, Result, Rows},
     plan::Select,
@@ -37,7 +37,7 @@ impl Session {
 
     pub(super) async fn read_select(&self, select: &Select, deadline: &Deadline) -> Result<Rows> {
         let statement = self.sql_context()?.select(select, OwnerLookup::Join)?;
-        let tables = Vec::from_iter(select.tables().flat_map(Table::with_owners));
+        let tables = Vec::from_iter(select.tables().flat_map(Table::dependencies));
         self.read_checking_tables(Read::new(&statement, select.limit), &tables, deadline).await
     }
 
@@ -45,7 +45,7 @@ impl Session {
     pub(super) async fn read_checking_tables(
         &self,
         read: Read<'_>,
-        tables: &[&Table],
+        tables: &[&DeclaredTable],
         deadline: &Deadline,
     ) -> Result<Rows> {
         let signatures = tables

@@ -7,7 +7,7 @@ use ambit_engine::RowOperation;
 use tokio::runtime::Handle;
 
 use super::{
-    dialect::tenant_cell,
+    dialect::id_cell,
     introspect::{Introspection, schema_version},
     obstacles::{RowWrite, refuse_if_certain},
     pool::PooledConnection,
@@ -127,7 +127,7 @@ impl Transaction for PostgresTransaction<'_> {
     }
 
     fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell> {
-        Ok(tenant_cell(tenant, column))
+        Ok(id_cell(tenant.as_str(), column))
     }
 
     fn check_permitted(&self, table: &TableName, operation: RowOperation, columns: &[&String]) -> Result<()> {

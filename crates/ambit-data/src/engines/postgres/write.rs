@@ -15,23 +15,23 @@ use super::{
 };
 use crate::{
     error::DatabaseError,
-    execute::{Deadline, Failure, Result, WriteAttempt, WriteCommand, WritePreview},
+    execute::{Deadline, Failure, Result, RowWriter, WriteAttempt, WriteCommand},
     plan::{Change, QuotaCheck},
     sql::{OwnerLookup, parameter, sql},
     value::canonical_uuid,
 };
 
 impl Session {
-    pub(super) async fn try_preview(
+    pub(super) async fn try_reading<T: Send + 'static>(
         &self,
         change: &Arc<Change>,
         deadline: &Deadline,
-    ) -> Result<WritePreview> {
+        read: fn(&RowWriter<'_>) -> Result<T>,
+    ) -> Result<T> {
         let connection = self.open(TransactionMode::Preview, deadline).await?;
-        let (connection, preview) =
-            self.with_row_writer(connection, change, deadline, |writer| writer.preview()).await?;
+        let (connection, found) = self.with_row_writer(connection, change, deadline, read).await?;
         connection.finish("COMMIT", deadline).await?;
-        Ok(preview)
+        Ok(found)
     }
 
     pub(super) async fn try_write_and_roll_back(

@@ -59,6 +59,11 @@ pub(super) fn check_quoted_names(connection: &Connection, statement: &Statement)
     }
 }
 
+pub(super) fn check_condition(connection: &Connection, trial: &Statement) -> Result<(), CheckError> {
+    check_quoted_names(connection, trial)?;
+    describe(connection, trial, false).map(drop)
+}
+
 /// The columns that a computed field reads. A subquery could read other tenants' rows, so it is refused.
 pub(super) fn columns_read(
     connection: &mut Connection,

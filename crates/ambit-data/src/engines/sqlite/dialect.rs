@@ -7,9 +7,7 @@ use super::functions::{number, rounding_code};
 use crate::{
     plan::{Comparison, Function, Select, TextMatch},
     schema::{Column, ColumnSource, Storage},
-    sql::{
-        ColumnSql, Dialect, Fragment, Syntax, all, any, identifier, list, parameter, sql, tenant_as_integer,
-    },
+    sql::{ColumnSql, Dialect, Fragment, Syntax, all, any, id_as_integer, identifier, list, parameter, sql},
     value::{Bucket, Cell, Kind, Literal, RawValue, zone_text},
 };
 
@@ -129,26 +127,26 @@ impl Dialect for SqliteDialect {
     }
 
     /// A plain `=` would take `01` for `1`, or `ACME` for `acme` under a collation.
-    fn holds_tenant(&self, value: &ColumnSql<'_>, tenant: &TenantId) -> Fragment {
+    fn holds_id(&self, value: &ColumnSql<'_>, id: &str) -> Fragment {
         let column = value.column;
-        let text = parameter(tenant.as_str());
+        let text = parameter(id);
         let equals = |id: &Fragment| sql!("{value} = {id}", value, id);
         let equals_exactly = |id: &Fragment| sql!("{value} = {id} COLLATE BINARY", value, id);
-        let as_written = match (column.storage, tenant_as_integer(tenant).map(parameter)) {
+        let as_written = match (column.storage, id_as_integer(id).map(parameter)) {
             (Storage::Number, Some(integer)) => equals(&integer),
             (Storage::Unchanged, Some(integer)) => {
                 sql!("{value} COLLATE BINARY IN ({integer}, {text})", value, integer, text)
             }
             (storage, _) => {
-                let is_text = (storage != Storage::Text).then(|| sql!("typeof({value}) = 'text'", value));
+                let is_text =
+                    (storage != Storage::Text).then(|| sql!("typeof({value}) IN ('text', 'null')", value));
                 // The first test lets an index with the column's own collation serve.
                 all([equals(&text), equals_exactly(&text)].into_iter().chain(is_text))
             }
         };
-        let as_bytes = uuid_bytes(tenant.as_str())
-            .filter(|_| column.kind == Kind::Bytes)
-            .map(|bytes| equals(&parameter(bytes)));
-        let undashed = column.undashed(tenant.as_str()).map(|hex| equals_exactly(&parameter(&*hex)));
+        let as_bytes =
+            uuid_bytes(id).filter(|_| column.kind == Kind::Bytes).map(|bytes| equals(&parameter(bytes)));
+        let undashed = column.undashed(id).map(|hex| equals_exactly(&parameter(&*hex)));
         any([as_written].into_iter().chain(as_bytes).chain(undashed))
     }
 
@@ -268,9 +266,9 @@ pub(super) fn tenant_cell(column: &Column, tenant: &TenantId, example: &Cell) ->
         }
         (_, Storage::Text, _) | (_, Storage::Unchanged, Cell::Text(_)) => None,
         (Kind::Bytes, ..) => {
-            uuid_bytes(tenant.as_str()).or_else(|| tenant_as_integer(tenant).map(Cell::Integer))
+            uuid_bytes(tenant.as_str()).or_else(|| id_as_integer(tenant.as_str()).map(Cell::Integer))
         }
-        _ => tenant_as_integer(tenant).map(Cell::Integer),
+        _ => id_as_integer(tenant.as_str()).map(Cell::Integer),
     };
     typed.unwrap_or_else(|| Cell::Text(tenant.to_string()))
 }

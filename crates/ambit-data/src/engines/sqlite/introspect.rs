@@ -175,6 +175,7 @@ fn add_index(snapshot: &Connection, table: &mut TableInfo, index: &str, is_uniqu
     let parts: Vec<(Option<String>, String)> =
         rows(snapshot, "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key ORDER BY seqno", [index])?;
     table.indexed.extend(parts.first().and_then(|(column, _)| column.clone()));
+    table.in_an_index.extend(parts.iter().filter_map(|(column, _)| column.clone()));
     // An index is a key only if its collation agrees with the column's, or else `=` could match several rows.
     let compares_alike = |(column, collation): &(Option<String>, String)| {
         let column = table.column(column.as_ref()?)?;
@@ -205,6 +206,7 @@ fn foreign_keys(snapshot: &Connection, table: &str) -> Result<Vec<ForeignKey>> {
     };
     for (id, target, from, to, on_delete, on_update) in parts {
         let key = keys.entry(id).or_insert(ForeignKey {
+            only_if: Vec::new(),
             columns: Vec::new(),
             target,
             target_columns: Vec::new(),

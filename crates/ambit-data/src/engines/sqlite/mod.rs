@@ -30,20 +30,20 @@ use jiff::tz::TimeZone;
 use rusqlite::Connection;
 
 use self::{
-    dialect::SYNTAX,
+    dialect::{SYNTAX, SqliteDialect},
     fetch::PreparedSelect,
     file::{SqliteFile, SqliteSession},
 };
 use crate::{
-    catalog::Template,
+    catalog::{Condition, Template},
     error::{CheckError, DatabaseError},
     execute::{
         Database, Deadline, Failure, Reader, Result, Rows, ScopedDatabase, SqlLimits, SqlRows, WriteAttempt,
         WriteCommand, WritePreview,
     },
     plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
-    schema::{Column, Language, OperatorSql, Schema, TableInfo},
-    sql::{Fragment, OwnerLookup, Statement},
+    schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
+    sql::{ConditionSql, Fragment, OwnerLookup, Statement},
     value::{Cell, Kind},
 };
 
@@ -97,6 +97,12 @@ impl Database for Sqlite {
         self.check(move |connection| check::columns_read(connection, &table, &expression)).await
     }
 
+    async fn check_condition(&self, table: &TableName, condition: &Condition) -> Result<(), CheckError> {
+        let trial =
+            SYNTAX.render(&ConditionSql { dialect: &SqliteDialect, caller: None }.trial(table, condition));
+        self.check(move |connection| check::check_condition(connection, &trial)).await
+    }
+
     async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError> {
         let statement = SYNTAX.render(&statement);
         self.read(move |connection| Ok(wire::fetch(connection, &statement, limit)?)).await
@@ -148,6 +154,10 @@ impl Reader for SqliteSession {
 
 #[async_trait]
 impl ScopedDatabase for SqliteSession {
+    fn caller(&self) -> Option<&Caller> {
+        Some(&self.caller)
+    }
+
     fn explain_select(&self, select: &Select) -> Result<Statement, Error> {
         self.render(select, OwnerLookup::Join)
     }
@@ -178,8 +188,18 @@ impl ScopedDatabase for SqliteSession {
 
     async fn preview(&self, change: Arc<Change>, deadline: Deadline) -> Result<WritePreview, Error> {
         let session = self.clone();
-        let preview = move |connection: &mut Connection| session.try_preview(connection, &change);
+        let preview = move |connection: &mut Connection| {
+            session.try_reading(connection, &change, |writer| writer.preview())
+        };
         self.file.readers.run(self.share_owner(), deadline, preview).await.map_err(Failure::for_read)
+    }
+
+    async fn sees_change(&self, change: Arc<Change>, deadline: Deadline) -> Result<bool, Error> {
+        let session = self.clone();
+        let look = move |connection: &mut Connection| {
+            session.try_reading(connection, &change, |writer| writer.is_visible())
+        };
+        self.file.readers.run(self.share_owner(), deadline, look).await.map_err(Failure::for_read)
     }
 
     async fn write_and_roll_back(&self, changes: Vec<Arc<Change>>, deadline: Deadline) -> Result<(), Error> {

@@ -53,10 +53,7 @@ impl SqliteSession {
             connection.execute_batch("BEGIN")?;
             // Once a column is gone, SQLite would look for its name in the caller's own tables.
             let schema = file.schema(connection)?;
-            plan.tables
-                .iter()
-                .flat_map(|table| table.with_owners())
-                .try_for_each(|table| table.check_columns(&schema))?;
+            plan.tables.iter().try_for_each(|table| table.check_columns(&schema))?;
             restrict(connection, &plan, limits, &until)?;
             let found = memory::limited(limits.memory_bytes, || {
                 wire::fetch_once(connection, &statement, limits.rows)
@@ -82,7 +79,7 @@ fn restrict(
     connection
         .set_limit(Limit::SQLITE_LIMIT_LENGTH, i32::try_from(limits.memory_bytes / 4).unwrap_or(i32::MAX))?;
     functions::register_cost_check(connection, Some(deadline.clone()))?;
-    let tables = plan.tables.iter().flat_map(|table| table.with_owners());
+    let tables = plan.tables.iter().flat_map(|table| table.dependencies());
     let tables = HashSet::<_>::from_iter(tables.map(|table| table.sql_name.table.clone()));
     connection.authorizer(Some(move |AuthContext { action, accessor, .. }: AuthContext<'_>| {
         let is_in_a_view = accessor.is_some_and(|name| !name.starts_with(CTE_PREFIX));

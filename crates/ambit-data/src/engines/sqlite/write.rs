@@ -16,14 +16,19 @@ use super::{file::SqliteSession, receipt, transaction::SqliteTransaction, wire};
 use crate::{
     config::WRITE_LOCK_WAIT,
     error::DatabaseError,
-    execute::{Deadline, Failure, Result, RowWriter, WriteAttempt, WriteCommand, WritePreview},
+    execute::{Deadline, Failure, Result, RowWriter, WriteAttempt, WriteCommand},
     plan::Change,
     sql::OwnerLookup,
 };
 
 impl SqliteSession {
-    pub(super) fn try_preview(&self, connection: &mut Connection, change: &Change) -> Result<WritePreview> {
-        self.with_row_writer(&*connection.transaction()?, change, |writer| writer.preview())
+    pub(super) fn try_reading<T>(
+        &self,
+        connection: &mut Connection,
+        change: &Change,
+        read: impl FnOnce(&RowWriter<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_row_writer(&*connection.transaction()?, change, read)
     }
 
     pub(super) fn try_write_and_roll_back(

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::writer::{MAX_CASCADE_ROWS, RowWriter, identity_filter};
 use crate::{
-    catalog::{DeclaredRelation, Tenancy},
+    catalog::{DeclaredRelation, Table, Tenancy},
     error::DatabaseError,
     execute::{
         constraint,
@@ -133,6 +133,9 @@ impl<'a> RowWriter<'a> {
                 if !self.is_own(child.table, &row)? {
                     return Err(cascade_refused("reach rows that are not this caller's own"));
                 }
+                if !self.may_cascade_to(child.table, &row, &effect)? {
+                    return Err(cascade_refused("reach rows that this caller may not change"));
+                }
                 found.reached.insert((&child.table.name, row, effect));
             }
         }
@@ -194,8 +197,8 @@ impl<'a> RowWriter<'a> {
     fn holds_ownership(&self, table: &TableInfo, columns: &[String]) -> bool {
         self.change.owners.of_table(&table.name).iter().any(|entity| match &entity.rows.tenancy {
             Tenancy::Column(column) => columns.contains(&column.name),
-            Tenancy::Via { link, .. } => link.0.iter().any(|(here, _)| columns.contains(&here.name)),
-            Tenancy::Shared => false,
+            Tenancy::Via { link, .. } => link.own_columns().any(|column| columns.contains(&column.name)),
+            Tenancy::Condition(_) | Tenancy::Shared => false,
         })
     }
 
@@ -230,8 +233,8 @@ impl<'a> RowWriter<'a> {
         let mut is_claimed = false;
         for rows in owners.of_table(&table.name).iter().map(|entity| &entity.rows) {
             let is_in_the_way = match rows.is_scoped() {
-                true => !self.sees(rows.unfiltered(), filter.clone())?,
-                false => self.sees(rows.clone(), filter.clone())?,
+                true => rows.has_several_tenants() || !self.sees(rows.of_whole_tenant(), filter.clone())?,
+                false => self.sees(Table { access: None, ..Table::clone(rows) }.into(), filter.clone())?,
             };
             if is_in_the_way {
                 return Ok(false);

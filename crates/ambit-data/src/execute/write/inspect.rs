@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::{cascade::RowEffect, parents::ParentCheck, writer::RowWriter};
 use crate::{
+    config::RowAction,
     execute::{constraint, constraint::UNKNOWN_ROW, failure::Result, rows::Rows},
-    plan::{Expr, Operand, Select},
+    plan::{Expr, Operand, Select, access_denied},
     sql::{RowId, StoredRow},
     value::{Cell, RawValue},
 };
@@ -52,6 +53,9 @@ impl RowWriter<'_> {
             ParentCheck::Visible
         };
         self.check_parents(old, &new, check)?;
+        if operation != RowOperation::Delete {
+            self.check_new_values(&new)?;
+        }
 
         let Some((id, old)) = &target else {
             // A new key can take over the same rows that a deleted one would leave behind.
@@ -91,14 +95,17 @@ impl RowWriter<'_> {
     }
 
     /// Finds the row by its key, through a confined select. So another tenant's row is reported as missing.
-    fn target(&self) -> Result<(RowId, StoredRow)> {
+    pub(super) fn target(&self) -> Result<(RowId, StoredRow)> {
         let identity = self
             .table
             .identity()
             .into_iter()
             .map(|column| Expr::Stored(Operand::root(&column.clone().into())));
+        let Select { root, filter, .. } = &self.change.row;
+        let readable = root.allowing(&[RowAction::Read]);
+        let root = if self.is_viewer { readable.clone() } else { root.clone() };
         let Rows { mut rows, more, .. } =
-            self.fetch(&Select { columns: identity.collect(), ..self.change.row.clone() })?;
+            self.fetch(&Select { columns: identity.collect(), ..Select::first(root, filter.clone()) })?;
         let entity = quoted(self.change.entity.as_str());
         if more {
             return Err(Error::invalid_arguments(format!(
@@ -109,6 +116,9 @@ impl RowWriter<'_> {
         let id: RowId = rows.pop().into_iter().flatten().map(RawValue::from).collect();
         match if id.is_empty() { None } else { self.stored(&id)? } {
             Some(old) => Ok((id, old)),
+            None if readable.access.is_some() && self.sees(readable, filter.clone())? => {
+                Err(access_denied(self.change.operation, "this row").into())
+            }
             None if self.change.expected.is_some() => Err(changed_since("The row has gone").into()),
             None => Err(Error::new(
                 UNKNOWN_ROW,

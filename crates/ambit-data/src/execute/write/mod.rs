@@ -1,6 +1,7 @@
 //! Writes one row, on any engine. A preview and a write make the same checks, and the write repeats them inside its
 //! own transaction.
 
+mod access;
 mod cascade;
 mod inspect;
 mod orphans;

@@ -16,7 +16,7 @@ use crate::{
 pub(super) enum ParentCheck {
     /// For a value that the caller chooses: the parent must be a row that the caller can read.
     Visible,
-    /// For a value that an undo restores or the database fills in: a filter may hide the parent, but it must not be
+    /// For a value that an undo restores or the database fills in: a filter or row access may hide the parent, but it must not be
     /// another tenant's.
     NotAnotherTenants,
 }
@@ -31,7 +31,7 @@ impl RowWriter<'_> {
     ) -> Result<()> {
         let owners = &self.change.owners;
         if let Tenancy::Via { link, .. } = &self.change.row.root.tenancy {
-            let columns = link.0.iter().map(|(here, _)| &here.name);
+            let columns = link.own_columns().map(|column| &column.name);
             let lacking: Vec<_> =
                 columns.filter(|name| new.get(*name).is_none_or(|value| *value == RawValue::Null)).collect();
             if !lacking.is_empty() {
@@ -53,9 +53,19 @@ impl RowWriter<'_> {
         for (key, entities) in enforced.chain(declared).chain(unseen) {
             let values =
                 key.columns.iter().map(|name| new.get(name).filter(|value| **value != RawValue::Null));
-            let is_kept =
-                old.is_some_and(|old| key.columns.iter().all(|name| old.get(name) == new.get(name)));
+            let mut columns = key.columns.iter().chain(key.only_if.iter().map(|(name, _)| name));
+            let is_kept = old.is_some_and(|old| columns.all(|name| old.get(name) == new.get(name)));
             let Some(values) = values.collect::<Option<Vec<_>>>().filter(|_| !is_kept) else { continue };
+            if !self.has_type_of(key, new) {
+                let mut siblings =
+                    owners.relations_from(&self.table.name).filter(|other| other.key.columns == key.columns);
+                if check == ParentCheck::Visible && !siblings.any(|other| self.has_type_of(&other.key, new)) {
+                    let fields = self.change.visible(key.only_if.iter().map(|(name, _)| name));
+                    let why = "must name a kind of row that one of the entity's relations leads to";
+                    return Err(constraint::field_error(UNKNOWN_ROW, &fields, why).into());
+                }
+                continue;
+            }
             // Nothing says who owns the rows of a table without an entity, so a caller may refer to them only if there
             // are no tenants.
             let has_no_owners = !owners.has_tenants && !owners.may_be_withheld(&key.target);
@@ -74,6 +84,14 @@ impl RowWriter<'_> {
         Ok(())
     }
 
+    /// Whether the row's type columns say that it refers to this key's target.
+    fn has_type_of(&self, key: &ForeignKey, row: &StoredRow) -> bool {
+        key.only_if.iter().all(|(name, code)| {
+            let stored = self.table.column(name).zip(row.get(name)).map(|(column, raw)| raw.read_as(column));
+            stored == Some(code.to_literal().to_cell())
+        })
+    }
+
     fn finds_parent(
         &self,
         key: &ForeignKey,
@@ -86,7 +104,7 @@ impl RowWriter<'_> {
             columns.zip(values).map(|(column, value)| Some(Predicate::stored_as(column?, value.to_cell())));
         let Some(filter) = filter.collect::<Option<Vec<_>>>() else { return Ok(false) };
         for rows in entities {
-            let rows = if check == ParentCheck::Visible { Arc::clone(rows) } else { rows.unfiltered() };
+            let rows = if check == ParentCheck::Visible { Arc::clone(rows) } else { rows.of_whole_tenant() };
             if self.sees(rows, filter.clone())? {
                 return Ok(true);
             }

@@ -11,6 +11,7 @@ use super::{
     writer::{RowWriter, identity_filter},
 };
 use crate::{
+    config::RowAction,
     execute::{
         constraint::CONSTRAINT_FAILED,
         failure::{Failure, Result},
@@ -43,8 +44,19 @@ impl RowWriter<'_> {
             ..self.change.row.clone()
         };
         let (Some(cells), Some(new)) = (self.fetch(&own)?.rows.pop(), self.stored(&id)?) else {
-            return Err(not_owned_error());
+            let is_of_tenant = self.sees(own.root.of_whole_tenant(), own.filter)?;
+            return Err(if is_of_tenant { self.values_denied() } else { not_owned_error() });
         };
+        let mut result = single_row_result(cells, &self.change.outputs);
+        if own.root.access.is_some() && !self.sees(own.root.allowing(&[RowAction::Read]), own.filter)? {
+            // The caller may create the row and not read it, so they get back only its key and what they gave.
+            let given =
+                self.change.visible(values.keys().chain(self.change.key.iter().map(|column| &column.name)));
+            result["row"]
+                .as_object_mut()
+                .into_iter()
+                .for_each(|row| row.retain(|name, _| given.contains(&name.as_str())));
+        }
         self.check_parents(old.as_ref(), &new, ParentCheck::NotAnotherTenants)?;
 
         let only = |row: &StoredRow, names: Vec<&String>| {
@@ -67,7 +79,7 @@ impl RowWriter<'_> {
             made,
             target: Some(self.change.target),
         };
-        Ok(Output { result: single_row_result(cells, &self.change.outputs), undo: Some(json!(undo_record)) })
+        Ok(Output { result, undo: Some(json!(undo_record)) })
     }
 
     /// A trigger or rule may keep the row, as for a soft delete. So the row is read again to see what happened.

@@ -49,7 +49,9 @@ pub(crate) trait Transaction {
 /// Checks and makes one change, within one transaction.
 pub(crate) struct RowWriter<'a> {
     pub(super) transaction: &'a dyn Transaction,
-    caller: &'a Caller,
+    pub(super) caller: &'a Caller,
+    /// Whether the caller only looks at someone else's change, and so needs only to read its rows.
+    pub(super) is_viewer: bool,
     /// The schema as this transaction sees it. A migration may have added a cascade since the catalog was built.
     pub(super) schema: &'a Schema,
     pub(super) change: &'a Change,
@@ -67,17 +69,20 @@ impl<'a> RowWriter<'a> {
         let table = schema.table(name).filter(|table| !table.identity().is_empty());
         let table = table.ok_or_else(|| DatabaseError::Changed(format!("no such table: {name}")))?;
         change.row.root.check_types(schema)?;
-        Ok(Self { transaction, caller, schema, change, table })
+        Ok(Self { transaction, caller, is_viewer: false, schema, change, table })
     }
 
     pub(super) fn sql<'t>(&'t self, table: &'t TableInfo) -> TableSql<'t> {
         TableSql { dialect: self.transaction.dialect(), table }
     }
 
+    pub(super) fn context(&self) -> SqlContext<'a> {
+        SqlContext { dialect: self.transaction.dialect(), caller: self.caller }
+    }
+
     /// The select is confined to the caller, like any read.
     pub(super) fn fetch(&self, select: &Select) -> Result<Rows> {
-        let context = SqlContext { dialect: self.transaction.dialect(), caller: self.caller };
-        self.transaction.fetch(&context.select(select, OwnerLookup::EachRow)?, select.limit)
+        self.transaction.fetch(&self.context().select(select, OwnerLookup::EachRow)?, select.limit)
     }
 
     /// Whether the caller can see a row of the entity that passes the filter.

@@ -348,7 +348,7 @@ impl<'a> Compiler<'a> {
             );
             let only = matching.first().filter(|_| matching.len() == 1);
             if let Some(entity) = matching.iter().find(|entity| entity.name.as_str() == typed).or(only) {
-                self.grow(TABLE_SIZE * entity.table.with_owners().count())?;
+                self.grow(TABLE_SIZE * entity.table.dependencies().count())?;
                 let rows =
                     EntityRows { table: entity.table.clone(), fields: Vec::new(), early_tests: Vec::new() };
                 return Ok(Unaliased {

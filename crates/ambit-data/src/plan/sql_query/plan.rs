@@ -42,7 +42,8 @@ impl SqlPlan {
             outputs,
             audience: Audience::of_all(fields().filter_map(|(table, field)| table.audience_of(field))),
             reads_derived_fields: fields().any(|(table, field)| table.is_derived(field))
-                || tables.iter().flat_map(|table| table.with_owners()).any(|table| table.is_view),
+                || tables.iter().flat_map(|table| table.with_owners()).any(|table| table.is_view)
+                || tables.iter().flat_map(|table| table.conditions()).any(|condition| condition.may_fail),
             resources: resources.into_iter().cloned().collect(),
             tables,
             stored_in: view.catalog.time_zone.clone(),

@@ -8,6 +8,7 @@ use crate::{
     catalog::{Entity, Relation},
     plan::CatalogView,
     schema::Column,
+    value::Code,
 };
 
 #[derive(Serialize)]
@@ -62,10 +63,25 @@ fn condition(view: CatalogView<'_>, entity: &Entity, relation: &Relation, target
     };
     let pairs = relation
         .link
-        .0
+        .pairs
         .iter()
         .map(|(here, there)| Some(format!("{} = {}", field(entity, here)?, field(target, there)?)));
-    Some(pairs.collect::<Option<Vec<_>>>()?.join(" AND "))
+    let types = relation
+        .link
+        .only_if
+        .iter()
+        .map(|(column, code)| Some(format!("{} = {}", field(entity, column)?, type_value(column, code))));
+    Some(pairs.chain(types).collect::<Option<Vec<_>>>()?.join(" AND "))
+}
+
+/// The value of a polymorphic association's type column, as a query writes it.
+pub(super) fn type_value(column: &Column, code: &Code) -> String {
+    let string = |text: &str| format!("'{}'", text.replace('\'', "''"));
+    match (&column.labels, code) {
+        (Some(labels), _) => string(&labels.shown(code)),
+        (None, Code::Text(text)) => string(text),
+        (None, Code::Integer(integer)) => integer.to_string(),
+    }
 }
 
 impl fmt::Display for Join<'_> {

@@ -1,6 +1,6 @@
 //! The schema in an agent's prompt, so that most questions need no call of `data_describe`.
 
-use super::summary::meaning;
+use super::{joins::type_value, summary::meaning};
 use crate::{catalog::Entity, plan::CatalogView};
 
 /// About a thousand tokens.
@@ -32,10 +32,17 @@ pub(super) fn overview(view: CatalogView<'_>, entities: &[&Entity]) -> Option<St
 
 fn line(view: CatalogView<'_>, entity: &Entity) -> String {
     let fields = view.fields(entity).map(|field| {
-        let mut relations = view.visible_relations(entity);
-        let target = relations
-            .find(|(relation, _)| matches!(&relation.link.0[..], [(here, _)] if *here == field.column));
-        let target = target.map(|(_, target)| format!(">{}", target.name)).unwrap_or_default();
+        let over_it = view
+            .visible_relations(entity)
+            .filter(|(relation, _)| matches!(&relation.link.pairs[..], [(here, _)] if *here == field.column));
+        let target = String::from_iter(over_it.map(|(relation, target)| {
+            let types = relation
+                .link
+                .only_if
+                .iter()
+                .map(|(column, code)| format!("[{}={}]", column.field_name(), type_value(column, code)));
+            format!(">{}{}", target.name, String::from_iter(types))
+        }));
         format!("{}{target}{}", field.column.field_name(), meaning(&field.column))
     });
     let measures = view.measures(entity).map(|(name, spec, _)| format!(" measure {name} = {};", spec.sql));

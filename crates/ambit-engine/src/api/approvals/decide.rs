@@ -105,6 +105,10 @@ impl Approvals<'_> {
             return Err(Error::new(NOT_AN_APPROVER, why).into());
         }
         check_open(view)?;
+        if !self.sees_rows(caller, &run, view).await? {
+            let why = "This caller may not see the rows of this write, so someone else must decide it.";
+            return Err(Error::new(NOT_AN_APPROVER, why).into());
+        }
         match run.state.status() {
             // Another of its calls is executing, and only its driver may append until that is done.
             Status::Running => {

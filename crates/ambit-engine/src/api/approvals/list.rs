@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use ambit_core::{
-    Caller, Error,
+    Caller, Error, Identity,
     run::{ApprovalId, ApprovalStatus, CallId, Hold},
 };
 use ambit_store::{Owner, Run, Subset};
 use serde::Serialize;
 
 use crate::{
+    gate::visibility::sees_previewed_rows,
     records::{
         approval_view::{ApprovalView, load_approval, unknown_approval},
         reader::page_size,
@@ -70,9 +71,16 @@ impl Approvals<'_> {
                 };
                 let decidable =
                     run.state.holds().filter(|(call, hold)| is_new(call) && self.awaits(viewer, &run, hold));
-                page.approvals.extend(
-                    decidable.filter_map(|(call, _)| Some(ApprovalView::of(&run, call)?.seen_by(viewer))),
-                );
+                for approval in Vec::from_iter(decidable.filter_map(|(call, _)| ApprovalView::of(&run, call)))
+                {
+                    let sees_rows = match viewer {
+                        Viewer::Caller(caller) => {
+                            sees_previewed_rows(self.0, caller, &run, &approval).await?
+                        }
+                        Viewer::Host => true,
+                    };
+                    page.approvals.extend(sees_rows.then(|| approval.seen_by(viewer)));
+                }
                 if page.approvals.len() > limit {
                     page.approvals.truncate(limit);
                     page.next_cursor = page.approvals.last().map(|last| cursor_at(&last.id)).transpose()?;
@@ -99,13 +107,30 @@ impl Approvals<'_> {
                 .any(|required| !hold.is_met(required))
     }
 
-    /// Loads an approval for a caller who is one of its approvers, or who may read its run.
+    /// Loads an approval for a caller who is one of its approvers and may see its rows, or who may read its run.
     pub(super) async fn open(self, caller: &Caller, typed: &str) -> Result<(Run, ApprovalView), Error> {
         let (run, view) = load_approval(&self.0.ledger, caller, typed).await?;
         let is_own = is_requester(&self.0.ledger, caller, &run);
         let is_approver =
             view.rules.iter().flat_map(|rule| &rule.approvers).any(|who| who.admits(caller, is_own));
-        let may_see = is_approver || self.0.reader.may(Viewer::Caller(caller), &run, Permission::Read);
-        may_see.then_some((run, view)).ok_or_else(|| unknown_approval(typed))
+        let may_read = self.0.reader.may(Viewer::Caller(caller), &run, Permission::Read);
+        if (is_approver || may_read) && self.sees_rows(caller, &run, &view).await? {
+            return Ok((run, view));
+        }
+        may_read.then(|| (run, view.without_rows())).ok_or_else(|| unknown_approval(typed))
+    }
+
+    /// Whoever has decided has seen the rows, which the write may since have deleted or given to someone else.
+    pub(super) async fn sees_rows(
+        self,
+        caller: &Caller,
+        run: &Run,
+        view: &ApprovalView,
+    ) -> Result<bool, Error> {
+        let hold = run.state.calls().get(view.id.call.0).and_then(|call| call.hold.as_deref());
+        let mut deciders =
+            hold.into_iter().flat_map(|hold| &hold.deciders).filter_map(|by| run.payload::<Identity>(*by));
+        Ok(deciders.any(|decider| decider.user == *caller.user())
+            || sees_previewed_rows(self.0, caller, run, view).await?)
     }
 }

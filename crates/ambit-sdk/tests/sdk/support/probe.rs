@@ -39,6 +39,7 @@ async fn whoami((): (), call: Call<Probe>) -> Result<Value, Error> {
         "tenant": caller.tenant(),
         "roles": caller.roles(),
         "scopes": caller.scopes(),
+        "attributes": caller.attributes(),
         "zone": caller.time_zone().iana_name(),
         "requestId": call.request_id(),
     }))

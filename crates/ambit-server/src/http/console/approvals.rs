@@ -77,6 +77,7 @@ impl Page {
                     " on " (self.time(approval.requested_at)) ". Expires " (self.time(approval.expires_at)) "."
                 }
                 (preview(&approval.preview))
+                @if approval.rows_hidden { p.notice.warn { "You may not see its rows." } }
                 @if *hidden > 0 { p.notice.warn { "Your roles hide " (hidden) " of its fields." } }
                 ul.rules {
                     @for rule in rules {

@@ -77,7 +77,7 @@ fn summary(page: &Page, run: &RunView, allowed: AllowedActions, current_path: &s
             }
             @if let Some(cost) = used.cost { div { dt { "Cost" } dd { (cost) } } }
         }
-        @if run.hidden { p.notice { "This run touched fields that your roles hide, so its contents are not shown." } }
+        @if run.hidden { p.notice { "This run touched fields or rows that your roles hide, so its contents are not shown." } }
         @if run.erased { p.notice { "This run's contents were erased. Its events remain." } }
         @if let Some(undoes) = &run.undoes {
             p.notice {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_core::{Error, ErrorCode, Issuer, Reason, StoredCaller};
+use ambit_core::{Error, ErrorCode, Issuer, Reason, StoredCaller, TenantId};
 use axum::{
     Json,
     extract::State,
@@ -78,6 +78,17 @@ fn form(page: &Page, token: &str, error: Option<&str>) -> Response {
     })
 }
 
+fn tenant_form(page: &Page, tenants: &[&TenantId]) -> Response {
+    page.render_signed_out("Sign in", html! {
+        h1 { "Choose a tenant" }
+        form.stack method="post" action=(page.url("/sign-in")) {
+            (page.hidden_fields())
+            @for name in ["next", "zone", "credential"] { input type="hidden" name=(name) value=(page.field(name)); }
+            @for tenant in tenants { button name="tenant" value=(tenant) { (tenant) } }
+        }
+    })
+}
+
 pub(super) async fn sign_in(page: Page) -> HttpResult {
     let refuse = |message| Ok((StatusCode::FORBIDDEN, form(&page, "", Some(message))).into_response());
     let session = match page.field("token") {
@@ -86,7 +97,18 @@ pub(super) async fn sign_in(page: Page) -> HttpResult {
             let time_zone = page.field("zone").chars().take(64).collect();
             let address = page.request.client_address;
             match require_valid_credential(&page.state, Credential::Present(credential), address).await {
-                Ok(_) => Session::Credential { credential: credential.into(), time_zone },
+                Ok(principal) => {
+                    let tenants = Vec::from_iter(principal.tenants());
+                    let chosen = tenants.iter().find(|tenant| tenant.as_str() == page.field("tenant"));
+                    if chosen.is_none() && tenants.len() > 1 {
+                        return Ok(tenant_form(&page, &tenants));
+                    }
+                    Session::Credential {
+                        credential: credential.into(),
+                        time_zone,
+                        tenant: chosen.copied().cloned(),
+                    }
+                }
                 Err(failure) if failure.error.code() != ErrorCode::Unauthorized => return Err(failure),
                 Err(_) => return refuse("That key or token was not accepted."),
             }

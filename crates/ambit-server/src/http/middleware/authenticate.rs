@@ -78,9 +78,10 @@ async fn authenticate_session(state: &AppState, headers: &HeaderMap) -> Result<O
             let confirmed = state.engine().snapshot().api_keys.confirm(&caller);
             confirmed.ok().map(|caller| Principal::delegated(StoredCaller::of(&caller)))
         }
-        Some(Session::Credential { credential, time_zone }) => {
+        Some(Session::Credential { credential, time_zone, tenant }) => {
             let time_zone = TimeZone::get(&time_zone).ok().filter(|zone| !zone.is_unknown());
-            run_authenticators(state, &credential).await?.map(|mut principal| {
+            let principal = run_authenticators(state, &credential).await?;
+            principal.and_then(|principal| principal.in_tenant(tenant.as_ref()).ok()).map(|mut principal| {
                 principal.identity.time_zone = time_zone.unwrap_or(principal.identity.time_zone);
                 principal
             })

@@ -117,17 +117,22 @@ async fn admit(
     log_entry: &mut AccessLogEntry<'_>,
 ) -> HttpResult<RequestPermit> {
     check_origin(state, headers, kind)?;
-    if let Some(principal) = authenticate_request(state, headers, kind, info.client_address).await? {
+    if let Some(mut principal) = authenticate_request(state, headers, kind, info.client_address).await? {
         // Set before the next checks, so that the log says whose request they refused.
         log_entry.fingerprint = principal.fingerprint.clone();
         log_entry.tenant = principal.identity.tenant.clone();
+        let chooses_tenant = principal.tenants().next().is_some();
+        if chooses_tenant {
+            principal = principal.in_tenant(headers::tenant(headers)?.as_ref())?;
+        }
         // A credential that may not delegate is forbidden, even if its delegation headers are malformed too.
-        let delegation = if headers::has_delegation(headers) {
-            principal.check_may_delegate()?;
-            Some(headers::delegation(headers)?)
-        } else {
-            None
-        };
+        let delegation =
+            if headers::names_a_user(headers) || (headers::names_a_tenant(headers) && !chooses_tenant) {
+                principal.check_may_delegate()?;
+                Some(headers::delegation(headers)?)
+            } else {
+                None
+            };
         info.may_delegate = delegation.is_none() && principal.check_may_delegate().is_ok();
         let caller = principal.into_caller(delegation, headers::time_zone(headers)?)?;
         log_entry.tenant = caller.tenant().cloned();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_core::{Error, StoredCaller};
+use ambit_core::{Error, StoredCaller, TenantId};
 use ambit_engine::Engine;
 use axum::http::{HeaderMap, header};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,13 @@ pub(in crate::http) const COOKIE_NAME: &str = "ambit_session";
 #[serde(rename_all = "snake_case")]
 pub(in crate::http) enum Session {
     /// The credential is checked again for each page, so the session ends when its key is removed or its token expires.
-    Credential { credential: String, time_zone: String },
+    Credential {
+        credential: String,
+        time_zone: String,
+        /// The one that was chosen, if a token lists several.
+        #[serde(default)]
+        tenant: Option<TenantId>,
+    },
     /// Started by a sign-in link. It ends when the key that created the link is removed.
     Linked(StoredCaller),
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ambit_core::{Error, IdempotencyKey, RequestId, text::quoted};
+use ambit_core::{Error, IdempotencyKey, RequestId, TenantId, text::quoted};
 use axum::http::{HeaderMap, header};
 use jiff::tz::TimeZone;
 use url::Url;
@@ -16,7 +16,9 @@ use crate::{auth::Delegation, http::error::MALFORMED_REQUEST};
 pub(in crate::http) const REQUEST_ID: &str = "x-request-id";
 pub(in crate::http) const API_KEY: &str = "x-api-key";
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
-const DELEGATION: [&str; 3] = ["ambit-tenant", "ambit-user", "ambit-roles"];
+const TENANT: &str = "ambit-tenant";
+/// The headers that only a delegating credential may send. A token may send [`TENANT`] too.
+const DELEGATION: [&str; 3] = ["ambit-user", "ambit-roles", "ambit-attributes"];
 const MAX_REQUEST_ID_BYTES: usize = 128;
 
 /// A repeated header is refused, because a proxy may have checked a different copy.
@@ -77,18 +79,31 @@ pub(in crate::http) fn credential(headers: &HeaderMap) -> Credential<'_> {
     }
 }
 
-pub(in crate::http) fn has_delegation(headers: &HeaderMap) -> bool {
+fn parsed<T: FromStr<Err: std::fmt::Display>>(headers: &HeaderMap, name: &str) -> Result<Option<T>, Error> {
+    single_value(headers, name)?.map(|text| parse_value(name, text)).transpose()
+}
+
+pub(in crate::http) fn tenant(headers: &HeaderMap) -> Result<Option<TenantId>, Error> {
+    parsed(headers, TENANT)
+}
+
+pub(in crate::http) fn names_a_tenant(headers: &HeaderMap) -> bool {
+    headers.contains_key(TENANT)
+}
+
+pub(in crate::http) fn names_a_user(headers: &HeaderMap) -> bool {
     DELEGATION.into_iter().any(|name| headers.contains_key(name))
 }
 
 pub(in crate::http) fn delegation(headers: &HeaderMap) -> Result<Delegation, Error> {
-    let [tenant, user, roles] = DELEGATION;
+    let [user, roles, attributes] = DELEGATION;
     let list = |text: &str| {
         text.split(',').filter(|role| !role.trim().is_empty()).map(|role| parse_value(roles, role)).collect()
     };
     Ok(Delegation {
-        tenant: single_value(headers, tenant)?.map(|text| parse_value(tenant, text)).transpose()?,
-        user: single_value(headers, user)?.map(|text| parse_value(user, text)).transpose()?,
+        tenant: tenant(headers)?,
+        user: parsed(headers, user)?,
+        attributes: parsed(headers, attributes)?,
         roles: single_value(headers, roles)?.map(list).transpose()?,
     })
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use ambit_core::{Caller, Error, ErrorCode, Identity, Issuer, Reason, Role, Scope, TenantId, UserId};
+use ambit_core::{
+    Attributes, Caller, Error, ErrorCode, Identity, Issuer, Reason, Role, Scope, TenantId, UserId,
+};
 use ambit_engine::{BoxError, new_request_id};
 use jiff::tz::TimeZone;
 use reqwest::StatusCode;
@@ -25,6 +27,8 @@ struct LookupResponse {
     roles: Vec<Role>,
     #[serde(default)]
     scopes: Vec<Scope>,
+    #[serde(default)]
+    attributes: Attributes,
     #[serde(default, with = "jiff::fmt::serde::tz::optional")]
     time_zone: Option<TimeZone>,
 }
@@ -55,11 +59,11 @@ fn normalize(found: Value) -> Value {
 async fn look_up(lookup: &Webhook, sender: &Sender) -> Result<Option<Identity>, BoxError> {
     let body = json!({ "type": "whatsapp.sender", "data": sender }).to_string();
     let response = lookup.post(new_request_id().as_str(), &body).await?;
-    let LookupResponse { user, tenant, roles, scopes, time_zone } = match response.status() {
+    let LookupResponse { user, tenant, roles, scopes, attributes, time_zone } = match response.status() {
         StatusCode::OK => serde_json::from_value(normalize(read_reply(response).await?))?,
         StatusCode::NOT_FOUND => return Ok(None),
         status => return Err(format!("the lookup answered {status}").into()),
     };
     let identity = Identity::new(user).with_tenant(tenant).with_roles(roles).with_scopes(scopes);
-    Ok(Some(identity.with_time_zone(time_zone.unwrap_or(TimeZone::UTC))))
+    Ok(Some(identity.with_attributes(attributes).with_time_zone(time_zone.unwrap_or(TimeZone::UTC))))
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use ambit_core::{AgentName, Identity, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback};
+use ambit_core::{
+    AgentName, Attributes, Identity, KeyPath, Problem, Role, Scope, TenantId, UserId, is_loopback,
+};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -43,6 +45,8 @@ pub(super) struct SenderSpec {
     roles: Vec<Role>,
     #[serde(default)]
     scopes: Vec<Scope>,
+    #[serde(default)]
+    attributes: Attributes,
     #[serde(default, with = "jiff::fmt::serde::tz::optional")]
     #[schemars(with = "Option<String>")]
     time_zone: Option<TimeZone>,
@@ -60,6 +64,7 @@ impl SenderSpec {
             Identity::new(self.user.clone()).with_tenant(self.tenant.clone()).with_roles(self.roles.clone());
         identity
             .with_scopes(self.scopes.clone())
+            .with_attributes(self.attributes.clone())
             .with_time_zone(self.time_zone.clone().unwrap_or(TimeZone::UTC))
     }
 }

@@ -10,11 +10,12 @@ use super::{
 };
 use crate::{auth::Authentication, http::request::headers::API_KEY};
 
-const HEADERS: [(&str, &str); 4] = [
+const HEADERS: [(&str, &str); 5] = [
     ("Ambit-Time-Zone", "The caller's time zone, as an IANA name."),
     ("Ambit-Tenant", "The tenant to act for."),
     ("Ambit-User", "The user to act for."),
     ("Ambit-Roles", "That user's roles, separated by commas."),
+    ("Ambit-Attributes", "That user's attributes, as a JSON object."),
 ];
 
 pub(in crate::http::rest) fn document(

@@ -63,7 +63,7 @@ pub(super) fn all() -> impl Iterator<Item = (String, Value)> {
     });
     let approval = json!({
         "id": text(), "runId": text(), "status": one_of("pending approved rejected expired withdrawn"), "tool": text(),
-        "undoes?": text(), "tenant": maybe_text, "requester": maybe_text, "preview": {}, "hidden": count,
+        "undoes?": text(), "tenant": maybe_text, "requester": maybe_text, "preview": {}, "hidden": count, "rowsHidden?": flag,
         "approvers": list(text()), "rules": list(object(json!({ "name": text(), "approvers": list(text()), "approved": flag }))),
         "requestedAt": time, "expiresAt": time,
     });
