@@ -3,6 +3,7 @@
 use std::{fmt::Display, io, path::Path};
 
 use ambit_core::{Error, RequestId};
+use ambit_data::{DatabaseUrl, init::InitError};
 use ambit_engine::{LifecycleError, Refusal, new_request_id};
 use ambit_host::{ServeError, SetupError};
 
@@ -22,6 +23,15 @@ impl Failure {
     pub(crate) fn cannot_write(file: &Path, cause: &io::Error) -> Self {
         Self::Failed(format!("cannot write {}: {cause}", file.display()))
     }
+    pub(crate) fn of_init(error: InitError, url: &DatabaseUrl) -> Self {
+        let place =
+            if let DatabaseUrl::Sqlite(file) = url { file.display().to_string() } else { url.to_string() };
+        match error {
+            InitError::Database(cause) => SetupError::Database { place, cause }.into(),
+            InitError::Choices(_) => Self::usage(error),
+        }
+    }
+
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::Usage(message.to_string())
     }

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use ambit_core::{RuleName, policy::Effect};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::caller::CallerFlags;
 
@@ -12,7 +13,32 @@ pub(crate) const DEFAULT_NAME: &str = "ambit.tests.toml";
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct TestsFile {
+    pub(crate) tests: Vec<Case>,
     pub(crate) questions: Vec<Question>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Case {
+    pub(crate) name: String,
+    #[serde(default)]
+    pub(crate) caller: CallerFlags,
+    pub(crate) tool: String,
+    #[serde(default)]
+    pub(crate) arguments: Map<String, Value>,
+    /// Whether the database is left out of it, so that the row of a write need not exist.
+    #[serde(default)]
+    pub(crate) rules_only: bool,
+    pub(crate) expect: Expectation,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Expectation {
+    pub(crate) decision: Effect,
+    pub(crate) rows: Option<Vec<Value>>,
+    /// The reason of a refusal, as in an error.
+    pub(crate) reason: Option<String>,
+    /// A rule that decides the call.
+    pub(crate) rule: Option<RuleName>,
 }
 
 #[derive(Deserialize)]

@@ -21,6 +21,10 @@ impl Audience {
         Self(lists.into_iter().cloned().collect())
     }
 
+    pub fn roles(&self) -> impl Iterator<Item = &Role> {
+        self.0.iter().flatten()
+    }
+
     pub fn is_everyone(&self) -> bool {
         self.0.is_empty()
     }

@@ -30,10 +30,10 @@ mod value;
 pub mod contract;
 pub mod init;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, EntityPermissions, FieldPermissions, Reach, Rows};
 pub use check::SchemaReport;
-pub use config::{DatabaseSpec, DatabaseUrl, EntitySpec, Example, OperationSpec};
+pub use config::{DatabaseSpec, DatabaseUrl, EntitySpec, Example, OperationSpec, RowAction};
 pub use error::DatabaseError;
 pub use execute::Database;
 pub use schema::Schema;
-pub use tools::{Operations, capability};
+pub use tools::{Operations, capability, is_data_tool};

@@ -64,6 +64,7 @@ pub use definitions::{
 pub use gate::{
     authorize::{Authorized, Denied, authorize},
     explain::{Explanation, Verdict, explain},
+    replay::{ChangedCall, Replayed, Ruling, replay},
 };
 pub use limits::{
     admission::{Limits, Phase},

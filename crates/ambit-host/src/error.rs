@@ -38,7 +38,7 @@ impl SetupError {
     pub(crate) fn with_findings(mut self, more: &[Finding]) -> Self {
         if let Self::Mistakes(findings) = &mut self {
             findings.extend_from_slice(more);
-            findings.sort_by_key(|finding| finding.line);
+            Finding::sort(findings);
         }
         self
     }
@@ -71,6 +71,12 @@ pub struct Finding {
     /// Empty for a mistake of syntax.
     pub key: String,
     pub message: String,
+}
+
+impl Finding {
+    pub(crate) fn sort(findings: &mut [Self]) {
+        findings.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    }
 }
 
 impl fmt::Display for Finding {

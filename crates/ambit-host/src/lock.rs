@@ -11,7 +11,7 @@ use ambit_core::KeyPath;
 use ambit_tools::{ListingError, Lock};
 
 use crate::{
-    config::file::{Config, read_bounded},
+    config::{file::Config, text::read_bounded},
     error::SetupError,
     purpose::Purpose,
 };

@@ -8,7 +8,7 @@ use clap_complete::Shell;
 
 use super::{
     approvals, audit, call, check, completions, context::Context, demo, eval, evidence, explain, init, keys,
-    lock, run, runs, serve, store, tools, validate_metadata,
+    lock, permissions, replay, run, runs, serve, store, test, tools, validate_metadata,
 };
 use crate::{caller::CallerFlags, exit::report_failure, failure::Failure, output::Output};
 
@@ -40,6 +40,12 @@ enum Command {
     Init(init::Init),
     /// Report every mistake in the configuration, and what is left out
     Check,
+    /// Run the cases in a file of tests, and change nothing
+    Test(test::Test),
+    /// List the recorded calls that the configuration would now decide differently
+    Replay(replay::Replay),
+    /// Show a table of who can do what: roles against entities, fields and tools
+    Permissions(permissions::Permissions),
     /// List the tools that a caller is offered
     Tools(CallerFlags),
     /// Make one call through the gate
@@ -114,6 +120,9 @@ impl Command {
             Self::Demo(demo) => Box::pin(demo.run(context.output)).await,
             Self::Init(init) => init.run(context).await,
             Self::Check => check::run(context).await,
+            Self::Test(test) => Box::pin(test.run(context)).await,
+            Self::Replay(replay) => Box::pin(replay.run(context)).await,
+            Self::Permissions(permissions) => permissions.run(context).await,
             Self::Tools(caller) => tools::run(caller, context).await,
             Self::Call(call) => call.run(context).await,
             Self::Explain(call) => explain::run(call, context).await,

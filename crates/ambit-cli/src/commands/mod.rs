@@ -14,10 +14,13 @@ mod explain;
 mod init;
 mod keys;
 mod lock;
+mod permissions;
+mod replay;
 mod run;
 mod runs;
 mod serve;
 mod store;
+mod test;
 mod tools;
 mod validate_metadata;
 

@@ -130,7 +130,7 @@ fn a_write_is_previewed_and_nothing_is_left_waiting() {
 #[test]
 fn mistakes_are_reported_before_any_question_is_asked() {
     let project = Project::writable().with_spending_agent();
-    project.run("eval assistant").fails(2, "cannot read ambit.tests.toml");
+    project.run("eval assistant missing.toml").fails(2, "cannot read missing.toml");
     let cases = [
         (
             question("?", 1, "sql = 'SELECT amont FROM invoice_lines'"),

@@ -206,6 +206,11 @@ fn restrict_rows() {
 }
 
 #[test]
+fn test_the_policy() {
+    follow_guide("test-the-policy");
+}
+
+#[test]
 #[ignore = "needs curl and jq, which scripts/test installs"]
 fn approve_writes() {
     follow_guide("approve-writes");

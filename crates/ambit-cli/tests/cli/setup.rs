@@ -84,7 +84,7 @@ fn check_compares_the_file_with_the_live_schema() {
     let report = project.run("check").done().stdout;
     assert!(
         report.contains("accounts.api_token")
-            && report.ends_with("Ready: 4 tools on 4 entities, with 0 warnings.\n"),
+            && report.ends_with("Ready: 5 tools on 4 entities, with 0 warnings.\n"),
         "{report}"
     );
     assert!(!project.path(".ambit").exists());
@@ -120,4 +120,15 @@ fn check_warns_of_an_operation_that_passes_row_access_by() {
         let ran = project.run("check").done();
         assert_eq!((ran.stdout + &ran.stderr).contains("row access of `invoices` does not apply"), is_warned);
     }
+}
+
+#[test]
+fn check_warns_of_rows_that_stay_visible_when_their_parent_is_hidden() {
+    let project = Project::new();
+    project.edit("tenant = \"id\"", "tenant = \"id\"\naccess = [{ roles = ['admin'] }]");
+    let warns =
+        || project.run("check --json").done().json()["problems"].to_string().contains("stays visible");
+    assert!(warns());
+    project.edit("tenant = \"account_id\"", "tenant = \"account_id\"\naccess = [{}]");
+    assert!(!warns());
 }

@@ -29,7 +29,7 @@ pub struct Requirement {
     pub approvers: Vec<Approver>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Approver {
     /// The person who asked.
@@ -44,6 +44,15 @@ impl Approver {
         match self {
             Self::Requester => is_requester,
             Self::Role(role) => !is_requester && caller.roles().contains(role),
+        }
+    }
+}
+
+impl fmt::Display for Approver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Requester => f.write_str("requester"),
+            Self::Role(role) => role.fmt(f),
         }
     }
 }

@@ -2,19 +2,24 @@
 
 mod condition;
 mod decision;
+mod outlook;
 mod rule;
 
 use std::collections::BTreeSet;
 
 pub use decision::{Approver, Decision, Denial, Requirement};
+pub use outlook::Outlook;
 pub use rule::{Effect, RuleSpec};
 use serde_json::Value;
 
-use self::{condition::Variables, rule::Rule};
+use self::{
+    condition::Variables,
+    rule::{Facet, Rule},
+};
 use crate::{
     caller::Caller,
     digest::Digest,
-    names::{DataClass, Resource, RuleName},
+    names::{Resource, Role, RuleName},
     problem::{KeyPath, Problem},
     text::quoted,
     tool::{Risk, ToolSpec},
@@ -27,13 +32,6 @@ pub struct PolicyRequest<'a> {
     pub tool: &'a ToolSpec,
     pub arguments: &'a Value,
     pub resources: &'a [Resource],
-}
-
-/// One resource and one data class of a call. Each pair needs a rule of its own that permits it.
-#[derive(Clone, Copy)]
-struct Facet<'a> {
-    resource: Option<&'a Resource>,
-    class: Option<&'a DataClass>,
 }
 
 fn facets<'a>(tool: &'a ToolSpec, resources: &'a [Resource]) -> Vec<Facet<'a>> {
@@ -86,6 +84,21 @@ impl Policy {
     /// The digest of the rules as they were written.
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    pub fn rule_names(&self) -> impl Iterator<Item = &RuleName> {
+        self.rules.iter().map(|rule| &rule.name)
+    }
+
+    /// The roles that rules select callers by.
+    pub fn roles(&self) -> impl Iterator<Item = &Role> {
+        self.rules.iter().flat_map(Rule::roles)
+    }
+
+    /// For the operator's overview. It looks only at the caller's roles, and permits nothing.
+    pub fn outlook(&self, caller: &Caller, tool: &ToolSpec, resource: Option<&Resource>) -> Outlook {
+        let facets = facets(tool, resource.map(std::slice::from_ref).unwrap_or_default());
+        Outlook::of(&Vec::from_iter(self.selecting(caller, tool)), tool, &facets)
     }
 
     pub fn asks_for_approvals(&self) -> bool {

@@ -5,21 +5,24 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{
-    Facet,
     condition::{Condition, Variables},
     decision::{Approver, Denial, Requirement},
 };
 use crate::{
     caller::Caller,
-    names::{DataClass, Role, RuleName},
+    names::{DataClass, Resource, Role, RuleName},
     problem::{KeyPath, Problem},
     spelling::{folded, hint, is_typo},
     text::quoted,
     tool::{Risk, ToolSpec},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+// Later variants are stricter.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Effect {
     Allow,
     Approve,
@@ -90,6 +93,13 @@ impl RuleSpec {
         }
         problems
     }
+}
+
+/// One resource and one data class of a call. Each pair needs a rule of its own that permits it.
+#[derive(Clone, Copy)]
+pub(super) struct Facet<'a> {
+    pub(super) resource: Option<&'a Resource>,
+    pub(super) class: Option<&'a DataClass>,
 }
 
 #[derive(Debug)]
@@ -181,6 +191,14 @@ impl Rule {
             && matches(&self.resources, |glob| {
                 facet.resource.is_none_or(|resource| glob.matches(resource.as_str()))
             })
+    }
+
+    pub(super) fn roles(&self) -> impl Iterator<Item = &Role> {
+        self.roles.iter().flatten()
+    }
+
+    pub(super) fn has_condition(&self) -> bool {
+        self.condition.is_some()
     }
 
     pub(super) fn reads_arguments(&self) -> bool {

@@ -9,17 +9,22 @@ mod declared;
 mod entity;
 mod operation;
 mod owners;
+mod permissions;
 mod quota;
 mod table;
 mod template;
 mod title;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use ambit_core::{Audience, Resource};
+use ambit_core::{Audience, Resource, Role};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 
+pub use self::permissions::{EntityPermissions, FieldPermissions, Reach, Rows};
 pub(crate) use self::{
     access::RowAccess,
     build::{CatalogBuilder, CheckedSql, Findings, MAX_OWNERS, check_grants, names_of},
@@ -65,6 +70,24 @@ impl Catalog {
     /// Fails if a migration has changed or removed anything that an entity uses.
     pub(crate) fn check_columns(&self, live: &Schema) -> Result<(), DatabaseError> {
         self.entities.values().try_for_each(|entity| entity.table.check_columns(live))
+    }
+
+    pub fn permissions(&self, roles: &BTreeSet<Role>) -> Vec<EntityPermissions<'_>> {
+        self.entities.values().map(|entity| entity.permissions(roles)).collect()
+    }
+
+    /// The roles that fields and row access name.
+    pub fn roles(&self) -> impl Iterator<Item = &Role> {
+        self.entities.values().flat_map(Entity::roles)
+    }
+
+    /// The names of all entities, fields and relations, whoever may see them.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entities.values().flat_map(|entity| {
+            let fields = entity.fields.iter().map(|field| field.column.field_name());
+            let others = entity.relations.iter().map(|relation| &relation.name).chain(entity.measures.keys());
+            fields.chain(others.map(String::as_str)).chain([entity.name.as_str()])
+        })
     }
 
     /// The entities of which some callers may see only some rows, each with those who may see all.

@@ -28,11 +28,30 @@ impl Catalog {
                 WritableTable { entity: name, name: &entity.table.sql_name, columns: columns.collect() }
             });
         problems.extend(database.write_warnings(&Vec::from_iter(writable)).await);
+        problems.extend(self.entities.values().filter_map(|entity| self.open_child_warning(entity)));
         // Views are left out, because their first rows may take any time.
         for entity in self.entities.values().filter(|entity| !entity.table.is_view) {
             problems.extend(unreadable_value_warnings(entity, database).await);
         }
         problems
+    }
+
+    /// Messages that have a tenant column of their own stay open when their inbox gets `access`.
+    fn open_child_warning(&self, entity: &Entity) -> Option<Problem> {
+        let is_open = entity.table.with_owners().all(|table| table.access.is_none());
+        let required = entity
+            .relations
+            .iter()
+            .filter(|it| is_open && it.link.own_columns().all(|column| !column.nullable));
+        let parent = required.filter_map(|relation| self.entities.get(&relation.target)).find(|parent| {
+            let is_a_grant = parent.table.dependencies().any(|table| table.name == entity.table.name);
+            !parent.table.row_audience().is_everyone() && !parent.table.has_several_tenants() && !is_a_grant
+        })?;
+        let parent = quoted(parent.name.as_str());
+        Some(KeyPath::of("entities").join(entity.name.as_str()).warning(format!(
+            "each row refers to one of {parent}, and stays visible when `access` hides that one. Give it `access` too, or \
+             its tenant `via` that relation. An empty entry says that this is meant"
+        )))
     }
 
     /// An operation is the operator's own SQL, so it can show rows that `access` hides from its caller.

@@ -25,7 +25,7 @@ pub(crate) struct AccessSpec {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub(crate) enum RowAction {
+pub enum RowAction {
     Read,
     Create,
     Update,

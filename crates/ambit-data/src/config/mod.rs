@@ -9,12 +9,12 @@ mod example;
 mod operation;
 mod url;
 
+pub use self::{
+    access::RowAction, database::DatabaseSpec, entity::EntitySpec, example::Example,
+    operation::OperationSpec, url::DatabaseUrl,
+};
 pub(crate) use self::{
-    access::RowAction,
     database::{RowSecurity, WRITE_LOCK_WAIT},
     entity::{ComputedSpec, EntitySpecs, MeasureSpec, MoneySpec, RelationSpec, Scopes, TenantSpec},
     operation::Parameter,
-};
-pub use self::{
-    database::DatabaseSpec, entity::EntitySpec, example::Example, operation::OperationSpec, url::DatabaseUrl,
 };

@@ -17,7 +17,7 @@ use crate::{
     catalog::{CheckedOperation, Condition, Template},
     error::{CheckError, DatabaseError},
     plan::{Change, Invocation, Select, SqlPlan},
-    schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
+    schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{Fragment, Statement},
     value::Kind,
 };
@@ -45,6 +45,8 @@ pub trait Database: Send + Sync + 'static {
 
     /// Runs a read that is confined to no tenant. Its rows may inform a check, and must be shown to nobody.
     async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError>;
+
+    async fn definitions(&self, table: &TableName) -> Result<Definitions, DatabaseError>;
 
     /// Makes the checks and adjustments that this engine needs once for each operation, when a catalog is built.
     async fn prepare_template(&self, template: &mut Template) -> Result<(), CheckError>;

@@ -1,12 +1,15 @@
 //! Resolves the flags of `ambit init` against the schema.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
 use ambit_core::{spelling::hint, text::quoted};
 use indexmap::IndexSet;
 
-use super::columns::is_any_tables_key;
-use crate::schema::{Schema, TableInfo};
+use super::error::InitError;
+use crate::schema::{Column, Schema, TableInfo, is_any_tables_key};
 
 #[derive(Debug, Clone, Default)]
 pub struct Choices {
@@ -16,24 +19,31 @@ pub struct Choices {
     pub owners: Vec<String>,
     pub shared: Vec<String>,
     pub writable: Vec<String>,
+    /// A Rails or Prisma project, whose enums become labels.
+    pub project: Option<PathBuf>,
+}
+
+pub(super) enum TenantFlag<'a> {
+    Key(&'a TableInfo, &'a Column),
+    /// The name of a column that tenants' tables carry.
+    Column(&'a str),
 }
 
 /// A table's name and one of its columns, in the schema's spelling.
-pub(super) type ColumnName<'a> = (&'a str, &'a str);
+type ColumnName<'a> = (&'a str, &'a str);
 
 #[derive(Default)]
 pub(super) struct ResolvedChoices<'a> {
-    /// The columns that `--tenant` names. It is empty if there are no tenants.
-    pub(super) tenant: Vec<ColumnName<'a>>,
+    pub(super) tenant: Option<TenantFlag<'a>>,
     pub(super) owners: HashMap<&'a str, &'a str>,
     pub(super) shared: HashSet<&'a str>,
     pub(super) writable: IndexSet<&'a str>,
 }
 
 impl<'a> ResolvedChoices<'a> {
-    pub(super) fn resolve(choices: &Choices, schema: &'a Schema) -> Result<Self, Vec<String>> {
+    pub(super) fn resolve(choices: &Choices, schema: &'a Schema) -> Result<Self, InitError> {
         if schema.tables.is_empty() {
-            return Err(vec!["the database has no tables".into()]);
+            return Err(InitError::choice("the database has no tables".into()));
         }
         let mut chosen = Self::default();
         let mut mistakes = Vec::new();
@@ -41,7 +51,7 @@ impl<'a> ResolvedChoices<'a> {
             mistakes.extend(outcome.err().map(|why| format!("--{flag} {}: {why}", quoted(typed))));
         };
         if let Some(typed) = &choices.tenant {
-            note("tenant", typed, tenant_columns(typed, schema).map(|columns| chosen.tenant = columns));
+            note("tenant", typed, tenant_flag(typed, schema).map(|flag| chosen.tenant = Some(flag)));
         }
         for typed in &choices.owners {
             note(
@@ -60,7 +70,7 @@ impl<'a> ResolvedChoices<'a> {
                 table(typed, schema).map(|table| _ = chosen.writable.insert(&table.name)),
             );
         }
-        if mistakes.is_empty() { Ok(chosen) } else { Err(mistakes) }
+        InitError::if_any(mistakes).map(|()| chosen)
     }
 
     fn own(&mut self, (table, column): ColumnName<'a>) -> Result<(), String> {
@@ -73,7 +83,9 @@ impl<'a> ResolvedChoices<'a> {
     }
 
     fn share(&mut self, table: &'a str) -> Result<(), String> {
-        if self.owners.contains_key(table) || matches!(self.tenant[..], [(only, _)] if only == table) {
+        if self.owners.contains_key(table)
+            || matches!(self.tenant, Some(TenantFlag::Key(own, _)) if own.name == table)
+        {
             return Err("another flag gives this table's rows to tenants".into());
         }
         self.shared.insert(table);
@@ -81,17 +93,20 @@ impl<'a> ResolvedChoices<'a> {
     }
 }
 
-fn tenant_columns<'a>(typed: &str, schema: &'a Schema) -> Result<Vec<ColumnName<'a>>, String> {
-    let matching = schema.tables.iter().filter_map(|table| Some((&*table.name, &*table.column(typed)?.name)));
-    let matching: Vec<_> = matching.collect();
-    if matching.len() > 1 && is_any_tables_key(typed) {
+fn tenant_flag<'a>(typed: &str, schema: &'a Schema) -> Result<TenantFlag<'a>, String> {
+    let carriers = Vec::from_iter(schema.tables.iter().filter_map(|table| table.column(typed)));
+    if carriers.len() > 1 && is_any_tables_key(typed) {
         return Err("that is each table's own key; name the tenant table too, as `TABLE.COLUMN`".into());
     }
-    if !matching.is_empty() {
-        return Ok(matching);
+    if let Some(column) = carriers.first() {
+        return Ok(TenantFlag::Column(&column.name));
     }
     if typed.contains('.') {
-        return column_named(typed, schema).map(|column_named| vec![column_named]);
+        let (name, column) = column_named(typed, schema)?;
+        let table = table(name, schema)?;
+        let is_key = table.is_unique(&[column]) || is_any_tables_key(column);
+        let key = table.column(column).filter(|_| is_key);
+        return Ok(key.map_or(TenantFlag::Column(column), |key| TenantFlag::Key(table, key)));
     }
     if let Some(table) = schema.table(typed) {
         let key = table.unique_keys.first().and_then(|key| key.first()).map_or("COLUMN", String::as_str);

@@ -14,7 +14,7 @@ use self::table::find_by_name;
 pub(crate) use self::{
     column::{Column, ColumnSource, NativeType, Storage},
     language::{FunctionKind, Language, MEMBER, NameRules, Operator, TableFunction, TypeName, listed},
-    naming::{is_among, looks_like_reference, named_table, words},
+    naming::{is_among, is_any_tables_key, looks_like_reference, named_table, singulars, words},
     operator_sql::OperatorSql,
     sql_text::{mentions, reads_as_text},
     table::{ForeignKey, ReferentialAction, TableInfo, TableName},
@@ -30,6 +30,17 @@ pub struct Schema {
     /// The foreign keys that Ambit cannot follow, each with its table. The database still acts on them.
     pub(crate) unfollowable_keys: Vec<(String, ForeignKey)>,
     pub(crate) triggers: Vec<Trigger>,
+}
+
+/// The SQL that defines parts of a table. Only `init` reads it, because PostgreSQL locks a table to print it.
+#[derive(Debug, Default)]
+pub struct Definitions {
+    /// Texts that contain the table's `CHECK` constraints. On SQLite it is the `CREATE TABLE`, with its comments.
+    pub(crate) checks: Vec<String>,
+    /// The conditions of its row-level security policies, and the functions that they call. `None` if that is off.
+    pub(crate) policies: Option<Vec<String>>,
+    /// The roles that the policies are for.
+    pub(crate) policy_roles: Vec<String>,
 }
 
 /// A trigger's table and source text, both in lower case.

@@ -10,6 +10,18 @@ use super::{
 };
 use crate::value::Kind;
 
+const PLURAL_ENDINGS: &[(&str, &str)] = &[
+    ("s", ""),
+    ("es", ""),
+    ("ies", "y"),
+    ("ves", "f"),
+    ("ses", "sis"),
+    ("zzes", "z"),
+    ("ices", "ex"),
+    ("people", "person"),
+    ("children", "child"),
+    ("criteria", "criterion"),
+];
 /// Words that mark a reference, as in `inbox_id` and `fk_inbox`.
 const REFERENCE_WORDS: &str = "fk guid guids id ids ref uuid uuids";
 const WORDS_THAT_END_IN_ID: &str = "acid aid android avoid bid fluid grid hybrid invalid kid liquid mid overpaid \
@@ -74,9 +86,20 @@ pub(crate) fn named_table<'a>(column: &str, schema: &'a Schema) -> Option<&'a Ta
 
 fn is_named(table: &TableInfo, noun: &str) -> bool {
     let name = folded(table.name.rsplit('.').next().unwrap_or_default());
-    !noun.is_empty()
-        && (matches!(name.strip_prefix(noun), Some("" | "s" | "es"))
-            || noun.strip_suffix('y').is_some_and(|stem| name.strip_prefix(stem) == Some("ies")))
+    !noun.is_empty() && singulars(&name).iter().any(|singular| singular == noun)
+}
+
+/// The word itself, and each noun that it could be the plural of.
+pub(crate) fn singulars(word: &str) -> Vec<String> {
+    let stems = PLURAL_ENDINGS
+        .iter()
+        .filter_map(|(plural, singular)| Some(word.strip_suffix(plural)?.to_owned() + singular));
+    [word.to_owned()].into_iter().chain(stems).collect()
+}
+
+/// Whether the name is one that any table could give its key, such as `id`.
+pub(crate) fn is_any_tables_key(name: &str) -> bool {
+    is_among(&name.to_ascii_lowercase(), "guid id uuid")
 }
 
 impl Schema {

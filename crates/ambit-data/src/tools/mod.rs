@@ -60,7 +60,7 @@ pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: 
     }
 }
 
-pub(crate) fn is_data_tool(name: &str) -> bool {
+pub fn is_data_tool(name: &str) -> bool {
     let verbs = ["describe", "query", "aggregate", "search", "sql", "create", "update", "delete"];
     name.strip_prefix("data_").is_some_and(|verb| verbs.contains(&verb))
 }

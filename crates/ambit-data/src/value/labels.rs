@@ -9,6 +9,8 @@ pub(crate) enum Code {
     Text(String),
 }
 
+pub(crate) const MAX_LABELS: usize = 200;
+
 /// At least one code, all of one variant, each with a label of its own.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Labels(Vec<(Code, String)>);

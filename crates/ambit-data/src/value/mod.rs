@@ -17,7 +17,7 @@ pub(crate) use self::{
     cell::{Cell, FETCHED_CELL_BYTES, Format, MAX_CELL_BYTES},
     decimal::{AVERAGE_PLACES, Rounding, Total},
     kind::Kind,
-    labels::{Code, Labels},
+    labels::{Code, Labels, MAX_LABELS},
     literal::{Literal, canonical_uuid, text as json_text},
     money::{Currency, Money},
     numeral::Numeral,

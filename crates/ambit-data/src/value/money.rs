@@ -14,6 +14,7 @@ pub(crate) enum Currency {
     Fixed(String),
     /// The name of the field that holds each row's currency.
     InField(String),
+    Unnamed,
 }
 
 /// The unit as a model is told it, such as `1/100 USD`.
@@ -24,6 +25,9 @@ impl fmt::Display for Money {
         }
         match &self.currency {
             Currency::Fixed(currency) => f.write_str(currency),
+            Currency::Unnamed => {
+                f.write_str(if self.scale > 0 { "of a currency unit" } else { "currency units" })
+            }
             Currency::InField(field) => {
                 write!(f, "{}the row's {field}", if self.scale > 0 { "of " } else { "" })
             }

@@ -4,7 +4,10 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use ambit_data::{Database, DatabaseError, DatabaseSpec, Schema, init::Samples};
+use ambit_data::{
+    Database, DatabaseError, DatabaseSpec, Schema,
+    init::{Choices, InitError, Proposal},
+};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
@@ -96,14 +99,12 @@ impl Db {
         self.open()?.schema().await.map(Arc::unwrap_or_clone)
     }
 
-    fn open(&self) -> Result<Arc<dyn Database>, DatabaseError> {
+    pub(crate) fn open(&self) -> Result<Arc<dyn Database>, DatabaseError> {
         DatabaseSpec::new(self.url.parse().unwrap()).open(self.file.parent().unwrap())
     }
 
-    pub(crate) async fn sampled(&self) -> (Schema, Samples) {
-        let schema = self.schema().await;
-        let samples = Samples::take(&*self.open().unwrap(), &schema).await;
-        (schema, samples)
+    pub(crate) async fn proposal(&self, choices: &Choices) -> Result<Proposal, InitError> {
+        Box::pin(Proposal::new(&*self.open().unwrap(), choices)).await
     }
 
     pub(crate) fn connect(&self) -> Connection {

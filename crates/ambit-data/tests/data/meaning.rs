@@ -266,7 +266,7 @@ async fn mistakes_in_meaning_are_reported(kind: DatabaseKind) {
         fields = ["id", "status", "channel", "cents", "fee", "sent"]
         title = "Invoice {nmber}"
         labels = { status = { 0 = "same", 1 = "same" }, id = { one = "first" }, fee = { 1 = "one" }, stats = { 1 = "one" } }
-        money = { cents = { scale = 2 }, sent = { currency = "USD" }, cost = { currency_field = "currency" } }
+        money = { cents = { currency = "USD", currency_field = "channel" }, sent = { currency = "USD" }, cost = { currency_field = "currency" } }
         measures.unlisted = { sql = "sum(cost)" }
         measures.bare = { sql = "cents + 1" }
         measures.nested = { sql = "sum((SELECT count(*) FROM invoices))" }

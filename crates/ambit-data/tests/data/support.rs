@@ -7,7 +7,7 @@ use ambit_core::{
 use ambit_data::{
     Catalog, Database, DatabaseSpec, EntitySpec, OperationSpec, Operations, SchemaReport,
     contract::{Contract, ContractSpec, Manifest},
-    init::{Choices, Proposal},
+    init::Choices,
 };
 use ambit_engine::{
     ApprovalDecision, CallReply, CallRequest, Capability, Dropped, Engine, Health, HealthCheck, Limits,
@@ -78,8 +78,7 @@ impl App {
     }
 
     pub(crate) async fn chosen(db: Db, choices: &Choices) -> Self {
-        let (schema, samples) = db.sampled().await;
-        let contract = Proposal::new(&schema, &samples, choices).unwrap().to_toml(&db.url);
+        let contract = db.proposal(choices).await.unwrap().to_toml(&db.url);
         Self::configured(db, &contract, None).await.checked()
     }
 

@@ -1,6 +1,6 @@
 use std::{thread, time::Duration};
 
-use ambit_data::init::{Choices, Proposal};
+use ambit_data::init::Choices;
 use serde_json::json;
 
 use crate::{
@@ -237,9 +237,10 @@ async fn receipts_hold_no_data_and_old_ones_go() {
         app.call("data_update", update("projects", 1, json!({ "note": note }))).await.unwrap();
         assert_eq!(app.db.show("written_ms > 0, instr(outcome,x'636f6e666964')", "ambit_receipts"), "1 0");
     }
-    let (schema, samples) = app.db.sampled().await;
     assert!(
-        !Proposal::new(&schema, &samples, &Choices::default())
+        !app.db
+            .proposal(&Choices::default())
+            .await
             .unwrap()
             .to_toml("sqlite:x")
             .contains("entities.ambit_receipts")
@@ -271,21 +272,15 @@ async fn what_cannot_be_written_safely_is_a_mistake_in_the_contract() {
             app.problems
         );
     }
-    let (schema, samples) =
-        Db::new(&format!("{sql}; CREATE TABLE open (id INTEGER PRIMARY KEY)")).sampled().await;
+    let db = Db::new(&format!("{sql}; CREATE TABLE open (id INTEGER PRIMARY KEY)"));
     let choices = |table: &str| Choices {
         tenant: Some("org".into()),
         shared: vec!["open".into()],
         writable: vec![table.into()],
         ..Choices::default()
     };
-    assert!(
-        Proposal::new(&schema, &samples, &choices("T"))
-            .unwrap()
-            .to_toml("sqlite:x")
-            .contains("writable = [\"v\"]")
-    );
+    assert!(db.proposal(&choices("T")).await.unwrap().to_toml("sqlite:x").contains("writable = [\"v\"]"));
     for (table, saying) in [("open", "shared"), ("loose", "has none"), ("seen", "view"), ("tt", "no table")] {
-        assert!(Proposal::new(&schema, &samples, &choices(table)).err().unwrap()[0].contains(saying));
+        assert!(db.proposal(&choices(table)).await.err().unwrap().to_string().contains(saying));
     }
 }

@@ -76,6 +76,21 @@ pub(crate) fn authorize_recorded(
     planner.decide(planner.plan(call.request.into_arguments()?, call.undo)?)
 }
 
+/// Like [`authorize`], for a recorded call and whichever tool has its name now. The result is only to be looked at.
+pub(super) fn authorize_again(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    call: RecordedCall,
+    now: Timestamp,
+) -> Result<Authorized, Denied> {
+    let caller = snapshot.api_keys.confirm(caller)?;
+    let name = call.tool_name();
+    let tool = snapshot.registry.get(name).ok_or_else(|| unknown_tool(snapshot, &caller, name, None))?;
+    let planner = Planner { snapshot, caller: &caller, tool, now };
+    planner.check_offered()?;
+    planner.decide(planner.plan(call.request.into_arguments()?, call.undo)?)
+}
+
 /// Plans a recorded call only in order to ask its tool about it, such as what became of it. No rule applies to that.
 pub(super) fn plan_recorded(
     snapshot: &Snapshot,
@@ -146,6 +161,15 @@ impl RecordedCall {
             agent: run.state.pins().map(|pins| pins.agent.clone()),
             undo: call.reverses_with.map(|undo| run.payload(undo).unwrap_or_default()),
         })
+    }
+
+    pub(super) fn tool_name(&self) -> &str {
+        self.tool.as_ref().map_or(&self.request.call.tool, |tool| tool.id.name())
+    }
+
+    /// Large arguments of a refused call are not kept.
+    pub(super) fn has_arguments(&self) -> bool {
+        self.request.refusal.is_none()
     }
 
     fn resolve<'a>(&self, snapshot: &'a Snapshot, caller: &Caller) -> Result<&'a Arc<Registration>, Error> {

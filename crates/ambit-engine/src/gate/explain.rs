@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::authorize::{Denied, authorize};
+use super::authorize::{Authorized, Denied, authorize};
 use crate::definitions::{snapshot::Snapshot, tool::Plan};
 
 #[derive(Debug, Serialize)]
@@ -41,13 +41,8 @@ pub fn explain(
     };
     match authorize(snapshot, caller, tool, arguments, Timestamp::now()) {
         Ok(authorized) => {
-            let (effect, verb) = if authorized.requirements().is_empty() {
-                (Effect::Allow, "permitted")
-            } else {
-                (Effect::Approve, "held")
-            };
-            let why =
-                format!("{verb} by rule {}", quoted_list(authorized.rules().iter().map(RuleName::as_str)));
+            let effect = if authorized.requirements().is_empty() { Effect::Allow } else { Effect::Approve };
+            let why = why_permitted(&authorized);
             Ok(explanation(
                 Verdict { effect, rules: authorized.rules().into(), why },
                 Some(authorized.plan()),
@@ -59,4 +54,9 @@ pub fn explain(
         }
         Err(Denied::Invalid(error)) => Err(error),
     }
+}
+
+pub(super) fn why_permitted(authorized: &Authorized) -> String {
+    let verb = if authorized.requirements().is_empty() { "permitted" } else { "held" };
+    format!("{verb} by rule {}", quoted_list(authorized.rules().iter().map(RuleName::as_str)))
 }

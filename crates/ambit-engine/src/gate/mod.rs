@@ -7,6 +7,7 @@ pub(crate) mod explain;
 pub(crate) mod outcome;
 pub(crate) mod prove;
 pub(crate) mod rehearse;
+pub(crate) mod replay;
 pub(crate) mod supervise;
 
 pub(crate) mod visibility;

@@ -51,13 +51,19 @@ impl Assembly {
         open.tools.catalog.query_as(caller, sql, &*open.pool, &open.settings).await
     }
 
+    /// `None` without a `[database]`.
+    #[cfg(feature = "database")]
+    pub fn catalog(&self) -> Option<&ambit_data::Catalog> {
+        self.resources.database.as_ref().map(|open| &*open.tools.catalog)
+    }
+
     /// For `ambit check`. A server starts despite mismatches, so that a migration cannot keep it down.
     pub fn deny_mismatches(self) -> Result<Self, SetupError> {
         if self.mismatches.is_empty() {
             return Ok(self);
         }
         let mut findings = [self.warnings, self.mismatches].concat();
-        findings.sort_by_key(|finding| finding.line);
+        Finding::sort(&mut findings);
         Err(SetupError::Mistakes(findings))
     }
 }

@@ -14,7 +14,7 @@ use super::{
     resources::{DataTools, ManifestFile, OpenDatabase},
 };
 use crate::{
-    config::file::{MAX_JSON_BYTES, read_bounded},
+    config::text::{MAX_JSON_BYTES, read_bounded},
     error::SetupError,
     purpose::Purpose,
 };

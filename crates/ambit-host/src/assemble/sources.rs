@@ -131,7 +131,7 @@ impl Config {
         let absolute =
             |file: PathBuf| path::absolute(&file).map_err(|cause| SetupError::Unreadable { file, cause });
         let own_files =
-            [self.file.clone(), self.key_file(), self.lock_file()].into_iter().chain(self.journal_file());
+            self.own_paths().chain([self.key_file(), self.lock_file()]).chain(self.journal_file());
         Ok(HostContext {
             folder: absolute(self.resolve("."))?,
             own_files: own_files.map(absolute).collect::<Result<_, _>>()?,

@@ -1,24 +1,24 @@
 //! A configuration file that has been read, and the judgement of its problems.
 
 use std::{
-    fs,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
 };
 
 use ambit_core::{Digest, Key, KeyPath, Problem, Severity};
 use serde_json::Value;
 
-use super::{document::Document, reader::Reading, settings::Settings};
+use super::{
+    document::Document,
+    include::{self, IncludedFile},
+    reader::Reading,
+    settings::Settings,
+    text::{read_toml_text, syntax_errors},
+};
 use crate::{
     error::{Finding, SetupError},
     purpose::Purpose,
 };
-
-/// Parsed TOML can take a hundred times the size of its text.
-const MAX_TOML_BYTES: u64 = 4 * 1024 * 1024;
-#[cfg(any(feature = "database", feature = "sources"))]
-pub(crate) const MAX_JSON_BYTES: u64 = 16 * 1024 * 1024;
 
 /// A file that is valid TOML. A value that could not be read is left out of the settings, and is reported later
 /// along with the file's other mistakes.
@@ -27,6 +27,8 @@ pub struct Config {
     pub(super) document: Document,
     reading: Reading,
     pub(crate) settings: Box<Settings>,
+    /// Their entities are in `document` too.
+    included: Vec<IncludedFile>,
 
     has_read_only_flag: bool,
 }
@@ -46,7 +48,56 @@ impl Config {
     pub fn parse(text: &str, file: &Path) -> Result<Self, SetupError> {
         let document = Document::parse(text).map_err(|errors| syntax_errors(file, errors))?;
         let (settings, reading) = Reading::of(&document.tree);
-        Ok(Self { file: file.into(), document, reading, settings, has_read_only_flag: false })
+        let included = Vec::new();
+        let mut config =
+            Self { file: file.into(), document, reading, settings, included, has_read_only_flag: false };
+        if config.settings.include.is_empty() {
+            return Ok(config);
+        }
+        let paths = Vec::from_iter(config.included_paths());
+        let (included, problems) = include::read_into(&mut config.document, paths.into_iter())?;
+        if !problems.is_empty() {
+            return Err(SetupError::Mistakes(config.findings(Purpose::Local, problems)));
+        }
+        let (settings, reading) = Reading::of(&config.document.tree);
+        Ok(Self { settings, reading, included, ..config })
+    }
+
+    fn included_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.settings.include.iter().map(|path| self.resolve(path))
+    }
+
+    /// The first folder that the file includes.
+    pub fn included_folder(&self) -> Option<PathBuf> {
+        self.included_paths().find(|path| path.is_dir())
+    }
+
+    /// The main file, and then each file that it includes.
+    fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.file].into_iter().chain(self.included.iter().map(|file| &file.path))
+    }
+
+    /// Every path at which a write could change the configuration.
+    #[cfg(feature = "sources")]
+    pub(crate) fn own_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let links = self.files().skip(1).filter(|file| file.is_symlink()).cloned();
+        [self.file.clone()].into_iter().chain(self.included_paths()).chain(links)
+    }
+
+    /// Each file with its text as it is now, for a command that edits them.
+    pub fn texts(&self) -> Result<Vec<(PathBuf, String)>, SetupError> {
+        self.files().map(|file| Ok((file.clone(), read_toml_text(file)?))).collect()
+    }
+
+    /// As they were written, without asking the database.
+    #[cfg(feature = "database")]
+    pub fn database_and_entities(
+        &self,
+    ) -> Result<(&ambit_data::DatabaseSpec, &indexmap::IndexMap<String, ambit_data::EntitySpec>), SetupError>
+    {
+        self.judge(Purpose::Local, Vec::new())?;
+        let missing = || SetupError::Usage(format!("{} has no `[database]`", self.file.display()));
+        Ok((self.settings.database.as_ref().ok_or_else(missing)?, &self.settings.entities))
     }
 
     /// The file as it is now, with the same flags.
@@ -83,7 +134,7 @@ impl Config {
         (self.settings, self.reading) = Reading::of(&self.document.tree);
     }
 
-    pub(crate) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         self.folder().join(path)
     }
 
@@ -95,7 +146,7 @@ impl Config {
     pub(crate) fn judge(&self, purpose: Purpose, later: Vec<Problem>) -> Result<Vec<Finding>, SetupError> {
         let own = self.reading.problems().cloned().map(|problem| self.locate(problem, purpose));
         let mut findings: Vec<_> = own.flatten().chain(self.findings(purpose, later)).collect();
-        findings.sort_by_key(|finding| finding.line);
+        Finding::sort(&mut findings);
         if findings.iter().any(|finding| finding.severity == Severity::Error) {
             return Err(SetupError::Mistakes(findings));
         }
@@ -122,8 +173,9 @@ impl Config {
     }
 
     fn locate(&self, Problem { severity, at, message }: Problem, purpose: Purpose) -> Option<Finding> {
-        let file = self.file.display().to_string();
-        let line = self.document.line_of(&at);
+        let included = self.included.iter().find(|file| file.defines(&at));
+        let (file, document) = included.map_or((&self.file, &self.document), |it| (&it.path, &it.document));
+        let (file, line) = (file.display().to_string(), document.line_of(&at));
         (!is_unused(&at, purpose)).then(|| Finding { severity, file, line, key: at.to_string(), message })
     }
 }
@@ -136,39 +188,4 @@ fn is_unused(at: &KeyPath, purpose: Purpose) -> bool {
         Purpose::Serving(_) => &[],
     };
     matches!(at.keys().first(), Some(Key::Name(table)) if unused.contains(&table.as_str()))
-}
-
-pub(super) fn read_toml_text(file: &Path) -> Result<String, SetupError> {
-    let bytes = read_bounded(file, MAX_TOML_BYTES)
-        .map_err(|cause| SetupError::Unreadable { file: file.into(), cause })?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        let line =
-            text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).filter(|&c| c == '\n').count();
-        return Err(syntax_errors(
-            file,
-            vec![(line + 1, "this is not UTF-8; save the file as UTF-8".into())],
-        ));
-    }
-    Ok(text.into())
-}
-
-pub(crate) fn read_bounded(file: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if fs::File::open(file)?.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
-        return Err(io::Error::other(format!("such a file holds at most {max_bytes} bytes")));
-    }
-    Ok(bytes)
-}
-
-pub(super) fn syntax_errors(file: &Path, errors: Vec<(usize, String)>) -> SetupError {
-    let file = file.display().to_string();
-    let finding = |(line, message)| Finding {
-        severity: Severity::Error,
-        file: file.clone(),
-        line,
-        key: String::new(),
-        message,
-    };
-    SetupError::Mistakes(errors.into_iter().map(finding).collect())
 }

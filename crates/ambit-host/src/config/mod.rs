@@ -2,6 +2,7 @@
 
 mod document;
 pub(crate) mod file;
+mod include;
 mod interpolate;
 mod reader;
 pub(crate) mod schema;
@@ -9,5 +10,6 @@ pub(crate) mod schema;
 mod secrets;
 pub(crate) mod settings;
 pub(crate) mod store;
+pub(crate) mod text;
 
 pub(crate) mod toml_file;

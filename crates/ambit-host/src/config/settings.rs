@@ -1,6 +1,6 @@
 //! Every table of `ambit.toml`, as it was written.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, path::PathBuf};
 
 use ambit_core::{AgentName, policy::RuleSpec};
 use indexmap::IndexMap;
@@ -12,6 +12,8 @@ use super::store::StoreSpec;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Settings {
+    /// Files of further entities, or folders of such files.
+    pub(crate) include: Vec<PathBuf>,
     pub(crate) read_only: bool,
     pub(crate) approvals: ApprovalSpec,
     pub(crate) store: StoreSpec,

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::{
     document::Document,
-    file::{read_toml_text, syntax_errors},
     reader::Reading,
+    text::{read_toml_text, syntax_errors},
 };
 use crate::error::{Finding, SetupError};
 
@@ -38,7 +38,7 @@ impl<T: DeserializeOwned + Default> TomlFile<T> {
                 key: at.to_string(),
                 message,
             }));
-        findings.sort_by_key(|finding| finding.line);
+        Finding::sort(&mut findings);
         if findings.is_empty() { Ok(()) } else { Err(SetupError::Mistakes(findings)) }
     }
 }

@@ -48,13 +48,13 @@ impl Demo {
         let context =
             Context { config: folder.path().join("ambit.toml"), profile: None, read_only: false, output };
         let init = Init {
-            url: format!("sqlite:{}", database.display()),
+            url: Some(format!("sqlite:{}", database.display())),
             tenant: Some("accounts.id".into()),
             shared: vec!["products".into()],
             writable: vec!["invoices".into()],
             ..Init::default()
         };
-        let tables = init.write(&context.config, false).await?.tables();
+        let tables = Box::pin(init.write(&context.config, false)).await?.tables();
         fs::write(&context.config, fs::read_to_string(&context.config)? + include_str!("agents.toml"))?;
 
         let host = context

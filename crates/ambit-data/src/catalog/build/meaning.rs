@@ -9,10 +9,9 @@ use crate::{
     config::MoneySpec,
     error::Rejection,
     schema::{Column, NativeType},
-    value::{Code, Currency, Kind, Labels, Money},
+    value::{Code, Currency, Kind, Labels, MAX_LABELS, Money},
 };
 
-const MAX_LABELS: usize = 200;
 const MAX_MONEY_SCALE: u8 = 18;
 
 impl EntityDraft<'_> {
@@ -64,7 +63,10 @@ impl EntityDraft<'_> {
                 )));
             }
             (None, Some(name)) => Currency::InField(self.spec.rename.get(name).unwrap_or(name).clone()),
-            _ => return Err(Rejection::Mistake("write either `currency` or `currency_field`".into())),
+            (None, None) => Currency::Unnamed,
+            (Some(_), Some(_)) => {
+                return Err(Rejection::Mistake("write either `currency` or `currency_field`".into()));
+            }
         };
         if written.scale > MAX_MONEY_SCALE {
             Err(Rejection::Mistake(format!("`scale` is a number of digits, and at most {MAX_MONEY_SCALE}")))

@@ -1,6 +1,7 @@
 //! The PostgreSQL engine.
 
 mod array;
+mod definitions;
 mod dialect;
 mod errors;
 mod introspect;
@@ -50,7 +51,7 @@ use crate::{
         SqlLimits, SqlRows, WritableTable, WriteAttempt, WriteCommand, WritePreview,
     },
     plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
-    schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
+    schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement, sql},
     value::Kind,
 };
@@ -135,6 +136,10 @@ impl Database for Postgres {
 
     async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError> {
         self.0.read(&Deadline::for_internal_query(), &statement, limit).await.map_err(Failure::for_operator)
+    }
+
+    async fn definitions(&self, table: &TableName) -> Result<Definitions, DatabaseError> {
+        definitions::read(&self.0, table).await.map_err(Failure::for_operator)
     }
 
     /// Takes the cast off each text parameter that meets a `citext` value, which the cast would compare with case.

@@ -68,6 +68,12 @@ pub(super) fn schema(snapshot: &Connection) -> Result<Schema> {
     Ok(schema)
 }
 
+/// Empty for a view.
+pub(super) fn create_statement(connection: &Connection, table: &str) -> Result<Vec<String>> {
+    let found = rows(connection, "SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ?", [table])?;
+    Ok(found.into_iter().map(|(sql,)| sql).collect())
+}
+
 fn rows<T>(connection: &Connection, sql: &'static str, parameters: impl Params) -> Result<Vec<T>>
 where
     T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,

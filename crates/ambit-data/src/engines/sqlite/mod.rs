@@ -42,7 +42,7 @@ use crate::{
         WriteCommand, WritePreview,
     },
     plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
-    schema::{Column, Language, OperatorSql, Schema, TableInfo, TableName},
+    schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement},
     value::{Cell, Kind},
 };
@@ -106,6 +106,13 @@ impl Database for Sqlite {
     async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError> {
         let statement = SYNTAX.render(&statement);
         self.read(move |connection| Ok(wire::fetch(connection, &statement, limit)?)).await
+    }
+
+    async fn definitions(&self, table: &TableName) -> Result<Definitions, DatabaseError> {
+        let name = table.table.clone();
+        let checks =
+            self.read(move |connection| Ok(introspect::create_statement(connection, &name)?)).await?;
+        Ok(Definitions { checks, ..Definitions::default() })
     }
 
     async fn prepare_template(&self, template: &mut Template) -> Result<(), CheckError> {

@@ -5,6 +5,7 @@ use std::fmt;
 use ambit_core::{
     Error, ErrorCode, Reason,
     spelling::{hint, nearest},
+    text::abridged,
 };
 use serde_json::json;
 use sqlparser::tokenizer::Span;
@@ -36,7 +37,7 @@ impl Position {
     pub(super) fn unknown(self, message: impl fmt::Display, typed: &str, known: &[&str]) -> Error {
         let known = || known.iter().copied();
         self.refuse(format_args!("{message}{}", hint(typed, known()))).with_details(
-            json!({ "line": self.line, "column": self.column, "suggestions": nearest(typed, known()) }),
+            json!({ "line": self.line, "column": self.column, "name": abridged(typed, 128), "suggestions": nearest(typed, known()) }),
         )
     }
 }

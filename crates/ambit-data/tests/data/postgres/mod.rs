@@ -34,7 +34,6 @@ async fn app(sql: &str, contract: &str) -> App {
 async fn inferred(db: Db, tenant: Option<&str>, writable: &[&str]) -> App {
     let writable = writable.iter().map(ToString::to_string).collect();
     let choices = Choices { tenant: tenant.map(Into::into), writable, ..Choices::default() };
-    let (schema, samples) = db.sampled().await;
-    let contract = ambit_data::init::Proposal::new(&schema, &samples, &choices).unwrap().to_toml(&db.url);
+    let contract = db.proposal(&choices).await.unwrap().to_toml(&db.url);
     App::on(db, &contract[contract.find("[entities").unwrap()..]).await.checked()
 }

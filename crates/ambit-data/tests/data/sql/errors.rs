@@ -14,7 +14,10 @@ async fn a_refusal_has_its_position_and_the_nearest_names(kind: DatabaseKind) {
     let World { app, .. } = World::usual(kind).await;
     let error = app.sql("SELECT id,\n  o.totl FROM orders o").await.unwrap_err();
     assert_eq!(error.message(), "At line 2, column 3: `o` has no column `totl`. Did you mean `total`?");
-    assert_eq!(error.details(), Some(&json!({ "line": 2, "column": 3, "suggestions": ["total"] })));
+    assert_eq!(
+        error.details(),
+        Some(&json!({ "line": 2, "column": 3, "name": "totl", "suggestions": ["total"] }))
+    );
     let cases = [
         ("SELECT 1 FROM custmers", "column 15: there is no table `custmers`. Did you mean `customers`?"),
         ("SELECT \"nmae\" FROM customers", "Did you mean `name`?"),

@@ -1,9 +1,11 @@
-//! Guesses from a column's name whether it is safe to offer. The operator reviews the result, so a column is left out
-//! in case of doubt.
+//! Guesses from a column's name and values whether it is safe to offer. The operator reviews the result, so a column is
+//! left out in case of doubt.
 
-use super::samples::Samples;
+use regex::regex;
+
+use super::samples::Sampler;
 use crate::{
-    schema::{Column, NativeType, Schema, TableInfo, is_among, looks_like_reference, words},
+    schema::{Column, NativeType, TableInfo, is_among, is_any_tables_key, words},
     value::Kind,
 };
 
@@ -18,6 +20,7 @@ const SECRET_WORDS: &[&str] = &[
     "cvc",
     "cvv",
     "digest",
+    "dsn",
     "encrypted",
     "hashed",
     "hashes",
@@ -89,67 +92,80 @@ const KINDS_OF_KEY: &[&str] = &[
     "verification",
     "webhook",
 ];
-const IDENTIFIER_WORDS: &[&str] = &["guid", "id", "uuid"];
+/// These words make a secret together. Whoever has the address of a webhook can post to it.
+const SECRET_PAIRS: &[(&str, &str)] = &[
+    ("connection", "string"),
+    ("database", "url"),
+    ("key", "material"),
+    ("seed", "phrase"),
+    ("session", "data"),
+    ("webhook", "url"),
+];
 
 /// Text with one of these words in its name is commonly a document.
 const DOCUMENT_WORDS: &str =
     "config configs configuration headers json metadata params payload preferences settings";
 /// A table with one of these words in its name is about people, or how they sign in.
-const PRIVATE_TABLE_WORDS: &str = "account admin audit auth authentication authenticator cache contact credential \
-    customer device employee event identitie identity invitation invite job key log login member membership message \
-    mfa notification oauth otp password people person profile queue reset secret session staff token totp user \
-    verification webhook";
+const PRIVATE_TABLE_WORDS: &str = "account admin attachment audit auth authentication authenticator blob cache config \
+    contact credential customer device email employee event file identitie identity invitation invite job key log login \
+    media member membership message mfa notification oauth otp password people person profile queue reset secret \
+    session setting staff token totp upload user verification version webhook";
+/// In such a table, a column `value` holds whatever the app has been configured with.
+const SETTINGS_TABLE_WORDS: &str =
+    "channel config configuration env integration option preference setting variable";
 const PERSONAL_WORDS: &str = "birth birthday email expires ip payload phone ssn user";
 
-pub(super) fn fields<'a>(table: &'a TableInfo, samples: &Samples) -> impl Iterator<Item = &'a Column> {
-    table.columns.iter().filter(move |column| why_withheld(column, table, samples).is_none())
-}
-
-pub(super) fn withheld<'a>(
-    table: &'a TableInfo,
-    samples: &Samples,
-) -> impl Iterator<Item = (&'a Column, &'static str)> {
-    table.columns.iter().filter_map(move |column| Some((column, why_withheld(column, table, samples)?)))
-}
-
-fn why_withheld(column: &Column, table: &TableInfo, samples: &Samples) -> Option<&'static str> {
+pub(super) async fn why_withheld(
+    column: &Column,
+    table: &TableInfo,
+    sampler: Sampler<'_>,
+) -> Option<&'static str> {
+    const DOCUMENTS: &str =
+        "it holds documents, such as JSON, which may have secrets inside; list it in `fields` if not";
+    if is_secret(column, table) {
+        return Some("it looks like a secret");
+    }
     let words = words(&column.name);
     let is_named_so = words.last().is_some_and(|last| is_among(last, DOCUMENT_WORDS))
+        || (words == ["value"] && table.ends_in(SETTINGS_TABLE_WORDS))
         || matches!(&words[..], [.., side, last] if last == "body" && is_among(side, "request response"));
-    let is_document = match (column.kind, &column.native) {
-        (_, Some(NativeType::Array(of))) => *of == Kind::Json,
-        (Kind::Json, _) => true,
-        (Kind::Text | Kind::Bytes | Kind::Any, _) => {
-            is_named_so || samples.holds_documents(table, &column.name)
+    match (column.kind, &column.native) {
+        (_, Some(NativeType::Array(of))) => (*of == Kind::Json).then_some(DOCUMENTS),
+        (Kind::Json, _) => Some(DOCUMENTS),
+        (Kind::Text | Kind::Bytes | Kind::Any, _) if is_named_so => Some(DOCUMENTS),
+        (Kind::Text | Kind::Bytes | Kind::Any, None) | (_, Some(NativeType::Text { .. })) => {
+            let values = sampler.starts(table, &column.name).await;
+            // One pasted key does not make a column of messages a secret.
+            if values.iter().filter(|value| is_secret_value(value)).count() * 10 > values.len() {
+                return Some("its values look like secrets");
+            }
+            values.iter().any(|value| is_document(value)).then_some(DOCUMENTS)
         }
-        _ => false,
-    };
-    match (is_secret(column, table), is_document) {
-        (true, _) => Some("it looks like a secret"),
-        (_, true) => Some(
-            "it holds documents, such as JSON, which may have secrets inside; list it in `fields` if not",
-        ),
         _ => None,
     }
 }
 
-/// Why a field of a writable table is left out of `writable`. The schema is given only if the table has tenants.
-pub(super) fn why_not_writable(
-    column: &Column,
-    table: &TableInfo,
-    schema: Option<&Schema>,
-) -> Option<&'static str> {
-    let is_foreign = table.foreign_keys.iter().any(|key| key.columns.contains(&column.name));
-    if table.primary_key.contains(&column.name) && table.defaulted.contains(&column.name) && !is_foreign {
-        return Some("the database chooses it");
-    }
-    schema.is_some_and(|schema| looks_like_reference(column, table, schema)).then_some(
-        "it looks like a reference; declare its relation, or list it in `not_references`, and then in `writable`",
+/// Recognizes a password's hash, a private key, a JWT, well-known API keys and a URL with a password or token.
+fn is_secret_value(text: &str) -> bool {
+    regex!(
+        r"(?x) ^(?: \$(?:2[abxy]|argon2\w*|scrypt|[156y])\$ | (?:pbkdf2|argon2|bcrypt|scrypt)\w*[$:]
+            | -----BEGIN[A-Z\ ]*\ PRIVATE | eyJ[\w-]{10} | (?:[sr]k_(?:live|test)|whsec|gh[opsu]|github_pat)_\w{8}
+            | (?:sk|xox[abpr]|glpat)-[\w-]{16} | AKIA[A-Z0-9]{16} | \w+://[^/:@\s]*:[^/@\s]+@
+            | https://(?:hooks\.slack\.com|discord\.com/api/webhooks)/ | https?://\S*[?&]\w*(?:token|secret|api_?key)= )"
     )
+    .is_match(text)
+}
+
+/// Recognizes a JSON object or a list of them, even inside a string, YAML as Rails writes it, and PHP's serialization.
+fn is_document(text: &str) -> bool {
+    let compact = text.replace(|character: char| character.is_whitespace() || character.is_ascii_digit(), "");
+    ["{\"", "{}", "[{", "\"{\\\"", "a::{", "O::\""].iter().any(|start| compact.starts_with(start))
+        || text.starts_with("---\n")
+        || text.starts_with("--- ")
 }
 
 /// Whether the table's rows seem to be about particular people. `init` never suggests sharing such a table.
-pub(super) fn is_private(table: &TableInfo) -> bool {
+pub(in crate::init) fn is_private(table: &TableInfo) -> bool {
     let is_personal = |column: &Column| words(&column.name).iter().any(|word| is_among(word, PERSONAL_WORDS));
     let mut names =
         table.foreign_keys.iter().map(|key| &key.target).chain([&table.name]).flat_map(|name| words(name));
@@ -157,22 +173,37 @@ pub(super) fn is_private(table: &TableInfo) -> bool {
         || table.columns.iter().any(|column| is_secret(column, table) || is_personal(column))
 }
 
-/// Whether the name is one that any table could give its key, such as `id`.
-pub(super) fn is_any_tables_key(name: &str) -> bool {
-    IDENTIFIER_WORDS.iter().any(|word| word.eq_ignore_ascii_case(name))
-}
-
 /// Whether the column holds text that people wrote, as opposed to an identifier.
-pub(super) fn is_worth_searching(column: &Column, table: &TableInfo) -> bool {
+pub(in crate::init) fn is_worth_searching(column: &Column, table: &TableInfo) -> bool {
     column.kind == Kind::Text
         && matches!(column.native, None | Some(NativeType::Text { .. }))
-        && !words(&column.name).last().is_some_and(|word| IDENTIFIER_WORDS.contains(&word.as_str()))
+        && !words(&column.name).last().is_some_and(|word| is_any_tables_key(word))
         && !table.foreign_keys.iter().any(|key| key.columns.contains(&column.name))
 }
 
 fn is_secret(column: &Column, table: &TableInfo) -> bool {
     let table_words = words(table.name.trim_end_matches(['s', 'S']));
     let mut words = words(&column.name);
+    // Whoever knows the id of a session or a token can use it.
+    let is_of_credentials = match &table_words[..] {
+        [.., last] if last == "token" => true,
+        [last] => last == "session",
+        [.., kind, last] => last == "session" && is_among(kind, "auth django login oauth user web"),
+        [] => false,
+    };
+    if is_of_credentials
+        && !column.kind.is_number()
+        && is_among(&words.concat(), "id sid sessionid sessionkey key code")
+    {
+        return true;
+    }
+    // A random `code` is made so that nobody can guess it.
+    if words == ["code"]
+        && column.native == Some(NativeType::Uuid)
+        && !table.primary_key.contains(&column.name)
+    {
+        return true;
+    }
     let keys = table.unique_keys.iter().take(1).chain(table.foreign_keys.iter().map(|key| &key.columns));
     if let [.., kind, last] = words.as_slice()
         && last == "key"
@@ -195,7 +226,7 @@ fn is_secret(column: &Column, table: &TableInfo) -> bool {
             || (word == "tokens" && !column.kind.is_number())
             || (["key", "keys", "code", "codes"].contains(&word)
                 && before.is_some_and(|kind| KINDS_OF_KEY.contains(&kind)))
-            || [(Some("key"), "material"), (Some("seed"), "phrase")].contains(&(before, word))
+            || before.is_some_and(|before| SECRET_PAIRS.contains(&(before, word)))
     };
     match column.kind {
         Kind::Boolean | Kind::Date | Kind::Timestamp => false,

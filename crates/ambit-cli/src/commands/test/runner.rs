@@ -1,0 +1,149 @@
+//! Runs one case through the gate, with a journal in memory and with writes turned off.
+
+use std::{collections::HashSet, sync::Arc};
+
+use ambit_core::{
+    Error, ErrorCode, RuleName,
+    policy::Effect,
+    spelling::folded,
+    text::{quoted, quoted_list},
+};
+use ambit_data::is_data_tool;
+use ambit_engine::{CallRequest, Engine, Verdict, explain};
+use ambit_host::Assembly;
+use ambit_store::{Keyring, Ledger, MemoryJournal};
+use serde_json::Value;
+
+use super::rows;
+use crate::tests_file::Case;
+
+/// Besides the code `forbidden`, these reasons mean that the caller may not do this.
+const DENIALS: [&str; 6] = [
+    "unknown_entity",
+    "unknown_field",
+    "unknown_row",
+    "entity_not_writable",
+    "field_not_writable",
+    "sql_refused",
+];
+
+pub(super) struct Runner {
+    engine: Engine,
+    /// Every name in the configuration or the database, folded. A refusal of any other name comes from a typo.
+    names: HashSet<String>,
+}
+
+/// What became of a call.
+struct Found {
+    decision: Effect,
+    why: String,
+    /// Of a denial.
+    reason: Option<String>,
+    result: Value,
+}
+
+impl Runner {
+    pub(super) async fn new(assembly: Assembly) -> Result<Self, Error> {
+        let offered = assembly.catalog().into_iter().flat_map(|catalog| catalog.names());
+        let names = offered.chain(assembly.dropped.iter().map(|dropped| dropped.name.as_str()));
+        let names = names.flat_map(|name| name.split('.')).map(folded).collect();
+        let mut snapshot = assembly.snapshot;
+        snapshot.writes.read_only = true;
+        let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await?;
+        Ok(Self { engine: Engine::new(snapshot, ledger), names })
+    }
+
+    /// Returns the rules that decided the case, and why it fails if it does.
+    pub(super) async fn run(&self, case: &Case) -> (Vec<RuleName>, Result<(), String>) {
+        let caller = case.caller.clone().issue();
+        let explained = explain(&self.engine.snapshot(), &caller, &case.tool, case.arguments.clone().into());
+        let rules = explained.as_ref().map(|it| it.decision.rules.clone()).unwrap_or_default();
+        let found = match explained {
+            Ok(explanation) => self.call(case, explanation.decision).await,
+            Err(error) => self.denial(case, &error),
+        };
+        let outcome = found.and_then(|found| compare(case, &found, &rules));
+        (rules, outcome)
+    }
+
+    /// The database decides about row access, so the data tools run: a read for real, and a write as a preview. Any
+    /// other tool may reach outside, so it runs only if its rows are asked for.
+    async fn call(&self, case: &Case, Verdict { effect, why, .. }: Verdict) -> Result<Found, String> {
+        let snapshot = self.engine.snapshot();
+        let writes =
+            snapshot.registry.get(&case.tool).is_some_and(|tool| tool.spec.security.risk.changes_state());
+        let found = Found { decision: effect, why, reason: None, result: Value::Null };
+        let is_needed = is_data_tool(&case.tool) || (case.expect.rows.is_some() && !writes);
+        if effect != Effect::Deny && (case.rules_only || !is_needed) {
+            return Ok(found);
+        }
+        let request =
+            CallRequest::new(case.caller.clone().issue(), &case.tool, case.arguments.clone().into());
+        match self.engine.calls().call(CallRequest { dry_run: writes, ..request }).await {
+            Ok(reply) => Ok(Found { result: reply.result.into_value(), ..found }),
+            Err(refusal) if effect == Effect::Deny => {
+                Ok(Found { reason: Some(refusal.error.reason().as_str().into()), ..found })
+            }
+            // That the values break a constraint does not change who may make the write.
+            Err(refusal)
+                if writes && refusal.error.code() == ErrorCode::Conflict && !is_denial(&refusal.error) =>
+            {
+                Ok(found)
+            }
+            Err(refusal) => self.denial(case, &refusal.error),
+        }
+    }
+
+    /// Any other error fails the case, so that a mistake in it cannot pass for a denial.
+    fn denial(&self, case: &Case, error: &Error) -> Result<Found, String> {
+        let reason = error.reason().as_str();
+        let name = error.details().and_then(|details| details["name"].as_str());
+        let typo = name.filter(|name| !name.split('.').all(|part| self.names.contains(&folded(part))));
+        match typo {
+            _ if case.expect.reason.as_deref() == Some(reason) => {}
+            Some(name) => {
+                return Err(format!(
+                    "nothing in the configuration or the database is named {}\n{error}",
+                    quoted(name)
+                ));
+            }
+            None if !is_denial(error) => return Err(format!("the call fails: {error}")),
+            None => {}
+        }
+        Ok(Found {
+            decision: Effect::Deny,
+            why: error.to_string(),
+            reason: Some(reason.into()),
+            result: Value::Null,
+        })
+    }
+}
+
+fn is_denial(error: &Error) -> bool {
+    error.code() == ErrorCode::Forbidden
+        || DENIALS.contains(&error.reason().as_str())
+        || error.reason().as_str() == "cascade_refused"
+}
+
+fn compare(case: &Case, found: &Found, rules: &[RuleName]) -> Result<(), String> {
+    let expect = &case.expect;
+    let differs = |expected: String, actual: String| Err(format!("expected: {expected}\nfound:    {actual}"));
+    if found.decision != expect.decision {
+        return differs(
+            expect.decision.to_string(),
+            format!("{} ({})", found.decision, found.why.trim_end_matches('.')),
+        );
+    }
+    if let Some(reason) = expect.reason.as_ref().filter(|reason| found.reason.as_ref() != Some(reason)) {
+        return differs(format!("the reason {reason}"), found.reason.clone().unwrap_or_default());
+    }
+    if let Some(rule) = expect.rule.as_ref().filter(|rule| !rules.contains(rule)) {
+        let actual = if rules.is_empty() {
+            found.why.clone()
+        } else {
+            quoted_list(rules.iter().map(RuleName::as_str))
+        };
+        return differs(format!("the rule {}", quoted(rule.as_str())), actual);
+    }
+    expect.rows.as_ref().map_or(Ok(()), |expected| rows::compare(expected, &found.result, &case.arguments))
+}

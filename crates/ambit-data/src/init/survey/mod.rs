@@ -1,0 +1,19 @@
+//! What the schema, the names and a sample of rows say about each table, before anything is decided.
+
+mod columns;
+mod names;
+mod references;
+mod samples;
+mod soft_delete;
+mod table;
+mod tenant;
+
+pub(super) use self::{
+    columns::{is_private, is_worth_searching},
+    names::only,
+    references::{Origin, Reference, type_column},
+    samples::{ROW, Sample, SampleFailures, Sampler, joined},
+    soft_delete::Mark,
+    table::{Survey, SurveyedTable},
+    tenant::most_common,
+};
