@@ -56,11 +56,22 @@ pub fn authorize(
     arguments: Value,
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
+    authorize_by_name(snapshot, caller, tool, arguments, None, now)
+}
+
+fn authorize_by_name(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    tool: &str,
+    arguments: Value,
+    undo: Option<Value>,
+    now: Timestamp,
+) -> Result<Authorized, Denied> {
     let caller = snapshot.api_keys.confirm(caller)?;
     let tool = snapshot.registry.get(tool).ok_or_else(|| unknown_tool(snapshot, &caller, tool, None))?;
     let planner = Planner { snapshot, caller: &caller, tool, now };
     planner.check_offered()?;
-    planner.decide(planner.plan(arguments, None)?)
+    planner.decide(planner.plan(arguments, undo)?)
 }
 
 /// Like [`authorize`], for a call that a run has recorded. It reaches only the tool that its name meant at that time.
@@ -83,12 +94,8 @@ pub(super) fn authorize_again(
     call: RecordedCall,
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
-    let caller = snapshot.api_keys.confirm(caller)?;
-    let name = call.tool_name();
-    let tool = snapshot.registry.get(name).ok_or_else(|| unknown_tool(snapshot, &caller, name, None))?;
-    let planner = Planner { snapshot, caller: &caller, tool, now };
-    planner.check_offered()?;
-    planner.decide(planner.plan(call.request.into_arguments()?, call.undo)?)
+    let tool = call.tool_name().to_owned();
+    authorize_by_name(snapshot, caller, &tool, call.request.into_arguments()?, call.undo, now)
 }
 
 /// Plans a recorded call only in order to ask its tool about it, such as what became of it. No rule applies to that.
