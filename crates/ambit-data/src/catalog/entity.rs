@@ -1,13 +1,15 @@
 //! An entity, with its fields and relations.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use ambit_core::{Audience, Resource};
+use ambit_core::{Audience, Resource, Role};
+use ambit_engine::RowOperation;
 use indexmap::IndexMap;
 
 use super::{
     table::{Link, Table},
     title::Title,
+    writes::WriteRules,
 };
 use crate::{
     config::{MeasureSpec, Scopes},
@@ -31,6 +33,7 @@ pub(crate) struct Entity {
     /// The entities whose rows a delete of this one's can also delete or change.
     pub(crate) cascades_to: Vec<Resource>,
     pub(crate) scopes: Scopes,
+    pub(crate) writes: WriteRules,
     pub(crate) hidden_search_columns: Vec<Arc<Column>>,
     /// Whether it comes from an app's contract. Only that contract's tools may then write it.
     pub(crate) is_from_contract: bool,
@@ -47,7 +50,14 @@ impl Entity {
     }
 
     pub(crate) fn is_writable(&self) -> bool {
-        self.fields.iter().any(|field| field.writable)
+        !self.writes.operations.is_empty()
+    }
+
+    /// A caller whose roles hide every writable field cannot delete a row either.
+    pub(crate) fn operations_for(&self, roles: &BTreeSet<Role>) -> &[RowOperation] {
+        let mut writable = self.fields.iter().filter(|field| field.writable).peekable();
+        let may_write = writable.peek().is_none() || writable.any(|field| field.audience.includes(roles));
+        if may_write { &self.writes.operations } else { &[] }
     }
 }
 

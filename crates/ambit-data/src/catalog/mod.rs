@@ -11,9 +11,11 @@ mod operation;
 mod owners;
 mod permissions;
 mod quota;
+mod row_count;
 mod table;
 mod template;
 mod title;
+mod writes;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -37,6 +39,7 @@ pub(crate) use self::{
     table::{Link, RowFilter, Table, Tenancy},
     template::{Slot, Template, TemplateBody},
     title::Title,
+    writes::WriteRules,
 };
 use crate::{
     config::Example,

@@ -1,6 +1,8 @@
 //! Named operations: the operator's own SQL, offered as tools. Ambit binds the caller's tenant and user as
 //! parameters, and cannot confine the statement any further.
 
+use std::sync::Arc;
+
 use ambit_core::{KeyPath, Problem, text::quoted, tool::Risk};
 
 use super::template::{Slot, Template, TemplateBody};
@@ -19,6 +21,8 @@ pub struct CheckedOperation {
     pub(crate) columns: Vec<Column>,
     /// The same columns as the database described them, before the operator's `types`.
     pub(crate) described: Vec<Column>,
+    /// A query that counts the rows which the write would change.
+    pub(crate) counting: Option<Arc<CheckedOperation>>,
 }
 
 impl OperationSpec {

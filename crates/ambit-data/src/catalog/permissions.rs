@@ -49,15 +49,15 @@ impl Entity {
                 is_writable: is_visible && field.writable,
             }
         }));
-        let write = |action, operation, scopes| {
+        let write = |operation, scopes| {
             let rows = self.rows(roles, RowAction::needed_for(operation));
-            let rows = if fields.iter().any(|field| field.is_writable) { rows } else { Rows::None };
-            (action, Reach { rows, scopes: self.scopes.read.union(scopes).collect() })
+            let rows = if self.operations_for(roles).contains(&operation) { rows } else { Rows::None };
+            (RowAction::from(operation), Reach { rows, scopes: self.scopes.read.union(scopes).collect() })
         };
         let writes = [
-            write(RowAction::Create, RowOperation::Create, &self.scopes.create),
-            write(RowAction::Update, RowOperation::Update, &self.scopes.update),
-            write(RowAction::Delete, RowOperation::Delete, &self.scopes.delete),
+            write(RowOperation::Create, &self.scopes.create),
+            write(RowOperation::Update, &self.scopes.update),
+            write(RowOperation::Delete, &self.scopes.delete),
         ];
         EntityPermissions {
             name: &self.name,

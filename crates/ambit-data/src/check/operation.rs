@@ -1,6 +1,6 @@
 //! Checks a named operation against the live database.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use ambit_core::{KeyPath, Problem, text::quoted};
 
@@ -68,7 +68,20 @@ impl CheckedOperation {
                 Some(column) => column.kind = *kind,
             }
         }
-        Ok(Self { template, writes, columns, described })
+        let counting = if writes { Self::counting(&template, database).await? } else { None };
+        Ok(Self { template, writes, columns, described, counting })
+    }
+
+    async fn counting(write: &Template, database: &dyn Database) -> Result<Option<Arc<Self>>, DatabaseError> {
+        let Some(template) = write.counting_rows(database.language()) else { return Ok(None) };
+        match database.describe(&template, false).await {
+            Ok(columns) => Ok(Some(
+                Self { template, writes: false, described: columns.clone(), columns, counting: None }.into(),
+            )),
+            // Some writes are no queries even so, such as one with `DEFAULT` among its values.
+            Err(CheckError::Rejected(_)) => Ok(None),
+            Err(CheckError::Database(error)) => Err(error),
+        }
     }
 
     /// Whether a migration has changed the types of its result, which would then be misread.

@@ -1,6 +1,7 @@
 //! The slower checks of `ambit check` and `ambit serve`, which look at the database's roles, grants and rows.
 
 use ambit_core::{KeyPath, Problem, text::quoted};
+use ambit_engine::RowOperation;
 
 use crate::{
     catalog::{Catalog, Entity, Field},
@@ -25,7 +26,20 @@ impl Catalog {
             self.entities.iter().filter(|(_, entity)| entity.is_writable()).map(|(name, entity)| {
                 let columns =
                     entity.fields.iter().filter(|field| field.writable).map(|field| &field.column.name);
-                WritableTable { entity: name, name: &entity.table.sql_name, columns: columns.collect() }
+                let columns = columns.chain(entity.writes.columns().map(|column| &column.name)).collect();
+                let is_soft =
+                    |it: &RowOperation| *it == RowOperation::Delete && entity.writes.soft_delete.is_some();
+                let operations = entity
+                    .writes
+                    .operations
+                    .iter()
+                    .map(|it| if is_soft(it) { RowOperation::Update } else { *it });
+                WritableTable {
+                    entity: name,
+                    name: &entity.table.sql_name,
+                    columns,
+                    operations: operations.collect(),
+                }
             });
         problems.extend(database.write_warnings(&Vec::from_iter(writable)).await);
         problems.extend(self.entities.values().filter_map(|entity| self.open_child_warning(entity)));

@@ -32,6 +32,16 @@ pub enum RowAction {
     Delete,
 }
 
+impl From<RowOperation> for RowAction {
+    fn from(operation: RowOperation) -> Self {
+        match operation {
+            RowOperation::Create => Self::Create,
+            RowOperation::Update => Self::Update,
+            RowOperation::Delete => Self::Delete,
+        }
+    }
+}
+
 impl RowAction {
     fn all() -> Vec<Self> {
         vec![Self::Read, Self::Create, Self::Update, Self::Delete]

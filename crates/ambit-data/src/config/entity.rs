@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use ambit_core::{Role, Scope};
+use ambit_engine::RowOperation;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::access::AccessSpec;
@@ -36,6 +37,13 @@ pub struct EntitySpec {
     pub(crate) search: Vec<String>,
     #[serde(default)]
     pub(crate) writable: Vec<String>,
+    /// The writes that it takes. With `writable`, the default is all three.
+    pub(crate) operations: Option<Vec<RowOperation>>,
+    /// Maps a column to what Ambit writes into it, as the app would.
+    #[serde(default)]
+    pub(crate) fill: IndexMap<String, Fill>,
+    /// The column that a delete sets, in place of removing the row.
+    pub(crate) soft_delete: Option<String>,
     /// Columns that are named like a reference, and refer to no row of this database.
     #[serde(default)]
     pub(crate) not_references: Vec<String>,
@@ -79,7 +87,23 @@ pub struct EntitySpec {
     pub(crate) is_from_contract: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Fill {
+    CreateTime,
+    UpdateTime,
+    Creator,
+    Updater,
+    Deleter,
+    Version,
+}
+
 impl EntitySpec {
+    /// Whether the file lets callers write it.
+    pub(crate) fn is_written(&self) -> bool {
+        self.operations.as_ref().map_or(!self.writable.is_empty(), |operations| !operations.is_empty())
+    }
     /// The SQL of its `tenant` and `access`.
     pub(crate) fn conditions(&self) -> impl Iterator<Item = &OperatorSql> {
         let of_tenant =

@@ -15,6 +15,6 @@ pub use self::{
 };
 pub(crate) use self::{
     database::{RowSecurity, WRITE_LOCK_WAIT},
-    entity::{ComputedSpec, EntitySpecs, MeasureSpec, MoneySpec, RelationSpec, Scopes, TenantSpec},
+    entity::{ComputedSpec, EntitySpecs, Fill, MeasureSpec, MoneySpec, RelationSpec, Scopes, TenantSpec},
     operation::Parameter,
 };

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use ambit_core::Error;
+use ambit_core::{Error, Reason};
 use ambit_engine::{CallContext, Effect, Proof};
+use serde_json::Value;
 
+use super::rows::Rows;
 use crate::plan::{Change, Invocation, QuotaCheck};
 
 pub(crate) const RECEIPTS: &str = "ambit_receipts";
@@ -35,6 +37,18 @@ impl WriteAttempt {
             leaves_receipt,
             quota_checks: Vec::new(),
         })
+    }
+
+    /// If the approvers of an operation were told how many rows it changes: the query that counts them.
+    pub(crate) fn recount(&self, invocation: &Invocation) -> Option<Invocation> {
+        self.effect.previewed.as_ref()?.as_u64().and_then(|_| invocation.counting())
+    }
+
+    pub(crate) fn check_count(&self, counted: &Rows) -> Result<(), Error> {
+        let previewed = self.effect.previewed.as_ref().and_then(Value::as_u64);
+        let message =
+            "This would now change more rows than were approved, so nothing was written. Propose it again.";
+        (counted.count() <= previewed).then_some(()).ok_or_else(|| Error::new(Reason::STALE_PREVIEW, message))
     }
 
     /// The last attempt at this write, which may have been made before receipts were turned on.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{Caller, Error, Problem};
-use ambit_engine::{Output, Proof};
+use ambit_engine::{Output, Proof, RowOperation};
 use async_trait::async_trait;
 
 use super::{
@@ -85,6 +85,8 @@ pub struct WritableTable<'a> {
     pub(crate) entity: &'a str,
     pub(crate) name: &'a TableName,
     pub(crate) columns: Vec<&'a String>,
+    /// What its statements do. A soft delete is an update.
+    pub(crate) operations: Vec<RowOperation>,
 }
 
 /// Runs selects for one caller.

@@ -22,6 +22,11 @@ impl Rows {
         !self.more
     }
 
+    /// The result of a `SELECT count(*)`.
+    pub(crate) fn count(&self) -> Option<u64> {
+        if let Cell::Integer(count) = self.rows.first()?.first()? { u64::try_from(*count).ok() } else { None }
+    }
+
     pub(crate) fn push(&mut self, cells: Vec<Cell>) {
         self.bytes += cells.iter().map(Cell::size).sum::<usize>();
         self.rows.push(cells);

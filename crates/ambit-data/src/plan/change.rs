@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
+    fill::{Author, FilledColumn, filled_columns},
     resolver::Resolver,
     select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select},
 };
@@ -41,12 +42,16 @@ pub(crate) struct WriteRequest {
 #[derive(Debug)]
 pub struct Change {
     pub(crate) entity: Resource,
+    /// What its statement does.
     pub(crate) operation: RowOperation,
+    /// The caller asked for a delete, which this entity makes by an update.
+    pub(crate) is_soft_delete: bool,
     /// Selects the fields that the caller may see. Unless the row is new, its filter is the key.
     pub(crate) row: Select,
     pub(crate) outputs: Vec<ResultColumn>,
     pub(crate) key: Vec<Arc<Column>>,
     pub(crate) values: Vec<(Arc<Column>, AssignedValue)>,
+    pub(crate) filled: Vec<FilledColumn>,
     /// A digest of the database's name and the table's.
     pub(crate) target: Digest,
     /// Set if this change is an undo.
@@ -88,15 +93,21 @@ pub(crate) fn plan_change(
     operation: RowOperation,
     request: &mut WriteRequest,
     database: &str,
+    author: Author<'_>,
 ) -> Result<Change, Error> {
     let view = resolver.view;
     let entity = resolver.root;
     request.entity = entity.name.to_string();
-    if !view.fields(entity).any(|field| field.writable) {
-        return Err(Error::new(
-            ENTITY_NOT_WRITABLE,
-            format!("{} can only be read.", quoted(&request.entity)),
-        ));
+    let taken = entity.operations_for(view.roles);
+    if !taken.contains(&operation) {
+        let only = match taken {
+            [] => "can only be read".into(),
+            _ => format!(
+                "takes only {}",
+                Vec::from_iter(taken.iter().map(|it| format!("data_{}", RowAction::from(*it)))).join(" and ")
+            ),
+        };
+        return Err(Error::new(ENTITY_NOT_WRITABLE, format!("{} {only}.", quoted(&request.entity))));
     }
     let Scopes { create, update, delete, .. } = &entity.scopes;
     let scopes = match operation {
@@ -130,9 +141,12 @@ pub(crate) fn plan_change(
     let referrers = view.catalog.entities.values().filter(|other| {
         other.relations.iter().any(|relation| relation.target == request.entity) && view.may_name(other)
     });
+    let is_soft_delete = operation == RowOperation::Delete && entity.writes.soft_delete.is_some();
     Ok(Change {
         entity: entity.name.clone(),
-        operation,
+        operation: if is_soft_delete { RowOperation::Update } else { operation },
+        is_soft_delete,
+        filled: filled_columns(&entity.writes, operation, author, &view.catalog.time_zone)?,
         row,
         outputs,
         key: entity.key.clone(),
@@ -145,7 +159,7 @@ pub(crate) fn plan_change(
 }
 
 pub(crate) fn access_denied(operation: RowOperation, rows: &str) -> Error {
-    let action = RowAction::needed_for(operation).last().unwrap_or(&RowAction::Read);
+    let action = RowAction::from(operation);
     Error::new(ROW_ACCESS_DENIED, format!("This caller may not {action} {rows}, so nothing was changed."))
 }
 
@@ -288,12 +302,27 @@ impl Change {
             .map(|(column, value)| (column.name.clone(), json!([form(column), value.read_as(column)])));
         let tenant = self.row.root.tenant_column().map(|column| &column.name);
         let key = Vec::from_iter(self.row.filter_operands().map(|operand| form(&operand.column)));
-        Digest::of_json(json!([self.target, tenant, key, Map::from_iter(values)]))
+        let filled = Map::from_iter(
+            self.filled.iter().map(|it| (it.column.name.clone(), json!([form(&it.column), it.fill]))),
+        );
+        let mut parts = vec![json!(self.target), json!(tenant), json!(key), Map::from_iter(values).into()];
+        parts.extend((!filled.is_empty()).then(|| filled.into()));
+        Digest::of_json(parts.into())
+    }
+
+    /// What the caller asked for.
+    pub(crate) fn asked(&self) -> RowOperation {
+        if self.is_soft_delete { RowOperation::Delete } else { self.operation }
+    }
+
+    /// Whether Ambit sets this column anew with every write.
+    pub(crate) fn follows_every_write(&self, column: &str) -> bool {
+        self.filled.iter().any(|filled| filled.column.name == column && filled.follows_every_write())
     }
     /// The change that undoes this one. It ignores the entity's filter, which the write may have moved the row out of.
     pub(crate) fn into_undo(
         self,
-        UndoRecord { key, restore, left, made, target }: UndoRecord,
+        UndoRecord { key, restore, mut left, made, target }: UndoRecord,
     ) -> Result<Self, Error> {
         let changed = || {
             Error::new(
@@ -310,16 +339,23 @@ impl Change {
             .map(|column| Some(Predicate::stored_as(column, key.get(&column.name)?.to_cell())));
         let filter = key.collect::<Option<_>>().ok_or_else(changed)?;
         let values = restore.into_iter().map(|(name, raw)| {
-            let (column, _) = self.values.iter().find(|(column, _)| column.name == name)?;
-            Some((column.clone(), AssignedValue::Exact(raw)))
+            let mut set =
+                self.values.iter().map(|(column, _)| column).chain(self.filled.iter().map(|it| &it.column));
+            Some((set.find(|column| column.name == name)?.clone(), AssignedValue::Exact(raw)))
         });
+        let values = values.collect::<Option<_>>().ok_or_else(changed)?;
+        left.retain(|name, _| !self.follows_every_write(name));
+        let mut filled = self.filled;
+        filled.retain(|filled| filled.follows_every_write() && self.operation != RowOperation::Create);
         Ok(Self {
             operation: if self.operation == RowOperation::Create {
                 RowOperation::Delete
             } else {
                 RowOperation::Update
             },
-            values: values.collect::<Option<_>>().ok_or_else(changed)?,
+            is_soft_delete: false,
+            values,
+            filled,
             row: Select { root: self.row.root.unfiltered(), filter, ..self.row },
             expected: Some(ExpectedState { left, made }),
             ..self

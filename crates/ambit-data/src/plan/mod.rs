@@ -3,6 +3,7 @@
 mod aggregate;
 mod change;
 mod cursor;
+mod fill;
 mod filter;
 mod limit;
 mod metric;
@@ -21,6 +22,7 @@ pub(crate) use self::{
     change::{
         AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, access_denied, plan_change,
     },
+    fill::{Author, FilledColumn, FilledValue},
     limit::{Limit, MAX_ROWS},
     operation::{Invocation, MAX_OPERATION_ROWS, plan_arguments},
     query::QueryPlan,

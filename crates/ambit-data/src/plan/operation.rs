@@ -28,6 +28,14 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// The query that counts the rows which this call would change.
+    pub(crate) fn counting(&self) -> Option<Self> {
+        Some(Self {
+            arguments: self.arguments.clone(),
+            ..Self::without_arguments(self.operation.counting.clone()?)
+        })
+    }
+
     /// For an operation whose rows Ambit reads itself.
     pub(crate) fn without_arguments(operation: Arc<CheckedOperation>) -> Self {
         Self { operation, arguments: IndexMap::new(), outputs: Vec::new() }

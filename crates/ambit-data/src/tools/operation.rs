@@ -164,10 +164,8 @@ impl OperationTool {
             scoped: self.database.for_caller(caller),
             database: self.database.clone(),
             invocation: invocation.into(),
-            preview: Preview::NamedOperation {
-                does: self.spec.description.clone(),
-                arguments: arguments.clone(),
-            },
+            description: self.spec.description.clone(),
+            arguments: arguments.clone(),
             quotas,
             receipts: self.receipts,
         };
@@ -179,7 +177,8 @@ struct RunOperation {
     scoped: Arc<dyn ScopedDatabase>,
     database: Arc<dyn Database>,
     invocation: Arc<Invocation>,
-    preview: Preview,
+    description: String,
+    arguments: Value,
     quotas: ApplicableQuotas,
     receipts: bool,
 }
@@ -199,14 +198,26 @@ impl Action for RunOperation {
         Some(json!({ "statements": [self.scoped.explain_operation(&self.invocation)] }))
     }
 
-    /// The preview has only the description and the arguments, because showing more would mean running the statement.
+    /// It never runs the statement, so it cannot show the rows themselves.
     async fn preview(&self, call: CallContext) -> Result<Option<PreviewedCall>, Error> {
         let deadline = Deadline::of(call);
         if self.invocation.operation.writes {
             self.scoped.check_permitted(&self.invocation.operation, &deadline).await?;
         }
         self.quotas.check_room(&*self.scoped, &deadline).await?;
-        Ok(Some(self.preview.clone().into()))
+        let rows = match self.invocation.counting() {
+            // If the count fails, the statement itself will give the better error.
+            Some(counting) => {
+                self.scoped.invoke(counting.into(), deadline).await.ok().and_then(|found| found.count())
+            }
+            None => None,
+        };
+        let preview = Preview::NamedOperation {
+            does: self.description.clone(),
+            arguments: self.arguments.clone(),
+            rows,
+        };
+        Ok(Some(PreviewedCall { state: json!(rows), ..preview.into() }))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

@@ -27,6 +27,7 @@ pub(super) fn describe_output() -> Value {
             "relations": array(open(&["name", "to"], json!({ "name": string(), "to": string() }))),
             "search": array(string()),
             "writable": array(string()),
+            "operations": array(string()),
         }),
     );
     open(&["entities"], json!({ "entities": array(entity), "truncated": flag() }))

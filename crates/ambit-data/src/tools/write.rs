@@ -22,7 +22,8 @@ use crate::{
         Database, Deadline, ScopedDatabase, WriteAttempt, WriteCommand, WritePreview, single_row_result,
     },
     plan::{
-        ApplicableQuotas, AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, plan_change,
+        ApplicableQuotas, AssignedValue, Author, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest,
+        plan_change,
     },
     value::{Instant, Literal},
 };
@@ -147,10 +148,11 @@ impl DataSource {
         validate: impl FnOnce(&Entity, &WriteRequest) -> Result<Vec<String>, Error>,
     ) -> Result<Plan, Error> {
         let undo = undo.map(serde_json::from_value::<UndoRecord>).transpose().map_err(Error::internal)?;
+        let author = Author { user: access.caller().user(), now: now.timestamp() };
         self.with_view(access, |view| {
             let entity = view.entity(&request.entity)?;
             let ((mut change, quota_keys), mut resources) = view.plan_from(entity, |resolver| {
-                let change = plan_change(resolver, kind, &mut request, self.database.name())?;
+                let change = plan_change(resolver, kind, &mut request, self.database.name(), author)?;
                 Ok((change, validate(entity, &request)?))
             })?;
             if let Some(undo) = undo {
@@ -162,7 +164,7 @@ impl DataSource {
                 && kind == RowOperation::Create
                 && change.values.iter().all(|(given, _)| given.name != created.name)
             {
-                let now = Literal::Instant(Instant::to_the_second(now.timestamp()));
+                let now = Literal::Instant(Instant::of(now.timestamp()).cut_to(0));
                 change.values.push((created.clone(), AssignedValue::Typed(now)));
             }
             resources.extend(entity.cascades_to.iter().filter(|_| kind == RowOperation::Delete).cloned());
@@ -238,7 +240,9 @@ impl Action for WriteRow {
         if *operation == RowOperation::Create {
             plan["statements"] = json!([]);
         }
-        let columns = Vec::from_iter(values.iter().map(|(column, _)| &column.name));
+        let set =
+            values.iter().map(|(column, _)| column).chain(self.change.filled.iter().map(|it| &it.column));
+        let columns = Vec::from_iter(set.map(|column| &column.name));
         plan["write"] = json!({ "operation": operation, "table": row.root.name, "columns": columns });
         Some(plan)
     }
@@ -274,7 +278,8 @@ impl Action for WriteRow {
 impl WriteRow {
     /// The preview as people see it. An old value may be cut. A new one never is, because it is what they approve.
     fn show(&self, WritePreview { before, cascade, .. }: WritePreview) -> RowPreview {
-        let Change { entity, operation, outputs, key, values, .. } = &*self.change;
+        let Change { entity, is_soft_delete, outputs, key, values, .. } = &*self.change;
+        let operation = self.change.asked();
         let after = values.iter().filter_map(|(column, value)| {
             let output = outputs.iter().find(|output| output.name == column.field_name())?;
             Some((output.name.clone(), value.read_as(column).to_json(&output.format, usize::MAX)))
@@ -290,9 +295,10 @@ impl WriteRow {
                     .collect()
             })
         };
-        let is_delete = *operation == RowOperation::Delete;
+        let is_delete = operation == RowOperation::Delete;
         RowPreview {
-            operation: *operation,
+            operation,
+            soft: *is_soft_delete,
             entity: entity.clone(),
             title: self.title.as_ref().and_then(|title| title.of_row(row.unwrap_or(&after))),
             key: only(self.change.visible(key.iter().map(|column| &column.name))),

@@ -53,13 +53,19 @@ impl Instant {
         Self(local.saturating_sub(duration(offset)))
     }
 
-    /// The moment without its fraction of a second, so that every timestamp column can hold it.
-    pub(crate) fn to_the_second(moment: Timestamp) -> Self {
-        Self(
-            Offset::UTC
-                .to_datetime(moment)
-                .saturating_sub(SignedDuration::from_nanos(moment.subsec_nanosecond().into())),
-        )
+    pub(crate) fn of(moment: Timestamp) -> Self {
+        Self(Offset::UTC.to_datetime(moment))
+    }
+
+    /// With only this many digits of its fraction of a second.
+    pub(crate) fn cut_to(self, places: u8) -> Self {
+        let rest = self.0.subsec_nanosecond() % 10_i32.pow(9_u32.saturating_sub(places.into()));
+        Self(self.0.saturating_sub(SignedDuration::from_nanos(rest.into())))
+    }
+
+    /// What its local time means once it is stored without a zone. That differs only in the hour that is repeated.
+    pub(crate) fn as_read_back_in(self, zone: &TimeZone) -> Self {
+        Self::local(self.local_in(zone), zone)
     }
 
     /// Resolves a local time. One that occurs twice is its first occurrence, and one that is skipped moves forward.
@@ -100,7 +106,7 @@ impl Instant {
     }
 
     pub(crate) fn fits_places(self, places: u8) -> bool {
-        self.0.subsec_nanosecond() % 10_i32.pow(9_u32.saturating_sub(places.into())) == 0
+        self.cut_to(places) == self
     }
 
     pub(crate) fn local_in(self, zone: &TimeZone) -> DateTime {
@@ -118,9 +124,7 @@ impl Instant {
     pub(crate) fn formatted_like(self, example: &str, stored_in: &TimeZone) -> String {
         let separator = if example.as_bytes().get(10) == Some(&b'T') { 'T' } else { ' ' };
         let rest = example.get(19..).unwrap_or_default();
-        let places = rest
-            .strip_prefix('.')
-            .map_or(0, |fraction| fraction.bytes().take_while(u8::is_ascii_digit).count().min(9));
+        let places = usize::from(places_of(example));
         let offset = ParsedTime::parse(example).and_then(|written| written.offset);
         let local = self.0.saturating_add(duration(offset.unwrap_or_else(|| self.offset_in(stored_in))));
         let (local, zone) = match offset {
@@ -218,4 +222,10 @@ impl TimeUnit {
     pub(crate) fn milliseconds(self) -> i64 {
         if self == Self::Seconds { 1000 } else { 1 }
     }
+}
+
+/// The digits after the seconds of a time that is written as text.
+pub(crate) fn places_of(text: &str) -> u8 {
+    let fraction = text.get(19..).and_then(|rest| rest.strip_prefix('.')).unwrap_or_default();
+    fraction.bytes().take(9).take_while(u8::is_ascii_digit).fold(0, |count, _| count + 1)
 }

@@ -61,7 +61,7 @@ async fn statements_read_and_write_as_the_caller(kind: DatabaseKind) {
     let proposed = app.propose("discount", json!({ "by": 0.5 })).await.unwrap();
     assert_eq!(
         json!(proposed.approval.as_ref().unwrap().preview),
-        json!({ "does": "Lowers every bill, and closes it.", "arguments": { "by": "0.5" } })
+        json!({ "does": "Lowers every bill, and closes it.", "arguments": { "by": "0.5" }, "rows": 2 })
     );
     let closed = async |app: &App| {
         app.call("overdue", json!({ "before": "2027-01-01", "closer": "user" })).await.unwrap()["rows"].take()

@@ -48,6 +48,9 @@ pub enum Preview {
     NamedOperation {
         does: String,
         arguments: Value,
+        /// How many rows its statement would change, if reading alone can tell.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rows: Option<u64>,
     },
     /// For a tool that gives no preview of its own.
     Arguments {
@@ -61,6 +64,9 @@ pub enum Preview {
 #[serde(deny_unknown_fields)]
 pub struct RowPreview {
     pub operation: RowOperation,
+    /// The delete only marks the row, and can be undone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub soft: bool,
     pub entity: Resource,
     /// The row's name for people, if its entity has a `title`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -78,7 +84,7 @@ pub struct RowPreview {
     pub cascade: Option<Vec<CascadedRows>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RowOperation {
     Create,
@@ -87,6 +93,7 @@ pub enum RowOperation {
 }
 
 impl RowOperation {
+    pub const ALL: [Self; 3] = [Self::Create, Self::Update, Self::Delete];
     /// A create or an update can be undone, and a delete cannot.
     pub fn risk(self) -> Risk {
         if self == Self::Delete { Risk::R4 } else { Risk::R3 }

@@ -181,7 +181,12 @@ impl<'a> EntityDraft<'a> {
         let named = columns.chain(self.filter.iter().map(|(column, _)| column)).map(|column| &column.name);
         let join_columns = self.spec.relations.values().flat_map(RelationSpec::own_columns);
         let used = Vec::from_iter(
-            named.chain(join_columns).chain(&self.inputs).chain(&self.spec.hidden_search_columns),
+            named
+                .chain(join_columns)
+                .chain(self.spec.fill.keys())
+                .chain(&self.spec.soft_delete)
+                .chain(&self.inputs)
+                .chain(&self.spec.hidden_search_columns),
         );
         let is_used = |column: &str| used.iter().any(|name| name.eq_ignore_ascii_case(column));
         Table {

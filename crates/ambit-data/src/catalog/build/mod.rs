@@ -3,6 +3,7 @@
 mod access;
 mod checked_sql;
 mod draft;
+mod fill;
 mod filter;
 mod findings;
 mod link;
@@ -56,13 +57,11 @@ impl CatalogBuilder<'_> {
 
         let mut entities = IndexMap::new();
         for (name, draft) in drafts {
-            if owners.has_tenants && draft.spec.shared && !draft.spec.writable.is_empty() {
+            if owners.has_tenants && draft.spec.shared && draft.spec.is_written() {
                 let why = "every tenant reads a shared entity, so none may write it";
                 findings.mistake(&draft.at.join("writable"), why);
             }
-            if links.table(name).is_some_and(|table| table.has_several_tenants())
-                && !draft.spec.writable.is_empty()
-            {
+            if links.table(name).is_some_and(|table| table.has_several_tenants()) && draft.spec.is_written() {
                 findings.mistake(
                     &draft.at.join("writable"),
                     "its rows can belong to several tenants, so none may write it",
@@ -88,7 +87,7 @@ impl CatalogBuilder<'_> {
             language: None,
             examples: Vec::new(),
             audience: Audience::of_all(&Vec::from_iter(roles)),
-            declares_writes: granted().any(|spec| !spec.writable.is_empty() && !spec.is_from_contract),
+            declares_writes: granted().any(|spec| spec.is_written() && !spec.is_from_contract),
             has_mismatches: false,
             schema_version: self.schema.version.clone(),
         }
@@ -122,13 +121,15 @@ impl CatalogBuilder<'_> {
                 draft.leave_out(column, "it is not writable, because its relation is left out", findings);
             }
         }
-        let is_writable = !draft.spec.writable.is_empty();
+        let is_writable = draft.spec.is_written();
         if is_writable && !owners.unchecked_owner_keys(&table.name).is_empty() {
             let why = "rows are not created or deleted, because the rows that get their tenant through them \
                 cannot be found";
             draft.leave_out("writable", why, findings);
         }
-        let cascades_to = is_writable.then(|| owners.reached_by_deleting(&table.name, self.schema));
+        let writes = draft.write_rules(findings);
+        let cascades_to = (is_writable && writes.soft_delete.is_none())
+            .then(|| owners.reached_by_deleting(&table.name, self.schema));
         Some(Entity {
             name: Resource::new(draft.name),
             cascades_to: cascades_to.unwrap_or_default(),
@@ -143,6 +144,7 @@ impl CatalogBuilder<'_> {
                 .filter_map(|name| draft.column(name).ok())
                 .collect(),
             scopes: draft.spec.scopes.clone(),
+            writes,
             is_from_contract: draft.spec.is_from_contract,
             fields: draft.fields,
             key: draft.key,

@@ -12,7 +12,7 @@ impl EntityDraft<'_> {
     pub(super) fn mark_writable(&mut self, schema: &Schema, findings: &mut Findings) {
         let declared = self.columns_with_known_target(findings);
         let at = self.at.join("writable");
-        if let Some(why) = self.why_read_only().filter(|_| !self.spec.writable.is_empty()) {
+        if let Some(why) = self.why_read_only().filter(|_| self.spec.is_written()) {
             // The file does not name this key, so a listed column that is gone was probably part of it.
             let has_lost_key = self.spec.key.is_none()
                 && !self.info.is_view
@@ -46,7 +46,9 @@ impl EntityDraft<'_> {
                      row; declare its relation, or list it in `not_references` if it refers to no row",
                     quoted(name)
                 )));
-            } else if let Some(field) = self.field_named(name) {
+            } else if self.spec.is_written()
+                && let Some(field) = self.field_named(name)
+            {
                 field.writable = true;
             }
         }
@@ -72,7 +74,7 @@ impl EntityDraft<'_> {
             .collect()
     }
 
-    fn why_read_only(&self) -> Option<String> {
+    pub(super) fn why_read_only(&self) -> Option<String> {
         let is_listed = |column| {
             self.tenant_column.as_ref() == Some(column)
                 || self.fields.iter().any(|field| field.column == *column)

@@ -192,26 +192,23 @@ impl Session {
     pub(super) async fn write_warnings(&self, tables: &[WritableTable<'_>]) -> Result<Vec<Problem>> {
         let deadline = Deadline::for_internal_query();
         let mut problems = Vec::new();
-        for WritableTable { entity, name: table, columns } in tables {
+        for WritableTable { entity, name: table, columns, operations } in tables {
             let mut found = Vec::new();
-            for (operation, columns) in [
-                (RowOperation::Create, &[][..]),
-                (RowOperation::Update, columns),
-                (RowOperation::Delete, &[]),
-            ] {
+            for operation in RowOperation::ALL.into_iter().filter(|it| operations.contains(it)) {
+                let columns = if operation == RowOperation::Update { &columns[..] } else { &[] };
                 let write = RowWrite { table, operation, columns };
                 found.push(
                     self.read_with(&deadline, async |client| self.row_obstacles(client, write).await).await?,
                 );
             }
-            if found[0].contains(&Obstacle::ReadOnly) {
+            if found.iter().flatten().any(|obstacle| *obstacle == Obstacle::ReadOnly) {
                 let why =
                     "it is read-only, as a standby is, so every write will be refused; name the primary";
                 return Ok(vec![KeyPath::of("database").join("url").warning(why)]);
             }
             // A role may be meant only to create rows, or only to change them, so one of the two is enough.
             let is_table = |obstacle: &Obstacle| matches!(obstacle, Obstacle::Table(_));
-            if found[..2].iter().all(|obstacles| obstacles.iter().any(is_table)) {
+            if found.iter().take(2).all(|obstacles| obstacles.iter().any(is_table)) {
                 found.truncate(2);
                 found.iter_mut().for_each(|obstacles| obstacles.retain(is_table));
             } else {

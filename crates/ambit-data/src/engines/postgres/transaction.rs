@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Error, TenantId, text::quoted};
+use ambit_core::{Error, text::quoted};
 use ambit_engine::RowOperation;
 use tokio::runtime::Handle;
 
@@ -18,7 +18,7 @@ use crate::{
     error::DatabaseError,
     execute::{Deadline, Failure, Result, RowWriter, Rows, Transaction},
     plan::Change,
-    schema::{Column, ColumnSource, TableName},
+    schema::{Column, ColumnSource, NativeType, TableName},
     sql::{Dialect, Fragment, sql},
     value::{Cell, Literal, ParsedTime, RawValue},
 };
@@ -126,8 +126,12 @@ impl Transaction for PostgresTransaction<'_> {
         Ok(cell)
     }
 
-    fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell> {
-        Ok(id_cell(tenant.as_str(), column))
+    fn encode_id(&self, id: &str, column: &Column) -> Result<Cell> {
+        Ok(id_cell(id, column))
+    }
+
+    fn time_places(&self, column: &Column, _: Option<&RawValue>) -> Result<u8> {
+        Ok(if let Some(NativeType::Timestamp { places, .. }) = column.native { places } else { 0 })
     }
 
     fn check_permitted(&self, table: &TableName, operation: RowOperation, columns: &[&String]) -> Result<()> {

@@ -69,6 +69,14 @@ impl Session {
                 .await?
             }
             WriteCommand::Operation(invocation) => {
+                if let Some(counting) = attempt.recount(invocation) {
+                    let count = self.operation_sql(&counting);
+                    attempt.check_count(
+                        &connection
+                            .run(deadline, Box::pin(wire::fetch(connection.client(), &count, 1)))
+                            .await?,
+                    )?;
+                }
                 let result = connection
                     .run(deadline, Box::pin(self.write_operation(connection.client(), invocation)))
                     .await?;

@@ -1,6 +1,5 @@
 //! SQLite's dialect. Any cell may hold a value of any type, so most comparisons go through Ambit's own functions.
 
-use ambit_core::TenantId;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 
 use super::functions::{number, rounding_code};
@@ -259,18 +258,16 @@ fn shifted(date: Date, days: i8) -> Option<Cell> {
 
 /// The value that a new row stores for this tenant. If the column accepts any type, it follows `example`, which is
 /// another row's value.
-pub(super) fn tenant_cell(column: &Column, tenant: &TenantId, example: &Cell) -> Cell {
+pub(super) fn id_cell(column: &Column, id: &str, example: &Cell) -> Cell {
     let typed = match (column.kind, column.storage, example) {
-        _ if let Some(hex) = column.undashed(tenant.as_str()) => {
+        _ if let Some(hex) = column.undashed(id) => {
             (!matches!(example, Cell::Text(dashed) if dashed.contains('-'))).then_some(Cell::Text(hex))
         }
         (_, Storage::Text, _) | (_, Storage::Unchanged, Cell::Text(_)) => None,
-        (Kind::Bytes, ..) => {
-            uuid_bytes(tenant.as_str()).or_else(|| id_as_integer(tenant.as_str()).map(Cell::Integer))
-        }
-        _ => id_as_integer(tenant.as_str()).map(Cell::Integer),
+        (Kind::Bytes, ..) => uuid_bytes(id).or_else(|| id_as_integer(id).map(Cell::Integer)),
+        _ => id_as_integer(id).map(Cell::Integer),
     };
-    typed.unwrap_or_else(|| Cell::Text(tenant.to_string()))
+    typed.unwrap_or_else(|| Cell::Text(id.into()))
 }
 
 fn uuid_bytes(tenant: &str) -> Option<Cell> {

@@ -1,13 +1,13 @@
 //! Lets the shared [`RowWriter`] work in a SQLite transaction. SQLite enforces no format for times or booleans, so a
 //! value is stored in the format that its column already uses.
 
-use ambit_core::{Error, TenantId, long_numbers, text::quoted};
+use ambit_core::{Error, long_numbers, text::quoted};
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
 use serde_json::json;
 
 use super::{
-    dialect::{SYNTAX, SqliteDialect, cell, tenant_cell},
+    dialect::{SYNTAX, SqliteDialect, cell, id_cell},
     wire,
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     execute::{Result, Rows, Transaction},
     schema::{Column, ColumnSource, Storage},
     sql::{Dialect, Fragment, qualified, sql},
-    value::{Cell, Kind, Literal, RawValue, Rounding, boolean, decimal},
+    value::{Cell, Kind, Literal, RawValue, Rounding, boolean, decimal, time},
 };
 
 /// How many rows are searched for an example of a column's format.
@@ -90,8 +90,12 @@ impl Transaction for SqliteTransaction<'_> {
         })
     }
 
-    fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell> {
-        Ok(tenant_cell(column, tenant, &self.example(column, None)?))
+    fn encode_id(&self, id: &str, column: &Column) -> Result<Cell> {
+        Ok(id_cell(column, id, &self.example(column, None)?))
+    }
+
+    fn time_places(&self, column: &Column, old: Option<&RawValue>) -> Result<u8> {
+        Ok(self.example(column, old)?.as_text().map_or(0, time::places_of))
     }
 }
 

@@ -74,7 +74,16 @@ impl SqliteSession {
             WriteCommand::Row(change) => self.with_row_writer(transaction, change, |writer| {
                 writer.write(attempt.effect.previewed.as_ref())
             })?,
-            WriteCommand::Operation(invocation) => self.write_operation(transaction, invocation)?.into(),
+            WriteCommand::Operation(invocation) => {
+                if let Some(counting) = attempt.recount(invocation) {
+                    attempt.check_count(&wire::fetch(
+                        transaction,
+                        &self.operation_statement(&counting),
+                        1,
+                    )?)?;
+                }
+                self.write_operation(transaction, invocation)?.into()
+            }
         };
         for check in &attempt.quota_checks {
             check.verify(&wire::fetch(transaction, &self.render(&check.count, OwnerLookup::Join)?, 1)?, 0)?;

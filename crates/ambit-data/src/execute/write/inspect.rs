@@ -53,7 +53,7 @@ impl RowWriter<'_> {
             ParentCheck::Visible
         };
         self.check_parents(old, &new, check)?;
-        if operation != RowOperation::Delete {
+        if self.change.asked() != RowOperation::Delete {
             self.check_new_values(&new)?;
         }
 
@@ -117,7 +117,7 @@ impl RowWriter<'_> {
         match if id.is_empty() { None } else { self.stored(&id)? } {
             Some(old) => Ok((id, old)),
             None if readable.access.is_some() && self.sees(readable, filter.clone())? => {
-                Err(access_denied(self.change.operation, "this row").into())
+                Err(access_denied(self.change.asked(), "this row").into())
             }
             None if self.change.expected.is_some() => Err(changed_since("The row has gone").into()),
             None => Err(Error::new(

@@ -56,6 +56,11 @@ impl RowWriter<'_> {
             let mut columns = key.columns.iter().chain(key.only_if.iter().map(|(name, _)| name));
             let is_kept = old.is_some_and(|old| columns.all(|name| old.get(name) == new.get(name)));
             let Some(values) = values.collect::<Option<Vec<_>>>().filter(|_| !is_kept) else { continue };
+            // The caller has not chosen their own id, and need not be able to read the table of users.
+            let is_filled =
+                |name: &String| self.change.filled.iter().any(|filled| filled.column.name == *name);
+            let check =
+                if key.columns.iter().all(is_filled) { ParentCheck::NotAnotherTenants } else { check };
             if !self.has_type_of(key, new) {
                 let mut siblings =
                     owners.relations_from(&self.table.name).filter(|other| other.key.columns == key.columns);

@@ -38,8 +38,10 @@ impl RowWriter<'_> {
         self.transaction.run_deferred()?;
 
         // Casts, defaults and triggers may have changed the values, so the row is checked again as it is stored.
+        let root = &self.change.row.root;
         let own = Select {
-            root: self.change.row.root.unfiltered(),
+            // Row access may hide a row once it is deleted.
+            root: if self.change.is_soft_delete { root.of_whole_tenant() } else { root.unfiltered() },
             filter: identity_filter(self.table, &id),
             ..self.change.row.clone()
         };
@@ -47,6 +49,7 @@ impl RowWriter<'_> {
             let is_of_tenant = self.sees(own.root.of_whole_tenant(), own.filter)?;
             return Err(if is_of_tenant { self.values_denied() } else { not_owned_error() });
         };
+        let cells = preview.before.filter(|_| self.change.is_soft_delete).unwrap_or(cells);
         let mut result = single_row_result(cells, &self.change.outputs);
         if own.root.access.is_some() && !self.sees(own.root.allowing(&[RowAction::Read]), own.filter)? {
             // The caller may create the row and not read it, so they get back only its key and what they gave.
@@ -74,7 +77,11 @@ impl RowWriter<'_> {
             };
         let undo_record = UndoRecord {
             key: only(&new, self.change.key.iter().map(|column| &column.name).collect()),
-            restore: old.map(|old| only(&old, values.keys().collect())).unwrap_or_default(),
+            restore: old
+                .map(|old| {
+                    only(&old, values.keys().filter(|name| !self.change.follows_every_write(name)).collect())
+                })
+                .unwrap_or_default(),
             left,
             made,
             target: Some(self.change.target),

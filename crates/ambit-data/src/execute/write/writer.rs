@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Caller, TenantId, long_numbers, refusal::tenant_required};
+use ambit_core::{Caller, long_numbers, refusal::tenant_required};
 use ambit_engine::RowOperation;
 
 use crate::{
     catalog::Table,
     error::DatabaseError,
     execute::{failure::Result, rows::Rows},
-    plan::{AssignedValue, Change, Predicate, Select},
-    schema::{Column, Schema, TableInfo, TableName},
+    plan::{AssignedValue, Change, FilledColumn, FilledValue, Predicate, Select},
+    schema::{Column, ColumnSource, Schema, TableInfo, TableName},
     sql::{Dialect, Fragment, OwnerLookup, Referrer, RowId, SqlContext, StoredRow, TableSql},
     value::{Cell, Kind, Literal, RawValue},
 };
@@ -28,7 +28,11 @@ pub(crate) trait Transaction {
     /// The form in which a column of the written table stores the value. `old` is what the column holds now.
     fn encode(&self, literal: &Literal, column: &Column, old: Option<&RawValue>) -> Result<Cell>;
 
-    fn encode_tenant(&self, tenant: &TenantId, column: &Column) -> Result<Cell>;
+    /// The form in which the column stores a tenant's or a user's id.
+    fn encode_id(&self, id: &str, column: &Column) -> Result<Cell>;
+
+    /// How many digits of a second's fraction a timestamp column has, apart from a Unix time.
+    fn time_places(&self, column: &Column, old: Option<&RawValue>) -> Result<u8>;
 
     /// Fails if the database would refuse to set these columns of the table, whatever their values.
     fn check_permitted(
@@ -121,13 +125,47 @@ impl<'a> RowWriter<'a> {
             };
             values.insert(column.name.clone(), raw);
         }
+        for FilledColumn { column, value, .. } in &self.change.filled {
+            let old = old.and_then(|old| old.get(&column.name));
+            values.extend(
+                self.encode_filled(column, value, old)?.map(|cell| (column.name.clone(), cell.into())),
+            );
+        }
         if let (RowOperation::Create, Some(column)) =
             (self.change.operation, self.change.row.root.tenant_column())
         {
             let tenant = self.caller.tenant().ok_or_else(tenant_required)?;
-            values.insert(column.name.clone(), self.transaction.encode_tenant(tenant, column)?.into());
+            values.insert(column.name.clone(), self.transaction.encode_id(tenant.as_str(), column)?.into());
         }
         Ok(values)
+    }
+
+    /// `None` leaves a new row's version to the column's default.
+    fn encode_filled(
+        &self,
+        column: &Column,
+        value: &FilledValue,
+        old: Option<&RawValue>,
+    ) -> Result<Option<Cell>> {
+        let literal = match (value, old.map(|old| old.read_as(column))) {
+            (FilledValue::User(user), _) => {
+                return self.transaction.encode_id(user.as_str(), column).map(Some);
+            }
+            (FilledValue::Constant(literal), _) => literal.clone(),
+            (FilledValue::Time(now), _) => Literal::Instant(now.cut_to(match column.source {
+                ColumnSource::UnixTime(unit) => 3 - unit.milliseconds().ilog10() as u8,
+                _ => self.transaction.time_places(column, old)?,
+            })),
+            (FilledValue::NextVersion, None) if self.table.defaulted.contains(&column.name) => {
+                return Ok(None);
+            }
+            (FilledValue::NextVersion, None) => Literal::Integer(0),
+            (FilledValue::NextVersion, Some(Cell::Integer(version))) => {
+                Literal::Integer(version.saturating_add(1))
+            }
+            (FilledValue::NextVersion, Some(_)) => Literal::Integer(1),
+        };
+        self.transaction.encode(&literal, column, old).map(Some)
     }
 }
 

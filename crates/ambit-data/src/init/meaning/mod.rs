@@ -11,6 +11,6 @@ mod source;
 
 pub(super) use self::{
     labels::labels,
-    names::{Money, looks_like_a_code, money, title},
+    names::{Money, fill, looks_like_a_code, money, title},
     project::Project,
 };

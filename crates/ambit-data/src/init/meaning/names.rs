@@ -4,6 +4,7 @@ use ambit_core::spelling::folded;
 use heck::ToTitleCase;
 
 use crate::{
+    config::Fill,
     init::survey::SurveyedTable,
     schema::{Column, is_among, singulars, words},
     value::Kind,
@@ -61,6 +62,22 @@ pub(in crate::init) fn money<'a>(table: &SurveyedTable<'a>, column: &Column) -> 
         && name.last().is_some_and(|last| is_among(last, MONEY_WORDS))
         && (currency.is_some() || name.iter().any(|word| is_among(word, "price salary")));
     (is_in_cents || is_an_amount).then_some(Money { scale: if is_in_cents { 2 } else { 0 }, currency })
+}
+
+/// What the app probably writes into this column by itself.
+pub(in crate::init) fn fill(column: &Column) -> Option<Fill> {
+    let mut name = words(&column.name);
+    name.retain(|word| !is_among(word, "at date id last on time timestamp user utc"));
+    let holds_an_id = matches!(column.kind, Kind::Integer | Kind::Text);
+    match (name.concat().as_str(), column.kind) {
+        ("created" | "create" | "creation" | "inserted", Kind::Timestamp) => Some(Fill::CreateTime),
+        ("updated" | "update" | "modified" | "changed", Kind::Timestamp) => Some(Fill::UpdateTime),
+        ("createdby" | "creator", _) if holds_an_id => Some(Fill::Creator),
+        ("updatedby" | "modifiedby" | "updater", _) if holds_an_id => Some(Fill::Updater),
+        ("deletedby" | "deleter", _) if holds_an_id => Some(Fill::Deleter),
+        ("lockversion" | "rowversion", Kind::Integer) => Some(Fill::Version),
+        _ => None,
+    }
 }
 
 /// Whether it seems to hold numbers that stand for words.

@@ -13,7 +13,7 @@ pub(super) use self::{
     names::only,
     references::{Origin, Reference, type_column},
     samples::{ROW, Sample, SampleFailures, Sampler, joined},
-    soft_delete::Mark,
+    soft_delete::{Mark, SoftDelete},
     table::{Survey, SurveyedTable},
     tenant::most_common,
 };

@@ -24,13 +24,17 @@ pub(in crate::init) enum Mark {
 }
 
 impl<'a> SoftDelete<'a> {
+    /// Whether Ambit knows what to write. A number or a text could be a time in any form.
+    pub(in crate::init) fn can_be_set(self) -> bool {
+        let is_a_flag = self.mark != Mark::NotNull && !is_a_time(&words(&self.column.name));
+        self.column.kind == Kind::Timestamp || is_a_flag
+    }
     pub(super) fn of(table: &'a TableInfo) -> Option<Self> {
         let candidates = table.columns.iter().filter_map(|column| {
             let words = words(&column.name);
             let mut telling = words.iter().filter(|word| !is_among(word, BESIDE_WORDS));
             let word =
                 telling.next().filter(|word| is_among(word, DELETED_WORDS) && telling.next().is_none())?;
-            let is_a_time = words.iter().any(|word| is_among(word, "at date datetime on time timestamp ts"));
             // `delete_at` and `deletion_date` are plans, and a permission table has a boolean `delete`.
             if is_among(word, "delete deletion") && !is_among(words.last()?, "flag time") {
                 return None;
@@ -38,7 +42,9 @@ impl<'a> SoftDelete<'a> {
             let mark = match column.kind {
                 Kind::Boolean => Mark::True,
                 Kind::Timestamp | Kind::Date if column.nullable => Mark::NotNull,
-                Kind::Integer | Kind::Float | Kind::Text | Kind::Any if is_a_time && column.nullable => {
+                Kind::Integer | Kind::Float | Kind::Text | Kind::Any
+                    if is_a_time(&words) && column.nullable =>
+                {
                     Mark::NotNull
                 }
                 Kind::Integer if !column.nullable => Mark::NotZero,
@@ -52,4 +58,8 @@ impl<'a> SoftDelete<'a> {
         candidates
             .min_by_key(|it| (!it.column.name.to_lowercase().contains("delet"), it.mark == Mark::NotNull))
     }
+}
+
+fn is_a_time(words: &[String]) -> bool {
+    words.iter().any(|word| is_among(word, "at date datetime on time timestamp ts"))
 }

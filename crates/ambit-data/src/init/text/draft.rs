@@ -6,12 +6,13 @@ use ambit_core::text::quoted;
 use indexmap::IndexSet;
 
 use crate::{
+    config::Fill,
     init::{
         choices::ResolvedChoices,
         error::InitError,
-        meaning::Project,
+        meaning::{self, Project},
         ownership::{Advice, Ownership, Ownerships},
-        survey::{Origin, Reference, Survey, SurveyedTable},
+        survey::{Origin, Reference, SoftDelete, Survey, SurveyedTable},
     },
     schema::{Column, looks_like_reference},
 };
@@ -72,13 +73,25 @@ impl<'a> Draft<'a> {
         })
     }
 
+    /// What Ambit should write into a column of a writable table. `None` if a trigger does that already.
+    pub(super) fn fill(&self, table: &SurveyedTable<'_>, column: &Column) -> Option<Fill> {
+        let (info, name) = (table.info, &column.name);
+        let is_free = !info.generated.contains(name)
+            && !info.unique_keys.iter().take(1).flatten().any(|key| key == name)
+            && *self.ownership(table) != Ownership::Column(name)
+            && !self.survey.schema.is_bookkeeping(&info.name, name);
+        let keeps_deleted_rows = table.soft_delete.is_some_and(SoftDelete::can_be_set);
+        meaning::fill(column).filter(|fill| is_free && (*fill != Fill::Deleter || keeps_deleted_rows))
+    }
+
     /// The fields of a writable table, each with the reason if callers should not write it.
     pub(super) fn writable_fields(
         &self,
         table: &'a SurveyedTable<'a>,
     ) -> Vec<(&'a Column, Option<&'static str>)> {
         let fields = table.fields.iter().copied().filter(|column| {
-            *self.ownership(table) != Ownership::Column(&column.name)
+            self.fill(table, column).is_none()
+                && *self.ownership(table) != Ownership::Column(&column.name)
                 && !table.info.generated.contains(&column.name)
         });
         fields.map(|column| (column, self.why_not_writable(table, column))).collect()

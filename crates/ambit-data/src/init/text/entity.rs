@@ -8,7 +8,7 @@ use crate::{
     init::{
         meaning::{self, Money},
         ownership::Ownership,
-        survey::{Mark, Origin, Reference, SurveyedTable, is_worth_searching},
+        survey::{Mark, Origin, Reference, SoftDelete, SurveyedTable, is_worth_searching},
     },
     schema::Column,
     value::Code,
@@ -54,17 +54,37 @@ impl<'a> Draft<'a> {
         );
         lines.extend(list("search", self.searched(table)));
         if self.writable.contains(table.name()) {
-            let fields = self.writable_fields(table);
-            let writable = fields.iter().filter(|(_, why_not)| why_not.is_none());
-            lines.extend(list("writable", writable.map(|(column, _)| column.name.as_str())));
-            lines.extend(fields.iter().filter_map(|(column, why_not)| {
-                Some(comment(&format!("Not writable: {}: {}.", column.name, (*why_not)?)))
-            }));
+            lines.extend(self.write_lines(table));
         }
         lines.extend(meaning::title(table).map(|title| format!("title = {}", string(&title))));
         lines.extend(table.fields.iter().filter_map(|column| self.meaning_line(table, column)));
         lines.extend(relations.iter().map(|(name, reference)| self.relation_line(name, reference)));
         Some(lines.join("\n") + "\n")
+    }
+
+    fn write_lines(&self, table: &'a SurveyedTable<'a>) -> Vec<String> {
+        let fields = self.writable_fields(table);
+        let writable = fields.iter().filter(|(_, why_not)| why_not.is_none());
+        let mut lines = Vec::from_iter(list("writable", writable.map(|(column, _)| column.name.as_str())));
+        lines.extend(fields.iter().filter_map(|(column, why_not)| {
+            Some(comment(&format!("Not writable: {}: {}.", column.name, (*why_not)?)))
+        }));
+        // An app that marks its deleted rows does not expect one to go.
+        let may_delete = table.soft_delete.is_none_or(SoftDelete::can_be_set);
+        lines.extend(list(
+            "operations",
+            ["create", "update"].into_iter().chain(may_delete.then_some("delete")),
+        ));
+        lines.extend(
+            table
+                .soft_delete
+                .filter(|_| may_delete)
+                .map(|it| format!("soft_delete = {}", string(&it.column.name))),
+        );
+        lines.extend(table.info.columns.iter().filter_map(|column| {
+            Some(format!("fill.{} = \"{}\"", key(&column.name), self.fill(table, column)?))
+        }));
+        lines
     }
 
     fn searched(&self, table: &'a SurveyedTable<'a>) -> impl Iterator<Item = &'a str> {

@@ -5,7 +5,10 @@ use super::{
     syntax::{inline_table, string},
 };
 use crate::{
-    init::{ownership::Ownership, survey::SurveyedTable},
+    init::{
+        ownership::Ownership,
+        survey::{SoftDelete, SurveyedTable},
+    },
     schema::{Column, NativeType},
     value::Kind,
 };
@@ -61,6 +64,7 @@ impl<'a> Draft<'a> {
     }
 
     fn write_cases(&self, table: &'a SurveyedTable<'a>) -> Option<String> {
+        table.soft_delete.is_none_or(SoftDelete::can_be_set).then_some(())?;
         let name = table.name();
         let key = table
             .info

@@ -17,8 +17,8 @@ use crate::{
 };
 
 const LISTS_OF_COLUMNS: [&str; 4] = ["fields", "search", "writable", "not_references"];
-const MAPS_OF_COLUMNS: [&str; 7] =
-    ["types", "rename", "descriptions", "unix_time", "roles", "labels", "money"];
+const MAPS_OF_COLUMNS: [&str; 8] =
+    ["fill", "types", "rename", "descriptions", "unix_time", "roles", "labels", "money"];
 
 pub(super) struct EntityUpdate<'a, 'd> {
     pub(super) name: &'a str,
@@ -42,7 +42,8 @@ impl EntityUpdate<'_, '_> {
     /// What narrows the entity's rows stays, even if it no longer fits. Removing it would show more of them.
     pub(super) fn remove_what_is_gone(&mut self) {
         let spec = self.spec;
-        let mentioned = spec.fields.iter().chain(&spec.not_references).chain(spec.roles.keys());
+        let mentioned =
+            spec.fields.iter().chain(&spec.not_references).chain(spec.roles.keys()).chain(spec.fill.keys());
         let gone = Vec::from_iter(mentioned.filter(|column| self.is_gone(column)));
         for key in LISTS_OF_COLUMNS {
             if let Some(list) = self.edited.list(key) {
@@ -79,7 +80,7 @@ impl EntityUpdate<'_, '_> {
         let sql = spec.conditions().chain(spec.computed.values().map(|it| &it.sql)).map(|sql| sql.as_str());
         let sql = Vec::from_iter(sql.chain(spec.measures.values().map(|it| it.sql.as_str()))).join(" ");
         let currencies = spec.money.values().flat_map(|money| &money.currency_field);
-        let needed = tenant.into_iter().chain(spec.filter.keys()).chain(currencies);
+        let needed = tenant.into_iter().chain(spec.filter.keys()).chain(&spec.soft_delete).chain(currencies);
         for column in needed.chain(known.iter().filter(|column| mentions(&sql, column))) {
             if self.is_gone(column) {
                 self.note(format!(
@@ -145,6 +146,12 @@ impl EntityUpdate<'_, '_> {
         }
         for (name, test) in members("filter").filter(|(name, _)| is_new(name)) {
             self.edited.add_member("filter", name, test);
+            if spec.is_written() && spec.soft_delete.is_none() {
+                self.note(format!(
+                    "a delete still removes its row. To set {} instead, add `soft_delete`",
+                    quoted(name)
+                ));
+            }
         }
         for (name, relation) in members("relations") {
             let on = Vec::from_iter(

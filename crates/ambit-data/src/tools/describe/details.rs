@@ -1,6 +1,7 @@
 //! One entity in full, with an object for each field.
 
 use ambit_core::text::abridged;
+use ambit_engine::RowOperation;
 use serde::Serialize;
 
 use super::joins::Join;
@@ -43,6 +44,9 @@ pub(super) struct Usage<'a> {
     measures: Vec<Measure<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     writable: Vec<&'a str>,
+    /// Left out if it takes all writes, or none.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    operations: &'a [RowOperation],
 }
 
 #[derive(Serialize)]
@@ -117,6 +121,9 @@ impl<'a> Usage<'a> {
             title: title.map(ToString::to_string),
             measures: measures.collect(),
             writable: names(view, entity, |field| field.writable),
+            operations: Some(entity.operations_for(view.roles))
+                .filter(|taken| !RowOperation::ALL.iter().all(|it| taken.contains(it)))
+                .unwrap_or_default(),
         }
     }
 }
