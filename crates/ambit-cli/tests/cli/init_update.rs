@@ -98,6 +98,35 @@ fn an_update_never_offers_what_the_operator_restricted() {
 }
 
 #[test]
+fn an_update_holds_back_what_may_be_restricted_data_in_a_new_place() {
+    let project = Project::new();
+    project.edit("tenant = \"account_id\"", "tenant = \"account_id\"\naccess = [{ where = 'id = 1' }]");
+    project.edit(r#"["id", "invoice_id", "product_id", "amount"]"#, "[\n  \"id\" # only this\n]");
+    project.sql(
+        "app.db",
+        "CREATE TABLE charges (account_id INTEGER NOT NULL, amount NUMERIC); ALTER TABLE invoice_lines ADD note TEXT;
+         CREATE VIEW totals AS SELECT account_id, amount AS sum FROM charges",
+    );
+    assert!(project.run("init --update --yes").done().stdout.contains("Withheld: totals: a view can show"));
+    assert_eq!(fields(&project, "charges"), ["account_id"]);
+    assert!(project.read("ambit.toml").contains("[\n  \"id\", # only this\n  \"note\"\n]"));
+
+    project.sql(
+        "app.db",
+        "PRAGMA foreign_keys = OFF; DROP TABLE invoices; CREATE TABLE bills (account_id INTEGER NOT NULL)",
+    );
+    let ran = project.run("init --update --yes");
+    ran.fails(2, "no table `invoices`");
+    assert!(
+        ran.stdout.contains("it may be `invoices` under a new name")
+            && ran.stdout.contains("Give it a new `tenant`")
+    );
+    project.run("init --update --yes");
+    assert!(!project.read("ambit.toml").contains("[entities.bills]"));
+    assert_eq!(fields(&project, "accounts"), ["id", "name"]);
+}
+
+#[test]
 fn without_a_record_an_update_only_removes_and_says_what_it_left_out() {
     let project = Project::bare();
     let written = "[database]\nurl = 'sqlite:app.db'\n[entities]\ninvoices = { tenant = 'account_id', fields = ['id', 'gone'] }\n";

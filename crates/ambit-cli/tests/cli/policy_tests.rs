@@ -87,6 +87,11 @@ fn a_case_passes_only_if_all_that_it_expects_is_so() {
         (ADMIN, "data_query", "{ entity = 'payroll' }", "'deny'", ""),
         (ADMIN, "data_query", "{ entity = 'payrol' }", "'deny'", "is named `payrol`"),
         (ADMIN, "data_sql", "{ sql = 'SELECT amout FROM invoice_lines' }", "'deny'", "is named `amout`"),
+        (ADMIN, "data_sql", "{ sql = 'SELCT id FROM invoices' }", "'deny'", "the call fails"),
+        (ADMIN, "data_sql", "{ sql = 'SELECT lowr(id) FROM invoices' }", "'deny'", "the call fails"),
+        (ADMIN, "data_sql", "{ sql = 'DELETE FROM invoices' }", "'deny'", ""),
+        ("{ roles = ['membr'] }", "data_query", invoices, "'deny'", "Did you mean `member`?"),
+        ("{ roles = ['guest'] }", "data_query", "{ entity = 'invoces' }", "'deny'", "is named `invoces`"),
         (ADMIN, "data_qery", invoices, "'deny'", "unknown_tool"),
         (ADMIN, "data_query", "{ entty = 'invoices' }", "'deny'", "invalid_arguments"),
         ("{ tenant = '1' }", "data_query", invoices, "'deny', reason = 'policy_denied'", ""),
@@ -114,10 +119,10 @@ fn a_case_passes_only_if_all_that_it_expects_is_so() {
     }
     assert_eq!(
         (ran.status, &report["failed"], &report["unreachedRules"]),
-        (1, &json!(11), &json!(["no-interns"]))
+        (1, &json!(15), &json!(["no-interns"]))
     );
     let junit = project.read("junit.xml");
-    assert!(junit.contains(r#"tests="21" failures="11""#) && junit.contains("case &lt;2&gt;"), "{junit}");
+    assert!(junit.contains(r#"tests="26" failures="15""#) && junit.contains("case &lt;2&gt;"), "{junit}");
     assert!(std::fs::read(project.path("app.db")).unwrap() == before && !project.path(".ambit").exists());
 }
 

@@ -132,3 +132,14 @@ fn check_warns_of_rows_that_stay_visible_when_their_parent_is_hidden() {
     project.edit("tenant = \"account_id\"", "tenant = \"account_id\"\naccess = [{}]");
     assert!(!warns());
 }
+
+#[test]
+fn check_warns_of_rows_that_a_reader_of_their_parent_can_write() {
+    let project = Project::new();
+    project.edit("tenant = \"account_id\"", "tenant = \"account_id\"\naccess = [{ for = ['read'] }]");
+    let warns =
+        || project.run("check --json").done().json()["problems"].to_string().contains("can still write");
+    assert!(!warns());
+    project.edit("tenant = { via = \"invoices\" }", "tenant = { via = \"invoices\" }\nwritable = ['amount']");
+    assert!(warns());
+}

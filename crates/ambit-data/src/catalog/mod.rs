@@ -28,7 +28,7 @@ use jiff::tz::TimeZone;
 
 pub use self::permissions::{EntityPermissions, FieldPermissions, Reach, Rows};
 pub(crate) use self::{
-    access::RowAccess,
+    access::{AccessEntry, RowAccess},
     build::{CatalogBuilder, CheckedSql, Findings, MAX_OWNERS, check_grants, names_of},
     condition::{CallerValue, Condition, Part, Test},
     declared::DeclaredTable,

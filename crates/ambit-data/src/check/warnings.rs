@@ -4,8 +4,8 @@ use ambit_core::{KeyPath, Problem, text::quoted};
 use ambit_engine::RowOperation;
 
 use crate::{
-    catalog::{Catalog, Entity, Field},
-    config::OperationSpec,
+    catalog::{AccessEntry, Catalog, Entity, Field},
+    config::{OperationSpec, RowAction},
     execute::{Database, WritableTable},
     schema::{Column, ColumnSource, TableName, mentions},
     sql::{qualified, sql},
@@ -43,6 +43,7 @@ impl Catalog {
             });
         problems.extend(database.write_warnings(&Vec::from_iter(writable)).await);
         problems.extend(self.entities.values().filter_map(|entity| self.open_child_warning(entity)));
+        problems.extend(self.entities.values().filter_map(writable_child_warning));
         // Views are left out, because their first rows may take any time.
         for entity in self.entities.values().filter(|entity| !entity.table.is_view) {
             problems.extend(unreadable_value_warnings(entity, database).await);
@@ -81,6 +82,19 @@ impl Catalog {
             )
         })
     }
+}
+
+/// A row that finds its tenant `via` another needs that one only to be visible, even for a write.
+fn writable_child_warning(entity: &Entity) -> Option<Problem> {
+    let is_read_only = |entry: &AccessEntry| entry.actions == [RowAction::Read];
+    let mut owners = entity.table.with_owners().skip(1).filter_map(|table| table.access.as_deref());
+    let parent = owners.find(|access| access.entries.iter().any(is_read_only))?;
+    (entity.is_writable() && entity.table.access.is_none()).then(|| {
+        KeyPath::of("entities").join(entity.name.as_str()).warning(format!(
+            "a caller who may only read a row of {} can still write these rows of it; give this entity `access` of its own",
+            quoted(parent.entity.as_str())
+        ))
+    })
 }
 
 /// SQLite lets a column hold values of any type, and Ambit refuses a read whose answer depends on such a value.

@@ -104,6 +104,11 @@ impl EntitySpec {
     pub(crate) fn is_written(&self) -> bool {
         self.operations.as_ref().map_or(!self.writable.is_empty(), |operations| !operations.is_empty())
     }
+    /// The relation that `via` names.
+    pub(crate) fn owner_relation(&self) -> Option<&RelationSpec> {
+        if let Some(TenantSpec::Via { via }) = &self.tenant { self.relations.get(via) } else { None }
+    }
+
     /// The SQL of its `tenant` and `access`.
     pub(crate) fn conditions(&self) -> impl Iterator<Item = &OperatorSql> {
         let of_tenant =

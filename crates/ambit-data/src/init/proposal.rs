@@ -116,7 +116,9 @@ fn questions(draft: &Draft<'_>) -> Vec<Question> {
     let questions = draft.survey.tables.values().filter_map(|table| {
         let columns = match draft.ownership(table) {
             Ownership::Withheld(WithheldReason::SeveralOwners(columns)) => &columns[..],
-            Ownership::Withheld(WithheldReason::Nullable(column)) => std::slice::from_ref(column),
+            Ownership::Withheld(WithheldReason::Nullable(column) | WithheldReason::OnlyAuthor(column)) => {
+                std::slice::from_ref(column)
+            }
             _ => return None,
         };
         Some(Question {

@@ -1,6 +1,6 @@
 //! `ambit init --update`: shows what migrations have changed, and applies it once the operator agrees.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use ambit_data::init::{Choices, ConfigFile, Existing, InitRecord, Update};
 use ambit_host::{Extras, Purpose, TomlFile};
@@ -70,14 +70,19 @@ impl UpdateCommand {
         let may_ask = !is_unchanged && context.output == Output::Text && ask::is_possible();
         report.applied = self.force || (may_ask && ask::whether("Apply this?")?);
         if report.applied {
-            update.files.iter().try_for_each(|file| files::write(&file.path, &file.text))?;
+            update.files.iter().try_for_each(|file| match file.text.trim() {
+                "" if file.path.parent() == existing.folder.as_deref() => {
+                    fs::remove_file(&file.path).map_err(|cause| Failure::cannot_write(&file.path, &cause))
+                }
+                _ => files::write(&file.path, &file.text),
+            })?;
         }
         if (report.applied || is_unchanged) && existing.record.as_ref() != Some(&update.record) {
             files::write(&record_file, &update.record.to_toml())?;
         }
-        if report.applied && !is_unchanged {
+        if report.applied || is_unchanged {
             // A rule or an example may name what is gone.
-            context.read_config()?.assemble(Purpose::Local, &Extras::default()).await?;
+            context.read_config()?.assemble(Purpose::Local, &Extras::default()).await?.deny_mismatches()?;
         }
         match context.output {
             Output::Json => Ok(output::print_json(&report)?),

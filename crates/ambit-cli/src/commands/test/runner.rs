@@ -3,9 +3,9 @@
 use std::{collections::HashSet, sync::Arc};
 
 use ambit_core::{
-    Error, ErrorCode, RuleName,
+    Error, ErrorCode, Role, RuleName,
     policy::Effect,
-    spelling::folded,
+    spelling::{folded, is_typo},
     text::{quoted, quoted_list},
 };
 use ambit_data::is_data_tool;
@@ -31,6 +31,8 @@ pub(super) struct Runner {
     engine: Engine,
     /// Every name in the configuration or the database, folded. A refusal of any other name comes from a typo.
     names: HashSet<String>,
+    /// The roles that the configuration names.
+    roles: Vec<Role>,
 }
 
 /// What became of a call.
@@ -47,10 +49,12 @@ impl Runner {
         let offered = assembly.catalog().into_iter().flat_map(|catalog| catalog.names());
         let names = offered.chain(assembly.dropped.iter().map(|dropped| dropped.name.as_str()));
         let names = names.flat_map(|name| name.split('.')).map(folded).collect();
+        let of_entities = assembly.catalog().into_iter().flat_map(|catalog| catalog.roles());
+        let roles = assembly.snapshot.policy.roles().chain(of_entities).cloned().collect();
         let mut snapshot = assembly.snapshot;
         snapshot.writes.read_only = true;
         let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await?;
-        Ok(Self { engine: Engine::new(snapshot, ledger), names })
+        Ok(Self { engine: Engine::new(snapshot, ledger), names, roles })
     }
 
     /// Returns the rules that decided the case, and why it fails if it does.
@@ -62,8 +66,31 @@ impl Runner {
             Ok(explanation) => self.call(case, explanation.decision).await,
             Err(error) => self.denial(case, &error),
         };
-        let outcome = found.and_then(|found| compare(case, &found, &rules));
+        let outcome = self.check_spelling(case).and(found).and_then(|found| compare(case, &found, &rules));
         (rules, outcome)
+    }
+
+    /// A caller whom no rule names is denied before their arguments are read, and so is one whose role is misspelt.
+    fn check_spelling(&self, case: &Case) -> Result<(), String> {
+        let mut unknown = case.caller.roles.iter().filter(|role| !self.roles.contains(role));
+        let misspelt = unknown
+            .find_map(|role| Some((role, self.roles.iter().find(|it| is_typo(role.as_str(), it.as_str()))?)));
+        let entity =
+            case.arguments.get("entity").and_then(Value::as_str).filter(|_| is_data_tool(&case.tool));
+        match (misspelt, entity.filter(|name| !self.knows(name))) {
+            _ if case.expect.reason.is_some() => Ok(()),
+            (Some((role, known)), _) => Err(format!(
+                "the configuration has no role {}. Did you mean {}?",
+                quoted(role.as_str()),
+                quoted(known.as_str())
+            )),
+            (_, Some(name)) => Err(unknown_name(name)),
+            _ => Ok(()),
+        }
+    }
+
+    fn knows(&self, name: &str) -> bool {
+        name.split('.').all(|part| self.names.contains(&folded(part)))
     }
 
     /// The database decides about row access, so the data tools run: a read for real, and a write as a preview. Any
@@ -98,16 +125,12 @@ impl Runner {
     fn denial(&self, case: &Case, error: &Error) -> Result<Found, String> {
         let reason = error.reason().as_str();
         let name = error.details().and_then(|details| details["name"].as_str());
-        let typo = name.filter(|name| !name.split('.').all(|part| self.names.contains(&folded(part))));
+        let typo = name.filter(|name| !self.knows(name));
+        let is_no_sql = error.details().is_some_and(|details| details["syntax"] == true);
         match typo {
             _ if case.expect.reason.as_deref() == Some(reason) => {}
-            Some(name) => {
-                return Err(format!(
-                    "nothing in the configuration or the database is named {}\n{error}",
-                    quoted(name)
-                ));
-            }
-            None if !is_denial(error) => return Err(format!("the call fails: {error}")),
+            Some(name) => return Err(format!("{}\n{error}", unknown_name(name))),
+            None if is_no_sql || !is_denial(error) => return Err(format!("the call fails: {error}")),
             None => {}
         }
         Ok(Found {
@@ -117,6 +140,10 @@ impl Runner {
             result: Value::Null,
         })
     }
+}
+
+fn unknown_name(name: &str) -> String {
+    format!("nothing in the configuration or the database is named {}", quoted(name))
 }
 
 fn is_denial(error: &Error) -> bool {

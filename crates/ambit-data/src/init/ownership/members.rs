@@ -14,6 +14,9 @@ const MEMBER_WORDS: &str = "collaborator member membership seat staff teammate";
 /// Besides `users` and the like, these hold people if a membership table says so.
 const OTHER_PEOPLE_WORDS: &str = "account agent identity login principal";
 const ROLE_WORDS: &str = "admin owner permission permissions role roles";
+const CURRENT_STATUSES: &str = "accepted active approved confirmed enabled joined member";
+const OTHER_STATUSES: &str =
+    "declined deleted inactive invited left pending rejected removed requested revoked";
 const DETAIL_WORDS: &str = "config configuration data detail meta metadata option preference setting";
 const MIN_REFERRED_PERCENT: i64 = 80;
 
@@ -27,7 +30,11 @@ enum Clarity {
 }
 
 impl<'a> Ownerships<'a> {
-    pub(super) fn by_membership(&self, users: &'a SurveyedTable<'a>) -> Option<Ownership<'a>> {
+    pub(super) async fn by_membership(
+        &self,
+        users: &'a SurveyedTable<'a>,
+        sampler: Sampler<'_>,
+    ) -> Option<Ownership<'a>> {
         if !users.info.is_of_users() && !users.info.ends_in(OTHER_PEOPLE_WORDS) {
             return None;
         }
@@ -50,21 +57,17 @@ impl<'a> Ownerships<'a> {
             let is_owner = self.is_tenant_table(table.name()) && names_a(reference, "owner user");
             is_owner || clarity(table, reference) == Some(clearest)
         };
-        let memberships = referrers.iter().filter(|(table, reference, _)| lists_members(table, reference));
-        let memberships = Vec::from_iter(memberships.map(|&(table, reference, key)| {
-            let tests = table
-                .info
-                .columns
-                .iter()
-                .filter(|_| !self.is_tenant_table(table.name()))
-                .filter_map(is_current);
-            Referrer { table, columns: &reference.key.columns, key, tests: tests.collect() }
-        }));
+        let mut memberships = Vec::new();
+        for &(table, reference, key) in
+            referrers.iter().filter(|(table, reference, _)| lists_members(table, reference))
+        {
+            let mut tests = Vec::new();
+            for column in table.info.columns.iter().filter(|_| !self.is_tenant_table(table.name())) {
+                tests.extend(is_current(column).or(has_a_current_status(table.info, column, sampler).await));
+            }
+            memberships.push(Referrer { table, columns: &reference.key.columns, key, tests });
+        }
         Some(self.by_referrers(&memberships, Basis::Memberships))
-    }
-
-    fn is_tenant_table(&self, name: &str) -> bool {
-        self.survey.tenant.as_ref().is_some_and(|tenant| tenant.is_its_table(name))
     }
 
     fn clarity(
@@ -81,8 +84,9 @@ impl<'a> Ownerships<'a> {
         }
         let tenant_nouns = self.survey.tenant.as_ref()?.nouns();
         let own_words = table.info.words();
+        let joined = own_words.concat();
         let mentions = |nouns: &str| {
-            own_words.iter().flat_map(|word| singulars(word)).any(|noun| is_among(&noun, nouns))
+            table.info.ends_in(nouns) || nouns.split_whitespace().any(|noun| joined.contains(noun))
         };
         let is_of_members = table.info.ends_in(MEMBER_WORDS);
         let joins_both = mentions(&tenant_nouns)
@@ -160,4 +164,26 @@ fn is_current(column: &Column) -> Option<String> {
         _ => return None,
     };
     Some(format!("{} {test}", name(&column.name)))
+}
+
+/// The same for a column such as `status`. Unless rows show the word for a member, it can only rule out the usual others.
+async fn has_a_current_status(table: &TableInfo, column: &Column, sampler: Sampler<'_>) -> Option<String> {
+    if column.kind != Kind::Text
+        || !words(&column.name).last().is_some_and(|last| is_among(last, "state status"))
+    {
+        return None;
+    }
+    let mut current = sampler.distinct_starts(table, &column.name).await;
+    current.retain(|status| is_among(&status.to_lowercase(), CURRENT_STATUSES));
+    let listed = |statuses: Vec<&str>| format!("('{}')", statuses.join("', '"));
+    Some(match current.is_empty() {
+        true => format!(
+            "lower(CAST({} AS text)) NOT IN {}",
+            name(&column.name),
+            listed(OTHER_STATUSES.split(' ').collect())
+        ),
+        false => {
+            format!("{} IN {}", name(&column.name), listed(current.iter().map(String::as_str).collect()))
+        }
+    })
 }

@@ -41,6 +41,10 @@ pub(in crate::init) enum WithheldReason<'a> {
     SeveralOwners(Vec<&'a str>),
     /// This column is named like the tenant's key or a reference, and its type or its values do not bear that out.
     Unconfirmed(&'a str),
+    /// This column is named like an id, and nothing says of what.
+    Unresolved(&'a str),
+    /// Only this column leads to a tenant, and it says who wrote the row.
+    OnlyAuthor(&'a str),
     /// This column refers to rows of several tables, which do not all have a tenant.
     Polymorphic(&'a str),
     /// Its rows belong to those of this table, which has members of several tenants.
@@ -59,6 +63,7 @@ pub(in crate::init) enum Doubt {
     HasNulls,
     MayBeNull,
     SeveralParents,
+    ByAuthor,
 }
 
 pub(in crate::init) struct Ownerships<'a> {
@@ -78,7 +83,14 @@ impl Ownership<'_> {
 
     /// Whether the operator's answer would scope it.
     pub(super) fn is_a_question(&self) -> bool {
-        matches!(self, Self::Withheld(WithheldReason::Nullable(_) | WithheldReason::SeveralOwners(_)))
+        matches!(
+            self,
+            Self::Withheld(
+                WithheldReason::Nullable(_)
+                    | WithheldReason::OnlyAuthor(_)
+                    | WithheldReason::SeveralOwners(_)
+            )
+        )
     }
 
     /// Whether its rows can give others a tenant. Open questions count, so that the questions behind them are found.
@@ -104,6 +116,10 @@ impl<'a> Ownerships<'a> {
 
     pub(super) fn open(&self) -> impl Iterator<Item = &'a SurveyedTable<'a>> {
         self.survey.tables.values().filter(|table| !self.decided.contains_key(table.name()))
+    }
+
+    pub(super) fn is_tenant_table(&self, name: &str) -> bool {
+        self.survey.tenant.as_ref().is_some_and(|tenant| tenant.is_its_table(name))
     }
 
     pub(super) fn distance(&self, table: &str) -> usize {

@@ -3,8 +3,8 @@
 use super::model::{Doubt, Ownership, Ownerships, WithheldReason};
 use crate::{
     catalog::MAX_OWNERS,
-    init::survey::{Origin, ROW, Reference, Sample, Sampler, SurveyedTable},
-    schema::{ReferentialAction, words},
+    init::survey::{Origin, ROW, Reference, Sample, Sampler, SurveyedTable, type_column},
+    schema::{ReferentialAction, is_among, words},
     sql::{all, any, parameter, qualified, sql},
     value::Code,
 };
@@ -44,6 +44,36 @@ impl<'a> ParentChoice<'a, '_> {
             doubt = doubt.or(agreement.is_empty().then_some(Doubt::SeveralParents));
         }
         (Ownership::Via(best), doubt)
+    }
+
+    /// Whose a row is need not follow from who wrote it: staff write about any tenant, and for all.
+    pub(super) fn unless_only_its_author(&self, decision: Decision<'a>) -> Decision<'a> {
+        let Ownership::Via(reference) = decision.0 else { return decision };
+        let column = &reference.key.columns[0];
+        let has = |word: &str| words(column).iter().any(|own| is_among(own, word));
+        let is_about_others =
+            self.table.info.columns.iter().any(|it| type_column(self.table.info, it).is_some());
+        match (self.ownerships.survey.target(reference).info.is_of_users(), has("author creator")) {
+            (true, is_author) if has("by") || (is_author && is_about_others) => {
+                withheld(WithheldReason::OnlyAuthor(column))
+            }
+            (true, true) => (decision.0, Some(Doubt::ByAuthor)),
+            _ => decision,
+        }
+    }
+
+    /// For a tenant column with nulls, if optional references give some of those rows a tenant.
+    pub(super) async fn beside_own_column(
+        &self,
+        column: &'a str,
+        references: &[&'a Reference],
+    ) -> Option<Decision<'a>> {
+        let own = references.iter().find(|it| it.key.columns == [column])?;
+        let covered = self.coverage(references).await;
+        let mut ranked = self.ranked(references);
+        ranked.sort_by_key(|reference| reference != own);
+        (covered.passing > self.coverage(&[own]).await.passing)
+            .then(|| (self.ownerships.by_first_parent(&ranked), None))
     }
 
     /// Among references that may be null, or that lead to different tables from row to row.
@@ -152,6 +182,7 @@ impl<'a> ParentChoice<'a, '_> {
                     .is_some_and(|last| own.iter().any(|word| last.starts_with(word.as_str())))
         });
         (
+            !self.ownerships.is_tenant_table(target.name()),
             self.ownerships.is_unsettled(target.name()),
             !self.ownerships.can_be_written(target.name()),
             target.info.is_of_users() && !self.table.info.is_named_after(target.info),

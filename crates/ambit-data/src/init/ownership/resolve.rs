@@ -10,7 +10,7 @@ use super::{
 use crate::{
     init::{
         choices::ResolvedChoices,
-        survey::{Origin, Reference, Sampler, Survey, SurveyedTable, only},
+        survey::{Origin, Reference, Sampler, Survey, SurveyedTable, can_join, only},
     },
     schema::{is_among, words},
 };
@@ -32,9 +32,10 @@ pub(in crate::init) async fn resolve<'a>(
         resolver.place_by_own_column(table).await;
     }
     while resolver.follow(Ways::Required).await
-        || resolver.place_partly_filled()
+        || resolver.place_partly_filled(Ways::Required)
         || resolver.place_referred().await
         || resolver.follow(Ways::All).await
+        || resolver.place_partly_filled(Ways::All)
     {}
     resolver.ownerships.explain_withheld();
     resolver.ownerships
@@ -77,6 +78,7 @@ impl<'a> Resolver<'a, '_> {
             if table.tenant_columns.contains_key(owner)
                 || (tenant.is_its_name(owner) && !has_reference)
                 || table.references.iter().any(|it| refers_to_tenant(it) && !it.is_polymorphic())
+                || self.may_hold_the_tenant(table, owner).await
             {
                 self.place(name, Ownership::Column(owner), None);
             }
@@ -100,7 +102,10 @@ impl<'a> Resolver<'a, '_> {
         if table.info.requires(column) || self.sampler.filled(table.info, &[column.into()]).await.passes(100)
         {
             // Only the usual name makes an optional column the owner. `payee_id` is one more optional reference.
-            if usual.is_some() || table.info.requires(column) {
+            // So is `target_team_id` one more required one, which must agree with the table's parent.
+            let is_plain =
+                table.references.iter().any(|it| it.has_column(column) && tenant.is_its_key(&it.key));
+            if usual.is_some() || (table.info.requires(column) && !is_plain) {
                 self.place(name, Ownership::Column(column), None);
             }
         } else if usual.is_some() {
@@ -108,9 +113,31 @@ impl<'a> Resolver<'a, '_> {
         }
     }
 
-    fn place_partly_filled(&mut self) -> bool {
-        let mut open = std::mem::take(&mut self.partly_filled);
-        open.retain(|table, _| !self.ownerships.decided.contains_key(table));
+    /// For a column that the operator has named, and that has an unusual name.
+    async fn may_hold_the_tenant(&self, table: &SurveyedTable<'_>, name: &str) -> bool {
+        let key = self.ownerships.survey.tenant.as_ref().and_then(|tenant| tenant.key);
+        let Some((column, (tenants, key))) = table.unresolved_ids().find(|it| it.name == name).zip(key)
+        else {
+            return false;
+        };
+        can_join(column, key)
+            && self
+                .sampler
+                .found_in((table.info, &column.name), (tenants, &key.name), false)
+                .await
+                .passes(100)
+    }
+
+    /// `tried` are the ways that have been followed. A table that has others waits for them.
+    fn place_partly_filled(&mut self, tried: Ways) -> bool {
+        let has_other_ways = |table: &'a SurveyedTable<'a>, column| {
+            self.ways(table, Ways::All)
+                .any(|it| !it.has_column(column) && self.may_reach_a_tenant(it, table, Ways::All))
+        };
+        let open =
+            self.ownerships.open().filter_map(|table| Some((table, *self.partly_filled.get(table.name())?)));
+        let open = open.filter(|(table, column)| tried == Ways::All || !has_other_ways(table, column));
+        let open = Vec::from_iter(open.map(|(table, column)| (table.name(), column)));
         for (table, column) in &open {
             self.place(table, Ownership::Column(column), Some(Doubt::HasNulls));
         }
@@ -122,7 +149,7 @@ impl<'a> Resolver<'a, '_> {
             Vec::from_iter(self.ownerships.open().filter(|it| !self.chosen.owners.contains_key(it.name())));
         let before = self.ownerships.decided.len();
         for table in open {
-            let found = match self.ownerships.by_membership(table) {
+            let found = match self.ownerships.by_membership(table, self.sampler).await {
                 None => self.ownerships.by_one_to_one(table, self.sampler).await,
                 found => found,
             };
@@ -149,14 +176,22 @@ impl<'a> Resolver<'a, '_> {
 
         for (table, references) in &candidates {
             let choice = ParentChoice { ownerships: &self.ownerships, sampler: self.sampler, table };
-            let (mut ownership, mut doubt) = match ways {
+            let own_column = self.partly_filled.get(table.name()).copied();
+            let decision = match ways {
+                Ways::All if let Some(column) = own_column => choice
+                    .beside_own_column(column, references)
+                    .await
+                    .unwrap_or((Ownership::Column(column), Some(Doubt::HasNulls))),
                 Ways::All => choice.among_optional(references).await,
                 Ways::Required if references[0].is_polymorphic() => {
                     (self.ownerships.by_first_parent(references), None)
                 }
                 Ways::Required => choice.among_required(references).await,
             };
-            if let Some(column) = self.partly_filled.get(table.name())
+            let is_chosen = self.chosen.owners.contains_key(table.name());
+            let (mut ownership, mut doubt) =
+                if is_chosen { decision } else { choice.unless_only_its_author(decision) };
+            if let Some(column) = own_column
                 && !(ownership.is_scoped() && choice.agrees_with(column, &ownership).await)
             {
                 (ownership, doubt) = (Ownership::Column(column), Some(Doubt::HasNulls));

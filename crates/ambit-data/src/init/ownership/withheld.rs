@@ -49,16 +49,22 @@ impl<'a> Ownerships<'a> {
                 Ownership::Withheld(WithheldReason::OfAUser(users)) => WithheldReason::OfAUser(users),
                 Ownership::Shared | Ownership::Withheld(WithheldReason::NoOwner) => return None,
                 Ownership::Withheld(_) => WithheldReason::WaitsFor(target),
+                _ if !table.requires(reference) && table.unresolved_ids().any(|it| !it.nullable) => {
+                    return None;
+                }
                 _ => WithheldReason::Unconfirmed(&reference.key.columns[0]),
             })
         });
         let columns = || table.info.columns.iter();
+        let unresolved = table.unresolved_ids().min_by_key(|column| column.nullable);
+        let unresolved = unresolved.map(|column| WithheldReason::Unresolved(&column.name));
         let polymorphic = columns().find(|column| type_column(table.info, column).is_some());
         (columns()
             .find(|column| tenant.is_its_name(&column.name))
             .map(|it| WithheldReason::Unconfirmed(&it.name)))
         .or_else(|| through_reference.min_by_key(|reason| !matches!(reason, WithheldReason::OfAUser(_))))
         .or_else(|| polymorphic.map(|column| WithheldReason::Polymorphic(&column.name)))
+        .or(unresolved)
     }
 
     /// Each `--owner` that could not be followed.
@@ -74,7 +80,7 @@ impl<'a> Ownerships<'a> {
                     "it leads to no other table that is scoped"
                 }
                 _ => {
-                    "it has no foreign key, and is not named like the tenant's key or a table; \
+                    "it has no foreign key, is not named after a table, and does not hold the tenant's key; \
                      write this entity by hand, with a relation and `tenant = { via = … }`"
                 }
             };
@@ -128,6 +134,18 @@ impl fmt::Display for Advice<'_> {
             WithheldReason::Unconfirmed(column) => write!(
                 f,
                 "{} may lead to a tenant, but its name, type or values leave doubt; if it does, use {}",
+                quoted(column),
+                flag(column)
+            ),
+            WithheldReason::Unresolved(column) => write!(
+                f,
+                "nothing says what {} refers to; if it holds the tenant's key, use {}, and otherwise write the entity by hand",
+                quoted(column),
+                flag(column)
+            ),
+            WithheldReason::OnlyAuthor(column) => write!(
+                f,
+                "only {} leads to a tenant; if a row belongs to its author's tenant, use {}",
                 quoted(column),
                 flag(column)
             ),

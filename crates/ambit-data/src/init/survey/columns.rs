@@ -20,6 +20,7 @@ const SECRET_WORDS: &[&str] = &[
     "cvc",
     "cvv",
     "digest",
+    "dkim",
     "dsn",
     "encrypted",
     "hashed",
@@ -27,6 +28,7 @@ const SECRET_WORDS: &[&str] = &[
     "hmac",
     "jwt",
     "mnemonic",
+    "nonce",
     "otp",
     "pass",
     "passcode",
@@ -36,6 +38,7 @@ const SECRET_WORDS: &[&str] = &[
     "pwd",
     "salt",
     "secrets",
+    "ssn",
     "totp",
 ];
 /// These also count at the end of a longer word, as in `apitoken`.
@@ -76,6 +79,7 @@ const KINDS_OF_KEY: &[&str] = &[
     "confirmation",
     "encryption",
     "factor",
+    "invitation",
     "invite",
     "licence",
     "license",
@@ -83,6 +87,7 @@ const KINDS_OF_KEY: &[&str] = &[
     "mfa",
     "private",
     "recovery",
+    "redeem",
     "reset",
     "security",
     "session",
@@ -97,6 +102,7 @@ const SECRET_PAIRS: &[(&str, &str)] = &[
     ("connection", "string"),
     ("database", "url"),
     ("key", "material"),
+    ("magic", "link"),
     ("seed", "phrase"),
     ("session", "data"),
     ("webhook", "url"),
@@ -113,6 +119,8 @@ const PRIVATE_TABLE_WORDS: &str = "account admin attachment audit auth authentic
 /// In such a table, a column `value` holds whatever the app has been configured with.
 const SETTINGS_TABLE_WORDS: &str =
     "channel config configuration env integration option preference setting variable";
+/// Random values under these names identify something, and open nothing.
+const PUBLIC_RANDOM_WORDS: &str = "checksum commit etag fingerprint revision sha sid slug uid version";
 const PERSONAL_WORDS: &str = "birth birthday email expires ip payload phone ssn user";
 
 pub(super) async fn why_withheld(
@@ -139,6 +147,14 @@ pub(super) async fn why_withheld(
             if values.iter().filter(|value| is_secret_value(value)).count() * 10 > values.len() {
                 return Some("its values look like secrets");
             }
+            let is_an_id = words
+                .last()
+                .is_some_and(|last| is_any_tables_key(last) || is_among(last, PUBLIC_RANDOM_WORDS))
+                || table.primary_key.contains(&column.name)
+                || table.foreign_keys.iter().any(|key| key.columns.contains(&column.name));
+            if !is_an_id && values.iter().filter(|value| is_random(value)).count() * 2 > values.len() {
+                return Some("its values are long and random, as those of a secret are");
+            }
             values.iter().any(|value| is_document(value)).then_some(DOCUMENTS)
         }
         _ => None,
@@ -154,6 +170,14 @@ fn is_secret_value(text: &str) -> bool {
             | https://(?:hooks\.slack\.com|discord\.com/api/webhooks)/ | https?://\S*[?&]\w*(?:token|secret|api_?key)= )"
     )
     .is_match(text)
+}
+
+/// A long hexadecimal number, or a word in which letters of both cases and digits take turns.
+fn is_random(text: &str) -> bool {
+    let turns = regex!("[0-9][A-Za-z]|[a-z][A-Z0-9]").find_iter(text).count();
+    let has_both_cases = text.contains(char::is_uppercase) && text.contains(char::is_lowercase);
+    regex!("^[0-9a-fA-F]{32,}$").is_match(text)
+        || (regex!(r"^[\w+/=-]{16,}$").is_match(text) && has_both_cases && turns * 6 >= text.len())
 }
 
 /// Recognizes a JSON object or a list of them, even inside a string, YAML as Rails writes it, and PHP's serialization.

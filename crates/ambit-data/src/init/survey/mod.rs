@@ -1,6 +1,7 @@
 //! What the schema, the names and a sample of rows say about each table, before anything is decided.
 
 mod columns;
+mod guess;
 mod names;
 mod references;
 mod samples;
@@ -10,7 +11,7 @@ mod tenant;
 
 pub(super) use self::{
     columns::{is_private, is_worth_searching},
-    names::only,
+    names::{can_join, only},
     references::{Origin, Reference, type_column},
     samples::{ROW, Sample, SampleFailures, Sampler, joined},
     soft_delete::{Mark, SoftDelete},

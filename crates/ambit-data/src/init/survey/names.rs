@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ambit_core::spelling::folded;
 
 use crate::{
-    schema::{Column, NativeType, Schema, TableInfo, is_among, singulars, words},
+    schema::{Column, NativeType, Schema, TableInfo, singulars, words},
     value::Kind,
 };
 
@@ -63,13 +63,18 @@ impl<'a> TableIndex<'a> {
             .or_else(|| only(tables().filter(|table| table.sql_name.schema == from.sql_name.schema)))
     }
 
-    /// The table that shares a prefix with `from`, as `shop_order` does with `shop_refund`.
+    /// The table that shares a prefix with `from`, as `shop_order` does with `shop_refund`. Django joins words, so
+    /// `shop_giftcard` is the `card` of `shop_giftcardcode`.
     pub(super) fn beside(&self, noun: &str, from: &TableInfo) -> Option<&'a TableInfo> {
         let own = from.words();
         let is_beside = |named: &&Named<'_>| {
             !named.prefix.is_empty() && own.starts_with(&named.prefix) && named.table.name != from.name
         };
-        self.ending_in(noun).filter(is_beside).max_by_key(|named| named.prefix.len()).map(|named| named.table)
+        let sharing = self.ending_in(noun).filter(is_beside).max_by_key(|named| named.prefix.len());
+        let joined = own.concat();
+        let starts = joined.rmatch_indices(noun).filter(|(at, _)| *at > 0 && !noun.is_empty());
+        let mut leading = starts.filter_map(|(at, _)| self.exactly(&joined[..at + noun.len()], from));
+        sharing.map(|named| named.table).or_else(|| leading.find(|table| table.name != from.name))
     }
 
     /// The only table whose name is one word and then this noun, as Django's `auth_user` is.
@@ -109,9 +114,10 @@ impl TableInfo {
         words(&self.sql_name.table)
     }
 
-    /// Whether the last word of its name is one of these, or the plural of one.
+    /// Whether its name ends in one of these nouns, or in the plural of one.
     pub(in crate::init) fn ends_in(&self, nouns: &str) -> bool {
-        self.words().last().is_some_and(|last| singulars(last).iter().any(|noun| is_among(noun, nouns)))
+        let names = singulars(&self.words().concat());
+        nouns.split_whitespace().any(|noun| names.iter().any(|name| name.ends_with(noun)))
     }
 
     pub(in crate::init) fn is_of_users(&self) -> bool {
@@ -138,7 +144,7 @@ impl TableInfo {
 }
 
 /// Whether the database can compare the two columns, as a relation must.
-pub(super) fn can_join(column: &Column, key: &Column) -> bool {
+pub(in crate::init) fn can_join(column: &Column, key: &Column) -> bool {
     let is_uuid = |column: &Column| column.native == Some(NativeType::Uuid);
     match (column.kind, key.kind) {
         (Kind::Any, _) | (_, Kind::Any) => true,

@@ -1,11 +1,10 @@
 //! Infers the references that no foreign key declares, from names and types, and checks them against rows.
 
-use std::collections::HashMap;
-
 use ambit_core::spelling::folded;
 
 use super::{
-    names::{TableIndex, can_join},
+    guess::{Guess, Guesser, is_named_like_an_id},
+    names::{TableIndex, can_join, only},
     samples::{Sample, Sampler},
     tenant::TenantKey,
 };
@@ -19,11 +18,7 @@ const MIN_FOUND_PERCENT: i64 = 80;
 /// The operator has vouched for the tenant's name, so it takes more to rule that out.
 const MIN_TENANT_PERCENT: i64 = 50;
 
-const USER_ROLES: &str =
-    "approver assignee assignedto author createdby creator editor owner reviewer updatedby";
-/// With one of these words, the id is another system's.
-const EXTERNAL_WORDS: &str = "apple aws discord ext external facebook github gitlab google hubspot legacy old paddle \
-    paypal provider remote salesforce shopify slack stripe twilio upstream";
+const TENANT_WORDS: &str = "org organisation organization workspace";
 
 #[derive(Debug, Clone, PartialEq)]
 pub(in crate::init) struct Reference {
@@ -55,8 +50,7 @@ pub(super) struct Inferrer<'a> {
     index: &'a TableIndex<'a>,
     tenant: Option<&'a TenantKey<'a>>,
     sampler: Sampler<'a>,
-    /// For each name that has a foreign key somewhere, what it refers to. `None` if that differs between tables.
-    declared: HashMap<String, Option<(&'a str, &'a str)>>,
+    guesser: Guesser<'a>,
 }
 
 /// What a column was found to be.
@@ -67,12 +61,6 @@ pub(super) struct Inferred {
     pub(super) tenant: Option<Origin>,
 }
 
-struct Guess<'a> {
-    target: &'a TableInfo,
-    key: &'a Column,
-    origin: fn(Sample) -> Origin,
-}
-
 impl<'a> Inferrer<'a> {
     pub(super) fn new(
         schema: &'a Schema,
@@ -80,39 +68,90 @@ impl<'a> Inferrer<'a> {
         tenant: Option<&'a TenantKey<'a>>,
         sampler: Sampler<'a>,
     ) -> Self {
-        let mut declared = HashMap::new();
-        for key in schema.tables.iter().flat_map(|table| &table.foreign_keys) {
-            if let ([here], [there]) = (&key.columns[..], &key.target_columns[..]) {
-                let target = Some((key.target.as_str(), there.as_str()));
-                let known = declared.entry(folded(here)).or_insert(target);
-                *known = target.filter(|_| *known == target);
-            }
-        }
-        Self { schema, index, tenant, sampler, declared }
+        Self { schema, index, tenant, sampler, guesser: Guesser::new(schema, index) }
     }
 
     pub(super) async fn infer(&self, table: &TableInfo, column: &Column) -> Inferred {
         let declared = table.foreign_keys.iter().find(|key| key.columns.contains(&column.name));
         let tenant = self.tenant.filter(|tenant| tenant.is_its_name(&column.name));
-        let guess = match (declared, tenant) {
+        let found = match (declared, tenant) {
             // The tenant's column is often part of a longer key, whose target holds the tenant too.
-            (Some(key), Some(tenant)) if key.columns.len() > 1 || tenant.key.is_none() => {
+            (Some(key), Some(tenant)) if key.columns.len() > 1 => {
                 return self.tenant_column(table, column, tenant).await;
             }
             (Some(key), _) if self.schema.table(&key.target).is_some() => None,
-            (Some(_), _) => self.hidden_users(table, column),
-            (None, Some(tenant)) => return self.tenant_column(table, column, tenant).await,
+            (Some(key), _) => self.first_fit(table, column, self.guesser.mirror_of(key, table, column)).await,
+            (None, Some(tenant)) => {
+                let inferred = self.tenant_column(table, column, tenant).await;
+                let is_certain = match inferred.tenant {
+                    Some(Origin::Likely(sample)) => sample.passes(100),
+                    origin => origin.is_some(),
+                };
+                let other = self.guesser.beside(table, column).filter(|_| !is_certain);
+                match self.first_fit(table, column, other).await {
+                    None if inferred.tenant.is_some() => return inferred,
+                    None => self.by_value(table, column).await,
+                    found => found,
+                }
+            }
             (None, None) if table.is_view => None,
-            (None, None) => match self.polymorphic(table, column).await {
-                Some(references) => return Inferred { references, tenant: None },
-                None => self.guess(table, column),
-            },
+            (None, None) => {
+                if let Some(references) = self.polymorphic(table, column).await {
+                    return Inferred { references, tenant: None };
+                }
+                match self.first_fit(table, column, self.guesser.guesses(table, column)).await {
+                    Some(found @ Reference { origin: Origin::Likely(_), .. }) => Some(found),
+                    None if let Some(found) = self.as_other_word_for_tenant(table, column).await => {
+                        Some(found)
+                    }
+                    hinted => self.by_value(table, column).await.or(hinted),
+                }
+            }
         };
-        let Some(Guess { target, key, origin }) = guess else { return Inferred::default() };
+        Inferred { references: Vec::from_iter(found), tenant: None }
+    }
+
+    /// The first guess that the rows do not contradict.
+    async fn first_fit(
+        &self,
+        table: &TableInfo,
+        column: &Column,
+        guesses: impl IntoIterator<Item = Guess<'a>>,
+    ) -> Option<Reference> {
+        for Guess { target, key, is_likely } in guesses {
+            let sample = self.sampler.found_in((table, &column.name), (target, &key.name), false).await;
+            if sample.passes(MIN_FOUND_PERCENT) {
+                let origin = if is_likely { Origin::Likely(sample) } else { Origin::Possible(sample) };
+                return Some(reference(column, target, key, origin));
+            }
+        }
+        None
+    }
+
+    /// An app that has renamed its tenants keeps both words, as in `teamId` and `organizationId`.
+    async fn as_other_word_for_tenant(&self, table: &TableInfo, column: &Column) -> Option<Reference> {
+        let (target, key) =
+            self.tenant?.key.filter(|(target, key)| target.name != table.name && can_join(column, key))?;
+        let noun = folded(&column.name).strip_suffix("id")?.to_owned();
+        (is_among(&noun, TENANT_WORDS) && !self.index.has_exactly(&noun)).then_some(())?;
         let sample = self.sampler.found_in((table, &column.name), (target, &key.name), false).await;
-        let reference =
-            sample.passes(MIN_FOUND_PERCENT).then(|| reference(column, target, key, origin(sample)));
-        Inferred { references: Vec::from_iter(reference), tenant: None }
+        (!sample.is_empty() && sample.passes(100))
+            .then(|| reference(column, target, key, Origin::Likely(sample)))
+    }
+
+    /// A long random id is in one table only, so it finds that table whatever the column is called.
+    async fn by_value(&self, table: &TableInfo, column: &Column) -> Option<Reference> {
+        if table.is_view || column.kind != Kind::Text || !is_named_like_an_id(table, column) {
+            return None;
+        }
+        let others = self.schema.tables.iter().filter(|other| !other.is_view && other.name != table.name);
+        let keys = others.filter_map(|other| {
+            let key = other.single_key().filter(|key| key.kind == Kind::Text && can_join(column, key))?;
+            is_any_tables_key(&key.name).then_some((other, key))
+        });
+        let holders = self.sampler.holders_of_a_value((table, &column.name), &Vec::from_iter(keys)).await;
+        let guess = only(holders).map(|(target, key)| Guess { target, key, is_likely: true });
+        self.first_fit(table, column, guess).await
     }
 
     async fn tenant_column(&self, table: &TableInfo, column: &Column, tenant: &TenantKey<'_>) -> Inferred {
@@ -129,15 +168,6 @@ impl<'a> Inferrer<'a> {
         let is_relation = is_joinable && target.is_unique(&[&key.name]);
         let references = Vec::from_iter(is_relation.then(|| reference(column, target, key, origin)));
         Inferred { references, tenant: Some(origin) }
-    }
-
-    /// A foreign key to Supabase's `auth.users`, which Ambit's role may not read, is one to `profiles` too.
-    fn hidden_users(&self, table: &TableInfo, column: &Column) -> Option<Guess<'a>> {
-        let hidden = table.foreign_keys.iter().find(|key| key.columns.contains(&column.name))?;
-        let target = self.index.users(table).filter(|users| users.name != table.name)?;
-        let key = target.single_key().filter(|key| can_join(column, key))?;
-        let is_mirror = |own: &ForeignKey| own.target == hidden.target && own.columns == [key.name.clone()];
-        target.foreign_keys.iter().any(is_mirror).then_some(Guess { target, key, origin: Origin::Likely })
     }
 
     /// One reference for each table that the column's type column names. `None` if it has none that names tables.
@@ -157,71 +187,6 @@ impl<'a> Inferrer<'a> {
         }));
         // With no rows, `sender_id` beside `sender_type` is still no plain reference.
         (types.is_empty() || !references.is_empty()).then_some(references)
-    }
-
-    fn guess(&self, table: &TableInfo, column: &Column) -> Option<Guess<'a>> {
-        let index = self.index;
-        let words = words(&column.name);
-        if is_any_tables_key(&column.name) || words.iter().any(|word| is_among(word, EXTERNAL_WORDS)) {
-            return None;
-        }
-        let whole = words.concat();
-        let (stem, suffix) = match &words[..] {
-            [only] => (only.strip_suffix("id").unwrap_or_default().to_owned(), "id"),
-            [stem @ .., last] => (stem.concat(), last.as_str()),
-            [] => return None,
-        };
-        let to = |target: Option<&'a TableInfo>, origin: fn(Sample) -> Origin| {
-            let target = target.filter(|target| target.name != table.name)?;
-            let named = [&column.name, suffix].into_iter().filter_map(|name| target.column(name));
-            let key = named.chain(target.single_key().filter(|_| is_any_tables_key(suffix)));
-            let key = key.filter(|key| target.is_unique(&[&key.name])).find(|key| can_join(column, key))?;
-            Some(Guess { target, key, origin })
-        };
-        let to_key = |target: Option<&'a TableInfo>| {
-            let key = target?.single_key().filter(|key| can_join(column, key))?;
-            Some(Guess { target: target?, key, origin: Origin::Possible })
-        };
-        // `sku`, `email` and `name` are keys in one table, and plain values in the next.
-        let by_name = if is_any_tables_key(suffix) { Origin::Likely } else { Origin::Possible };
-        let role = if is_any_tables_key(suffix) { &stem } else { &whole };
-        let as_elsewhere = || {
-            let (target, key) = (*self.declared.get(&whole)?)?;
-            let target = self.schema.table(target).filter(|target| target.name != table.name)?;
-            let key = target.column(key).filter(|key| can_join(column, key))?;
-            let is_vague = is_among(role, USER_ROLES) || is_among(role, "parent source target item object");
-            Some(Guess { target, key, origin: if is_vague { Origin::Possible } else { by_name } })
-        };
-        let after_a_role = || {
-            let nouns =
-                (1..words.len().saturating_sub(1)).map(|start| words[start..words.len() - 1].concat());
-            nouns.filter_map(|noun| index.exactly(&noun, table)).next()
-        };
-        let own = self.schema.table(&table.name);
-        let is_own_key = table.primary_key == [column.name.clone()];
-        let exactly = index.exactly(&stem, table);
-        // In `ai_answers`, `document_id` could mean `documents` or `ai_documents`. A table such as `team_users` only
-        // joins others, and has a column of this name itself.
-        let beside = index
-            .beside(&stem, table)
-            .filter(|other| exactly.is_none() || other.column(&column.name).is_none());
-        let prefixed = index.with_any_prefix(&stem).filter(|_| !is_own_key && !index.has_exactly(&stem));
-        let keyed = index.keyed_by(&column.name, table);
-        // A table such as `user_settings` has `user_id` as its key, and is not what that name refers to.
-        let keyed = keyed
-            .filter(|it| !is_own_key && words.len() > 1 && exactly.is_none_or(|named| named.name == it.name));
-
-        to(keyed, Origin::Likely)
-            .or_else(|| to(exactly.filter(|_| beside.is_none()), by_name))
-            .or_else(|| as_elsewhere().filter(|_| !is_own_key))
-            .or_else(|| to(exactly, Origin::Possible))
-            .or_else(|| to(beside, by_name))
-            .or_else(|| to(index.users(table).filter(|_| stem == "user"), by_name))
-            .or_else(|| to(prefixed, if index.are_all_prefixed() { by_name } else { Origin::Possible }))
-            .or_else(|| to_key(after_a_role().filter(|_| is_any_tables_key(suffix))))
-            .or_else(|| to_key(own.filter(|_| role == "parent")))
-            .or_else(|| to_key(index.users(table).filter(|_| is_among(role, USER_ROLES))))
-            .or_else(|| to_key(index.exactly(&whole, table).filter(|target| target.name != table.name)))
     }
 }
 

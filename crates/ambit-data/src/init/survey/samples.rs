@@ -9,13 +9,15 @@ use parking_lot::Mutex;
 use crate::{
     error::DatabaseError,
     execute::Database,
-    schema::{ForeignKey, TableInfo},
+    schema::{Column, ForeignKey, TableInfo},
     sql::{Fragment, all, identifier, list, qualified, sql},
     value::Cell,
 };
 
 const SCANNED_ROWS: usize = 100_000;
 const SAMPLED_ROWS: usize = 200;
+const MAX_TABLES_IN_A_QUERY: usize = 200;
+const MIN_RANDOM_ID_CHARS: usize = 16;
 
 /// How many rows were looked at, and how many passed a test. A table that cannot be read counts as empty.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -143,12 +145,46 @@ impl Sampler<'_> {
         self.among_filled(table, [column], exists).await
     }
 
+    /// Those of these keys that have one long value of the column.
+    pub(super) async fn holders_of_a_value<'k>(
+        self,
+        (table, column): (&TableInfo, &String),
+        keys: &[(&'k TableInfo, &'k Column)],
+    ) -> Vec<(&'k TableInfo, &'k Column)> {
+        let mut holders = Vec::new();
+        for keys in keys.chunks(MAX_TABLES_IN_A_QUERY) {
+            let tests = keys.iter().map(|(target, key)| {
+                sql!(
+                    "(SELECT count(*) FROM {target} AS target WHERE {key} = {value})",
+                    target = target.sql_name,
+                    key = qualified("target", &key.name),
+                    value = qualified(ROW, column),
+                )
+            });
+            let lookup = sql!(
+                "SELECT {tests} FROM (SELECT * FROM ({scanned}) AS {ROW} \
+                 WHERE length(CAST({value} AS text)) >= {MIN_RANDOM_ID_CHARS} LIMIT 1) AS {ROW}",
+                tests = list(tests),
+                scanned = scanned(table, &[column].into()),
+                value = qualified(ROW, column),
+                ROW,
+                MIN_RANDOM_ID_CHARS,
+            );
+            // An error may be another table's, so it is not held against this one.
+            let counts = self.database.sample(lookup, 1).await.unwrap_or_default().rows.concat();
+            holders.extend(
+                keys.iter().zip(counts).filter(|(_, count)| *count == Cell::Integer(1)).map(|(key, _)| *key),
+            );
+        }
+        holders
+    }
+
     /// The first characters of some of a column's values. It skips the empty ones that a new column has in old rows.
     pub(super) async fn starts(self, table: &TableInfo, column: &str) -> Vec<String> {
         self.texts(table, starts("", table, column)).await
     }
 
-    pub(super) async fn distinct_starts(self, table: &TableInfo, column: &str) -> Vec<String> {
+    pub(in crate::init) async fn distinct_starts(self, table: &TableInfo, column: &str) -> Vec<String> {
         let mut found = self.texts(table, starts("DISTINCT", table, column)).await;
         found.sort();
         found

@@ -1,5 +1,6 @@
 //! Recognizes the column with which an app marks a row as deleted.
 
+use super::samples::Sampler;
 use crate::{
     schema::{Column, TableInfo, is_among, words},
     value::Kind,
@@ -29,7 +30,23 @@ impl<'a> SoftDelete<'a> {
         let is_a_flag = self.mark != Mark::NotNull && !is_a_time(&words(&self.column.name));
         self.column.kind == Kind::Timestamp || is_a_flag
     }
-    pub(super) fn of(table: &'a TableInfo) -> Option<Self> {
+    /// The error is a column that seems to mark deleted rows, in a way that is not clear.
+    pub(super) async fn of(table: &'a TableInfo, sampler: Sampler<'_>) -> Result<Option<Self>, &'a Column> {
+        let Some((column, mark)) = Self::candidate(table) else { return Ok(None) };
+        let mark = mark.ok_or(column)?;
+        if mark != Mark::NotNull || !table.defaulted.contains(&column.name) {
+            return Ok(Some(Self { column, mark }));
+        }
+        // With a default, a live row may have a value such as 0 or `infinity` in place of null.
+        let filled = sampler.filled(table, std::slice::from_ref(&column.name)).await;
+        match (column.kind, filled.passes(100)) {
+            (Kind::Integer, true) => Ok(Some(Self { column, mark: Mark::NotZero })),
+            (_, true) if !filled.is_empty() => Err(column),
+            _ => Ok(Some(Self { column, mark })),
+        }
+    }
+
+    fn candidate(table: &'a TableInfo) -> Option<(&'a Column, Option<Mark>)> {
         let candidates = table.columns.iter().filter_map(|column| {
             let words = words(&column.name);
             let mut telling = words.iter().filter(|word| !is_among(word, BESIDE_WORDS));
@@ -49,14 +66,15 @@ impl<'a> SoftDelete<'a> {
                 }
                 Kind::Integer if !column.nullable => Mark::NotZero,
                 Kind::Integer => Mark::One,
-                _ => return None,
+                _ => return Some((column, None)),
             };
-            Some(Self { column, mark })
+            Some((column, Some(mark)))
         });
         // `removed_at` beside `deleted_at` is about something else. A restored row may keep the time of its deletion,
         // so a flag counts for more.
-        candidates
-            .min_by_key(|it| (!it.column.name.to_lowercase().contains("delet"), it.mark == Mark::NotNull))
+        candidates.min_by_key(|(column, mark)| {
+            (!column.name.to_lowercase().contains("delet"), mark.is_none(), *mark == Some(Mark::NotNull))
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 
 use super::{
     columns,
+    guess::is_named_like_an_id,
     names::TableIndex,
     references::{Inferred, Inferrer, Origin, Reference},
     samples::Sampler,
@@ -38,6 +39,8 @@ pub(in crate::init) struct SurveyedTable<'a> {
     /// The others, each with the reason.
     pub(in crate::init) withheld: Vec<(&'a Column, &'static str)>,
     pub(in crate::init) soft_delete: Option<SoftDelete<'a>>,
+    /// A column that seems to mark deleted rows, in a way that is not clear.
+    pub(in crate::init) unclear_soft_delete: Option<&'a Column>,
     pub(in crate::init) definitions: Definitions,
 }
 
@@ -112,13 +115,15 @@ impl<'a> SurveyedTable<'a> {
     async fn of(info: &'a TableInfo, inferrer: &Inferrer<'_>, sampler: Sampler<'_>) -> Self {
         let declared =
             info.foreign_keys.iter().map(|key| Reference { key: key.clone(), origin: Origin::Declared });
+        let soft_delete = SoftDelete::of(info, sampler).await;
         let mut table = Self {
             info,
             references: declared.collect(),
             tenant_columns: IndexMap::new(),
             fields: Vec::new(),
             withheld: Vec::new(),
-            soft_delete: SoftDelete::of(info),
+            soft_delete: soft_delete.unwrap_or_default(),
+            unclear_soft_delete: soft_delete.err(),
             definitions: sampler.database.definitions(&info.sql_name).await.unwrap_or_default(),
         };
         for column in &info.columns {
@@ -136,6 +141,15 @@ impl<'a> SurveyedTable<'a> {
 
     pub(in crate::init) fn name(&self) -> &'a str {
         &self.info.name
+    }
+
+    /// The columns that are named like ids, and for which no target was found.
+    pub(in crate::init) fn unresolved_ids(&self) -> impl Iterator<Item = &'a Column> {
+        self.info.columns.iter().filter(|column| {
+            is_named_like_an_id(self.info, column)
+                && !self.info.foreign_keys.iter().any(|key| key.columns.contains(&column.name))
+                && !self.references.iter().any(|it| it.has_column(&column.name))
+        })
     }
 
     pub(in crate::init) fn requires(&self, reference: &Reference) -> bool {

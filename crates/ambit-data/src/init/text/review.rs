@@ -48,7 +48,8 @@ impl<'a> Draft<'a> {
                 },
             ),
             note(
-                "Each tenant sees all fields of its members, who may belong to other tenants too",
+                "Each tenant sees all fields of its members, who may belong to other tenants too. Check that the \
+                 condition leaves out invitations and former members",
                 &by(Basis::Memberships),
             ),
             note("These belong to the tenant whose row refers to them", &by(Basis::OneToOne)),
@@ -64,6 +65,14 @@ impl<'a> Draft<'a> {
             note(
                 "No sampled row has null here, but the schema allows it. No tenant would see such a row",
                 &doubting(Doubt::MayBeNull),
+            ),
+            note(
+                "These belong to their author's tenant, which may not be the one that they are about",
+                &doubting(Doubt::ByAuthor),
+            ),
+            note(
+                "These seem to mark deleted rows, but it is not clear how. Write their `filter`",
+                &|table| table.unclear_soft_delete.map(|column| format!("{}.{}", table.name(), column.name)),
             ),
             note("A filter hides the rows that are marked as deleted in", &|table| {
                 table.soft_delete.map(|_| table.name().into())

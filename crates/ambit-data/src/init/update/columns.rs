@@ -1,6 +1,6 @@
 //! Follows a table's dropped and new columns in its entity.
 
-use ambit_core::text::quoted;
+use ambit_core::text::{quoted, quoted_list};
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::{
@@ -79,6 +79,17 @@ impl EntityUpdate<'_, '_> {
         let known = self.matched.known_columns(self.table.info).unwrap_or_default();
         let sql = spec.conditions().chain(spec.computed.values().map(|it| &it.sql)).map(|sql| sql.as_str());
         let sql = Vec::from_iter(sql.chain(spec.measures.values().map(|it| it.sql.as_str()))).join(" ");
+        let tables = self
+            .matched
+            .existing
+            .record
+            .iter()
+            .flat_map(|record| record.tables.keys().chain(&record.withheld));
+        for table in
+            tables.filter(|name| self.draft.survey.schema.table(name).is_none() && mentions(&sql, name))
+        {
+            self.note(format!("its SQL names the table {}, which is gone. Edit that by hand", quoted(table)));
+        }
         let currencies = spec.money.values().flat_map(|money| &money.currency_field);
         let needed = tenant.into_iter().chain(spec.filter.keys()).chain(&spec.soft_delete).chain(currencies);
         for column in needed.chain(known.iter().filter(|column| mentions(&sql, column))) {
@@ -99,7 +110,7 @@ impl EntityUpdate<'_, '_> {
         // A rename looks like one column dropped and another added.
         let was_restricted =
             |column: &&String| !spec.fields.contains(column) || spec.roles.contains_key(*column);
-        let lost = known.iter().filter(|column| self.is_gone(column)).find(was_restricted);
+        let lost = quoted_list(known.iter().filter(|column| self.is_gone(column)).filter(was_restricted));
         let has_twin = self.matched.existing.entities.keys().any(|other| {
             other != self.name && self.matched.table_of(other).is_some_and(|it| it.name == info.name)
         });
@@ -109,9 +120,8 @@ impl EntityUpdate<'_, '_> {
                 None if has_twin => {
                     Some("several entities have this table; list it in `fields` where it belongs".into())
                 }
-                None => lost.map(|lost| {
-                    format!("it may be {} under a new name, which not every caller saw", quoted(lost))
-                }),
+                None => (!lost.is_empty())
+                    .then(|| format!("it may be a renamed column that not every caller saw: {lost}")),
             };
         let proposed = self.draft.entity_text(self.table).and_then(|text| text.parse::<DocumentMut>().ok());
         let proposed = proposed.as_ref().and_then(|it| it.get("entities")?.get(self.name));

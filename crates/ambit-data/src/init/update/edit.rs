@@ -112,7 +112,12 @@ impl EditedEntity<'_> {
 /// In a list of several lines, the item gets a line of its own.
 pub(super) fn push(list: &mut Array, item: &str) {
     let mut value = Value::from(item.replace("${", "$${"));
-    let trailing = text(Some(list.trailing())).to_owned();
+    let mut trailing = text(Some(list.trailing())).to_owned();
+    // Without a comma after the last item, what follows it counts as part of it.
+    if let Some(last) = list.iter_mut().last().filter(|last| text(last.decor().suffix()).contains('\n')) {
+        trailing.insert_str(0, text(last.decor().suffix()));
+        last.decor_mut().set_suffix("");
+    }
     if trailing.contains('\n') {
         value.decor_mut().set_prefix(format!("{}  ", trailing.trim_end_matches([' ', '\t'])));
         list.set_trailing("\n");

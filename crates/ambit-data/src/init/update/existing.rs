@@ -1,6 +1,11 @@
 //! What the operator's files already decide.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
+
+use ambit_core::{spelling::folded, text::quoted};
 
 use crate::{
     catalog::MAX_OWNERS,
@@ -96,6 +101,59 @@ impl<'a> Matched<'a> {
         self.existing.record.as_ref()?.tables.get(former).map(Vec::as_slice)
     }
 
+    /// Why a table that is new stays out until the operator asks for it. It may hold what they have restricted.
+    pub(super) fn why_held_back(&self, table: &TableInfo) -> Option<String> {
+        let record = self.existing.record.as_ref()?;
+        if self.known_columns(table).is_some() || record.withheld.contains(&table.name) {
+            return None;
+        }
+        let is_restricted = |name: &str| {
+            let mut specs = self
+                .existing
+                .entities
+                .iter()
+                .filter(|(entity, spec)| table_name(entity, spec) == name)
+                .peekable();
+            specs.peek().is_none() || specs.any(|(_, spec)| !spec.access.is_empty() || !spec.roles.is_empty())
+        };
+        let mut gone = record
+            .tables
+            .keys()
+            .filter(|name| self.schema.table(name).is_none() && !self.renamed.contains_key(name.as_str()));
+        match gone.find(|name| is_restricted(name)) {
+            _ if table.is_view => Some("a view can show what the file hides".into()),
+            Some(name) => {
+                Some(format!("it may be {} under a new name, which not every caller saw", quoted(name)))
+            }
+            None => None,
+        }
+    }
+
+    /// Withholds new columns that are named like one which the operator has hidden. It may have moved there.
+    pub(super) fn withhold_hidden_names(&self, survey: &mut Survey<'a>) {
+        let Some(record) = &self.existing.record else { return };
+        let hidden = HashSet::<_>::from_iter(self.existing.entities.iter().flat_map(|(entity, spec)| {
+            let known = record.tables.get(table_name(entity, spec)).into_iter().flatten();
+            known
+                .filter(|column| !spec.fields.contains(column) || spec.roles.contains_key(*column))
+                .map(|it| folded(it))
+        }));
+        for table in survey.tables.values_mut() {
+            let known = self.known_columns(table.info).unwrap_or_default();
+            let is_an_id = |name: &String| {
+                table.info.primary_key.contains(name) || table.references.iter().any(|it| it.has_column(name))
+            };
+            let moved = table.fields.iter().copied().filter(|it| {
+                hidden.contains(&folded(&it.name)) && !known.contains(&it.name) && !is_an_id(&it.name)
+            });
+            let moved = Vec::from_iter(moved);
+            table.fields.retain(|column| !moved.contains(column));
+            let why =
+                "the file hides a column of this name elsewhere; list it in `fields` if this is another";
+            table.withheld.extend(moved.into_iter().map(|column| (column, why)));
+        }
+    }
+
     pub(super) fn entity_names(&self) -> HashMap<&'a str, &'a str> {
         let names = self.existing.entities.keys().rev();
         names.filter_map(|entity| Some((self.table_of(entity)?.name.as_str(), entity.as_str()))).collect()
@@ -112,9 +170,7 @@ impl<'a> Matched<'a> {
     }
 
     fn via_relation(&self, entity: &str) -> Option<&'a RelationSpec> {
-        let spec = self.existing.entities.get(entity)?;
-        let Some(TenantSpec::Via { via }) = &spec.tenant else { return None };
-        spec.relations.get(via)
+        self.existing.entities.get(entity)?.owner_relation()
     }
 
     fn via(&self, entity: &str) -> Option<ForeignKey> {
@@ -143,7 +199,9 @@ impl<'a> Matched<'a> {
         let settled = survey.tables.values().filter_map(|table| {
             let name = table.name();
             let Some(entity) = entities.get(name) else {
-                let is_left_out = self.existing.record.is_none() || self.known_columns(table.info).is_some();
+                let is_left_out = self.existing.record.is_none()
+                    || self.known_columns(table.info).is_some()
+                    || self.why_held_back(table.info).is_some();
                 let is_named = chosen.owners.contains_key(name) || chosen.shared.contains(name);
                 return (is_left_out && !is_named)
                     .then_some((name, Ownership::Withheld(WithheldReason::LeftOut)));

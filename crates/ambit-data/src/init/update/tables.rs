@@ -57,6 +57,7 @@ impl Update {
         let sampler = Sampler { database, failures: &SampleFailures::default() };
         let mut survey = Survey::take(&schema, chosen.tenant.as_ref(), sampler).await;
         matched.add_declared_owners(&mut survey);
+        matched.withhold_hidden_names(&mut survey);
         let settled = matched.settled(&survey, &chosen);
         let ownerships = ownership::resolve(&survey, &chosen, settled, sampler).await;
         let notes = ownerships.risky_sharing(&chosen).into_iter().chain(sampler.failures.warning()).collect();
@@ -103,7 +104,12 @@ impl Editor<'_> {
         let Self { matched, draft, added, files, notes } = self;
         for (name, spec) in matched.existing.entities {
             let Some(table) = matched.table_of(name) else {
-                files.iter_mut().for_each(|file| file.remove_entity(name));
+                // An entity that finds its tenant through this one would make the whole file invalid.
+                let is_an_owner = matched.existing.entities.iter().any(|(other, spec)| {
+                    matched.table_of(other).is_some()
+                        && spec.owner_relation().is_some_and(|it| it.to == *name)
+                });
+                files.iter_mut().filter(|_| !is_an_owner).for_each(|file| file.remove_entity(name));
                 continue;
             };
             let Some(mut edited) = files.iter_mut().find_map(|file| file.entity(name)) else { continue };
@@ -176,6 +182,10 @@ impl Editor<'_> {
                 && !record.withheld.iter().any(|it| it == name)
         };
         let withheld = self.draft.withheld().filter(|(name, _)| is_new(name));
-        self.notes.extend(withheld.map(|(name, why)| format!("Withheld: {name}: {why}.")));
+        self.notes.extend(withheld.map(|(name, why)| {
+            let held_back = self.matched.why_held_back(self.draft.survey.tables[name].info);
+            let why = held_back.map_or(why, |why| format!("{why}; to add it, use `--owner {name}.COLUMN`"));
+            format!("Withheld: {name}: {why}.")
+        }));
     }
 }

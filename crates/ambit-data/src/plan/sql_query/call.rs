@@ -113,7 +113,9 @@ impl Compiler<'_> {
     }
 
     fn unknown_function(&self, typed: &str) -> Error {
-        let advice = match (self.language.advice_for(typed), nearest(typed, self.language.function_names())) {
+        let similar = nearest(typed, self.language.function_names());
+        let is_misspelt = self.language.advice_for(typed).is_none() && !similar.is_empty();
+        let advice = match (self.language.advice_for(typed), similar) {
             (Some(advice), _) => advice.into(),
             _ if self.language.table_functions.iter().any(|known| listed(known.names, typed).is_some()) => {
                 return self.at.refuse(format_args!("{} returns a table. Call it in FROM.", quoted(typed)));
@@ -126,11 +128,13 @@ impl Compiler<'_> {
             }
             (None, similar) => format!("Did you mean {}?", quoted_list(similar)),
         };
-        self.at.refuse(format_args!(
+        let message = format!(
             "the function {} is not available in this {} database. {advice}",
             quoted(typed),
             self.language.name
-        ))
+        );
+
+        if is_misspelt { self.at.misspelt(message) } else { self.at.refuse(message) }
     }
 
     fn add_arguments(

@@ -16,6 +16,7 @@ const MAX_BYTES: usize = 64 * 1024;
 const MAX_TOKENS: usize = 8000;
 const MAX_NESTING: usize = 100;
 const SHOWN_BYTES: usize = 300;
+const ONLY_QUERIES: &str = "SELECT, because only a query can be run";
 
 pub(super) fn query(text: &str, language: &Language) -> Result<Box<ast::Query>, Error> {
     whole(text, language, |parser| {
@@ -24,7 +25,10 @@ pub(super) fn query(text: &str, language: &Language) -> Result<Box<ast::Query>, 
             Token::Word(word)
                 if matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES) => {}
             Token::LParen => {}
-            _ => return parser.expected_ref("SELECT, because only a query can be run", first),
+            Token::Word(word) if word.keyword == Keyword::NoKeyword => {
+                return parser.expected_ref("SELECT", first);
+            }
+            _ => return parser.expected_ref(ONLY_QUERIES, first),
         }
         parser.parse_query()
     })
@@ -51,7 +55,7 @@ fn whole<T>(
         Tokenizer::new(language.grammar, text.trim_start_matches('\u{feff}')).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| {
         let at = Position { line: error.location.line, column: error.location.column };
-        at.refuse(format_args!("{}.", abridged(&error.message, SHOWN_BYTES)))
+        at.misspelt(format_args!("{}.", abridged(&error.message, SHOWN_BYTES)))
     })?;
     let end = tokens
         .last()
@@ -77,7 +81,7 @@ fn whole<T>(
         Some(at) if has_ended => {
             Err(at.refuse("a call runs one statement. Send the next in a call of its own."))
         }
-        Some(at) => Err(at.refuse(format_args!(
+        Some(at) => Err(at.misspelt(format_args!(
             "{} was not expected here. The SQL is {}'s; put a name in double quotes if it is a keyword.",
             abridged(&next.token.to_string(), SHOWN_BYTES),
             language.name
@@ -95,5 +99,6 @@ fn syntax_error(error: ParserError, language: &Language, end: Position) -> Error
         Some((reason, Position { line: line.parse().ok()?, column: column.parse().ok()? }))
     });
     let (reason, at) = located.unwrap_or((&message, end));
-    at.refuse(format_args!("{}. The SQL is {}'s.", abridged(reason, SHOWN_BYTES), language.name))
+    let message = format!("{}. The SQL is {}'s.", abridged(reason, SHOWN_BYTES), language.name);
+    if reason.contains(ONLY_QUERIES) { at.refuse(message) } else { at.misspelt(message) }
 }

@@ -33,6 +33,11 @@ impl Position {
             .with_details(json!({ "line": self.line, "column": self.column }))
     }
 
+    /// The error for text that is no SQL, as opposed to SQL that is not allowed.
+    pub(super) fn misspelt(self, message: impl fmt::Display) -> Error {
+        self.refuse(message).with_details(json!({ "line": self.line, "column": self.column, "syntax": true }))
+    }
+
     /// The error for a name that is none of `known`.
     pub(super) fn unknown(self, message: impl fmt::Display, typed: &str, known: &[&str]) -> Error {
         let known = || known.iter().copied();

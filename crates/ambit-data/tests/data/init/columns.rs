@@ -81,12 +81,23 @@ async fn a_secret_is_known_by_its_values_or_by_its_table() {
     let sql = "CREATE TABLE hooks (id INTEGER PRIMARY KEY, a TEXT, b TEXT, c TEXT, d TEXT, site TEXT, note TEXT);
         INSERT INTO hooks VALUES (1, '$2b$12$abcdefgh', 'sk_live_0123456789', 'https://hooks.slack.com/services/T0',
             'postgres://app:pw@db/app', 'https://example.com/?page=1', 'skip the $2 fee');
+        CREATE TABLE links (link TEXT, digest_of TEXT, order_id TEXT, class TEXT, file TEXT);
+        INSERT INTO links VALUES ('q7XkP2mZr9TbW4nLc8YvD3sH', NULL, 'q7XkP2mZr9TbW4nLc8YvD3sH', 'ActiveRecordConnectionError', 'report-2026-01-31-final');
         CREATE TABLE sessions (id TEXT PRIMARY KEY, ip TEXT); CREATE TABLE chat_sessions (id TEXT PRIMARY KEY);
         CREATE TABLE settings (name TEXT, value TEXT); CREATE TABLE readings (name TEXT, value TEXT)";
     let withheld = Db::new(sql).proposal(&Choices::default()).await.unwrap().withheld_columns;
     assert_eq!(
         Vec::from_iter(withheld.iter().map(|(name, _)| name)),
-        ["hooks.a", "hooks.b", "hooks.c", "hooks.d", "sessions.id", "settings.value"]
+        [
+            "hooks.a",
+            "hooks.b",
+            "hooks.c",
+            "hooks.d",
+            "links.link",
+            "links.digest_of",
+            "sessions.id",
+            "settings.value"
+        ]
     );
 }
 
@@ -98,6 +109,9 @@ async fn deleted_rows_are_filtered_out_and_no_others() {
         ("is_deleted BOOLEAN", "NULL", "1", json!([1])),
         ("deleted INTEGER", "0", "1", json!([1])),
         ("deleted_at INTEGER NOT NULL", "0", "1767225600", json!([1])),
+        ("deleted_at INTEGER DEFAULT 0", "0", "1767225600", json!([1])),
+        ("deleted_at DATETIME DEFAULT NULL", "NULL", "'2026-01-01 00:00:00'", json!([1])),
+        ("deleted_at DATETIME DEFAULT '0001-01-01'", "'0001-01-01'", "'2026-01-01 00:00:00'", json!([1, 2])),
         ("delete_at DATETIME", "NULL", "'2036-01-01 00:00:00'", json!([1, 2])),
         ("archived_at DATETIME", "NULL", "'2026-01-01 00:00:00'", json!([1, 2])),
         ("file_deleted_at DATETIME", "NULL", "'2026-01-01 00:00:00'", json!([1, 2])),

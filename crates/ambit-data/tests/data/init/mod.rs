@@ -26,6 +26,8 @@ fn short(outcome: &Outcome) -> String {
         ("settled first", "waits"),
         ("may be null", "nullable"),
         ("leave doubt", "unconfirmed"),
+        ("nothing says", "unresolved"),
+        ("its author's", "authored"),
         ("several tables", "polymorphic"),
         ("several tenants", "personal"),
     ];

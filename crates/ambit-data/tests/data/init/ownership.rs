@@ -105,9 +105,7 @@ async fn every_wrong_flag_is_reported_with_the_nearest_name() {
             .await
             .contains("leads to no other table that is scoped")
     );
-    assert!(
-        mistakes(choices("orgs.id", &["tags.id"], &[])).await.contains("is not named like the tenant's key")
-    );
+    assert!(mistakes(choices("orgs.id", &["tags.id"], &[])).await.contains("does not hold the tenant's key"));
     assert!(
         mistakes(choices("orgs.id", &[], &["orgs"])).await.contains("gives this table's rows to tenants")
     );
@@ -128,7 +126,7 @@ async fn a_name_counts_only_if_its_type_and_its_values_agree() {
         CREATE TABLE imports (source_post_id INTEGER NOT NULL); INSERT INTO imports VALUES (5);
         CREATE TABLE stores (store_no INTEGER PRIMARY KEY, company_id INTEGER); CREATE TABLE tills (store_no INTEGER NOT NULL)";
     let inferred = "comments through posts, companies by id, events by company_id, filings unconfirmed, imports unconfirmed, \
-        mails withheld, posts by companyId, stores by company_id, tills through stores, tweets withheld";
+        mails unresolved, posts by companyId, stores by company_id, tills through stores, tweets unresolved";
     assert_eq!(outcomes(sql, choices("companies.id", &[], &[])).await, inferred);
     let found =
         outcomes(sql, choices("companies.id", &["filings.company_id", "imports.source_post_id"], &[])).await;
@@ -161,11 +159,71 @@ async fn no_row_with_an_owner_vanishes_behind_a_null() {
         ("board_id INTEGER NOT NULL, label_id INTEGER NOT NULL", "(1, 1), (2, 2)", "through boards"),
         ("board_id INTEGER NOT NULL, label_id INTEGER NOT NULL", "(1, 2), (2, 2)", "ambiguous"),
         ("current_org_id INTEGER REFERENCES orgs", "(1)", "unconfirmed"),
+        (
+            "org_id INTEGER, board_id INTEGER",
+            "(1, NULL), (NULL, 1), (NULL, NULL)",
+            "by a condition on boards, orgs",
+        ),
+        ("org_id INTEGER, board_id INTEGER", "(1, 1), (NULL, NULL)", "by org_id"),
+        ("to_org INTEGER NOT NULL REFERENCES orgs, board_id INTEGER NOT NULL", "(1, 1)", "by to_org"),
+        ("to_org INTEGER NOT NULL REFERENCES orgs, board_id INTEGER NOT NULL", "(2, 1)", "ambiguous"),
     ];
     for (columns, rows, expected) in cases {
         let sql = format!("{BOARDS} CREATE TABLE cards ({columns}); INSERT INTO cards VALUES {rows}");
         let found = outcomes(&sql, choices("orgs.id", &[], &[])).await;
         assert!(found.contains(&format!("cards {expected},")), "{columns} with {rows}: {found}");
+    }
+}
+
+#[tokio::test]
+async fn a_name_that_fits_several_tables_is_settled_by_the_nearest_and_by_rows() {
+    let [first, second] = ["a1b2c3d4e5f6a7b8c9", "z9y8x7w6v5u4t3s2r1"];
+    let sql = format!(
+        "CREATE TABLE accounts (id INTEGER PRIMARY KEY); INSERT INTO accounts VALUES (1), (2);
+         CREATE TABLE ledger_accounts (id INTEGER PRIMARY KEY, account_id INTEGER NOT NULL); INSERT INTO ledger_accounts VALUES (1, 2), (2, 1), (3, 1);
+         CREATE TABLE ledger_lines (account_id INTEGER NOT NULL); INSERT INTO ledger_lines VALUES (1), (2), (3);
+         CREATE TABLE orders (id TEXT PRIMARY KEY, account_id INTEGER NOT NULL); INSERT INTO orders VALUES ('{first}', 1);
+         CREATE TABLE app_giftcard (id TEXT PRIMARY KEY, account_id INTEGER NOT NULL); INSERT INTO app_giftcard VALUES ('{second}', 1);
+         CREATE TABLE app_giftcarduse (card_id TEXT NOT NULL);
+         CREATE TABLE parcels (purchase_id TEXT NOT NULL); INSERT INTO parcels VALUES ('{first}');
+         CREATE TABLE rooms (workspace_id INTEGER NOT NULL); INSERT INTO rooms VALUES (2);
+         CREATE TABLE seats (firm_id INTEGER NOT NULL); INSERT INTO seats VALUES (2)"
+    );
+    assert_eq!(
+        outcomes(&sql, choices("accounts.id", &[], &[])).await,
+        "accounts by id, app_giftcard by account_id, app_giftcarduse through app_giftcard, ledger_accounts by account_id, \
+         ledger_lines through ledger_accounts, orders by account_id, parcels through orders, rooms by workspace_id, seats unresolved"
+    );
+    assert!(
+        outcomes(&sql, choices("accounts.id", &["seats.firm_id"], &[])).await.ends_with("seats by firm_id")
+    );
+}
+
+#[tokio::test]
+async fn an_author_alone_does_not_say_whose_a_row_is() {
+    let sql = "CREATE TABLE orgs (id INTEGER PRIMARY KEY); CREATE TABLE users (id INTEGER PRIMARY KEY, org_id INTEGER NOT NULL);
+        CREATE TABLE banners (created_by_id INTEGER NOT NULL REFERENCES users); CREATE TABLE posts (author_id INTEGER NOT NULL REFERENCES users);
+        CREATE TABLE remarks (author_id INTEGER NOT NULL REFERENCES users, about_id INTEGER, about_type TEXT)";
+    let found = outcomes(sql, choices("orgs.id", &[], &[])).await;
+    assert_eq!(found, "banners authored, orgs by id, posts through users, remarks authored, users by org_id");
+    assert!(
+        outcomes(sql, choices("orgs.id", &["banners.created_by_id"], &[]))
+            .await
+            .starts_with("banners through users")
+    );
+}
+
+#[tokio::test]
+async fn only_present_members_are_a_tenants_users() {
+    for status in ["Active", "regular"] {
+        let sql = format!(
+            "CREATE TABLE app_organization (id INTEGER PRIMARY KEY); CREATE TABLE auth_user (id INTEGER PRIMARY KEY);
+             CREATE TABLE app_organizationmember (organization_id INTEGER NOT NULL, user_id INTEGER, status TEXT);
+             INSERT INTO app_organization VALUES (1); INSERT INTO auth_user VALUES (1), (2), (3);
+             INSERT INTO app_organizationmember VALUES (1, 1, '{status}'), (1, 2, 'Pending'), (1, 3, 'removed')"
+        );
+        let app = App::inferred(&sql, Some("organization_id")).await;
+        assert_eq!(app.column("id", json!({ "entity": "auth_user" })).await, json!([1]));
     }
 }
 

@@ -30,11 +30,12 @@ struct Tally {
     disagreements: Vec<String>,
 }
 
-async fn compare(kind: DatabaseKind, entities: &str, seeds: std::ops::Range<u64>) -> Tally {
+async fn compare(kind: DatabaseKind, entities: &str, seeds: impl IntoIterator<Item = u64>) -> Tally {
     let mut tally = Tally::default();
-    for first in seeds.clone().step_by(QUERIES_IN_A_WORLD as usize) {
-        let world = World::new(kind, entities, &mut Rng::with_seed(first)).await;
-        for seed in first..seeds.end.min(first + QUERIES_IN_A_WORLD) {
+    let first_of_world = |seed: &u64| seed - seed % QUERIES_IN_A_WORLD;
+    for seeds in Vec::from_iter(seeds).chunk_by(|a, b| first_of_world(a) == first_of_world(b)) {
+        let world = World::new(kind, entities, &mut Rng::with_seed(first_of_world(&seeds[0]))).await;
+        for &seed in seeds {
             let sql = generator::query(kind, seed);
             match tokio::join!(world.directly(&sql), world.app.sql(&sql)) {
                 (Ok(expected), Ok(result))
@@ -70,18 +71,23 @@ fn is_same(expected: &[Vec<String>], found: &[Vec<String>], is_truncated: bool) 
     }
 }
 
-/// `AMBIT_SQL_QUERIES` sets how many queries it tries.
+/// `AMBIT_SQL_QUERIES` sets how many queries it tries. `AMBIT_SQL_SEEDS` lists single ones, separated by spaces.
 async fn a_query_gives_what_the_callers_rows_alone_would(kind: DatabaseKind) {
     let count = std::env::var("AMBIT_SQL_QUERIES").map_or(1500, |count| count.parse().unwrap());
-    let Tally { with_rows, empty, failed_on_both, mut disagreements } =
-        compare(kind, ENTITIES, 0..count).await;
+    let listed = std::env::var("AMBIT_SQL_SEEDS").ok();
+    let seeds: Vec<u64> = listed.map_or_else(
+        || (0..count).collect(),
+        |seeds| seeds.split_whitespace().map(|seed| seed.parse().unwrap()).collect(),
+    );
+    let count = seeds.len() as u64;
+    let Tally { with_rows, empty, failed_on_both, mut disagreements } = compare(kind, ENTITIES, seeds).await;
     eprintln!(
         "{kind:?}: {with_rows} with rows, {empty} empty, {failed_on_both} failed on both, {} disagree",
         disagreements.len()
     );
     disagreements.sort_by_key(String::len);
-    assert!(disagreements.is_empty(), "{}", disagreements[..disagreements.len().min(20)].join("\n"));
-    assert!(with_rows > count / 3 && failed_on_both < count / 10);
+    assert!(disagreements.is_empty(), "{}", disagreements[..disagreements.len().min(200)].join("\n"));
+    assert!(with_rows > count / 3 && failed_on_both <= count / 10);
 }
 
 async fn the_comparison_notices_a_table_that_is_not_confined(kind: DatabaseKind) {
