@@ -1,5 +1,7 @@
 //! Random queries over the tables of `world`. Each has one right answer, whatever the order of the stored rows.
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
 
 use crate::engines::DatabaseKind;
@@ -166,10 +168,14 @@ impl Generator {
         let outer = std::mem::replace(&mut self.scopes, own);
         let mut rest = String::new();
         let mut outputs = Vec::new();
+        let mut has_grouping_sets = false;
         if self.one_in(3) {
             let mut keys = Vec::new();
+            let mut key_names = HashSet::new();
             for (position, of) in types.iter().enumerate() {
-                let key = self.column(*of).filter(|_| self.rng.bool()).map(|column| self.spelled(&column));
+                let key = self.column(*of).filter(|_| self.rng.bool());
+                key_names.extend(key.as_ref().map(|column| column.name.clone()));
+                let key = key.map(|column| self.spelled(&column));
                 let key = key.map(|key| {
                     if *of == Type::Text && self.rng.bool() {
                         format!("coalesce({key}, 'none')")
@@ -183,7 +189,11 @@ impl Generator {
                 outputs.push(key.unwrap_or_else(|| self.aggregate(*of)));
             }
             if !keys.is_empty() {
-                let wrapper = if self.is_postgres { self.pick(&["", "", "ROLLUP", "CUBE"]) } else { "" };
+                // PostgreSQL's own answer depends on its plan if two keys of a grouping set are known to be equal, and
+                // under `DISTINCT`.
+                let may_roll_up = self.is_postgres && key_names.len() == keys.len() && !from.contains("JOIN");
+                let wrapper = if may_roll_up { self.pick(&["", "ROLLUP", "CUBE"]) } else { "" };
+                has_grouping_sets = !wrapper.is_empty();
                 rest = if wrapper.is_empty() {
                     format!(" GROUP BY {}", keys.join(", "))
                 } else {
@@ -208,7 +218,7 @@ impl Generator {
         );
         format!(
             "SELECT {}{} FROM {from}{filter}{rest}",
-            self.pick(&["", "", "", "DISTINCT "]),
+            if has_grouping_sets { "" } else { self.pick(&["", "", "", "DISTINCT "]) },
             outputs.join(", ")
         )
     }
