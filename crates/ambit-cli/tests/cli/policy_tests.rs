@@ -150,7 +150,13 @@ fn a_file_that_would_check_nothing_is_refused() {
 #[test]
 fn the_tests_that_init_writes_pass_and_notice_a_leak() {
     assert!(Project::writable().run("test").done().stdout.ends_with("7 passed, 0 failed.\n"));
-    let project = Project::new();
+    let project = Project::bare();
+    project.sql(
+        "app.db",
+        "ALTER TABLE invoices ADD deleted_at DATETIME; ALTER TABLE invoices ADD deleted_by INTEGER",
+    );
+    project.run("init sqlite:app.db --tenant accounts.id --writable invoices").done();
+    project.run("test").done();
     project.edit("tenant = \"id\"", "shared = true");
 
     assert_eq!(project.run("test --json").json()["failed"], 1);

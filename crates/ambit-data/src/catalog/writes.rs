@@ -16,8 +16,14 @@ pub(crate) struct WriteRules {
 }
 
 impl WriteRules {
-    /// The columns that Ambit sets, whether or not they are fields.
-    pub(crate) fn columns(&self) -> impl Iterator<Item = &Arc<Column>> {
-        self.filled.iter().map(|(column, _)| column).chain(&self.soft_delete)
+    /// The columns that Ambit sets in a statement of this kind, whether or not they are fields.
+    pub(crate) fn columns_of(&self, statement: RowOperation) -> impl Iterator<Item = &Arc<Column>> {
+        let is_set = move |fill: Fill| match statement {
+            RowOperation::Create => fill != Fill::Deleter,
+            RowOperation::Update => !matches!(fill, Fill::CreateTime | Fill::Creator),
+            RowOperation::Delete => false,
+        };
+        let mark = self.soft_delete.iter().filter(move |_| statement == RowOperation::Update);
+        self.filled.iter().filter(move |(_, fill)| is_set(*fill)).map(|(column, _)| column).chain(mark)
     }
 }

@@ -73,7 +73,9 @@ impl CheckedOperation {
     }
 
     async fn counting(write: &Template, database: &dyn Database) -> Result<Option<Arc<Self>>, DatabaseError> {
-        let Some(template) = write.counting_rows(database.language()) else { return Ok(None) };
+        let Some(template) = write.counting_rows(database.language(), &*database.schema().await?) else {
+            return Ok(None);
+        };
         match database.describe(&template, false).await {
             Ok(columns) => Ok(Some(
                 Self { template, writes: false, described: columns.clone(), columns, counting: None }.into(),

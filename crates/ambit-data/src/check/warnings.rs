@@ -9,38 +9,17 @@ use crate::{
     execute::{Database, WritableTable},
     schema::{Column, ColumnSource, TableName, mentions},
     sql::{qualified, sql},
-    value::{Cell, Kind, is_unreadable},
+    value::{Cell, Kind, TimeUnit, is_unreadable},
 };
 
 const SAMPLED_ROWS: usize = 50;
-/// A count since 1970 that is this large is taken for milliseconds. As seconds, it would lie after the year 5000.
-const FEWEST_MILLISECONDS: u64 = 100_000_000_000;
-
 impl Catalog {
     /// Reports gaps in row-level security, missing grants, and stored values that are not of their column's type.
     pub async fn check_against(&self, database: &dyn Database) -> Vec<Problem> {
         let scoped = self.entities.values().filter(|entity| entity.table.is_scoped());
         let scoped = Vec::from_iter(scoped.map(|entity| &entity.table.sql_name));
         let mut problems = database.row_security_problems(&scoped).await;
-        let writable =
-            self.entities.iter().filter(|(_, entity)| entity.is_writable()).map(|(name, entity)| {
-                let columns =
-                    entity.fields.iter().filter(|field| field.writable).map(|field| &field.column.name);
-                let columns = columns.chain(entity.writes.columns().map(|column| &column.name)).collect();
-                let is_soft =
-                    |it: &RowOperation| *it == RowOperation::Delete && entity.writes.soft_delete.is_some();
-                let operations = entity
-                    .writes
-                    .operations
-                    .iter()
-                    .map(|it| if is_soft(it) { RowOperation::Update } else { *it });
-                WritableTable {
-                    entity: name,
-                    name: &entity.table.sql_name,
-                    columns,
-                    operations: operations.collect(),
-                }
-            });
+        let writable = self.entities.values().filter(|entity| entity.is_writable()).map(writable_table);
         problems.extend(database.write_warnings(&Vec::from_iter(writable)).await);
         problems.extend(self.entities.values().filter_map(|entity| self.open_child_warning(entity)));
         problems.extend(self.entities.values().filter_map(writable_child_warning));
@@ -81,6 +60,24 @@ impl Catalog {
                 quoted(entity.name.as_str())
             )
         })
+    }
+}
+
+fn writable_table(entity: &Entity) -> WritableTable<'_> {
+    let rules = &entity.writes;
+    let is_soft = |it: &RowOperation| *it == RowOperation::Delete && rules.soft_delete.is_some();
+    let made = Vec::from_iter(
+        rules.operations.iter().map(|it| if is_soft(it) { RowOperation::Update } else { *it }),
+    );
+    let statements = RowOperation::ALL.into_iter().filter(|it| made.contains(it)).map(|statement| {
+        let fields = entity.fields.iter().filter(|field| field.writable && statement == RowOperation::Update);
+        let columns = fields.map(|field| &field.column).chain(rules.columns_of(statement));
+        (statement, columns.map(|column| &column.name).collect())
+    });
+    WritableTable {
+        entity: entity.name.as_str(),
+        name: &entity.table.sql_name,
+        statements: statements.collect(),
     }
 }
 
@@ -139,8 +136,7 @@ pub(crate) async fn type_hint(
     let cell = sample.rows.iter().flatten().find(|cell| is_unreadable(column.kind, cell))?;
     let (key, value) = match (column.kind, cell) {
         (Kind::Boolean, Cell::Integer(_)) => ("types", "integer"),
-        (_, Cell::Integer(count)) if count.unsigned_abs() < FEWEST_MILLISECONDS => ("unix_time", "s"),
-        (_, Cell::Integer(_)) => ("unix_time", "ms"),
+        (_, Cell::Integer(count)) => ("unix_time", TimeUnit::likely_of(*count).symbol()),
         (_, Cell::Text(_)) => ("types", "text"),
         (_, Cell::Null | Cell::Real(_) | Cell::Bytes(_)) => ("types", "any"),
     };

@@ -6,7 +6,6 @@ use ambit_core::{Error, Reason};
 use ambit_engine::{CallContext, Effect, Proof};
 use serde_json::Value;
 
-use super::rows::Rows;
 use crate::plan::{Change, Invocation, QuotaCheck};
 
 pub(crate) const RECEIPTS: &str = "ambit_receipts";
@@ -44,11 +43,14 @@ impl WriteAttempt {
         self.effect.previewed.as_ref()?.as_u64().and_then(|_| invocation.counting())
     }
 
-    pub(crate) fn check_count(&self, counted: &Rows) -> Result<(), Error> {
+    /// Fails if an operation reaches more rows than its approvers were told.
+    pub(crate) fn check_count(&self, count: Option<u64>) -> Result<(), Error> {
         let previewed = self.effect.previewed.as_ref().and_then(Value::as_u64);
         let message =
             "This would now change more rows than were approved, so nothing was written. Propose it again.";
-        (counted.count() <= previewed).then_some(()).ok_or_else(|| Error::new(Reason::STALE_PREVIEW, message))
+        (previewed.is_none() || count <= previewed)
+            .then_some(())
+            .ok_or_else(|| Error::new(Reason::STALE_PREVIEW, message))
     }
 
     /// The last attempt at this write, which may have been made before receipts were turned on.

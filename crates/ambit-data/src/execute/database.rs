@@ -84,9 +84,8 @@ pub trait Database: Send + Sync + 'static {
 pub struct WritableTable<'a> {
     pub(crate) entity: &'a str,
     pub(crate) name: &'a TableName,
-    pub(crate) columns: Vec<&'a String>,
-    /// What its statements do. A soft delete is an update.
-    pub(crate) operations: Vec<RowOperation>,
+    /// What its statements do, each with the columns that it may need to set. A soft delete is an update.
+    pub(crate) statements: Vec<(RowOperation, Vec<&'a String>)>,
 }
 
 /// Runs selects for one caller.

@@ -18,7 +18,7 @@ use super::{
     select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select},
 };
 use crate::{
-    catalog::{Owners, RowAccess, RowFilter},
+    catalog::{Owners, RowAccess, RowFilter, Table},
     config::{RowAction, Scopes},
     schema::{Column, ColumnSource},
     value::{Cell, Kind, Literal, RawValue, zone_text},
@@ -44,8 +44,8 @@ pub struct Change {
     pub(crate) entity: Resource,
     /// What its statement does.
     pub(crate) operation: RowOperation,
-    /// The caller asked for a delete, which this entity makes by an update.
-    pub(crate) is_soft_delete: bool,
+    /// Set if the update stands for a delete, or for the undo of one.
+    pub(crate) soft_delete: Option<SoftDelete>,
     /// Selects the fields that the caller may see. Unless the row is new, its filter is the key.
     pub(crate) row: Select,
     pub(crate) outputs: Vec<ResultColumn>,
@@ -59,6 +59,12 @@ pub struct Change {
     pub(crate) owners: Arc<Owners>,
     /// The tables that refer to this one and that an error message may name, each with its entity.
     pub(crate) referrers: Vec<(String, Resource)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum SoftDelete {
+    Mark,
+    Restore,
 }
 
 /// The state in which a write left its row. Its undo runs only if that still holds.
@@ -145,7 +151,7 @@ pub(crate) fn plan_change(
     Ok(Change {
         entity: entity.name.clone(),
         operation: if is_soft_delete { RowOperation::Update } else { operation },
-        is_soft_delete,
+        soft_delete: is_soft_delete.then_some(SoftDelete::Mark),
         filled: filled_columns(&entity.writes, operation, author, &view.catalog.time_zone)?,
         row,
         outputs,
@@ -310,9 +316,22 @@ impl Change {
         Digest::of_json(parts.into())
     }
 
+    pub(crate) fn is_soft_delete(&self) -> bool {
+        self.soft_delete == Some(SoftDelete::Mark)
+    }
+
+    pub(crate) fn is_restore(&self) -> bool {
+        self.soft_delete == Some(SoftDelete::Restore)
+    }
+
+    /// The rows among which its own is found. Row access may hide a deleted row, so it judges the restored one.
+    pub(crate) fn searched_rows(&self) -> Arc<Table> {
+        if self.is_restore() { self.row.root.of_whole_tenant() } else { self.row.root.clone() }
+    }
+
     /// What the caller asked for.
     pub(crate) fn asked(&self) -> RowOperation {
-        if self.is_soft_delete { RowOperation::Delete } else { self.operation }
+        if self.is_soft_delete() { RowOperation::Delete } else { self.operation }
     }
 
     /// Whether Ambit sets this column anew with every write.
@@ -353,7 +372,7 @@ impl Change {
             } else {
                 RowOperation::Update
             },
-            is_soft_delete: false,
+            soft_delete: self.soft_delete.map(|_| SoftDelete::Restore),
             values,
             filled,
             row: Select { root: self.row.root.unfiltered(), filter, ..self.row },

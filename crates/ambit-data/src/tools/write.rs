@@ -278,15 +278,18 @@ impl Action for WriteRow {
 impl WriteRow {
     /// The preview as people see it. An old value may be cut. A new one never is, because it is what they approve.
     fn show(&self, WritePreview { before, cascade, .. }: WritePreview) -> RowPreview {
-        let Change { entity, is_soft_delete, outputs, key, values, .. } = &*self.change;
+        let Change { entity, outputs, key, values, .. } = &*self.change;
         let operation = self.change.asked();
         let after = values.iter().filter_map(|(column, value)| {
             let output = outputs.iter().find(|output| output.name == column.field_name())?;
             Some((output.name.clone(), value.read_as(column).to_json(&output.format, usize::MAX)))
         });
-        let after: Map<_, _> = after.collect();
+
         let read = before.map(|cells| single_row_result(cells, outputs));
         let row = read.as_ref().and_then(|read| read["row"].as_object());
+        // The mark need not be a field, so the whole row is shown as it will come back.
+        let restored = row.filter(|_| self.change.is_restore()).into_iter().flatten();
+        let after = Map::from_iter(restored.map(|(name, value)| (name.clone(), value.clone())).chain(after));
         let only = |names: Vec<&str>| {
             row.map(|row| {
                 names
@@ -298,7 +301,8 @@ impl WriteRow {
         let is_delete = operation == RowOperation::Delete;
         RowPreview {
             operation,
-            soft: *is_soft_delete,
+            soft: self.change.is_soft_delete(),
+            restores: self.change.is_restore(),
             entity: entity.clone(),
             title: self.title.as_ref().and_then(|title| title.of_row(row.unwrap_or(&after))),
             key: only(self.change.visible(key.iter().map(|column| &column.name))),

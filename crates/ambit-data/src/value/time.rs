@@ -219,6 +219,19 @@ pub(crate) enum TimeUnit {
 }
 
 impl TimeUnit {
+    /// A count this large is taken for milliseconds. As seconds, it would lie after the year 5000.
+    pub(crate) fn likely_of(count: i64) -> Self {
+        if count.unsigned_abs() < 100_000_000_000 { Self::Seconds } else { Self::Milliseconds }
+    }
+
+    /// As `unix_time` takes it.
+    pub(crate) fn symbol(self) -> &'static str {
+        match self {
+            Self::Seconds => "s",
+            Self::Milliseconds => "ms",
+        }
+    }
+
     pub(crate) fn milliseconds(self) -> i64 {
         if self == Self::Seconds { 1000 } else { 1 }
     }

@@ -104,7 +104,7 @@ async fn an_undo_fills_them_in_again(kind: DatabaseKind) {
 }
 
 async fn a_soft_delete_marks_its_row_and_can_be_undone(kind: DatabaseKind) {
-    let own = "[[entities.tickets.access]]\nwhere = 'subject IS NOT NULL'";
+    let own = "[[entities.tickets.access]]\nwhere = 'subject IS NOT NULL AND deleted_at IS NULL'";
     let app = tickets(kind, &format!("{ENTITIES}{own}")).await;
     let proposed = app.propose("data_delete", delete("tickets", 1)).await.unwrap();
     let before = json!({ "id": 1, "subject": "old" });
@@ -118,6 +118,8 @@ async fn a_soft_delete_marks_its_row_and_can_be_undone(kind: DatabaseKind) {
     assert_eq!(app.refusal("data_delete", delete("tickets", 1)).await, "unknown_row");
 
     let undo = app.undo(&run).await.unwrap();
+    let shown = json!(undo.approvals[0].preview);
+    assert_eq!(json!([shown["restores"], shown["after"]]), json!([true, before]));
     app.approve(&undo.approvals[0].id.to_string()).await;
     assert_eq!(stored(&app, 1).await, "old then now now 8 7 6 null null");
     assert_eq!(app.rows(json!({ "entity": "replies" })).await, json!([{ "id": 1 }]));
@@ -209,5 +211,28 @@ fill.deleted_by = "deleter"
     assert_eq!(
         app.as_user("7", "writer").preview("data_delete", delete("tickets", 1)).await.unwrap()["soft"],
         true
+    );
+}
+
+#[tokio::test]
+async fn a_time_is_never_written_as_text_among_numbers() {
+    let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT, updatedAt DATETIME, deletedAt DATETIME);
+        INSERT INTO t VALUES (1, '', 1767261600123, NULL)";
+    let choices = Choices { writable: vec!["t".into()], ..Choices::default() };
+    let text = Db::new(sql).proposal(&choices).await.unwrap().to_toml("sqlite:app.db");
+    let app = App::new(sql, &text[text.find("[entities").unwrap()..]).await;
+    app.call("data_delete", delete("t", 1)).await.unwrap();
+    assert_eq!(
+        app.db.show("updatedAt > 1767261600123, typeof(updatedAt), deletedAt = updatedAt", "t"),
+        "1 'integer' 1"
+    );
+
+    let entity =
+        "[entities.t]\nshared = true\nfields = ['id', 'v']\nwritable = ['v']\nfill.updatedAt = 'update_time'";
+    let app = App::new(sql, entity).await;
+    assert_refused(
+        app.call("data_update", update("t", 1, json!({ "v": "a" }))).await,
+        "invalid_arguments",
+        "`unix_time`",
     );
 }

@@ -12,7 +12,7 @@ on_every_engine!(the_count_is_what_the_statement_changes, more_rows_than_were_ap
 const TABLES: &str = "
     CREATE TABLE tasks (id INTEGER PRIMARY KEY, org INTEGER, state TEXT); CREATE TABLE tags (task_id INTEGER, name TEXT);
     INSERT INTO tasks VALUES (1, 1, 'open'), (2, 1, 'open'), (3, 1, 'done'), (4, 2, 'open');
-    INSERT INTO tags VALUES (1, 'a'), (1, 'b'), (4, 'a')";
+    INSERT INTO tags VALUES (1, 'a'), (1, 'b'), (4, 'a'); CREATE VIEW listed AS SELECT * FROM tasks";
 
 async fn with_operations(kind: DatabaseKind, statements: &[&str]) -> App {
     let operation = |(number, sql): (usize, &&str)| {
@@ -44,9 +44,20 @@ async fn the_count_is_what_the_statement_changes(kind: DatabaseKind) {
         ),
         ("INSERT INTO tasks VALUES (7, {caller.tenant}, 'a'), (8, 1, 'b')", Some(2)),
         ("INSERT INTO tasks VALUES (7, {caller.tenant}, 'a') ON CONFLICT DO NOTHING", None),
+        ("UPDATE tasks SET state = replace(state, 'z', 'y') WHERE org = {caller.tenant}", Some(5)),
+        (
+            "UPDATE tasks SET state = state WHERE org = {caller.tenant} AND id IN (SELECT id FROM Listed)",
+            None,
+        ),
         ("DELETE FROM tags WHERE task_id IN (SELECT id FROM tasks WHERE org = {caller.tenant})", Some(5)),
     ];
     if matches!(kind, DatabaseKind::Postgres) {
+        cases.extend([
+            ("UPDATE tasks SET state = $m$ returning $m$ WHERE org = {caller.tenant}", None),
+            ("UPDATE tasks SET state = '' /* /* */ returning */ WHERE org = {caller.tenant}", None),
+            ("UPDATE tasks SET state = '' WHERE org = {caller.tenant} AND pg_catalog.lower(state) = ''", None),
+            ("INSERT INTO tags (SELECT id, '' FROM tasks WHERE org = {caller.tenant}) UNION ALL SELECT 1, ''", None),
+        ]);
         cases.push(("DELETE FROM tasks USING tags WHERE task_id <> id AND org = {caller.tenant}", Some(5)));
         cases.push(("DELETE FROM tasks WHERE org = {caller.tenant} AND pg_try_advisory_lock(id)", None));
     }

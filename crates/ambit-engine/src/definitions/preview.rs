@@ -67,6 +67,9 @@ pub struct RowPreview {
     /// The delete only marks the row, and can be undone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub soft: bool,
+    /// The update undoes a soft delete.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restores: bool,
     pub entity: Resource,
     /// The row's name for people, if its entity has a `title`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

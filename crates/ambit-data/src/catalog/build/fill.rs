@@ -32,6 +32,13 @@ impl EntityDraft<'_> {
             if spec.fill.keys().any(|other| self.spelling_of(other) == self.spelling_of(name)) {
                 findings.mistake(&at, format!("{} is in `fill` too", quoted(name)));
             }
+            if spec.access.is_empty()
+                && !spec.filter.keys().any(|other| self.spelling_of(other) == self.spelling_of(name))
+            {
+                findings.problems.push(
+                    at.warning(format!("no `filter` tests {}, so deleted rows stay visible", quoted(name))),
+                );
+            }
             self.column_to_set(name, &[Kind::Timestamp, Kind::Boolean, Kind::Integer], &at, findings)
         });
 

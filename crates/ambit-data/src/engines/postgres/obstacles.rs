@@ -192,11 +192,10 @@ impl Session {
     pub(super) async fn write_warnings(&self, tables: &[WritableTable<'_>]) -> Result<Vec<Problem>> {
         let deadline = Deadline::for_internal_query();
         let mut problems = Vec::new();
-        for WritableTable { entity, name: table, columns, operations } in tables {
+        for WritableTable { entity, name: table, statements } in tables {
             let mut found = Vec::new();
-            for operation in RowOperation::ALL.into_iter().filter(|it| operations.contains(it)) {
-                let columns = if operation == RowOperation::Update { &columns[..] } else { &[] };
-                let write = RowWrite { table, operation, columns };
+            for (operation, columns) in statements {
+                let write = RowWrite { table, operation: *operation, columns };
                 found.push(
                     self.read_with(&deadline, async |client| self.row_obstacles(client, write).await).await?,
                 );

@@ -71,15 +71,15 @@ impl Session {
             WriteCommand::Operation(invocation) => {
                 if let Some(counting) = attempt.recount(invocation) {
                     let count = self.operation_sql(&counting);
-                    attempt.check_count(
-                        &connection
-                            .run(deadline, Box::pin(wire::fetch(connection.client(), &count, 1)))
-                            .await?,
-                    )?;
+                    let counted = connection
+                        .run(deadline, Box::pin(wire::fetch(connection.client(), &count, 1)))
+                        .await?;
+                    attempt.check_count(counted.count())?;
                 }
                 let result = connection
                     .run(deadline, Box::pin(self.write_operation(connection.client(), invocation)))
                     .await?;
+                attempt.check_count(result["changed"].as_u64())?;
                 (connection, result.into())
             }
         };

@@ -53,8 +53,15 @@ impl Transaction for SqliteTransaction<'_> {
                 instant.count_in(*unit).map_or(Cell::Null, Cell::Integer)
             }
             (Literal::Instant(instant), ..) => {
-                let example =
-                    if let Cell::Text(text) = self.example(column, old)? { text } else { String::new() };
+                let example = match self.example(column, old)? {
+                    Cell::Text(text) => text,
+                    Cell::Integer(_) | Cell::Real(_) => {
+                        return altered(
+                            "the column holds numbers, and the operator has not set its `unix_time`",
+                        );
+                    }
+                    Cell::Null | Cell::Bytes(_) => String::new(),
+                };
                 Cell::Text(instant.formatted_like(&example, self.zone))
             }
             (Literal::Boolean(flag), ..) => {

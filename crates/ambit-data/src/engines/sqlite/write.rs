@@ -76,13 +76,13 @@ impl SqliteSession {
             })?,
             WriteCommand::Operation(invocation) => {
                 if let Some(counting) = attempt.recount(invocation) {
-                    attempt.check_count(&wire::fetch(
-                        transaction,
-                        &self.operation_statement(&counting),
-                        1,
-                    )?)?;
+                    attempt.check_count(
+                        wire::fetch(transaction, &self.operation_statement(&counting), 1)?.count(),
+                    )?;
                 }
-                self.write_operation(transaction, invocation)?.into()
+                let result = self.write_operation(transaction, invocation)?;
+                attempt.check_count(result["changed"].as_u64())?;
+                result.into()
             }
         };
         for check in &attempt.quota_checks {

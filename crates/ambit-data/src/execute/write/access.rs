@@ -44,6 +44,13 @@ impl RowWriter<'_> {
         let viewer = Self { is_viewer: true, ..*self };
         let seen = match self.change.operation {
             RowOperation::Create => return self.would_see(&self.encode(None)?),
+            RowOperation::Update if self.change.is_restore() => match viewer.target() {
+                Ok((_, mut row)) => {
+                    row.extend(self.encode(Some(&row))?);
+                    return self.would_see(&row);
+                }
+                Err(failure) => Err(failure),
+            },
             RowOperation::Update => viewer.target().map(drop),
             RowOperation::Delete => {
                 viewer.target().and_then(|(id, _)| viewer.cascade(&id, RowEffect::Deleted).map(drop))

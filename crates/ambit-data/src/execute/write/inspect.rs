@@ -87,7 +87,10 @@ impl RowWriter<'_> {
         }
         let state = Digest::of_json(json!([digests(old), cascade.digest]));
         let preview = WritePreview {
-            before: self.fetch(&self.change.row)?.rows.pop(),
+            before: self
+                .fetch(&Select { root: self.change.searched_rows(), ..self.change.row.clone() })?
+                .rows
+                .pop(),
             cascade: cascade.affected,
             state,
         };
@@ -101,9 +104,9 @@ impl RowWriter<'_> {
             .identity()
             .into_iter()
             .map(|column| Expr::Stored(Operand::root(&column.clone().into())));
-        let Select { root, filter, .. } = &self.change.row;
+        let (root, filter) = (self.change.searched_rows(), &self.change.row.filter);
         let readable = root.allowing(&[RowAction::Read]);
-        let root = if self.is_viewer { readable.clone() } else { root.clone() };
+        let root = if self.is_viewer { readable.clone() } else { root };
         let Rows { mut rows, more, .. } =
             self.fetch(&Select { columns: identity.collect(), ..Select::first(root, filter.clone()) })?;
         let entity = quoted(self.change.entity.as_str());

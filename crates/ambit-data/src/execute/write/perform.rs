@@ -41,7 +41,7 @@ impl RowWriter<'_> {
         let root = &self.change.row.root;
         let own = Select {
             // Row access may hide a row once it is deleted.
-            root: if self.change.is_soft_delete { root.of_whole_tenant() } else { root.unfiltered() },
+            root: if self.change.is_soft_delete() { root.of_whole_tenant() } else { root.unfiltered() },
             filter: identity_filter(self.table, &id),
             ..self.change.row.clone()
         };
@@ -49,7 +49,7 @@ impl RowWriter<'_> {
             let is_of_tenant = self.sees(own.root.of_whole_tenant(), own.filter)?;
             return Err(if is_of_tenant { self.values_denied() } else { not_owned_error() });
         };
-        let cells = preview.before.filter(|_| self.change.is_soft_delete).unwrap_or(cells);
+        let cells = preview.before.filter(|_| self.change.is_soft_delete()).unwrap_or(cells);
         let mut result = single_row_result(cells, &self.change.outputs);
         if own.root.access.is_some() && !self.sees(own.root.allowing(&[RowAction::Read]), own.filter)? {
             // The caller may create the row and not read it, so they get back only its key and what they gave.

@@ -179,6 +179,17 @@ impl Sampler<'_> {
         holders
     }
 
+    /// One of the column's values, unless it has none.
+    pub(super) async fn example(self, table: &TableInfo, column: &String) -> Option<Cell> {
+        let first = sql!(
+            "SELECT * FROM ({scanned}) AS {ROW} WHERE {filled} LIMIT 1",
+            scanned = scanned(table, &[column].into()),
+            filled = are_filled([column]),
+            ROW,
+        );
+        self.rows(table, first).await.concat().pop()
+    }
+
     /// The first characters of some of a column's values. It skips the empty ones that a new column has in old rows.
     pub(super) async fn starts(self, table: &TableInfo, column: &str) -> Vec<String> {
         self.texts(table, starts("", table, column)).await

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     init::choices::TenantFlag,
     schema::{Column, Definitions, Schema, TableInfo},
+    value::{Cell, Kind, TimeUnit},
 };
 
 const TABLES_AT_ONCE: usize = 4;
@@ -41,6 +42,8 @@ pub(in crate::init) struct SurveyedTable<'a> {
     pub(in crate::init) soft_delete: Option<SoftDelete<'a>>,
     /// A column that seems to mark deleted rows, in a way that is not clear.
     pub(in crate::init) unclear_soft_delete: Option<&'a Column>,
+    /// Timestamp columns that hold a count since 1970, as Prisma's do on SQLite. `None` for one that has no value yet.
+    pub(in crate::init) unix_times: IndexMap<&'a str, Option<TimeUnit>>,
     pub(in crate::init) definitions: Definitions,
 }
 
@@ -63,7 +66,23 @@ impl<'a> Survey<'a> {
             table.references.retain(|reference| names.contains(reference.key.target.as_str()));
         }
         survey.spread_tenant_key();
+        survey.spread_time_unit();
         survey
+    }
+
+    /// An empty column will hold what the app's other times hold, if those are all numbers.
+    fn spread_time_unit(&mut self) {
+        let is_text = |table: &SurveyedTable<'_>| {
+            let mut times =
+                table.info.columns.iter().filter(|it| it.kind == Kind::Timestamp && !table.info.is_view);
+            times.any(|column| !table.unix_times.contains_key(column.name.as_str()))
+        };
+        let unit_of = |table: &SurveyedTable<'_>| table.unix_times.values().find_map(|unit| *unit);
+        let of_all = self.tables.values().find_map(unit_of).filter(|_| !self.tables.values().any(is_text));
+        for table in self.tables.values_mut().filter(|table| !is_text(table)) {
+            let unit = unit_of(table).or(of_all);
+            table.unix_times.values_mut().for_each(|own| *own = own.or(unit));
+        }
     }
 
     /// A column holds the tenant's key if it refers to one that does.
@@ -122,6 +141,7 @@ impl<'a> SurveyedTable<'a> {
             tenant_columns: IndexMap::new(),
             fields: Vec::new(),
             withheld: Vec::new(),
+            unix_times: IndexMap::new(),
             soft_delete: soft_delete.unwrap_or_default(),
             unclear_soft_delete: soft_delete.err(),
             definitions: sampler.database.definitions(&info.sql_name).await.unwrap_or_default(),
@@ -131,6 +151,15 @@ impl<'a> SurveyedTable<'a> {
             let is_new = |it: &Reference| !info.foreign_keys.iter().any(|key| key.has_same_columns(&it.key));
             table.references.extend(references.into_iter().filter(is_new));
             table.tenant_columns.extend(tenant.map(|origin| (column.name.as_str(), origin)));
+            if column.kind == Kind::Timestamp && column.native.is_none() && !info.is_view {
+                match sampler.example(info, &column.name).await {
+                    Some(Cell::Integer(count)) => {
+                        table.unix_times.insert(&column.name, Some(TimeUnit::likely_of(count)))
+                    }
+                    None => table.unix_times.insert(&column.name, None),
+                    Some(_) => None,
+                };
+            }
             match columns::why_withheld(column, info, sampler).await {
                 Some(why) => table.withheld.push((column, why)),
                 None => table.fields.push(column),

@@ -73,15 +73,20 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// What Ambit should write into a column of a writable table. `None` if a trigger does that already.
+    /// What Ambit should write into a column of a writable table.
     pub(super) fn fill(&self, table: &SurveyedTable<'_>, column: &Column) -> Option<Fill> {
         let (info, name) = (table.info, &column.name);
         let is_free = !info.generated.contains(name)
             && !info.unique_keys.iter().take(1).flatten().any(|key| key == name)
-            && *self.ownership(table) != Ownership::Column(name)
-            && !self.survey.schema.is_bookkeeping(&info.name, name);
+            && *self.ownership(table) != Ownership::Column(name);
         let keeps_deleted_rows = table.soft_delete.is_some_and(SoftDelete::can_be_set);
-        meaning::fill(column).filter(|fill| is_free && (*fill != Fill::Deleter || keeps_deleted_rows))
+        // A trigger on updates leaves a new row without the time.
+        let has_trigger = self.survey.schema.is_bookkeeping(&info.name, name);
+        match meaning::fill(column).filter(|_| is_free)? {
+            Fill::UpdateTime if has_trigger => Some(Fill::CreateTime),
+            Fill::Deleter if !keeps_deleted_rows => None,
+            fill => (!has_trigger).then_some(fill),
+        }
     }
 
     /// The fields of a writable table, each with the reason if callers should not write it.

@@ -56,6 +56,9 @@ impl<'a> Draft<'a> {
         if self.writable.contains(table.name()) {
             lines.extend(self.write_lines(table));
         }
+        let unix_times =
+            table.unix_times.iter().filter_map(|(name, unit)| Some((name, unit.as_ref()?.symbol())));
+        lines.extend(unix_times.map(|(name, unit)| format!("unix_time.{} = \"{unit}\"", key(name))));
         lines.extend(meaning::title(table).map(|title| format!("title = {}", string(&title))));
         lines.extend(table.fields.iter().filter_map(|column| self.meaning_line(table, column)));
         lines.extend(relations.iter().map(|(name, reference)| self.relation_line(name, reference)));

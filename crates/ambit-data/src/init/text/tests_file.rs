@@ -100,7 +100,16 @@ impl<'a> Draft<'a> {
 
     fn case(&self, name: &str, tenant: &str, role: &str, call: &str, expect: &str) -> String {
         let tenant = self.survey.tenant.as_ref().map(|_| ("tenant", string(tenant)));
-        let caller = inline_table(tenant.into_iter().chain([("roles", format!("[{role}]"))]));
+        // A write may record its author, so the user must be one that such a column can hold.
+        let written = self.writable.iter().map(|name| &self.survey.tables[name]);
+        let filled =
+            written.flat_map(|table| table.info.columns.iter().filter(|it| self.fill(table, it).is_some()));
+        let user = filled
+            .filter_map(any_value)
+            .max_by_key(|value| value.len())
+            .filter(|_| call.contains("data_delete"));
+        let user = user.map(|value| ("user", string(value.trim_matches('"'))));
+        let caller = inline_table(tenant.into_iter().chain(user).chain([("roles", format!("[{role}]"))]));
         format!("[[tests]]\nname = {}\ncaller = {caller}\n{call}\nexpect = {{ {expect} }}\n", string(name))
     }
 }

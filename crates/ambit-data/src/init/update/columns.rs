@@ -145,7 +145,7 @@ impl EntityUpdate<'_, '_> {
         }
         let members = |key| section(key).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
         let is_field = |name: &str| offered.contains(&name) || spec.fields.iter().any(|it| it == name);
-        for key in ["labels", "money"] {
+        for key in ["labels", "money", "unix_time"] {
             let has_its_currency =
                 |value: &Item| value.get("currency_field").and_then(Item::as_str).is_none_or(is_field);
             for (name, value) in
