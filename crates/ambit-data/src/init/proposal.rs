@@ -11,7 +11,7 @@ use super::{
     ownership::{self, Ownership, WithheldReason},
     record::InitRecord,
     survey::{SampleFailures, Sampler, Survey},
-    text::{ConfigText, Draft},
+    text::{ConfigText, Decisions},
 };
 use crate::execute::Database;
 
@@ -59,21 +59,21 @@ impl Proposal {
         let ownerships = ownership::resolve(&survey, &chosen, HashMap::new(), sampler).await;
         let warnings =
             ownerships.risky_sharing(&chosen).into_iter().chain(sampler.failures.warning()).collect();
-        let draft = Draft::new(&survey, ownerships, &chosen, project)?;
+        let decisions = Decisions::new(&survey, ownerships, &chosen, project)?;
 
-        let review = draft.review(&Vec::from_iter(draft.offered()));
-        let withheld_columns = draft.offered().flat_map(|table| {
+        let review = decisions.review(&Vec::from_iter(decisions.offered()));
+        let withheld_columns = decisions.offered().flat_map(|table| {
             table.withheld.iter().map(|(column, why)| (format!("{}.{}", table.name(), column.name), *why))
         });
         Ok(Self {
-            outcomes: outcomes(&draft),
+            outcomes: outcomes(&decisions),
             writable: chosen.writable.iter().map(ToString::to_string).collect(),
             withheld_columns: withheld_columns.collect(),
-            questions: questions(&draft),
+            questions: questions(&decisions),
             warnings,
-            record: record(&draft, choices),
-            tests: draft.tests_text(),
-            text: ConfigText::of(&draft, &review),
+            record: record(&decisions, choices),
+            tests: decisions.tests_text(),
+            text: ConfigText::of(&decisions, &review),
             review,
         })
     }
@@ -92,10 +92,10 @@ impl Proposal {
     }
 }
 
-fn outcomes(draft: &Draft<'_>) -> Vec<(String, Outcome)> {
-    let mut withheld = IndexMap::<_, _>::from_iter(draft.withheld());
-    let mut outcomes = Vec::from_iter(draft.survey.tables.values().map(|table| {
-        let outcome = match draft.ownership(table) {
+fn outcomes(decisions: &Decisions<'_>) -> Vec<(String, Outcome)> {
+    let mut withheld = IndexMap::<_, _>::from_iter(decisions.withheld());
+    let mut outcomes = Vec::from_iter(decisions.survey.tables.values().map(|table| {
+        let outcome = match decisions.ownership(table) {
             Ownership::Column(column) => Outcome::Scoped(format!("by {column}")),
             Ownership::Via(reference) => Outcome::Scoped(format!("through {}", reference.key.target)),
             Ownership::Condition { tables, .. } => {
@@ -112,9 +112,9 @@ fn outcomes(draft: &Draft<'_>) -> Vec<(String, Outcome)> {
     outcomes
 }
 
-fn questions(draft: &Draft<'_>) -> Vec<Question> {
-    let questions = draft.survey.tables.values().filter_map(|table| {
-        let columns = match draft.ownership(table) {
+fn questions(decisions: &Decisions<'_>) -> Vec<Question> {
+    let questions = decisions.survey.tables.values().filter_map(|table| {
+        let columns = match decisions.ownership(table) {
             Ownership::Withheld(WithheldReason::SeveralOwners(columns)) => &columns[..],
             Ownership::Withheld(WithheldReason::Nullable(column) | WithheldReason::OnlyAuthor(column)) => {
                 std::slice::from_ref(column)
@@ -129,16 +129,16 @@ fn questions(draft: &Draft<'_>) -> Vec<Question> {
     questions.collect()
 }
 
-pub(super) fn record(draft: &Draft<'_>, choices: &Choices) -> InitRecord {
+pub(super) fn record(decisions: &Decisions<'_>, choices: &Choices) -> InitRecord {
     let is_decided = |ownership: &Ownership<'_>| {
         ownership.is_offered() || *ownership == Ownership::Withheld(WithheldReason::LeftOut)
     };
     let (decided, withheld): (Vec<_>, Vec<_>) =
-        draft.survey.tables.values().partition(|table| is_decided(draft.ownership(table)));
+        decisions.survey.tables.values().partition(|table| is_decided(decisions.ownership(table)));
     let tables =
         decided.iter().map(|it| (it.name().into(), it.info.column_names().map(Into::into).collect()));
     InitRecord {
-        tenant: draft.survey.tenant.as_ref().and_then(|tenant| tenant.flag().or(choices.tenant.clone())),
+        tenant: decisions.survey.tenant.as_ref().and_then(|tenant| tenant.flag().or(choices.tenant.clone())),
         project: None,
         withheld: withheld.iter().map(|table| table.name().into()).collect(),
         tables: tables.collect(),

@@ -22,12 +22,12 @@ pub(in crate::init) enum Ownership<'a> {
 }
 
 /// What the other tables of a condition are to this one.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::init) enum Basis {
-    /// Each row refers to a row in one of them.
-    Parents,
     /// They list the tenant's users.
     Memberships,
+    /// Each row refers to a row in one of them.
+    Parents,
     /// Each row is referred to by one row in them.
     OneToOne,
 }

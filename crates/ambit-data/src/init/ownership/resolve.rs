@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{
     model::{Doubt, Ownership, Ownerships, WithheldReason},
-    parent::ParentChoice,
+    parent::{Decision, ParentChoice},
 };
 use crate::{
     init::{
@@ -167,44 +167,56 @@ impl<'a> Resolver<'a, '_> {
         });
         let mut candidates = Vec::from_iter(candidates.filter(|(_, leading)| leading.iter().any(is_placed)));
         // If tables wait for each other, those go first that wait for no required parent.
-        let patience = |(table, leading): &(&SurveyedTable<'_>, Vec<&Reference>)| {
+        let awaited = |(table, leading): &(&SurveyedTable<'_>, Vec<&Reference>)| {
             leading.iter().filter(|it| !is_placed(it)).map(|it| table.requires(it)).max()
         };
-        let least = candidates.iter().map(patience).min();
-        candidates.retain(|candidate| Some(patience(candidate)) == least);
+        let least = candidates.iter().map(awaited).min();
+        candidates.retain(|candidate| Some(awaited(candidate)) == least);
         candidates.iter_mut().for_each(|(_, leading)| leading.retain(is_placed));
 
         for (table, references) in &candidates {
-            let choice = ParentChoice { ownerships: &self.ownerships, sampler: self.sampler, table };
-            let own_column = self.partly_filled.get(table.name()).copied();
-            let decision = match ways {
-                Ways::All if let Some(column) = own_column => choice
-                    .beside_own_column(column, references)
-                    .await
-                    .unwrap_or((Ownership::Column(column), Some(Doubt::HasNulls))),
-                Ways::All => choice.among_optional(references).await,
-                Ways::Required if references[0].is_polymorphic() => {
-                    (self.ownerships.by_first_parent(references), None)
-                }
-                Ways::Required => choice.among_required(references).await,
-            };
-            let is_chosen = self.chosen.owners.contains_key(table.name());
-            let (mut ownership, mut doubt) =
-                if is_chosen { decision } else { choice.unless_only_its_author(decision) };
-            if let Some(column) = own_column
-                && !(ownership.is_scoped() && choice.agrees_with(column, &ownership).await)
-            {
-                (ownership, doubt) = (Ownership::Column(column), Some(Doubt::HasNulls));
-            }
-            // A reference to the tenant itself is a column that holds it.
-            if let Ownership::Via(reference) = ownership
-                && let Some(column) = table.tenant_columns.keys().find(|column| reference.has_column(column))
-            {
-                ownership = Ownership::Column(column);
-            }
+            let (ownership, doubt) = self.decide(table, references, ways).await;
             self.place(table.name(), ownership, doubt);
         }
         !candidates.is_empty()
+    }
+
+    async fn decide(
+        &self,
+        table: &'a SurveyedTable<'a>,
+        references: &[&'a Reference],
+        ways: Ways,
+    ) -> Decision<'a> {
+        let choice = ParentChoice { ownerships: &self.ownerships, sampler: self.sampler, table };
+        let own_column = self.partly_filled.get(table.name()).copied();
+        let with_nulls = |column| (Ownership::Column(column), Some(Doubt::HasNulls));
+        let decision = match (ways, own_column) {
+            (Ways::All, Some(column)) => {
+                choice.beside_own_column(column, references).await.unwrap_or(with_nulls(column))
+            }
+            (Ways::All, None) => choice.among_optional(references).await,
+            // Only `--owner` makes such a reference a required one.
+            _ if references[0].is_polymorphic() => (self.ownerships.by_first_parent(references), None),
+            _ => choice.among_required(references).await,
+        };
+        let is_chosen = self.chosen.owners.contains_key(table.name());
+        let (ownership, doubt) = if is_chosen { decision } else { choice.unless_only_its_author(decision) };
+        if let Some(column) = own_column
+            && !(ownership.is_scoped() && choice.agrees_with(column, &ownership).await)
+        {
+            return with_nulls(column);
+        }
+        // A reference to the tenant itself is a column that holds it.
+        let is_it =
+            |column: &&&str| matches!(ownership, Ownership::Via(reference) if reference.has_column(column));
+        (
+            table
+                .tenant_columns
+                .keys()
+                .find(is_it)
+                .map_or(ownership.clone(), |column| Ownership::Column(column)),
+            doubt,
+        )
     }
 
     /// The references that may give a table its tenant.

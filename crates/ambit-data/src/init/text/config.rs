@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{
-    draft::Draft,
+    decisions::Decisions,
     syntax::{comment, paragraph, string},
 };
 use crate::init::ownership::Ownership;
@@ -46,20 +46,21 @@ pub(in crate::init) struct ConfigText {
 }
 
 impl ConfigText {
-    pub(in crate::init) fn of(draft: &Draft<'_>, review: &[String]) -> Self {
-        let writes = |text: &str| (!draft.writable.is_empty()).then(|| text.to_owned());
+    pub(in crate::init) fn of(decisions: &Decisions<'_>, review: &[String]) -> Self {
+        let writes = |text: &str| (!decisions.writable.is_empty()).then(|| text.to_owned());
         let settings = [
             Some("time_zone = \"UTC\" # of timestamps that are stored without one".into()),
             Some("sql = true # offers data_sql, in which a query sees only what its caller may".into()),
             writes(RECEIPTS),
-            draft.row_security_line(),
+            decisions.row_security_line(),
             Some(RULES.into()),
             writes(WRITE_RULES),
         ];
-        let entities =
-            draft.offered().filter_map(|table| Some((table.name().into(), draft.entity_text(table)?)));
+        let entities = decisions
+            .offered()
+            .filter_map(|table| Some((table.name().into(), decisions.entity_text(table)?)));
         Self {
-            summary: summary(draft, review),
+            summary: summary(decisions, review),
             settings: Vec::from_iter(settings.into_iter().flatten()).join("\n"),
             entities: entities.collect(),
         }
@@ -97,9 +98,10 @@ pub(in crate::init) fn file_name(entity: &str) -> String {
     String::from_iter(safe) + ".toml"
 }
 
-fn summary(draft: &Draft<'_>, review: &[String]) -> String {
-    let count =
-        |test: fn(&Ownership<'_>) -> bool| draft.offered().filter(|it| test(draft.ownership(it))).count();
+fn summary(decisions: &Decisions<'_>, review: &[String]) -> String {
+    let count = |test: fn(&Ownership<'_>) -> bool| {
+        decisions.offered().filter(|it| test(decisions.ownership(it))).count()
+    };
     let kinds = [
         (count(|it| matches!(it, Ownership::Column(_))), "by a tenant column"),
         (count(|it| matches!(it, Ownership::Via(_))), "through another table"),
@@ -107,7 +109,7 @@ fn summary(draft: &Draft<'_>, review: &[String]) -> String {
         (count(|it| matches!(it, Ownership::Shared)), "shared by all"),
     ];
     let kinds = kinds.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!(", {count} {how}"));
-    let (offered, all) = (draft.offered().count(), draft.survey.tables.len());
+    let (offered, all) = (decisions.offered().count(), decisions.survey.tables.len());
     let mut lines = vec![
         comment("Agents can reach only what is listed here. Run `ambit check` after each change."),
         paragraph(&format!(
@@ -119,7 +121,7 @@ fn summary(draft: &Draft<'_>, review: &[String]) -> String {
         lines.extend(["#".into(), comment("Look at these first:")]);
         lines.extend(review.iter().map(|note| paragraph(&format!("- {note}"))));
     }
-    let mut withheld = Vec::from_iter(draft.withheld());
+    let mut withheld = Vec::from_iter(decisions.withheld());
     withheld.sort_by_key(|(_, why)| !why.contains("`--owner"));
     lines.extend(withheld.first().map(|_| "#".into()));
     lines.extend(withheld.iter().map(|(name, why)| comment(&format!("Withheld: {name}: {why}."))));

@@ -1,7 +1,7 @@
 //! Writes one `[entities.NAME]`.
 
 use super::{
-    draft::Draft,
+    decisions::Decisions,
     syntax::{comment, inline_table, key, list, string},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     value::Code,
 };
 
-impl<'a> Draft<'a> {
+impl<'a> Decisions<'a> {
     /// `None` for a table that is withheld.
     pub(in crate::init) fn entity_text(&self, table: &'a SurveyedTable<'a>) -> Option<String> {
         let relations = self.named_relations(table);

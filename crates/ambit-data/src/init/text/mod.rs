@@ -1,7 +1,7 @@
 //! Writes the proposal as files that a person can review.
 
 mod config;
-mod draft;
+mod decisions;
 mod entity;
 mod review;
 mod row_security;
@@ -10,6 +10,6 @@ mod tests_file;
 
 pub(super) use self::{
     config::{ConfigText, file_name},
-    draft::Draft,
+    decisions::Decisions,
     syntax::{comment, key, list, string},
 };

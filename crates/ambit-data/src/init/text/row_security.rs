@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use super::{
-    draft::Draft,
+    decisions::Decisions,
     syntax::{comment, inline_table, string},
 };
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     schema::{is_among, words},
 };
 
-impl Draft<'_> {
+impl Decisions<'_> {
     pub(super) fn row_security_note(&self, tables: &[&SurveyedTable<'_>]) -> Option<String> {
         let secured = Vec::from_iter(tables.iter().filter(|table| table.definitions.policies.is_some()));
         let names = Vec::from_iter(secured.iter().map(|table| table.name())).join(", ");

@@ -1,7 +1,7 @@
 //! Writes a first `ambit.tests.toml`. Its cases pass whatever rows the database has.
 
 use super::{
-    draft::Draft,
+    decisions::Decisions,
     syntax::{inline_table, string},
 };
 use crate::{
@@ -17,7 +17,7 @@ const HEADER: &str = "\
 # `ambit test` runs these cases, and changes nothing. Add your own, with the tenants, users and rows of your test data.
 ";
 
-impl<'a> Draft<'a> {
+impl<'a> Decisions<'a> {
     /// `None` if nothing is offered.
     pub(in crate::init) fn tests_text(&self) -> Option<String> {
         let table = self.offered().min_by_key(|table| !self.ownership(table).is_scoped())?;

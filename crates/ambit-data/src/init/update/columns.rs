@@ -1,19 +1,19 @@
 //! Follows a table's dropped and new columns in its entity.
 
 use ambit_core::text::{quoted, quoted_list};
-use toml_edit::{DocumentMut, Item, TableLike};
+use toml_edit::{DocumentMut, Item, TableLike, Value};
 
 use super::{
     edit::{EditedEntity, push, remove_items},
     existing::Matched,
 };
 use crate::{
-    config::{EntitySpec, TenantSpec},
+    config::{EntitySpec, RelationSpec, TenantSpec},
     init::{
         survey::SurveyedTable,
-        text::{Draft, comment},
+        text::{Decisions, comment},
     },
-    schema::mentions,
+    schema::{TableInfo, mentions},
 };
 
 const LISTS_OF_COLUMNS: [&str; 4] = ["fields", "search", "writable", "not_references"];
@@ -25,7 +25,7 @@ pub(super) struct EntityUpdate<'a, 'd> {
     pub(super) spec: &'a EntitySpec,
     pub(super) table: &'a SurveyedTable<'a>,
     pub(super) matched: &'a Matched<'a>,
-    pub(super) draft: &'a Draft<'a>,
+    pub(super) decisions: &'a Decisions<'a>,
     pub(super) edited: EditedEntity<'d>,
     pub(super) notes: &'d mut Vec<String>,
 }
@@ -41,141 +41,155 @@ impl EntityUpdate<'_, '_> {
 
     /// What narrows the entity's rows stays, even if it no longer fits. Removing it would show more of them.
     pub(super) fn remove_what_is_gone(&mut self) {
+        self.remove_columns();
+        self.remove_relations();
+        self.note_what_needs_editing();
+    }
+
+    fn remove_columns(&mut self) {
         let spec = self.spec;
-        let mentioned =
+        let named =
             spec.fields.iter().chain(&spec.not_references).chain(spec.roles.keys()).chain(spec.fill.keys());
-        let gone = Vec::from_iter(mentioned.filter(|column| self.is_gone(column)));
+        let gone = Vec::from_iter(named.filter(|column| self.is_gone(column)));
         for key in LISTS_OF_COLUMNS {
             if let Some(list) = self.edited.list(key) {
                 remove_items(list, |item| gone.iter().any(|column| *column == item));
             }
         }
-        for column in &gone {
+        for column in gone {
             MAPS_OF_COLUMNS.into_iter().for_each(|map| self.edited.remove_member(map, column));
-        }
-        if spec
-            .title
-            .as_ref()
-            .is_some_and(|title| gone.iter().any(|column| title.contains(&format!("{{{column}}}"))))
-        {
-            self.edited.remove("title");
-        }
-        let via = if let Some(TenantSpec::Via { via }) = &spec.tenant { Some(via) } else { None };
-        for (name, relation) in &spec.relations {
-            let target = self.matched.table_of(&relation.to);
-            let fits = target
-                .is_some_and(|target| relation.on.values().all(|it| target.column(it).is_some()))
-                && !relation.own_columns().any(|column| self.is_gone(column));
-            match (fits, via == Some(name)) {
-                (true, _) => {}
-                (false, false) => self.edited.remove_member("relations", name),
-                (false, true) => self.note(format!(
-                    "its rows found their tenant through {}. Give it a new `tenant`",
-                    quoted(name)
-                )),
+            if spec.title.as_ref().is_some_and(|title| title.contains(&format!("{{{column}}}"))) {
+                self.edited.remove("title");
             }
         }
+    }
+
+    fn remove_relations(&mut self) {
+        for (name, relation) in &self.spec.relations {
+            let has_its_key =
+                |target: &TableInfo| relation.on.values().all(|key| target.column(key).is_some());
+            let has_target = self.matched.table_of(&relation.to).is_some_and(has_its_key);
+            if has_target && !relation.own_columns().any(|column| self.is_gone(column)) {
+                continue;
+            }
+            if matches!(&self.spec.tenant, Some(TenantSpec::Via { via }) if via == name) {
+                let name = quoted(name);
+                self.note(format!("its rows found their tenant through {name}. Give it a new `tenant`"));
+            } else {
+                self.edited.remove_member("relations", name);
+            }
+        }
+    }
+
+    fn note_what_needs_editing(&mut self) {
+        let spec = self.spec;
+        let expressions = spec.conditions().chain(spec.computed.values().map(|computed| &computed.sql));
+        let measures = spec.measures.values().map(|measure| measure.sql.as_str());
+        let sql = Vec::from_iter(expressions.map(|sql| sql.as_str()).chain(measures)).join(" ");
+
+        let record = self.matched.existing.record.iter();
+        let tables = record.flat_map(|record| record.tables.keys().chain(&record.withheld));
+        let schema = self.decisions.survey.schema;
+        let gone_tables = tables.filter(|name| schema.table(name).is_none() && mentions(&sql, name));
+
         let tenant = if let Some(TenantSpec::Column(column)) = &spec.tenant { Some(column) } else { None };
-        let known = self.matched.known_columns(self.table.info).unwrap_or_default();
-        let sql = spec.conditions().chain(spec.computed.values().map(|it| &it.sql)).map(|sql| sql.as_str());
-        let sql = Vec::from_iter(sql.chain(spec.measures.values().map(|it| it.sql.as_str()))).join(" ");
-        let tables = self
-            .matched
-            .existing
-            .record
-            .iter()
-            .flat_map(|record| record.tables.keys().chain(&record.withheld));
-        for table in
-            tables.filter(|name| self.draft.survey.schema.table(name).is_none() && mentions(&sql, name))
-        {
-            self.note(format!("its SQL names the table {}, which is gone. Edit that by hand", quoted(table)));
-        }
         let currencies = spec.money.values().flat_map(|money| &money.currency_field);
-        let needed = tenant.into_iter().chain(spec.filter.keys()).chain(&spec.soft_delete).chain(currencies);
-        for column in needed.chain(known.iter().filter(|column| mentions(&sql, column))) {
-            if self.is_gone(column) {
-                self.note(format!(
-                    "{} is gone, and a setting still needs it. Edit that by hand",
-                    quoted(column)
-                ));
-            }
+        let in_settings =
+            tenant.into_iter().chain(spec.filter.keys()).chain(&spec.soft_delete).chain(currencies);
+        let known = self.matched.known_columns(self.table.info).unwrap_or_default();
+        let in_sql = known.iter().filter(|column| mentions(&sql, column));
+        let gone_columns = in_settings.chain(in_sql).filter(|column| self.is_gone(column));
+
+        for name in Vec::from_iter(gone_tables.chain(gone_columns).map(|name| quoted(name))) {
+            self.note(format!("{name} is gone, and a setting still needs it. Edit that by hand"));
         }
     }
 
     /// `is_new_entity` tells which entities this update adds.
     pub(super) fn add_what_is_new(&mut self, is_new_entity: impl Fn(&str) -> bool) {
-        let (spec, info) = (self.spec, self.table.info);
-        let Some(known) = self.matched.known_columns(info) else { return };
-        let is_new = |name: &str| !known.iter().chain(&spec.fields).any(|it| it == name);
-        // A rename looks like one column dropped and another added.
-        let was_restricted =
-            |column: &&String| !spec.fields.contains(column) || spec.roles.contains_key(*column);
-        let lost = quoted_list(known.iter().filter(|column| self.is_gone(column)).filter(was_restricted));
-        let has_twin = self.matched.existing.entities.keys().any(|other| {
-            other != self.name && self.matched.table_of(other).is_some_and(|it| it.name == info.name)
-        });
-        let why_withheld =
-            |name: &str| match self.table.withheld.iter().find(|(column, _)| column.name == name) {
-                Some((_, why)) => Some((*why).to_owned()),
-                None if has_twin => {
-                    Some("several entities have this table; list it in `fields` where it belongs".into())
-                }
-                None => (!lost.is_empty())
-                    .then(|| format!("it may be a renamed column that not every caller saw: {lost}")),
-            };
-        let proposed = self.draft.entity_text(self.table).and_then(|text| text.parse::<DocumentMut>().ok());
-        let proposed = proposed.as_ref().and_then(|it| it.get("entities")?.get(self.name));
-        let section = |key: &str| proposed.and_then(|entity| entity.get(key));
+        let Some(known) = self.matched.known_columns(self.table.info) else { return };
+        let text = self.decisions.entity_text(self.table).and_then(|text| text.parse::<DocumentMut>().ok());
+        let Some(proposed) = text.as_ref().and_then(|text| text.get("entities")?.get(self.name)) else {
+            return;
+        };
+        let is_new = |name: &&str| !known.iter().chain(&self.spec.fields).any(|old| old == name);
+        let new = Vec::from_iter(self.table.info.column_names().filter(is_new));
 
         let mut offered = Vec::new();
-        for column in info.column_names().filter(|name| is_new(name)) {
-            if let Some(why) = why_withheld(column) {
-                self.edited.comment(&comment(&format!("Withheld: {column}: {why}.")));
-                continue;
-            }
-            offered.push(column);
-            let is_searched = section("search")
-                .and_then(Item::as_array)
-                .into_iter()
-                .flatten()
-                .any(|it| it.as_str() == Some(column));
-            for key in ["fields"].into_iter().chain(is_searched.then_some("search")) {
-                self.edited.list(key).into_iter().for_each(|list| push(list, column));
+        for column in &new {
+            match self.why_withheld(column, known) {
+                Some(why) => self.edited.comment(&comment(&format!("Withheld: {column}: {why}."))),
+                None => offered.push(*column),
             }
         }
-        let members = |key| section(key).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
-        let is_field = |name: &str| offered.contains(&name) || spec.fields.iter().any(|it| it == name);
-        for key in ["labels", "money", "unix_time"] {
-            let has_its_currency =
-                |value: &Item| value.get("currency_field").and_then(Item::as_str).is_none_or(is_field);
-            for (name, value) in
-                members(key).filter(|(name, value)| offered.contains(name) && has_its_currency(value))
-            {
-                self.edited.add_member(key, name, value);
-            }
-        }
-        for (name, test) in members("filter").filter(|(name, _)| is_new(name)) {
+        self.add_fields(proposed, &offered);
+        self.add_relations(proposed, &offered, is_new_entity);
+        for (name, test) in members(proposed, "filter").filter(|(name, _)| new.contains(name)) {
             self.edited.add_member("filter", name, test);
-            if spec.is_written() && spec.soft_delete.is_none() {
+            if self.spec.is_written() && self.spec.soft_delete.is_none() {
+                let name = quoted(name);
                 self.note(format!(
-                    "a delete still removes its row. To set {} instead, add `soft_delete`",
-                    quoted(name)
+                    "a delete still removes its row. To set {name} instead, add `soft_delete`"
                 ));
             }
         }
-        for (name, relation) in members("relations") {
-            let on = Vec::from_iter(
-                relation.get("on").and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter),
-            );
-            let leads_to_new = relation.get("to").and_then(Item::as_str).is_some_and(&is_new_entity);
-            let has_new_column = on.iter().any(|(column, _)| offered.contains(column));
-            if has_new_column || (leads_to_new && on.iter().all(|(column, _)| is_field(column))) {
-                let is_taken = spec
-                    .relations
-                    .get(name)
-                    .is_some_and(|it| !it.own_columns().any(|it| info.column(it).is_none()));
-                self.edited.add_member("relations", if is_taken { on[0].0 } else { name }, relation);
+    }
+
+    /// `known` are the columns that the table had before.
+    fn why_withheld(&self, column: &str, known: &[String]) -> Option<String> {
+        if let Some((_, why)) = self.table.withheld.iter().find(|(withheld, _)| withheld.name == column) {
+            return Some((*why).into());
+        }
+        let mut others = self.matched.existing.entities.keys().filter(|other| *other != self.name);
+        if others
+            .any(|other| self.matched.table_of(other).is_some_and(|table| table.name == self.table.name()))
+        {
+            return Some("several entities have this table; list it in `fields` where it belongs".into());
+        }
+        // A rename looks like one column dropped and another added.
+        let was_restricted =
+            |old: &&String| !self.spec.fields.contains(old) || self.spec.roles.contains_key(*old);
+        let lost = quoted_list(known.iter().filter(|old| self.is_gone(old)).filter(was_restricted));
+        (!lost.is_empty()).then(|| format!("it may be a renamed column that not every caller saw: {lost}"))
+    }
+
+    fn add_fields(&mut self, proposed: &Item, offered: &[&str]) {
+        for key in ["fields", "search"] {
+            let listed =
+                proposed.get(key).and_then(Item::as_array).into_iter().flatten().filter_map(Value::as_str);
+            if let Some(list) = self.edited.list(key) {
+                listed.filter(|name| offered.contains(name)).for_each(|name| push(list, name));
+            }
+        }
+        for key in ["labels", "money", "unix_time"] {
+            for (name, value) in members(proposed, key).filter(|(name, _)| offered.contains(name)) {
+                let currency = value.get("currency_field").and_then(Item::as_str);
+                if currency.is_none_or(|currency| self.is_field(currency, offered)) {
+                    self.edited.add_member(key, name, value);
+                }
             }
         }
     }
+
+    fn add_relations(&mut self, proposed: &Item, offered: &[&str], is_new_entity: impl Fn(&str) -> bool) {
+        for (name, relation) in members(proposed, "relations") {
+            let columns = Vec::from_iter(members(relation, "on").map(|(column, _)| column));
+            let leads_to_new = relation.get("to").and_then(Item::as_str).is_some_and(&is_new_entity);
+            let is_new = leads_to_new || columns.iter().any(|column| offered.contains(column));
+            if is_new && columns.iter().all(|column| self.is_field(column, offered)) {
+                let is_kept = |old: &RelationSpec| !old.own_columns().any(|column| self.is_gone(column));
+                let is_taken = self.spec.relations.get(name).is_some_and(is_kept);
+                let name = if is_taken { columns.join("_") } else { name.into() };
+                self.edited.add_member("relations", &name, relation);
+            }
+        }
+    }
+
+    fn is_field(&self, name: &str, offered: &[&str]) -> bool {
+        offered.contains(&name) || self.spec.fields.iter().any(|field| field == name)
+    }
+}
+
+fn members<'i>(item: &'i Item, key: &str) -> impl Iterator<Item = (&'i str, &'i Item)> + use<'i> {
+    item.get(key).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter)
 }

@@ -17,7 +17,7 @@ use crate::{
         proposal::record,
         record::InitRecord,
         survey::{SampleFailures, Sampler, Survey, SurveyedTable},
-        text::{Draft, file_name},
+        text::{Decisions, file_name},
     },
     schema::mentions,
 };
@@ -61,8 +61,8 @@ impl Update {
         let settled = matched.settled(&survey, &chosen);
         let ownerships = ownership::resolve(&survey, &chosen, settled, sampler).await;
         let notes = ownerships.risky_sharing(&chosen).into_iter().chain(sampler.failures.warning()).collect();
-        let mut draft = Draft::new(&survey, ownerships, &chosen, project)?;
-        draft.entity_names = entity_names;
+        let mut decisions = Decisions::new(&survey, ownerships, &chosen, project)?;
+        decisions.entity_names = entity_names;
 
         let files = existing
             .files
@@ -70,29 +70,31 @@ impl Update {
             .map(EditedFile::parse)
             .collect::<Result<_, _>>()
             .map_err(InitError::choice)?;
-        let is_new = |table: &&SurveyedTable<'_>| !draft.entity_names.contains_key(table.name());
-        let (clashing, added): (Vec<_>, Vec<_>) =
-            draft.offered().filter(is_new).partition(|table| existing.entities.contains_key(table.name()));
+        let is_new = |table: &&SurveyedTable<'_>| !decisions.entity_names.contains_key(table.name());
+        let (clashing, added): (Vec<_>, Vec<_>) = decisions
+            .offered()
+            .filter(is_new)
+            .partition(|table| existing.entities.contains_key(table.name()));
         InitError::if_any(clashing.iter().map(|table| {
             format!(
                 "the new table {} has the name of an entity for another table; rename that entity",
                 quoted(table.name())
             )
         }))?;
-        let mut editor = Editor { matched: &matched, draft: &draft, added, files, notes };
+        let mut editor = Editor { matched: &matched, decisions: &decisions, added, files, notes };
         editor.update_entities();
         editor.add_entities().map_err(InitError::choice)?;
         editor.note_what_is_not_offered();
 
         let files =
             editor.files.into_iter().map(EditedFile::finish).filter(|file| !existing.files.contains(file));
-        Ok(Self { files: files.collect(), notes: editor.notes, record: record(&draft, &choices) })
+        Ok(Self { files: files.collect(), notes: editor.notes, record: record(&decisions, &choices) })
     }
 }
 
 struct Editor<'a> {
     matched: &'a Matched<'a>,
-    draft: &'a Draft<'a>,
+    decisions: &'a Decisions<'a>,
     /// The tables that get an entity.
     added: Vec<&'a SurveyedTable<'a>>,
     files: Vec<EditedFile>,
@@ -101,7 +103,7 @@ struct Editor<'a> {
 
 impl Editor<'_> {
     fn update_entities(&mut self) {
-        let Self { matched, draft, added, files, notes } = self;
+        let Self { matched, decisions, added, files, notes } = self;
         for (name, spec) in matched.existing.entities {
             let Some(table) = matched.table_of(name) else {
                 // An entity that finds its tenant through this one would make the whole file invalid.
@@ -116,8 +118,8 @@ impl Editor<'_> {
             if !table.name.eq_ignore_ascii_case(table_name(name, spec)) {
                 edited.set("table", &table.name);
             }
-            let table = &draft.survey.tables[table.name.as_str()];
-            let mut update = EntityUpdate { name, spec, table, matched, draft, edited, notes };
+            let table = &decisions.survey.tables[table.name.as_str()];
+            let mut update = EntityUpdate { name, spec, table, matched, decisions, edited, notes };
             update.remove_what_is_gone();
             update.add_what_is_new(|entity| added.iter().any(|table| table.name() == entity));
         }
@@ -137,13 +139,13 @@ impl Editor<'_> {
                 }
             };
             self.files[position].appended +=
-                &format!("\n{}", self.draft.entity_text(table).unwrap_or_default());
+                &format!("\n{}", self.decisions.entity_text(table).unwrap_or_default());
 
             let is_restricted = |entity: &&&str| !existing.entities[**entity].access.is_empty();
             let others =
-                table.references.iter().filter(|it| *self.draft.ownership(table) != Ownership::Via(it));
+                table.references.iter().filter(|it| *self.decisions.ownership(table) != Ownership::Via(it));
             if let Some(entity) =
-                others.filter_map(|it| self.draft.entity_names.get(&*it.key.target)).find(is_restricted)
+                others.filter_map(|it| self.decisions.entity_names.get(&*it.key.target)).find(is_restricted)
             {
                 let (name, entity) = (table.name(), quoted(entity));
                 self.notes.push(format!(
@@ -151,16 +153,16 @@ impl Editor<'_> {
                 ));
             }
         }
-        self.notes.extend(self.draft.review(&self.added));
+        self.notes.extend(self.decisions.review(&self.added));
         Ok(())
     }
 
     fn note_what_is_not_offered(&mut self) {
         let Existing { files, record, .. } = self.matched.existing;
-        let tables = self.draft.survey.tables.values();
+        let tables = self.decisions.survey.tables.values();
         let Some(record) = record else {
             let is_mentioned = |name: &str| files.iter().any(|file| mentions(&file.text, name));
-            let unmentioned = tables.flat_map(|table| match self.draft.ownership(table).is_offered() {
+            let unmentioned = tables.flat_map(|table| match self.decisions.ownership(table).is_offered() {
                 true => Vec::from_iter(
                     table
                         .info
@@ -177,13 +179,13 @@ impl Editor<'_> {
             return;
         };
         let is_new = |name: &str| {
-            let table = self.draft.survey.tables.get(name);
+            let table = self.decisions.survey.tables.get(name);
             table.is_some_and(|it| self.matched.known_columns(it.info).is_none())
                 && !record.withheld.iter().any(|it| it == name)
         };
-        let withheld = self.draft.withheld().filter(|(name, _)| is_new(name));
+        let withheld = self.decisions.withheld().filter(|(name, _)| is_new(name));
         self.notes.extend(withheld.map(|(name, why)| {
-            let held_back = self.matched.why_held_back(self.draft.survey.tables[name].info);
+            let held_back = self.matched.why_held_back(self.decisions.survey.tables[name].info);
             let why = held_back.map_or(why, |why| format!("{why}; to add it, use `--owner {name}.COLUMN`"));
             format!("Withheld: {name}: {why}.")
         }));

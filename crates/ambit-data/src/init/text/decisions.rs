@@ -17,7 +17,7 @@ use crate::{
     schema::{Column, looks_like_reference},
 };
 
-pub(in crate::init) struct Draft<'a> {
+pub(in crate::init) struct Decisions<'a> {
     pub(in crate::init) survey: &'a Survey<'a>,
     pub(in crate::init) ownerships: Ownerships<'a>,
     pub(in crate::init) writable: &'a IndexSet<&'a str>,
@@ -26,7 +26,7 @@ pub(in crate::init) struct Draft<'a> {
     pub(in crate::init) entity_names: HashMap<&'a str, &'a str>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Decisions<'a> {
     /// The error lists every choice that cannot be followed.
     pub(in crate::init) fn new(
         survey: &'a Survey<'a>,
@@ -35,12 +35,12 @@ impl<'a> Draft<'a> {
         project: Project,
     ) -> Result<Self, InitError> {
         InitError::if_any(ownerships.unmet_choices(chosen))?;
-        let draft =
+        let decisions =
             Self { survey, ownerships, writable: &chosen.writable, project, entity_names: HashMap::new() };
         InitError::if_any(chosen.writable.iter().filter_map(|name| {
-            Some(format!("--writable {}: {}", quoted(name), draft.why_read_only(&survey.tables[name])?))
+            Some(format!("--writable {}: {}", quoted(name), decisions.why_read_only(&survey.tables[name])?))
         }))?;
-        Ok(draft)
+        Ok(decisions)
     }
 
     pub(in crate::init) fn ownership(&self, table: &SurveyedTable<'_>) -> &Ownership<'a> {
