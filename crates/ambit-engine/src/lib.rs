@@ -53,17 +53,17 @@ pub use definitions::{
     effect::{Effect, Output, Prepared, Proof},
     model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult},
     preview::{
-        CascadedRows, FileChange, HttpRequestPreview, Preview, PreviewedCall, RestrictedField, RowOperation,
-        RowPreview,
+        CascadedRows, ChangeSetPreview, FileChange, HttpRequestPreview, Preview, PreviewedCall,
+        RestrictedField, RowOperation, RowPreview, ShownValues,
     },
     preview_layout::{FieldChange, PreviewLayout, describe, escaped},
     registry::{Dropped, Registration, Registry, RegistryError, ToolDefect, withheld},
     snapshot::{Snapshot, WriteSettings},
-    tool::{Action, Plan, Tool, ToolFeatures},
+    tool::{Action, ImpliedCall, Plan, Tool, ToolFeatures},
 };
 pub use gate::{
     authorize::{Authorized, Denied, authorize},
-    explain::{Explanation, Verdict, explain},
+    explain::{Explanation, Verdict},
     replay::{ChangedCall, Replayed, Ruling, replay},
 };
 pub use limits::{

@@ -1,10 +1,11 @@
 //! The global flags, and opening the configuration, engine or host that a command needs.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use ambit_core::{Caller, Error, Reason, RunId};
 use ambit_engine::{Engine, Snapshot};
 use ambit_host::{Config, Extras, Host, HostSetup, Profile, Purpose};
+use ambit_store::{Keyring, Ledger, MemoryJournal};
 
 use crate::{failure::Failure, output::Output};
 
@@ -57,4 +58,11 @@ impl Context {
     pub(super) async fn host(&self, purpose: Purpose) -> Result<Host, Failure> {
         Ok(HostSetup::new(self.read_config()?, purpose).open().await?)
     }
+}
+
+/// An engine that refuses writes, and whose journal is in memory.
+pub(super) async fn read_only_engine(mut snapshot: Snapshot) -> Result<Engine, ambit_core::Error> {
+    snapshot.writes.read_only = true;
+    let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await?;
+    Ok(Engine::new(snapshot, ledger))
 }

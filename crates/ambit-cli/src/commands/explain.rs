@@ -4,13 +4,16 @@ use ambit_core::{Resource, policy::Effect, text::printable};
 use ambit_engine::Explanation;
 use serde_json::Value;
 
-use super::{call::CallArgs, context::Context};
+use super::{
+    call::CallArgs,
+    context::{Context, read_only_engine},
+};
 use crate::{failure::Failure, output::indented};
 
 pub(super) async fn run(call: CallArgs, context: &Context) -> Result<(), Failure> {
-    let snapshot = context.snapshot().await?;
+    let engine = read_only_engine(context.snapshot().await?).await?;
     let arguments = call.arguments()?;
-    let explanation = ambit_engine::explain(&snapshot, &call.caller.issue(), &call.tool, arguments)?;
+    let explanation = engine.calls().explain(&call.caller.issue(), &call.tool, arguments).await?;
     context.output.show(&explanation, describe)
 }
 

@@ -22,6 +22,28 @@ pub enum Decision {
     Deny(Denial),
 }
 
+impl Decision {
+    /// The decision on two calls that are made together or not at all. It needs the approvers of both.
+    pub fn and(self, other: impl FnOnce() -> Self) -> Self {
+        fn union<T: PartialEq>(mut first: Vec<T>, second: Vec<T>) -> Vec<T> {
+            for item in second {
+                if !first.contains(&item) {
+                    first.push(item);
+                }
+            }
+            first
+        }
+        if let Self::Deny(_) = self {
+            return self;
+        }
+        match (self, other()) {
+            (Self::Allow(first), Self::Allow(second)) => Self::Allow(union(first, second)),
+            (Self::Approve(first), Self::Approve(second)) => Self::Approve(union(first, second)),
+            (stricter, Self::Allow(_)) | (_, stricter) => stricter,
+        }
+    }
+}
+
 /// One matching `approve` rule.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Requirement {

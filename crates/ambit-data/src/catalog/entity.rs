@@ -49,6 +49,11 @@ impl Entity {
             .any(|field| field.column.field_name() == field_name && field.audience.is_everyone())
     }
 
+    /// Every approver sees a title, so one that shows a restricted field is left out.
+    pub(crate) fn title_open_to_all(&self) -> Option<Arc<Title>> {
+        self.title.clone().filter(|title| title.fields().all(|name| self.is_open_to_all(name)))
+    }
+
     pub(crate) fn is_writable(&self) -> bool {
         !self.writes.operations.is_empty()
     }

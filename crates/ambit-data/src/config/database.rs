@@ -21,6 +21,7 @@ pub(crate) const WRITE_LOCK_WAIT: Duration = Duration::from_secs(10);
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_SQL_MEMORY_MIB: u16 = 128;
+const DEFAULT_MAX_CHANGE_ROWS: usize = 1000;
 const DEFAULT_DATA_CLASS: &str = "database";
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -44,6 +45,11 @@ pub struct DatabaseSpec {
     pub sql: bool,
     /// The memory that one call of `data_sql` may use, in MiB.
     pub(crate) sql_memory_mib: Option<NonZeroU16>,
+    /// Whether to offer `data_change`.
+    #[serde(default)]
+    pub change_sets: bool,
+    /// The most rows that one call of `data_change` may write.
+    pub(crate) max_change_rows: Option<MaxChangeRows>,
     pub(crate) max_connections: Option<NonZeroU32>,
     pub(crate) row_security: Option<RowSecurity>,
 }
@@ -60,6 +66,8 @@ impl DatabaseSpec {
             receipts: false,
             sql: false,
             sql_memory_mib: None,
+            change_sets: false,
+            max_change_rows: None,
             max_connections: None,
             row_security: None,
         }
@@ -69,12 +77,28 @@ impl DatabaseSpec {
         usize::from(self.sql_memory_mib.map_or(DEFAULT_SQL_MEMORY_MIB, NonZeroU16::get)) << 20
     }
 
+    pub(crate) fn max_change_rows(&self) -> usize {
+        self.max_change_rows.map_or(DEFAULT_MAX_CHANGE_ROWS, |MaxChangeRows(rows)| rows)
+    }
+
     /// The security settings of a tool on this database. A write gets more time, because it may wait for a lock.
     pub(crate) fn security(&self, risk: Risk) -> Security {
         let classes = self.data_classes.clone().unwrap_or_else(|| Vec::from_iter(DEFAULT_DATA_CLASS.parse()));
         let time = self.timeout_ms.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.get().into()));
         let timeout = if risk.changes_state() { time + WRITE_LOCK_WAIT } else { time };
         Security { data_classes: classes.into_iter().collect(), timeout, ..Security::new(risk) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "usize")]
+pub(crate) struct MaxChangeRows(usize);
+
+impl TryFrom<usize> for MaxChangeRows {
+    type Error = &'static str;
+
+    fn try_from(rows: usize) -> Result<Self, Self::Error> {
+        (1..=10_000).contains(&rows).then_some(Self(rows)).ok_or("write a number from 1 to 10000")
     }
 }
 

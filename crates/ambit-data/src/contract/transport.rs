@@ -236,6 +236,7 @@ fn condition(predicate: &Predicate) -> Option<Condition> {
             value.to_json(&Format::AsStored, usize::MAX),
         ),
         Predicate::Not(_)
+        | Predicate::OneOfStored(..)
         | Predicate::OnDays(..)
         | Predicate::Unreadable(_)
         | Predicate::Text(_, TextMatch::StartsWith, _) => {

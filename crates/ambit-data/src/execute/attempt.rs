@@ -6,7 +6,7 @@ use ambit_core::{Error, Reason};
 use ambit_engine::{CallContext, Effect, Proof};
 use serde_json::Value;
 
-use crate::plan::{Change, Invocation, QuotaCheck};
+use crate::plan::{ChangeSet, Invocation, QuotaCheck};
 
 pub(crate) const RECEIPTS: &str = "ambit_receipts";
 /// Why no entity may use the table of receipts.
@@ -18,7 +18,7 @@ pub(crate) const RECEIPTS_KEPT_MS: i64 = 8 * DAY_MS;
 
 #[derive(Clone)]
 pub enum WriteCommand {
-    Row(Arc<Change>),
+    Rows(Arc<ChangeSet>),
     Operation(Arc<Invocation>),
 }
 

@@ -37,3 +37,7 @@ pub(super) fn still_referred_to(change: &Change, from: &str, key: &ForeignKey) -
         &format!("is still referred to by {rows}, which must be changed or deleted first"),
     )
 }
+
+pub(super) fn skipped() -> Error {
+    Error::new(CONSTRAINT_FAILED, "A trigger, rule or policy passed over the write, so nothing was changed.")
+}

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     catalog::{CheckedOperation, Condition, Template},
     error::{CheckError, DatabaseError},
-    plan::{Change, Invocation, Select, SqlPlan},
+    plan::{ChangeSet, Invocation, Select, SqlPlan},
     schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{Fragment, Statement},
     value::Kind,
@@ -128,13 +128,13 @@ pub trait ScopedDatabase: Reader {
     }
 
     /// Makes every check of a write that reading alone can make.
-    async fn preview(&self, change: Arc<Change>, deadline: Deadline) -> Result<WritePreview, Error>;
+    async fn preview(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<WritePreview, Error>;
 
-    /// Whether this caller may see the rows of a change that someone else has proposed.
-    async fn sees_change(&self, change: Arc<Change>, deadline: Deadline) -> Result<bool, Error>;
+    /// Whether this caller may see the rows of a write that someone else has proposed.
+    async fn sees_changes(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<bool, Error>;
 
     /// Makes the changes in one transaction, and rolls it back.
-    async fn write_and_roll_back(&self, changes: Vec<Arc<Change>>, deadline: Deadline) -> Result<(), Error>;
+    async fn write_and_roll_back(&self, sets: Vec<Arc<ChangeSet>>, deadline: Deadline) -> Result<(), Error>;
 
     /// Checks, writes and commits in one transaction.
     async fn write(

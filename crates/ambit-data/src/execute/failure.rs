@@ -76,15 +76,22 @@ impl Failure {
     pub(crate) fn for_command(self, command: &WriteCommand) -> Error {
         match (self, command) {
             (Self::Refused(error), _) => error,
-            (Self::Violated(violation), WriteCommand::Row(change)) => violation.for_row(change),
-            (Self::Violated(violation), WriteCommand::Operation(_)) => violation.for_operation(),
+            (Self::Violated(violation), WriteCommand::Rows(set)) if let [change] = &set.changes[..] => {
+                violation.for_row(change)
+            }
+            (Self::Violated(violation), _) => violation.for_any_rows(),
             (other, _) => other.for_operator().into(),
         }
     }
 
-    /// Turns a violation into the refusal that names this row's fields. Other failures may still be retried.
+    /// Turns a violation by a value into the refusal that names this row's fields. Other failures may still be retried.
     pub(crate) fn naming_fields_of(self, change: &Change) -> Self {
-        if let Self::Violated(violation) = self { violation.for_row(change).into() } else { self }
+        match self {
+            Self::Violated(violation) if violation.kind != ViolationKind::Unsupported => {
+                violation.for_row(change).into()
+            }
+            other => other,
+        }
     }
 
     /// For a query that Ambit makes for itself, such as reading the schema.
@@ -99,7 +106,7 @@ impl Failure {
 }
 
 impl Violation {
-    fn for_operation(self) -> Error {
+    fn for_any_rows(self) -> Error {
         let (reason, what) = match self.kind {
             ViolationKind::Type => (Reason::INVALID_ARGUMENTS, "A value does not fit its type"),
             ViolationKind::Unique => (CONSTRAINT_FAILED, "A value that must be unique is taken"),

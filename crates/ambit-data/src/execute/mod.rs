@@ -5,6 +5,7 @@ pub(crate) mod constraint;
 mod database;
 mod deadline;
 mod failure;
+mod matching;
 mod page;
 mod quota;
 mod read;
@@ -22,9 +23,9 @@ pub(crate) use self::{
     database::{ONE_ROW_ONLY, Reader, ScopedDatabase, WritableTable},
     deadline::Deadline,
     failure::{Failure, Result, Violation, ViolationKind},
-    page::single_row_result,
+    matching::{check_row_count, matching_keys},
     rows::{MAX_ROWS_BYTES, Rows},
     schema_cache::SchemaCache,
     sql::{SqlError, SqlLimits, SqlRows},
-    write::{RowWriter, Transaction, WritePreview},
+    write::{RawRows, Transaction, WritePreview, Writer, WrittenColumn},
 };

@@ -1,6 +1,7 @@
-//! The plan for writing one row, in no particular dialect and for no particular tenant.
+//! The plan for one change, in no particular dialect and for no particular tenant: a new row, or the same update or
+//! delete of some rows.
 
-use std::{mem, sync::Arc};
+use std::{collections::HashSet, mem, sync::Arc};
 
 use ambit_core::{
     Digest, Error, ErrorCode, Reason, Resource,
@@ -34,21 +35,30 @@ const INVALID_KEY: Reason = Reason::new(ErrorCode::BadRequest, "invalid_key");
 pub(crate) struct WriteRequest {
     pub(crate) entity: String,
     #[serde(default)]
-    key: Map<String, Value>,
+    pub(super) key: Map<String, Value>,
     #[serde(default)]
     pub(crate) values: Map<String, Value>,
 }
 
-#[derive(Debug)]
-pub struct Change {
+/// A row's values in its entity's key, as they are stored.
+pub(crate) type RowKey = Vec<RawValue>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Change {
+    /// Its place in a change set, counted from zero. `None` for a single write.
+    pub(crate) position: Option<usize>,
     pub(crate) entity: Resource,
     /// What its statement does.
     pub(crate) operation: RowOperation,
     /// Set if the update stands for a delete, or for the undo of one.
     pub(crate) soft_delete: Option<SoftDelete>,
-    /// Selects the fields that the caller may see. Unless the row is new, its filter is the key.
+    /// Selects the fields that the caller may see. If the request names a row, its filter is the key.
     pub(crate) row: Select,
-    pub(crate) outputs: Vec<ResultColumn>,
+    /// Its rows, if `where` has found them or a change set is undone.
+    pub(crate) keys: Option<Vec<RowKey>>,
+    /// For `where`: selects the rows that match it, among those that the caller can read.
+    pub(crate) matching: Option<Select>,
+    pub(crate) outputs: Arc<[ResultColumn]>,
     pub(crate) key: Vec<Arc<Column>>,
     pub(crate) values: Vec<(Arc<Column>, AssignedValue)>,
     pub(crate) filled: Vec<FilledColumn>,
@@ -67,34 +77,56 @@ pub(crate) enum SoftDelete {
     Restore,
 }
 
-/// The state in which a write left its row. Its undo runs only if that still holds.
-#[derive(Debug)]
+/// The state in which a write left its rows. Its undo runs only if that still holds.
+#[derive(Debug, Clone)]
 pub(crate) struct ExpectedState {
-    pub(crate) left: IndexMap<String, Digest>,
+    pub(crate) left: ExpectedValues,
+    /// A digest of the rows that triggers inserted for new rows. The undo may delete those along with them.
     pub(crate) made: Option<Digest>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum ExpectedValues {
+    /// For a single write: a digest of each column.
+    OfColumns(IndexMap<String, Digest>),
+    /// For a change set: one digest of these columns for each row.
+    OfRows { columns: Arc<[String]>, digests: HashSet<Digest> },
 }
 
 #[derive(Debug, Clone)]
 pub(crate) enum AssignedValue {
     Typed(Literal),
     Exact(RawValue),
+    OfNewRow(NewRowColumn),
 }
 
-/// What undoing a write needs. Journals store this, so add only optional members.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct UndoRecord {
-    pub(crate) key: IndexMap<String, RawValue>,
-    /// The old value of each column that was set. It is empty for a row that was created.
-    pub(crate) restore: IndexMap<String, RawValue>,
-    pub(crate) left: IndexMap<String, Digest>,
-    /// A digest of the rows that triggers inserted for a new row. The undo may delete those along with it.
-    pub(crate) made: Option<Digest>,
-    /// See [`Change::target`].
-    #[serde(default)]
-    pub(crate) target: Option<Digest>,
+/// A column of the row that an earlier change of the same set creates.
+#[derive(Debug, Clone)]
+pub(crate) struct NewRowColumn {
+    pub(crate) position: usize,
+    pub(crate) table: String,
+    pub(crate) column: String,
+    /// As the request has it, such as `invoice.id`.
+    pub(crate) text: String,
 }
 
+/// Plans a write of the row that the request's key names, or of a new one.
 pub(crate) fn plan_change(
+    resolver: &mut Resolver<'_>,
+    operation: RowOperation,
+    request: &mut WriteRequest,
+    database: &str,
+    author: Author<'_>,
+) -> Result<Change, Error> {
+    let mut change = plan_for_any_rows(resolver, operation, request, database, author)?;
+    if operation != RowOperation::Create {
+        change.row.filter = resolver.key(&mut request.key)?;
+    }
+    Ok(change)
+}
+
+/// All of a change but the choice of its rows.
+pub(super) fn plan_for_any_rows(
     resolver: &mut Resolver<'_>,
     operation: RowOperation,
     request: &mut WriteRequest,
@@ -131,9 +163,8 @@ pub(crate) fn plan_change(
         return Err(access_denied(operation, &format!("any row of {}", quoted(&request.entity))));
     }
     let mut row = Select { root: entity.table.allowing(actions), ..resolver.select(1) };
-    match operation {
-        RowOperation::Create => values.extend(values_required_by_filter(&row, &values)),
-        RowOperation::Update | RowOperation::Delete => row.filter = resolver.key(&mut request.key)?,
+    if operation == RowOperation::Create {
+        values.extend(values_required_by_filter(&row, &values));
     }
     if operation == RowOperation::Update && values.is_empty() {
         return Err(Error::invalid_arguments("`values` is empty. Give each field that is to change."));
@@ -153,8 +184,11 @@ pub(crate) fn plan_change(
         operation: if is_soft_delete { RowOperation::Update } else { operation },
         soft_delete: is_soft_delete.then_some(SoftDelete::Mark),
         filled: filled_columns(&entity.writes, operation, author, &view.catalog.time_zone)?,
+        position: None,
         row,
-        outputs,
+        keys: None,
+        matching: None,
+        outputs: outputs.into(),
         key: entity.key.clone(),
         values,
         target: Digest::of_json(json!([database, entity.table.sql_name.quoted()])),
@@ -182,7 +216,7 @@ fn values_required_by_filter(
     .collect()
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
     /// Finds each field of an object, and gives it its canonical name and value.
     fn each_field<T>(
         &mut self,
@@ -234,9 +268,9 @@ impl Resolver<'_> {
         })
     }
 
-    /// The conditions that find a row by its key. The tenant column may be left out of a longer key, because the select
-    /// is confined to the tenant anyway.
-    fn key(&mut self, key: &mut Map<String, Value>) -> Result<Vec<Predicate>, Error> {
+    /// The fields with which a caller names a row. The tenant column may be left out of a longer key, because every
+    /// select is confined to the tenant anyway.
+    pub(super) fn key_fields(&self) -> Result<Vec<&'a Arc<Column>>, Error> {
         let root = self.root;
         let is_visible =
             |column: &&Arc<Column>| self.view.fields(self.root).any(|field| field.column == **column);
@@ -253,6 +287,13 @@ impl Resolver<'_> {
                 "This caller may not see this entity's key, so it cannot name a row.",
             ));
         }
+        Ok(needed)
+    }
+
+    /// The conditions that find a row by its key.
+    fn key(&mut self, key: &mut Map<String, Value>) -> Result<Vec<Predicate>, Error> {
+        let root = self.root;
+        let needed = self.key_fields()?;
         let whole = format!("The key is {}", quoted_list(needed.iter().map(|column| column.field_name())));
         let filter = self.each_field(key, |resolver, operand, name, value| {
             if operand.source != 0 || !root.key.contains(&operand.column) {
@@ -324,6 +365,23 @@ impl Change {
         self.soft_delete == Some(SoftDelete::Restore)
     }
 
+    pub(crate) fn needs_tenant(&self) -> bool {
+        self.matching.as_ref().unwrap_or(&self.row).needs_tenant()
+    }
+
+    /// Whether a step of an undo could reverse it.
+    pub(crate) fn can_be_undone(&self) -> bool {
+        self.operation != RowOperation::Delete && self.expected.is_none()
+    }
+
+    /// Says which change of a set the error is about.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        match self.position {
+            Some(position) => in_change(position, error),
+            None => error,
+        }
+    }
+
     /// The rows among which its own is found. Row access may hide a deleted row, so it judges the restored one.
     pub(crate) fn searched_rows(&self) -> Arc<Table> {
         if self.is_restore() { self.row.root.of_whole_tenant() } else { self.row.root.clone() }
@@ -338,52 +396,14 @@ impl Change {
     pub(crate) fn follows_every_write(&self, column: &str) -> bool {
         self.filled.iter().any(|filled| filled.column.name == column && filled.follows_every_write())
     }
-    /// The change that undoes this one. It ignores the entity's filter, which the write may have moved the row out of.
-    pub(crate) fn into_undo(
-        self,
-        UndoRecord { key, restore, mut left, made, target }: UndoRecord,
-    ) -> Result<Self, Error> {
-        let changed = || {
-            Error::new(
-                Reason::REGISTRATION_CHANGED,
-                "The entity's table, key or fields have changed since the write.",
-            )
-        };
-        if target.is_some_and(|target| target != self.target) {
-            return Err(changed());
-        }
-        let key = self
-            .key
-            .iter()
-            .map(|column| Some(Predicate::stored_as(column, key.get(&column.name)?.to_cell())));
-        let filter = key.collect::<Option<_>>().ok_or_else(changed)?;
-        let values = restore.into_iter().map(|(name, raw)| {
-            let mut set =
-                self.values.iter().map(|(column, _)| column).chain(self.filled.iter().map(|it| &it.column));
-            Some((set.find(|column| column.name == name)?.clone(), AssignedValue::Exact(raw)))
-        });
-        let values = values.collect::<Option<_>>().ok_or_else(changed)?;
-        left.retain(|name, _| !self.follows_every_write(name));
-        let mut filled = self.filled;
-        filled.retain(|filled| filled.follows_every_write() && self.operation != RowOperation::Create);
-        Ok(Self {
-            operation: if self.operation == RowOperation::Create {
-                RowOperation::Delete
-            } else {
-                RowOperation::Update
-            },
-            soft_delete: self.soft_delete.map(|_| SoftDelete::Restore),
-            values,
-            filled,
-            row: Select { root: self.row.root.unfiltered(), filter, ..self.row },
-            expected: Some(ExpectedState { left, made }),
-            ..self
-        })
-    }
-
     /// The columns of the fields that the caller may see.
     pub(crate) fn columns(&self) -> impl Iterator<Item = &Column> {
         self.row.columns.iter().filter_map(|expr| Some(&*expr.operand()?.column))
+    }
+
+    /// `None` if the caller may not see the column.
+    pub(crate) fn output_of(&self, column: &Column) -> Option<&ResultColumn> {
+        self.outputs.iter().find(|output| output.name == column.field_name())
     }
 
     /// The field names of those of these columns that the caller may see.
@@ -393,11 +413,25 @@ impl Change {
     }
 }
 
+/// People and models count changes from one. An error that already names its change stays as it is.
+pub(crate) fn in_change(position: usize, error: Error) -> Error {
+    let mut details = error.details().filter(|details| details.is_object()).cloned().unwrap_or_default();
+    if !details["change"].is_null() {
+        return error;
+    }
+    details["change"] = (position + 1).into();
+    let message = format!("In change {}: {}", position + 1, error.message());
+    let located = Error::new(error.reason().clone(), message).with_details(details);
+    error.cause().into_iter().fold(located, Error::with_cause)
+}
+
 impl AssignedValue {
+    /// A new row's column has no value yet, and reads as null.
     pub(crate) fn read_as(&self, column: &Column) -> Cell {
         match self {
             Self::Typed(literal) => literal.to_cell(),
             Self::Exact(raw) => raw.read_as(column),
+            Self::OfNewRow(_) => Cell::Null,
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 
 const USER_NOT_STORABLE: Reason = Reason::new(ErrorCode::Forbidden, "user_not_storable");
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct FilledColumn {
     pub(crate) column: Arc<Column>,
     /// `None` for the mark of a soft delete.
@@ -23,7 +23,7 @@ pub(crate) struct FilledColumn {
     pub(crate) value: FilledValue,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum FilledValue {
     /// It is cut to what the column holds.
     Time(Instant),

@@ -2,7 +2,10 @@
 
 mod aggregate;
 mod change;
+mod change_request;
+mod change_set;
 mod cursor;
+mod display;
 mod fill;
 mod filter;
 mod limit;
@@ -15,13 +18,18 @@ mod request;
 mod resolver;
 mod select;
 mod sql_query;
+mod undo;
 mod view;
 
 pub(crate) use self::{
     aggregate::AggregatePlan,
     change::{
-        AssignedValue, Change, ENTITY_NOT_WRITABLE, UndoRecord, WriteRequest, access_denied, plan_change,
+        AssignedValue, Change, ENTITY_NOT_WRITABLE, ExpectedValues, RowKey, WriteRequest, access_denied,
+        in_change, plan_change,
     },
+    change_request::{ChangePlanner, ChangeRequest, ChangeSetRequest, PlannedChange},
+    change_set::{ChangeSet, KEYS_PER_STATEMENT},
+    display::{EntityDisplay, TitledReference},
     fill::{Author, FilledColumn, FilledValue},
     limit::{Limit, MAX_ROWS},
     operation::{Invocation, MAX_OPERATION_ROWS, plan_arguments},
@@ -31,5 +39,6 @@ pub(crate) use self::{
     request::{Direction, Function},
     select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select, Sort, TextMatch},
     sql_query::{MeasurePlan, Position, SQL_FAILED, SqlPlan, tree},
+    undo::{BatchUndoRecord, SetUndoRecord, UndoGroup, UndoRecord},
     view::CatalogView,
 };

@@ -31,6 +31,16 @@ pub(crate) struct QuotaCheck {
     pub(crate) count: Select,
 }
 
+impl ApplicableQuotas {
+    pub(crate) fn add(&mut self, other: Self) {
+        let is_new =
+            |(quota, _): &(Arc<Quota>, _)| self.counts.iter().all(|(known, _)| known.key != quota.key);
+        self.counts.extend(Vec::from_iter(other.counts.into_iter().filter(is_new)));
+        self.plans = self.plans.take().or(other.plans);
+        self.unenforceable = self.unenforceable.take().or(other.unenforceable);
+    }
+}
+
 impl Quotas {
     /// The quotas with these keys, and those that would count the new row. A month begins in the zone of `now`.
     pub(crate) fn applying_to(

@@ -1,7 +1,7 @@
 //! The arguments of the read tools. Planning rewrites them in place into their canonical form.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::value::Bucket;
 
@@ -32,6 +32,22 @@ pub(crate) struct AggregateRequest {
     pub(crate) order_by: Vec<Order>,
     #[serde(serialize_with = "as_integer")]
     pub(crate) limit: Option<f64>,
+}
+
+impl QueryRequest {
+    /// What rules see of a read that a write makes on the caller's behalf.
+    pub(super) fn for_rules<'a>(
+        entity: &str,
+        fields: impl IntoIterator<Item = &'a str>,
+        conditions: &Conditions,
+    ) -> Value {
+        let fields = fields.into_iter().map(Into::into).collect();
+        let mut arguments =
+            json!(Self { entity: entity.into(), fields, limit: Some(1.0), ..Self::default() });
+        arguments["where"] = json!(conditions.all);
+        arguments["whereAny"] = json!(conditions.any);
+        arguments
+    }
 }
 
 /// A limit is read as a float, because any size is accepted and then lowered. It is written as an integer.

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     catalog::{Link, Table},
     schema::{Column, ColumnSource},
-    value::{Bucket, Cell, Format, Kind, Literal},
+    value::{Bucket, Cell, Format, Kind, Literal, RawValue},
 };
 
 #[derive(Debug, Clone)]
@@ -97,6 +97,15 @@ impl Operand {
         Self { source: 0, column: column.clone() }
     }
 
+    /// A column of the root table as it is stored, before any conversion.
+    pub(crate) fn stored(column: &Column) -> Self {
+        let mut column = column.clone();
+        if let ColumnSource::UnixTime(_) = column.source {
+            (column.source, column.kind) = (ColumnSource::Stored, Kind::Integer);
+        }
+        Self::root(&column.into())
+    }
+
     /// The expression by which the column is sorted and grouped.
     pub(crate) fn comparable(self) -> Expr {
         if self.column.needs_conversion() { Expr::Converted(self) } else { Expr::Stored(self) }
@@ -160,6 +169,8 @@ pub(crate) enum Predicate {
     IsNull(Expr),
     Compare(Operand, Comparison, Literal),
     OneOf(Operand, Vec<Literal>),
+    /// Like [`Self::OneOf`], with values that were read from the database.
+    OneOfStored(Operand, Vec<Cell>),
     /// A timestamp falls on one of these days of the zone.
     OnDays(Operand, Vec<Literal>, TimeZone),
     Text(Operand, TextMatch, String),
@@ -177,6 +188,7 @@ impl Predicate {
             Self::IsNull(expr) | Self::Position(expr, ..) => Vec::from_iter(expr.operand()),
             Self::Compare(operand, ..)
             | Self::OneOf(operand, _)
+            | Self::OneOfStored(operand, _)
             | Self::OnDays(operand, ..)
             | Self::Text(operand, ..)
             | Self::Unreadable(operand) => vec![operand],
@@ -193,11 +205,21 @@ impl Predicate {
 
     /// The predicate that the root table's column stores exactly this value, before any conversion.
     pub(crate) fn stored_as(column: &Column, value: Cell) -> Self {
-        let mut column = column.clone();
-        if let ColumnSource::UnixTime(_) = column.source {
-            (column.source, column.kind) = (ColumnSource::Stored, Kind::Integer);
+        Self::Position(Expr::Stored(Operand::stored(column)), Comparison::Equal, value)
+    }
+
+    /// The predicate that these columns of the root table store exactly one of these lists of values.
+    pub(crate) fn stored_among(columns: &[&Column], choices: &[Vec<RawValue>]) -> Self {
+        if let [column] = columns {
+            let cells = choices.iter().flatten().map(RawValue::to_cell);
+            return Self::OneOfStored(Operand::stored(column), cells.collect());
         }
-        Self::Position(Expr::Stored(Operand::root(&column.into())), Comparison::Equal, value)
+        let operands = Vec::from_iter(columns.iter().map(|column| Expr::Stored(Operand::stored(column))));
+        let equals = |(column, value): (&Expr, &RawValue)| {
+            Self::Position(column.clone(), Comparison::Equal, value.to_cell())
+        };
+        let is_row = |values| Self::All(operands.iter().zip(values).map(equals).collect());
+        Self::Any(choices.iter().map(is_row).collect())
     }
 }
 
@@ -217,7 +239,7 @@ pub(crate) enum TextMatch {
 }
 
 /// A member of each row of a result. The nth one is read from the nth column of the select.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct ResultColumn {
     pub(crate) name: String,
     pub(crate) format: Format,

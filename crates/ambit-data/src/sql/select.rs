@@ -206,6 +206,11 @@ impl SelectBuilder<'_> {
                 dialect.compare(&self.operand(operand), *comparison, to)
             }
             Predicate::OneOf(operand, literals) => dialect.one_of(&self.operand(operand), literals),
+            Predicate::OneOfStored(operand, cells) => sql!(
+                "{value} IN ({cells})",
+                value = self.operand(operand),
+                cells = list(cells.iter().cloned().map(parameter)),
+            ),
             Predicate::OnDays(operand, days, zone) => sql!(
                 "{day} IN ({days})",
                 day = dialect.bucket(&self.operand(operand), Bucket::Day, zone),

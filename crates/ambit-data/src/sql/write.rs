@@ -1,13 +1,13 @@
-//! Builds the statements that write one row, and those that look at the rows around it.
+//! Builds the statements that write rows, and those that look at the rows around them.
 //!
-//! These statements are not confined. Each names a row by the identity that a confined select has returned, or
-//! follows a foreign key from such a row. What they read is only checked, and never shown to the caller.
+//! These statements are not confined. Each names its rows by the identities that a confined select has returned, or
+//! follows a foreign key from such rows. What they read is only checked, and never shown to the caller.
 
 use indexmap::IndexMap;
 
 use super::{
     dialect::{ColumnSql, Dialect},
-    fragment::{Fragment, SqlPart, all, identifier, list, never, parameter, qualified, sql},
+    fragment::{Fragment, SqlPart, all, any, identifier, list, never, parameter, qualified, sql},
 };
 use crate::{
     error::DatabaseError,
@@ -37,29 +37,35 @@ pub(crate) struct TableSql<'a> {
 }
 
 impl TableSql<'_> {
-    pub(crate) fn select_row<'c>(self, id: &RowId, columns: impl Iterator<Item = &'c Column>) -> Fragment {
+    /// Selects the identity of each row, and then these columns.
+    pub(crate) fn select_rows<'c>(
+        self,
+        ids: &[RowId],
+        columns: impl Iterator<Item = &'c Column>,
+    ) -> Fragment {
         sql!(
-            "SELECT {columns} FROM {table} AS it WHERE {row}",
+            "SELECT {identity}, {columns} FROM {table} AS it WHERE {rows}",
+            identity = self.exact_values("it", self.table.identity()),
             columns = self.exact_values("it", columns),
             table = self.table.sql_name,
-            row = self.is_row("it", id),
+            rows = self.is_among("it", ids),
         )
     }
 
-    /// Selects the identities of the rows that refer to this one.
+    /// Selects the identities of the rows that refer to these.
     pub(crate) fn select_children(
         self,
-        id: &RowId,
+        ids: &[RowId],
         child: Referrer<'_>,
         limit: usize,
     ) -> Result<Fragment, DatabaseError> {
         Ok(sql!(
-            "SELECT {identity} FROM {parent} AS parent JOIN {child} AS child ON {refers} WHERE {row} LIMIT {limit}",
+            "SELECT {identity} FROM {parent} AS parent JOIN {child} AS child ON {refers} WHERE {rows} LIMIT {limit}",
             identity = self.exact_values("child", child.table.identity()),
             parent = self.table.sql_name,
             child = child.table.sql_name,
             refers = self.is_referred_to("parent", child)?,
-            row = self.is_row("parent", id),
+            rows = self.is_among("parent", ids),
             limit,
         ))
     }
@@ -83,10 +89,10 @@ impl TableSql<'_> {
         self.exact_values(&self.table.sql_name, [column])
     }
 
-    /// Updates the row with this identity, or else inserts one. It returns the identity, and then `returned`.
-    pub(crate) fn write_row(
+    /// Updates the rows with these identities, or else inserts one. It returns each identity, and then `returned`.
+    pub(crate) fn write_rows(
         self,
-        id: Option<&RowId>,
+        ids: Option<&[RowId]>,
         values: &StoredRow,
         returned: Vec<Fragment>,
     ) -> Result<Fragment, DatabaseError> {
@@ -102,13 +108,13 @@ impl TableSql<'_> {
             names.push(identifier(name));
             assigned.push(self.dialect.assigned_value(column, value));
         }
-        let statement = match id {
-            Some(id) => {
+        let statement = match ids {
+            Some(ids) => {
                 let changes = list(
                     names.iter().zip(assigned).map(|(name, value)| sql!("{name} = {value}", name, value)),
                 );
-                let row = self.is_row(table, id);
-                sql!("UPDATE{abort} {table} SET {changes} WHERE {row}", abort, table, changes, row)
+                let rows = self.is_among(table, ids);
+                sql!("UPDATE{abort} {table} SET {changes} WHERE {rows}", abort, table, changes, rows)
             }
             None if names.is_empty() => sql!("INSERT{abort} INTO {table} DEFAULT VALUES", abort, table),
             None => {
@@ -121,12 +127,10 @@ impl TableSql<'_> {
         Ok(sql!("{statement} RETURNING {returned}", statement, returned))
     }
 
-    /// Selects one row if the test would hold for a row with these values, and nulls in its other `columns`.
-    pub(crate) fn test_values(self, columns: &[&Column], values: &StoredRow, test: &Fragment) -> Fragment {
-        let names = columns.iter().map(|column| identifier(&column.name));
-        let given = columns.iter().map(|column| {
-            self.dialect.assigned_value(column, values.get(&column.name).unwrap_or(&RawValue::Null))
-        });
+    /// Selects one row if the test would hold for a row with these values.
+    pub(crate) fn test_values(self, values: &[(&Column, &RawValue)], test: &Fragment) -> Fragment {
+        let names = values.iter().map(|(column, _)| identifier(&column.name));
+        let given = values.iter().map(|(column, value)| self.dialect.assigned_value(column, value));
         // The first half finds no row, and gives each value its column's type.
         sql!(
             "SELECT '' FROM (SELECT {names} FROM {table} WHERE 1 = 0 UNION ALL SELECT {given}) AS {alias} WHERE {test}",
@@ -138,9 +142,9 @@ impl TableSql<'_> {
         )
     }
 
-    pub(crate) fn delete_row(self, id: &RowId) -> Fragment {
+    pub(crate) fn delete_rows(self, ids: &[RowId]) -> Fragment {
         let table = &self.table.sql_name;
-        sql!("DELETE FROM {table} WHERE {row}", table, row = self.is_row(table, id))
+        sql!("DELETE FROM {table} WHERE {rows}", table, rows = self.is_among(table, ids))
     }
 
     fn exact_values<'c>(
@@ -152,16 +156,18 @@ impl TableSql<'_> {
         list(values).non_empty().unwrap_or_else(|| sql!("NULL"))
     }
 
-    fn is_row(self, alias: impl SqlPart, id: &RowId) -> Fragment {
-        let identity = self.table.identity();
-        let parts = identity.iter().enumerate().map(|(position, column)| {
-            sql!(
-                "{column} = {value}",
-                column = stored(&alias, column),
-                value = parameter(id.get(position).cloned())
-            )
-        });
-        if identity.is_empty() { never() } else { all(parts) }
+    fn is_among(self, alias: impl SqlPart, ids: &[RowId]) -> Fragment {
+        let columns = Vec::from_iter(self.table.identity().into_iter().map(|column| stored(&alias, column)));
+        let equals = |(column, value): (&ColumnSql<'_>, &RawValue)| {
+            sql!("{column} = {value}", column, value = parameter(value.clone()))
+        };
+        match &columns[..] {
+            [] => never(),
+            [column] => {
+                sql!("{column} IN ({ids})", column, ids = list(ids.iter().flatten().cloned().map(parameter)))
+            }
+            _ => any(ids.iter().map(|id| all(columns.iter().zip(id).map(equals)))),
+        }
     }
 
     /// Tests that the row named `child` refers to this table's row with the alias.

@@ -17,7 +17,11 @@ use ambit_engine::{Capability, Health, HealthCheck, Manifest, RowOperation, Tool
 
 pub use self::operations::Operations;
 use self::{
-    describe::DescribeTool, read::ReadTool, source::HEALTH_CHECK_TIMEOUT, sql::SqlTool, write::WriteTool,
+    describe::DescribeTool,
+    read::ReadTool,
+    source::HEALTH_CHECK_TIMEOUT,
+    sql::SqlTool,
+    write::{ChangeSetTool, WriteTool},
 };
 pub(crate) use self::{
     operation::OperationTool,
@@ -46,6 +50,9 @@ pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: 
         for kind in [RowOperation::Create, RowOperation::Update, RowOperation::Delete] {
             tools.push(Arc::new(WriteTool { source: source.clone(), kind }));
         }
+        if settings.change_sets {
+            tools.push(Arc::new(ChangeSetTool { source: source.clone() }));
+        }
     }
     Capability {
         manifest: Manifest {
@@ -61,7 +68,7 @@ pub fn capability(catalog: Arc<Catalog>, database: Arc<dyn Database>, settings: 
 }
 
 pub fn is_data_tool(name: &str) -> bool {
-    let verbs = ["describe", "query", "aggregate", "search", "sql", "create", "update", "delete"];
+    let verbs = ["describe", "query", "aggregate", "search", "sql", "create", "update", "delete", "change"];
     name.strip_prefix("data_").is_some_and(|verb| verbs.contains(&verb))
 }
 

@@ -138,6 +138,30 @@ pub(crate) fn write_output() -> Value {
     open(&[], json!({ "row": { "type": "object" }, "truncated": flag() }))
 }
 
+pub(super) fn change_set_input() -> Value {
+    let object = |description| described(json!({ "type": "object" }), description);
+    let mut refs = object("Fields that refer to a new row, such as {\"invoice_id\": \"invoice.id\"}.");
+    refs["additionalProperties"] = string();
+    let change = json!({
+        "op": one_of(&["create", "update", "delete"]),
+        "entity": string(),
+        "key": object("The one row to update or delete."),
+        "where": described(conditions(), "In place of key: all the rows that match, as in data_query."),
+        "whereAny": any_condition(),
+        "values": object("Writable fields, with their new values."),
+        "as": described(json!({ "type": "string", "maxLength": 128 }), "Names a new row, for later refs."),
+        "refs": refs,
+    });
+    let reason = json!({ "type": "string", "maxLength": 1000, "description": "Why, in one sentence for the approver." });
+    let changes = json!({ "type": "array", "minItems": 1, "items": closed(&["op", "entity"], change) });
+    closed(&["changes"], json!({ "reason": reason, "changes": changes }))
+}
+
+/// Like [`write_output`], it requires no member.
+pub(super) fn change_set_output() -> Value {
+    open(&[], json!({ "rows": { "type": "integer" }, "changes": rows(), "truncated": flag() }))
+}
+
 fn all_conditions() -> Value {
     let meaning = "All must hold. `in` and `not_in` take a list; `is_null` and `not_null` take no value. \
         A date, YYYY-MM-DD, means that whole day.";

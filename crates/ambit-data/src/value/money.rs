@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use bigdecimal::BigDecimal;
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Money {
     /// The stored number counts units of 10 to the minus this. For cents it is 2.
@@ -15,6 +17,14 @@ pub(crate) enum Currency {
     /// The name of the field that holds each row's currency.
     InField(String),
     Unnamed,
+}
+
+impl Money {
+    /// The amount in whole units, such as `12.50` for 1250 cents.
+    pub(crate) fn in_units(&self, stored: &BigDecimal) -> String {
+        let (digits, places) = stored.as_bigint_and_exponent();
+        BigDecimal::new(digits, places + i64::from(self.scale)).to_plain_string()
+    }
 }
 
 /// The unit as a model is told it, such as `1/100 USD`.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use super::cell::Cell;
 
 /// Journals store these for undo, so only add variants.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RawValue {
     Null,
@@ -32,6 +32,24 @@ impl RawValue {
             Self::Text(text) => Digest::of(&[b"t", text]),
             Self::Bytes(bytes) => Digest::of(&[b"b", bytes]),
         }
+    }
+
+    /// One digest of several values. Journals store it for undo, so its input must not change.
+    pub(crate) fn digest_of_all<'a>(values: impl IntoIterator<Item = &'a Self>) -> Digest {
+        let mut input = Vec::new();
+        for value in values {
+            let (tag, number, bytes): (_, _, &[u8]) = match value {
+                Self::Null => (b'n', 0, &[]),
+                Self::Integer(integer) => (b'i', integer.cast_unsigned(), &[]),
+                Self::Real(bits) => (b'r', *bits, &[]),
+                Self::Text(text) => (b't', text.len() as u64, text),
+                Self::Bytes(bytes) => (b'b', bytes.len() as u64, bytes),
+            };
+            input.push(tag);
+            input.extend(number.to_be_bytes());
+            input.extend(bytes);
+        }
+        Digest::of(&[&input])
     }
 
     pub(crate) fn to_cell(&self) -> Cell {

@@ -2,6 +2,7 @@
 
 mod access;
 mod cascades;
+mod change_sets;
 mod contract;
 mod describe;
 mod engines;

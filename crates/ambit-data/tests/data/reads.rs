@@ -151,7 +151,11 @@ async fn a_value_reaches_sql_only_as_a_parameter() {
         "metrics": [{ "fn": "count", "as": text }],
         "where": [{ "field": "City", "op": "in", "value": [text, "b"] }, { "field": "City", "op": "contains", "value": text }],
     });
-    let plan = ambit_engine::explain(&app.engine.snapshot(), app.caller(), "data_aggregate", request.clone())
+    let plan = app
+        .engine
+        .calls()
+        .explain(app.caller(), "data_aggregate", request.clone())
+        .await
         .unwrap()
         .plan
         .unwrap();

@@ -20,10 +20,7 @@ async fn parameters_are_in_the_order_of_their_placeholders(kind: DatabaseKind) {
     app.as_tenant("acme");
     let condition = json!({ "field": "note", "op": "eq", "value": "asked" });
     let query = json!({ "entity": "c", "fields": ["p.id"], "where": [condition], "limit": 5 });
-    let plan = ambit_engine::explain(&app.engine.snapshot(), app.caller(), "data_query", query)
-        .unwrap()
-        .plan
-        .unwrap();
+    let plan = app.engine.calls().explain(app.caller(), "data_query", query).await.unwrap().plan.unwrap();
     let statement = &plan["statements"][0];
 
     let placeholder = Regex::new(r"[$?](\d+)").unwrap();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ambit_core::{
-    Error, IdempotencyKey,
+    Caller, Error, IdempotencyKey,
     run::{CallId, CallKind, RunKind, Status},
     text::prefix,
 };
@@ -27,6 +27,7 @@ use crate::{
     gate::{
         authorize::authorize,
         execute::{execute, watch_for_cancellation},
+        explain::{Explanation, explain},
         outcome::{Outcome, outcome_unknown},
         supervise::{CallInRun, Supervisor, ToolError},
     },
@@ -80,6 +81,11 @@ impl Calls<'_> {
         };
         let ended = self.spawn(request, |request| work(request).instrument(span)).await;
         ended.unwrap_or_else(|error| Err(Refusal { error, request_id, run_id: None }))
+    }
+
+    /// How a call would be decided. It changes and records nothing.
+    pub async fn explain(self, caller: &Caller, tool: &str, arguments: Value) -> Result<Explanation, Error> {
+        explain(self.0, caller, tool, arguments).await
     }
 
     /// Runs a capability's route under the same limits as a call. No rule applies to it, and it leaves no record.

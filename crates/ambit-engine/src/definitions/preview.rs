@@ -1,12 +1,15 @@
 //! What a call would do, as approvers and dry runs are shown it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ambit_core::{Audience, Resource, Role, tool::Risk};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 type Fields = Map<String, Value>;
+
+/// How many rows of a change set a model is shown.
+const ROWS_FOR_MODELS: usize = 20;
 
 /// What a tool reports about a call that it has not made.
 #[derive(Debug, Clone)]
@@ -29,6 +32,7 @@ impl From<Preview> for PreviewedCall {
 #[serde(untagged, deny_unknown_fields)]
 pub enum Preview {
     Row(RowPreview),
+    ChangeSet(ChangeSetPreview),
     File {
         path: String,
         change: FileChange,
@@ -85,9 +89,37 @@ pub struct RowPreview {
     pub after: Option<Fields>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cascade: Option<Vec<CascadedRows>>,
+    #[serde(default, skip_serializing_if = "ShownValues::is_empty")]
+    pub shown: ShownValues,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+/// Values in the form that people read, by field, where that differs: money, times, and the titles of references.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ShownValues {
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub before: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub after: BTreeMap<String, String>,
+}
+
+impl ShownValues {
+    fn is_empty(&self) -> bool {
+        self.before.is_empty() && self.after.is_empty()
+    }
+}
+
+/// Several rows that are written in one transaction.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChangeSetPreview {
+    /// How many rows it writes. `changes` has fewer only in a preview that is cut for a model.
+    pub rows: usize,
+    /// One for each row, in the order of writing. None has a cascade of its own.
+    pub changes: Vec<RowPreview>,
+    pub cascade: Vec<CascadedRows>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RowOperation {
     Create,
@@ -140,6 +172,12 @@ fn even_if_null<'de, D: serde::Deserializer<'de>>(body: D) -> Result<Option<Valu
 pub struct RestrictedField {
     pub name: String,
     pub roles: Audience,
+    /// Set in a change set, whose rows are of several entities.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entity: Option<Resource>,
+    /// The value is open to all. Only its [shown form](ShownValues) is restricted, as that names another row.
+    #[serde(default, rename = "shownOnly", skip_serializing_if = "std::ops::Not::not")]
+    pub is_shown_only: bool,
 }
 
 impl Default for Preview {
@@ -149,33 +187,69 @@ impl Default for Preview {
 }
 
 impl Preview {
-    /// Removes the fields that these roles may not see, and returns how many it removed.
-    pub(crate) fn hide(&mut self, restricted: &[RestrictedField], roles: &BTreeSet<Role>) -> usize {
-        let hidden = hidden_names(restricted, roles);
+    /// The rows that it writes. Empty for any other kind of call.
+    pub fn rows(&self) -> &[RowPreview] {
         match self {
-            Self::Row(RowPreview { key, before, after, .. }) => {
-                let mut parts = Vec::from_iter([key, before, after].into_iter().flatten());
-                hidden
-                    .filter(|name| parts.iter_mut().filter_map(|part| part.shift_remove(*name)).count() > 0)
-                    .count()
-            }
-            // Only rows have restricted fields. If another kind claims some, it is not known where they are.
-            other => hidden.inspect(|_| *other = Self::default()).count(),
+            Self::Row(row) => std::slice::from_ref(row),
+            Self::ChangeSet(set) => &set.changes,
+            _ => &[],
         }
     }
-}
 
-/// Removes the same fields from the result of the approved write.
-pub(crate) fn hide_in_result(result: &mut Value, restricted: &[RestrictedField], roles: &BTreeSet<Role>) {
-    for name in hidden_names(restricted, roles) {
-        let parts = result.as_object_mut().into_iter().flat_map(Map::values_mut);
-        parts.filter_map(Value::as_object_mut).for_each(|part| _ = part.shift_remove(name));
+    pub fn cascade(&self) -> &[CascadedRows] {
+        match self {
+            Self::Row(row) => row.cascade.as_deref().unwrap_or_default(),
+            Self::ChangeSet(set) => &set.cascade,
+            _ => &[],
+        }
+    }
+
+    /// Keeps only the first rows of a change set, so that it does not fill a model's context.
+    pub fn cut_for_models(&mut self) {
+        if let Self::ChangeSet(set) = self {
+            set.changes.truncate(ROWS_FOR_MODELS);
+        }
+    }
+
+    /// Removes these fields, and returns how many of them it had.
+    pub(crate) fn hide<'a>(&mut self, hidden: impl Iterator<Item = &'a RestrictedField>) -> usize {
+        let rows = match self {
+            Self::Row(row) => std::slice::from_mut(row),
+            Self::ChangeSet(set) => &mut set.changes[..],
+            // Only rows have restricted fields. If another kind claims some, it is not known where they are.
+            other => return hidden.inspect(|_| *other = Self::default()).count(),
+        };
+        hidden.filter(|field| rows.iter_mut().fold(false, |had, row| row.hide(field) | had)).count()
     }
 }
 
-fn hidden_names<'a>(
-    restricted: &'a [RestrictedField],
-    roles: &BTreeSet<Role>,
-) -> impl Iterator<Item = &'a str> {
-    restricted.iter().filter(|field| !field.roles.includes(roles)).map(|field| field.name.as_str())
+impl RowPreview {
+    /// Returns whether a value was removed.
+    fn hide(&mut self, RestrictedField { name, entity, is_shown_only, .. }: &RestrictedField) -> bool {
+        if entity.as_ref().is_some_and(|entity| *entity != self.entity) {
+            return false;
+        }
+        self.shown.before.remove(name);
+        self.shown.after.remove(name);
+        let parts = [&mut self.key, &mut self.before, &mut self.after].into_iter().flatten();
+        !is_shown_only && parts.filter_map(|part| part.shift_remove(name)).count() > 0
+    }
+}
+
+impl RestrictedField {
+    pub(crate) fn is_hidden_from(&self, roles: &BTreeSet<Role>) -> bool {
+        !self.roles.includes(roles)
+    }
+}
+
+/// Removes the restricted fields from the result of an approved write: from its row, or from each key in its list.
+pub(crate) fn hide_in_result(result: &mut Value, restricted: &[RestrictedField], roles: &BTreeSet<Role>) {
+    for field in restricted.iter().filter(|field| field.is_hidden_from(roles) && !field.is_shown_only) {
+        let members = result.as_object_mut().into_iter().flat_map(Map::values_mut);
+        let rows = members.flat_map(|member| match member {
+            Value::Array(items) => Vec::from_iter(items.iter_mut().filter_map(|item| item.get_mut("key"))),
+            row => vec![row],
+        });
+        rows.filter_map(Value::as_object_mut).for_each(|row| _ = row.shift_remove(&field.name));
+    }
 }

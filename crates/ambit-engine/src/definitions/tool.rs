@@ -27,6 +27,16 @@ pub trait Tool: Send + Sync + 'static {
         Err(Error::internal("the tool left an undo, and plans none"))
     }
 
+    /// Plans a call whose action was [unresolved](Action::is_unresolved), with what [`Action::resolve`] found.
+    fn plan_resolved(
+        &self,
+        _arguments: Value,
+        _resolution: Value,
+        _access: Access<'_>,
+    ) -> Result<Plan, Error> {
+        Err(Error::internal("the tool resolved a call, and plans none"))
+    }
+
     /// What an agent that has this tool is told about it for this caller, such as the entities that they may read.
     fn overview(&self, _access: Access<'_>) -> Option<String> {
         None
@@ -88,6 +98,14 @@ pub struct Plan {
     pub action: Arc<dyn Action>,
 }
 
+/// A call of another tool that a plan amounts to, in part. The rules must permit each as if it were made by itself.
+pub struct ImpliedCall {
+    pub tool: &'static str,
+    /// In that tool's canonical form. `None` until the plan is resolved.
+    pub arguments: Option<Value>,
+    pub resources: Vec<Resource>,
+}
+
 /// The work of one planned call.
 #[async_trait]
 pub trait Action: Any + Send + Sync {
@@ -95,6 +113,26 @@ pub trait Action: Any + Send + Sync {
     ///
     /// An error from a write means that nothing happened, unless its reason is `outcome_unknown`.
     async fn run(&self, call: CallContext) -> Result<Output, Error>;
+
+    /// Whether the rules cannot judge the call before the tool has read something, such as which rows it is about.
+    /// The gate never previews or runs such an action. It resolves it, and authorizes the plan that results.
+    fn is_unresolved(&self) -> bool {
+        false
+    }
+
+    /// Reads what [`Tool::plan_resolved`] needs, and changes nothing.
+    async fn resolve(&self, _call: CallContext) -> Result<Value, Error> {
+        Err(Error::internal("the action has nothing to resolve"))
+    }
+
+    fn implied_calls(&self) -> &[ImpliedCall] {
+        &[]
+    }
+
+    /// Why the call is made, if its arguments say so. A model wrote this, so it is never shown as a fact.
+    fn stated_reason(&self) -> Option<&str> {
+        None
+    }
 
     /// Shows what running would change, and changes nothing.
     async fn preview(&self, _call: CallContext) -> Result<Option<PreviewedCall>, Error> {

@@ -22,6 +22,8 @@ use crate::{
 };
 
 const MAX_PREVIEW_BYTES: usize = 4 * 1024 * 1024;
+/// A change set may exceed that, while its rows take no more than this on average.
+const PREVIEW_BYTES_PER_ROW: usize = 2048;
 
 pub(super) enum Approval {
     NotNeeded,
@@ -64,7 +66,7 @@ pub(crate) fn is_executable(snapshot: &Snapshot, caller: &Caller, run: &Run, id:
 
 /// Returns the state that was previewed. Fails if the rules now want more approvers, or the call would do something else.
 fn approved_state(authorized: &Authorized, hold: &Hold, run: &Run) -> Result<Value, Error> {
-    let ApprovalBasis { arguments, state, binding } =
+    let ApprovalBasis { arguments, state, binding, .. } =
         run.payload(hold.basis).ok_or_else(unreadable_payload)?;
     let plan = authorized.plan();
     let shown: Option<ApprovalPreview> = run.payload(hold.preview);
@@ -100,7 +102,12 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
             restricted,
             rows: planned.tool.row_audience(resources),
         })?,
-        basis: run.keep(&ApprovalBasis { arguments: arguments.clone(), state, binding: action.binding() })?,
+        basis: run.keep(&ApprovalBasis {
+            arguments: arguments.clone(),
+            state,
+            binding: action.binding(),
+            resolution: planned.resolution.clone(),
+        })?,
         audience,
     };
     run.record(requested)?;
@@ -116,7 +123,8 @@ async fn preview(call: &PlannedCall, supervisor: Supervisor<'_>) -> Result<Previ
         .map_err(ToolError::into_error)?;
     let previewed =
         given.unwrap_or_else(|| Preview::Arguments { arguments: call.plan.arguments.clone() }.into());
-    if json_size(&(&previewed.preview, &previewed.state)) > MAX_PREVIEW_BYTES {
+    let room = MAX_PREVIEW_BYTES.max(previewed.preview.rows().len() * PREVIEW_BYTES_PER_ROW);
+    if json_size(&(&previewed.preview, &previewed.state)) > room {
         let message = "The preview exceeds 4 MiB, so nobody could read it. Change less at once.";
         return Err(Error::new(Reason::INVALID_OUTPUT, message));
     }

@@ -6,11 +6,12 @@ use std::{
 };
 
 use ambit_core::{
-    AgentName, Audience, Caller, Digest, Error, Reason, RuleName,
+    AgentName, Audience, Caller, Digest, Error, Reason, Resource, RuleName,
     policy::{Decision, Denial, PolicyRequest, Requirement},
-    run::{CallId, ToolRef},
+    run::{CallId, EventKind, ToolRef},
     spelling::hint,
     text::quoted,
+    tool::ToolSpec,
 };
 use ambit_store::Run;
 use jiff::Timestamp;
@@ -24,10 +25,12 @@ use crate::{
         snapshot::Snapshot,
         tool::Plan,
     },
-    records::payloads::{RequestedCall, unreadable_payload},
+    records::payloads::{RequestedCall, StoredResolution, unreadable_payload},
 };
 
 /// A call that the rules permit, perhaps after approval. Only this module can make one, and only one can be executed.
+///
+/// If its action is unresolved, the rules have only let it go on to be resolved, and then judge it again.
 pub struct Authorized {
     call: PlannedCall,
     rules: Vec<RuleName>,
@@ -59,19 +62,19 @@ pub fn authorize(
     authorize_by_name(snapshot, caller, tool, arguments, None, now)
 }
 
-fn authorize_by_name(
+pub(super) fn authorize_by_name(
     snapshot: &Snapshot,
     caller: &Caller,
     tool: &str,
     arguments: Value,
-    undo: Option<Value>,
+    input: Option<PlanInput>,
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
     let caller = snapshot.api_keys.confirm(caller)?;
     let tool = snapshot.registry.get(tool).ok_or_else(|| unknown_tool(snapshot, &caller, tool, None))?;
     let planner = Planner { snapshot, caller: &caller, tool, now };
     planner.check_offered()?;
-    planner.decide(planner.plan(arguments, undo)?)
+    planner.decide(planner.plan(arguments, input)?)
 }
 
 /// Like [`authorize`], for a call that a run has recorded. It reaches only the tool that its name meant at that time.
@@ -84,7 +87,7 @@ pub(crate) fn authorize_recorded(
     let caller = snapshot.api_keys.confirm(caller)?;
     let planner = Planner { snapshot, caller: &caller, tool: call.resolve(snapshot, &caller)?, now };
     planner.check_offered()?;
-    planner.decide(planner.plan(call.request.into_arguments()?, call.undo)?)
+    planner.decide(planner.plan(call.request.into_arguments()?, call.input)?)
 }
 
 /// Like [`authorize`], for a recorded call and whichever tool has its name now. The result is only to be looked at.
@@ -95,7 +98,7 @@ pub(super) fn authorize_again(
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
     let tool = call.tool_name().to_owned();
-    authorize_by_name(snapshot, caller, &tool, call.request.into_arguments()?, call.undo, now)
+    authorize_by_name(snapshot, caller, &tool, call.request.into_arguments()?, call.input, now)
 }
 
 /// Plans a recorded call only in order to ask its tool about it, such as what became of it. No rule applies to that.
@@ -106,7 +109,7 @@ pub(super) fn plan_recorded(
     now: Timestamp,
 ) -> Result<PlannedCall, Error> {
     let planner = Planner { snapshot, caller, tool: call.resolve(snapshot, caller)?, now };
-    planner.plan(call.request.into_arguments()?, call.undo)
+    planner.plan(call.request.into_arguments()?, call.input)
 }
 
 impl Authorized {
@@ -135,6 +138,16 @@ pub(super) struct PlannedCall {
     pub(super) tool: Arc<Registration>,
     pub(super) plan: Plan,
     pub(super) is_undo: bool,
+    /// See [`PlanInput::Resolution`].
+    pub(super) resolution: Option<Value>,
+}
+
+/// What a plan needs besides the call's arguments.
+pub(super) enum PlanInput {
+    /// What the write that this call reverses left for its undo.
+    Undo(Value),
+    /// What [`Action::resolve`](crate::Action::resolve) found.
+    Resolution(Value),
 }
 
 impl PlannedCall {
@@ -155,8 +168,7 @@ pub(crate) struct RecordedCall {
     /// `None` if no tool had the requested name.
     tool: Option<ToolRef>,
     agent: Option<AgentName>,
-    /// For a step of an undo: what the write that it reverses left for that.
-    undo: Option<Value>,
+    pub(super) input: Option<PlanInput>,
 }
 
 impl RecordedCall {
@@ -166,7 +178,10 @@ impl RecordedCall {
             request: RequestedCall::of(run, id)?,
             tool: call.tool.clone(),
             agent: run.state.pins().map(|pins| pins.agent.clone()),
-            undo: call.reverses_with.map(|undo| run.payload(undo).unwrap_or_default()),
+            input: match call.reverses_with {
+                Some(undo) => Some(PlanInput::Undo(run.payload(undo).unwrap_or_default())),
+                None => recorded_resolution(run, id).map(PlanInput::Resolution),
+            },
         })
     }
 
@@ -196,6 +211,16 @@ impl RecordedCall {
     }
 }
 
+/// A call is resolved once. After it has been held or allowed, it is always about what was found then.
+fn recorded_resolution(run: &Run, id: CallId) -> Option<Value> {
+    let payload = run.events.iter().find_map(|event| match event.kind {
+        EventKind::ApprovalRequested { call, basis, .. } if call == id => Some(basis),
+        EventKind::ToolCallAllowed { call, plan, .. } if call == id => plan,
+        _ => None,
+    });
+    run.payload::<StoredResolution>(payload?)?.resolution
+}
+
 struct Planner<'a> {
     snapshot: &'a Snapshot,
     caller: &'a Caller,
@@ -209,8 +234,7 @@ impl Planner<'_> {
         offered.map_err(|denial| Denied::ByPolicy { denial, plan: None })
     }
 
-    /// With `undo`, it plans the reversal of the call.
-    fn plan(&self, arguments: Value, undo: Option<Value>) -> Result<PlannedCall, Error> {
+    fn plan(&self, arguments: Value, further: Option<PlanInput>) -> Result<PlannedCall, Error> {
         let Self { snapshot, caller, tool: registration, now } = *self;
         let Registration { tool, spec, input, features, .. } = &**registration;
         if let Some(reason) = tool.withheld() {
@@ -223,23 +247,21 @@ impl Planner<'_> {
         }?;
         let find_tool = |name: &str| Some(snapshot.registry.get(name)?.spec.clone());
         let access = Access { caller, now, policy: &snapshot.policy, tool: spec, find_tool: &find_tool };
-        let is_undo = undo.is_some();
-        let plan = catch_unwind(AssertUnwindSafe(|| match undo {
-            Some(undo) => tool.plan_undo(arguments, undo, access),
+        let is_undo = matches!(further, Some(PlanInput::Undo(_)));
+        let mut resolution = None;
+        let plan = catch_unwind(AssertUnwindSafe(|| match further {
+            Some(PlanInput::Undo(undo)) => tool.plan_undo(arguments, undo, access),
+            Some(PlanInput::Resolution(found)) => {
+                tool.plan_resolved(arguments, resolution.insert(found).clone(), access)
+            }
             None => tool.plan(arguments, access),
         }));
         let plan = plan.unwrap_or_else(|_| Err(Error::internal("the tool panicked while planning")))?;
-        Ok(PlannedCall { caller: caller.clone(), tool: registration.clone(), plan, is_undo })
+        Ok(PlannedCall { caller: caller.clone(), tool: registration.clone(), plan, is_undo, resolution })
     }
 
     fn decide(&self, call: PlannedCall) -> Result<Authorized, Denied> {
-        let Plan { arguments, resources, .. } = &call.plan;
-        match self.snapshot.policy.decide(PolicyRequest {
-            caller: self.caller,
-            tool: &self.tool.spec,
-            arguments,
-            resources,
-        }) {
+        match self.decision(&call.plan) {
             Decision::Allow(rules) => Ok(Authorized { call, rules, requirements: Vec::new() }),
             Decision::Approve(requirements) => {
                 let rules = requirements.iter().map(|requirement| requirement.rule.clone()).collect();
@@ -247,6 +269,29 @@ impl Planner<'_> {
             }
             Decision::Deny(denial) => Err(Denied::ByPolicy { denial, plan: Some(call.plan.into()) }),
         }
+    }
+
+    /// The strictest of the decisions on the call and on each call that it implies.
+    fn decision(&self, Plan { arguments, resources, action }: &Plan) -> Decision {
+        let own =
+            self.decision_on(&self.tool.spec, (!action.is_unresolved()).then_some(arguments), resources);
+        action.implied_calls().iter().fold(own, |decision, implied| {
+            decision.and(|| match self.snapshot.registry.get(implied.tool) {
+                Some(tool) => self.decision_on(&tool.spec, implied.arguments.as_ref(), &implied.resources),
+                None => Decision::Deny(Denial::NoRule(None)),
+            })
+        })
+    }
+
+    /// Without arguments, it denies only what no arguments could make permitted.
+    fn decision_on(&self, tool: &ToolSpec, arguments: Option<&Value>, resources: &[Resource]) -> Decision {
+        let Self { snapshot: Snapshot { policy, .. }, caller, .. } = *self;
+        let Some(arguments) = arguments else {
+            let offered =
+                resources.iter().try_for_each(|resource| policy.offers(caller, tool, Some(resource)));
+            return offered.map_or_else(Decision::Deny, |()| Decision::Allow(Vec::new()));
+        };
+        policy.decide(PolicyRequest { caller, tool, arguments, resources })
     }
 }
 

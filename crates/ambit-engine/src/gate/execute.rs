@@ -21,6 +21,7 @@ use super::{
     outcome::{Outcome, outcome_unknown},
     prove::{Evidence, prove},
     rehearse::rehearse_undo,
+    resolve::resolved,
     supervise::{CallInRun, CheckedOutput, ToolError},
 };
 use crate::{
@@ -38,7 +39,7 @@ const WATCH_AFTER: Duration = Duration::from_millis(100);
 
 /// Appends the call's outcome to its run. The caller commits it.
 pub(crate) async fn execute(authorized: Authorized, call: CallInRun<'_>) -> Outcome {
-    let output = match run_stages(&authorized, call).await {
+    let output = match run_stages(authorized, call).await {
         // The write may still be on its way, so only proof that it has arrived settles anything.
         Err(Outcome::Unknown(_)) if let Ok(Evidence::Happened(output)) = Box::pin(prove(call)).await => {
             Ok(output)
@@ -54,7 +55,8 @@ pub(crate) async fn execute(authorized: Authorized, call: CallInRun<'_>) -> Outc
     }
 }
 
-async fn run_stages(authorized: &Authorized, call: CallInRun<'_>) -> Result<CheckedOutput, Outcome> {
+async fn run_stages(authorized: Authorized, call: CallInRun<'_>) -> Result<CheckedOutput, Outcome> {
+    let authorized = &resolved(authorized, call).await?;
     let planned = authorized.call();
     // The lock is held until the intent is recorded, so that no other call can take this one's share of the budget.
     let run = call.run.lock().await;
@@ -82,13 +84,14 @@ async fn record_intent(
     mut run: MutexGuard<'_, RunWriter>,
     call: CallId,
 ) -> Result<Option<Effect>, Outcome> {
-    let PlannedCall { tool, plan, .. } = authorized.call();
+    let PlannedCall { tool, plan, resolution, .. } = authorized.call();
     let is_write = tool.spec.security.risk.changes_state();
     let requested = run.state.calls().get(call.0).and_then(|call| call.tool.as_ref()).map(|tool| tool.digest);
     let plan = run.keep(&AuthorizedPlan {
         arguments: &plan.arguments,
         resources: &plan.resources,
         binding: plan.action.binding(),
+        resolution: resolution.as_ref(),
     })?;
     run.record(EventKind::ToolCallAllowed {
         call,

@@ -1,12 +1,16 @@
 //! `ambit explain`: how a call would be authorized. It executes and records nothing.
 
 use ambit_core::{Caller, Error, Resource, RuleName, policy::Effect, text::quoted_list};
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
-use super::authorize::{Authorized, Denied, authorize};
-use crate::definitions::{snapshot::Snapshot, tool::Plan};
+use super::{
+    authorize::{Authorized, Denied, PlanInput, authorize, authorize_by_name},
+    resolve::resolution,
+    supervise::Supervisor,
+};
+use crate::{definitions::tool::Plan, records::ids::new_request_id, runtime::Runtime};
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -26,8 +30,9 @@ pub struct Verdict {
     pub why: String,
 }
 
-pub fn explain(
-    snapshot: &Snapshot,
+/// It reads only what an unresolved call needs before the rules can judge it.
+pub(crate) async fn explain(
+    runtime: &Runtime,
     caller: &Caller,
     tool: &str,
     arguments: Value,
@@ -39,7 +44,19 @@ pub fn explain(
         resources: plan.map(|plan| plan.resources.clone()).unwrap_or_default(),
         plan: plan.and_then(|plan| plan.action.explain()),
     };
-    match authorize(snapshot, caller, tool, arguments, Timestamp::now()) {
+    let snapshot = runtime.snapshot();
+    let now = runtime.ledger.now();
+    let stop = CancellationToken::new();
+    let supervisor =
+        Supervisor { runtime, caller, request_id: &new_request_id(), stop: &stop, progress: None };
+    let mut decided = authorize(&snapshot, caller, tool, arguments.clone(), now);
+    if let Ok(authorized) = &decided
+        && let Some(found) = resolution(authorized, supervisor).await?
+    {
+        decided =
+            authorize_by_name(&snapshot, caller, tool, arguments, Some(PlanInput::Resolution(found)), now);
+    }
+    match decided {
         Ok(authorized) => {
             let effect = if authorized.requirements().is_empty() { Effect::Allow } else { Effect::Approve };
             let why = why_permitted(&authorized);

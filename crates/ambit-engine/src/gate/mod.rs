@@ -8,6 +8,7 @@ pub(crate) mod outcome;
 pub(crate) mod prove;
 pub(crate) mod rehearse;
 pub(crate) mod replay;
+mod resolve;
 pub(crate) mod supervise;
 
 pub(crate) mod visibility;

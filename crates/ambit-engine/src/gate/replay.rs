@@ -110,6 +110,8 @@ fn judge(snapshot: &Snapshot, run: &Run, id: CallId, at: Timestamp, recorded: Re
     let call = RecordedCall::of(run, id).ok().filter(RecordedCall::has_arguments)?;
     let tool = call.tool_name().to_owned();
     let (now, why, resources) = match authorize_again(snapshot, &caller, call, at) {
+        // The journal does not say which rows it was about.
+        Ok(it) if it.plan().action.is_unresolved() => return None,
         Ok(it) => (Ruling::of(it.requirements()), why_permitted(&it), it.plan().resources.clone()),
         Err(Denied::ByPolicy { denial, plan }) => {
             (Ruling::DENIED, denial.to_string(), plan.map(|plan| plan.resources).unwrap_or_default())

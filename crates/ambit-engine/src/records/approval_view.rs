@@ -1,5 +1,7 @@
 //! An approval, as the API returns it.
 
+use std::collections::HashSet;
+
 use ambit_core::{
     Audience, Caller, Error, ErrorCode, Identity, Reason, RuleName, RunId, TenantId, UserId,
     policy::Approver,
@@ -12,7 +14,7 @@ use serde::Serialize;
 
 use super::{payloads::ApprovalPreview, viewer::Viewer};
 use crate::definitions::{
-    preview::{Preview, RestrictedField, RowPreview},
+    preview::{Preview, RestrictedField},
     snapshot::Snapshot,
 };
 
@@ -118,15 +120,21 @@ impl ApprovalView {
 
     pub(crate) fn seen_by(mut self, viewer: Viewer<'_>) -> Self {
         if let Viewer::Caller(caller) = viewer {
-            self.hidden += self.preview.hide(&self.restricted, caller.roles());
+            let is_requester = self.requester.as_ref() == Some(caller.user());
+            let hidden = self.restricted.iter().filter(|field| field.is_hidden_from(caller.roles()));
+            self.hidden += self.preview.hide(hidden.filter(|field| !(field.is_shown_only && is_requester)));
         }
         self
     }
 
-    /// Whether it previews a row, and this viewer may see only some rows of that entity, or could at the time.
+    /// Whether it previews rows, and this viewer may see only some rows of their entities, or could at the time.
     pub(crate) fn may_hide_rows_from(&self, viewer: &Caller, snapshot: &Snapshot) -> bool {
-        let Preview::Row(RowPreview { entity, cascade, .. }) = &self.preview else { return false };
-        let entities = cascade.iter().flatten().filter_map(|rows| rows.entity.as_ref()).chain([entity]);
+        if self.preview.rows().is_empty() {
+            return false;
+        }
+        let cascaded = self.preview.cascade().iter().filter_map(|rows| rows.entity.as_ref());
+        let entities =
+            HashSet::<_>::from_iter(self.preview.rows().iter().map(|row| &row.entity).chain(cascaded));
         let now =
             snapshot.registry.get(&self.tool).map(|tool| tool.row_audience(entities)).unwrap_or_default();
         self.requester.as_ref() != Some(viewer.user())

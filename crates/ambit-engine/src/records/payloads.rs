@@ -93,6 +93,15 @@ pub(crate) struct AuthorizedPlan<'a> {
     /// See [`Action::binding`](crate::Action::binding).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) binding: Option<Digest>,
+    /// See [`Action::resolve`](crate::Action::resolve).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resolution: Option<&'a Value>,
+}
+
+/// The part of an [`AuthorizedPlan`] or an [`ApprovalBasis`] that planning its call again needs.
+#[derive(Deserialize)]
+pub(crate) struct StoredResolution {
+    pub(crate) resolution: Option<Value>,
 }
 
 /// The part of an [`AuthorizedPlan`] that is read back.
@@ -120,6 +129,9 @@ pub(crate) struct ApprovalBasis {
     pub(crate) state: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) binding: Option<Digest>,
+    /// See [`Action::resolve`](crate::Action::resolve).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) resolution: Option<Value>,
 }
 
 /// The caller who started a run, as whom it goes on. `authorize` checks that their API key is still valid.

@@ -74,12 +74,8 @@ async fn a_denied_call_executes_nothing_and_is_recorded() {
         let bench =
             Bench::new(spec("probe@1", random.choice([Risk::R1, Risk::R2]).unwrap()), json!(rules)).await;
         let arguments = json!({ "n": random.u8(..4).to_string(), "on": random.choice(["a", "b"]) });
-        let verdict = ambit_engine::explain(
-            &bench.engine.snapshot(),
-            &caller("acme", "user", "reader"),
-            "probe",
-            arguments.clone(),
-        );
+        let verdict =
+            bench.engine.calls().explain(&caller("acme", "user", "reader"), "probe", arguments.clone()).await;
         assert_eq!(bench.happened(), [""; 0], "explaining does nothing");
 
         let (is_allowed, third) = match verdict.unwrap().decision.effect {

@@ -29,8 +29,15 @@ async fn a_damaged_openapi_document_is_refused_or_gives_requests_to_the_declared
         config.save_lock(&lock).unwrap();
         let Ok(assembly) = config.assemble(Purpose::Local, &Extras::default()).await else { continue };
         let arguments = json!({ "simple": [1], "label": [1], "matrix": [1] });
-        let shown = ambit_engine::explain(&assembly.snapshot, &caller, "shop_show_styles", arguments)
-            .map(|shown| json!(shown).to_string());
+        let shown = ambit_engine::authorize(
+            &assembly.snapshot,
+            &caller,
+            "shop_show_styles",
+            arguments,
+            Default::default(),
+        )
+        .ok()
+        .map(|call| json!(call.plan().action.explain()).to_string());
         if let Some((_, rest)) = shown.unwrap_or_default().split_once("://") {
             assert!(rest.starts_with("shop.example/v1/"), "{rest}: {mutant}");
             explained += 1;

@@ -1,6 +1,6 @@
 //! Runs one case through the gate, with a journal in memory and with writes turned off.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use ambit_core::{
     Error, ErrorCode, Role, RuleName,
@@ -9,13 +9,12 @@ use ambit_core::{
     text::{quoted, quoted_list},
 };
 use ambit_data::is_data_tool;
-use ambit_engine::{CallRequest, Engine, Verdict, explain};
+use ambit_engine::{CallRequest, Engine, Verdict};
 use ambit_host::Assembly;
-use ambit_store::{Keyring, Ledger, MemoryJournal};
 use serde_json::Value;
 
 use super::rows;
-use crate::tests_file::Case;
+use crate::{commands::context::read_only_engine, tests_file::Case};
 
 /// Besides the code `forbidden`, these reasons mean that the caller may not do this.
 const DENIALS: [&str; 6] = [
@@ -51,16 +50,13 @@ impl Runner {
         let names = names.flat_map(|name| name.split('.')).map(folded).collect();
         let of_entities = assembly.catalog().into_iter().flat_map(|catalog| catalog.roles());
         let roles = assembly.snapshot.policy.roles().chain(of_entities).cloned().collect();
-        let mut snapshot = assembly.snapshot;
-        snapshot.writes.read_only = true;
-        let ledger = Ledger::open(Arc::new(MemoryJournal::default()), Keyring::ephemeral()).await?;
-        Ok(Self { engine: Engine::new(snapshot, ledger), names, roles })
+        Ok(Self { engine: read_only_engine(assembly.snapshot).await?, names, roles })
     }
 
     /// Returns the rules that decided the case, and why it fails if it does.
     pub(super) async fn run(&self, case: &Case) -> (Vec<RuleName>, Result<(), String>) {
         let caller = case.caller.clone().issue();
-        let explained = explain(&self.engine.snapshot(), &caller, &case.tool, case.arguments.clone().into());
+        let explained = self.engine.calls().explain(&caller, &case.tool, case.arguments.clone().into()).await;
         let rules = explained.as_ref().map(|it| it.decision.rules.clone()).unwrap_or_default();
         let found = match explained {
             Ok(explanation) => self.call(case, explanation.decision).await,

@@ -50,7 +50,7 @@ use crate::{
         Database, Deadline, Failure, ONE_ROW_ONLY, Reader, Result, Rows, SchemaCache, ScopedDatabase,
         SqlLimits, SqlRows, WritableTable, WriteAttempt, WriteCommand, WritePreview,
     },
-    plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
+    plan::{ChangeSet, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
     schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement, sql},
     value::Kind,
@@ -250,16 +250,16 @@ impl ScopedDatabase for Session {
             .map_err(Failure::for_read)
     }
 
-    async fn preview(&self, change: Arc<Change>, deadline: Deadline) -> Result<WritePreview, Error> {
+    async fn preview(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<WritePreview, Error> {
         let preview = retry_transaction(&self.server.pool, &deadline, || {
-            Box::pin(self.try_reading(&change, &deadline, |writer| writer.preview()))
+            Box::pin(self.try_reading(&set, &deadline, |writer| writer.preview()))
         })
         .await;
-        preview.map_err(|failure| failure.for_command(&WriteCommand::Row(change)))
+        preview.map_err(|failure| failure.for_command(&WriteCommand::Rows(set)))
     }
 
-    async fn sees_change(&self, change: Arc<Change>, deadline: Deadline) -> Result<bool, Error> {
-        let look = || Box::pin(self.try_reading(&change, &deadline, |writer| writer.is_visible()));
+    async fn sees_changes(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<bool, Error> {
+        let look = || Box::pin(self.try_reading(&set, &deadline, |writer| writer.is_visible()));
         match retry_transaction(&self.server.pool, &deadline, look).await {
             // Under row-level security, this caller's own role may not read the table.
             Err(Failure::Database(DatabaseError::Privilege(_))) => Ok(false),
@@ -267,8 +267,8 @@ impl ScopedDatabase for Session {
         }
     }
 
-    async fn write_and_roll_back(&self, changes: Vec<Arc<Change>>, deadline: Deadline) -> Result<(), Error> {
-        let write = || Box::pin(self.try_write_and_roll_back(&changes, &deadline));
+    async fn write_and_roll_back(&self, sets: Vec<Arc<ChangeSet>>, deadline: Deadline) -> Result<(), Error> {
+        let write = || Box::pin(self.try_write_and_roll_back(&sets, &deadline));
         retry_transaction(&self.server.pool, &deadline, write).await.map_err(Failure::for_read)
     }
 

@@ -1,9 +1,10 @@
-//! Lets the shared [`RowWriter`], which blocks, work in a PostgreSQL transaction.
+//! Lets the shared [`Writer`], which blocks, work in a PostgreSQL transaction.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use ambit_core::{Error, text::quoted};
 use ambit_engine::RowOperation;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
 
 use super::{
@@ -16,12 +17,15 @@ use super::{
 };
 use crate::{
     error::DatabaseError,
-    execute::{Deadline, Failure, Result, RowWriter, Rows, Transaction},
-    plan::Change,
-    schema::{Column, ColumnSource, NativeType, TableName},
+    execute::{Deadline, Failure, RawRows, Result, Transaction, Writer, WrittenColumn},
+    plan::ChangeSet,
+    schema::{ColumnSource, NativeType, TableName},
     sql::{Dialect, Fragment, sql},
     value::{Cell, Literal, ParsedTime, RawValue},
 };
+
+/// How many statements are sent ahead of their answers.
+const PIPELINE_DEPTH: usize = 256;
 
 struct PostgresTransaction<'a> {
     session: &'a Session,
@@ -31,21 +35,21 @@ struct PostgresTransaction<'a> {
 
 impl Session {
     /// Runs `act` on a blocking thread, in the connection's open transaction. After a failure, that is rolled back.
-    pub(super) async fn with_row_writer<T: Send + 'static>(
+    pub(super) async fn with_writer<T: Send + 'static>(
         &self,
         connection: PooledConnection,
-        change: &Arc<Change>,
+        set: &Arc<ChangeSet>,
         deadline: &Deadline,
-        act: impl FnOnce(&RowWriter<'_>) -> Result<T> + Send + 'static,
+        act: impl FnOnce(&Writer<'_>) -> Result<T> + Send + 'static,
     ) -> Result<(PooledConnection, T)> {
         let work = {
             let session = self.clone();
-            let change = change.clone();
+            let set = set.clone();
             let deadline = deadline.clone();
             move || {
                 let transaction =
                     PostgresTransaction { session: &session, connection: &connection, deadline: &deadline };
-                let done = transaction.with_row_writer(&change, act);
+                let done = transaction.with_writer(&set, act);
                 (connection, done)
             }
         };
@@ -53,15 +57,18 @@ impl Session {
         match done {
             Ok(done) => Ok((connection, done)),
             Err(
-                failure @ (Failure::Refused(_)
+                mut failure @ (Failure::Refused(_)
                 | Failure::Violated(_)
                 | Failure::Database(DatabaseError::Locked)),
             ) => {
                 // If this fails, the connection is closed, which rolls back too.
                 _ = connection.finish("ROLLBACK", deadline).await;
-                let write =
-                    RowWrite { table: &change.row.root.sql_name, operation: change.operation, columns: &[] };
-                Err(Box::pin(self.name_instead_rule(failure, write, deadline)).await)
+                let writes = set.changes.iter().map(|change| (&change.row.root.sql_name, change.operation));
+                for (table, operation) in HashSet::<_>::from_iter(writes) {
+                    let write = RowWrite { table, operation, columns: &[] };
+                    failure = Box::pin(self.name_instead_rule(failure, write, deadline)).await;
+                }
+                Err(failure)
             }
             Err(failure) => Err(failure),
         }
@@ -73,24 +80,12 @@ impl PostgresTransaction<'_> {
         Handle::current().block_on(self.connection.run(self.deadline, work))
     }
 
-    fn with_row_writer<T>(
-        &self,
-        change: &Change,
-        act: impl FnOnce(&RowWriter<'_>) -> Result<T>,
-    ) -> Result<T> {
+    fn with_writer<T>(&self, set: &ChangeSet, act: impl FnOnce(&Writer<'_>) -> Result<T>) -> Result<T> {
         let client = self.connection.client();
         let version = self.wait(wire::query_text(client, &schema_version()))?.unwrap_or_default();
         let read_schema = || self.wait(Introspection::read(client)).map(Introspection::into_schema);
         let schema = self.session.server.writers_schema.get_or_read(&version, read_schema)?;
-        let mut done = act(&RowWriter::new(self, self.session.sql_context()?.caller, &schema, change)?);
-        // The server names a constraint, and the caller needs its columns.
-        if let Err(Failure::Violated(violation)) = &mut done
-            && let Some(table) = schema.table(&change.row.root.name)
-            && let Some(columns) = table.constraints.get(&violation.subject)
-        {
-            violation.subject = columns.join(", ");
-        }
-        done
+        act(&Writer::new(self, self.session.sql_context()?.caller, &schema, set)?)
     }
 }
 
@@ -99,16 +94,19 @@ impl Transaction for PostgresTransaction<'_> {
         &self.session.server.dialect
     }
 
-    fn fetch(&self, select: &Fragment, limit: usize) -> Result<Rows> {
-        self.wait(wire::fetch(self.connection.client(), select, limit))
+    fn query(&self, statement: &Fragment) -> Result<RawRows> {
+        self.wait(wire::query(self.connection.client(), statement)).map(raw_rows)
     }
 
-    fn query(&self, statement: &Fragment) -> Result<Vec<Vec<RawValue>>> {
-        let rows = self.wait(wire::query(self.connection.client(), statement))?;
-        Ok(rows.into_iter().map(|cells| cells.into_iter().map(RawValue::from).collect()).collect())
+    fn query_each(&self, statements: &[Fragment], results: &mut Vec<RawRows>) -> Result<()> {
+        let sent = stream::iter(statements).map(|statement| wire::query(self.connection.client(), statement));
+        self.wait(sent.buffered(PIPELINE_DEPTH).try_for_each(|rows| {
+            results.push(raw_rows(rows));
+            std::future::ready(Ok(()))
+        }))
     }
 
-    fn encode(&self, literal: &Literal, column: &Column, _: Option<&RawValue>) -> Result<Cell> {
+    fn encode(&self, literal: &Literal, WrittenColumn { column, .. }: WrittenColumn<'_>) -> Result<Cell> {
         let dialect = &self.session.server.dialect;
         let cell = dialect.cell(literal, column);
         let Literal::Instant(instant) = literal else { return Ok(cell) };
@@ -126,11 +124,11 @@ impl Transaction for PostgresTransaction<'_> {
         Ok(cell)
     }
 
-    fn encode_id(&self, id: &str, column: &Column) -> Result<Cell> {
+    fn encode_id(&self, id: &str, WrittenColumn { column, .. }: WrittenColumn<'_>) -> Result<Cell> {
         Ok(id_cell(id, column))
     }
 
-    fn time_places(&self, column: &Column, _: Option<&RawValue>) -> Result<u8> {
+    fn time_places(&self, WrittenColumn { column, .. }: WrittenColumn<'_>) -> Result<u8> {
         Ok(if let Some(NativeType::Timestamp { places, .. }) = column.native { places } else { 0 })
     }
 
@@ -142,4 +140,8 @@ impl Transaction for PostgresTransaction<'_> {
     fn run_deferred(&self) -> Result<()> {
         self.query(&sql!("{CHECK_DEFERRED}", CHECK_DEFERRED)).map(drop)
     }
+}
+
+fn raw_rows(rows: Vec<Vec<Cell>>) -> RawRows {
+    rows.into_iter().map(|cells| cells.into_iter().map(RawValue::from).collect()).collect()
 }

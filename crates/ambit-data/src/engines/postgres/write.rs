@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     error::DatabaseError,
-    execute::{Deadline, Failure, Result, RowWriter, WriteAttempt, WriteCommand},
-    plan::{Change, QuotaCheck},
+    execute::{Deadline, Failure, Result, WriteAttempt, WriteCommand, Writer},
+    plan::{ChangeSet, QuotaCheck},
     sql::{OwnerLookup, parameter, sql},
     value::canonical_uuid,
 };
@@ -24,26 +24,25 @@ use crate::{
 impl Session {
     pub(super) async fn try_reading<T: Send + 'static>(
         &self,
-        change: &Arc<Change>,
+        set: &Arc<ChangeSet>,
         deadline: &Deadline,
-        read: fn(&RowWriter<'_>) -> Result<T>,
+        read: fn(&Writer<'_>) -> Result<T>,
     ) -> Result<T> {
         let connection = self.open(TransactionMode::Preview, deadline).await?;
-        let (connection, found) = self.with_row_writer(connection, change, deadline, read).await?;
+        let (connection, found) = self.with_writer(connection, set, deadline, read).await?;
         connection.finish("COMMIT", deadline).await?;
         Ok(found)
     }
 
     pub(super) async fn try_write_and_roll_back(
         &self,
-        changes: &[Arc<Change>],
+        sets: &[Arc<ChangeSet>],
         deadline: &Deadline,
     ) -> Result<()> {
         let mut connection = self.open(TransactionMode::Write, deadline).await?;
-        for change in changes {
-            let written =
-                self.with_row_writer(connection, change, deadline, |writer| writer.write(None)).await;
-            (connection, _) = written.map_err(|failure| failure.naming_fields_of(change))?;
+        for set in sets {
+            (connection, _) =
+                self.with_writer(connection, set, deadline, |writer| writer.write(None)).await?;
         }
         connection.finish("ROLLBACK", deadline).await
     }
@@ -61,12 +60,10 @@ impl Session {
         };
         let connection = self.open(mode, deadline).await?;
         let (connection, output) = match command {
-            WriteCommand::Row(change) => {
+            WriteCommand::Rows(set) => {
                 let previewed = attempt.effect.previewed.clone();
-                self.with_row_writer(connection, change, deadline, move |writer| {
-                    writer.write(previewed.as_ref())
-                })
-                .await?
+                self.with_writer(connection, set, deadline, move |writer| writer.write(previewed.as_ref()))
+                    .await?
             }
             WriteCommand::Operation(invocation) => {
                 if let Some(counting) = attempt.recount(invocation) {

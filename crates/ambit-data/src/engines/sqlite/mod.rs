@@ -41,7 +41,7 @@ use crate::{
         Database, Deadline, Failure, Reader, Result, Rows, ScopedDatabase, SqlLimits, SqlRows, WriteAttempt,
         WriteCommand, WritePreview,
     },
-    plan::{Change, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
+    plan::{ChangeSet, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
     schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement},
     value::{Cell, Kind},
@@ -193,25 +193,25 @@ impl ScopedDatabase for SqliteSession {
         self.file.readers.run(self.share_owner(), deadline, read).await.map_err(Failure::for_read)
     }
 
-    async fn preview(&self, change: Arc<Change>, deadline: Deadline) -> Result<WritePreview, Error> {
+    async fn preview(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<WritePreview, Error> {
         let session = self.clone();
         let preview = move |connection: &mut Connection| {
-            session.try_reading(connection, &change, |writer| writer.preview())
+            session.try_reading(connection, &set, |writer| writer.preview())
         };
         self.file.readers.run(self.share_owner(), deadline, preview).await.map_err(Failure::for_read)
     }
 
-    async fn sees_change(&self, change: Arc<Change>, deadline: Deadline) -> Result<bool, Error> {
+    async fn sees_changes(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<bool, Error> {
         let session = self.clone();
         let look = move |connection: &mut Connection| {
-            session.try_reading(connection, &change, |writer| writer.is_visible())
+            session.try_reading(connection, &set, |writer| writer.is_visible())
         };
         self.file.readers.run(self.share_owner(), deadline, look).await.map_err(Failure::for_read)
     }
 
-    async fn write_and_roll_back(&self, changes: Vec<Arc<Change>>, deadline: Deadline) -> Result<(), Error> {
+    async fn write_and_roll_back(&self, sets: Vec<Arc<ChangeSet>>, deadline: Deadline) -> Result<(), Error> {
         let session = self.clone();
-        let write = move |connection: &mut Connection| session.try_write_and_roll_back(connection, &changes);
+        let write = move |connection: &mut Connection| session.try_write_and_roll_back(connection, &sets);
         self.file.writer.run(self.share_owner(), deadline, write).await.map_err(Failure::for_read)
     }
 

@@ -1,4 +1,4 @@
-//! Lets the shared [`RowWriter`] work in a SQLite transaction. SQLite enforces no format for times or booleans, so a
+//! Lets the shared [`Writer`](crate::execute::Writer) work in a SQLite transaction. SQLite enforces no format for times or booleans, so a
 //! value is stored in the format that its column already uses.
 
 use ambit_core::{Error, long_numbers, text::quoted};
@@ -11,9 +11,8 @@ use super::{
     wire,
 };
 use crate::{
-    catalog::Table,
-    execute::{Result, Rows, Transaction},
-    schema::{Column, ColumnSource, Storage},
+    execute::{RawRows, Result, Transaction, WrittenColumn},
+    schema::{ColumnSource, Storage},
     sql::{Dialect, Fragment, qualified, sql},
     value::{Cell, Kind, Literal, RawValue, Rounding, boolean, decimal, time},
 };
@@ -24,7 +23,7 @@ const MAX_CHOSEN_ID: i64 = 1 << 62;
 
 pub(super) struct SqliteTransaction<'a> {
     pub(super) connection: &'a Connection,
-    pub(super) table: &'a Table,
+
     pub(super) zone: &'a TimeZone,
 }
 
@@ -33,15 +32,12 @@ impl Transaction for SqliteTransaction<'_> {
         &SqliteDialect
     }
 
-    fn fetch(&self, select: &Fragment, limit: usize) -> Result<Rows> {
-        Ok(wire::fetch(self.connection, &SYNTAX.render(select), limit)?)
-    }
-
-    fn query(&self, statement: &Fragment) -> Result<Vec<Vec<RawValue>>> {
+    fn query(&self, statement: &Fragment) -> Result<RawRows> {
         Ok(wire::query(self.connection, &SYNTAX.render(statement))?)
     }
 
-    fn encode(&self, literal: &Literal, column: &Column, old: Option<&RawValue>) -> Result<Cell> {
+    fn encode(&self, literal: &Literal, written: WrittenColumn<'_>) -> Result<Cell> {
+        let column = written.column;
         let altered = |why: &str| {
             let message = format!("SQLite cannot take this value of {}: {why}.", quoted(column.field_name()));
             Err(Error::invalid_arguments(message)
@@ -53,7 +49,7 @@ impl Transaction for SqliteTransaction<'_> {
                 instant.count_in(*unit).map_or(Cell::Null, Cell::Integer)
             }
             (Literal::Instant(instant), ..) => {
-                let example = match self.example(column, old)? {
+                let example = match self.example(written)? {
                     Cell::Text(text) => text,
                     Cell::Integer(_) | Cell::Real(_) => {
                         return altered(
@@ -66,7 +62,7 @@ impl Transaction for SqliteTransaction<'_> {
             }
             (Literal::Boolean(flag), ..) => {
                 let word = self
-                    .example(column, old)?
+                    .example(written)?
                     .as_text()
                     .and_then(|example| boolean::spelled_like(*flag, example));
                 word.map_or(Cell::Integer((*flag).into()), Cell::Text)
@@ -90,38 +86,38 @@ impl Transaction for SqliteTransaction<'_> {
                 return altered("it has too many digits");
             }
             // `AUTOINCREMENT` never goes back, so a row with the largest id would end inserts for every tenant.
-            (Literal::Integer(MAX_CHOSEN_ID..), ..) if self.is_autoincrement(column) => {
+            (Literal::Integer(MAX_CHOSEN_ID..), ..) if self.is_autoincrement(written) => {
                 return altered("so great an id would use up those of all later rows");
             }
             (.., cell) => cell,
         })
     }
 
-    fn encode_id(&self, id: &str, column: &Column) -> Result<Cell> {
-        Ok(id_cell(column, id, &self.example(column, None)?))
+    fn encode_id(&self, id: &str, written: WrittenColumn<'_>) -> Result<Cell> {
+        Ok(id_cell(written.column, id, &self.example(WrittenColumn { old: None, ..written })?))
     }
 
-    fn time_places(&self, column: &Column, old: Option<&RawValue>) -> Result<u8> {
-        Ok(self.example(column, old)?.as_text().map_or(0, time::places_of))
+    fn time_places(&self, written: WrittenColumn<'_>) -> Result<u8> {
+        Ok(self.example(written)?.as_text().map_or(0, time::places_of))
     }
 }
 
 impl SqliteTransaction<'_> {
-    fn is_autoincrement(&self, column: &Column) -> bool {
+    fn is_autoincrement(&self, WrittenColumn { table, column, .. }: WrittenColumn<'_>) -> bool {
         self.connection
-            .column_metadata(None, &*self.table.name, &*column.name)
+            .column_metadata(None, &*table.name, &*column.name)
             .is_ok_and(|(.., is_autoincrement)| is_autoincrement)
     }
 
     /// A value that shows the column's format: the row's own, or else another row's. Its content is not used.
-    fn example(&self, column: &Column, old: Option<&RawValue>) -> Result<Cell> {
+    fn example(&self, WrittenColumn { table, column, old }: WrittenColumn<'_>) -> Result<Cell> {
         if let Some(own) = old.filter(|own| **own != RawValue::Null) {
             return Ok(own.to_cell());
         }
         let first_value = sql!(
             "SELECT it FROM (SELECT {column} AS it FROM {table} LIMIT {SAMPLED_ROWS}) WHERE it IS NOT NULL LIMIT 1",
-            column = qualified(&self.table.sql_name, &column.name),
-            table = self.table.sql_name,
+            column = qualified(&table.sql_name, &column.name),
+            table = table.sql_name,
             SAMPLED_ROWS,
         );
         Ok(self.query(&first_value)?.concat().first().map_or(Cell::Null, RawValue::to_cell))

@@ -101,6 +101,7 @@ impl TypedOperands<'_> {
             }
             Predicate::Compare(operand, ..)
             | Predicate::OneOf(operand, _)
+            | Predicate::OneOfStored(operand, _)
             | Predicate::Text(operand, ..)
             | Predicate::OnDays(operand, ..)
                 if self.add_if_typed(operand) && !is_negated =>

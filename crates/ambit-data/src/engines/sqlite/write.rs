@@ -16,8 +16,8 @@ use super::{file::SqliteSession, receipt, transaction::SqliteTransaction, wire};
 use crate::{
     config::WRITE_LOCK_WAIT,
     error::DatabaseError,
-    execute::{Deadline, Failure, Result, RowWriter, WriteAttempt, WriteCommand},
-    plan::Change,
+    execute::{Deadline, Failure, Result, WriteAttempt, WriteCommand, Writer},
+    plan::ChangeSet,
     sql::OwnerLookup,
 };
 
@@ -25,21 +25,20 @@ impl SqliteSession {
     pub(super) fn try_reading<T>(
         &self,
         connection: &mut Connection,
-        change: &Change,
-        read: impl FnOnce(&RowWriter<'_>) -> Result<T>,
+        set: &ChangeSet,
+        read: impl FnOnce(&Writer<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.with_row_writer(&*connection.transaction()?, change, read)
+        self.with_writer(&*connection.transaction()?, set, read)
     }
 
     pub(super) fn try_write_and_roll_back(
         &self,
         connection: &mut Connection,
-        changes: &[Arc<Change>],
+        sets: &[Arc<ChangeSet>],
     ) -> Result<()> {
         let rolled_back = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        changes.iter().try_for_each(|change| {
-            self.with_row_writer(&rolled_back, change, |writer| writer.write(None)).map(drop)
-        })
+        sets.iter()
+            .try_for_each(|set| self.with_writer(&rolled_back, set, |writer| writer.write(None)).map(drop))
     }
 
     pub(super) fn try_write(
@@ -71,9 +70,9 @@ impl SqliteSession {
             return Ok(output);
         }
         let output = match command {
-            WriteCommand::Row(change) => self.with_row_writer(transaction, change, |writer| {
-                writer.write(attempt.effect.previewed.as_ref())
-            })?,
+            WriteCommand::Rows(set) => {
+                self.with_writer(transaction, set, |writer| writer.write(attempt.effect.previewed.as_ref()))?
+            }
             WriteCommand::Operation(invocation) => {
                 if let Some(counting) = attempt.recount(invocation) {
                     attempt.check_count(
@@ -94,16 +93,15 @@ impl SqliteSession {
         Ok(output)
     }
 
-    fn with_row_writer<T>(
+    fn with_writer<T>(
         &self,
         connection: &Connection,
-        change: &Change,
-        act: impl FnOnce(&RowWriter<'_>) -> Result<T>,
+        set: &ChangeSet,
+        act: impl FnOnce(&Writer<'_>) -> Result<T>,
     ) -> Result<T> {
         let schema = self.file.schema(connection)?;
-        let transaction = SqliteTransaction { connection, table: &change.row.root, zone: &self.file.zone };
-        act(&RowWriter::new(&transaction, &self.caller, &schema, change)?)
-            .map_err(|failure| failure.naming_fields_of(change))
+        let transaction = SqliteTransaction { connection, zone: &self.file.zone };
+        act(&Writer::new(&transaction, &self.caller, &schema, set)?)
     }
 }
 

@@ -1,35 +1,33 @@
-//! Applies row access to a write: to the row that it would leave, to its cascade, and to those who approve it.
+//! Applies row access to the rows that a write would leave.
 
-use ambit_engine::RowOperation;
+use indexmap::IndexSet;
 
-use super::{
-    cascade::RowEffect,
-    writer::{RowWriter, identity_filter},
-};
+use super::{batch::BatchWriter, row::Row};
 use crate::{
-    catalog::{Condition, Tenancy},
+    catalog::Condition,
     config::RowAction,
     execute::failure::{Failure, Result},
-    plan::{Predicate, access_denied},
-    schema::TableInfo,
-    sql::{RowId, StoredRow, any},
+    plan::access_denied,
+    sql::{Fragment, any},
+    value::RawValue,
 };
 
 /// Whether a row that is not stored yet would satisfy an entry.
-#[derive(PartialEq)]
-enum Forecast {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Forecast {
     Allowed,
     Denied,
     /// It depends on what the database fills in.
     Unknown,
 }
 
-impl RowWriter<'_> {
-    /// Refuses the write before anyone is asked to approve it. The stored row is checked again in any case.
-    pub(super) fn check_new_values(&self, new: &StoredRow) -> Result<()> {
+impl BatchWriter<'_> {
+    /// Refuses the write before anyone is asked to approve it. The stored rows are checked again in any case.
+    pub(super) fn check_new_values(&self, rows: &[Row<'_>]) -> Result<()> {
         for action in self.change.row.root.actions {
-            if self.forecast(*action, new)? == Forecast::Denied {
-                return Err(self.values_denied());
+            let mut forecasts = rows.iter().zip(self.forecast(*action, rows)?);
+            if let Some((row, _)) = forecasts.find(|(_, forecast)| *forecast == Forecast::Denied) {
+                return Err(self.blame(row.change, self.values_denied()));
             }
         }
         Ok(())
@@ -39,74 +37,52 @@ impl RowWriter<'_> {
         access_denied(self.change.operation, "a row so that it has these values").into()
     }
 
-    /// Whether the caller, who has not proposed the change, may see the row and all that a delete would reach.
-    pub(crate) fn is_visible(&self) -> Result<bool> {
-        let viewer = Self { is_viewer: true, ..*self };
-        let seen = match self.change.operation {
-            RowOperation::Create => return self.would_see(&self.encode(None)?),
-            RowOperation::Update if self.change.is_restore() => match viewer.target() {
-                Ok((_, mut row)) => {
-                    row.extend(self.encode(Some(&row))?);
-                    return self.would_see(&row);
-                }
-                Err(failure) => Err(failure),
-            },
-            RowOperation::Update => viewer.target().map(drop),
-            RowOperation::Delete => {
-                viewer.target().and_then(|(id, _)| viewer.cascade(&id, RowEffect::Deleted).map(drop))
-            }
-        };
-        match seen {
-            Err(Failure::Refused(_)) => Ok(false),
-            seen => seen.map(|()| true),
-        }
-    }
-
-    fn would_see(&self, new: &StoredRow) -> Result<bool> {
-        if let Tenancy::Via { owner, link } = &self.change.row.root.tenancy {
-            let key = link
-                .pairs
-                .iter()
-                .map(|(here, there)| Some(Predicate::stored_as(there, new.get(&here.name)?.to_cell())));
-            let Some(key) = key.collect() else { return Ok(false) };
-            if !self.sees(owner.unfiltered(), key)? {
-                return Ok(false);
-            }
-        }
-        Ok(self.forecast(RowAction::Read, new)? == Forecast::Allowed)
-    }
-
-    /// Whether some entity of the table lets the caller do to this row what a cascade would.
-    pub(super) fn may_cascade_to(&self, table: &TableInfo, id: &RowId, effect: &RowEffect) -> Result<bool> {
-        let actions = match effect {
-            _ if self.is_viewer => &[RowAction::Read],
-            RowEffect::Deleted => RowAction::needed_for(RowOperation::Delete),
-            RowEffect::Changed(_) => RowAction::needed_for(RowOperation::Update),
-        };
-        let entities = self.change.owners.of_table(&table.name);
-        for rows in entities.iter().map(|entity| &entity.rows) {
-            let is_open = rows.with_owners().all(|table| table.access.is_none());
-            if is_open || self.sees(rows.unfiltered().allowing(actions), identity_filter(table, id))? {
-                return Ok(true);
-            }
-        }
-        Ok(entities.is_empty())
-    }
-
-    /// Evaluates the conditions on `new`, with a null for each column that the database has yet to fill in.
-    fn forecast(&self, action: RowAction, new: &StoredRow) -> Result<Forecast> {
+    /// One for each row. Rows that agree in the columns which the conditions read share a statement.
+    pub(super) fn forecast(&self, action: RowAction, rows: &[Row<'_>]) -> Result<Vec<Forecast>> {
         let access = self.change.row.root.access.as_ref();
         let Some(conditions) = access.and_then(|access| access.conditions_for(self.caller.roles(), action))
         else {
-            return Ok(Forecast::Allowed);
+            return Ok(vec![Forecast::Allowed; rows.len()]);
         };
+        let mut statements = IndexSet::new();
+        let tests = Vec::from_iter(rows.iter().map(|row| {
+            let is_open = !self.passed_already(row, &conditions);
+            let (statement, if_it_fails) = is_open.then(|| self.test_of(row, &conditions))?;
+            Some((statements.insert_full(statement).0, if_it_fails))
+        }));
+        let found =
+            self.query_each(statements.into_iter().map(|statement| (self.change, statement)).collect())?;
+        let forecast = |test| match test {
+            Some((statement, if_it_fails)) if found.get(statement).is_none_or(Vec::is_empty) => if_it_fails,
+            _ => Forecast::Allowed,
+        };
+        Ok(tests.into_iter().map(forecast).collect())
+    }
+
+    /// Whether the conditions have let the row be found, and read nothing that changes.
+    fn passed_already(&self, row: &Row<'_>, conditions: &[&Condition]) -> bool {
+        let changed = row.changed_columns();
+        let reads_no_change = |condition: &&Condition| {
+            condition
+                .own_columns
+                .as_ref()
+                .is_some_and(|names| !names.iter().any(|name| changed.contains(name)))
+        };
+        row.old.is_some() && !self.change.is_restore() && conditions.iter().all(reads_no_change)
+    }
+
+    /// A statement that evaluates the conditions on the row, with a null for each column that the database has yet
+    /// to fill in, and what it means if that finds nothing.
+    fn test_of(&self, row: &Row<'_>, conditions: &[&Condition]) -> (Fragment, Forecast) {
         let table = self.table;
         let is_known = |name: &String| {
             !table.generated.contains(name)
-                && (new.contains_key(name) || !(table.defaulted.contains(name) || table.has_triggers))
+                && !row.awaits(name)
+                && (row.value(name).is_some() || !(table.defaulted.contains(name) || table.has_triggers))
         };
         // No other row refers to a key that does not exist yet.
-        let is_new_key = |name: &String| table.primary_key.contains(name) && !table.has_triggers;
+        let is_new_key =
+            |name: &String| table.primary_key.contains(name) && !table.has_triggers && !row.awaits(name);
         let reads_only = |condition: &Condition, is_fit: &dyn Fn(&String) -> bool| {
             condition.own_columns.as_ref().is_some_and(|names| {
                 names.iter().all(|name| is_known(name) || (condition.is_monotonic && is_fit(name)))
@@ -116,14 +92,13 @@ impl RowWriter<'_> {
         let is_read = |name: &String| {
             testable.iter().flat_map(|condition| &condition.own_columns).any(|names| names.contains(name))
         };
-        let columns = Vec::from_iter(
-            table.columns.iter().chain(&table.unsupported).filter(|column| is_read(&column.name)),
-        );
+        let columns = table.columns.iter().chain(&table.unsupported).filter(|column| is_read(&column.name));
+        let values = Vec::from_iter(columns.map(|it| (it, row.value(&it.name).unwrap_or(&RawValue::Null))));
         let test = any(testable.iter().map(|condition| self.context().condition(condition)));
-        Ok(match self.transaction.query(&self.sql(table).test_values(&columns, new, &test))?[..] {
-            [_, ..] => Forecast::Allowed,
-            [] if conditions.iter().all(|condition| reads_only(condition, &is_new_key)) => Forecast::Denied,
-            [] => Forecast::Unknown,
-        })
+        let is_certain = conditions.iter().all(|condition| reads_only(condition, &is_new_key));
+        (
+            self.sql(table).test_values(&values, &test),
+            if is_certain { Forecast::Denied } else { Forecast::Unknown },
+        )
     }
 }

@@ -1,15 +1,18 @@
-//! Follows foreign keys from a row to every other row that the database would delete or change with it.
+//! Follows foreign keys from written rows to every other row that the database would delete or change with them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use ambit_core::{Digest, Error, ErrorCode, Reason, text::quoted};
 use ambit_engine::{CascadedRows, RowOperation};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
-use super::writer::{MAX_CASCADE_ROWS, RowWriter, identity_filter};
+use super::{
+    batch::{BatchWriter, MAX_CASCADE_ROWS},
+    row::Unwritten,
+};
 use crate::{
-    catalog::{DeclaredRelation, Table, Tenancy},
+    catalog::{DeclaredRelation, Tenancy},
     error::DatabaseError,
     execute::{
         constraint,
@@ -29,39 +32,64 @@ pub(super) enum RowEffect {
     Changed(Vec<String>),
 }
 
-pub(super) struct Cascade {
+pub(super) struct Cascade<'a> {
     pub(super) affected: Vec<CascadedRows>,
     /// A digest of which rows are affected.
     pub(super) digest: Digest,
+    /// Each with the name of its table.
+    pub(super) deleted: Vec<(&'a str, RowId)>,
 }
 
-/// Each row that is reached, with the name of its table. The first is the row that is written.
+impl<'a> Unwritten<'a> {
+    pub(super) fn add_cascade(&mut self, cascade: &Cascade<'a>) {
+        self.deleted.extend(cascade.deleted.iter().cloned());
+        self.cascaded += cascade.affected.iter().map(|affected| affected.rows).sum::<usize>();
+    }
+}
+
+/// Each row that is reached, with the name of its table. The first are the rows that are written.
 type Reached<'a> = IndexSet<(&'a str, RowId, RowEffect)>;
 
 /// The rows that a cascade has found so far.
 #[derive(Default)]
 struct Traversal<'a> {
     reached: Reached<'a>,
+    /// The most rows that `reached` and `restricting` may hold together.
+    room: usize,
     /// Rows whose foreign key forbids the write, unless the cascade deletes them too.
     restricting: Vec<(Referrer<'a>, RowId)>,
     /// Rows that would lose their tenant, unless the cascade deletes them too.
     orphaned: HashSet<(&'a str, RowId)>,
-    /// A cache of the tables that refer to each table.
-    referrers: HashMap<&'a str, Vec<Referrer<'a>>>,
 }
 
-impl<'a> RowWriter<'a> {
-    /// Finds every row that the database would delete or change along with this one. It fails if any of them is not
+impl Traversal<'_> {
+    fn is_too_large(&self) -> bool {
+        self.reached.len() + self.restricting.len() > self.room
+    }
+}
+
+impl<'a> BatchWriter<'a> {
+    /// Finds every row that the database would delete or change along with these. It fails if any of them is not
     /// the caller's own, or if the effect on it could not be previewed and undone.
-    pub(super) fn cascade(&self, id: &RowId, effect: RowEffect) -> Result<Cascade> {
-        let mut found = Traversal::default();
-        found.reached.insert((self.table.name.as_str(), id.clone(), effect));
-        let mut next = 0;
-        while let Some((table, id, effect)) = found.reached.get_index(next).cloned()
-            && found.reached.len() + found.restricting.len() <= MAX_CASCADE_ROWS + 1
-        {
-            self.follow_keys(table, &id, &effect, &mut found)?;
-            next += 1;
+    pub(super) fn cascade(
+        &self,
+        written: impl Iterator<Item = (RowId, RowEffect)>,
+        unwritten: &Unwritten<'a>,
+    ) -> Result<Cascade<'a>> {
+        let reached = Reached::from_iter(written.map(|(id, effect)| (self.table.name.as_str(), id, effect)));
+        let written = reached.len();
+        let room = written + MAX_CASCADE_ROWS.saturating_sub(unwritten.cascaded);
+        let mut found = Traversal { reached, room, ..Traversal::default() };
+        let mut followed = 0;
+        while followed < found.reached.len() && !found.is_too_large() {
+            let mut level = IndexMap::<_, Vec<_>>::new();
+            for (table, id, effect) in &found.reached[followed..] {
+                level.entry((*table, effect.clone())).or_default().push(id.clone());
+            }
+            followed = found.reached.len();
+            for ((table, effect), ids) in level {
+                self.follow_keys(table, &ids, &effect, unwritten, &mut found)?;
+            }
         }
         let survives =
             |table, row: &RowId| !found.reached.contains(&(table, row.clone(), RowEffect::Deleted));
@@ -70,7 +98,7 @@ impl<'a> RowWriter<'a> {
         {
             return Err(constraint::still_referred_to(self.change, &child.table.name, child.key).into());
         }
-        if next < found.reached.len() {
+        if found.is_too_large() {
             let message =
                 format!("This would reach more than {MAX_CASCADE_ROWS} other rows. Delete those first.");
             return Err(Error::new(CASCADE_TOO_LARGE, message).into());
@@ -80,20 +108,21 @@ impl<'a> RowWriter<'a> {
                 the rows that refer to this one first.";
             return Err(Error::new(CASCADE_REFUSED, message).into());
         }
-        Ok(self.summary(&found.reached))
+        Ok(self.summary(&found.reached, written))
     }
 
-    /// Adds the rows that refer directly to this one.
+    /// Adds the rows that refer directly to these.
     fn follow_keys(
         &self,
         table: &'a str,
-        id: &RowId,
+        ids: &[RowId],
         effect: &RowEffect,
+        unwritten: &Unwritten<'a>,
         found: &mut Traversal<'a>,
     ) -> Result<()> {
         self.check_dependants_are_known(table, effect)?;
         let parent = self.schema.table(table).unwrap_or(self.table);
-        let referrers = &*found.referrers.entry(table).or_insert_with(|| self.referrers(table));
+        let referrers = self.referrers(table);
         let unfollowable =
             self.schema.unfollowable_keys.iter().map(|(_, key)| key).filter(|key| key.target == table);
         let partly_hidden = referrers
@@ -104,40 +133,46 @@ impl<'a> RowWriter<'a> {
         if unfollowable.chain(partly_hidden.map(|child| child.key)).any(acts) {
             return Err(cascade_refused("reach a table whose rows Ambit cannot all see"));
         }
-        for &child in referrers {
-            let Some((action, columns)) = action_of(child.key, effect) else { continue };
-            for row in self.children(parent, id, child)? {
-                let effect = match (action, effect) {
-                    (ReferentialAction::Restrict, _) => {
-                        found.restricting.push((child, row));
-                        continue;
-                    }
-                    (ReferentialAction::Cascade, RowEffect::Deleted) => RowEffect::Deleted,
-                    (ReferentialAction::SetNull, RowEffect::Deleted) => {
-                        if self.holds_ownership(child.table, &columns) {
-                            found.orphaned.insert((&child.table.name, row.clone()));
-                        }
-                        RowEffect::Changed(columns.clone())
-                    }
-                    (ReferentialAction::Cascade, RowEffect::Changed(_))
-                        if !self.have_other_meaning(child.table, child.key, &columns) =>
-                    {
-                        RowEffect::Changed(columns.clone())
-                    }
-                    _ => {
-                        return Err(cascade_refused(
-                            "point other rows elsewhere, which cannot be previewed or undone",
-                        ));
-                    }
-                };
-                if !self.is_own(child.table, &row)? {
-                    return Err(cascade_refused("reach rows that are not this caller's own"));
+        let limit = found.room + unwritten.deleted.len() + unwritten.updated.len();
+        for child in referrers {
+            let Some((action, columns)) = action_of(child.key, effect).filter(|_| !found.is_too_large())
+            else {
+                continue;
+            };
+            let name = child.table.name.as_str();
+            let mut rows = self.children(parent, ids, child, limit)?;
+            rows.retain(|row| !unwritten.ends_reference(name, row, &child.key.columns));
+            let effect = match (action, effect) {
+                _ if rows.is_empty() => continue,
+                (ReferentialAction::Restrict, _) => {
+                    found.restricting.extend(rows.into_iter().map(|row| (child, row)));
+                    continue;
                 }
-                if !self.may_cascade_to(child.table, &row, &effect)? {
-                    return Err(cascade_refused("reach rows that this caller may not change"));
+                (ReferentialAction::Cascade, RowEffect::Deleted) => RowEffect::Deleted,
+                (ReferentialAction::SetNull, RowEffect::Deleted) => {
+                    if self.holds_ownership(child.table, &columns) {
+                        found.orphaned.extend(rows.iter().map(|row| (name, row.clone())));
+                    }
+                    RowEffect::Changed(columns)
                 }
-                found.reached.insert((&child.table.name, row, effect));
+                (ReferentialAction::Cascade, RowEffect::Changed(_))
+                    if !self.have_other_meaning(child.table, child.key, &columns) =>
+                {
+                    RowEffect::Changed(columns)
+                }
+                _ => {
+                    return Err(cascade_refused(
+                        "point other rows elsewhere, which cannot be previewed or undone",
+                    ));
+                }
+            };
+            if !self.are_own(child.table, &rows)? {
+                return Err(cascade_refused("reach rows that are not this caller's own"));
             }
+            if !self.may_cascade_to(child.table, &rows, effect == RowEffect::Deleted)? {
+                return Err(cascade_refused("reach rows that this caller may not change"));
+            }
+            found.reached.extend(rows.into_iter().map(|row| (name, row, effect.clone())));
         }
         Ok(())
     }
@@ -219,34 +254,9 @@ impl<'a> RowWriter<'a> {
             .any(|name| columns.contains(name))
     }
 
-    /// Whether the row belongs to the caller's tenant alone: some entity gives it to this tenant, no entity gives it to
-    /// another, and no entity shares it.
-    fn is_own(&self, table: &TableInfo, id: &RowId) -> Result<bool> {
-        let owners = &self.change.owners;
-        let filter = identity_filter(table, id);
-        if owners.may_be_withheld(&table.name) {
-            return Ok(false);
-        }
-        if !owners.has_tenants {
-            return Ok(true);
-        }
-        let mut is_claimed = false;
-        for rows in owners.of_table(&table.name).iter().map(|entity| &entity.rows) {
-            let is_in_the_way = match rows.is_scoped() {
-                true => rows.has_several_tenants() || !self.sees(rows.of_whole_tenant(), filter.clone())?,
-                false => self.sees(Table { access: None, ..Table::clone(rows) }.into(), filter.clone())?,
-            };
-            if is_in_the_way {
-                return Ok(false);
-            }
-            is_claimed |= rows.is_scoped();
-        }
-        Ok(is_claimed && !filter.is_empty())
-    }
-
-    fn summary(&self, reached: &Reached<'_>) -> Cascade {
+    fn summary(&self, reached: &Reached<'a>, written: usize) -> Cascade<'a> {
         let mut groups = IndexMap::<_, IndexSet<_>>::new();
-        for (table, row, effect) in reached.iter().skip(1) {
+        for (table, row, effect) in &reached[written..] {
             let is_deleted = *effect == RowEffect::Deleted;
             if is_deleted || !reached.contains(&(*table, row.clone(), RowEffect::Deleted)) {
                 groups.entry((*table, is_deleted)).or_default().insert(row);
@@ -262,7 +272,12 @@ impl<'a> RowWriter<'a> {
             .flat_map(|(group, rows)| rows.iter().map(move |row| json!([group, row]).to_string()))
             .collect();
         rows.sort();
-        Cascade { affected: affected.collect(), digest: Digest::of_json(json!(rows)) }
+        let deleted = reached[written..].iter().filter(|(.., effect)| *effect == RowEffect::Deleted);
+        Cascade {
+            affected: affected.collect(),
+            digest: Digest::of_json(json!(rows)),
+            deleted: deleted.map(|(table, row, _)| (*table, row.clone())).collect(),
+        }
     }
 }
 

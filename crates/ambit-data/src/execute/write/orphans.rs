@@ -3,59 +3,68 @@
 //! A row that gets its tenant through `via` is an orphan once its owner is gone. If a new row took the old owner's
 //! key, the orphan would become the new tenant's.
 
+use std::slice;
+
 use indexmap::IndexMap;
 
 use super::{
+    batch::{BatchWriter, MAX_CASCADE_ROWS},
     cascade::cascade_refused,
-    writer::{MAX_CASCADE_ROWS, RowWriter},
+    row::{Row, ids_of},
 };
 use crate::{
-    execute::failure::{Failure, Result},
+    execute::{
+        constraint::skipped,
+        failure::{Failure, Result},
+    },
     schema::TableInfo,
-    sql::{Referrer, RowId, StoredRow, sql},
+    sql::{Referrer, RowId, sql},
     value::RawValue,
 };
 
-impl<'a> RowWriter<'a> {
-    pub(super) fn insert_without_adopting_orphans(&self, values: &StoredRow) -> Result<RowId> {
+impl<'a> BatchWriter<'a> {
+    pub(super) fn insert_without_adopting_orphans(&self, rows: &mut [Row<'a>]) -> Result<()> {
         let has_dependants = |child: &Referrer<'_>| !self.dependants(&child.table.name).is_empty();
         if !(self.table.has_triggers && self.dependants(&self.table.name).iter().any(has_dependants)) {
-            return self.insert(values);
+            return self.insert(rows);
         }
         // A row that a trigger inserts can reuse a key too. To tell adopted rows from rows that triggers inserted,
-        // the insert is made twice, with the tables counted before and after the second time.
+        // the inserts are made twice, with the tables counted before and after the second time.
         self.transaction.query(&sql!("SAVEPOINT unwritten"))?;
-        let id = self.insert(values)?;
-        let tables = self.indirect_dependants(&id)?.into_iter().map(|table| (&table.name, table));
+        self.insert(rows)?;
+        let tables = self.indirect_dependants(ids_of(rows))?.into_iter().map(|table| (&table.name, table));
         let tables: IndexMap<_, _> = tables.collect();
-        if tables.is_empty() {
-            return Ok(id);
+        if !tables.is_empty() {
+            let count_all = || tables.values().map(|table| self.count_rows(table)).sum::<Result<usize>>();
+            self.transaction.query(&sql!("ROLLBACK TO unwritten"))?;
+            let before = count_all()?;
+            self.insert(rows)?;
+            if self.indirect_dependants(ids_of(rows))?.len() > count_all()?.saturating_sub(before) {
+                return Err(orphans_error());
+            }
         }
-        let count_all = || tables.values().map(|table| self.count_rows(table)).sum::<Result<usize>>();
-        self.transaction.query(&sql!("ROLLBACK TO unwritten"))?;
-        let before = count_all()?;
-        let id = self.insert(values)?;
-        let inserted = count_all()?.saturating_sub(before);
-        if self.indirect_dependants(&id)?.len() > inserted { Err(orphans_error()) } else { Ok(id) }
+        self.transaction.query(&sql!("RELEASE unwritten")).map(drop)
     }
 
     /// A row's own dependants follow its key when that changes, so any further ones are adopted orphans.
-    pub(super) fn update_without_adopting_orphans(&self, id: &RowId, values: &StoredRow) -> Result<RowId> {
+    pub(super) fn update_without_adopting_orphans(&self, rows: &mut [Row<'a>]) -> Result<()> {
         let dependants = self.dependants(&self.table.name);
-        let changes_key = dependants
-            .iter()
-            .flat_map(|child| &child.key.target_columns)
-            .any(|name| values.contains_key(name));
-        let before = changes_key.then(|| self.count_dependants(id)).transpose()?;
-        let (id, _) = self.execute(Some(id), values, Vec::new())?;
-        match before {
-            Some(before) if self.count_dependants(&id)? > before => Err(orphans_error()),
-            _ => Ok(id),
+        let mut keys = dependants.iter().flat_map(|child| &child.key.target_columns);
+        if !keys.any(|name| rows.iter().any(|row| row.values.contains_key(name))) {
+            return self.update(rows);
         }
+        for row in rows {
+            let before = self.count_dependants(&row.id)?;
+            self.update(slice::from_mut(row))?;
+            if self.count_dependants(&row.id)? > before {
+                return Err(self.blame(row.change, orphans_error()));
+            }
+        }
+        Ok(())
     }
 
     /// `RETURNING` sees the rows that already refer to the new key, and not those that a trigger inserts afterwards.
-    fn insert(&self, values: &StoredRow) -> Result<RowId> {
+    fn insert(&self, rows: &mut [Row<'a>]) -> Result<()> {
         let sql = self.sql(self.table);
         let dependants = self.dependants(&self.table.name);
         let keys = dependants.iter().flat_map(|child| &child.key.target_columns);
@@ -64,35 +73,47 @@ impl<'a> RowWriter<'a> {
         for &child in &dependants {
             returned.push(sql.returned_child_count(child)?);
         }
-        let (id, returned) = self.execute(None, values, returned)?;
-        let (inserted, counts) = returned.split_at(keys.len());
-        let stored = if keys.is_empty() { None } else { self.stored(&id)? };
-        let trigger_changed_key = stored
-            .is_some_and(|row| keys.iter().zip(inserted).any(|(key, was)| row.get(&key.name) != Some(was)));
-        if counts.iter().any(|count| *count != RawValue::Integer(0))
-            || (trigger_changed_key && self.count_dependants(&id)? > 0)
-        {
-            return Err(orphans_error());
+        let insert = |row: &Row<'a>| Ok((row.change, sql.write_rows(None, &row.values, returned.clone())?));
+        let results = self.query_each(rows.iter().map(insert).collect::<Result<_>>()?)?;
+        let width = self.table.identity().len();
+        let mut further = Vec::new();
+        for (row, result) in rows.iter_mut().zip(results) {
+            [row.id] = result.try_into().map_err(|_| row.change.locate(skipped()))?;
+            further.push(row.id.split_off(width));
         }
-        Ok(id)
+        let stored = self.stored(&ids_of(if keys.is_empty() { &[] } else { rows }))?;
+        for (row, further) in rows.iter().zip(further) {
+            let (inserted, counts) = further.split_at(keys.len());
+            let trigger_changed_key = stored.get(&row.id).is_some_and(|now| {
+                keys.iter().zip(inserted).any(|(key, was)| now.get(&key.name) != Some(was))
+            });
+            if counts.iter().any(|count| *count != RawValue::Integer(0))
+                || (trigger_changed_key && self.count_dependants(&row.id)? > 0)
+            {
+                return Err(self.blame(row.change, orphans_error()));
+            }
+        }
+        Ok(())
     }
 
     fn count_dependants(&self, id: &RowId) -> Result<usize> {
-        let count = |child| Ok(self.children(self.table, id, child)?.len());
+        let count =
+            |child| Ok(self.children(self.table, slice::from_ref(id), child, MAX_CASCADE_ROWS)?.len());
         self.dependants(&self.table.name).into_iter().map(count).sum()
     }
 
-    /// For each row that belongs to this one through another, and could have been an orphan, its table.
-    fn indirect_dependants(&self, id: &RowId) -> Result<Vec<&'a TableInfo>> {
-        let mut owners = vec![(self.table, id.clone())];
+    /// For each row that belongs to one of these through another, and could have been an orphan, its table.
+    fn indirect_dependants(&self, ids: Vec<RowId>) -> Result<Vec<&'a TableInfo>> {
+        let limit = MAX_CASCADE_ROWS * ids.len();
+        let mut owners = vec![(self.table, ids)];
         let mut found = Vec::new();
-        while let Some((owner, id)) = owners.pop().filter(|_| found.len() <= MAX_CASCADE_ROWS) {
+        while let Some((owner, ids)) = owners.pop().filter(|_| found.len() <= limit) {
             for child in self.dependants(&owner.name) {
-                let rows = self.children(owner, &id, child)?;
+                let rows = self.children(owner, &ids, child, limit)?;
                 if owner.name != self.table.name && !is_always_enforced(child) {
                     found.extend(rows.iter().map(|_| child.table));
                 }
-                owners.extend(rows.into_iter().map(|row| (child.table, row)));
+                owners.extend((!rows.is_empty()).then_some((child.table, rows)));
             }
         }
         Ok(found)

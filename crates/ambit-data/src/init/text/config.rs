@@ -31,7 +31,7 @@ tools = ["data_describe", "data_query", "data_aggregate", "data_search", "data_s
 name = "writes-wait-for-an-approver"
 effect = "approve"
 roles = ["writer"]
-tools = ["data_create", "data_update", "data_delete"]
+tools = ["data_create", "data_update", "data_delete", "data_change"]
 approvers = ["approver"]"#;
 
 const RECEIPTS: &str = "\
@@ -51,6 +51,7 @@ impl ConfigText {
         let settings = [
             Some("time_zone = \"UTC\" # of timestamps that are stored without one".into()),
             Some("sql = true # offers data_sql, in which a query sees only what its caller may".into()),
+            writes("change_sets = true # offers data_change, which writes several rows under one approval"),
             writes(RECEIPTS),
             decisions.row_security_line(),
             Some(RULES.into()),

@@ -27,7 +27,8 @@ async fn ids(app: &App, entity: &str) -> Value {
 
 async fn every_read_tool_obeys_row_access(kind: DatabaseKind) {
     let mut app = documents(kind, OWN_OR_SHARED).await;
-    assert_eq!(app.problems, []);
+    let [warning] = &app.problems[..] else { panic!("{:?}", app.problems) };
+    assert!(warning.message.contains("can still write these rows of it"), "{warning:?}");
     assert_eq!([ids(&app, "documents").await, ids(&app, "comments").await], [json!([1, 2]), json!([1, 3])]);
     assert_eq!(app.totals(json!({ "entity": "comments", "metrics": count() })).await, json!([{ "n": 2 }]));
     let found = app.call("data_search", json!({ "text": "salary" })).await.unwrap();
@@ -38,7 +39,7 @@ async fn every_read_tool_obeys_row_access(kind: DatabaseKind) {
     assert_eq!(app.sql_rows(sql).await, json!([[2]]));
 
     let query = json!({ "entity": "comments" });
-    let explained = ambit_engine::explain(&app.engine.snapshot(), app.caller(), "data_query", query).unwrap();
+    let explained = app.engine.calls().explain(app.caller(), "data_query", query).await.unwrap();
     let applied = &explained.plan.unwrap()["access"][0];
     assert_eq!(
         json!([applied["entity"], applied["entries"][0]["entry"], applied["entries"][1]["entry"]]),

@@ -112,7 +112,106 @@ fn write(world: &World, random: &mut Rng) -> (&'static str, Value) {
     (tool, arguments)
 }
 
-on_every_engine!(no_sequence_of_writes_changes_a_row_that_is_not_the_tenants);
+on_every_engine!(
+    no_sequence_of_writes_changes_a_row_that_is_not_the_tenants,
+    a_change_set_does_what_its_single_writes_would,
+);
+
+/// A change that passes a dry run by itself, and the single writes that it amounts to.
+async fn change(app: &App, world: &World, random: &mut Rng) -> (Value, Vec<(&'static str, Value)>) {
+    for _ in 0..50 {
+        let (tool, arguments) = write(world, random);
+        let mut change = arguments.clone();
+        change["op"] = tool.trim_start_matches("data_").into();
+        let mut singles = vec![(tool, arguments.clone())];
+        if let Some(key) = arguments["key"].as_object().filter(|_| random.bool()) {
+            let conditions = json!([{ "field": "id", "op": "in", "value": [key["id"], random.u8(..10), random.u8(..10)] }]);
+            let query = json!({ "entity": change["entity"], "fields": Vec::from_iter(key.keys()), "where": conditions });
+            let of_key = |key: &Value| {
+                let mut arguments = arguments.clone();
+                arguments["key"] = key.clone();
+                (tool, arguments)
+            };
+            singles = app.rows(query).await.as_array().unwrap().iter().map(of_key).collect();
+            (change["key"], change["where"]) = (json!({}), conditions);
+        }
+        if app.preview("data_change", json!({ "changes": [change] })).await.is_ok() {
+            return (change, singles);
+        }
+    }
+    (json!({ "op": "delete", "entity": "none" }), Vec::new())
+}
+
+/// The rows of one `where` are deleted at once, so a single delete may find its row gone, or must wait for another.
+async fn make_in_any_order(app: &App, mut writes: Vec<(&str, Value)>) {
+    for _ in 0..writes.len() {
+        let mut refused = Vec::new();
+        for (tool, arguments) in writes {
+            refused.extend(app.call(tool, arguments.clone()).await.is_err().then_some((tool, arguments)));
+        }
+        writes = refused;
+    }
+}
+
+async fn a_change_set_does_what_its_single_writes_would(kind: DatabaseKind) {
+    let mut outcomes = BTreeMap::<String, usize>::new();
+    let mut app = App::on(Db::of(kind, ""), "").await;
+    let mut twin = App::on(Db::of(kind, ""), "").await;
+    let client = async |app: &App| {
+        if kind == DatabaseKind::Postgres { Some(connect(&app.db.url).await) } else { None }
+    };
+    let (own, twins) = (client(&app).await, client(&twin).await);
+    for seed in 0..WORLDS / 2 {
+        let mut random = Rng::with_seed(seed);
+        let world = World::new(kind, &mut random);
+        let sql = world.sql_with(&mut random, |table, random| constraints(&world, table, random));
+        app = app.replaced(&sql, &format!("change_sets = true\n{}", contract(&world))).await.checked();
+        twin = twin.replaced(&sql, &contract(&world)).await.checked();
+        for _ in 0..12 {
+            let tenant = random.choice(world.tenants).unwrap();
+            app.as_tenant(tenant);
+            twin.as_tenant(tenant);
+            let mut changes = Vec::new();
+            for _ in 0..random.u8(1..5) {
+                changes.push(change(&app, &world, &mut random).await);
+            }
+            let (changes, singles): (Vec<_>, Vec<_>) = changes.into_iter().unzip();
+            let at = format!("seed {seed}, tenant {tenant}: {}", json!(changes));
+            let outcome = match app.propose("data_change", json!({ "changes": changes })).await {
+                Ok(reply) => {
+                    let run = reply.run_id.clone();
+                    app.confirm(reply).await.map(|_| run)
+                }
+                Err(error) => Err(error),
+            };
+            let can_be_undone =
+                changes.iter().zip(&singles).all(|(it, rows)| it["op"] != "delete" || rows.is_empty());
+            // The world has references to other tenants' rows, which no undo restores.
+            let is_undone = async |run| match app.undo(run).await {
+                Err(error) if error.reason().as_str() == "unknown_row" => false,
+                undo => undo.map(|_| true).unwrap_or_else(|error| panic!("{error:?}, {at}")),
+            };
+            let outcome = match &outcome {
+                Ok(run) if can_be_undone && random.bool() && is_undone(run).await => "undone".into(),
+                Ok(_) => {
+                    for writes in singles {
+                        make_in_any_order(&twin, writes).await;
+                    }
+                    "written".into()
+                }
+                Err(error) => error.reason().as_str().to_owned(),
+            };
+            let expected = rows(&twin, twins.as_ref(), &world).await;
+            assert_eq!(rows(&app, own.as_ref(), &world).await, expected, "{outcome}, {at}");
+            *outcomes.entry(outcome).or_default() += 1;
+        }
+    }
+    assert!(outcomes["written"] >= 50 && outcomes["undone"] >= 20, "{outcomes:?}");
+    assert!(
+        !outcomes.contains_key("database_error") && !outcomes.contains_key("internal_error"),
+        "{outcomes:?}"
+    );
+}
 
 async fn no_sequence_of_writes_changes_a_row_that_is_not_the_tenants(kind: DatabaseKind) {
     let mut outcomes = BTreeMap::<String, usize>::new();

@@ -316,7 +316,12 @@ impl Generator {
     }
 
     fn column(&mut self, of: Type) -> Option<Column> {
-        self.column_where(|column| column.of == of && column.risk != Risk::Labelled)
+        // After `doc = 'bob'`, SQLite may put `'bob'` into `doc ->> '$.k'` and fail, depending on its plan.
+        let is_postgres = self.is_postgres;
+        let is_read_as_json = |risk| matches!(risk, Risk::Digits | Risk::Json) && !is_postgres;
+        self.column_where(|column| {
+            column.of == of && column.risk != Risk::Labelled && !is_read_as_json(column.risk)
+        })
     }
 
     /// Without its table, if nothing else has its name. Numbered names could be taken for a select's own aliases.

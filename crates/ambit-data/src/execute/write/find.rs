@@ -1,0 +1,153 @@
+//! Finds the rows that a batch writes, through confined selects. So another tenant's row is reported as missing.
+
+use std::{collections::HashMap, sync::Arc};
+
+use ambit_core::{Error, Reason, text::quoted};
+use ambit_engine::RowOperation;
+
+use super::{
+    batch::{BatchWriter, as_stored},
+    row::{CreatedRows, Row},
+};
+use crate::{
+    catalog::Table,
+    config::RowAction,
+    execute::{constraint::UNKNOWN_ROW, failure::Result},
+    plan::{Change, KEYS_PER_STATEMENT, Predicate, Select, access_denied},
+    sql::{Fragment, RowId},
+    value::Cell,
+};
+
+/// How much of the transaction has been written when a batch is checked.
+#[derive(Clone, Copy)]
+pub(super) enum Stage<'c> {
+    /// Nothing. The rows are as the caller and the approvers have seen them.
+    Start,
+    /// The batches before it, which have created these rows.
+    Midway(&'c CreatedRows),
+}
+
+impl<'a> BatchWriter<'a> {
+    /// In the order of their changes, and then of their identities.
+    pub(super) fn find_rows(&self, stage: Stage<'_>) -> Result<Vec<Row<'a>>> {
+        let created = if let Stage::Midway(created) = stage { created } else { &CreatedRows::new() };
+        let encode = |change, id, old| {
+            self.encode(change, id, old, created).map_err(|failure| self.blame(change, failure))
+        };
+        if self.change.operation == RowOperation::Create {
+            return self.changes.iter().map(|change| encode(change, RowId::new(), None)).collect();
+        }
+        let found = self.find_ids(stage)?;
+        let stored = self.stored(&found.concat())?;
+        let rows = self
+            .changes
+            .iter()
+            .zip(found)
+            .flat_map(|(change, ids)| ids.into_iter().map(move |id| (change, id)));
+        rows.map(|(change, id)| match stored.get(&id) {
+            Some(old) => encode(change, id, Some(old.clone())),
+            None => Err(change.locate(missing_error(change)).into()),
+        })
+        .collect()
+    }
+
+    /// For each change, the identities of its rows.
+    fn find_ids(&self, stage: Stage<'_>) -> Result<Vec<Vec<RowId>>> {
+        let root = self.change.searched_rows();
+        let readable = root.allowing(&[RowAction::Read]);
+        let found = self.look_up(self.changes, if self.is_viewer { &readable } else { &root }, stage)?;
+        let expected = |change: &Change| change.keys.as_ref().map_or(1, Vec::len);
+        let Some((change, ids)) = self.changes.iter().zip(&found).find(|(it, ids)| ids.len() != expected(it))
+        else {
+            return Ok(found);
+        };
+        let error = if ids.len() > expected(change) {
+            let entity = quoted(change.entity.as_str());
+            Error::invalid_arguments(format!("Several rows of {entity} have this key, so it names none."))
+        } else if self.look_up(std::slice::from_ref(change), &readable, stage)?.concat().len() > ids.len() {
+            match expected(change) {
+                1 => access_denied(change.asked(), "this row"),
+                all => access_denied(change.asked(), &format!("{} of these {all} rows", all - ids.len())),
+            }
+        } else {
+            missing_error(change)
+        };
+        Err(change.locate(error).into())
+    }
+
+    fn look_up(&self, changes: &[Change], root: &Arc<Table>, stage: Stage<'_>) -> Result<Vec<Vec<RowId>>> {
+        let mut statements = Vec::new();
+        let mut counts = Vec::new();
+        for change in changes {
+            let lookups = self.lookups(change, root, stage)?;
+            counts.push(lookups.len());
+            statements.extend(lookups.into_iter().map(|lookup| (change, lookup)));
+        }
+        let mut results = self.query_each(statements)?.into_iter();
+        let ids_of_change = |count| {
+            let mut ids = Vec::from_iter(results.by_ref().take(count).flatten());
+            ids.sort();
+            ids
+        };
+        Ok(counts.into_iter().map(ids_of_change).collect())
+    }
+
+    /// A row that `where` has found must still match when the transaction starts.
+    fn lookups(&self, change: &Change, root: &Arc<Table>, stage: Stage<'_>) -> Result<Vec<Fragment>> {
+        let matching = change.matching.as_ref().filter(|_| matches!(stage, Stage::Start) && !self.is_viewer);
+        let Select { joins, filter, .. } = matching.unwrap_or(&change.row);
+        let select = Select {
+            joins: joins.clone(),
+            columns: as_stored(&self.table.identity()).collect(),
+            ..Select::first(root.clone(), filter.clone())
+        };
+        let Some(keys) = &change.keys else { return Ok(vec![self.confined(&select)?]) };
+        let key = Vec::from_iter(change.key.iter().map(Arc::as_ref));
+        let lookup = |keys: &[_]| {
+            let mut select = Select { limit: keys.len(), ..select.clone() };
+            select.filter.push(Predicate::stored_among(&key, keys));
+            self.confined(&select)
+        };
+        keys.chunks(KEYS_PER_STATEMENT).map(lookup).collect()
+    }
+
+    /// The fields that the caller may see, of those of these rows that are in `root`.
+    pub(super) fn read_fields(&self, root: &Arc<Table>, ids: &[RowId]) -> Result<HashMap<RowId, Vec<Cell>>> {
+        let identity = self.table.identity();
+        let fields = &self.change.row.columns;
+        let mut found = HashMap::new();
+        for ids in ids.chunks(KEYS_PER_STATEMENT) {
+            let select = Select {
+                columns: fields.iter().cloned().chain(as_stored(&identity)).collect(),
+                limit: ids.len(),
+                ..Select::first(root.clone(), vec![Predicate::stored_among(&identity, ids)])
+            };
+            for mut values in self.transaction.query(&self.confined(&select)?)? {
+                found.insert(
+                    values.split_off(fields.len()),
+                    values.iter().map(|value| value.to_cell()).collect(),
+                );
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn missing_error(change: &Change) -> Error {
+    let entity = quoted(change.entity.as_str());
+    match change {
+        Change { expected: Some(_), .. } => changed_since("The row has gone"),
+        Change { keys: Some(_), .. } => {
+            let message =
+                "A row that `where` found has changed or gone, so nothing was written. Propose it again.";
+            Error::new(Reason::STALE_PREVIEW, message)
+        }
+        _ => {
+            Error::new(UNKNOWN_ROW, format!("{entity} has no row with this key. Look it up with data_query."))
+        }
+    }
+}
+
+pub(super) fn changed_since(what: &str) -> Error {
+    Error::new(Reason::STALE_PREVIEW, format!("{what} since the write, so the write was not undone."))
+}

@@ -1,0 +1,99 @@
+//! One row of a write, and what the rows before it in the same set do.
+
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+use ambit_engine::RowOperation;
+
+use crate::{
+    plan::Change,
+    sql::{RowId, StoredRow},
+    value::RawValue,
+};
+
+pub(super) struct Row<'a> {
+    pub(super) change: &'a Change,
+    /// Empty until a new row is inserted.
+    pub(super) id: RowId,
+    /// `None` if the row is new.
+    pub(super) old: Option<Rc<StoredRow>>,
+    /// The columns that its statement sets.
+    pub(super) values: StoredRow,
+    /// The columns that refer to a row which is not inserted yet. They cannot be checked before it is.
+    pub(super) awaited: Vec<String>,
+    /// The row as it is stored after the write.
+    pub(super) new: Option<Rc<StoredRow>>,
+}
+
+impl Row<'_> {
+    pub(super) fn old_value(&self, column: &str) -> Option<&RawValue> {
+        self.old.as_ref()?.get(column)
+    }
+
+    /// What the column holds after the write. `None` if that is not known yet.
+    pub(super) fn value(&self, column: &str) -> Option<&RawValue> {
+        match &self.new {
+            Some(new) => new.get(column),
+            None => {
+                self.values.get(column).or_else(|| self.old_value(column).filter(|_| !self.awaits(column)))
+            }
+        }
+    }
+
+    pub(super) fn awaits(&self, column: &str) -> bool {
+        self.awaited.iter().any(|awaited| awaited == column)
+    }
+
+    pub(super) fn changed_columns(&self) -> Vec<String> {
+        let changed = self.values.iter().filter(|(name, value)| self.old_value(name) != Some(value));
+        changed.map(|(name, _)| name).chain(&self.awaited).cloned().collect()
+    }
+}
+
+pub(super) fn ids_of(rows: &[Row<'_>]) -> Vec<RowId> {
+    rows.iter().map(|row| row.id.clone()).collect()
+}
+
+/// What changes do that have been checked and not written, so that later checks can allow for it. Each map and set
+/// has the name of the table in its key.
+#[derive(Default)]
+pub(super) struct Unwritten<'a> {
+    pub(super) deleted: HashSet<(&'a str, RowId)>,
+    /// With the columns that change.
+    pub(super) updated: HashMap<(&'a str, RowId), Vec<String>>,
+    created: HashMap<&'a str, Vec<StoredRow>>,
+    /// How many other rows their cascades reach.
+    pub(super) cascaded: usize,
+}
+
+impl<'a> Unwritten<'a> {
+    pub(super) fn add(&mut self, table: &'a str, row: &Row<'_>) {
+        match row.change.operation {
+            // A single write may not refer to itself.
+            RowOperation::Create if row.change.position.is_none() => {}
+            RowOperation::Create => self.created.entry(table).or_default().push(row.values.clone()),
+            RowOperation::Update => {
+                self.updated.entry((table, row.id.clone())).or_default().extend(row.changed_columns())
+            }
+            RowOperation::Delete => _ = self.deleted.insert((table, row.id.clone())),
+        }
+    }
+
+    /// Whether the row will no longer refer to anything by the values that these columns have now.
+    pub(super) fn ends_reference(&self, table: &'a str, id: &RowId, columns: &[String]) -> bool {
+        let row = (table, id.clone());
+        self.deleted.contains(&row)
+            || self.updated.get(&row).is_some_and(|changed| columns.iter().any(|name| changed.contains(name)))
+    }
+
+    /// The values in these columns of each new row that is given all of them.
+    pub(super) fn created_keys(&self, table: &str, columns: &[String]) -> HashSet<Vec<RawValue>> {
+        let key = |row: &StoredRow| columns.iter().map(|name| row.get(name).cloned()).collect();
+        self.created.get(table).into_iter().flatten().filter_map(key).collect()
+    }
+}
+
+/// The new rows that later changes may take values from, by the position of their change.
+pub(super) type CreatedRows = HashMap<usize, Rc<StoredRow>>;

@@ -1,0 +1,256 @@
+//! Previews and writes a whole change set, batch by batch.
+
+use std::collections::{HashMap, HashSet};
+
+use ambit_core::{Caller, Digest, Error, ErrorCode, Reason};
+use ambit_engine::{CascadedRows, Output, RowOperation};
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Value, json};
+
+use super::{
+    batch::BatchWriter,
+    find::Stage,
+    inspect::Inspection,
+    output::{WrittenBatch, set_output},
+    row::{CreatedRows, Row, Unwritten, ids_of},
+    transaction::Transaction,
+};
+use crate::{
+    execute::{
+        constraint::skipped,
+        failure::{Failure, Result},
+    },
+    plan::{AssignedValue, Change, ChangeSet},
+    schema::Schema,
+    sql::RowId,
+    value::{Cell, RawValue},
+};
+
+const CHANGES_CONFLICT: Reason = Reason::new(ErrorCode::Conflict, "changes_conflict");
+const TOO_LARGE_TO_UNDO: Reason = Reason::new(ErrorCode::LimitExceeded, "too_large_to_undo");
+const MAX_OLD_BYTES: usize = 4 * 1024 * 1024;
+
+#[derive(Debug)]
+pub struct WritePreview {
+    /// For each of the set's changes and each of its rows, the fields that the caller may see, as they are before
+    /// that change. A create has none.
+    pub(crate) before: Vec<Vec<Vec<Cell>>>,
+    pub(crate) cascade: Vec<CascadedRows>,
+    /// A digest of the whole rows, and of which other rows the write would reach. An approval is bound to it.
+    pub(crate) state: Digest,
+}
+
+/// Checks and makes the changes of a set, within one transaction.
+pub(crate) struct Writer<'a> {
+    set: &'a ChangeSet,
+    batches: Vec<BatchWriter<'a>>,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(
+        transaction: &'a dyn Transaction,
+        caller: &'a Caller,
+        schema: &'a Schema,
+        set: &'a ChangeSet,
+    ) -> Result<Self> {
+        let batches = set.batches().map(|changes| BatchWriter::new(transaction, caller, schema, changes));
+        Ok(Self { set, batches: batches.collect::<Result<_>>()? })
+    }
+
+    /// Whether the caller, who has not proposed the set, may see all of its rows.
+    pub(crate) fn is_visible(&self) -> Result<bool> {
+        let mut unwritten = Unwritten::default();
+        self.batches.iter().try_fold(true, |seen, batch| Ok(seen && batch.is_visible(&mut unwritten)?))
+    }
+
+    /// It only reads, so no trigger fires and no id is used up.
+    pub(crate) fn preview(&self) -> Result<WritePreview> {
+        let inspections = self.inspect()?;
+        let mut permitted = HashSet::new();
+        let mut fields = HashMap::new();
+        let mut before = Vec::new();
+        let mut cascade = IndexMap::<_, usize>::new();
+        for (batch, Inspection { rows, cascade: reached }) in self.batches.iter().zip(&inspections) {
+            let BatchWriter { transaction, table, change, .. } = batch;
+            let columns =
+                IndexSet::<_>::from_iter(rows.iter().flat_map(|row| row.values.keys().chain(&row.awaited)));
+            let columns = Vec::from_iter(columns);
+            if permitted.insert((&table.name, change.operation, columns.clone())) {
+                transaction.check_permitted(&table.sql_name, change.operation, &columns)?;
+            }
+            before.extend(batch.fields_before(rows, fields.entry(&change.entity).or_default())?);
+            for CascadedRows { entity, operation, rows } in &reached.affected {
+                *cascade.entry((entity.clone(), *operation)).or_default() += rows;
+            }
+        }
+        let cascade =
+            cascade.into_iter().map(|((entity, operation), rows)| CascadedRows { entity, operation, rows });
+        Ok(WritePreview { before, cascade: cascade.collect(), state: self.state(&inspections) })
+    }
+
+    /// It does not commit. `previewed` is the state that the approvers saw, which must still hold.
+    pub(crate) fn write(&self, previewed: Option<&Value>) -> Result<Output> {
+        let inspections = match (self.inspect(), previewed) {
+            (Ok(inspections), Some(state)) if *state != json!(self.state(&inspections)) => {
+                Err(stale_preview())
+            }
+            // The preview passed these checks, so the data has changed since.
+            (Err(Failure::Refused(error)), Some(_)) if error.code() != ErrorCode::UpstreamError => {
+                Err(stale_preview())
+            }
+            (inspections, _) => inspections,
+        }?;
+        let (Some(change), [batch], [Inspection { rows, .. }]) =
+            (self.set.as_single(), &self.batches[..], &inspections[..])
+        else {
+            return set_output(&self.perform(inspections)?);
+        };
+        let deleted = ids_of(if change.asked() == RowOperation::Delete { rows } else { &[] });
+        let before = batch.read_fields(&change.searched_rows(), &deleted)?.into_values().next();
+        let row = self.perform(inspections)?.into_iter().flat_map(|batch| batch.rows).next();
+        batch.single_output(&row.ok_or_else(|| Error::internal("a single write has no row"))?, before)
+    }
+
+    /// Checks every batch against the database as it is before any of them.
+    fn inspect(&self) -> Result<Vec<Inspection<'a>>> {
+        let mut unwritten = Unwritten::default();
+        let mut stored_bytes = 0;
+        let mut old_bytes = 0;
+        let inspect = |batch: &BatchWriter<'a>| {
+            let inspection = batch
+                .inspect(Stage::Start, &mut unwritten)
+                .map_err(|failure| batch.blame(batch.change, failure))?;
+            for row in &inspection.rows {
+                stored_bytes +=
+                    row.old.iter().flat_map(|old| old.values()).map(RawValue::size).sum::<usize>();
+                old_bytes += row
+                    .values
+                    .keys()
+                    .filter_map(|name| row.old_value(name))
+                    .map(RawValue::size)
+                    .sum::<usize>();
+            }
+            if old_bytes > MAX_OLD_BYTES {
+                let message = "The old values exceed 4 MiB, which is more than an undo keeps.";
+                return Err(Error::new(TOO_LARGE_TO_UNDO, message).into());
+            }
+            batch.check_stored_bytes(stored_bytes).map(|()| inspection)
+        };
+        self.batches.iter().map(inspect).collect()
+    }
+
+    /// Stored approvals are bound to it, so its input must not change.
+    fn state(&self, inspections: &[Inspection<'_>]) -> Digest {
+        if let (Some(_), [Inspection { rows, cascade }]) = (self.set.as_single(), inspections) {
+            let Some(old) = rows.first().and_then(|row| row.old.as_ref()) else { return Digest::of(&[]) };
+            let digests = IndexMap::<_, _>::from_iter(old.iter().map(|(name, value)| (name, value.digest())));
+            return Digest::of_json(json!([digests, cascade.digest]));
+        }
+        let digests = inspections.iter().flat_map(|Inspection { rows, cascade }| {
+            let rows = rows.iter().filter_map(|row| row.old.as_ref());
+            rows.map(|old| RawValue::digest_of_all(old.values())).chain([cascade.digest])
+        });
+        Digest::of(&[&Vec::from_iter(digests.flat_map(|digest| *digest.as_bytes()))])
+    }
+
+    /// Deferred constraints run once, after the last statement, so that they see the whole set.
+    fn perform(&self, inspections: Vec<Inspection<'a>>) -> Result<Vec<WrittenBatch<'a>>> {
+        let referred_to =
+            self.set.changes.iter().flat_map(|change| &change.values).filter_map(|(_, value)| match value {
+                AssignedValue::OfNewRow(source) => Some(source.position),
+                AssignedValue::Typed(_) | AssignedValue::Exact(_) => None,
+            });
+        let referred_to = HashSet::from_iter(referred_to);
+        let mut created = CreatedRows::new();
+        let mut written = Vec::new();
+        for (index, (writer, foreseen)) in self.batches.iter().zip(inspections).enumerate() {
+            let blame = |failure| writer.blame(writer.change, failure);
+            let mut rows = if index == 0 {
+                foreseen.rows
+            } else {
+                writer.inspect_again(&foreseen, &created).map_err(blame)?
+            };
+            writer.run_statements(&mut rows).map_err(blame)?;
+            if index + 1 == self.batches.len() {
+                let deferred = writer.transaction.run_deferred();
+                deferred
+                    .map_err(|failure| if self.set.changes.len() == 1 { blame(failure) } else { failure })?;
+            }
+            // A later insert may reuse the identity of a deleted row.
+            if writer.change.operation == RowOperation::Delete {
+                writer.verify_deleted(&mut rows).map_err(blame)?;
+            }
+            created.extend(writer.rows_referred_to(&rows, &referred_to)?);
+            written.push(WrittenBatch { writer: *writer, rows });
+        }
+        for WrittenBatch { writer, rows } in &mut written {
+            if writer.change.operation != RowOperation::Delete {
+                writer.verify_written(rows).map_err(|failure| writer.blame(writer.change, failure))?;
+            }
+        }
+        Ok(written)
+    }
+}
+
+impl<'a> BatchWriter<'a> {
+    /// Earlier batches and their triggers have written since the first check, which could only allow for some of that.
+    fn inspect_again(&self, foreseen: &Inspection<'a>, created: &CreatedRows) -> Result<Vec<Row<'a>>> {
+        let Inspection { rows, cascade } = self.inspect(Stage::Midway(created), &mut Unwritten::default())?;
+        if cascade.digest != foreseen.cascade.digest || ids_of(&rows) != ids_of(&foreseen.rows) {
+            let message = "After the earlier changes, it would reach other rows than before them, so nothing was \
+                changed. Make it in a call of its own.";
+            return Err(Error::new(CHANGES_CONFLICT, message).into());
+        }
+        Ok(rows)
+    }
+
+    fn run_statements(&self, rows: &mut [Row<'a>]) -> Result<()> {
+        match self.change.operation {
+            RowOperation::Create => self.insert_without_adopting_orphans(rows),
+            RowOperation::Update => self.update_without_adopting_orphans(rows),
+            RowOperation::Delete => self.delete(rows),
+        }
+    }
+
+    fn rows_referred_to(&self, rows: &[Row<'a>], positions: &HashSet<usize>) -> Result<CreatedRows> {
+        let rows =
+            rows.iter().filter_map(|row| Some((*positions.get(&row.change.position?)?, row.id.clone())));
+        let (positions, ids): (Vec<_>, Vec<_>) = rows.unzip();
+        let stored = self.stored(&ids)?;
+        let row = |(position, id)| Some((position, stored.get(id)?.clone()));
+        let created = positions.into_iter().zip(&ids).map(row).collect::<Option<_>>();
+        Ok(created.ok_or_else(skipped)?)
+    }
+
+    /// For each change, the fields of its rows. `current` has those of the rows that earlier changes write.
+    fn fields_before(
+        &self,
+        rows: &[Row<'a>],
+        current: &mut HashMap<RowId, Vec<Cell>>,
+    ) -> Result<Vec<Vec<Vec<Cell>>>> {
+        let mut ids = ids_of(rows);
+        ids.retain(|id| !id.is_empty() && !current.contains_key(id));
+        current.extend(self.read_fields(&self.change.searched_rows(), &ids)?);
+        let mut rows = rows.iter().peekable();
+        let of_change = |change: &Change| {
+            let mut before = Vec::new();
+            while let Some(row) = rows.next_if(|row| std::ptr::eq(row.change, change)) {
+                let Some(cells) = current.get_mut(&row.id) else { continue };
+                before.push(cells.clone());
+                for (cell, column) in cells.iter_mut().zip(row.change.columns()) {
+                    if let Some(value) = row.values.get(&column.name) {
+                        *cell = value.read_as(column);
+                    }
+                }
+            }
+            before
+        };
+        Ok(self.changes.iter().map(of_change).collect())
+    }
+}
+
+fn stale_preview() -> Failure {
+    let message =
+        "The data has changed since it was previewed, so nothing was written. Read it, and propose again.";
+    Error::new(Reason::STALE_PREVIEW, message).into()
+}

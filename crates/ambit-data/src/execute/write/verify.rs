@@ -1,0 +1,64 @@
+//! Checks a batch's rows as they are stored. Casts, defaults and triggers may have changed their values.
+
+use ambit_core::Error;
+
+use super::{
+    batch::BatchWriter,
+    parents::ParentCheck,
+    row::{Row, Unwritten, ids_of},
+};
+use crate::{
+    execute::{
+        constraint::{CONSTRAINT_FAILED, skipped},
+        failure::{Failure, Result},
+    },
+    plan::Predicate,
+};
+
+impl<'a> BatchWriter<'a> {
+    /// Each row must still be the caller's own, and one that they may write.
+    pub(super) fn verify_written(&self, rows: &mut [Row<'a>]) -> Result<()> {
+        let root = &self.change.row.root;
+        // Row access may hide a row once it is deleted.
+        let own = if self.change.is_soft_delete() { root.of_whole_tenant() } else { root.unfiltered() };
+        let identity = self.table.identity();
+        let ids = ids_of(rows);
+        let visible = self.visible_keys(&own, &identity, &ids)?;
+        let stored = self.stored(&ids)?;
+        for row in &mut *rows {
+            row.new = stored.get(&row.id).filter(|_| visible.contains(&row.id)).cloned();
+            if row.new.is_none() {
+                let filter = vec![Predicate::stored_among(&identity, std::slice::from_ref(&row.id))];
+                let is_of_tenant = self.sees(root.of_whole_tenant(), filter)?;
+                return Err(self
+                    .blame(row.change, if is_of_tenant { self.values_denied() } else { not_owned_error() }));
+            }
+        }
+        self.check_parents(rows, ParentCheck::NotAnotherTenants, &Unwritten::default())
+    }
+
+    /// A trigger or rule may keep a row, as for a soft delete. Only such rows have [`Row::new`] afterwards.
+    pub(super) fn verify_deleted(&self, rows: &mut [Row<'a>]) -> Result<()> {
+        let stored = self.stored(&ids_of(rows))?;
+        let kept = Vec::from_iter(stored.keys().cloned());
+        let visible = self.visible_keys(&self.change.row.root.unfiltered(), &self.table.identity(), &kept)?;
+        for row in &mut *rows {
+            row.new = stored.get(&row.id).cloned();
+            if row.new == row.old {
+                return Err(row.change.locate(skipped()).into());
+            }
+            if row.new.is_some() && !visible.contains(&row.id) {
+                return Err(self.blame(row.change, not_owned_error()));
+            }
+        }
+        self.check_parents(rows, ParentCheck::NotAnotherTenants, &Unwritten::default())
+    }
+}
+
+fn not_owned_error() -> Failure {
+    Error::new(
+        CONSTRAINT_FAILED,
+        "The database would not keep the row as this caller's own, so nothing was changed.",
+    )
+    .into()
+}

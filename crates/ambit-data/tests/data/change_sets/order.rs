@@ -1,0 +1,146 @@
+//! Changes that depend on earlier ones in their set.
+
+use serde_json::{Value, json};
+
+use super::{bill_and_close, billing, billing_with, close, is, lines, set};
+use crate::{
+    engines::{DatabaseKind, on_every_engine},
+    support::assert_refused,
+};
+
+on_every_engine!(
+    a_parent_can_be_deleted_after_its_rows_are_deleted_or_moved,
+    lines_can_be_replaced,
+    a_row_can_be_updated_twice_and_is_undone_to_its_first_state,
+    changes_that_contradict_each_other_are_refused,
+    a_new_row_can_be_referred_to_by_the_key_that_it_is_given,
+    what_triggers_do_to_earlier_rows_does_not_stop_the_undo,
+);
+
+fn delete(entity: &str, conditions: Value) -> Value {
+    json!({ "op": "delete", "entity": entity, "where": conditions })
+}
+
+async fn a_parent_can_be_deleted_after_its_rows_are_deleted_or_moved(kind: DatabaseKind) {
+    let app = billing(kind, "").await;
+    let invoice = delete("invoices", is("id", 1));
+    let too_early = set(json!([invoice, delete("lines", is("invoice_id", 1))]));
+    assert_refused(
+        app.preview("data_change", too_early).await,
+        "constraint_failed",
+        "In change 1: `id` is still referred to",
+    );
+    let changes = json!([
+        { "op": "create", "entity": "invoices", "values": { "number": "A-2" }, "as": "new" },
+        { "op": "update", "entity": "lines", "key": { "id": 1 }, "refs": { "invoice_id": "new.id" } },
+        delete("lines", is("price", 6)),
+        invoice,
+    ]);
+    app.call("data_change", set(changes)).await.unwrap();
+    assert_eq!(lines(&app).await, json!([["A-2", 5]]));
+}
+
+/// SQLite gives the new line the id of a deleted one.
+async fn lines_can_be_replaced(kind: DatabaseKind) {
+    let app = billing_with(kind, "DELETE FROM lines WHERE id = 9;", "", "").await;
+    let new = json!({ "op": "create", "entity": "lines", "values": { "invoice_id": 1, "price": 11 } });
+    app.call("data_change", set(json!([delete("lines", is("invoice.number", "A-1")), new]))).await.unwrap();
+    assert_eq!(lines(&app).await, json!([["A-1", 11]]));
+}
+
+async fn a_row_can_be_updated_twice_and_is_undone_to_its_first_state(kind: DatabaseKind) {
+    let app = billing(kind, "").await;
+    let topic = |from, to| json!({ "op": "update", "entity": "tickets", "where": is("topic", from), "values": { "topic": to } });
+    let between =
+        json!({ "op": "update", "entity": "customers", "key": { "id": 1 }, "values": { "credit": 0 } });
+    let topics = async || app.column("topic", json!({ "entity": "tickets" })).await;
+    for changes in [
+        json!([topic("login", "a"), topic("login", "b")]),
+        json!([topic("login", "a"), between, topic("login", "b")]),
+    ] {
+        let preview = app.preview("data_change", set(changes.clone())).await.unwrap();
+        assert_eq!(preview["changes"].as_array().unwrap().last().unwrap()["before"], json!({ "topic": "a" }));
+        let reply = app.propose("data_change", set(changes)).await.unwrap();
+        assert_eq!(topics().await[3], "b");
+        app.undo(&reply.run_id).await.unwrap();
+        assert_eq!(topics().await[3], "login");
+    }
+}
+
+async fn changes_that_contradict_each_other_are_refused(kind: DatabaseKind) {
+    let app = billing(kind, "").await;
+    let birch = delete("customers", is("id", 2));
+    for (changes, saying) in [
+        (json!([birch, close(is("id", 2))]), "An earlier change deletes"),
+        (json!([close(is("id", 2)), birch]), "an earlier change updates"),
+        (json!([close(is("id", 1)), delete("tickets", is("id", 1))]), "an earlier change updates"),
+    ] {
+        assert_refused(app.preview("data_change", set(changes)).await, "invalid_arguments", saying);
+    }
+    let doomed = json!({ "op": "create", "entity": "tickets", "values": { "customer_id": 2 } });
+    assert_refused(
+        app.call("data_change", set(json!([doomed, birch]))).await,
+        "changes_conflict",
+        "In change 2",
+    );
+    assert_eq!(app.column("id", json!({ "entity": "tickets" })).await, json!([1, 2, 3, 4]));
+}
+
+async fn a_new_row_can_be_referred_to_by_the_key_that_it_is_given(kind: DatabaseKind) {
+    let app = billing(kind, "").await;
+    let with_line = |id| {
+        set(json!([
+            { "op": "create", "entity": "invoices", "values": { "id": id, "number": "C" } },
+            { "op": "create", "entity": "lines", "values": { "invoice_id": id, "price": 20 } },
+        ]))
+    };
+    assert_refused(app.call("data_change", with_line(9)).await, "constraint_failed", "In change 1");
+    app.call("data_change", with_line(7)).await.unwrap();
+    assert_eq!(lines(&app).await[2], json!(["C", 20]));
+}
+
+async fn what_triggers_do_to_earlier_rows_does_not_stop_the_undo(kind: DatabaseKind) {
+    let notes =
+        "CREATE TABLE notes (id SERIAL_KEY, invoice_id INTEGER REFERENCES invoices ON DELETE CASCADE);";
+    let total =
+        "UPDATE invoices SET total_cents = coalesce(total_cents, 0) + NEW.price WHERE id = NEW.invoice_id;";
+    let note = "INSERT INTO notes (invoice_id) VALUES (NEW.id);";
+    let trigger = |table, body| {
+        match kind {
+        DatabaseKind::Sqlite => format!("CREATE TRIGGER on_{table} AFTER INSERT ON {table} BEGIN {body} END;"),
+        DatabaseKind::Postgres => format!(
+            "CREATE FUNCTION on_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} RETURN NEW; END $$;
+             CREATE TRIGGER t AFTER INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION on_{table}();"
+        ),
+    }
+    };
+    let entity = "[entities.notes]\ntenant = { via = 'invoice' }\nfields = ['id']
+        relations.invoice = { to = 'invoices', on = { invoice_id = 'id' } }";
+    let app = billing_with(
+        kind,
+        &format!("{notes}{}{}", trigger("lines", total), trigger("invoices", note)),
+        "",
+        entity,
+    )
+    .await;
+    let state =
+        async || app.sql_rows("SELECT sum(total_cents), (SELECT count(*) FROM notes) FROM invoices").await;
+    let reply = app.propose("data_change", bill_and_close(13)).await.unwrap();
+    assert_eq!(state().await, json!([[1275, 1]]));
+    app.undo(&reply.run_id).await.unwrap();
+    assert_eq!(state().await, json!([[1250, 0]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_deferred_constraint_sees_the_whole_set() {
+    let needs_lines = "
+        CREATE FUNCTION has_lines() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF NOT EXISTS (SELECT FROM lines WHERE invoice_id = NEW.id) THEN RAISE 'no lines'; END IF; RETURN NULL;
+        END $$;
+        CREATE CONSTRAINT TRIGGER t AFTER INSERT ON invoices INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION has_lines();";
+    let app = billing_with(DatabaseKind::Postgres, needs_lines, "", "").await;
+    let alone = set(json!([{ "op": "create", "entity": "invoices" }, close(is("id", 1))]));
+    assert_refused(app.call("data_change", alone).await, "constraint_failed", "Nothing was changed");
+    app.call("data_change", bill_and_close(13)).await.unwrap();
+}
