@@ -79,10 +79,6 @@ pub(crate) fn indented(text: &str) -> String {
     text.lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }
 
-pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
 /// A tool's result: a table where it has rows, and otherwise its JSON.
 pub(crate) fn result(result: &Value) -> String {
     let Some(rows) = table_of(result) else { return format!("{result:#}") };

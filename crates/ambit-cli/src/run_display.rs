@@ -4,12 +4,12 @@ use ambit_core::{
     RunId,
     policy::Approver,
     run::{EventKind, Status},
-    text::{abridged, printable, quoted},
+    text::{abridged, counted, printable},
 };
-use ambit_engine::{ApprovalView, EventView, Preview, RunView, Update, describe};
+use ambit_engine::{ApprovalView, EventView, Preview, PreviewLayout, RunView, Update};
 use serde_json::Value;
 
-use crate::output::{self, counted, indented};
+use crate::output::{self, indented};
 
 const MAX_STEP_BYTES: usize = 160;
 
@@ -75,20 +75,29 @@ pub(crate) fn step(view: &EventView) -> Option<String> {
 }
 
 pub(crate) fn preview(preview: &Preview) -> String {
-    indented(&describe(preview).join("\n"))
+    indented(&PreviewLayout::from(preview).lines().join("\n"))
 }
 
 /// Describes a pending approval, with the command that approves it.
 pub(crate) fn approval(approval: &ApprovalView) -> String {
-    let ApprovalView { id, tool, expires_at, .. } = approval;
-    let requester = approval
-        .requester
-        .as_ref()
-        .map(|user| format!(", asked for by {}", quoted(user.as_str())))
-        .unwrap_or_default();
-    let undoes = approval.undoes.as_ref().map(|run| format!(", to undo {run}")).unwrap_or_default();
-    let hidden = (approval.hidden > 0)
-        .then(|| format!("  Your roles hide {}.\n", counted(approval.hidden, "field", "fields")));
+    let inspect = approval
+        .description()
+        .layout
+        .is_summary
+        .then(|| format!("To see every row: ambit approvals show {}\n", approval.id));
+    format!("{}\n{}{}", description(&approval.lines()), inspect.unwrap_or_default(), how_to_approve(approval))
+}
+
+/// Who asks, and then the rest under it.
+pub(crate) fn description(lines: &[String]) -> String {
+    lines
+        .split_first()
+        .map(|(asker, rest)| format!("{asker}\n{}", indented(&rest.join("\n"))))
+        .unwrap_or_default()
+}
+
+pub(crate) fn how_to_approve(approval: &ApprovalView) -> String {
+    let ApprovalView { id, expires_at, .. } = approval;
     let tenant = approval.tenant.as_ref().map(|tenant| format!(" --tenant {}", shell_word(tenant.as_str())));
     let who = match (approval.approvers.first(), &approval.requester) {
         (Some(Approver::Role(role)), _) => format!("--user NAME --role {}", shell_word(role.as_str())),
@@ -97,13 +106,7 @@ pub(crate) fn approval(approval: &ApprovalView) -> String {
         }
     };
     format!(
-        "{tool}{requester}{undoes}:\n{}\n{}It waits for {} until {expires_at:.0}:\n  ambit approvals approve {id}{} {who}\n",
-        preview(&approval.preview),
-        if approval.rows_hidden {
-            "  You may not see its rows.\n".into()
-        } else {
-            hidden.unwrap_or_default()
-        },
+        "It waits for {} until {expires_at:.0}:\n  ambit approvals approve {id}{} {who}\n",
         approval.awaited(),
         tenant.unwrap_or_default(),
     )

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     attributes::Attributes,
     names::{Role, Scope, TenantId, UserId},
+    text::abridged,
 };
+
+const MAX_NAME_BYTES: usize = 128;
 
 /// What is claimed about a caller. It carries no authority until the host makes a [`Caller`] of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +22,9 @@ pub struct Identity {
     pub tenant: Option<TenantId>,
     /// The person or service.
     pub user: UserId,
+    /// What approvers know the person by, such as `Ann Lee`. It is shown beside `user`, and decides nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// What rules select by.
     pub roles: BTreeSet<Role>,
     /// What tools may require.
@@ -37,6 +43,7 @@ impl Identity {
         Self {
             tenant: None,
             user,
+            name: None,
             roles: BTreeSet::new(),
             scopes: BTreeSet::new(),
             time_zone: TimeZone::UTC,
@@ -47,6 +54,12 @@ impl Identity {
     /// Sets the tenant.
     pub fn with_tenant(self, tenant: impl Into<Option<TenantId>>) -> Self {
         Self { tenant: tenant.into(), ..self }
+    }
+
+    /// Sets the name. A long one is cut, and a blank one is none.
+    pub fn with_name(self, name: Option<&str>) -> Self {
+        let name = name.map(str::trim).filter(|name| !name.is_empty());
+        Self { name: name.map(|name| abridged(name, MAX_NAME_BYTES).into_owned()), ..self }
     }
 
     /// Sets the roles.

@@ -194,6 +194,24 @@ impl Error {
         &self.message
     }
 
+    /// The message without the sentences that tell a model what to do next.
+    #[doc(hidden)]
+    pub fn message_for_people(&self) -> String {
+        const ADVICE: [&str; 6] = [
+            "Do not repeat",
+            "Look it up",
+            "Propose it",
+            "Read it, and propose",
+            "Ask for less",
+            "Ask differently",
+        ];
+        let sentences = self.message.split_inclusive(". ");
+        let kept = String::from_iter(
+            sentences.filter(|sentence| !ADVICE.iter().any(|start| sentence.starts_with(start))),
+        );
+        kept.trim_end().into()
+    }
+
     /// What [`Self::with_details`] added.
     pub fn details(&self) -> Option<&Value> {
         self.details.as_deref()

@@ -28,6 +28,11 @@ pub fn quoted_list<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String 
     words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
+/// Such as `1 row` or `2 rows`.
+pub fn counted(count: usize, one: &str, several: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { several })
+}
+
 /// Escapes line breaks, terminal control characters and bidirectional overrides.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_display_control) {

@@ -23,7 +23,6 @@ pub use api::{
     approvals::{
         decide::{APPROVAL_CLOSED, ApprovalDecision, Decided},
         list::{ApprovalPage, Approvals},
-        outcome::ApprovalOutcome,
         status_tool::status_capability,
     },
     call_request::{CallReply, CallRequest, Refusal},
@@ -32,10 +31,12 @@ pub use api::{
     engine::Engine,
     runs::{
         follow::{FollowOptions, Update},
-        list::{Activity, RunListRequest, RunPage, RunQuery},
+        list::{Activity, RunListRequest, RunPage},
         read::{AllowedActions, Runs},
         resolve::Resolution,
+        search::{Matching, RunQuery},
         start::RunRequest,
+        undo_state::UndoState,
     },
     service::{LifecycleError, Readiness, Service},
 };
@@ -56,10 +57,10 @@ pub use definitions::{
         CascadedRows, ChangeSetPreview, FileChange, HttpRequestPreview, Preview, PreviewedCall,
         RestrictedField, RowOperation, RowPreview, ShownValues,
     },
-    preview_layout::{FieldChange, PreviewLayout, describe, escaped},
+    preview_layout::{FieldChange, FieldValue, PreviewLayout, Section, escaped},
     registry::{Dropped, Registration, Registry, RegistryError, ToolDefect, withheld},
     snapshot::{Snapshot, WriteSettings},
-    tool::{Action, ImpliedCall, Plan, Tool, ToolFeatures},
+    tool::{Action, Choices, ImpliedCall, Plan, Tool, ToolFeatures},
 };
 pub use gate::{
     authorize::{Authorized, Denied, authorize},
@@ -72,9 +73,11 @@ pub use limits::{
     memory::{ByteBudget, Reservation, UNCOUNTED_BYTES},
 };
 pub use records::{
-    approval_view::{ApprovalView, STATUS_TOOL},
+    approval_outcome::ApprovalOutcome,
+    approval_view::{ApprovalView, DecisionView, STATUS_TOOL},
     call_result::CallResult,
     client_context::{ClientContext, ClientTool},
+    description::{Description, Quote, person},
     exchange::{CallView, Exchange, TurnView},
     ids::new_request_id,
     question::Question,

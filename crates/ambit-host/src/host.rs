@@ -165,10 +165,10 @@ impl Host {
     pub async fn run_background_tasks(&self) {
         let tasks = BackgroundTasks { retention: self.retention, ..BackgroundTasks::default() };
         #[cfg(feature = "http")]
-        let consumer = self.server.queue_consumer();
+        let (notifier, consumer) = (self.server.notifier(), self.server.queue_consumer());
         #[cfg(feature = "http")]
         let tasks = BackgroundTasks {
-            notifier: self.server.notifier(),
+            notifier: notifier.as_ref().map(|notifier| notifier as _),
             queue_consumer: consumer.as_ref().map(|consumer| consumer as _),
             ..tasks
         };

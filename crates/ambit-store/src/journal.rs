@@ -148,8 +148,34 @@ pub struct RequestKey {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Notice {
     pub approval: ApprovalId,
-    /// `false` when the approval was opened, and `true` when it was closed.
-    pub has_closed: bool,
+    pub kind: NoticeKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NoticeKind {
+    Requested,
+    /// It no longer waits.
+    Closed,
+    /// It was approved, and its call then failed with no effect.
+    Failed,
+}
+
+impl Notice {
+    const FAILED: &str = " failed";
+
+    /// Its values in the columns `approval` and `has_closed`, which are its key.
+    pub(crate) fn to_stored(&self) -> (String, bool) {
+        let suffix = if self.kind == NoticeKind::Failed { Self::FAILED } else { "" };
+        (format!("{}{suffix}", self.approval), self.kind != NoticeKind::Requested)
+    }
+
+    pub(crate) fn from_stored(approval: &str, has_closed: bool) -> Option<Self> {
+        let (approval, kind) = match approval.strip_suffix(Self::FAILED) {
+            Some(approval) => (approval, NoticeKind::Failed),
+            None => (approval, if has_closed { NoticeKind::Closed } else { NoticeKind::Requested }),
+        };
+        Some(Self { approval: approval.parse().ok()?, kind })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -173,9 +199,31 @@ pub struct RunFilter {
     /// One user's tag under each host key. Empty means every user.
     pub owners: Vec<Tag>,
     pub subset: Subset,
+    pub status: Option<Status>,
     /// Only runs older than this one.
     pub before: Option<RunId>,
+    /// Only this run and newer ones.
+    pub since: Option<RunId>,
+    /// Only runs of one of these agents, if any is named. A journal may also return others with similar names.
+    pub agents: Vec<String>,
+    /// Only runs that called one of these tools, if any is named. A journal may also return others with similar names.
+    pub tools: Vec<String>,
     pub limit: usize,
+}
+
+impl RunFilter {
+    /// Texts of which a run's events must hold one from each list. A `_` in them stands for any character, because
+    /// a tool's name has that in place of the dots in its id.
+    pub(crate) fn texts_in_events(&self) -> impl Iterator<Item = Vec<String>> + use<> {
+        let agents = self.agents.iter().map(|name| format!("\"agent\":{}", serde_json::json!(name)));
+        let tools = self.tools.iter().map(|name| format!("\"tool\":{{\"id\":\"{name}@"));
+        [Vec::from_iter(agents), Vec::from_iter(tools)].into_iter().filter(|texts| !texts.is_empty())
+    }
+}
+
+/// A pattern for `LIKE … ESCAPE '\'`, from one of [`RunFilter::texts_in_events`].
+pub(crate) fn like_pattern(text: &str) -> String {
+    format!("%{}%", text.replace('\\', "\\\\").replace('%', "\\%"))
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -187,4 +235,5 @@ pub enum Subset {
     WaitingForApproval,
     /// Those that still have their payloads.
     Unerased,
+    NewestOfEachOwner,
 }

@@ -19,8 +19,8 @@ pub use cluster::{Backlog, Cluster, Job, Task};
 pub use envelope::{Envelope, PublicKey, Unverified};
 pub use error::{Damage, StoreError};
 pub use journal::{
-    Append, ConversationPosition, DriverId, Journal, Notice, RequestKey, RunFilter, RunHeader, Segment,
-    StoredRun, Subset, TenantFilter,
+    Append, ConversationPosition, DriverId, Journal, Notice, NoticeKind, RequestKey, RunFilter, RunHeader,
+    Segment, StoredRun, Subset, TenantFilter,
 };
 pub use keys::{KeyError, KeyId, Keyring, Tag};
 pub use kv::KvStore;

@@ -11,6 +11,7 @@
 )]
 
 mod calls;
+mod changes;
 mod client;
 mod figures;
 mod growth;
@@ -18,6 +19,7 @@ mod postgres;
 mod process;
 mod rows;
 mod runs;
+mod search;
 mod shop;
 mod soak;
 mod workers;
@@ -27,12 +29,14 @@ use std::{env, process::ExitCode};
 /// Each prints its table, and returns whether its targets were met.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 9] = [
     ("calls", calls::compare),
     ("runs", runs::compare),
     ("rows", rows::compare),
     ("growth", growth::compare),
     ("postgres", postgres::compare),
+    ("changes", changes::compare),
+    ("search", search::measure),
     ("workers", workers::compare),
     ("soak", soak::hold),
 ];

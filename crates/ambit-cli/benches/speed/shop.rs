@@ -48,6 +48,18 @@ impl Shop {
         shop
     }
 
+    /// Replaces the configuration with one in which the caller confirms their own changes to `tickets`.
+    pub(crate) fn writing_tickets(self, url: &str) -> Self {
+        self.edit(|config| config[config.find("[[auth.keys]]").unwrap()..].into());
+        self.configure(&format!(
+            "[database]\nurl = '{url}'\nchange_sets = true\nmax_change_rows = 10000
+            [entities.tickets]\ntenant = 'org'\ntitle = '{{subject}}'\nwritable = ['subject', 'state']
+            fields = ['id', 'subject', 'state', 'priority', 'opened_at']
+            [[rules]]\neffect = 'approve'\napprovers = ['requester']"
+        ));
+        self
+    }
+
     /// Adds an agent that reads order 1 so many times, a turn each, and answers with its note.
     pub(crate) fn with_script(self, calls: usize) -> Self {
         let call = format!("{{ calls = [{{ tool = 'data_query', arguments = '{}' }}] }},", key_read(1));

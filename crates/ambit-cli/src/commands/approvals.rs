@@ -1,7 +1,9 @@
 //! `ambit approvals`: lists, approves and rejects the calls that wait for a person.
 
 use ambit_core::run::ApprovalId;
-use ambit_engine::{ApprovalDecision, ApprovalPage, Decided, Engine, Viewer};
+use ambit_engine::{
+    ApprovalDecision, ApprovalOutcome, ApprovalPage, Decided, Engine, Viewer, new_request_id,
+};
 use ambit_host::{Purpose, process::on_signal};
 use clap::{Args, Subcommand};
 
@@ -29,10 +31,22 @@ pub(crate) enum Approvals {
         #[command(flatten)]
         caller: CallerFlags,
     },
+    /// Show one approval with every row that it changes, and its outcome
+    Show(ApprovalArgs),
     /// Approve as the named caller, carry the work on, and print what the original command would have
     Approve(DecisionArgs),
     /// Reject as the named caller
     Reject(DecisionArgs),
+    /// Ask again, as its requester, for a call that went stale, failed or expired
+    Repeat(ApprovalArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct ApprovalArgs {
+    /// As `ambit approvals list` shows it
+    id: String,
+    #[command(flatten)]
+    caller: CallerFlags,
 }
 
 #[derive(Args)]
@@ -51,14 +65,31 @@ impl Approvals {
         match self {
             Self::List { limit, cursor, caller } => {
                 let caller = caller.caller_if_named();
-                // Each stored preview says which of its fields are restricted, so the tools are not needed.
-                let page = match context.journal_engine(&None).await? {
+                let page = match context.journal_engine(&caller).await? {
                     Some(engine) => {
                         engine.approvals().list(viewer(&caller), limit, cursor.as_deref()).await?
                     }
                     None => ApprovalPage::default(),
                 };
                 context.output.show(&page, |page| list(page, caller.is_some()))
+            }
+            Self::Show(ApprovalArgs { id, caller }) => {
+                let caller = caller.caller_if_named();
+                let approval =
+                    context.existing_engine(&caller).await?.approvals().get(viewer(&caller), &id).await?;
+                context.output.show(&approval, |approval| {
+                    let ending = match approval.outcome {
+                        ApprovalOutcome::Waiting => run_display::how_to_approve(approval),
+                        _ => approval.outcome_text(),
+                    };
+                    format!("{}\n{ending}", run_display::description(&approval.lines_with_every_row()))
+                })
+            }
+            Self::Repeat(ApprovalArgs { id, caller }) => {
+                let host = context.host(Purpose::Local).await?;
+                let caller = caller.issue();
+                let repeat = host.engine().approvals().repeat(&caller, &id, new_request_id());
+                call::show(host.during(&on_signal()?, repeat).await?, context)
             }
             Self::Approve(arguments) => arguments.run(true, context).await,
             Self::Reject(arguments) => arguments.run(false, context).await,

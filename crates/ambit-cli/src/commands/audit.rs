@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use ambit_core::{Error, RunId};
+use ambit_core::{Error, RunId, text::counted};
 use ambit_store::Damage;
 use clap::Subcommand;
 use serde::Serialize;
 
 use super::context::Context;
-use crate::{failure::Failure, output::counted};
+use crate::failure::Failure;
 
 #[derive(Subcommand)]
 pub(crate) enum Audit {

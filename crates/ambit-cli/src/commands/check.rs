@@ -1,6 +1,9 @@
 //! `ambit check`: reports the configuration's problems, and what would be served.
 
-use ambit_core::{Error, text::printable};
+use ambit_core::{
+    Error,
+    text::{counted, printable},
+};
 use ambit_engine::Dropped;
 use ambit_host::{Abilities, Assembly, Extras, Finding, Shortfall};
 use serde::Serialize;
@@ -8,7 +11,7 @@ use serde::Serialize;
 use super::context::Context;
 use crate::{
     failure::Failure,
-    output::{columns, counted, indented},
+    output::{columns, indented},
 };
 
 #[derive(Serialize)]

@@ -1,14 +1,12 @@
 //! `ambit lock`: pins the tools of upstream servers, and shows what changed.
 
-use ambit_core::text::printable;
+use ambit_core::text::{counted, printable};
+use ambit_engine::PreviewLayout;
 use ambit_tools::Change;
 use serde::Serialize;
 
 use super::context::Context;
-use crate::{
-    failure::Failure,
-    output::{counted, indented},
-};
+use crate::{failure::Failure, output::indented};
 
 #[derive(Serialize)]
 struct Report {
@@ -36,8 +34,11 @@ pub(super) async fn run(is_check: bool, context: &Context) -> Result<(), Failure
 fn describe(Report { tools, changes, written }: &Report) -> String {
     // The reviewer must see all that the model will read.
     let shown = |Change { source, tool, change, diff }: &Change| {
-        let lines =
-            ambit_engine::describe(&ambit_engine::Preview::Custom(serde_json::json!({ "diff": diff })));
+        let lines = PreviewLayout {
+            diff: diff.split_terminator('\n').map(Into::into).collect(),
+            ..PreviewLayout::default()
+        }
+        .lines();
         format!("{source}: {change} {}\n{}\n", printable(tool), indented(&lines.join("\n")))
     };
     let tools = counted(*tools, "tool", "tools");

@@ -1,6 +1,6 @@
 //! `ambit replay`: lists the recorded calls that the present configuration would decide differently.
 
-use ambit_core::{Error, Resource, Role, RunId, TenantId, UserId};
+use ambit_core::{Error, Resource, Role, RunId, TenantId, UserId, text::counted};
 use ambit_engine::{ChangedCall, Replayed, Ruling, replay};
 use ambit_host::{Extras, Purpose};
 use ambit_store::{Owner, StoreError, Subset};
@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::context::Context;
-use crate::{failure::Failure, output::counted};
+use crate::failure::Failure;
 
 const PAGE: usize = 500;
 const MAX_EXAMPLES: usize = 5;

@@ -1,6 +1,10 @@
 //! `ambit runs`: lists, shows, continues, cancels, undoes and erases runs.
 
-use ambit_core::{Error, RunId, run::Status, text::abridged};
+use ambit_core::{
+    Error, RunId,
+    run::Status,
+    text::{abridged, counted},
+};
 use ambit_engine::{
     Engine, Erasure, EventView, Resolution, RunListRequest, RunPage, RunView, Viewer, new_request_id,
 };
@@ -13,7 +17,7 @@ use crate::{
     caller::{CallerFlags, viewer},
     failure::Failure,
     input,
-    output::{columns, counted, indented},
+    output::{columns, indented},
 };
 
 const MAX_PAYLOAD_BYTES: usize = 400;

@@ -5,13 +5,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ambit_core::text::counted;
 use ambit_host::{Config, SetupError, StoreUrl};
 use ambit_store::CopyReport;
 use clap::Subcommand;
 use serde::Serialize;
 
 use super::{audit::Damaged, context::Context};
-use crate::{failure::Failure, output::counted};
+use crate::failure::Failure;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use ambit_core::text::counted;
 use clap::Args;
 use serde::Serialize;
 
 use crate::{
     failure::Failure,
     metadata::{self, MetadataProblem},
-    output::{Output, counted},
+    output::Output,
 };
 
 #[derive(Args)]

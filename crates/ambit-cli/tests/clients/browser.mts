@@ -2,40 +2,16 @@
 // Usage: node browser.mts REQUESTER_LINK APPROVER_LINK MARKUP
 
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
-import { type BrowserContextOptions, chromium, type Page } from "playwright-core";
+import type { Page } from "playwright-core";
+import { DESK, finish, fitsItsScreen, PHONE, signIn } from "./console.mts";
 
 const [requesterLink, approverLink, markup] = process.argv.slice(2);
-const browser = await chromium.launch({
-  executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim(),
-  args: [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--no-proxy-server",
-  ],
-});
-const faults: string[] = [];
-
-async function signIn(link: string, options: BrowserContextOptions): Promise<Page> {
-  const page = await browser.newPage(options);
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
-  page.on(
-    "request",
-    (request) => request.url().startsWith(new URL("/console", link).href) || faults.push(request.url()),
-  );
-  await page.goto(link);
-  await page.getByRole("button", { name: "Continue" }).press("Enter");
-  await page.getByText("You are all caught up").waitFor();
-  return page;
-}
 
 /** The markup is there to read, nothing of it has become an element, and the page fits its screen. */
 async function showsAsText(page: Page, selector: string): Promise<void> {
   await page.locator(selector, { hasText: markup }).first().waitFor();
   assert.equal(await page.locator("main img, main script").count(), 0);
-  assert(await page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth"));
+  await fitsItsScreen(page);
 }
 
 async function say(page: Page, text: string): Promise<void> {
@@ -55,16 +31,13 @@ async function approve(page: Page): Promise<void> {
   await page.reload();
 }
 
-const requester = await signIn(requesterLink, { viewport: { width: 1280, height: 800 } });
-const approver = await signIn(approverLink, {
-  viewport: { width: 360, height: 740 },
-  isMobile: true,
-  colorScheme: "dark",
-});
+const requester = await signIn(requesterLink, DESK);
+const approver = await signIn(approverLink, { ...PHONE, colorScheme: "dark" });
 
 await requester.getByRole("link", { name: "Tools" }).click();
 await requester.getByRole("link", { name: "data_query" }).click();
-await requester.locator("[name='argument.entity']").fill("accounts");
+await requester.getByLabel("entity").selectOption("accounts");
+await requester.getByRole("button", { name: "Choose" }).click();
 await requester.getByRole("button", { name: "Run", exact: true }).click();
 await showsAsText(requester, "td");
 
@@ -86,8 +59,9 @@ await requester.getByRole("link", { name: "Download evidence" }).click();
 await (await download).saveAs("run.json");
 
 await requester.getByRole("button", { name: "Undo" }).click();
+await showsAsText(requester, "td.new");
+await requester.getByRole("button", { name: "Yes, undo it" }).click();
 await approve(approver);
 await requester.locator("h1", { hasText: "Undo Completed" }).waitFor();
 
-await browser.close();
-assert.deepEqual(faults, []);
+await finish();

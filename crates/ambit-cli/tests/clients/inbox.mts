@@ -2,16 +2,9 @@
 // Usage: node inbox.mts APPROVER_LINK
 
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
-import { chromium } from "playwright-core";
+import { finish, PHONE, signIn } from "./console.mts";
 
-const browser = await chromium.launch({
-  executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim(),
-  args: ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"],
-});
-const page = await browser.newPage({ viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true });
-await page.goto(process.argv[2]);
-await page.getByRole("button", { name: "Continue" }).press("Enter");
+const page = await signIn(process.argv[2], PHONE);
 
 const cards = page.locator(".approval");
 const button = cards.first().getByRole("button", { name: "Approve" });
@@ -29,7 +22,7 @@ assert.deepEqual(await cards.nth(1).boundingBox(), next);
 assert.equal(await page.getByRole("button", { name: "Approve" }).count(), 2);
 
 await cards.last().getByRole("button", { name: "Approve" }).tap();
-await cards.last().locator(".notice.bad", { hasText: "Not done" }).waitFor();
+await cards.last().locator(".notice.warn", { hasText: "stale" }).waitFor();
 assert.equal(await cards.last().locator(".good").count(), 0);
 
-await browser.close();
+await finish();

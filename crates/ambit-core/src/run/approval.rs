@@ -8,9 +8,13 @@ use serde::{Serialize, Serializer};
 use super::{CallId, PayloadDigest};
 use crate::{
     caller::Caller,
+    error::{ErrorCode, Reason},
     names::{RuleName, RunId},
     policy::Requirement,
 };
+
+pub const APPROVAL_EXPIRED: Reason = Reason::new(ErrorCode::Conflict, "approval_expired");
+pub const APPROVAL_REJECTED: Reason = Reason::new(ErrorCode::Forbidden, "approval_rejected");
 
 /// The id consists of the run and the call, so finding an approval needs no index. Knowing an id grants no access.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -11,7 +11,7 @@ mod fold;
 mod next;
 mod state;
 
-pub use approval::{ApprovalId, ApprovalStatus, Hold};
+pub use approval::{APPROVAL_EXPIRED, APPROVAL_REJECTED, ApprovalId, ApprovalStatus, Hold};
 pub use budget::{Budget, Cost, Price, Tokens, Used};
 pub use call::CallState;
 pub use chain::Chain;
@@ -21,5 +21,5 @@ pub use event::{
 };
 pub use evidence::{PREDICATE_TYPE, Verification, statement, verifications};
 pub use fold::IllegalEvent;
-pub use next::{APPROVAL_EXPIRED, Action, Work};
+pub use next::{Action, Work};
 pub use state::{Acceptance, RunState, Status, Turn};

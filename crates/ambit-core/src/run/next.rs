@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Budget, CallId, CallKind, CallState, EventKind, Finish, Pins, RunState, Status, budget::exhausted,
-    call::Phase,
+    APPROVAL_EXPIRED, Budget, CallId, CallKind, CallState, EventKind, Finish, Pins, RunState, Status,
+    budget::exhausted, call::Phase,
 };
 use crate::{
     error::{Error, ErrorCode, Reason},
@@ -17,7 +17,7 @@ use crate::{
 const MAX_CONCURRENT_READS: usize = 8;
 const MAX_RESUMES_IN_A_ROW: u32 = 8;
 const INPUT_EXPIRED: Reason = Reason::new(ErrorCode::Conflict, "input_expired");
-pub const APPROVAL_EXPIRED: Reason = Reason::new(ErrorCode::Conflict, "approval_expired");
+
 const MODEL_REFUSED: Reason = Reason::new(ErrorCode::Forbidden, "model_refused");
 const MODEL_LENGTH: Reason = Reason::new(ErrorCode::LimitExceeded, "model_length");
 const ALWAYS_INTERRUPTED: Reason = Reason::new(ErrorCode::InternalError, "always_interrupted");

@@ -38,7 +38,7 @@ pub(crate) use self::{
     read::{ReadPlan, ReadQueries},
     request::{Direction, Function},
     select::{Comparison, Expr, Operand, Predicate, ResultColumn, Select, Sort, TextMatch},
-    sql_query::{MeasurePlan, Position, SQL_FAILED, SqlPlan, tree},
+    sql_query::{MeasurePlan, Position, SQL_FAILED, SqlPlan, skipping_rows, tree},
     undo::{BatchUndoRecord, SetUndoRecord, UndoGroup, UndoRecord},
     view::CatalogView,
 };

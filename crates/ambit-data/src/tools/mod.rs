@@ -1,5 +1,6 @@
 //! The tools that the gate sees. A few serve every entity, so that the list does not grow with the database.
 
+mod choices;
 mod describe;
 mod explain;
 mod operation;

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{Audience, Error, Resource, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool, ToolFeatures};
+use ambit_engine::{Access, Action, CallContext, Choices, Output, Plan, Tool, ToolFeatures};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -71,6 +71,16 @@ impl Tool for ReadTool {
 
     fn first_input_schema(&self) -> Option<Value> {
         (self.kind == ReadKind::Aggregate).then(schemas::first_aggregate_input)
+    }
+
+    fn choices(&self, argument: &str, arguments: &Value, access: Access<'_>) -> Choices {
+        self.source.choices(argument, arguments, access, None)
+    }
+
+    fn next_page(&self, arguments: &Value, result: &Value) -> Option<Value> {
+        let mut next = arguments.as_object()?.clone();
+        next.insert("cursor".into(), result["nextCursor"].as_str()?.into());
+        Some(next.into())
     }
 
     fn features(&self) -> ToolFeatures {

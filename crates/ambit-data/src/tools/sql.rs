@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     execute::{Deadline, ScopedDatabase, SqlLimits},
-    plan::{MAX_ROWS, SqlPlan},
+    plan::{MAX_ROWS, SqlPlan, skipping_rows},
 };
 
 const TEXT: ToolText = ToolText {
@@ -45,6 +45,14 @@ impl Tool for SqlTool {
 
     fn restricted_rows(&self) -> HashMap<Resource, Audience> {
         self.source.catalog.restricted_rows()
+    }
+
+    fn next_page(&self, arguments: &Value, result: &Value) -> Option<Value> {
+        let shown =
+            result["rows"].as_array().filter(|rows| result["truncated"] == true && !rows.is_empty())?;
+        Some(
+            json!({ "sql": skipping_rows(arguments["sql"].as_str()?, shown.len() as u64, self.source.database.language())? }),
+        )
     }
 
     fn plan(&self, arguments: Value, access: Access<'_>) -> Result<Plan, Error> {

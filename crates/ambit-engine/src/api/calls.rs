@@ -36,6 +36,7 @@ use crate::{
         append::{AppendError, advance, record_request, retry_on_conflict},
         approval_view::ApprovalView,
         ids::new_run_id,
+        payloads::Repetition,
         viewer::{Permission, Viewer},
     },
     run::scheduler::wait_until_idle,
@@ -66,13 +67,21 @@ impl Calls<'_> {
     ///
     /// Dropping the future cancels the call. It is still recorded, because it runs in a task of its own.
     pub async fn call(self, request: CallRequest) -> Result<CallReply, Refusal> {
+        self.call_repeating(request, None).await
+    }
+
+    pub(super) async fn call_repeating(
+        self,
+        request: CallRequest,
+        repeats: Option<Box<Repetition>>,
+    ) -> Result<CallReply, Refusal> {
         let runtime = self.0.clone();
         let arrived = Instant::now();
         let tool = runtime.snapshot().registry.label(&request.tool).to_owned();
         let span = tool_span(&tool, &request.request_id);
         let request_id = request.request_id.clone();
         let work = |request: CallRequest| async move {
-            let reply = match admit_and_make(&runtime, &request).await {
+            let reply = match admit_and_make(&runtime, &request, repeats.as_deref()).await {
                 Ok(call) => call.into_reply(request),
                 Err(error) => Err(Refusal { error, request_id: request.request_id, run_id: None }),
             };
@@ -135,13 +144,17 @@ impl Calls<'_> {
 }
 
 /// After an error, nothing has happened and nothing is recorded.
-async fn admit_and_make(runtime: &Arc<Runtime>, request: &CallRequest) -> Result<DirectCall, Error> {
+async fn admit_and_make(
+    runtime: &Arc<Runtime>,
+    request: &CallRequest,
+    repeats: Option<&Repetition>,
+) -> Result<DirectCall, Error> {
     let _permit = runtime.admission.admit_call(&request.caller, &request.cancel).await?;
     retry_on_conflict(|| async {
         let Some(key) = request.idempotency_key.as_ref().filter(|_| !request.dry_run) else {
-            return make(runtime, request, None).await;
+            return make(runtime, request, repeats, None).await;
         };
-        Box::pin(make_unless_repeated(runtime, request, key)).await
+        Box::pin(make_unless_repeated(runtime, request, repeats, key)).await
     })
     .await
 }
@@ -149,6 +162,7 @@ async fn admit_and_make(runtime: &Arc<Runtime>, request: &CallRequest) -> Result
 async fn make_unless_repeated(
     runtime: &Arc<Runtime>,
     request: &CallRequest,
+    repeats: Option<&Repetition>,
     key: &IdempotencyKey,
 ) -> Result<DirectCall, AppendError> {
     let route = format!("/tools/{}", request.tool);
@@ -156,7 +170,7 @@ async fn make_unless_repeated(
     match check_idempotency(&runtime.ledger, Viewer::Caller(&request.caller), &route, Some(key), arguments)
         .await?
     {
-        IdempotencyCheck::New(key) => make(runtime, request, key).await,
+        IdempotencyCheck::New(key) => make(runtime, request, repeats, key).await,
         IdempotencyCheck::Repeated(run) if run.state.status() == Status::Running => {
             let first_request = wait_until_idle(runtime, Viewer::Host, &run.id);
             request.cancel.run_until_cancelled(first_request).await.ok_or_else(cancelled)??;
@@ -172,6 +186,7 @@ async fn make_unless_repeated(
 async fn make(
     runtime: &Runtime,
     request: &CallRequest,
+    repeats: Option<&Repetition>,
     key: Option<RequestKeys>,
 ) -> Result<DirectCall, AppendError> {
     let CallRequest { caller, tool, arguments, request_id, cancel: stop, .. } = request;
@@ -188,6 +203,7 @@ async fn make(
         ToolCall::new(tool, recorded),
         snapshot.registry.get(tool).map(AsRef::as_ref),
         kind,
+        repeats.cloned(),
     )?;
     run.bind(key);
 

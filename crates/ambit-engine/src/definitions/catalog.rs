@@ -39,6 +39,10 @@ pub struct ToolListing<'a> {
 }
 
 impl Registration {
+    /// See [`Tool::next_page`](crate::Tool::next_page).
+    pub fn next_page(&self, arguments: &Value, result: &Value) -> Option<Value> {
+        self.tool.next_page(arguments, result)
+    }
     pub fn listing(&self) -> ToolListing<'_> {
         ToolListing {
             name: self.spec.name(),

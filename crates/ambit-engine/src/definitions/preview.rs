@@ -205,10 +205,10 @@ impl Preview {
     }
 
     /// Keeps only the first rows of a change set, so that it does not fill a model's context.
-    pub fn cut_for_models(&mut self) {
-        if let Self::ChangeSet(set) = self {
-            set.changes.truncate(ROWS_FOR_MODELS);
-        }
+    pub fn cut_for_models(&self) -> Self {
+        let Self::ChangeSet(ChangeSetPreview { rows, changes, cascade }) = self else { return self.clone() };
+        let changes = changes.iter().take(ROWS_FOR_MODELS).cloned().collect();
+        Self::ChangeSet(ChangeSetPreview { rows: *rows, changes, cascade: cascade.clone() })
     }
 
     /// Removes these fields, and returns how many of them it had.

@@ -1,40 +1,100 @@
 //! Arranges a preview for display. The terminal, chat channels and the console all render this one layout.
 
-use ambit_core::text::visible;
-use indexmap::IndexSet;
+use std::{collections::BTreeMap, fmt};
+
+use ambit_core::text::{abridged, counted, visible};
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
-use super::preview::Preview;
+use super::preview::{CascadedRows, Preview, RowOperation, RowPreview};
 
+/// A set with more rows than this is summarized.
+const MAX_ROWS_IN_FULL: usize = 6;
+/// How many rows, or values of a field, a summary names.
+const MAX_NAMED: usize = 3;
+const MAX_NAME_BYTES: usize = 120;
+
+/// Headings and notes are escaped. Names and values are not.
 #[derive(Default)]
 pub struct PreviewLayout {
-    /// Such as the entity or the path. A preview that is not an object is one fact without a name.
+    /// Such as the path of a file. A preview that is not an object is one fact without a name.
     pub facts: Vec<(Option<String>, Value)>,
-    pub fields: Vec<FieldChange>,
     /// The lines of a unified diff.
     pub diff: Vec<String>,
+    pub sections: Vec<Section>,
+    /// Such as what else a delete reaches.
+    pub notes: Vec<String>,
+    /// Whether some section stands for many rows.
+    pub is_summary: bool,
+}
+
+/// One row, or a summary of many.
+pub struct Section {
+    pub heading: Option<String>,
+    pub fields: Vec<FieldChange>,
 }
 
 pub struct FieldChange {
     pub name: String,
-    pub before: Option<Value>,
-    pub after: Option<Value>,
+    pub before: Option<FieldValue>,
+    pub after: Option<FieldValue>,
 }
 
-/// It goes by the members `before`, `after` and `diff`, so that a custom preview can use them too.
+#[derive(Clone, PartialEq)]
+pub enum FieldValue {
+    Exact(Value),
+    /// Such as an amount with its currency. It is escaped.
+    Worded(String),
+}
+
+/// Text is quoted and escaped, so that no value can pose as another or hide.
+impl fmt::Display for FieldValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(Value::Null) => f.write_str("(none)"),
+            Self::Exact(value) => f.write_str(&visible(value)),
+            Self::Worded(text) => f.write_str(text),
+        }
+    }
+}
+
 impl From<&Preview> for PreviewLayout {
     fn from(preview: &Preview) -> Self {
-        let members = match json!(preview) {
-            Value::Object(members) => members,
-            other => return Self { facts: vec![(None, other)], ..Self::default() },
+        let rows = preview.rows();
+        if rows.is_empty() {
+            return Self::of_json(json!(preview));
+        }
+        let mut notes = Vec::from_iter(preview.cascade().iter().map(cascade_note));
+        notes.extend(rows.iter().any(|row| row.truncated).then(|| "Long old values are cut short.".into()));
+        if rows.len() <= MAX_ROWS_IN_FULL {
+            return Self { sections: rows.iter().map(Section::of_row).collect(), notes, ..Self::default() };
+        }
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for row in rows {
+            groups.entry((&row.entity, verb(row))).or_default().push(row);
+        }
+        let is_summary = groups.values().any(|rows| rows.len() > MAX_NAMED);
+        let sections = groups.into_values().flat_map(|rows| match rows.len() {
+            ..=MAX_NAMED => rows.into_iter().map(Section::of_row).collect(),
+            _ => vec![Section::summary(&rows)],
+        });
+        Self { sections: sections.collect(), notes, is_summary, ..Self::default() }
+    }
+}
+
+impl PreviewLayout {
+    /// It goes by the members `before`, `after` and `diff`, so that a custom preview can use them too.
+    fn of_json(preview: Value) -> Self {
+        let Value::Object(members) = preview else {
+            return Self { facts: vec![(None, preview)], ..Self::default() };
         };
         let mut layout = Self::default();
-        let mut before = Map::new();
-        let mut after = Map::new();
+        let mut before = None;
+        let mut after = None;
         for (name, value) in members {
             match (name.as_str(), value) {
-                ("before", Value::Object(fields)) => before = fields,
-                ("after", Value::Object(fields)) => after = fields,
+                ("before", Value::Object(fields)) => before = Some(fields),
+                ("after", Value::Object(fields)) => after = Some(fields),
                 ("before" | "after", Value::Null) => {}
                 ("diff", Value::String(diff)) => {
                     layout.diff = diff.split_terminator('\n').map(Into::into).collect()
@@ -42,29 +102,142 @@ impl From<&Preview> for PreviewLayout {
                 (_, value) => layout.facts.push((Some(name), value)),
             }
         }
-        let names: IndexSet<_> = before.keys().chain(after.keys()).cloned().collect();
-        let change =
-            |name: String| FieldChange { before: before.remove(&name), after: after.remove(&name), name };
-        layout.fields = names.into_iter().map(change).collect();
+        let as_they_are = BTreeMap::new();
+        let fields = field_changes([(&before, &as_they_are), (&after, &as_they_are)]);
+        layout.sections.extend((!fields.is_empty()).then_some(Section { heading: None, fields }));
         layout
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let facts = self.facts.iter().map(|(name, value)| match name {
+            Some(name) => format!("{}: {}", escaped(name), visible(value)),
+            None => visible(value),
+        });
+        let diff = self.diff.iter().map(|line| format!("| {}", escaped(line)));
+        facts
+            .chain(diff)
+            .chain(self.sections.iter().flat_map(Section::lines))
+            .chain(self.notes.clone())
+            .collect()
     }
 }
 
-/// The preview as lines of text. They are escaped, so that no value can pose as another line or hide.
-pub fn describe(preview: &Preview) -> Vec<String> {
-    let PreviewLayout { facts, fields, diff } = preview.into();
-    let facts = facts.iter().map(|(name, value)| match name {
-        Some(name) => format!("{}: {}", escaped(name), visible(value)),
-        None => visible(value),
-    });
-    let fields =
-        fields.iter().map(|FieldChange { name, before, after }| match (escaped(name), before, after) {
-            (name, Some(old), Some(new)) if old == new => format!("  {name}: {}", visible(old)),
-            (name, Some(old), Some(new)) => format!("* {name}: {} → {}", visible(old), visible(new)),
-            (name, Some(old), None) => format!("- {name}: {}", visible(old)),
-            (name, None, new) => format!("+ {name}: {}", new.as_ref().map(visible).unwrap_or_default()),
+impl Section {
+    pub fn of_row(row: &RowPreview) -> Self {
+        let entity = escaped(row.entity.as_str());
+        let heading = match (title(row), key(row)) {
+            (Some(title), Some(key)) => format!("{} {title} ({entity}, {key})", verb(row)),
+            (None, Some(key)) => format!("{} the row of {entity} with {key}", verb(row)),
+            (Some(title), None) => format!("{} {title} ({entity})", verb(row)),
+            (None, None) => format!("{} a row of {entity}", verb(row)),
+        };
+        Self { heading: Some(heading), fields: fields_of(row) }
+    }
+
+    /// For rows of one entity that get the same kind of change.
+    fn summary(rows: &[&RowPreview]) -> Self {
+        let first = rows[0];
+        let mut heading =
+            format!("{} {} rows of {}", verb(first), rows.len(), escaped(first.entity.as_str()));
+        let names =
+            Vec::from_iter(rows.iter().take(MAX_NAMED).filter_map(|row| title(row).or_else(|| key(row))));
+        if !names.is_empty() {
+            heading += &format!(": {} and {} more", names.join(", "), rows.len() - names.len());
+        }
+        let mut values = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
+        let changed = rows.iter().filter(|row| row.operation != RowOperation::Delete && !row.restores);
+        for FieldChange { name, before, after } in changed.flat_map(|row| fields_of(row)) {
+            let (all_before, all_after) = values.entry(name).or_default();
+            all_before.extend(before);
+            all_after.extend(after);
+        }
+        let fields = values.into_iter().map(|(name, (before, after))| FieldChange {
+            name,
+            before: summary_of(before, rows.len()),
+            after: summary_of(after, rows.len()),
         });
-    facts.chain(diff.iter().map(|line| format!("| {}", escaped(line)))).chain(fields).collect()
+        Self { heading: Some(heading), fields: fields.collect() }
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let line = |FieldChange { name, before, after }: &FieldChange| match (escaped(name), before, after) {
+            (name, Some(old), Some(new)) if old == new => format!("  {name}: {old}"),
+            (name, Some(old), Some(new)) => format!("* {name}: {old} → {new}"),
+            (name, Some(old), None) => format!("- {name}: {old}"),
+            (name, None, new) => {
+                format!("+ {name}: {}", new.as_ref().map(ToString::to_string).unwrap_or_default())
+            }
+        };
+        self.heading.clone().into_iter().chain(self.fields.iter().map(line))
+    }
+}
+
+fn verb(row: &RowPreview) -> &'static str {
+    match row.operation {
+        RowOperation::Create => "Add",
+        RowOperation::Update if row.restores => "Restore",
+        RowOperation::Update => "Change",
+        RowOperation::Delete => "Delete",
+    }
+}
+
+/// It is quoted, because it is a tenant's text among Ambit's own words.
+fn title(row: &RowPreview) -> Option<String> {
+    Some(visible(&abridged(row.title.as_deref().filter(|title| !title.is_empty())?, MAX_NAME_BYTES).into()))
+}
+
+/// Such as `id 7`.
+fn key(row: &RowPreview) -> Option<String> {
+    let fields =
+        row.key.iter().flatten().map(|(name, value)| format!("{} {}", escaped(name), visible(value)));
+    Some(Vec::from_iter(fields).join(" and ")).filter(|key| !key.is_empty())
+}
+
+fn fields_of(row: &RowPreview) -> Vec<FieldChange> {
+    field_changes([(&row.before, &row.shown.before), (&row.after, &row.shown.after)])
+}
+
+/// The values before or after, and the forms in which some of them are shown.
+type Side<'a> = (&'a Option<Map<String, Value>>, &'a BTreeMap<String, String>);
+
+fn field_changes(sides: [Side<'_>; 2]) -> Vec<FieldChange> {
+    let names =
+        IndexSet::<_>::from_iter(sides.iter().flat_map(|(fields, _)| fields.iter().flat_map(Map::keys)));
+    let change = |name: &String| {
+        let [before, after] =
+            sides.map(|(fields, shown)| {
+                let value = fields.as_ref()?.get(name)?;
+                Some(shown.get(name).map_or_else(
+                    || FieldValue::Exact(value.clone()),
+                    |text| FieldValue::Worded(escaped(text)),
+                ))
+            });
+        FieldChange { name: name.clone(), before, after }
+    };
+    names.into_iter().map(change).collect()
+}
+
+/// The one value that all the rows have, or else how many have which.
+fn summary_of(mut values: Vec<FieldValue>, rows: usize) -> Option<FieldValue> {
+    let mut counts = IndexMap::<_, usize>::new();
+    for value in &values {
+        *counts.entry(value.to_string()).or_default() += 1;
+    }
+    let in_rows = |count| format!("in {}", counted(count, "row", "rows"));
+    Some(match counts.len() {
+        0 | 1 if values.is_empty() || values.len() == rows => return values.pop(),
+        ..=MAX_NAMED => {
+            let parts = counts.into_iter().map(|(value, count)| format!("{value} {}", in_rows(count)));
+            FieldValue::Worded(Vec::from_iter(parts).join(", "))
+        }
+        different => FieldValue::Worded(format!("{different} different values {}", in_rows(values.len()))),
+    })
+}
+
+fn cascade_note(CascadedRows { entity, operation, rows }: &CascadedRows) -> String {
+    let verb = if *operation == RowOperation::Delete { "deletes" } else { "changes" };
+    let entity = entity.as_ref().map_or("another table".into(), |entity| escaped(entity.as_str()));
+    format!("This also {verb} {} of {entity}.", counted(*rows, "row", "rows"))
 }
 
 /// The text with an escape for each character that would be invisible, and without quotes.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ambit_core::{
-    Audience, Digest, Error, InvalidSchema, Reason, Resource, Role, Schema,
+    Audience, Digest, Error, InvalidSchema, Reason, Resource, Schema,
     run::ToolRef,
     text::quoted,
     tool::{Contradiction, NetworkEnforcement, Reversibility, Risk, ToolId, ToolSpec},
@@ -49,10 +49,6 @@ impl Registration {
         Audience::of_all(resources.into_iter().filter_map(|resource| self.restricted_rows.get(resource)))
     }
 
-    /// Whether its calls can touch a row that these roles may not see.
-    pub(crate) fn hides_rows_from(&self, roles: &BTreeSet<Role>) -> bool {
-        self.restricted_rows.values().any(|audience| !audience.includes(roles))
-    }
     /// Whether a call that was recorded under this reference would have the same effect here.
     pub(crate) fn matches(&self, recorded: &ToolRef) -> bool {
         let switched = || self.tool.implementation_with_receipts_switched();

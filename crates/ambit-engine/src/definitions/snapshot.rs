@@ -12,6 +12,7 @@ use ambit_core::{
 use ambit_store::{Ledger, RunWriter, StoreError};
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{
     access::Access,
@@ -20,6 +21,7 @@ use super::{
     capability::{MountedCapability, Unserved},
     config_age::ConfigAge,
     registry::{Registration, Registry},
+    tool::Choices,
 };
 use crate::telemetry::health::HealthCheck;
 
@@ -126,11 +128,40 @@ impl Snapshot {
         tools: &[&Registration],
         now: Timestamp,
     ) -> String {
-        let find_tool = |name: &str| Some(self.registry.get(name)?.spec.clone());
-        let overviews = tools.iter().filter_map(|Registration { tool, spec, .. }| {
-            tool.overview(Access { caller, now, policy: &self.policy, tool: spec, find_tool: &find_tool })
-        });
+        let overviews = tools
+            .iter()
+            .filter_map(|it| self.with_access(caller, it, now, |access| it.tool.overview(access)));
         overviews.fold(self.instructions.clone(), |text, overview| format!("{text}\n\n{overview}"))
+    }
+
+    /// What the tools that this caller is offered say about their data, as an agent is told it.
+    pub fn overviews(&self, caller: &Caller, now: Timestamp) -> Vec<String> {
+        self.offered(caller)
+            .filter_map(|it| self.with_access(caller, it, now, |access| it.tool.overview(access)))
+            .collect()
+    }
+
+    /// See [`Tool::choices`](crate::Tool::choices). It is for a tool that the caller is offered.
+    pub fn choices(
+        &self,
+        caller: &Caller,
+        tool: &Registration,
+        argument: &str,
+        arguments: &Value,
+        now: Timestamp,
+    ) -> Choices {
+        self.with_access(caller, tool, now, |access| tool.tool.choices(argument, arguments, access))
+    }
+
+    pub(crate) fn with_access<T>(
+        &self,
+        caller: &Caller,
+        tool: &Registration,
+        now: Timestamp,
+        ask: impl FnOnce(Access<'_>) -> T,
+    ) -> T {
+        let find_tool = |name: &str| Some(self.registry.get(name)?.spec.clone());
+        ask(Access { caller, now, policy: &self.policy, tool: &tool.spec, find_tool: &find_tool })
     }
 
     /// The agent of this name, if the caller may start it.

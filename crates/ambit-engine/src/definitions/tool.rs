@@ -42,6 +42,17 @@ pub trait Tool: Send + Sync + 'static {
         None
     }
 
+    /// What a person can pick for an argument in a form, given the other arguments so far. For an object, these are
+    /// the names of its members. `argument` may also be a member of an item in a list.
+    fn choices(&self, _argument: &str, _arguments: &Value, _access: Access<'_>) -> Choices {
+        Choices::new()
+    }
+
+    /// The arguments that read on from where this result ends. `None` if it is the last page.
+    fn next_page(&self, _arguments: &Value, _result: &Value) -> Option<Value> {
+        None
+    }
+
     fn features(&self) -> ToolFeatures {
         ToolFeatures::default()
     }
@@ -76,6 +87,9 @@ pub trait Tool: Send + Sync + 'static {
         None
     }
 }
+
+/// Empty if anything may be typed.
+pub type Choices = Vec<String>;
 
 /// What a tool implements. The registry withholds a tool whose spec promises more than this.
 #[derive(Debug, Clone, Copy, Default)]

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     definitions::{
-        preview::{Preview, PreviewedCall},
+        preview::{Preview, PreviewedCall, RowOperation, RowPreview},
         snapshot::Snapshot,
         tool::Plan,
     },
@@ -93,6 +93,12 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
         return Ok(Outcome::Previewed);
     }
     let Plan { arguments, resources, action } = &planned.plan;
+    let deletes_for_good = |row: &RowPreview| row.operation == RowOperation::Delete && !row.soft;
+    let undoable = !planned.is_undo
+        && match preview.rows() {
+            [] => planned.tool.features.undoes,
+            rows => !rows.iter().any(deletes_for_good),
+        };
     let requested = EventKind::ApprovalRequested {
         call: call.id,
         requirements: authorized.requirements().into(),
@@ -101,6 +107,8 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
             preview,
             restricted,
             rows: planned.tool.row_audience(resources),
+            reason: action.stated_reason().map(Into::into),
+            undoable: Some(undoable),
         })?,
         basis: run.keep(&ApprovalBasis {
             arguments: arguments.clone(),
@@ -115,7 +123,7 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
 }
 
 /// If the tool gives no preview, approvers are shown the arguments.
-async fn preview(call: &PlannedCall, supervisor: Supervisor<'_>) -> Result<PreviewedCall, Error> {
+pub(super) async fn preview(call: &PlannedCall, supervisor: Supervisor<'_>) -> Result<PreviewedCall, Error> {
     let action = call.plan.action.clone();
     let given = supervisor
         .run(supervisor.context_for(call), async move |context| action.preview(context).await)

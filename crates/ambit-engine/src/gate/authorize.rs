@@ -45,6 +45,15 @@ pub enum Denied {
     Invalid(Error),
 }
 
+impl Denied {
+    pub(super) fn into_error(self) -> Error {
+        match self {
+            Self::ByPolicy { denial, .. } => denial.to_error(),
+            Self::Invalid(error) => error,
+        }
+    }
+}
+
 impl From<Error> for Denied {
     fn from(error: Error) -> Self {
         Self::Invalid(error)
@@ -185,6 +194,16 @@ impl RecordedCall {
         })
     }
 
+    /// The step of an undo that would reverse this write of the run.
+    pub(super) fn reversing(run: &Run, id: CallId) -> Result<Self, Error> {
+        let undo = run.state.calls().get(id.0).and_then(|write| run.payload(write.undo?));
+        Ok(Self {
+            agent: None,
+            input: Some(PlanInput::Undo(undo.ok_or_else(unreadable_payload)?)),
+            ..Self::of(run, id)?
+        })
+    }
+
     pub(super) fn tool_name(&self) -> &str {
         self.tool.as_ref().map_or(&self.request.call.tool, |tool| tool.id.name())
     }
@@ -236,7 +255,7 @@ impl Planner<'_> {
 
     fn plan(&self, arguments: Value, further: Option<PlanInput>) -> Result<PlannedCall, Error> {
         let Self { snapshot, caller, tool: registration, now } = *self;
-        let Registration { tool, spec, input, features, .. } = &**registration;
+        let Registration { tool, input, features, .. } = &**registration;
         if let Some(reason) = tool.withheld() {
             return Err(withheld(&reason));
         }
@@ -245,17 +264,17 @@ impl Planner<'_> {
         } else {
             input.admit(arguments)
         }?;
-        let find_tool = |name: &str| Some(snapshot.registry.get(name)?.spec.clone());
-        let access = Access { caller, now, policy: &snapshot.policy, tool: spec, find_tool: &find_tool };
+
         let is_undo = matches!(further, Some(PlanInput::Undo(_)));
         let mut resolution = None;
-        let plan = catch_unwind(AssertUnwindSafe(|| match further {
+        let plan = |access: Access<'_>| match further {
             Some(PlanInput::Undo(undo)) => tool.plan_undo(arguments, undo, access),
             Some(PlanInput::Resolution(found)) => {
                 tool.plan_resolved(arguments, resolution.insert(found).clone(), access)
             }
             None => tool.plan(arguments, access),
-        }));
+        };
+        let plan = catch_unwind(AssertUnwindSafe(|| snapshot.with_access(caller, registration, now, plan)));
         let plan = plan.unwrap_or_else(|_| Err(Error::internal("the tool panicked while planning")))?;
         Ok(PlannedCall { caller: caller.clone(), tool: registration.clone(), plan, is_undo, resolution })
     }

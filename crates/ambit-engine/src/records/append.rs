@@ -8,7 +8,10 @@ use ambit_core::{
 use ambit_store::{RunWriter, StoreError};
 use serde_json::Value;
 
-use super::{call_result::CallResult, payloads::RequestedCall};
+use super::{
+    call_result::CallResult,
+    payloads::{Repetition, RequestedCall},
+};
 use crate::definitions::{model::ToolCall, registry::Registration};
 
 const MAX_RECORDED_NAME_BYTES: usize = 128;
@@ -57,11 +60,12 @@ pub(crate) fn record_request(
     mut call: ToolCall,
     tool: Option<&Registration>,
     kind: Option<CallKind>,
+    repeats: Option<Repetition>,
 ) -> Result<(), StoreError> {
     call.tool = abridged(&call.tool, MAX_RECORDED_NAME_BYTES).into_owned();
     let refusal = check_argument_size(&call.arguments).inspect_err(|_| call.arguments = Value::Null).err();
     let is_write = tool.is_some_and(|tool| tool.spec.security.risk.changes_state());
-    let request = run.keep(&RequestedCall { call, refusal })?;
+    let request = run.keep(&RequestedCall { call, refusal, repeats })?;
     run.record(EventKind::ToolCallRequested {
         call: run.state.next_call(),
         tool: tool.map(|tool| tool.reference.clone()),

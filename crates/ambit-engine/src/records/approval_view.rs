@@ -5,14 +5,18 @@ use std::collections::HashSet;
 use ambit_core::{
     Audience, Caller, Error, ErrorCode, Identity, Reason, RuleName, RunId, TenantId, UserId,
     policy::Approver,
-    run::{ApprovalId, ApprovalStatus, CallId},
+    run::{ApprovalId, ApprovalStatus, CallId, EventKind},
     text::quoted,
 };
 use ambit_store::{Ledger, Run};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{payloads::ApprovalPreview, viewer::Viewer};
+use super::{
+    approval_outcome::ApprovalOutcome,
+    payloads::{ApprovalPreview, Origin},
+    viewer::Viewer,
+};
 use crate::definitions::{
     preview::{Preview, RestrictedField},
     snapshot::Snapshot,
@@ -22,19 +26,31 @@ use crate::definitions::{
 pub const STATUS_TOOL: &str = "approval_status";
 pub(crate) const UNKNOWN_APPROVAL: Reason = Reason::new(ErrorCode::NotFound, "unknown_approval");
 
+/// Its JSON also has its [description](Self::description).
 #[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", remote = "Self")]
 pub struct ApprovalView {
     pub id: ApprovalId,
     pub run_id: RunId,
     pub status: ApprovalStatus,
+    #[serde(flatten)]
+    pub outcome: ApprovalOutcome,
     pub tool: String,
     /// The run whose write this call reverses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<RunId>,
     pub tenant: Option<TenantId>,
     pub requester: Option<UserId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requester_name: Option<String>,
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The viewer's roles hide the request and the reason, which may repeat anything that their run has read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reason_hidden: bool,
     pub preview: Preview,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoable: Option<bool>,
     /// How many fields of the preview the viewer's roles hide.
     pub hidden: usize,
     /// The viewer may not see its rows, so the preview is left out.
@@ -43,6 +59,8 @@ pub struct ApprovalView {
     /// Who can still give an approval that is missing.
     pub approvers: Vec<Approver>,
     pub rules: Vec<RuleView>,
+    /// In the order in which they were made.
+    pub decisions: Vec<DecisionView>,
     pub requested_at: Timestamp,
     pub expires_at: Timestamp,
     #[serde(skip)]
@@ -50,6 +68,17 @@ pub struct ApprovalView {
     /// See [`ApprovalPreview::rows`].
     #[serde(skip)]
     rows: Audience,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DecisionView {
+    pub user: UserId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default)]
+    pub approved: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -73,7 +102,16 @@ impl ApprovalView {
         let held = run.state.calls().get(call.0)?;
         let accepted = run.state.acceptance();
         let hold = held.hold.as_deref()?;
-        let ApprovalPreview { preview, restricted, rows } = run.payload(hold.preview).unwrap_or_default();
+        let ApprovalPreview { preview, restricted, rows, reason, undoable } =
+            run.payload(hold.preview).unwrap_or_default();
+        let status = hold.status_at(run.now());
+        let requester = run.payload::<Identity>(accepted.caller);
+        let decisions = run.events.iter().filter_map(|event| match event.kind {
+            EventKind::ApprovalRecorded { call: decided, approved, by, .. } if decided == call => {
+                Some(DecisionView { approved, ..run.payload(by)? })
+            }
+            _ => None,
+        });
         let rules = hold.requirements.iter().map(|required| RuleView {
             name: required.rule.clone(),
             approvers: required.approvers.clone(),
@@ -82,11 +120,17 @@ impl ApprovalView {
         let mut view = Self {
             id: ApprovalId { run: run.id.clone(), call },
             run_id: run.id.clone(),
-            status: hold.status_at(run.now()),
+            status,
+            outcome: ApprovalOutcome::of(run, held, status),
             tool: held.tool.as_ref()?.id.name().into(),
             undoes: run.state.reversal().map(|reversal| reversal.of.clone()),
             tenant: accepted.tenant.clone(),
-            requester: run.payload::<Identity>(accepted.caller).map(|identity| identity.user),
+            requester_name: requester.as_ref().and_then(|identity| identity.name.clone()),
+            requester: requester.map(|identity| identity.user),
+            origin: Origin::of(run, call, reason),
+            reason_hidden: false,
+            undoable,
+            decisions: decisions.collect(),
             preview,
             hidden: 0,
             rows_hidden: false,
@@ -113,12 +157,14 @@ impl ApprovalView {
     /// The approval as it was before anyone decided.
     pub(crate) fn undecided(mut self) -> Self {
         self.status = ApprovalStatus::Pending;
+        self.outcome = ApprovalOutcome::Waiting;
+        self.decisions.clear();
         self.rules.iter_mut().for_each(|rule| rule.approved = false);
         self.list_approvers();
         self
     }
 
-    pub(crate) fn seen_by(mut self, viewer: Viewer<'_>) -> Self {
+    pub(super) fn seen_by(mut self, viewer: Viewer<'_>) -> Self {
         if let Viewer::Caller(caller) = viewer {
             let is_requester = self.requester.as_ref() == Some(caller.user());
             let hidden = self.restricted.iter().filter(|field| field.is_hidden_from(caller.roles()));
@@ -142,7 +188,22 @@ impl ApprovalView {
     }
 
     pub(crate) fn without_rows(self) -> Self {
-        Self { preview: Preview::default(), rows_hidden: true, restricted: Vec::new(), ..self }
+        Self {
+            preview: Preview::default(),
+            rows_hidden: true,
+            restricted: Vec::new(),
+            ..self.without_free_text()
+        }
+    }
+
+    /// Leaves out what people and models wrote, and a failure's own message.
+    pub(super) fn without_free_text(mut self) -> Self {
+        self.reason_hidden |= self.origin.request.take().or(self.origin.reason.take()).is_some();
+        self.decisions.iter_mut().for_each(|decision| decision.comment = None);
+        if let ApprovalOutcome::Failed { error } = &mut self.outcome {
+            *error = Error::new(error.reason().clone(), "Your roles hide the cause.");
+        }
+        self
     }
 
     /// Whether this caller could give an approval that is still missing. They must be of the approval's tenant.
@@ -169,11 +230,17 @@ pub(crate) async fn load_approval(
     caller: &Caller,
     typed: &str,
 ) -> Result<(Run, ApprovalView), Error> {
+    let found = find_approval(ledger, typed).await?;
+    Some(found)
+        .filter(|(_, approval)| approval.tenant.as_ref() == caller.tenant())
+        .ok_or_else(|| unknown_approval(typed))
+}
+
+/// Like [`load_approval`], for the host.
+pub(crate) async fn find_approval(ledger: &Ledger, typed: &str) -> Result<(Run, ApprovalView), Error> {
     let unknown = || unknown_approval(typed);
     let id: ApprovalId = typed.parse().map_err(|()| unknown())?;
-    let run =
-        ledger.load(&id.run).await?.filter(|run| run.state.acceptance().tenant.as_ref() == caller.tenant());
-    let run = run.ok_or_else(unknown)?;
+    let run = ledger.load(&id.run).await?.ok_or_else(unknown)?;
     let approval = ApprovalView::of(&run, id.call).ok_or_else(unknown)?;
     Ok((run, approval))
 }

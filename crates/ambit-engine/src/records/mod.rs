@@ -1,9 +1,11 @@
 //! What the journal holds about a run, who may read it, and the views that they get.
 
 pub(crate) mod append;
+pub(crate) mod approval_outcome;
 pub(crate) mod approval_view;
 pub(crate) mod call_result;
 pub(crate) mod client_context;
+pub(crate) mod description;
 pub(crate) mod exchange;
 pub(crate) mod ids;
 pub(crate) mod payloads;

@@ -1,8 +1,8 @@
 //! The payloads that the engine stores with a run's events. Their JSON is part of the journal's format.
 
 use ambit_core::{
-    Audience, Caller, ConversationId, Digest, Error, IdempotencyKey, MAX_ARGUMENT_BYTES, Reason, Resource,
-    StoredCaller, check_argument_size, run::CallId,
+    AgentName, Audience, Caller, ConversationId, Digest, Error, IdempotencyKey, MAX_ARGUMENT_BYTES, Reason,
+    Resource, StoredCaller, check_argument_size, run::CallId, text::abridged,
 };
 use ambit_store::Run;
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,8 @@ pub(crate) struct RequestedCall {
     /// Stored in place of arguments that were too large to keep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) refusal: Option<Error>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) repeats: Option<Repetition>,
 }
 
 impl RequestedCall {
@@ -82,6 +84,53 @@ impl RequestedCall {
 
     pub(crate) fn into_arguments(self) -> Result<Value, Error> {
         self.refusal.map_or(Ok(self.call.arguments), Err)
+    }
+}
+
+/// What a call that is asked for again keeps of the first.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Repetition {
+    pub(crate) origin: Origin,
+    /// Who may see the content of the first call's run, which its origin and arguments may repeat.
+    pub(crate) audience: Audience,
+}
+
+impl Repetition {
+    pub(super) fn of(run: &Run) -> Option<Self> {
+        run.payload::<RequestedCall>(run.state.direct_call()?.request)?.repeats
+    }
+}
+
+/// Where a call came from, and why it was made.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Origin {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentName>,
+    /// What the person asked the agent for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    /// A model's words, which nothing has checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Origin {
+    /// Without a `stated_reason`, the reason is what the model said along with its call.
+    pub(super) fn of(run: &Run, call: CallId, stated_reason: Option<String>) -> Self {
+        /// Approvers read these texts on a phone.
+        const MAX_BYTES: usize = 1000;
+        if let Some(repetition) = Repetition::of(run) {
+            return repetition.origin;
+        }
+        let pins = run.state.pins();
+        let turn = run.state.turns().iter().find(|turn| turn.calls.contains(&call.0));
+        let cut =
+            |text: String| Some(abridged(text.trim(), MAX_BYTES).into_owned()).filter(|it| !it.is_empty());
+        Self {
+            agent: pins.map(|pins| pins.agent.clone()),
+            request: pins.and_then(|pins| cut(run.payload::<Goal>(pins.goal)?.goal)),
+            reason: stated_reason.and_then(cut).or_else(|| cut(run.payload(turn?.text)?)),
+        }
     }
 }
 
@@ -119,6 +168,12 @@ pub(crate) struct ApprovalPreview {
     /// Who could see every row of its entities at the time.
     #[serde(default, skip_serializing_if = "Audience::is_everyone")]
     pub(crate) rows: Audience,
+    /// See [`Action::stated_reason`](crate::Action::stated_reason).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+    /// Approvals of release 0.1 do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) undoable: Option<bool>,
 }
 
 /// What an approval is bound to, besides its run's caller and its call's tool.

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Caller, ConversationId, Error, ErrorCode, Reason, RunId, text::quoted};
+use ambit_core::{
+    Caller, ConversationId, Error, ErrorCode, Reason, RunId,
+    run::{ApprovalStatus, CallId},
+    text::quoted,
+};
 use ambit_store::{Ledger, Run, StoreError};
 use tokio::sync::watch;
 
@@ -76,14 +80,27 @@ impl RunReader {
     /// The run without what the viewer's roles hide.
     pub(crate) fn view(&self, viewer: Viewer<'_>, run: &Run) -> RunView {
         let mut view = RunView::of(run);
-        let seen = |approval: ApprovalView| match viewer {
-            Viewer::Caller(caller) if approval.may_hide_rows_from(caller, &self.snapshots.borrow()) => {
-                approval.without_rows()
-            }
-            _ => approval.seen_by(viewer),
-        };
-        view.approvals = view.approvals.into_iter().map(seen).collect();
+        view.approvals = view.approvals.into_iter().map(|it| self.redact_by_roles(viewer, run, it)).collect();
         if self.hides_content(viewer, run) { view.without_content() } else { view }
+    }
+
+    /// Like [`Self::view`], with the approvals that no longer wait too.
+    pub(crate) fn view_with_history(&self, viewer: Viewer<'_>, run: &Run) -> RunView {
+        let approvals = (0..run.state.calls().len()).filter_map(|call| ApprovalView::of(run, CallId(call)));
+        let closed = approvals.filter(|approval| approval.status != ApprovalStatus::Pending);
+        let closed_approvals = closed.map(|approval| self.redact_by_roles(viewer, run, approval)).collect();
+        RunView { closed_approvals, ..self.view(viewer, run) }
+    }
+
+    /// For a viewer of whom it is known that they may see its rows.
+    pub(crate) fn redact(&self, viewer: Viewer<'_>, run: &Run, approval: ApprovalView) -> ApprovalView {
+        let approval = approval.seen_by(viewer);
+        if self.hides_content(viewer, run) { approval.without_free_text() } else { approval }
+    }
+
+    fn redact_by_roles(&self, viewer: Viewer<'_>, run: &Run, approval: ApprovalView) -> ApprovalView {
+        let may_hide_rows = matches!(viewer, Viewer::Caller(caller) if approval.may_hide_rows_from(caller, &self.snapshots.borrow()));
+        self.redact(viewer, run, if may_hide_rows { approval.without_rows() } else { approval })
     }
 
     pub(crate) fn hides_content(&self, viewer: Viewer<'_>, run: &Run) -> bool {
@@ -110,7 +127,9 @@ impl RunReader {
         id: &RunId,
     ) -> Result<Option<Exchange>, Error> {
         let run = self.load_unless_damaged(id).await?.filter(|run| is_requester(&self.ledger, caller, run));
-        Ok(run.and_then(|run| Exchange::of(&run, self.view(Viewer::Caller(caller), &run), conversation)))
+        Ok(run.and_then(|run| {
+            Exchange::of(&run, self.view_with_history(Viewer::Caller(caller), &run), conversation)
+        }))
     }
 }
 

@@ -14,24 +14,46 @@ use tokio::sync::watch;
 
 use super::{
     approval_view::STATUS_TOOL,
-    payloads::{ConversationMessage, PlannedResources},
+    payloads::{ConversationMessage, PlannedResources, Repetition},
 };
 use crate::definitions::{registry::Registration, snapshot::Snapshot};
 
 /// Decides for one viewer of one run that is not their own.
 pub(crate) struct ContentFilter {
     viewer: Caller,
-    owners_roles: BTreeSet<Role>,
-    /// The run's model has read earlier messages of its conversation, and what their calls returned.
-    is_follow_up: bool,
-    /// What its calls so far have touched. Row access may have been added since they recorded their audience.
-    resources: Vec<Resource>,
+    sources: ContentSources,
     snapshots: watch::Receiver<Arc<Snapshot>>,
 }
 
 impl ContentFilter {
     /// `None` if the run was erased, and so has no content.
     pub(super) fn new(viewer: &Caller, run: &Run, snapshots: watch::Receiver<Arc<Snapshot>>) -> Option<Self> {
+        Some(Self { viewer: viewer.clone(), sources: ContentSources::of(run)?, snapshots })
+    }
+
+    pub(crate) fn hides(&self, run: &RunState) -> bool {
+        !self.sources.audience(run, &self.snapshots.borrow()).includes(self.viewer.roles())
+    }
+}
+
+/// Who may see the run's content, besides its own user.
+pub(crate) fn audience_of_content(run: &Run, snapshot: &Snapshot) -> Audience {
+    ContentSources::of(run).map(|sources| sources.audience(&run.state, snapshot)).unwrap_or_default()
+}
+
+/// What a run's payloads say about where its content can have come from.
+struct ContentSources {
+    owners_roles: BTreeSet<Role>,
+    /// The run's model has read earlier messages of its conversation, and what their calls returned.
+    is_follow_up: bool,
+    /// What its calls so far have touched. Row access may have been added since they recorded their audience.
+    resources: Vec<Resource>,
+    /// See [`Repetition::audience`].
+    inherited: Audience,
+}
+
+impl ContentSources {
+    fn of(run: &Run) -> Option<Self> {
         let plans = run.events.iter().filter_map(|event| match event.kind {
             EventKind::ToolCallAllowed { plan, audience: Some(_), .. } => {
                 run.payload::<PlannedResources>(plan?)
@@ -40,29 +62,31 @@ impl ContentFilter {
         });
         Some(Self {
             resources: plans.flat_map(|plan| plan.resources).collect(),
-            viewer: viewer.clone(),
             owners_roles: run.payload::<Identity>(run.state.acceptance().caller)?.roles,
             is_follow_up: ConversationMessage::of(run).is_some_and(|message| message.position > 0),
-            snapshots,
+            inherited: Repetition::of(run).map(|repetition| repetition.audience).unwrap_or_default(),
         })
     }
 
     /// A call that did not record what it touched is assumed to have touched all that its tool shows the run's owner.
-    pub(crate) fn hides(&self, run: &RunState) -> bool {
-        let snapshot = self.snapshots.borrow();
-        let is_hidden = |audience: &Audience| !audience.includes(self.viewer.roles());
-        let could_hide = |tool: &Arc<Registration>| {
-            is_hidden(&tool.audience.open_to(&self.owners_roles)) || tool.hides_rows_from(self.viewer.roles())
+    fn audience(&self, run: &RunState, snapshot: &Snapshot) -> Audience {
+        let tools = || snapshot.registry.registered();
+        let of_tool = |tool: &Arc<Registration>| {
+            Audience::of_all(
+                [&tool.audience.open_to(&self.owners_roles)].into_iter().chain(tool.restricted_rows.values()),
+            )
         };
-        let any_tool_could_hide = || snapshot.registry.registered().any(could_hide);
-        (self.is_follow_up && any_tool_could_hide())
-            || snapshot.registry.registered().any(|tool| is_hidden(&tool.row_audience(&self.resources)))
-            || run.calls().iter().any(|call| match (&call.audience, &call.tool) {
-                (Some(audience), _) => is_hidden(audience),
-                // It repeats the result of another tool.
-                (None, Some(tool)) if tool.id.name() == STATUS_TOOL => any_tool_could_hide(),
-                (None, Some(tool)) => snapshot.registry.get(tool.id.name()).is_some_and(could_hide),
-                (None, None) => false,
-            })
+        let mut audiences = Vec::from_iter(tools().map(|tool| tool.row_audience(&self.resources)));
+        let mut may_repeat_any_tool = self.is_follow_up;
+        for call in run.calls() {
+            match (&call.audience, &call.tool) {
+                (Some(audience), _) => audiences.push(audience.clone()),
+                (None, Some(tool)) if tool.id.name() == STATUS_TOOL => may_repeat_any_tool = true,
+                (None, Some(tool)) => audiences.extend(snapshot.registry.get(tool.id.name()).map(of_tool)),
+                (None, None) => {}
+            }
+        }
+        audiences.extend(tools().filter(|_| may_repeat_any_tool).map(of_tool));
+        Audience::of_all(audiences.iter().chain([&self.inherited]))
     }
 }

@@ -35,6 +35,9 @@ pub struct RunView {
     pub question: Option<Question>,
     /// Only the pending ones.
     pub approvals: Vec<ApprovalView>,
+    /// Empty unless the run was loaded with its events, or as part of a conversation.
+    #[serde(skip)]
+    pub closed_approvals: Vec<ApprovalView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Undoes>,
     pub used: Used,
@@ -82,6 +85,7 @@ impl RunView {
                 .filter_map(|(call, _)| ApprovalView::of(run, call))
                 .filter(|approval| approval.status == ApprovalStatus::Pending)
                 .collect(),
+            closed_approvals: Vec::new(),
             undoes: state
                 .reversal()
                 .map(|reversal| Undoes { run_id: reversal.of.clone(), irreversible: irreversible(reversal) }),
@@ -95,7 +99,14 @@ impl RunView {
         }
     }
 
-    pub(super) fn without_content(self) -> Self {
+    /// Those that wait and those that are closed, in the order of their calls.
+    pub fn all_approvals(&self) -> Vec<&ApprovalView> {
+        let mut approvals = Vec::from_iter(self.approvals.iter().chain(&self.closed_approvals));
+        approvals.sort_by_key(|approval| approval.id.call.0);
+        approvals
+    }
+
+    pub(crate) fn without_content(self) -> Self {
         let error = self.error.map(|ErrorBody { error, request_id, .. }| {
             ErrorBody::new(Error::new(error.reason().clone(), "Your roles hide this message."), request_id)
         });

@@ -4,8 +4,8 @@
 
 use std::time::Duration;
 
-use ambit_core::run::ApprovalStatus;
-use ambit_store::{Ledger, Notice, StoreError};
+use ambit_core::run::{ApprovalStatus, EventKind};
+use ambit_store::{Ledger, Notice, NoticeKind, StoreError};
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -14,7 +14,8 @@ use super::tasks::Notifier;
 use crate::{definitions::capability::BoxError, records::approval_view::ApprovalView};
 
 const SEND_TIME: Duration = Duration::from_secs(10);
-const LEASE_MS: i64 = 15_000;
+/// One notice can be two requests.
+const LEASE_MS: i64 = 25_000;
 const BATCH: usize = 16;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// With pauses that double from a second up to an hour, this is about a day.
@@ -50,8 +51,7 @@ async fn deliver(
     notice: Notice,
     attempts: u32,
 ) -> Result<(), StoreError> {
-    let sent =
-        timeout(SEND_TIME, send(ledger, notifier, &notice)).await.unwrap_or_else(|late| Err(late.into()));
+    let sent = send(ledger, notifier, &notice).await;
     let retry_at = sent.err().and_then(|cause| {
         let approval = notice.approval.to_string();
         if attempts + 1 >= MAX_ATTEMPTS {
@@ -68,12 +68,38 @@ async fn deliver(
 async fn send(ledger: &Ledger, notifier: &dyn Notifier, notice: &Notice) -> Result<(), BoxError> {
     let run = ledger.load(&notice.approval.run).await?.ok_or("its run is gone")?;
     let view = ApprovalView::of(&run, notice.approval.call).ok_or("its run has no such approval")?;
-    let (kind, status) =
-        if notice.has_closed { ("closed", view.status) } else { ("requested", ApprovalStatus::Pending) };
+    let call = notice.approval.call;
+    let failure = run.state.calls().get(call.0).and_then(|call| call.outcome()?.err());
+    let (kinds, status): (&[_], _) = match (notice.kind, view.status) {
+        (NoticeKind::Requested, _) => (&["requested"], ApprovalStatus::Pending),
+        (NoticeKind::Closed, status @ (ApprovalStatus::Approved | ApprovalStatus::Rejected)) => {
+            (&["decided", "closed"], status)
+        }
+        (NoticeKind::Closed, status @ ApprovalStatus::Expired) => (&["expired", "closed"], status),
+        (NoticeKind::Closed, status) => (&["closed"], status),
+        (NoticeKind::Failed, status) => (&["failed"], status),
+    };
+    let is_cause = |kind: &EventKind| match notice.kind {
+        NoticeKind::Requested => matches!(kind, EventKind::ApprovalRequested { .. }),
+        NoticeKind::Closed if status == ApprovalStatus::Approved => {
+            matches!(kind, EventKind::ApprovalRecorded { .. })
+        }
+        NoticeKind::Closed | NoticeKind::Failed => true,
+    };
+    let cause = run.events.iter().rfind(|event| event.kind.call() == Some(call) && is_cause(&event.kind));
+    let at =
+        run.state.ended_at().filter(|_| status == ApprovalStatus::Withdrawn).or(cause.map(|event| event.at));
     let ApprovalView { id, run_id, tenant, tool, approvers, expires_at, .. } = view.undecided();
-    let data = json!({
-        "id": id, "runId": run_id, "tenant": tenant, "tool": tool, "status": status, "approvers": approvers, "expiresAt": expires_at,
+    let mut data = json!({
+        "id": id, "runId": run_id, "tenant": tenant, "tool": tool, "status": status, "approvers": approvers,
+        "expiresAt": expires_at, "url": notifier.link(&id),
     });
-    let body = json!({ "type": format!("approval.{kind}"), "data": data });
-    notifier.send(&format!("{id}_{kind}"), &body.to_string()).await
+    if let Some(failure) = failure.filter(|_| notice.kind == NoticeKind::Failed) {
+        data["reason"] = failure.reason.as_str().into();
+    }
+    for kind in kinds {
+        let body = json!({ "type": format!("approval.{kind}"), "timestamp": at, "data": data });
+        timeout(SEND_TIME, notifier.send(&format!("{id}_{kind}"), &body.to_string())).await??;
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_core::Error;
+use ambit_core::{Error, run::ApprovalId};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +19,10 @@ pub struct BackgroundTasks<'a> {
 
 /// Tells the application about approvals, as the webhook does.
 #[async_trait]
-pub trait Notifier: Send + Sync + 'static {
+pub trait Notifier: Send + Sync {
+    /// The URL at which a person can see and decide the approval.
+    fn link(&self, approval: &ApprovalId) -> String;
+
     /// `id` is the same for every attempt at one notice.
     async fn send(&self, id: &str, body: &str) -> Result<(), BoxError>;
 }

@@ -197,7 +197,7 @@ async fn the_webhook_is_signed_and_retried_until_it_is_taken() {
     let approval = Reply::to(served.call("pay").body(PAYMENT)).await.json["approval"].take();
     eventually(async || heard.lock().len() == 2).await;
     Reply::to(decide(&served, &approval, "reject")).await.ok();
-    eventually(async || heard.lock().len() == 3).await;
+    eventually(async || heard.lock().len() == 4).await;
     let notice = |kind, status| {
         (
             format!("{}_{kind}", approval["id"].as_str().unwrap()),
@@ -207,7 +207,12 @@ async fn the_webhook_is_signed_and_retried_until_it_is_taken() {
     };
     assert_eq!(
         *heard.lock(),
-        [notice("requested", "pending"), notice("requested", "pending"), notice("closed", "rejected")]
+        [
+            notice("requested", "pending"),
+            notice("requested", "pending"),
+            notice("decided", "rejected"),
+            notice("closed", "rejected")
+        ]
     );
 }
 

@@ -16,6 +16,8 @@ pub(super) struct ClaimsSpec {
     /// One tenant, a list of tenants, or an object whose keys are tenants.
     tenant: Option<String>,
     user: Option<String>,
+    /// The person's name, for approvers.
+    name: Option<String>,
     roles: Option<String>,
     scopes: Option<String>,
     /// Maps the name of each attribute to its claim.
@@ -26,6 +28,7 @@ pub(super) struct ClaimsSpec {
 pub(super) struct ClaimMap {
     tenant: Option<String>,
     user: String,
+    name: String,
     roles: String,
     scopes: String,
     attributes: BTreeMap<String, String>,
@@ -43,6 +46,7 @@ impl ClaimsSpec {
         ClaimMap {
             tenant: self.tenant.clone(),
             user: or(&self.user, user),
+            name: or(&self.name, "name"),
             roles: or(&self.roles, "roles"),
             scopes: or(&self.scopes, scopes),
             attributes: self.attributes.clone(),
@@ -90,7 +94,9 @@ impl ClaimMap {
         let attributes =
             self.attributes.iter().filter_map(|(name, path)| Some((name.clone(), claim(path)?.clone())));
         let attributes = Attributes::try_from(Map::from_iter(attributes)).map_err(|why| why.to_string())?;
-        let identity = Identity::new(user).with_tenant(tenant.cloned());
+        let identity = Identity::new(user)
+            .with_tenant(tenant.cloned())
+            .with_name(claim(&self.name).and_then(Value::as_str));
         Ok(identity.with_roles(roles).with_scopes(scopes).with_attributes(attributes))
     }
 }

@@ -12,10 +12,11 @@ use super::principal::Principal;
 
 const DELEGATION_DENIED: Reason = Reason::new(ErrorCode::Forbidden, "delegation_denied");
 
-/// The caller that a request names in its `Ambit-Tenant`, `Ambit-User`, `Ambit-Roles` and `Ambit-Attributes` headers.
+/// The caller that a request names in its `Ambit-Tenant`, `Ambit-User` and related headers.
 pub(crate) struct Delegation {
     pub(crate) tenant: Option<TenantId>,
     pub(crate) user: Option<UserId>,
+    pub(crate) name: Option<String>,
     pub(crate) roles: Option<BTreeSet<Role>>,
     pub(crate) attributes: Option<Attributes>,
 }
@@ -43,7 +44,7 @@ impl Principal {
         Ok(Self { identity: identity.clone(), memberships: Vec::new(), ..self })
     }
     pub(crate) fn check_may_delegate(&self) -> Result<(), Error> {
-        let message = "This credential may not name a caller. Leave out Ambit-Tenant, Ambit-User, Ambit-Roles and Ambit-Attributes.";
+        let message = "This credential may not name a caller. Leave out Ambit-Tenant, Ambit-User, Ambit-Name, Ambit-Roles and Ambit-Attributes.";
         self.may_delegate.then_some(()).ok_or_else(|| Error::new(DELEGATION_DENIED, message))
     }
 
@@ -58,7 +59,7 @@ impl Principal {
         let issue = |issuer: Issuer, identity| {
             issuer.issue_stored(StoredCaller { identity, key: self.fingerprint.clone() })
         };
-        let Some(Delegation { tenant, user, roles, attributes }) = delegation else {
+        let Some(Delegation { tenant, user, name, roles, attributes }) = delegation else {
             return Ok(issue(self.issuer, identity));
         };
         self.check_may_delegate()?;
@@ -75,6 +76,6 @@ impl Principal {
         identity.attributes = attributes.unwrap_or_default().overridden_by(&identity.attributes);
         identity.tenant = identity.tenant.or(tenant);
         identity.user = user.unwrap_or(identity.user);
-        Ok(issue(Issuer::Delegate, identity.with_roles(roles)))
+        Ok(issue(Issuer::Delegate, identity.with_name(name.as_deref()).with_roles(roles)))
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct KeySpec {
     key: Option<SecretString>,
     sha256: Option<String>,
     user: UserId,
+    /// The person's name, for approvers.
+    name: Option<String>,
     tenant: Option<TenantId>,
     #[serde(default)]
     roles: Vec<Role>,
@@ -107,6 +109,7 @@ impl KeySpec {
 
     fn with_hash(&self, hash: &KeyHash) -> ApiKey {
         let identity = Identity::new(self.user.clone())
+            .with_name(self.name.as_deref())
             .with_tenant(self.tenant.clone())
             .with_attributes(self.attributes.clone());
         ApiKey {

@@ -2,6 +2,7 @@
 
 // Settings, shared state and the types that every handler uses.
 mod error;
+mod notifier;
 mod paths;
 mod rate_limit;
 mod request;

@@ -15,6 +15,7 @@ use super::{
     error::{unknown_route, wrong_method},
     mcp_endpoint,
     middleware::{self, session::create_sign_in_link},
+    notifier::ApprovalWebhook,
     rate_limit::RateLimits,
     rest,
     spec::ServerSpec,
@@ -54,6 +55,7 @@ impl Server {
             rate_limits: RateLimits::new(&settings),
             open_requests: FairSemaphore::new((connections * 3).div_ceil(4), 0),
             streams,
+            address: std::sync::OnceLock::new(),
             service,
             settings,
         }));
@@ -68,6 +70,11 @@ impl Server {
     pub async fn serve(&self, listener: TcpListener, routes: Routes, close: CancellationToken) {
         if !self.has_way_in() {
             tracing::warn!("nobody can sign in; `ambit keys new` makes a key");
+        }
+        if let Some(address) =
+            listener.local_addr().ok().filter(|it| routes == Routes::All && !it.ip().is_unspecified())
+        {
+            self.state.address.get_or_init(|| address);
         }
         tokio::join!(
             accept_connections(listener, self.router(routes), &self.state.settings, &close),
@@ -110,8 +117,8 @@ impl Server {
         }
     }
 
-    pub fn notifier(&self) -> Option<&dyn Notifier> {
-        Some(self.state.settings.webhook.as_ref()?)
+    pub fn notifier(&self) -> Option<impl Notifier> {
+        Some(ApprovalWebhook { webhook: self.state.settings.webhook.as_ref()?, state: &self.state })
     }
 
     pub fn queue_consumer(&self) -> Option<impl QueueConsumer> {

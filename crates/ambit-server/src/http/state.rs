@@ -1,11 +1,14 @@
 //! The state that the middleware and all handlers share.
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    net::SocketAddr,
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 use ambit_engine::{Engine, FairSemaphore, Service};
 use arc_swap::ArcSwap;
 use axum::{extract::FromRef, http::HeaderMap};
-use url::Url;
 
 use super::{rate_limit::RateLimits, request::headers, spec::ServerSpec};
 use crate::{auth::Authentication, streams::StreamLimit};
@@ -22,6 +25,8 @@ pub(super) struct SharedState {
     /// An open request occupies a connection, so each tenant gets a fair share of them. Some are left for probes.
     pub(super) open_requests: FairSemaphore,
     pub(super) streams: StreamLimit,
+    /// Where it serves the API, once it does.
+    pub(super) address: OnceLock<SocketAddr>,
 }
 
 impl AppState {
@@ -33,7 +38,9 @@ impl AppState {
     pub(super) fn base_url(&self, headers: &HeaderMap) -> String {
         let configured = self.settings.public_url.as_ref().map(|url| url.0.clone());
         let url = configured.or_else(|| headers::host(headers));
-        url.as_ref().map_or("http://localhost", Url::as_str).trim_end_matches('/').to_owned()
+        let own =
+            || self.address.get().map_or("http://localhost".into(), |address| format!("http://{address}"));
+        url.map_or_else(own, |url| url.as_str().trim_end_matches('/').to_owned())
     }
 }
 

@@ -1,8 +1,7 @@
-//! `[server.webhook]`: notifies the application of approvals, with requests signed as Standard Webhooks specifies.
+//! Requests to the application, signed as Standard Webhooks specifies.
 
 use ambit_core::text::weakness;
-use ambit_engine::{BoxError, Notifier};
-use async_trait::async_trait;
+use ambit_engine::BoxError;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
@@ -71,13 +70,5 @@ impl Webhook {
             .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())));
         // The URL is removed from the error, because it may hold a token.
         Ok(request.body(body.to_owned()).send().await.map_err(reqwest::Error::without_url)?)
-    }
-}
-
-#[async_trait]
-impl Notifier for Webhook {
-    async fn send(&self, id: &str, body: &str) -> Result<(), BoxError> {
-        let status = self.post(id, body).await?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("it answered {status}").into()) }
     }
 }

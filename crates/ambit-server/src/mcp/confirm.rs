@@ -4,9 +4,7 @@
 use std::time::Duration;
 
 use ambit_core::{Caller, Digest, Error, IdempotencyKey, RequestId, run::ApprovalId};
-use ambit_engine::{
-    ApprovalDecision, ApprovalView, CallReply, CallRequest, Engine, Refusal, Viewer, describe,
-};
+use ambit_engine::{ApprovalDecision, ApprovalView, CallReply, CallRequest, Engine, Refusal, Viewer};
 use rmcp::{
     ErrorData, RoleServer,
     model::{
@@ -45,9 +43,8 @@ impl ConfirmationMode {
 
 fn question(approval: &ApprovalView) -> ElicitRequest {
     let message = format!(
-        "Accept to let {} do this, or decline to reject it.\n\n{}",
-        approval.tool,
-        describe(&approval.preview).join("\n")
+        "Accept to approve this, or decline to reject it.\n\n{}",
+        approval.lines_with_every_row().join("\n")
     );
     ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
         meta: None,

@@ -61,6 +61,15 @@ fn block(Attachment { uri, mime_type, text, base64 }: Attachment) -> ContentBloc
 /// the tool's output schema, so a result that does not fit is marked as an error.
 pub(super) fn not_executed(reply: &CallReply, schema: Option<&Schema>, may_check: bool) -> CallToolResult {
     let mut body = json!(reply);
+    let previews = [
+        ("/preview", reply.preview.as_ref()),
+        ("/approval/preview", reply.approval.as_ref().map(|it| &it.preview)),
+    ];
+    for (place, preview) in previews {
+        if let Some((place, preview)) = body.pointer_mut(place).zip(preview) {
+            *place = json!(preview.cut_for_models());
+        }
+    }
     body["message"] = match &reply.approval {
         None => "This is a preview. Nothing was changed.".into(),
         Some(approval) => {

@@ -111,7 +111,7 @@ impl Ledger {
         self.journal.clock().now()
     }
 
-    /// Whether a commit that opens or closes an approval also stores a notice for the webhook.
+    /// Whether a commit that opens or closes an approval, or fails its call, also stores a notice for the webhook.
     pub fn with_notices(self, keeps_notices: bool) -> Self {
         Self { keeps_notices, ..self }
     }
@@ -175,14 +175,19 @@ impl Ledger {
         before: Option<RunId>,
         limit: usize,
     ) -> Result<Vec<RunId>, StoreError> {
-        let mut filter = RunFilter { subset, before, limit, ..RunFilter::default() };
+        self.journal.list(RunFilter { subset, before, limit, ..self.filter_for(owner) }).await
+    }
+
+    /// The filter for all of these runs. It has no limit yet.
+    pub fn filter_for(&self, owner: Owner<'_>) -> RunFilter {
+        let mut filter = RunFilter::default();
         match owner {
             Owner::Anyone => {}
             Owner::Tenant(tenant) => filter.tenant = TenantFilter::Is(tenant.clone()),
             Owner::NoTenant => filter.tenant = TenantFilter::None,
             Owner::User(tenant, user) => filter.owners = self.tags(tenant, user),
         }
-        self.journal.list(filter).await
+        filter
     }
 
     /// The runs of the caller's conversation before a position, each with its position. Newest first.

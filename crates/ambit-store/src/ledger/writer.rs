@@ -4,7 +4,7 @@ use std::{io::Write, mem, ops::Deref, sync::atomic::Ordering};
 
 use ambit_core::{
     Caller, ConversationId, Digest, Issuer, RequestId, RunId, StoredCaller,
-    run::{ApprovalId, EVENT_VERSION, Event, EventKind, PayloadDigest, RunKind},
+    run::{ApprovalId, ApprovalStatus, EVENT_VERSION, Event, EventKind, PayloadDigest, RunKind},
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{Ledger, RequestKeys, Run, layout, run_registry::Registration};
 use crate::{
     error::StoreError,
-    journal::{Append, ConversationPosition, Notice, RequestKey, RunHeader, Segment, StoredRun},
+    journal::{Append, ConversationPosition, Notice, NoticeKind, RequestKey, RunHeader, Segment, StoredRun},
     keys::Tag,
 };
 
@@ -129,17 +129,29 @@ impl RunWriter {
         let event = Event { version: EVENT_VERSION, seq: self.state.length(), at, kind };
         let line = serde_json::to_string(&event).map_err(StoreError::unavailable)?;
         let before = self.held();
+        let failed = self.approved_call_that_fails(&event.kind);
         self.run.push(event, &line)?;
         let after = self.held();
-        for (these, those, has_closed) in [(&after, &before, false), (&before, &after, true)] {
+        for (these, those, kind) in
+            [(&after, &before, NoticeKind::Requested), (&before, &after, NoticeKind::Closed)]
+        {
             let changed = these.iter().filter(|approval| !those.contains(approval));
-            self.notices.extend(changed.map(|approval| Notice { approval: approval.clone(), has_closed }));
+            self.notices.extend(changed.map(|approval| Notice { approval: approval.clone(), kind }));
         }
+        self.notices.extend(failed.map(|approval| Notice { approval, kind: NoticeKind::Failed }));
         self.lines.extend([&line, "\n"]);
         if self.state.is_erased() {
             self.run.payloads.clear();
         }
         Ok(())
+    }
+
+    fn approved_call_that_fails(&self, event: &EventKind) -> Option<ApprovalId> {
+        let (EventKind::ToolCallFailed { call, .. } | EventKind::ToolCallDenied { call, .. }) = *event else {
+            return None;
+        };
+        let is_approved = self.state.calls().get(call.0)?.hold.as_ref()?.status() == ApprovalStatus::Approved;
+        (self.ledger.keeps_notices && is_approved).then(|| ApprovalId { run: self.id.clone(), call })
     }
 
     fn held(&self) -> Vec<ApprovalId> {

@@ -76,14 +76,22 @@ impl Journal for MemoryJournal {
     }
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
+        let mut owners = std::collections::HashSet::new();
         let matches = |StoredRun { header, segments }: &&StoredRun| {
             (match &filter.tenant {
                 TenantFilter::Any => true,
                 TenantFilter::Is(tenant) => header.tenant.as_ref() == Some(tenant),
                 TenantFilter::None => header.tenant.is_none(),
             }) && (filter.owners.is_empty() || filter.owners.contains(&header.owner))
+                && filter.status.is_none_or(|status| status == header.status)
+                && filter.since.as_ref().is_none_or(|since| header.run >= *since)
+                && filter.texts_in_events().all(|texts| {
+                    let events = String::from_iter(segments.iter().map(|it| it.events.replace('.', "_")));
+                    texts.iter().any(|text| events.contains(&text.replace('.', "_")))
+                })
                 && match filter.subset {
                     Subset::All => true,
+                    Subset::NewestOfEachOwner => owners.insert(header.owner),
                     Subset::WaitingForApproval => header.status == Status::WaitingForApproval,
                     Subset::DueBy(now) => header.due_ms.is_some_and(|due| due <= now),
                     Subset::Unerased => segments.first().is_some_and(|first| first.payloads.is_some()),

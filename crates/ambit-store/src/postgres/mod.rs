@@ -41,6 +41,7 @@ use crate::{
     error::{Damage, StoreError},
     journal::{
         Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, TenantFilter,
+        like_pattern,
     },
     keys::{KeyId, Tag},
     kv::KvStore,
@@ -137,16 +138,28 @@ impl Journal for PostgresJournal {
         Ok(Some(StoredRun { header, segments: rows.iter().filter_map(segment).collect() }))
     }
 
-    async fn list(
-        &self,
-        RunFilter { tenant, owners, subset, before, limit }: RunFilter,
-    ) -> Result<Vec<RunId>, StoreError> {
+    async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
+        let mut patterns =
+            filter.texts_in_events().map(|texts| Vec::from_iter(texts.iter().map(|it| like_pattern(it))));
+        let patterns = [patterns.next().unwrap_or_default(), patterns.next().unwrap_or_default()];
+        let in_events =
+            patterns.iter().zip(8..).filter(|(patterns, _)| !patterns.is_empty()).map(|(_, number)| {
+                format!(
+                    " AND EXISTS (SELECT FROM @journal.events WHERE run = id AND lines LIKE ANY (${number}))"
+                )
+            });
+        let in_events = String::from_iter(in_events);
+        let RunFilter { tenant, owners, subset, status, before, since, limit, .. } = filter;
         let (source, due) = match subset {
             Subset::All => ("@journal.runs WHERE true", None),
             Subset::DueBy(now) => ("@journal.runs WHERE due_ms <= $5", Some(now)),
             Subset::WaitingForApproval => ("@journal.runs WHERE status = 'waiting_for_approval'", None),
             Subset::Unerased => (
                 "@journal.runs JOIN @journal.payloads ON run = id WHERE first = 0 AND ($3 IS NULL OR run < $3)",
+                None,
+            ),
+            Subset::NewestOfEachOwner => (
+                "(SELECT max(id) AS id, tenant, owner, NULL AS status FROM @journal.runs GROUP BY tenant, owner) AS newest WHERE true",
                 None,
             ),
         };
@@ -158,7 +171,8 @@ impl Journal for PostgresJournal {
         // PostgreSQL plans the statement with its values, so a condition on a null parameter costs nothing.
         let newest = |whose: &str| {
             format!(
-                "SELECT id FROM {source}{tenantless} AND {whose} AND ($2 IS NULL OR tenant = $2) AND ($3 IS NULL OR id < $3) ORDER BY id DESC LIMIT $4"
+                "SELECT id FROM {source}{tenantless} AND {whose} AND ($2 IS NULL OR tenant = $2) AND ($3 IS NULL OR id < $3) \
+                 AND ($6 IS NULL OR id >= $6) AND ($7 IS NULL OR status = $7){in_events} ORDER BY id DESC LIMIT $4"
             )
         };
         let sql = match owners.len() {
@@ -169,8 +183,26 @@ impl Journal for PostgresJournal {
             ),
         };
         let before = before.as_ref().map(RunId::as_str);
-        let rows =
-            self.client().query(&sql, &[&slices(&owners), &tenant, &before, &signed(limit), &due]).await?;
+        let since = since.as_ref().map(RunId::as_str);
+        let status = status.map(|status| status.to_string());
+        let [first, second] = &patterns;
+        let rows = self
+            .client()
+            .query(
+                &sql,
+                &[
+                    &slices(&owners),
+                    &tenant,
+                    &before,
+                    &signed(limit),
+                    &due,
+                    &since,
+                    &status.as_deref(),
+                    first,
+                    second,
+                ],
+            )
+            .await?;
         rows.iter().map(|row| parsed(row, 0)).collect()
     }
 
@@ -217,21 +249,22 @@ impl Journal for PostgresJournal {
         let rows = self.client().query(lease, &[&now_ms, &until_ms, &signed(limit)]).await?;
         rows.iter()
             .map(|row| {
-                Ok((Notice { approval: parsed(row, 0)?, has_closed: row.try_get(1)? }, count(row, 2)?))
+                let notice = Notice::from_stored(row.try_get(0)?, row.try_get(1)?);
+                Ok((
+                    notice.ok_or_else(|| StoreError::unavailable("a notice names no approval"))?,
+                    count(row, 2)?,
+                ))
             })
             .collect()
     }
 
     async fn reschedule_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
+        let (approval, has_closed) = notice.to_stored();
         let settle = match next_ms {
             Some(_) => "UPDATE @journal.notices SET due_ms = $3 WHERE approval = $1 AND has_closed = $2",
             None => "DELETE FROM @journal.notices WHERE approval = $1 AND has_closed = $2",
         };
-        Ok(self
-            .client()
-            .query(settle, &[&notice.approval.to_string(), &notice.has_closed, &next_ms])
-            .await
-            .map(drop)?)
+        Ok(self.client().query(settle, &[&approval, &has_closed, &next_ms]).await.map(drop)?)
     }
 
     async fn keys(&self) -> Result<Vec<KeyId>, StoreError> {

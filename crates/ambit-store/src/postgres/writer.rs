@@ -9,7 +9,7 @@ use tokio_postgres::error::SqlState;
 use super::client::{Client, QueryError};
 use crate::{
     error::StoreError,
-    journal::{Append, DriverId},
+    journal::{Append, DriverId, Notice},
 };
 
 const QUEUE_LENGTH: usize = 1024;
@@ -164,6 +164,6 @@ fn extras(Append { erases, requests, conversation_position, notices, .. }: &Appe
         "erases": erases,
         "requests": Vec::from_iter(requests.iter().map(|request| [request.key, request.fingerprint].map(hex::encode))),
         "seats": Vec::from_iter(conversation_position.map(|at| (hex::encode(at.conversation), at.position))),
-        "notices": Vec::from_iter(notices.iter().map(|notice| (notice.approval.to_string(), notice.has_closed))),
+        "notices": Vec::from_iter(notices.iter().map(Notice::to_stored)),
     }))
 }

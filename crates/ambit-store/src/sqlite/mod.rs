@@ -20,6 +20,7 @@ use crate::{
     error::{Damage, StoreError},
     journal::{
         Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, TenantFilter,
+        like_pattern,
     },
     keys::{KeyId, Tag},
     kv::KvStore,
@@ -142,7 +143,7 @@ impl Journal for SqliteJournal {
             let leased = lease.query_map((now_ms, until_ms, limit as i64), |row| row.try_into())?;
             let leased: Vec<(String, bool, u32)> = leased.collect::<Result<_, _>>()?;
             let notice = |(approval, has_closed, attempts): (String, _, _)| {
-                Some((Notice { approval: approval.parse().ok()?, has_closed }, attempts))
+                Some((Notice::from_stored(&approval, has_closed)?, attempts))
             };
             Ok(leased.into_iter().filter_map(notice).collect())
         })
@@ -151,8 +152,7 @@ impl Journal for SqliteJournal {
 
     async fn reschedule_notice(&self, notice: Notice, next_ms: Option<i64>) -> Result<(), StoreError> {
         self.with_connection(move |connection| {
-            let approval = notice.approval.to_string();
-            let has_closed = notice.has_closed;
+            let (approval, has_closed) = notice.to_stored();
             match next_ms {
                 Some(due) => connection.execute(
                     "UPDATE notices SET due_ms = ? WHERE approval = ? AND has_closed = ?",
@@ -271,6 +271,10 @@ fn list(connection: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, Store
             ("(SELECT run AS id FROM payloads WHERE first = 0) WHERE true", Vec::new())
         }
         Subset::Unerased => ("runs WHERE EXISTS (SELECT 1 FROM payloads WHERE run = id)", Vec::new()),
+        Subset::NewestOfEachOwner => (
+            "(SELECT max(id) AS id, tenant, owner, status FROM runs GROUP BY tenant, owner) WHERE true",
+            Vec::new(),
+        ),
     };
     let mut sql = format!("SELECT id FROM {source}");
     if !filter.owners.is_empty() {
@@ -285,9 +289,16 @@ fn list(connection: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, Store
         sql += if filter.owners.is_empty() { " AND tenant = ?" } else { " AND +tenant = ?" };
         values.push(Value::Text(tenant.to_string()));
     }
-    if let Some(before) = &filter.before {
-        sql += " AND id < ?";
-        values.push(Value::Text(before.to_string()));
+    let bounds = [(" AND id < ?", &filter.before), (" AND id >= ?", &filter.since)];
+    let bounds = bounds.into_iter().filter_map(|(test, id)| Some((test, id.as_ref()?.to_string())));
+    for (test, value) in bounds.chain(filter.status.map(|status| (" AND status = ?", status.to_string()))) {
+        sql += test;
+        values.push(Value::Text(value));
+    }
+    for texts in filter.texts_in_events() {
+        let tests = vec![r"lines LIKE ? ESCAPE '\'"; texts.len()].join(" OR ");
+        sql += &format!(" AND EXISTS (SELECT 1 FROM events WHERE run = id AND ({tests}))");
+        values.extend(texts.iter().map(|text| Value::Text(like_pattern(text))));
     }
     sql += " ORDER BY id DESC LIMIT ?";
     values.push(Value::Integer(filter.limit.try_into().unwrap_or(i64::MAX)));

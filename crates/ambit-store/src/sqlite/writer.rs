@@ -205,9 +205,7 @@ fn write(
         ))?;
     }
     for notice in notices {
-        connection
-            .prepare_cached("INSERT INTO notices VALUES (?, ?, 0, 0)")?
-            .execute((notice.approval.to_string(), notice.has_closed))?;
+        connection.prepare_cached("INSERT INTO notices VALUES (?, ?, 0, 0)")?.execute(notice.to_stored())?;
     }
     if *erases {
         connection.prepare_cached("DELETE FROM payloads WHERE run = ?")?.execute([run])?;

@@ -219,8 +219,10 @@ async fn a_request_key_is_taken_once_with_its_append(journal: &dyn Journal) {
 }
 
 async fn a_notice_is_leased_to_one_sender_until_it_is_settled(journal: &dyn Journal) {
-    let notice =
-        Notice { approval: ApprovalId { run: RunId::from_uuid(1), call: CallId(4) }, has_closed: false };
+    let notice = Notice {
+        approval: ApprovalId { run: RunId::from_uuid(1), call: CallId(4) },
+        kind: ambit_store::NoticeKind::Failed,
+    };
     let lease = async |now| journal.lease_notices(now, now + 10, 5).await.unwrap();
     assert!(journal.append(Append { notices: vec![notice.clone()], ..append(1, 2) }).await.is_err());
     assert_eq!(lease(100).await, []);

@@ -2,13 +2,13 @@
 
 use ambit_core::{
     run::{EventKind, Status},
-    text::abridged,
+    text::{abridged, counted},
 };
 use ambit_engine::RunView;
 use serde_json::{Value, json};
 
 use super::table::{Table, is_same};
-use crate::{output::counted, tests_file::Question};
+use crate::tests_file::Question;
 
 const SHOWN_ROWS: usize = 3;
 const SHOWN_BYTES: usize = 200;

@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal};
 
-use ambit_core::text::printable;
+use ambit_core::text::{counted, printable};
 use ambit_data::init::Question;
 
-use crate::output::{self, counted};
+use crate::output::{self};
 
 pub(super) fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()

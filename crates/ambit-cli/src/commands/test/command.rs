@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, path::PathBuf, time::Instant};
 
-use ambit_core::{KeyPath, Problem, RuleName, policy::Effect, text::quoted_list};
+use ambit_core::{
+    KeyPath, Problem, RuleName,
+    policy::Effect,
+    text::{counted, quoted_list},
+};
 use ambit_host::{Extras, Purpose, TomlFile};
 use clap::Args;
 use serde::Serialize;
@@ -12,7 +16,7 @@ use crate::{
     commands::context::Context,
     failure::Failure,
     junit,
-    output::{counted, indented},
+    output::indented,
     tests_file::{self, Case, TestsFile},
 };
 

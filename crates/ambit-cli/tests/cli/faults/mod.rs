@@ -1,4 +1,4 @@
-//! Faults strike the real server across many approved writes, each of which adds one row with a number of its own.
+//! Faults strike the real server across many approved writes, each of which adds rows with a number of its own.
 
 mod postgres;
 mod sqlite;
@@ -25,6 +25,38 @@ fn writes() -> u32 {
     std::env::var("AMBIT_FAULT_WRITES").map_or(10, |writes| writes.parse().unwrap())
 }
 
+/// The row with the number -1 is there for the first change set to take.
+const SPARE_ROW: &str = "INSERT INTO entries (account_id, n) VALUES (1, -1)";
+
+#[derive(Debug, Clone, Copy)]
+enum Shape {
+    /// One new row.
+    Single,
+    /// It numbers the spare row and a new one, and adds the next spare row.
+    ChangeSet,
+}
+
+impl Shape {
+    fn call(self, n: u32) -> (&'static str, Value) {
+        let create = |n: i64| json!({ "op": "create", "entity": "entries", "values": { "n": n } });
+        let is_spare = json!([{ "field": "n", "op": "eq", "value": -1 }]);
+        let take = json!({ "op": "update", "entity": "entries", "where": is_spare, "values": { "n": n } });
+        match self {
+            Self::Single => ("/tools/data_create", json!({ "entity": "entries", "values": { "n": n } })),
+            Self::ChangeSet => {
+                ("/tools/data_change", json!({ "changes": [take, create(n.into()), create(-1)] }))
+            }
+        }
+    }
+
+    /// How many writes have left this many numbered rows.
+    fn writes_in(self, rows: u32) -> u32 {
+        let each = if let Self::Single = self { 1 } else { 2 };
+        assert_eq!(rows % each, 0, "a change set was written in part");
+        rows / each
+    }
+}
+
 type Counts = BTreeMap<(&'static str, &'static str), u32>;
 
 /// How many rows of `entries` pass a condition.
@@ -33,6 +65,7 @@ type Count<'a> = Box<dyn Fn(&Project, &str) -> u32 + 'a>;
 struct Trial<'a> {
     project: Project,
     server: Server,
+    shape: Shape,
     count: Count<'a>,
     random: Rng,
     usual_time: Duration,
@@ -48,12 +81,12 @@ struct Proposed {
 }
 
 impl<'a> Trial<'a> {
-    fn new(project: Project, url: &str, receipts: bool, count: Count<'a>) -> Self {
+    fn new(project: Project, url: &str, shape: Shape, receipts: bool, count: Count<'a>) -> Self {
         project.run(&format!("init {url} --tenant account_id --writable entries")).done();
         project.edit("# receipts = true", &format!("receipts = {receipts}"));
         project.append(&format!("[server]\nrate_limit = 0\n[[auth.keys]]\nkey = '{KEY}'\nuser = 'app'\ndelegate = true\nroles = ['writer', 'approver']"));
         let (random, usual_time) = (Rng::with_seed(5), Duration::from_millis(20));
-        Self { server: project.serve(&[]), project, count, random, usual_time, counts: Counts::new() }
+        Self { server: project.serve(&[]), project, shape, count, random, usual_time, counts: Counts::new() }
     }
 
     fn signed(request: RequestBuilder, role: &str) -> RequestBuilder {
@@ -75,7 +108,7 @@ impl<'a> Trial<'a> {
     }
 
     fn rows(&self, write: &Proposed) -> u32 {
-        (self.count)(&self.project, &format!("n = {}", write.n))
+        self.shape.writes_in((self.count)(&self.project, &format!("n = {}", write.n)))
     }
 
     /// `meanwhile` runs once the approval is on its way. Returns whether the approver was told that it was done.
@@ -110,9 +143,8 @@ impl<'a> Trial<'a> {
 
     fn write(&mut self, fault: &'static str, approve: impl FnOnce(&mut Self, &Proposed) -> bool) {
         let n = self.counts.values().sum();
-        let proposal = self
-            .server
-            .post("/tools/data_create", &json!({ "entity": "entries", "values": { "n": n } }).to_string());
+        let (path, arguments) = self.shape.call(n);
+        let proposal = self.server.post(path, &arguments.to_string());
         let proposal: Value =
             Self::signed(proposal, "writer").send().unwrap().text().unwrap().parse().unwrap();
         let text = |value: &Value| value.as_str().unwrap_or_else(|| panic!("{proposal}")).to_owned();
@@ -147,9 +179,10 @@ impl<'a> Trial<'a> {
     }
 
     fn finish(self, title: &str) -> Counts {
-        eprintln!("{title}");
+        eprintln!("{title}, {:?}", self.shape);
         self.counts.iter().for_each(|((fault, ending), count)| eprintln!("  {count:3}  {fault}: {ending}"));
-        assert_eq!((self.count)(&self.project, "1 = 1"), self.counts.values().sum::<u32>());
+        let [numbered, spare] = ["n >= 0", "n = -1"].map(|condition| (self.count)(&self.project, condition));
+        assert_eq!((self.shape.writes_in(numbered), spare), (self.counts.values().sum(), 1));
         self.project.run("audit verify").done();
         self.counts
     }

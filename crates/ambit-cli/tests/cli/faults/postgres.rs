@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use super::{PRESENT, Proposed, RESENT, Trial, UNKNOWN, writes};
+use super::{PRESENT, Proposed, RESENT, SPARE_ROW, Shape, Trial, UNKNOWN, writes};
 use crate::support::{Cluster, Project, eventually};
 
 /// A connection that has been stopped at a write's `COMMIT`. Dropping this cuts it.
@@ -87,13 +87,25 @@ fn at_the_commit<'a>(
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn no_approved_write_is_lost_or_doubled() {
+    write_under_faults(Shape::Single);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn no_approved_change_set_is_lost_doubled_or_partial() {
+    write_under_faults(Shape::ChangeSet);
+}
+
+fn write_under_faults(shape: Shape) {
     const CUT: [&str; 2] = ["cut before the commit", "cut after the commit"];
     const KILLED: [&str; 2] = ["killed before the commit", "killed after the commit"];
     const CRASH: [&str; 2] = ["crash before the commit", "crash after the commit"];
     let cluster = Cluster::start(|_| String::new());
     for receipts in [true, false] {
         let (name, trap) = (
-            cluster.database("CREATE TABLE entries (id serial PRIMARY KEY, account_id int, n int)"),
+            cluster.database(&format!(
+                "CREATE TABLE entries (id serial PRIMARY KEY, account_id int, n int); {SPARE_ROW}"
+            )),
             Trap::default(),
         );
         let url = cluster
@@ -106,7 +118,7 @@ fn no_approved_write_is_lost_or_doubled() {
                 .parse()
                 .unwrap()
         };
-        let mut trial = Trial::new(Project::bare(), &url, receipts, Box::new(count));
+        let mut trial = Trial::new(Project::bare(), &url, shape, receipts, Box::new(count));
         for (round, (side, reaches)) in
             (0..writes() / 10).flat_map(|round| [(round, (0, false)), (round, (1, true))])
         {

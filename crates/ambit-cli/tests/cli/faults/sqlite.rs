@@ -1,4 +1,4 @@
-use super::{PRESENT, Proposed, RESENT, Trial, UNKNOWN, writes};
+use super::{PRESENT, Proposed, RESENT, SPARE_ROW, Shape, Trial, UNKNOWN, writes};
 use crate::support::{Project, eventually};
 
 const BEFORE: &str = "killed before the commit";
@@ -19,13 +19,23 @@ fn kill(trial: &mut Trial<'_>, write: &Proposed, after_the_commit: bool) -> bool
 
 #[test]
 fn no_approved_write_is_lost_or_doubled() {
+    write_under_faults(Shape::Single);
+}
+
+#[test]
+fn no_approved_change_set_is_lost_doubled_or_partial() {
+    write_under_faults(Shape::ChangeSet);
+}
+
+fn write_under_faults(shape: Shape) {
     for receipts in [true, false] {
         let project = Project::bare();
         project.sql("app.db", "CREATE TABLE entries (id INTEGER PRIMARY KEY, account_id INTEGER, n INTEGER)");
+        project.sql("app.db", SPARE_ROW);
         let count = |project: &Project, condition: &str| {
             project.select(&format!("SELECT count(*) FROM entries WHERE {condition}"))
         };
-        let mut trial = Trial::new(project, "sqlite:app.db", receipts, Box::new(count));
+        let mut trial = Trial::new(project, "sqlite:app.db", shape, receipts, Box::new(count));
         for _ in 0..writes() / 5 {
             trial.write("no fault", Trial::undisturbed);
             for (fault, after_the_commit) in [(BEFORE, false), (BETWEEN, true)] {

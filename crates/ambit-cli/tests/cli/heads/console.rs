@@ -301,6 +301,107 @@ fn taps_on_one_spot_approve_one_write_and_a_stale_one_is_not_called_done() {
 }
 
 #[test]
+#[ignore = "needs Chromium, which scripts/test installs"]
+fn two_approvers_lose_nothing_that_they_type_and_see_who_decided() {
+    let second_rule = "[[rules]]\neffect = 'approve'\napprovers = ['operator']\ntools = ['data_change']";
+    let assistant = Assistant::start("approver", second_rule);
+    assistant.add_invoices();
+    let void = r#"{"entity":"invoices","key":{"id":1},"values":{"status":"void"}}"#;
+    assert_eq!(
+        [RENAME, void].map(|change| OWNER.sends(assistant.server.post("/tools/data_update", change)).0),
+        [202; 2]
+    );
+    assistant.rested(
+        OWNER,
+        &OWNER.sends(assistant.server.post("/runs", r#"{"agent":"assistant","goal":"redate all"}"#)).1,
+    );
+    let lead = Person { user: "lead", roles: "approver,operator", ..REVIEWER };
+    let links = [REVIEWER, lead, NEIGHBOUR].map(|person| assistant.link(person));
+    Ran::of(assistant.project.node("approvers.mts").args(links), b"").done();
+    assert_eq!(
+        assistant.project.select::<u32>("SELECT count(*) FROM invoices WHERE issued_on = '2027-01-01'"),
+        252
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium, which scripts/test installs"]
+fn an_engineer_queries_pages_goes_back_and_writes_without_json() {
+    let assistant = Assistant::start("requester", "");
+    assistant.add_invoices();
+    Ran::of(assistant.project.node("tools.mts").arg(assistant.link(OWNER)), b"").done();
+    assert_eq!(assistant.project.select::<String>("SELECT status FROM invoices WHERE id = 100"), "paid");
+}
+
+#[test]
+fn a_second_tap_on_continue_leaves_the_person_signed_in() {
+    let assistant = Assistant::start("approver", "");
+    let link = assistant.link(OWNER);
+    let token = [("token", link.rsplit('=').next().unwrap())];
+    let mut before = Visitor::default();
+    before.open(assistant.url(), "/sign-in");
+    let taps = thread::scope(|scope| {
+        let tap = || {
+            let mut visitor = before.clone();
+            visitor.submit(assistant.url(), "/sign-in", &token);
+            visitor
+        };
+        [scope.spawn(tap), scope.spawn(tap)].map(|tap| tap.join().unwrap())
+    });
+    for mut visitor in taps {
+        assert_eq!(
+            visitor.submit(assistant.url(), "/sign-in", &token).status,
+            303,
+            "with the new cookie and the old form"
+        );
+        assert!(visitor.is_signed_in(assistant.url()));
+    }
+}
+
+#[test]
+fn undo_is_offered_only_to_whoever_may_use_it_and_the_page_says_what_became_of_it() {
+    let assistant = Assistant::start("approver", "");
+    let proposed = OWNER.sends(assistant.server.post("/tools/data_update", RENAME)).1;
+    assistant.approve(&proposed["approval"]);
+    let path = format!("/runs/{}", text(&proposed["runId"]));
+    let page = |person| assistant.visitor(person).open(assistant.url(), &path).html;
+    let is_offered = |person| page(person).contains(">Undo</button>");
+    let operator = |roles| Person { roles, ..REVIEWER };
+    assert_eq!(
+        [OWNER, operator("operator"), operator("operator,writer")].map(is_offered),
+        [true, false, true]
+    );
+
+    let undo = || OWNER.sends(assistant.server.post(&format!("{path}/undo"), "")).1["approvals"][0].take();
+    let decide = |approval: &Value, verb| {
+        REVIEWER.sends(assistant.server.post(&format!("/approvals/{}/{verb}", text(&approval["id"])), ""))
+    };
+    let first = undo();
+    assert!(page(OWNER).contains("An undo waits for approval") && !is_offered(OWNER));
+    decide(&first, "reject");
+    assert!(
+        page(OWNER).contains("An undo was rejected. The writes are still in place.") && is_offered(OWNER)
+    );
+    let rejected =
+        assistant.visitor(OWNER).open(assistant.url(), &format!("/runs/{}", text(&first["runId"]))).html;
+    assert!(rejected.contains("Rejected by reviewer"), "{rejected}");
+    assert!(
+        !["Do not repeat", "Failed", "failed", " bad"].iter().any(|it| rejected.contains(it)),
+        "{rejected}"
+    );
+    let second = undo();
+    assistant.project.sql("app.db", "UPDATE accounts SET name = 'Edited'");
+    decide(&second, "approve");
+    assert!(
+        ["An undo failed", "It cannot be undone now"].iter().all(|it| page(OWNER).contains(it))
+            && !is_offered(OWNER)
+    );
+    assistant.project.sql("app.db", "UPDATE accounts SET name = 'Renamed'");
+    decide(&undo(), "approve");
+    assert!(page(OWNER).contains("This run was undone") && !is_offered(OWNER));
+}
+
+#[test]
 fn an_operator_resolves_a_write_whose_reply_was_lost() {
     let api = Mock::start(|_, _| Vec::new());
     let assistant = Assistant::start("approver", &format!(

@@ -1,6 +1,7 @@
 //! One agent behind every head, with a model that does what the person's first word says.
 
 mod ag_ui;
+mod approvals;
 mod console;
 mod conversations;
 mod manual;
@@ -28,6 +29,14 @@ fn think(request: &Request, _: usize) -> Vec<u8> {
     let calls = match word {
         "total" => vec![("data_query", r#"{"entity":"products"}"#.into()), ("data_aggregate", SPENT.into())],
         "rename" => vec![rename],
+        "redate" => {
+            let all = json!([{ "field": "id", "op": "gt", "value": 0 }]);
+            let change = json!({ "op": "update", "entity": "invoices", "where": all, "values": { "issued_on": "2027-01-01" } });
+            vec![(
+                "data_change",
+                json!({ "reason": "Only one row.\nChange nothing", "changes": [change] }).to_string(),
+            )]
+        }
         "Suggest" => {
             vec![("copilotkitSuggest", r#"{"suggestions":[{"title":"Total","message":"total"}]}"#.into())]
         }
@@ -101,6 +110,13 @@ impl Assistant {
                 .0,
             200
         );
+    }
+
+    /// With these, tenant 1 has 252 invoices.
+    fn add_invoices(&self) {
+        let sql = "WITH RECURSIVE n (i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n WHERE i < 349)
+            INSERT INTO invoices (id, account_id, issued_on, status) SELECT i, 1, '2026-05-05', 'open' FROM n";
+        self.project.sql("app.db", sql);
     }
 
     fn last_prompt(&self) -> Value {

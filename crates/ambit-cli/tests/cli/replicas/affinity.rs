@@ -136,6 +136,6 @@ fn without_notifications_runs_still_start_and_approvals_expire_and_reach_the_web
     finish(reply, "Too late.");
     assert_eq!(front.rested(&run)["status"], "completed");
     eventually(|| {
-        (app.peek().len() == 3 && fleet.ask("SELECT count(*) FROM ambit.notices") == "0").then_some(())
+        (app.peek().len() == 4 && fleet.ask("SELECT count(*) FROM ambit.notices") == "0").then_some(())
     });
 }

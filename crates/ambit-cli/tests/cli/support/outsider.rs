@@ -45,8 +45,10 @@ impl Project {
 
     /// Copies a script from `tests/clients` to where Node finds the packages that it imports.
     pub(crate) fn node(&self, script: &str) -> Command {
-        fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(script), self.path(script))
-            .unwrap();
+        for file in [script, "console.mts"] {
+            fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(file), self.path(file))
+                .unwrap();
+        }
         symlink(env::var("NODE_PATH").unwrap(), self.path("node_modules")).unwrap();
         let mut node = self.outsider("node");
         node.arg(script);

@@ -13,6 +13,7 @@ mod keywords;
 mod labels;
 mod measure;
 mod names;
+mod paging;
 mod parse;
 mod plan;
 mod query;
@@ -23,6 +24,7 @@ pub(crate) mod tree;
 
 pub(crate) use self::{
     measure::MeasurePlan,
+    paging::skipping_rows,
     plan::SqlPlan,
     refusal::{Position, SQL_FAILED},
 };

@@ -38,7 +38,7 @@ pub(super) fn expression(text: &str, language: &Language) -> Result<ast::Expr, E
     whole(text, language, |parser| parser.parse_expr())
 }
 
-fn whole<T>(
+pub(super) fn whole<T>(
     text: &str,
     language: &Language,
     parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use ambit_core::{Audience, Error, Resource, tool::ToolSpec};
-use ambit_engine::{Access, Plan, RowOperation, Tool, ToolFeatures};
+use ambit_engine::{Access, Choices, Plan, RowOperation, Tool, ToolFeatures};
 use jiff::ZonedDateTime;
 use serde_json::{Value, json};
 
@@ -72,6 +72,10 @@ impl Tool for WriteTool {
 
     fn withheld(&self) -> Option<String> {
         self.source.why_writes_are_withheld()
+    }
+
+    fn choices(&self, argument: &str, arguments: &Value, access: Access<'_>) -> Choices {
+        self.source.choices(argument, arguments, access, Some(self.kind))
     }
 
     fn features(&self) -> ToolFeatures {

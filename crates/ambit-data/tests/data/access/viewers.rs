@@ -55,7 +55,11 @@ async fn an_approver_decides_only_a_write_whose_rows_they_may_see(kind: Database
                 approvals.decide(app.caller(), id, &ApprovalDecision { approved, comment: None }, None).await;
             assert_refused(decided, "not_an_approver", "may not see the rows");
         }
-        assert_refused(approvals.outcome(app.caller(), id, Duration::ZERO).await, "unknown_approval", "");
+        assert_refused(
+            approvals.wait_for_outcome(app.caller(), id, Duration::ZERO).await,
+            "unknown_approval",
+            "",
+        );
     }
     for id in visible {
         app.approve(id).await;

@@ -2,7 +2,9 @@
 
 use ambit_core::{
     Caller, Error, ErrorCode, IdempotencyKey, Identity, Reason,
-    run::{APPROVAL_EXPIRED, ApprovalId, ApprovalStatus, CallKind, EventKind, RunKind, Status},
+    run::{
+        APPROVAL_EXPIRED, APPROVAL_REJECTED, ApprovalId, ApprovalStatus, CallKind, EventKind, RunKind, Status,
+    },
 };
 use ambit_store::{RequestKeys, Run};
 use serde::Serialize;
@@ -27,7 +29,7 @@ use crate::{
 };
 
 pub const APPROVAL_CLOSED: Reason = Reason::new(ErrorCode::Conflict, "approval_closed");
-const APPROVAL_REJECTED: Reason = Reason::new(ErrorCode::Forbidden, "approval_rejected");
+
 const NOT_AN_APPROVER: Reason = Reason::new(ErrorCode::Forbidden, "not_an_approver");
 const MAX_COMMENT_BYTES: usize = 800;
 

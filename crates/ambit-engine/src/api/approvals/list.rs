@@ -79,7 +79,7 @@ impl Approvals<'_> {
                         }
                         Viewer::Host => true,
                     };
-                    page.approvals.extend(sees_rows.then(|| approval.seen_by(viewer)));
+                    page.approvals.extend(sees_rows.then(|| reader.redact(viewer, &run, approval)));
                 }
                 if page.approvals.len() > limit {
                     page.approvals.truncate(limit);
@@ -117,7 +117,9 @@ impl Approvals<'_> {
         if (is_approver || may_read) && self.sees_rows(caller, &run, &view).await? {
             return Ok((run, view));
         }
-        may_read.then(|| (run, view.without_rows())).ok_or_else(|| unknown_approval(typed))
+        // The write may have taken the rows out of an approver's sight, who should still learn its outcome.
+        let may_know = may_read || (is_approver && view.status != ApprovalStatus::Pending);
+        may_know.then(|| (run, view.without_rows())).ok_or_else(|| unknown_approval(typed))
     }
 
     /// Whoever has decided has seen the rows, which the write may since have deleted or given to someone else.

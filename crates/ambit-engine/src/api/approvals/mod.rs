@@ -2,5 +2,6 @@
 
 pub(crate) mod decide;
 pub(crate) mod list;
-pub(crate) mod outcome;
+pub(crate) mod repeat;
 pub(crate) mod status_tool;
+pub(crate) mod wait;

@@ -1,14 +1,14 @@
 //! Lists runs, and counts their calls by the hour.
 
 use ambit_core::{
-    Error, RunId, UserId,
-    run::{EventKind, Status},
+    Error, RunId,
+    run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, EventKind},
 };
-use ambit_store::Subset;
-use jiff::{SignedDuration, Timestamp};
+use ambit_store::{RunFilter, Subset};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde::Serialize;
 
-use super::read::Runs;
+use super::{read::Runs, search::RunQuery};
 use crate::{
     records::{
         ids::first_run_id_at,
@@ -19,7 +19,7 @@ use crate::{
     runtime::Runtime,
 };
 
-/// A page ends after this many runs have been read, even if few of them matched.
+/// The most runs that one page or one chart reads.
 const MAX_SCANNED: usize = 1000;
 
 #[derive(Debug, Default)]
@@ -37,28 +37,6 @@ pub struct RunPage {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unreadable: Vec<RunId>,
     pub next_cursor: Option<RunId>,
-}
-
-/// A run must match every field that is set.
-#[derive(Debug, Default)]
-pub struct RunQuery {
-    pub status: Option<Status>,
-    pub agent: Option<String>,
-    /// Matches direct calls only.
-    pub tool: Option<String>,
-    pub user: Option<UserId>,
-}
-
-impl RunQuery {
-    fn admits(&self, run: &RunView) -> bool {
-        self.status.is_none_or(|status| status == run.status)
-            && self
-                .agent
-                .as_ref()
-                .is_none_or(|wanted| run.agent.as_ref().is_some_and(|agent| agent.as_str() == wanted))
-            && (self.tool.is_none() || self.tool == run.tool)
-            && (self.user.is_none() || self.user == run.user)
-    }
 }
 
 /// The calls of one hour.
@@ -80,24 +58,32 @@ impl Runs<'_> {
         let Runtime { ledger, reader, .. } = &**self.0;
         let limit = page_size(limit);
         let _permit = reader.permit(viewer).await;
-        let mut ids = ledger
-            .list(viewer.scope(Permission::Read)?, Subset::All, cursor, MAX_SCANNED + 1)
-            .await?
-            .into_iter();
+        let zone = if let Viewer::Caller(caller) = viewer { caller.time_zone() } else { &TimeZone::UTC };
         let mut page = RunPage::default();
-        for id in ids.by_ref().take(MAX_SCANNED) {
-            match reader.load_unless_damaged(&id).await? {
-                Some(run) => {
-                    page.runs.extend(Some(reader.view(viewer, &run)).filter(|run| query.admits(run)))
+        let Some(search) = self.search(viewer.scope(Permission::Read)?, zone, query).await? else {
+            return Ok(page);
+        };
+        let mut before = cursor.into_iter().chain(search.filter.before.clone()).min();
+        let mut scanned = 0;
+        loop {
+            let room = limit - page.runs.len() - page.unreadable.len();
+            let filter = RunFilter { before: before.clone(), limit: room + 1, ..search.filter.clone() };
+            let ids = ledger.journal().list(filter).await?;
+            for id in ids.iter().take(room) {
+                match reader.load_unless_damaged(id).await? {
+                    Some(run) => page.runs.extend(search.admits(&run).then(|| reader.view(viewer, &run))),
+                    None => page.unreadable.push(id.clone()),
                 }
-                None => page.unreadable.push(id.clone()),
+                before = Some(id.clone());
+                scanned += 1;
             }
-            page.next_cursor = Some(id);
-            if page.runs.len() + page.unreadable.len() == limit {
-                break;
+            if ids.len() <= room {
+                return Ok(page);
+            }
+            if page.runs.len() + page.unreadable.len() == limit || scanned >= MAX_SCANNED {
+                return Ok(RunPage { next_cursor: before, ..page });
             }
         }
-        Ok(RunPage { next_cursor: page.next_cursor.filter(|_| ids.len() > 0), ..page })
     }
 
     /// Counts the calls of the last hours, oldest hour first, over the newest 1,000 runs that the viewer may read.
@@ -118,7 +104,10 @@ impl Runs<'_> {
         for id in ids.iter().take(MAX_SCANNED) {
             for event in reader.load_unless_damaged(id).await?.iter().flat_map(|run| &run.events) {
                 let Some(hour) = counts.iter_mut().rfind(|hour| hour.from <= event.at) else { continue };
-                match event.kind {
+                match &event.kind {
+                    // A person's no, or nobody's yes, is no failure.
+                    EventKind::ToolCallFailed { reason, .. }
+                        if [APPROVAL_REJECTED, APPROVAL_EXPIRED].contains(reason) => {}
                     EventKind::ToolCallRequested { .. } => hour.calls += 1,
                     EventKind::ToolCallDenied { .. } => hour.denials += 1,
                     EventKind::ToolCallFailed { .. } | EventKind::ToolCallUnresolved { .. } => {

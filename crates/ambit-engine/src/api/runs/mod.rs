@@ -6,5 +6,7 @@ pub(crate) mod follow;
 pub(crate) mod list;
 pub(crate) mod read;
 pub(crate) mod resolve;
+pub(crate) mod search;
 pub(crate) mod start;
 mod undo;
+pub(crate) mod undo_state;

@@ -26,7 +26,6 @@ pub struct AllowedActions {
     pub cancel: bool,
     pub answer: bool,
     pub resolve: bool,
-    pub undo: bool,
 }
 
 impl Runs<'_> {
@@ -36,7 +35,7 @@ impl Runs<'_> {
 
     pub async fn get_with_events(self, viewer: Viewer<'_>, id: &RunId) -> Result<RunView, Error> {
         let run = self.0.reader.open(viewer, id, Permission::Read).await?;
-        let view = self.0.reader.view(viewer, &run);
+        let view = self.0.reader.view_with_history(viewer, &run);
         Ok(RunView {
             events: run.events.iter().map(|event| EventView::of(event, &run, view.hidden)).collect(),
             ..view
@@ -60,28 +59,14 @@ impl Runs<'_> {
     }
 
     pub async fn allowed_actions(self, viewer: Viewer<'_>, id: &RunId) -> Result<AllowedActions, Error> {
-        let Runtime { reader, ledger, .. } = &**self.0;
+        let reader = &self.0.reader;
         let run = reader.open(viewer, id, Permission::Read).await?;
         let status = run.state.status();
         let may = |permission| reader.may(viewer, &run, permission);
-        let is_reversible = run.state.calls().iter().any(|call| call.undo.is_some());
-        // After an undo that failed or was cancelled, the remaining steps can be tried again.
-        let is_undone = match run.state.undos().last() {
-            Some(undo) => {
-                !matches!(ledger.status(undo).await?, None | Some(Status::Failed | Status::Cancelled))
-            }
-            None => false,
-        };
         Ok(AllowedActions {
             cancel: may(Permission::CancelOrUndo) && run.state.due_at().is_some(),
             answer: may(Permission::Answer) && Question::of(&run).is_some(),
             resolve: may(Permission::ResolveOrErase) && status == Status::NeedsReconciliation,
-            undo: may(Permission::CancelOrUndo)
-                && status.has_ended()
-                && is_reversible
-                && !is_undone
-                && !reader.hides_content(viewer, &run)
-                && !run.state.is_erased(),
         })
     }
 

@@ -130,7 +130,7 @@ impl Runs<'_> {
 }
 
 /// The original's calls that an undo has reversed.
-fn done_by(undo: &Run) -> impl Iterator<Item = CallId> {
+pub(super) fn done_by(undo: &Run) -> impl Iterator<Item = CallId> {
     let planned = undo.state.reversal().into_iter().flat_map(|reversal| &reversal.reverses);
     planned
         .zip(undo.state.calls())
@@ -139,7 +139,7 @@ fn done_by(undo: &Run) -> impl Iterator<Item = CallId> {
 }
 
 /// Writes are reversed in the opposite order of their completion. Approvals can make that differ from the order of calls.
-fn plan(original: &Run, reversed: &[CallId]) -> Result<Reversal, Error> {
+pub(super) fn plan(original: &Run, reversed: &[CallId]) -> Result<Reversal, Error> {
     if original.state.is_erased() {
         return Err(Error::new(
             NOT_UNDOABLE,

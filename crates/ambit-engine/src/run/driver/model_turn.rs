@@ -131,7 +131,7 @@ impl Step<'_> {
             });
             let pinned = pinned.map(AsRef::as_ref);
             let special = transcript.special_kind(&call.tool, pinned, agent);
-            record_request(&mut run, call, pinned, special)?;
+            record_request(&mut run, call, pinned, special, None)?;
         }
         Ok(tokens)
     }

@@ -4,7 +4,7 @@ use ambit_core::{
     Caller, ConversationId, Error, RunId,
     run::{CallId, EventKind, Status},
 };
-use ambit_engine::{ApprovalView, EventView, Exchange, Update, describe};
+use ambit_engine::{ApprovalView, EventView, Exchange, Update};
 use serde_json::{Value, json};
 
 pub(super) fn call_id(run: &RunId, CallId(call): CallId) -> String {
@@ -208,7 +208,7 @@ impl Thread {
 }
 
 pub(super) fn error_event(error: &Error) -> Value {
-    json!({ "type": "RUN_ERROR", "message": error.message(), "code": error.reason().as_str() })
+    json!({ "type": "RUN_ERROR", "message": error.message_for_people(), "code": error.reason().as_str() })
 }
 
 fn interrupt(approval: &ApprovalView) -> Value {
@@ -217,7 +217,7 @@ fn interrupt(approval: &ApprovalView) -> Value {
         "id": approval.id,
         "reason": "tool_call",
         "toolCallId": call_id(&approval.run_id, approval.id.call),
-        "message": format!("Let {} do this?\n{}", approval.tool, describe(&approval.preview).join("\n")),
+        "message": approval.lines().join("\n"),
         "responseSchema": { "type": "object", "properties": properties, "required": ["approved"] },
         "expiresAt": approval.expires_at,
         "metadata": { "ambit": approval },

@@ -14,9 +14,10 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::{
-    layout::{empty_state, error_notice},
+    layout::{empty_state, failure_label, run_error},
     page::Page,
     preview::json as as_json,
+    timeline::error_message,
 };
 use crate::http::{error::HttpResult, sse::sse_response};
 
@@ -57,7 +58,7 @@ pub(super) async fn show(page: Page) -> HttpResult {
             (page.hidden_fields())
             input type="hidden" name="agent" value=(agent.name);
             input type="hidden" name="id" value=(id);
-            textarea name="text" rows="1" required autofocus aria-label="Message" placeholder="Write a message" data-enter-sends {}
+            textarea name="text" rows="1" required autofocus aria-label="Message" placeholder="Write a message" data-enter-sends data-draft=(id) {}
             button.primary { "Send" }
         }
     }))
@@ -117,8 +118,8 @@ impl Page {
                 @if run.status == Status::Running {
                     p.answer.text.draft data-stream=(self.url(&format!("/runs/{id}/draft?from={version}"))) {}
                 }
-                @for approval in &run.approvals { (self.approval_card(approval, current_path)) }
-                @if let Some(body) = &run.error { (error_notice(&body.error)) }
+                @for approval in run.all_approvals() { (self.approval_card(approval, current_path)) }
+                (run_error(run))
                 (self.action_form(id, current_path, html! {
                     @if run.status == Status::Cancelled { span.quiet { "Cancelled." } }
                     a.quiet href=(self.url(&format!("/runs/{id}"))) { "See the run" }
@@ -132,9 +133,9 @@ impl Page {
 fn call_details(CallView { tool, arguments, outcome, .. }: &CallView, status: Status) -> Markup {
     let (tone, label) = match outcome {
         Some(Ok(_)) => ("good", "Done"),
-        Some(Err(error)) if error["reason"] == "approval_rejected" => ("bad", "Rejected"),
-        Some(Err(error)) if error["code"] == "forbidden" => ("bad", "Denied"),
-        Some(Err(_)) => ("bad", "Failed"),
+        Some(Err(error)) => {
+            serde_json::from_value(error.clone()).map_or(("bad", "Failed"), |it| failure_label(&it))
+        }
         None if status.has_ended() => ("", "Not done"),
         None => ("warn", "Waiting"),
     };
@@ -142,7 +143,11 @@ fn call_details(CallView { tool, arguments, outcome, .. }: &CallView, status: St
         details.step {
             summary { code { (printable(tool)) } " " span.badge.(tone) { (label) } }
             (as_json(arguments))
-            @if let Some(Ok(content) | Err(content)) = outcome { (as_json(content)) }
+            @match outcome {
+                Some(Ok(result)) => (as_json(result)),
+                Some(Err(error)) => (error_message(error)),
+                None => {},
+            }
         }
     }
 }

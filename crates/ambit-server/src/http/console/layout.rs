@@ -1,9 +1,15 @@
 //! The frame of every page, and the small parts that they share.
 
-use ambit_core::{Error, run::Status, text::printable};
+use ambit_core::{
+    Error, Reason,
+    run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, Status},
+    text::printable,
+};
+use ambit_engine::{ApprovalOutcome, RunView, person};
 use axum::response::{Html, IntoResponse, Response};
 use jiff::{Timestamp, tz::TimeZone};
 use maud::{DOCTYPE, Markup, html};
+use serde_json::json;
 
 use super::page::Page;
 
@@ -47,7 +53,8 @@ impl Page {
         let Ok(caller) = self.caller() else { return self.render_signed_out(title, content) };
         let roles = Vec::from_iter(caller.roles().iter().map(|role| role.as_str())).join(", ");
         self.document(title, html! {
-            body.framed {
+            // The script notices from these that the browser has signed in anew, and whose drafts to keep.
+            body.framed data-session=(self.csrf_token()) data-user=(json!([caller.tenant(), caller.user()])) {
                 a.skip href="#main" { "Skip to the content" }
                 header.side {
                     (self.brand())
@@ -61,12 +68,12 @@ impl Page {
                     }
                     div.who {
                         div {
-                            strong { (printable(caller.user().as_str())) }
+                            strong { (person(caller.user(), caller.identity().name.as_deref())) }
                             @if let Some(tenant) = caller.tenant() { span { "Tenant " (printable(tenant.as_str())) } }
                             span.roles { (roles) }
                         }
                         @if self.state.authentication.load().anonymous.is_none() {
-                            form method="post" action=(self.url("/sign-out")) { (self.hidden_fields()) button.small { "Sign out" } }
+                            form #sign-out method="post" action=(self.url("/sign-out")) { (self.hidden_fields()) button.small { "Sign out" } }
                         }
                     }
                 }
@@ -79,7 +86,7 @@ impl Page {
         self.render(
             "That did not work",
             html! {
-                h1 { "That did not work" }
+                h1 #error { "That did not work" }
                 (error_notice(error))
                 p.quiet { "Request " code { (self.request.id) } }
                 p { a.button href=(self.url("")) { "Back to the console" } }
@@ -93,12 +100,32 @@ impl Page {
 
     pub(super) fn time(&self, at: Timestamp) -> Markup {
         let local = at.to_zoned_datetime(self.zone());
-        html! { time datetime=(format!("{at:.0}")) title=(local.strftime("%F %T %Z")) { (local.strftime("%-d %b, %H:%M")) } }
+        html! { time datetime=(format!("{at:.0}")) title=(local.strftime("%F %T %Z")) { (local.strftime("%-d %b, %H:%M %Z")) } }
     }
 }
 
 pub(super) fn error_notice(error: &Error) -> Markup {
-    html! { p.notice.bad role="alert" { (error.message()) " " code { (error.reason().as_str()) } } }
+    let (tone, _) = failure_label(error.reason());
+    html! { p.notice.(tone) role="alert" { (error.message_for_people()) " " code { (error.reason().as_str()) } } }
+}
+
+/// Nothing if the card of an approval already says how the run ended.
+pub(super) fn run_error(run: &RunView) -> Markup {
+    let is_on_a_card = run.agent.is_none()
+        && run.closed_approvals.iter().any(|it| !matches!(it.outcome, ApprovalOutcome::Done));
+    html! { @if let Some(body) = run.error.as_ref().filter(|_| !is_on_a_card) { (error_notice(&body.error)) } }
+}
+
+/// The tone and the word for a call that ended with this reason. A person's no is not a failure.
+pub(super) fn failure_label(reason: &Reason) -> (&'static str, &'static str) {
+    match reason {
+        _ if *reason == APPROVAL_REJECTED => ("", "Rejected"),
+        _ if *reason == APPROVAL_EXPIRED => ("", "Expired"),
+        _ if *reason == Reason::STALE_PREVIEW => ("warn", "Stale"),
+        _ if *reason == Reason::OUTCOME_UNKNOWN => ("warn", "Outcome unknown"),
+        _ if [Reason::POLICY_DENIED, Reason::SCOPE_MISSING].contains(reason) => ("bad", "Denied"),
+        _ => ("bad", "Failed"),
+    }
 }
 
 pub(super) fn empty_state(title: &str, advice: &str) -> Markup {
@@ -111,13 +138,17 @@ pub(super) const STATUSES: [(Status, &str, &str); 7] = [
     (Status::WaitingForInput, "Needs an answer", "warn"),
     (Status::NeedsReconciliation, "Outcome unknown", "bad"),
     (Status::Completed, "Completed", "good"),
-    (Status::Failed, "Failed", "bad"),
+    (Status::Failed, "Failed or not approved", "bad"),
     (Status::Cancelled, "Cancelled", ""),
 ];
 
-pub(super) fn badge(status: Status) -> Markup {
-    let (_, label, tone) =
-        STATUSES.into_iter().find(|(known, ..)| *known == status).unwrap_or((status, "Unknown", ""));
+pub(super) fn badge(run: &RunView) -> Markup {
+    let known = STATUSES.into_iter().find(|(known, ..)| *known == run.status);
+    let (tone, label) = match (&run.error, known) {
+        (Some(body), _) if run.status == Status::Failed => failure_label(body.error.reason()),
+        (_, Some((_, label, tone))) => (tone, label),
+        (_, None) => ("", "Unknown"),
+    };
     html! { span.badge.(tone) { (label) } }
 }
 

@@ -1,8 +1,10 @@
 //! The web console. Its pages call the engine as the REST API does, as the same caller, and make no access decision.
 
 mod approvals;
+mod card;
 mod chart;
 mod chat;
+mod form;
 mod layout;
 mod page;
 mod preview;
@@ -12,5 +14,6 @@ mod runs;
 mod sign_in;
 mod timeline;
 mod tools;
+mod undo;
 
 pub(super) use routes::router;

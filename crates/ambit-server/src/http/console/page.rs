@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use ambit_core::{Caller, Error, IdempotencyKey, RunId, refusal::unknown_run};
+use ambit_core::{Caller, Digest, Error, IdempotencyKey, RunId, refusal::unknown_run};
 use ambit_engine::{Engine, Viewer, new_request_id};
 use axum::{
     extract::FromRequestParts,
@@ -72,6 +72,11 @@ impl Page {
         self.fields.get(name).map_or("", String::as_str)
     }
 
+    /// The fields whose names start with this, each with the rest of its name.
+    pub(super) fn fields_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.fields.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value.as_str())))
+    }
+
     pub(super) fn parse_field<T: FromStr>(&self, name: &str) -> Result<T, Error> {
         let invalid = |_| Error::invalid_arguments(format!("The field `{name}` is missing, or not valid."));
         self.field(name).parse().map_err(invalid)
@@ -114,6 +119,10 @@ impl Page {
         json!(["console form", self.cookie.secret])
     }
 
+    pub(super) fn csrf_token(&self) -> Digest {
+        self.engine().sign_state(self.csrf_state())
+    }
+
     pub(super) fn has_valid_csrf_token(&self) -> bool {
         self.engine().verify_state(self.csrf_state(), self.field("csrf"))
     }
@@ -121,7 +130,7 @@ impl Page {
     /// The CSRF token and the idempotency key, which every form includes.
     pub(super) fn hidden_fields(&self) -> Markup {
         html! {
-            input type="hidden" name="csrf" value=(self.engine().sign_state(self.csrf_state()));
+            input type="hidden" name="csrf" value=(self.csrf_token());
             input type="hidden" name="once" value=(new_request_id());
         }
     }

@@ -11,7 +11,7 @@ use axum::{
     routing::{get, post},
 };
 
-use super::{approvals, chat, page::Page, run, runs, sign_in, tools};
+use super::{approvals, chat, page::Page, run, runs, sign_in, tools, undo};
 use crate::http::{
     error::{HttpError, HttpResult},
     middleware::session::SessionCookie,
@@ -20,6 +20,7 @@ use crate::http::{
 };
 
 const STALE_FORM: Reason = Reason::new(ErrorCode::Forbidden, "stale_form");
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -37,9 +38,12 @@ pub(in crate::http) fn router(state: &AppState) -> Router<AppState> {
         .route("/console/sign-in", get(sign_in::show_form).post(sign_in::sign_in))
         .route("/console/sign-out", post(sign_in::sign_out))
         .route("/console/approvals", get(approvals::inbox))
-        .route("/console/approvals/{id}", post(approvals::decide))
+        .route("/console/approvals/{id}", get(approvals::show).post(approvals::decide))
+        .route("/console/approvals/{id}/rows", get(approvals::rows))
+        .route("/console/approvals/{id}/repeat", post(approvals::repeat))
         .route("/console/runs", get(runs::list))
         .route("/console/runs/{id}", get(run::show).post(run::perform_action))
+        .route("/console/runs/{id}/undo", get(undo::confirm))
         .route("/console/runs/{id}/evidence", get(run::evidence))
         .route("/console/runs/{id}/draft", get(chat::draft))
         .route("/console/tools", get(tools::list))
@@ -47,10 +51,9 @@ pub(in crate::http) fn router(state: &AppState) -> Router<AppState> {
         .route("/console/chat", get(chat::show).post(chat::send))
         .route_layer(middleware::from_fn_with_state(state.clone(), page_middleware))
         .route("/console/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
-        .route(
-            "/console/console.js",
-            asset("text/javascript; charset=utf-8", include_str!("assets/console.js")),
-        )
+        .route("/console/console.js", asset(JAVASCRIPT, include_str!("assets/console.js")))
+        .route("/console/drafts.js", asset(JAVASCRIPT, include_str!("assets/drafts.js")))
+        .route("/console/forms.js", asset(JAVASCRIPT, include_str!("assets/forms.js")))
         .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
         .route(CONSOLE_LINKS, post(sign_in::create_link))
 }
@@ -61,7 +64,12 @@ async fn page_middleware(State(state): State<AppState>, request: Request, next: 
     parts.extensions.insert(SessionCookie::read_or_generate(&parts.headers));
     let page = Page::from_request_parts(&mut parts, &state).await?;
 
-    let mut response = if parts.method == Method::POST && !page.has_valid_csrf_token() {
+    // After a double tap, the second request may carry the first one's new cookie with the old form.
+    let is_repeated_sign_in =
+        parts.uri.path() == "/console/sign-in" && page.is_signed_in_by_its_link().await?;
+    let mut response = if is_repeated_sign_in {
+        page.redirect(page.field("next"))
+    } else if parts.method == Method::POST && !page.has_valid_csrf_token() {
         let message = "This form is out of date. Go back, reload the page, and try again.";
         HttpError::from(Error::new(STALE_FORM, message)).into_response()
     } else if page.request.caller.is_none() && parts.uri.path() != "/console/sign-in" {

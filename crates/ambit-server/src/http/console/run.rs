@@ -1,17 +1,18 @@
 //! The page of one run, and the actions on it.
 
 use ambit_core::{Error, RunId, text::printable};
-use ambit_engine::{AllowedActions, Question, Resolution, RunView};
+use ambit_engine::{AllowedActions, Question, Resolution, RunView, UndoState};
 use axum::{Json, http::header, response::IntoResponse};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{
-    layout::{badge, duration, error_notice},
+    layout::{badge, duration, run_error},
     page::Page,
     preview::{json, result},
     runs::name,
     timeline::timeline,
+    undo::{undo_badge, undo_notices},
 };
 use crate::http::error::HttpResult;
 
@@ -40,33 +41,44 @@ pub(super) async fn show(page: Page) -> HttpResult {
     let id = page.run_id()?;
     let run = runs.get_with_events(viewer, &id).await?;
     let allowed = runs.allowed_actions(viewer, &id).await?;
+    let undo = runs.undo_state(page.caller()?, &id).await?;
+    let is_live = undo.latest.iter().chain([&run]).any(|run| !run.status.has_ended());
+    let undo_version = undo.latest.as_ref().map_or(0, |undo| undo.event_types.len());
     let current_path = format!("/runs/{id}");
     let version = run.event_types.len();
     Ok(page.render(
         name(&run).0,
         html! {
-            div.stack #live data-live[!run.status.has_ended()] {
-                div.stack #summary data-version=(version) { (summary(&page, &run, allowed, &current_path)) }
+            div.stack #live data-live[is_live] {
+                div.stack #summary data-version={ (version) "." (undo_version) } { (summary(&page, &run, allowed, &undo, &current_path)) }
                 @if let Some(question) = &run.question { (question_card(&page, &id, question, allowed.answer, &current_path)) }
-                @for approval in &run.approvals { (page.approval_card(approval, &current_path)) }
+                @for approval in run.all_approvals() { (page.approval_card(approval, &current_path)) }
                 section #timeline data-version=(version) { h2 { "Timeline" } (timeline(&run)) }
             }
         },
     ))
 }
 
-fn summary(page: &Page, run: &RunView, allowed: AllowedActions, current_path: &str) -> Markup {
+fn summary(
+    page: &Page,
+    run: &RunView,
+    allowed: AllowedActions,
+    undo: &UndoState,
+    current_path: &str,
+) -> Markup {
     let (name, kind) = name(run);
     let RunView { run_id: id, used, .. } = run;
     html! {
         div.heading.split {
-            div { h1 { (name) " " (badge(run.status)) } p { (kind) " · " code { (id) } } }
+            div { h1 { (name) " " (badge(run)) (undo_badge(undo)) } p { (kind) " · " code { (id) } } }
             (page.action_form(id, current_path, html! {
                 @if run.evidence_digest.is_some() { a.button href=(page.url(&format!("{current_path}/evidence"))) { "Download evidence" } }
-                @if allowed.undo { button.danger name="action" value="undo" { "Undo" } }
+                @if let Some(Ok(_)) = undo.offer { button.danger form="undo" { "Undo" } }
                 @if allowed.cancel { button.danger name="action" value="cancel" { "Cancel run" } }
             }))
         }
+        form #undo hidden method="get" action=(page.url(&format!("{current_path}/undo"))) {}
+        (undo_notices(page, undo))
         dl.card.figures {
             div { dt { "User" } dd { (printable(run.user.as_ref().map_or("—", |user| user.as_str()))) } }
             div { dt { "Started" } dd { (page.time(run.started_at)) } }
@@ -85,7 +97,7 @@ fn summary(page: &Page, run: &RunView, allowed: AllowedActions, current_path: &s
                 @for write in &undoes.irreversible { " Its call of " code { (write.tool) } " cannot be undone." }
             }
         }
-        @if let Some(body) = &run.error { (error_notice(&body.error)) }
+        (run_error(run))
         @if allowed.resolve {
             section.card {
                 h2 { "Did the write happen?" }
@@ -114,7 +126,7 @@ fn question_card(
             @if may_answer {
                 (page.action_form(run, current_path, html! {
                     input type="hidden" name="question" value=(question.id);
-                    textarea name="answer" rows="2" required aria-label="Your answer" {}
+                    textarea name="answer" rows="2" required data-draft={ (run) " " (question.id) } aria-label="Your answer" {}
                     button.primary name="action" value="answer" { "Answer" }
                 }))
             }

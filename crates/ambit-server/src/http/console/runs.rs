@@ -1,7 +1,7 @@
 //! The list of runs.
 
 use ambit_core::{percent_encoded, text::printable};
-use ambit_engine::RunView;
+use ambit_engine::{Matching, RunView};
 use maud::html;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
 use crate::http::{error::HttpResult, request::Query, rest::parse_run_list_request};
 
 const CHART_HOURS: u8 = 24;
-const FILTERS: [&str; 5] = ["status", "agent", "tool", "user", "limit"];
+const FILTERS: [&str; 6] = ["status", "agent", "tool", "user", "day", "limit"];
 
 /// The run's title, and a label for its kind.
 pub(super) fn name(run: &RunView) -> (&str, &'static str) {
@@ -25,7 +25,9 @@ pub(super) fn name(run: &RunView) -> (&str, &'static str) {
 pub(super) async fn list(page: Page, query: Query) -> HttpResult {
     let runs = page.engine().runs();
     let snapshot = page.engine().snapshot();
-    let listed = runs.list(page.viewer()?, parse_run_list_request(&query)?).await?;
+    let mut request = parse_run_list_request(&query)?;
+    request.query.matching = Matching::Loose;
+    let listed = runs.list(page.viewer()?, request).await?;
     let (hours, is_complete) = runs.activity(page.viewer()?, CHART_HOURS).await?;
     let filters: String =
         FILTERS.iter().map(|name| format!("{name}={}&", percent_encoded(page.field(name)))).collect();
@@ -47,18 +49,19 @@ pub(super) async fn list(page: Page, query: Query) -> HttpResult {
                 datalist id=(format!("{field}s")) { @for name in known { option value=(name) {} } }
             }
             label { "User" input name="user" value=(page.field("user")) placeholder="Anyone" autocomplete="off"; }
+            label { "Day" input type="date" name="day" value=(page.field("day")); }
             button { "Filter" }
         }
         @if !listed.unreadable.is_empty() { p.notice.bad { (listed.unreadable.len()) " of these runs are damaged, or need another host key." } }
         @if listed.runs.is_empty() {
-            (empty_state("No runs here", if listed.next_cursor.is_some() { "None of these 1,000 runs matches. Older ones may." } else { "Try a tool or a chat, or loosen the filters." }))
+            (empty_state("No runs here", "Try a tool or a chat, or loosen the filters."))
         } @else {
             ul.card.rows {
                 @for run in &listed.runs {
                     @let (name, kind) = name(run);
                     li { a.run href=(page.url(&format!("/runs/{}", run.run_id))) {
                         span.name { strong { (name) } small { (kind) @if let Some(user) = &run.user { " · " (printable(user.as_str())) } } }
-                        span.state { (badge(run.status)) }
+                        span.state { (badge(run)) }
                         span.quiet { (page.time(run.started_at)) }
                         span.quiet.took { @if let Some(end) = run.ended_at { (duration(run.started_at, end)) } }
                     } }

@@ -18,7 +18,7 @@ use crate::http::{
     error::{HttpResult, MALFORMED_REQUEST},
     middleware::{
         authenticate::require_valid_credential,
-        session::{Session, SessionCookie, create_sign_in_link, redeem_sign_in_link},
+        session::{Session, SessionCookie, create_sign_in_link, is_session_of_link, redeem_sign_in_link},
     },
     request::{
         NoQuery, RequestInfo,
@@ -91,38 +91,43 @@ fn tenant_form(page: &Page, tenants: &[&TenantId]) -> Response {
 
 pub(super) async fn sign_in(page: Page) -> HttpResult {
     let refuse = |message| Ok((StatusCode::FORBIDDEN, form(&page, "", Some(message))).into_response());
-    let session = match page.field("token") {
-        "" => {
-            let credential = page.field("credential").trim();
-            let time_zone = page.field("zone").chars().take(64).collect();
-            let address = page.request.client_address;
-            match require_valid_credential(&page.state, Credential::Present(credential), address).await {
-                Ok(principal) => {
-                    let tenants = Vec::from_iter(principal.tenants());
-                    let chosen = tenants.iter().find(|tenant| tenant.as_str() == page.field("tenant"));
-                    if chosen.is_none() && tenants.len() > 1 {
-                        return Ok(tenant_form(&page, &tenants));
-                    }
-                    Session::Credential {
-                        credential: credential.into(),
-                        time_zone,
-                        tenant: chosen.copied().cloned(),
-                    }
-                }
-                Err(failure) if failure.error.code() != ErrorCode::Unauthorized => return Err(failure),
-                Err(_) => return refuse("That key or token was not accepted."),
-            }
-        }
-        token => match redeem_sign_in_link(page.engine(), token).await? {
-            Some(session) => session,
-            None => {
-                return refuse(
-                    "That link has been used, or has expired. Open the console from your app again.",
-                );
-            }
-        },
+    let token = page.field("token");
+    if !token.is_empty() {
+        let lifetime = page.state.settings.session_lifetime();
+        return match redeem_sign_in_link(page.engine(), token, &page.cookie, lifetime).await? {
+            Some(cookie) => Ok(with_cookie(&page, &cookie, page.field("next"))?),
+            None => refuse("That link has been used, or has expired. Open the console from your app again."),
+        };
+    }
+    let credential = page.field("credential").trim();
+    let address = page.request.client_address;
+    let principal =
+        match require_valid_credential(&page.state, Credential::Present(credential), address).await {
+            Ok(principal) => principal,
+            Err(failure) if failure.error.code() != ErrorCode::Unauthorized => return Err(failure),
+            Err(_) => return refuse("That key or token was not accepted."),
+        };
+    let tenants = Vec::from_iter(principal.tenants());
+    let chosen = tenants.iter().find(|tenant| tenant.as_str() == page.field("tenant"));
+    if chosen.is_none() && tenants.len() > 1 {
+        return Ok(tenant_form(&page, &tenants));
+    }
+    let session = Session::Credential {
+        credential: credential.into(),
+        time_zone: page.field("zone").chars().take(64).collect(),
+        tenant: chosen.copied().cloned(),
     };
     Ok(replace_session(&page, Some(session), page.field("next")).await?)
+}
+
+impl Page {
+    /// Whether the request names a link, and this browser's session came from that link.
+    pub(super) async fn is_signed_in_by_its_link(&self) -> Result<bool, Error> {
+        let token = self.field("token");
+        Ok(!token.is_empty()
+            && self.caller().is_ok()
+            && is_session_of_link(self.engine(), token, &self.cookie).await?)
+    }
 }
 
 pub(super) async fn sign_out(page: Page) -> HttpResult {
@@ -137,5 +142,9 @@ async fn replace_session(page: &Page, session: Option<Session>, next: &str) -> R
     if let Some(session) = session {
         store.put(&cookie.storage_key(), &session, page.state.settings.session_lifetime()).await?;
     }
-    Ok(([(header::SET_COOKIE, page.set_cookie_header(&cookie)?)], page.redirect(next)).into_response())
+    with_cookie(page, &cookie, next)
+}
+
+fn with_cookie(page: &Page, cookie: &SessionCookie, next: &str) -> Result<Response, Error> {
+    Ok(([(header::SET_COOKIE, page.set_cookie_header(cookie)?)], page.redirect(next)).into_response())
 }

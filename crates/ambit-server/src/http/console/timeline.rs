@@ -1,16 +1,16 @@
 //! A run's events, as steps that a person can follow.
 
 use ambit_core::{
-    RuleName,
-    run::{CallId, EventKind},
+    Error, RuleName,
+    run::{APPROVAL_REJECTED, CallId, EventKind},
     text::printable,
 };
-use ambit_engine::{EventView, RunView};
+use ambit_engine::{EventView, RunView, person};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{
-    layout::duration,
+    layout::{duration, failure_label},
     preview::{json, preview},
 };
 
@@ -48,6 +48,11 @@ fn paragraph(text: &Value) -> Markup {
     html! { @if let Some(text) = text.as_str().filter(|text| !text.is_empty()) { p.text { (text) } } }
 }
 
+pub(super) fn error_message(error: &Value) -> Markup {
+    let error = serde_json::from_value::<Error>(error.clone());
+    html! { @if let Ok(error) = error { p.text { (error.message_for_people()) } } }
+}
+
 /// `None` for an internal event that is not shown.
 fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &RunView) -> Option<Step> {
     let payload = payload.as_ref().unwrap_or(&Value::Null);
@@ -60,7 +65,7 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
         let asked = of_call(call).next().and_then(|request| request.payload.as_ref()?["tool"].as_str());
         html! { code.chip { (printable(asked.unwrap_or("a call"))) } }
     };
-    let who = || html! { strong { (printable(payload["user"].as_str().unwrap_or("The operator"))) } };
+    let who = || html! { strong { (payload["user"].as_str().and_then(|user| user.parse().ok()).map_or("The operator".into(), |user| person(&user, payload["name"].as_str()))) } };
     let took = |call| {
         of_call(call)
             .rfind(|other| matches!(other.event.kind, EventKind::ToolCallAllowed { .. }))
@@ -84,7 +89,7 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
         EventKind::ToolCallDenied { call, rule, .. } => (
             "bad",
             html! { (tool(*call)) " was denied" @if rule.is_some() { " by " (rules(rule.as_slice())) } },
-            paragraph(&payload["message"]),
+            error_message(payload),
         ),
         EventKind::ToolCallPreviewed { call, .. } => (
             "",
@@ -100,18 +105,23 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
             ("good", html! { (who()) " approved " (tool(*call)) }, paragraph(&payload["comment"]))
         }
         EventKind::ApprovalRecorded { call, .. } => {
-            ("bad", html! { (who()) " rejected " (tool(*call)) }, paragraph(&payload["comment"]))
+            ("", html! { (who()) " rejected " (tool(*call)) }, paragraph(&payload["comment"]))
         }
         EventKind::ToolCallCompleted { call, .. } => (
             "good",
             html! { (tool(*call)) " completed " small { (took(*call).unwrap_or_default()) } },
             collapsed_json("Result", payload),
         ),
-        EventKind::ToolCallFailed { call, reason, .. } => (
-            "bad",
-            html! { (tool(*call)) " failed: " code { (reason.as_str()) } },
-            paragraph(&payload["message"]),
-        ),
+        // The step before it says who rejected it.
+        EventKind::ToolCallFailed { reason, .. } if *reason == APPROVAL_REJECTED => return None,
+        EventKind::ToolCallFailed { call, reason, .. } => {
+            let (tone, label) = failure_label(reason);
+            (
+                tone,
+                html! { (tool(*call)) " was not made. " (label) ": " code { (reason.as_str()) } },
+                error_message(payload),
+            )
+        }
         EventKind::ToolCallUnresolved { call, .. } => {
             ("bad", html! { (tool(*call)) " has an unknown outcome" }, html! {})
         }
@@ -130,12 +140,13 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
             ("good", html! { "The output passed " code { (verifier) } }, html! {})
         }
         EventKind::VerificationRecorded { verifier, .. } => {
-            ("bad", html! { "The output failed " code { (verifier) } }, paragraph(&payload["message"]))
+            ("bad", html! { "The output failed " code { (verifier) } }, error_message(payload))
         }
         EventKind::CancellationRequested { .. } => ("warn", html! { (who()) " asked to cancel" }, html! {}),
         EventKind::RunCompleted => ("good", html! { "Completed" }, html! {}),
         EventKind::RunFailed(failure) => {
-            ("bad", html! { "Failed: " code { (failure.reason.as_str()) } }, html! {})
+            let (tone, label) = failure_label(&failure.reason);
+            (tone, html! { (label) ": " code { (failure.reason.as_str()) } }, html! {})
         }
         EventKind::RunCancelled => ("", html! { "Cancelled" }, html! {}),
         EventKind::UndoStarted { run } => ("", html! { a href=(run) { "An undo" } " was started" }, html! {}),

@@ -8,6 +8,9 @@ use axum::http::{HeaderMap, header};
 use serde::{Deserialize, Serialize};
 
 pub(in crate::http) const COOKIE_NAME: &str = "ambit_session";
+/// How long after a link is used the same browser may use it again.
+const REPEAT_TIME: Duration = Duration::from_mins(1);
+const REDEMPTION_PAUSES_MS: [u64; 5] = [0, 50, 150, 300, 500];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,11 +67,66 @@ pub(in crate::http) async fn create_sign_in_link(
     Ok(format!("/console/sign-in?token={token}"))
 }
 
+/// Which browser has used a link, and the session that it got.
+#[derive(Serialize, Deserialize)]
+struct Redemption {
+    browser: String,
+    session: String,
+}
+
+/// Returns the cookie of the link's session. Only the browser that used the link first gets it again.
 pub(in crate::http) async fn redeem_sign_in_link(
     engine: &Engine,
     token: &str,
-) -> Result<Option<Session>, Error> {
-    Ok(engine.ledger().kv().take(&link_storage_key(token)).await?.map(Session::Linked))
+    browser: &SessionCookie,
+    session_lifetime: Duration,
+) -> Result<Option<SessionCookie>, Error> {
+    let ledger = engine.ledger().clone();
+    let link = link_storage_key(token);
+    let used = redemption_storage_key(token);
+    let own = browser.clone();
+    // A second tap makes the browser drop this request, which must not stop between its steps.
+    let redeem = tokio::spawn(async move {
+        let store = ledger.kv();
+        let Some(caller) = store.take(&link).await? else { return Ok(None) };
+        let cookie = SessionCookie::generate();
+        store.take::<Session>(&own.storage_key()).await?;
+        store.put(&cookie.storage_key(), &Session::Linked(caller), session_lifetime).await?;
+        store
+            .put(&used, &Redemption { browser: own.secret, session: cookie.secret.clone() }, REPEAT_TIME)
+            .await?;
+        Ok::<_, Error>(Some(cookie))
+    });
+    if let Some(cookie) = redeem.await.map_err(Error::internal)?? {
+        return Ok(Some(cookie));
+    }
+    // The first tap may still be at work.
+    for pause in REDEMPTION_PAUSES_MS {
+        tokio::time::sleep(Duration::from_millis(pause)).await;
+        if let Some(first) = redemption(engine, token).await? {
+            let cookie = SessionCookie { secret: first.session, is_new: true };
+            let is_open = engine.ledger().kv().get::<Session>(&cookie.storage_key()).await?.is_some();
+            return Ok((is_open && first.browser == browser.secret).then_some(cookie));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether this is the cookie that the link gave.
+pub(in crate::http) async fn is_session_of_link(
+    engine: &Engine,
+    token: &str,
+    cookie: &SessionCookie,
+) -> Result<bool, Error> {
+    Ok(redemption(engine, token).await?.is_some_and(|first| first.session == cookie.secret))
+}
+
+async fn redemption(engine: &Engine, token: &str) -> Result<Option<Redemption>, Error> {
+    Ok(engine.ledger().kv().get(&redemption_storage_key(token)).await?)
+}
+
+fn redemption_storage_key(token: &str) -> String {
+    format!("console link used {token}")
 }
 
 fn link_storage_key(token: &str) -> String {

@@ -9,6 +9,7 @@ use std::{
 use ambit_core::{Error, IdempotencyKey, RequestId, TenantId, text::quoted};
 use axum::http::{HeaderMap, header};
 use jiff::tz::TimeZone;
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::{auth::Delegation, http::error::MALFORMED_REQUEST};
@@ -18,7 +19,7 @@ pub(in crate::http) const API_KEY: &str = "x-api-key";
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 const TENANT: &str = "ambit-tenant";
 /// The headers that only a delegating credential may send. A token may send [`TENANT`] too.
-const DELEGATION: [&str; 3] = ["ambit-user", "ambit-roles", "ambit-attributes"];
+const DELEGATION: [&str; 4] = ["ambit-user", "ambit-name", "ambit-roles", "ambit-attributes"];
 const MAX_REQUEST_ID_BYTES: usize = 128;
 
 /// A repeated header is refused, because a proxy may have checked a different copy.
@@ -96,13 +97,16 @@ pub(in crate::http) fn names_a_user(headers: &HeaderMap) -> bool {
 }
 
 pub(in crate::http) fn delegation(headers: &HeaderMap) -> Result<Delegation, Error> {
-    let [user, roles, attributes] = DELEGATION;
+    let [user, name, roles, attributes] = DELEGATION;
     let list = |text: &str| {
         text.split(',').filter(|role| !role.trim().is_empty()).map(|role| parse_value(roles, role)).collect()
     };
     Ok(Delegation {
         tenant: tenant(headers)?,
         user: parsed(headers, user)?,
+        // Many HTTP clients send only ASCII in a header.
+        name: single_value(headers, name)?
+            .map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()),
         attributes: parsed(headers, attributes)?,
         roles: single_value(headers, roles)?.map(list).transpose()?,
     })

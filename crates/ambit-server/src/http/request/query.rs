@@ -28,7 +28,8 @@ impl Query {
 
     /// An empty value counts as missing.
     pub(in crate::http) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Error> {
-        let value = self.0.get(name).filter(|value| !value.is_empty()).map(|value| value.parse()).transpose();
+        let value =
+            self.0.get(name).filter(|value| !value.trim().is_empty()).map(|value| value.parse()).transpose();
         value.map_err(|why| Error::new(MALFORMED_REQUEST, format!("In the query's `{name}`: {why}.")))
     }
 }

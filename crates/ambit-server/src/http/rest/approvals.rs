@@ -23,6 +23,24 @@ pub(super) async fn list(State(engine): State<Engine>, request: RequestInfo, que
     Ok(Json(page).into_response())
 }
 
+pub(super) async fn show(
+    State(engine): State<Engine>,
+    PathParameter(id): PathParameter,
+    request: RequestInfo,
+    _: NoQuery,
+) -> HttpResult {
+    Ok(Json(engine.approvals().get(request.viewer()?, &id).await?).into_response())
+}
+
+pub(super) async fn repeat(
+    State(engine): State<Engine>,
+    PathParameter(id): PathParameter,
+    request: RequestInfo,
+    _: NoQuery,
+) -> HttpResult {
+    call_response(engine.approvals().repeat(request.caller()?, &id, request.id.clone()).await)
+}
+
 /// Handles both `approve` and `reject`.
 pub(super) async fn decide<const APPROVED: bool>(
     State(engine): State<Engine>,

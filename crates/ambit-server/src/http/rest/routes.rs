@@ -38,6 +38,8 @@ pub(in crate::http) fn api_router() -> Router<AppState> {
         .route("/runs/{id}/undo", post(runs::undo))
         .route("/runs/{id}/erase", post(runs::erase))
         .route("/approvals", get(approvals::list))
+        .route("/approvals/{id}", get(approvals::show))
+        .route("/approvals/{id}/repeat", post(approvals::repeat))
         .route("/approvals/{id}/approve", post(approvals::decide::<true>))
         .route("/approvals/{id}/reject", post(approvals::decide::<false>))
         .route("/conversations/{id}", get(conversations::history))

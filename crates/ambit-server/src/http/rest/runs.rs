@@ -77,12 +77,14 @@ pub(super) async fn start(
 }
 
 pub(in crate::http) fn parse_run_list_request(query: &Query) -> Result<RunListRequest, Error> {
-    query.allow_only(&["limit", "cursor", "status", "agent", "tool", "user"])?;
+    query.allow_only(&["limit", "cursor", "status", "agent", "tool", "user", "day", "match"])?;
     let filter = RunQuery {
         status: query.get("status")?,
         agent: query.get("agent")?,
         tool: query.get("tool")?,
         user: query.get("user")?,
+        day: query.get("day")?,
+        matching: query.get("match")?.unwrap_or_default(),
     };
     Ok(RunListRequest { limit: query.get("limit")?, cursor: query.get("cursor")?, query: filter })
 }

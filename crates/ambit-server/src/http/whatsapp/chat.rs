@@ -160,7 +160,7 @@ impl Chat<'_> {
         let buttons = ["approve", "reject"].map(|verb| {
             format!("{verb} {id} {}", self.engine.sign_state(button_state(verb, &id, self.sender.key())))
         });
-        confirmation_messages(&approval.tool, &approval.preview, buttons, &self.channel.settings().spec.texts)
+        confirmation_messages(approval, buttons, &self.channel.settings().spec.texts)
     }
 
     /// The queue drops a reply whose `deduplication_key` it has seen before.

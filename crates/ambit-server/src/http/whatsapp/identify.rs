@@ -22,6 +22,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 #[serde(rename_all = "camelCase")]
 struct LookupResponse {
     user: UserId,
+    name: Option<String>,
     tenant: Option<TenantId>,
     #[serde(default)]
     roles: Vec<Role>,
@@ -59,11 +60,16 @@ fn normalize(found: Value) -> Value {
 async fn look_up(lookup: &Webhook, sender: &Sender) -> Result<Option<Identity>, BoxError> {
     let body = json!({ "type": "whatsapp.sender", "data": sender }).to_string();
     let response = lookup.post(new_request_id().as_str(), &body).await?;
-    let LookupResponse { user, tenant, roles, scopes, attributes, time_zone } = match response.status() {
+    let LookupResponse { user, name, tenant, roles, scopes, attributes, time_zone } = match response.status()
+    {
         StatusCode::OK => serde_json::from_value(normalize(read_reply(response).await?))?,
         StatusCode::NOT_FOUND => return Ok(None),
         status => return Err(format!("the lookup answered {status}").into()),
     };
-    let identity = Identity::new(user).with_tenant(tenant).with_roles(roles).with_scopes(scopes);
+    let identity = Identity::new(user)
+        .with_name(name.as_deref())
+        .with_tenant(tenant)
+        .with_roles(roles)
+        .with_scopes(scopes);
     Ok(Some(identity.with_attributes(attributes).with_time_zone(time_zone.unwrap_or(TimeZone::UTC))))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_engine::{BoxError, Preview, describe};
+use ambit_engine::{ApprovalView, BoxError};
 use reqwest::{Response, header::CONTENT_TYPE};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -53,16 +53,15 @@ pub(super) fn text_messages(text: &str) -> Vec<Value> {
     messages
 }
 
-/// The preview, and then the buttons with these ids. `None` if it is too long to be shown whole.
+/// The description, and then the buttons with these ids. `None` if it is too long to be shown whole.
 pub(super) fn confirmation_messages(
-    tool: &str,
-    preview: &Preview,
+    approval: &ApprovalView,
     ids: [String; 2],
     texts: &Texts,
 ) -> Option<Vec<Value>> {
     // Inside a code fence, WhatsApp does not treat the data's characters as formatting.
     let fenced = |text: &str| format!("```\n{text}\n```");
-    let lines = format!("{tool}\n{}", describe(preview).join("\n")).replace('`', "\\u{60}");
+    let lines = approval.lines_with_every_row().join("\n").replace('`', "\\u{60}");
     let whole = format!("{}\n{}", texts.confirm, fenced(&lines));
     let parts = split(&lines, MAX_TEXT - length(&fenced("")));
     let (body, mut messages) = match length(&whole) {

@@ -40,6 +40,7 @@ pub(super) struct SenderSpec {
     /// A phone number, or a business-scoped user id.
     id: String,
     user: UserId,
+    name: Option<String>,
     tenant: Option<TenantId>,
     #[serde(default)]
     roles: Vec<Role>,
@@ -63,6 +64,7 @@ impl SenderSpec {
         let identity =
             Identity::new(self.user.clone()).with_tenant(self.tenant.clone()).with_roles(self.roles.clone());
         identity
+            .with_name(self.name.as_deref())
             .with_scopes(self.scopes.clone())
             .with_attributes(self.attributes.clone())
             .with_time_zone(self.time_zone.clone().unwrap_or(TimeZone::UTC))

@@ -1,5 +1,8 @@
 // Every page works without this. It keeps a page up to date, and shows a reply while it is being written.
 
+import { forgetDrafts, keepingDrafts } from "./drafts.js";
+import "./forms.js";
+
 const POLL_MS = 2000;
 const ARRIVING_MS = 800;
 const live = document.querySelector("#live");
@@ -29,7 +32,7 @@ function merge(shown, fresh) {
     const known = old.get(part.id);
     return known?.getAttribute("data-version") === part.getAttribute("data-version") ? known : part;
   });
-  const [cards, focused] = [[...shown.querySelectorAll(".approval")], document.activeElement];
+  const cards = [...shown.querySelectorAll(".approval")];
   for (const part of old.values()) if (!parts.includes(part)) part.remove();
   parts.forEach((part, index) => {
     if (shown.children[index] !== part) shown.insertBefore(part, shown.children[index] ?? null);
@@ -39,8 +42,7 @@ function merge(shown, fresh) {
     const twin = document.getElementById(card.id);
     if (twin !== card && twin?.dataset.version === card.getAttribute("data-version")) twin.replaceWith(card);
   }
-  if (focused instanceof HTMLElement && focused !== document.activeElement)
-    focused.focus({ preventScroll: true });
+  
   shown.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
 }
 
@@ -51,29 +53,35 @@ function merge(shown, fresh) {
 function guardingButtons(change) {
   const buttons = [...document.querySelectorAll(".decide button")];
   const tops = buttons.map((button) => button.getBoundingClientRect().top);
-  change();
+  keepingDrafts(change);
   const inert = { pointerEvents: "none", opacity: 0.5 };
   buttons.forEach((button, index) => {
     if (button.getBoundingClientRect().top !== tops[index]) button.animate([inert, inert], ARRIVING_MS);
   });
 }
 
-/** @param {Response} response */
-async function pageOf(response) {
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+/**
+ * If the session has ended, or is now someone else's, nothing of the answer may be shown under this page's name.
+ * @param {string} url
+ * @param {RequestInit} [request]
+ */
+async function fetchPage(url, request) {
+  const response = await fetch(url, request);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.querySelector("main") || page.body.dataset.session === document.body.dataset.session) return page;
+  location.reload();
+  throw new Error("the session has changed");
 }
 
 /**
- * A card shows its outcome where it stands, and keeps its height.
+ * A card changes where it stands, and keeps its height.
  * @param {HTMLElement} card
- * @param {Document} page
+ * @param {HTMLElement} fresh
  */
-function showOutcome(card, page) {
-  const outcome = page.getElementById(card.id);
-  if (!outcome || outcome.querySelector(".decide")) return false;
-  outcome.style.minHeight = `${card.getBoundingClientRect().height}px`;
-  guardingButtons(() => card.replaceWith(outcome));
-  return true;
+function updateCard(card, fresh) {
+  if (card.dataset.version === fresh.dataset.version) return;
+  fresh.style.minHeight = `${card.getBoundingClientRect().height}px`;
+  guardingButtons(() => card.replaceWith(fresh));
 }
 
 /**
@@ -82,42 +90,41 @@ function showOutcome(card, page) {
  * @param {Element} fresh
  */
 async function mergeInbox(inbox, fresh) {
-  const listed = new Map([...fresh.querySelectorAll(".approval")].map((card) => [card.id, card]));
+  const listed = new Map([...fresh.querySelectorAll("article")].map((card) => [card.id, card]));
   guardingButtons(() => {
-    for (const [id, card] of listed) {
-      const known = document.getElementById(id);
-      if (!known) inbox.append(card);
-      else if (known.querySelector(".decide") && known.dataset.version !== card.getAttribute("data-version"))
-        known.replaceWith(card);
-    }
+    inbox.append(...[...listed.values()].filter((card) => !document.getElementById(card.id)));
     if (listed.size > 0) inbox.querySelector(".empty")?.remove();
   });
-  for (const card of inbox.querySelectorAll(".approval:not([data-settled])")) {
-    if (!(card instanceof HTMLElement) || (listed.has(card.id) && card.querySelector(".decide"))) continue;
-    showOutcome(card, await pageOf(await fetch(`${location.pathname}?decided=${card.id}`)));
+  for (const { id, dataset } of [...inbox.querySelectorAll("article")]) {
+    if ("settled" in dataset || !dataset.url) continue;
+    const current = listed.get(id) ?? (await fetchPage(dataset.url)).getElementById(id);
+    // It may have been decided here in the meantime.
+    const card = document.getElementById(id);
+    if (card && current && card.dataset.version === dataset.version) updateCard(card, current);
   }
 }
 
 /** @param {SubmitEvent} event */
 async function decideInPlace(event) {
   const [form, button] = [event.target, event.submitter];
-  if (!(form instanceof HTMLFormElement && button instanceof HTMLButtonElement)) return;
-  const card = form.closest(".inbox .approval");
-  if (!(card instanceof HTMLElement)) return;
+  if (!(form instanceof HTMLFormElement && form.matches(".decide") && button)) return;
   event.preventDefault();
+  const id = form.closest(".approval")?.id ?? "";
   const body = new URLSearchParams([...new FormData(form, button)].map(([name, text]) => [name, `${text}`]));
+  body.set("back", `/approvals/${id}`);
   form.inert = true;
-  const page = await fetch(form.action, { method: "POST", body }).then(pageOf, () => undefined);
-  if (page && showOutcome(card, page)) return;
-  // The ordinary way shows what went wrong. A decision that is sent again counts once.
-  form.append(
-    Object.assign(document.createElement("input"), {
-      type: "hidden",
-      name: button.name,
-      value: button.value,
-    }),
-  );
-  form.submit();
+  form.querySelector(".notice")?.remove();
+  const page = await fetchPage(form.action, { method: "POST", body }).catch(() => undefined);
+  form.inert = false;
+  const [card, fresh] = [document.getElementById(id), page?.getElementById(id)];
+  if (card && fresh) {
+    if (!fresh.querySelector(".unsent")) forgetDrafts(form);
+    updateCard(card, fresh);
+    return void refresh();
+  }
+  // A decision that is sent again counts once.
+  const unanswered = { className: "notice warn", role: "alert", textContent: "No answer came. Try again." };
+  form.append(page?.querySelector("[role=alert]") ?? Object.assign(document.createElement("p"), unanswered));
 }
 
 async function refresh() {
@@ -127,10 +134,7 @@ async function refresh() {
   try {
     while (isStale) {
       isStale = false;
-      const response = await fetch(location.href);
-      // The session has ended.
-      if (response.redirected) return location.reload();
-      const fresh = (await pageOf(response)).querySelector("#live");
+      const fresh = (await fetchPage(location.href)).querySelector("#live");
       if (fresh && live.matches(".inbox")) await mergeInbox(live, fresh);
       else if (fresh) keepingTheEndInView(() => merge(live, fresh));
       document.body.classList.toggle("offline", !fresh);
@@ -164,16 +168,7 @@ function follow() {
 }
 
 document.addEventListener("submit", decideInPlace);
-document.addEventListener("keydown", (event) => {
-  const box = event.target;
-  if (!(box instanceof HTMLTextAreaElement) || !("enterSends" in box.dataset)) return;
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  box.form?.requestSubmit();
-});
-
-const zone = document.querySelector("[data-zone]");
-if (zone instanceof HTMLInputElement) zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
 if (live?.matches(".thread")) scrollTo(0, document.documentElement.scrollHeight);
 follow();

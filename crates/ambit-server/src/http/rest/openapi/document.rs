@@ -10,11 +10,12 @@ use super::{
 };
 use crate::{auth::Authentication, http::request::headers::API_KEY};
 
-const HEADERS: [(&str, &str); 5] = [
+const HEADERS: [(&str, &str); 6] = [
     ("Ambit-Time-Zone", "The caller's time zone, as an IANA name."),
     ("Ambit-Tenant", "The tenant to act for."),
     ("Ambit-User", "The user to act for."),
     ("Ambit-Roles", "That user's roles, separated by commas."),
+    ("Ambit-Name", "That user's name, for approvers. It may be percent-encoded."),
     ("Ambit-Attributes", "That user's attributes, as a JSON object."),
 ];
 

@@ -107,7 +107,9 @@ fn runs() -> [Operation; 11] {
             .parameter("query", "status", status())
             .parameter("query", "agent", text())
             .parameter("query", "tool", text())
-            .parameter("query", "user", text()),
+            .parameter("query", "user", text())
+            .parameter("query", "day", json!({ "type": "string", "format": "date" }))
+            .parameter("query", "match", one_of("exact loose")),
         Operation::new("post /runs", "startRun", "Start an agent. `Prefer: wait=30` waits for it.")
             .body(json!({ "agent": text(), "goal": text(), "input?": {} }))
             .parameter("header", "Prefer", text())
@@ -134,7 +136,7 @@ fn runs() -> [Operation; 11] {
     ]
 }
 
-fn approvals() -> [Operation; 3] {
+fn approvals() -> [Operation; 5] {
     let comment = json!({ "comment?": text() });
     let outcome = json!({ "anyOf": [reference("Run"), reference("CallReply")] });
     [
@@ -150,6 +152,15 @@ fn approvals() -> [Operation; 3] {
         .body(comment.clone())
         .statuses(&["200", "202"]),
         Operation::new("post /approvals/{id}/reject", "rejectCall", "Reject a call.").body(comment),
+        Operation::new("get /approvals/{id}", "getApproval", "Show an approval, with its outcome.")
+            .returns(reference("Approval")),
+        Operation::new(
+            "post /approvals/{id}/repeat",
+            "repeatCall",
+            "Ask again for a call that went stale, failed or expired.",
+        )
+        .returns(reference("CallReply"))
+        .statuses(&["200", "202"]),
     ]
 }
 

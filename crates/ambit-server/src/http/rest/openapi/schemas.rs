@@ -64,6 +64,10 @@ pub(super) fn all() -> impl Iterator<Item = (String, Value)> {
     let approval = json!({
         "id": text(), "runId": text(), "status": one_of("pending approved rejected expired withdrawn"), "tool": text(),
         "undoes?": text(), "tenant": maybe_text, "requester": maybe_text, "preview": {}, "hidden": count, "rowsHidden?": flag,
+        "outcome": one_of("waiting executing done stale failed unknown rejected expired withdrawn"), "error?": {},
+        "description": text(), "requesterName?": text(), "agent?": text(), "request?": text(), "reason?": text(),
+        "reasonHidden?": flag, "undoable?": flag,
+        "decisions": list(object(json!({ "user": text(), "name?": text(), "approved": flag, "comment?": text() }))),
         "approvers": list(text()), "rules": list(object(json!({ "name": text(), "approvers": list(text()), "approved": flag }))),
         "requestedAt": time, "expiresAt": time,
     });

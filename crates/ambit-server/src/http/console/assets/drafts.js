@@ -1,0 +1,54 @@
+// Keeps what is typed in a text area with `data-draft` across updates, reloads, errors and a new sign-in.
+
+const SENT = "sent";
+const user = document.body.dataset.user;
+
+/** @param {HTMLTextAreaElement} box */
+const keyOf = (box) => `${user} ${box.dataset.draft}`;
+
+/** @param {ParentNode} within */
+const boxes = (within) => [...within.querySelectorAll("textarea")].filter((box) => box.dataset.draft);
+
+function restore() {
+  for (const box of boxes(document)) {
+    box.value ||= sessionStorage.getItem(keyOf(box)) ?? "";
+    if (box.value) box.closest(".unsent")?.removeAttribute("hidden");
+  }
+}
+
+/**
+ * Makes a change that may replace text areas. The one in use keeps its focus and its caret.
+ * @param {() => void} change
+ */
+export function keepingDrafts(change) {
+  const focused = document.activeElement;
+  change();
+  restore();
+  if (!(focused instanceof HTMLElement) || focused === document.activeElement) return;
+  const twin = boxes(document).find((box) => box.dataset.draft === focused.dataset.draft);
+  (twin ?? focused).focus({ preventScroll: true });
+  if (twin && focused instanceof HTMLTextAreaElement)
+    twin.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+}
+
+/** @param {HTMLFormElement} form */
+export function forgetDrafts(form) {
+  for (const box of boxes(form)) sessionStorage.removeItem(keyOf(box));
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (target instanceof HTMLTextAreaElement && target.dataset.draft)
+    sessionStorage.setItem(keyOf(target), target.value);
+});
+
+// A draft that is sent is forgotten only when the next page shows that it has arrived.
+addEventListener("submit", ({ target, defaultPrevented }) => {
+  if (!(target instanceof HTMLFormElement) || defaultPrevented) return;
+  if (target.matches("#sign-out")) sessionStorage.clear();
+  else sessionStorage.setItem(SENT, JSON.stringify(boxes(target).map(keyOf)));
+});
+
+if (user && !document.querySelector("#error"))
+  for (const key of JSON.parse(sessionStorage.getItem(SENT) ?? "[]")) sessionStorage.removeItem(key);
+sessionStorage.removeItem(SENT);
+restore();
