@@ -60,7 +60,9 @@ fn schemathesis_finds_no_fault_and_no_reply_outside_the_document() {
         "--phases",
         "fuzzing,stateful",
     ];
-    assert!(project.run_outsider("schemathesis", &arguments).stdout.contains("Tested: 23"));
+    let report = project.run_outsider("schemathesis", &arguments).stdout;
+    let total = report.split(" total").next().unwrap().rsplit(' ').next().unwrap();
+    assert!(report.contains(&format!("Tested: {total}\n")), "{report}");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn a_write_is_previewed_proposed_approved_and_undone() {
     assert_eq!(project.run("approvals list --json").done().json()["approvals"], json!([pending["approval"]]));
     assert!(project.run("approvals list --tenant 1").done().stdout.contains("that this caller may decide"));
     let listed = project.run("approvals list --tenant 1 --user second --role reader,approver").done();
-    assert!(listed.stdout.contains("data_update"));
+    assert!(listed.stdout.contains(r#"Change "Sample Bakery" (accounts, id 1)"#));
 
     let approve =
         |id: &Value, flags: &str| project.run(&format!("approvals approve {} {APPROVER} {flags}", text(id)));

@@ -42,6 +42,7 @@ await reviewer.getByRole("link", { name: "Next rows" }).click();
 await reviewer.getByText("Rows 101 to 200 of 252").waitFor();
 await fitsItsScreen(reviewer);
 await reviewer.getByRole("link", { name: "Back to the request" }).click();
+await reviewer.waitForLoadState();
 assert.equal(await comment(reviewer, 0).inputValue(), "For the set");
 
 // The card changes under the lead's comment when the first of its two approvals comes.

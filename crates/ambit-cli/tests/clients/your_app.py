@@ -1,6 +1,7 @@
 """An app with one user, around the manual's `assistant.py`. It prints its URL."""
 
 import importlib
+import os
 import socket
 from dataclasses import dataclass
 from typing import Annotated
@@ -20,6 +21,10 @@ def current_user(session: Annotated[str, Cookie()] = "") -> User:
     if session != "valid":
         raise HTTPException(401)
     return User(id=4711, account_id=1, roles=["reader", "approver", "beta"])
+
+
+def slack_url_of(tenant: str) -> str:
+    return f"{os.environ['SLACK_URL']}/{tenant}"
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ pub(super) fn first_describe_input() -> Value {
     closed(&[], json!({ "entity": string() }))
 }
 
+/// Waiting runs of release 0.1 name a digest of this schema, so members that were added later are not declared.
 pub(super) fn describe_output() -> Value {
     let entity = open(
         &["name"],
@@ -27,7 +28,6 @@ pub(super) fn describe_output() -> Value {
             "relations": array(open(&["name", "to"], json!({ "name": string(), "to": string() }))),
             "search": array(string()),
             "writable": array(string()),
-            "operations": array(string()),
         }),
     );
     open(&["entities"], json!({ "entities": array(entity), "truncated": flag() }))

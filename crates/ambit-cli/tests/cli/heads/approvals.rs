@@ -49,7 +49,7 @@ fn a_description_says_who_asks_why_and_what_changes_and_quotes_the_model_as_the_
 
 #[test]
 fn a_stale_request_is_asked_for_again_in_one_step_and_only_by_its_requester() {
-    let assistant = Assistant::start("approver", "");
+    let assistant = Assistant::start("approver", "").with_status();
     let first = assistant.asked_to("redate mine");
     assert_eq!(assistant.act_on(OWNER, &first, "repeat").1["error"]["reason"], "not_repeatable");
     assistant.add_invoices();
@@ -76,7 +76,7 @@ fn a_stale_request_is_asked_for_again_in_one_step_and_only_by_its_requester() {
 
 #[test]
 fn a_request_and_its_reason_are_hidden_from_an_approver_whose_roles_hide_what_the_run_touched() {
-    let assistant = Assistant::start("approver", "");
+    let assistant = Assistant::start("approver", "").with_status();
     assistant.project.edit("[entities.invoices]", "[entities.invoices]\nroles.status = ['writer']");
     assistant.server.reloads();
     let first = assistant.asked_to("redate the open ones");

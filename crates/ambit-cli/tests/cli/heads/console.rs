@@ -304,7 +304,7 @@ fn taps_on_one_spot_approve_one_write_and_a_stale_one_is_not_called_done() {
 #[ignore = "needs Chromium, which scripts/test installs"]
 fn two_approvers_lose_nothing_that_they_type_and_see_who_decided() {
     let second_rule = "[[rules]]\neffect = 'approve'\napprovers = ['operator']\ntools = ['data_change']";
-    let assistant = Assistant::start("approver", second_rule);
+    let assistant = Assistant::start("approver", second_rule).with_status();
     assistant.add_invoices();
     let void = r#"{"entity":"invoices","key":{"id":1},"values":{"status":"void"}}"#;
     assert_eq!(
@@ -327,7 +327,7 @@ fn two_approvers_lose_nothing_that_they_type_and_see_who_decided() {
 #[test]
 #[ignore = "needs Chromium, which scripts/test installs"]
 fn an_engineer_queries_pages_goes_back_and_writes_without_json() {
-    let assistant = Assistant::start("requester", "");
+    let assistant = Assistant::start("requester", "").with_status();
     assistant.add_invoices();
     Ran::of(assistant.project.node("tools.mts").arg(assistant.link(OWNER)), b"").done();
     assert_eq!(assistant.project.select::<String>("SELECT status FROM invoices WHERE id = 100"), "paid");

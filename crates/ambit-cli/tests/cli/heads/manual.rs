@@ -2,8 +2,12 @@
 
 use std::{fs, process::Command};
 
+use serde_json::{Value, json};
+
 use super::{Assistant, BACKEND, OWNER, Person, ag_ui, events};
-use crate::support::{Project, Ran, Running, WEBHOOK_SECRET, client, read_page, samples};
+use crate::support::{
+    Mock, Project, RENAME, Ran, Running, WEBHOOK_SECRET, client, eventually, read_page, reply, samples, text,
+};
 
 const YOUR_APP: &str = "docs/guides/embed-the-assistant.md";
 
@@ -40,6 +44,34 @@ fn the_python_backend_works() {
     fs::write(project.path("assistant.py"), snippets(YOUR_APP, "python")).unwrap();
     fs::write(project.path("your_app.py"), include_str!("../../clients/your_app.py")).unwrap();
     serves_its_own_user(&assistant, project.outsider("python").arg("your_app.py"));
+}
+
+#[test]
+#[ignore = "needs FastAPI and the Standard Webhooks library, which scripts/test installs"]
+fn the_slack_route_verifies_a_webhook_and_posts_its_link() {
+    let slack = Mock::start(|_, _| reply(200, "", "ok"));
+    let project = Project::bare();
+    project.put("assistant.py", &snippets("docs/reference/webhooks.md", "python"));
+    project.put("your_app.py", include_str!("../../clients/your_app.py"));
+    let variables = [("SLACK_URL", slack.url.as_str()), ("WEBHOOK_SECRET", WEBHOOK_SECRET)];
+    let app = Running::start(project.outsider("python").arg("your_app.py").envs(variables));
+    let url = format!("{}/ambit", app.url);
+    assert_eq!(client().post(&url).body("{}").send().unwrap().status(), 401);
+
+    let assistant = Assistant::start(
+        "approver",
+        &format!("[server.webhook]\nurl = '{url}'\nsecret = '{WEBHOOK_SECRET}'"),
+    );
+    let approval = OWNER.sends(assistant.server.post("/tools/data_update", RENAME)).1["approval"].take();
+    eventually(|| slack.peek().pop());
+    assistant.approve(&approval);
+    let posts = eventually(|| Some(slack.peek()).filter(|posts| posts.len() == 2));
+    let link = format!("<{}/console/approvals/{}|Open it>", assistant.server.url, text(&approval["id"]));
+    assert_eq!(
+        Vec::from_iter(posts.iter().map(|post| post.body.parse::<Value>().unwrap())),
+        ["A change waits for approval.", "A change was approved."]
+            .map(|words| json!({ "text": format!("{words} {link}") }))
+    );
 }
 
 #[test]

@@ -112,10 +112,19 @@ impl Assistant {
         );
     }
 
+    /// Gives invoices the writable field `status`.
+    fn with_status(self) -> Self {
+        self.project.sql("app.db", "ALTER TABLE invoices ADD status TEXT NOT NULL DEFAULT 'open'");
+        self.project.edit(r#""issued_on"]"#, r#""issued_on", "status"]"#);
+        self.project.edit(r#"["issued_on"]"#, r#"["issued_on", "status"]"#);
+        self.server.reloads();
+        self
+    }
+
     /// With these, tenant 1 has 252 invoices.
     fn add_invoices(&self) {
         let sql = "WITH RECURSIVE n (i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n WHERE i < 349)
-            INSERT INTO invoices (id, account_id, issued_on, status) SELECT i, 1, '2026-05-05', 'open' FROM n";
+            INSERT INTO invoices (id, account_id, issued_on) SELECT i, 1, '2026-05-05' FROM n";
         self.project.sql("app.db", sql);
     }
 

@@ -20,7 +20,9 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        self.headers.iter().find_map(|line| {
+            line.split_once(": ").filter(|(sent, _)| sent.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        })
     }
 
     fn read(stream: &TcpStream) -> Option<Self> {

@@ -74,8 +74,13 @@ pub(super) fn json(value: &Value) -> Markup {
     html! { pre tabindex="0" { (abridged(&format!("{value:#}"), MAX_SHOWN_BYTES)) } }
 }
 
-/// The names of the columns and the cells of each row, if the result has rows that are objects, or lists with `columns`.
-fn table_of(result: &Value) -> Option<(Vec<&str>, Vec<Vec<Option<&Value>>>)> {
+struct Table<'a> {
+    names: Vec<&'a str>,
+    rows: Vec<Vec<Option<&'a Value>>>,
+}
+
+/// `None` unless the result has rows that are objects, or lists with `columns`.
+fn table_of(result: &Value) -> Option<Table<'_>> {
     let rows = result["rows"].as_array()?;
     let names: Vec<_> = match result["columns"].as_array() {
         Some(columns) => columns.iter().map(|column| column["name"].as_str()).collect::<Option<_>>()?,
@@ -88,13 +93,12 @@ fn table_of(result: &Value) -> Option<(Vec<&str>, Vec<Vec<Option<&Value>>>)> {
         Value::Object(cells) => Some(names.iter().map(|name| cells.get(*name)).collect()),
         _ => None,
     });
-    let cells = cells.collect::<Option<_>>()?;
-    Some((names, cells))
+    Some(Table { rows: cells.collect::<Option<_>>()?, names })
 }
 
 /// A table where it has rows, and otherwise its JSON.
 pub(super) fn result(result: &Value) -> Markup {
-    let Some((names, rows)) = table_of(result) else { return json(result) };
+    let Some(Table { names, rows }) = table_of(result) else { return json(result) };
     let short = |cell: &Value| {
         cell.as_str().map_or_else(|| cell.clone(), |text| abridged(text, MAX_CELL_BYTES).into())
     };

@@ -42,7 +42,7 @@ function merge(shown, fresh) {
     const twin = document.getElementById(card.id);
     if (twin !== card && twin?.dataset.version === card.getAttribute("data-version")) twin.replaceWith(card);
   }
-  
+
   shown.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
 }
 
