@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ambit_core::{RuleName, policy::Effect};
+use ambit_core::{Mark, RuleName, policy::Effect};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -25,6 +25,9 @@ pub(crate) struct Case {
     pub(crate) tool: String,
     #[serde(default)]
     pub(crate) arguments: Map<String, Value>,
+    /// What the call's run has read.
+    #[serde(default)]
+    pub(crate) seen: Vec<Mark>,
     /// Whether the database is left out of it, so that the row of a write need not exist.
     #[serde(default)]
     pub(crate) rules_only: bool,

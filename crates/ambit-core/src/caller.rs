@@ -108,11 +108,11 @@ impl Issuer {
     }
 
     pub fn issue(self, identity: Identity) -> Caller {
-        Caller { identity: Arc::new(identity), issuer: self, key: None }
+        Caller { identity: Arc::new(identity), issuer: self, key: None, is_read_only: false }
     }
 
-    pub fn issue_stored(self, StoredCaller { identity, key }: StoredCaller) -> Caller {
-        Caller { key, ..self.issue(identity) }
+    pub fn issue_stored(self, StoredCaller { identity, key, is_read_only }: StoredCaller) -> Caller {
+        Caller { key, is_read_only, ..self.issue(identity) }
     }
 }
 
@@ -138,11 +138,22 @@ pub struct StoredCaller {
     /// The API key that the caller signed in with, or the delegating key that named the caller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyFingerprint>,
+    /// The user let an OAuth client read, and not write.
+    #[serde(rename = "readOnly", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_read_only: bool,
 }
 
 impl StoredCaller {
+    pub fn new(identity: Identity, key: Option<KeyFingerprint>) -> Self {
+        Self { identity, key, is_read_only: false }
+    }
+
     pub fn of(caller: &Caller) -> Self {
-        Self { identity: caller.identity().clone(), key: caller.key.clone() }
+        Self {
+            identity: caller.identity().clone(),
+            key: caller.key.clone(),
+            is_read_only: caller.is_read_only,
+        }
     }
 
     pub fn key_of(caller: &Caller) -> Option<&KeyFingerprint> {
@@ -162,6 +173,7 @@ pub struct Caller {
     identity: Arc<Identity>,
     issuer: Issuer,
     key: Option<KeyFingerprint>,
+    pub(crate) is_read_only: bool,
 }
 
 impl Caller {

@@ -10,6 +10,7 @@ mod json_size;
 mod names;
 mod problem;
 mod schema;
+mod seen;
 mod template;
 
 pub mod long_numbers;
@@ -35,6 +36,7 @@ pub use problem::{Key, KeyPath, Problem, Severity};
 pub use schema::{
     InvalidSchema, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, Schema, check_argument_size, portable,
 };
+pub use seen::{Mark, Seen};
 pub use template::{CallerText, percent_encoded};
 
 /// For every outgoing request. Common firewall rules refuse one that has none.

@@ -138,3 +138,15 @@ impl fmt::Display for Resource {
         f.pad(&self.0)
     }
 }
+
+impl Scope {
+    /// The OAuth scope without which a connected client may only read.
+    pub const WRITE: &str = "write";
+}
+
+impl RuleName {
+    /// Stands for the approval that a run needs by default once it has seen untrusted text.
+    pub fn after_untrusted() -> Self {
+        Self("after-untrusted-text".into())
+    }
+}

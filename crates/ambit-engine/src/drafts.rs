@@ -80,6 +80,10 @@ impl DraftHandle {
         }
     }
 
+    pub(crate) fn text(&self) -> String {
+        self.draft.borrow().text.clone()
+    }
+
     pub(crate) fn watch(&self) -> watch::Receiver<Draft> {
         self.draft.subscribe()
     }

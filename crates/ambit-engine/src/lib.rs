@@ -18,7 +18,7 @@ mod run;
 
 mod api;
 
-pub use ambit_store::{LeasedMessage, QueuedMessage};
+pub use ambit_store::{Dimension, LeasedMessage, QueuedMessage};
 pub use api::{
     approvals::{
         decide::{APPROVAL_CLOSED, ApprovalDecision, Decided},
@@ -27,9 +27,13 @@ pub use api::{
     },
     call_request::{CallReply, CallRequest, Refusal},
     calls::Calls,
-    conversations::{Conversations, ExchangePage, UserMessage},
+    conversations::{
+        manage::{ConversationErasure, ConversationPage},
+        messages::{Conversations, ExchangePage, UserMessage},
+    },
     engine::Engine,
     runs::{
+        feedback::AskedQuestion,
         follow::{FollowOptions, Update},
         list::{Activity, RunListRequest, RunPage},
         read::{AllowedActions, Runs},
@@ -39,6 +43,7 @@ pub use api::{
         undo_state::UndoState,
     },
     service::{LifecycleError, Readiness, Service},
+    usage::{UsageGroup, UsageReport, UsageRequest, UsageRow},
 };
 pub use definitions::{
     access::{Access, ToolPolicy},
@@ -60,6 +65,7 @@ pub use definitions::{
     preview_layout::{FieldChange, FieldValue, PreviewLayout, Section, escaped},
     registry::{Dropped, Registration, Registry, RegistryError, ToolDefect, withheld},
     snapshot::{Snapshot, WriteSettings},
+    spending::SpendingSpec,
     tool::{Action, Choices, ImpliedCall, Plan, Tool, ToolFeatures},
 };
 pub use gate::{
@@ -81,7 +87,7 @@ pub use records::{
     exchange::{CallView, Exchange, TurnView},
     ids::new_request_id,
     question::Question,
-    run_view::{Artifact, EventView, RunView},
+    run_view::{Artifact, EventView, Feedback, RunView},
     viewer::Viewer,
 };
 pub use run::{

@@ -215,13 +215,8 @@ impl Host {
 
 #[cfg(feature = "http")]
 impl Host {
-    /// The path of a link that signs this person in to the console, once.
-    pub async fn console_link(
-        &self,
-        identity: &ambit_core::Identity,
-        life: Duration,
-    ) -> Result<String, ambit_core::Error> {
-        self.server.console_link(identity, life).await
+    pub fn server(&self) -> &Server {
+        &self.server
     }
 
     pub async fn listen(

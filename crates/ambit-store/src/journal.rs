@@ -2,17 +2,19 @@
 
 use ambit_core::{
     Digest, RunId, TenantId,
-    run::{ApprovalId, Status},
+    run::{ApprovalId, Rating, Status},
 };
 use async_trait::async_trait;
 
 use crate::{
     clock::Clock,
     cluster::Cluster,
+    conversations::ConversationStore,
     error::StoreError,
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
+    usage::{Usage, UsageStore},
 };
 
 /// Storage for runs. It sees only bytes: the ledger above it holds the keys and checks the hashes.
@@ -35,14 +37,9 @@ pub trait Journal: Send + Sync + 'static {
     /// The run that used this idempotency key, and the fingerprint of its request.
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError>;
 
-    /// A conversation's runs before a position, newest first. `tags` has the conversation's hash under each host
-    /// key.
-    async fn conversation(
-        &self,
-        tags: Vec<Tag>,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<(u64, RunId)>, StoreError>;
+    fn conversations(&self) -> &dyn ConversationStore;
+
+    fn usage(&self) -> &dyn UsageStore;
 
     fn kv(&self) -> &dyn KvStore;
 
@@ -128,6 +125,7 @@ pub struct Append {
     pub conversation_position: Option<ConversationPosition>,
     /// Notices to store with the append. They are due at once.
     pub notices: Vec<Notice>,
+    pub usage: Option<Usage>,
 }
 
 /// A run's position in a conversation. The conversation is identified by a keyed hash of its tenant, user and id.
@@ -193,6 +191,22 @@ pub enum TenantFilter {
     None,
 }
 
+impl From<Option<&TenantId>> for TenantFilter {
+    fn from(tenant: Option<&TenantId>) -> Self {
+        tenant.cloned().map_or(Self::None, Self::Is)
+    }
+}
+
+impl TenantFilter {
+    pub(crate) fn admits(&self, tenant: Option<&TenantId>) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Is(wanted) => tenant == Some(wanted),
+            Self::None => tenant.is_none(),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct RunFilter {
     pub tenant: TenantFilter,
@@ -208,6 +222,8 @@ pub struct RunFilter {
     pub agents: Vec<String>,
     /// Only runs that called one of these tools, if any is named. A journal may also return others with similar names.
     pub tools: Vec<String>,
+    /// Only runs that were given this rating. A journal also returns those whose rating was changed since.
+    pub rating: Option<Rating>,
     pub limit: usize,
 }
 
@@ -217,7 +233,10 @@ impl RunFilter {
     pub(crate) fn texts_in_events(&self) -> impl Iterator<Item = Vec<String>> + use<> {
         let agents = self.agents.iter().map(|name| format!("\"agent\":{}", serde_json::json!(name)));
         let tools = self.tools.iter().map(|name| format!("\"tool\":{{\"id\":\"{name}@"));
-        [Vec::from_iter(agents), Vec::from_iter(tools)].into_iter().filter(|texts| !texts.is_empty())
+        let ratings = self.rating.map(|rating| format!("\"rating\":\"{rating}\""));
+        [Vec::from_iter(agents), Vec::from_iter(tools), Vec::from_iter(ratings)]
+            .into_iter()
+            .filter(|texts| !texts.is_empty())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod clock;
 mod cluster;
+mod conversations;
 mod envelope;
 mod error;
 mod journal;
@@ -13,9 +14,11 @@ mod memory;
 mod postgres;
 mod queue;
 mod sqlite;
+mod usage;
 
 pub use clock::Clock;
 pub use cluster::{Backlog, Cluster, Job, Task};
+pub use conversations::{ConversationFilter, ConversationStore, StoredConversation};
 pub use envelope::{Envelope, PublicKey, Unverified};
 pub use error::{Damage, StoreError};
 pub use journal::{
@@ -25,11 +28,12 @@ pub use journal::{
 pub use keys::{KeyError, KeyId, Keyring, Tag};
 pub use kv::KvStore;
 pub use ledger::{
-    Audit, Claim, LeasedMessage, Ledger, Owner, QueuedMessage, RequestKeys, Run, RunSubscription, RunUpdate,
-    RunWriter, SealedKv, SealedQueue, salted_digest,
+    Audit, Claim, ConversationIndex, LeasedMessage, Ledger, Owner, QueuedMessage, RequestKeys, Run,
+    RunSubscription, RunUpdate, RunWriter, SealedKv, SealedQueue, salted_digest,
 };
 pub use memory::MemoryJournal;
 #[cfg(feature = "postgres")]
 pub use postgres::{Address, CopyReport, JournalLocation, PostgresJournal, SchemaName, copy};
 pub use queue::{Lease, QueueStore, SealedMessage};
 pub use sqlite::SqliteJournal;
+pub use usage::{Dimension, Usage, UsageFilter, UsageStore, UsageTotal};

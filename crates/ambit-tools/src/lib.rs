@@ -11,8 +11,8 @@ mod process;
 mod secrets;
 mod source;
 
+pub use ambit_egress::NetworkPolicy;
 pub use commands::CommandSpec;
-pub use egress::NetworkPolicy;
 pub use files::{Entry, FilesSpec, Kind, Root};
 pub use http::ApiSpec;
 pub use lock::{Change, Definitions, Lock};

@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 use ambit_core::{
     CallerText, DataClass, Digest, Error, ErrorCode, Identity, KeyPath, Problem, Reason,
     refusal::tenant_required,
-    tool::{Risk, Routing, Security, ToolId, ToolSpec},
+    tool::{DataFlow, Risk, Routing, Security, ToolId, ToolSpec},
 };
 use ambit_engine::{Access, Capability, Manifest, Plan, Tool, ToolFeatures, withheld};
 use serde_json::{Value, json};
@@ -64,6 +64,7 @@ pub(crate) struct SourceTable<'a> {
     pub(crate) name: &'a str,
     pub(crate) timeout_ms: Option<NonZeroU32>,
     pub(crate) data_classes: Option<&'a [DataClass]>,
+    pub(crate) flow: DataFlow,
 }
 
 impl SourceTable<'_> {
@@ -101,6 +102,7 @@ impl SourceTable<'_> {
         Security {
             data_classes: classes.into_iter().collect(),
             timeout: self.timeout_ms.map_or(usual.timeout, |ms| Duration::from_millis(ms.get().into())),
+            flow: self.flow,
             ..usual
         }
     }

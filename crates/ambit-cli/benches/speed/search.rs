@@ -10,7 +10,7 @@ use crate::{
 const RUNS: usize = 100_000;
 const USERS: usize = 1000;
 /// As a multiple of the time of a page without a filter.
-const MAX_RATIO: f64 = 500.0;
+const MAX_RATIO: f64 = 200.0;
 
 const SEARCHES: [&str; 5] =
     ["user=Needle", "user=NEED&match=loose", "tool=data_search", "tool=Search&match=loose", "status=failed"];

@@ -8,7 +8,7 @@ use clap_complete::Shell;
 
 use super::{
     approvals, audit, call, check, completions, context::Context, demo, eval, evidence, explain, init, keys,
-    lock, permissions, replay, run, runs, serve, store, test, tools, validate_metadata,
+    lock, permissions, replay, run, runs, serve, store, test, tools, usage, validate_metadata,
 };
 use crate::{caller::CallerFlags, exit::report_failure, failure::Failure, output::Output};
 
@@ -51,7 +51,7 @@ enum Command {
     /// Make one call through the gate
     Call(call::CallCommand),
     /// Show the deciding rule and the SQL of a call, and execute nothing
-    Explain(call::CallArgs),
+    Explain(explain::Explain),
     /// Serve MCP on standard input and output, as one caller
     Stdio(CallerFlags),
     /// Serve HTTP and MCP, as each caller who signs in
@@ -62,6 +62,8 @@ enum Command {
     Run(run::Run),
     /// Ask an agent the questions in a file, and grade its results. Writes are only previewed
     Eval(eval::Eval),
+    /// Show tokens and cost by tenant, user, agent and day
+    Usage(usage::Usage),
     /// Pin the tools of upstream MCP servers and OpenAPI documents, and show what changed
     Lock {
         /// Write nothing, and fail if the lock is out of date
@@ -125,7 +127,8 @@ impl Command {
             Self::Permissions(permissions) => permissions.run(context).await,
             Self::Tools(caller) => tools::run(caller, context).await,
             Self::Call(call) => call.run(context).await,
-            Self::Explain(call) => explain::run(call, context).await,
+            Self::Explain(explain) => explain.run(context).await,
+            Self::Usage(usage) => usage.run(context).await,
             Self::Stdio(caller) => serve::stdio(caller, context).await,
             Self::Serve(serve) => serve.run(context).await,
             Self::Worker(worker) => worker.run(context).await,

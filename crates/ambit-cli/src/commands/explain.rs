@@ -1,7 +1,8 @@
 //! `ambit explain`: shows how a call would be decided and which SQL it would run.
 
-use ambit_core::{Resource, policy::Effect, text::printable};
+use ambit_core::{Mark, Resource, Seen, policy::Effect, text::printable};
 use ambit_engine::Explanation;
+use clap::Args;
 use serde_json::Value;
 
 use super::{
@@ -10,11 +11,25 @@ use super::{
 };
 use crate::{failure::Failure, output::indented};
 
-pub(super) async fn run(call: CallArgs, context: &Context) -> Result<(), Failure> {
-    let engine = read_only_engine(context.snapshot().await?).await?;
-    let arguments = call.arguments()?;
-    let explanation = engine.calls().explain(&call.caller.issue(), &call.tool, arguments).await?;
-    context.output.show(&explanation, describe)
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// Judge it as a call in a run that has read such text: `untrusted`, `sensitive`, or both
+    #[arg(long, value_name = "MARK", value_delimiter = ',')]
+    seen: Vec<Mark>,
+    #[command(flatten)]
+    call: CallArgs,
+}
+
+impl Explain {
+    pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
+        let Self { seen, call } = self;
+        let engine = read_only_engine(context.snapshot().await?).await?;
+        let arguments = call.arguments()?;
+        let seen = Seen::of(seen, "--seen");
+        let explanation =
+            engine.calls().explain_after(&seen, &call.caller.issue(), &call.tool, arguments).await?;
+        context.output.show(&explanation, describe)
+    }
 }
 
 fn describe(Explanation { decision, arguments, resources, plan, .. }: &Explanation) -> String {

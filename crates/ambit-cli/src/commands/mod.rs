@@ -22,6 +22,7 @@ mod serve;
 mod store;
 mod test;
 mod tools;
+mod usage;
 mod validate_metadata;
 
 pub(crate) use cli::Cli;

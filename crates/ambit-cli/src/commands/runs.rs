@@ -2,11 +2,13 @@
 
 use ambit_core::{
     Error, RunId,
+    run::Rating,
     run::Status,
     text::{abridged, counted},
 };
 use ambit_engine::{
-    Engine, Erasure, EventView, Resolution, RunListRequest, RunPage, RunView, Viewer, new_request_id,
+    Engine, Erasure, EventView, Resolution, RunListRequest, RunPage, RunQuery, RunView, Viewer,
+    new_request_id,
 };
 use ambit_host::Purpose;
 use clap::{Args, Subcommand, ValueEnum};
@@ -32,6 +34,9 @@ pub(crate) enum Runs {
         /// Go on from an earlier list
         #[arg(long)]
         cursor: Option<RunId>,
+        /// Only answers that their user rated `up` or `down`
+        #[arg(long)]
+        rating: Option<Rating>,
         #[command(flatten)]
         caller: CallerFlags,
     },
@@ -39,6 +44,8 @@ pub(crate) enum Runs {
     Show(RunArgs),
     /// Show a run's output, with its address and its verifications
     Artifacts(RunArgs),
+    /// Print a run's question as an entry for `ambit eval`
+    Question(RunArgs),
     /// Stop a run, in whichever process it is
     Cancel(RunArgs),
     /// Take up a run whose process has ended
@@ -106,9 +113,10 @@ impl Runs {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         let output = context.output;
         match self {
-            Self::List { limit, cursor, caller } => {
+            Self::List { limit, cursor, rating, caller } => {
                 let caller = caller.caller_if_named();
-                let request = RunListRequest { limit, cursor, ..RunListRequest::default() };
+                let request =
+                    RunListRequest { limit, cursor, query: RunQuery { rating, ..RunQuery::default() } };
                 let page = match context.journal_engine(&caller).await? {
                     Some(engine) => engine.runs().list(viewer(&caller), request).await?,
                     None => RunPage::default(),
@@ -125,6 +133,12 @@ impl Runs {
                 let artifacts =
                     context.existing_engine(&caller).await?.runs().artifacts(viewer(&caller), &run).await?;
                 output.show(&json!({ "artifacts": artifacts }), |listed| format!("{listed:#}"))
+            }
+            Self::Question(RunArgs { run, caller }) => {
+                let caller = caller.caller_if_named();
+                let engine = context.existing_engine(&caller).await?;
+                let entry = engine.runs().asked_question(viewer(&caller), &run).await?.to_toml()?;
+                output.show(&json!({ "entry": entry }), |_| entry.clone())
             }
             Self::Cancel(RunArgs { run, caller }) => {
                 let caller = caller.caller_if_named();

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::support::{Cluster, OWNER, Project, REVIEWER, Server, each, eventually, text};
 
 /// Oldest first.
-const FORMATS: [&str; 1] = ["1"];
+const FORMATS: [&str; 2] = ["1", "2"];
 const HOST_KEY: &str = "a-key-for-stored-formats-0123456789-abcdef";
 const JOURNAL: &str = ".ambit/journal.db";
 
@@ -110,6 +110,8 @@ impl Site {
         REVIEWER.sends(server.post(&format!("/approvals/{}/approve", text(&approval["id"])), "{}"));
         assert_eq!(rested(&server, &known["waiting"])["output"], "It now says Approved.");
 
+        let listed = OWNER.sends(server.get("/conversations")).1;
+        assert_eq!(each(&listed["conversations"], "title"), json!(["Well?"]));
         rested(&server, &say(&server, "2"));
         let history = OWNER.sends(server.get("/conversations/c")).1;
         assert_eq!(

@@ -269,6 +269,18 @@ fn embed_the_assistant() {
 
 #[test]
 #[ignore = "needs curl and jq, which scripts/test installs"]
+fn build_your_own_chat() {
+    follow_guide("build-your-own-chat");
+}
+
+#[test]
+#[ignore = "needs curl and jq, which scripts/test installs"]
+fn let_customers_connect() {
+    follow_guide("let-customers-connect");
+}
+
+#[test]
+#[ignore = "needs curl and jq, which scripts/test installs"]
 fn connect_an_mcp_client() {
     follow_guide("connect-an-mcp-client");
 }

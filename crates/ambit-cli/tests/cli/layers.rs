@@ -23,8 +23,8 @@ fn the_inner_crates_know_no_domain() {
         ("ambit-store", &["ambit-core", "ambit-postgres"]),
         ("ambit-engine", &["ambit-core", "ambit-store"]),
         ("ambit-models", &["ambit-core", "ambit-engine"]),
-        ("ambit-tools", &["ambit-core", "ambit-engine"]),
-        ("ambit-server", &["ambit-core", "ambit-engine"]),
+        ("ambit-tools", &["ambit-core", "ambit-egress", "ambit-engine"]),
+        ("ambit-server", &["ambit-core", "ambit-egress", "ambit-engine"]),
     ];
     for (name, below) in layers {
         assert_eq!(

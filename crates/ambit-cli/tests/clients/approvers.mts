@@ -3,7 +3,8 @@
 
 import assert from "node:assert/strict";
 import type { Locator, Page } from "playwright-core";
-import { DESK, finish, fitsItsScreen, PHONE, signIn, signInAgain } from "./console.mts";
+import { DESK, finish, fitsItsScreen, PHONE } from "./chromium.mts";
+import { signIn, signInAgain } from "./console.mts";
 
 const [reviewerLink, leadLink, neighbourLink] = process.argv.slice(2);
 const reviewer = await signIn(reviewerLink, PHONE);

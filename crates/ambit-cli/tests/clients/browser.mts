@@ -3,21 +3,16 @@
 
 import assert from "node:assert/strict";
 import type { Page } from "playwright-core";
-import { DESK, finish, fitsItsScreen, PHONE, signIn } from "./console.mts";
+import { DESK, finish, fitsItsScreen, PHONE, say } from "./chromium.mts";
+import { signIn } from "./console.mts";
 
 const [requesterLink, approverLink, markup] = process.argv.slice(2);
 
 /** The markup is there to read, nothing of it has become an element, and the page fits its screen. */
 async function showsAsText(page: Page, selector: string): Promise<void> {
   await page.locator(selector, { hasText: markup }).first().waitFor();
-  assert.equal(await page.locator("main img, main script").count(), 0);
+  assert.equal(await page.locator("main img, main script:not([src$='/chat.js'])").count(), 0);
   await fitsItsScreen(page);
-}
-
-async function say(page: Page, text: string): Promise<void> {
-  await page.getByLabel("Message").fill(text);
-  await page.keyboard.press("Enter");
-  await page.locator(".bubble", { hasText: text }).last().waitFor();
 }
 
 /** The card must appear by itself, and keep a comment while the inbox updates. Only the keyboard is used. */
@@ -42,15 +37,15 @@ await requester.getByRole("button", { name: "Run", exact: true }).click();
 await showsAsText(requester, "td");
 
 await requester.getByRole("link", { name: "Chat" }).click();
-await requester.getByRole("link", { name: "assistant" }).click();
 await say(requester, markup);
-await showsAsText(requester, ".answer");
+await showsAsText(requester, ".question");
+await requester.locator(".answer", { hasText: markup.split(" ![")[0] }).waitFor();
 await say(requester, `rename ${markup} after`);
 await showsAsText(requester, ".approval");
 assert.equal(await requester.getByRole("button", { name: "Approve" }).count(), 0);
 
 await approve(approver);
-await requester.locator(".answer:not(.draft)", { hasText: /^Result: .* after/ }).waitFor();
+await requester.locator(".markdown", { hasText: /^Result: .* after/ }).waitFor();
 
 await requester.getByRole("link", { name: "See the run" }).last().click();
 await showsAsText(requester, ".timeline li:has-text('reviewer approved')");

@@ -2,7 +2,8 @@
 // Usage: node inbox.mts APPROVER_LINK
 
 import assert from "node:assert/strict";
-import { finish, PHONE, signIn } from "./console.mts";
+import { finish, PHONE } from "./chromium.mts";
+import { signIn } from "./console.mts";
 
 const page = await signIn(process.argv[2], PHONE);
 

@@ -2,7 +2,8 @@
 // Usage: node tools.mts LINK
 
 import assert from "node:assert/strict";
-import { finish, fitsItsScreen, PHONE, signIn } from "./console.mts";
+import { finish, fitsItsScreen, PHONE } from "./chromium.mts";
+import { signIn } from "./console.mts";
 
 const page = await signIn(process.argv[2], PHONE);
 const press = (name: string): Promise<void> => page.getByRole("button", { name, exact: true }).click();

@@ -14,13 +14,14 @@ from fastapi import Cookie, FastAPI, HTTPException
 class User:
     id: int
     account_id: int
+    account_name: str
     roles: list[str]
 
 
 def current_user(session: Annotated[str, Cookie()] = "") -> User:
     if session != "valid":
         raise HTTPException(401)
-    return User(id=4711, account_id=1, roles=["reader", "approver", "beta"])
+    return User(id=4711, account_id=1, account_name="Sample Bakery", roles=["writer", "beta"])
 
 
 def slack_url_of(tenant: str) -> str:

@@ -1,4 +1,4 @@
-//! A rule's `when`: CEL over `args` and `caller`.
+//! A rule's `when`: CEL over `args`, `run` and `caller`.
 
 use std::{
     cell::OnceCell,
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     caller::{Caller, Identity, Issuer},
     names::UserId,
+    seen::{Mark, Seen},
     text::{abridged, quoted},
 };
 
@@ -29,6 +30,7 @@ static STANDARD_LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::std
 pub(super) struct Condition {
     program: Expression,
     reads_arguments: bool,
+    reads_run: bool,
 }
 
 impl Condition {
@@ -41,11 +43,13 @@ impl Condition {
             format!("this is not valid CEL: {}", abridged(first, MAX_CAUSE_BYTES))
         })?;
         let reads_arguments = program.references().has_variable("args");
-        Ok(Self { program, reads_arguments })
+        let reads_run = program.references().has_variable("run");
+        Ok(Self { program, reads_arguments, reads_run })
     }
 
-    pub(super) fn reads_arguments(&self) -> bool {
-        self.reads_arguments
+    /// Whether the caller alone does not decide it.
+    pub(super) fn depends_on_call(&self) -> bool {
+        self.reads_arguments || self.reads_run
     }
 
     /// Evaluates the condition on a sample caller to find likely mistakes. Branches that the sample does not reach
@@ -61,13 +65,26 @@ impl Condition {
         {
             return Some("a tenant is a string, and never equals a number; put the number in quotes".into());
         }
+        let before_tests = compact.match_indices("inrun.seen").map(|(at, _)| &compact[..at]);
+        let mut tested =
+            before_tests.filter_map(|before| before.strip_suffix(['"', '\''])?.rsplit(['"', '\'']).next());
+        if let Some(name) = tested.find(|name| name.parse::<Mark>().is_err()) {
+            return Some(format!(
+                "`run.seen` never holds {}; it may hold `untrusted` and `sensitive`",
+                quoted(name)
+            ));
+        }
         let caller = Issuer::Local.issue(Identity::new(UserId::local()).with_tenant("1".parse().ok()));
-        match Variables::new(&caller, Some(&json!({}))).context().resolve(&self.program).err()? {
+        match Variables::new(&caller, Some((&json!({}), Seen::NOTHING)))
+            .context()
+            .resolve(&self.program)
+            .err()?
+        {
             ExecutionError::UndeclaredReference(name) => Some(format!(
-                "there is no variable or function {}, so this rule denies; use `args` and `caller`",
+                "there is no variable or function {}, so this rule denies; use `args`, `run` and `caller`",
                 quoted(&name)
             )),
-            ExecutionError::NoSuchKey(name) if !self.reads_arguments && !compact.contains("attributes") => {
+            ExecutionError::NoSuchKey(name) if !self.depends_on_call() && !compact.contains("attributes") => {
                 Some(format!(
                     "`caller` has no {}, so this rule denies; it has `tenant`, `user`, `roles`, `scopes`, `attributes` and `timeZone`",
                     quoted(&name)
@@ -89,13 +106,14 @@ impl Condition {
 /// The CEL variables of one decision. They are converted on first use, because most rules have no condition.
 pub(super) struct Variables<'a> {
     caller: &'a Caller,
-    arguments: Option<&'a Value>,
+    /// Its arguments, and what its run has seen.
+    call: Option<(&'a Value, &'a Seen)>,
     context: OnceCell<Context<'static, 'static>>,
 }
 
 impl<'a> Variables<'a> {
-    pub(super) fn new(caller: &'a Caller, arguments: Option<&'a Value>) -> Self {
-        Self { caller, arguments, context: OnceCell::new() }
+    pub(super) fn new(caller: &'a Caller, call: Option<(&'a Value, &'a Seen)>) -> Self {
+        Self { caller, call, context: OnceCell::new() }
     }
 
     fn context(&self) -> &Context<'static, 'static> {
@@ -105,7 +123,9 @@ impl<'a> Variables<'a> {
             // It is there even if it is empty, so that `has(caller.attributes.team)` can be asked.
             caller["attributes"] = json!(self.caller.attributes());
             context.add_variable_from_value("caller", to_cel(&caller));
-            if let Some(arguments) = self.arguments {
+            if let Some((arguments, seen)) = self.call {
+                let run = json!({ "seen": Vec::from_iter(seen.marks()) });
+                context.add_variable_from_value("run", to_cel(&run));
                 context.add_variable_from_value("args", to_cel(arguments));
             }
             context

@@ -19,8 +19,9 @@ use self::{
 use crate::{
     caller::Caller,
     digest::Digest,
-    names::{Resource, Role, RuleName},
+    names::{Resource, Role, RuleName, Scope},
     problem::{KeyPath, Problem},
+    seen::{Mark, Seen},
     text::quoted,
     tool::{Risk, ToolSpec},
 };
@@ -32,6 +33,8 @@ pub struct PolicyRequest<'a> {
     pub tool: &'a ToolSpec,
     pub arguments: &'a Value,
     pub resources: &'a [Resource],
+    /// What the model had read when it proposed the call.
+    pub seen: &'a Seen,
 }
 
 fn facets<'a>(tool: &'a ToolSpec, resources: &'a [Resource]) -> Vec<Facet<'a>> {
@@ -49,13 +52,19 @@ fn facets<'a>(tool: &'a ToolSpec, resources: &'a [Resource]) -> Vec<Facet<'a>> {
 pub struct Policy {
     /// Sorted by name, so that the rule that a decision cites does not depend on the order in the file.
     rules: Vec<Rule>,
+    /// See [`Self::hold_after_untrusted`].
+    after_untrusted: Vec<Approver>,
     digest: Digest,
 }
 
 /// The default policy has no rules, and so denies everything.
 impl Default for Policy {
     fn default() -> Self {
-        Self { rules: Vec::new(), digest: Digest::of_json(Value::Array(Vec::new())) }
+        Self {
+            rules: Vec::new(),
+            after_untrusted: vec![Approver::Requester],
+            digest: Digest::of_json(Value::Array(Vec::new())),
+        }
     }
 }
 
@@ -67,7 +76,7 @@ impl Policy {
         for (index, spec) in specs.iter().enumerate() {
             let at = KeyPath::of("rules").join(index);
             let name = spec.name.clone().unwrap_or_else(|| RuleName::positional(index + 1));
-            if !names.insert(name.clone()) {
+            if !names.insert(name.clone()) || name == RuleName::after_untrusted() {
                 problems
                     .push(at.join("name").error(format!("another rule is named {}", quoted(name.as_str()))));
             }
@@ -78,7 +87,14 @@ impl Policy {
         }
         rules.sort_by(|a, b| a.name.cmp(&b.name));
         let digest = Digest::of_json(serde_json::json!(specs));
-        if problems.is_empty() { Ok(Self { rules, digest }) } else { Err(problems) }
+        if problems.is_empty() { Ok(Self { rules, digest, ..Self::default() }) } else { Err(problems) }
+    }
+
+    /// Replaces the requester as the one who approves after untrusted text. With nobody, such a call does not wait.
+    #[must_use]
+    pub fn with_approvers_after_untrusted(self, approvers: Vec<Approver>) -> Self {
+        let digest = Digest::of_json(serde_json::json!([self.digest, approvers]));
+        Self { after_untrusted: approvers, digest, ..self }
     }
 
     /// The digest of the rules as they were written.
@@ -109,10 +125,25 @@ impl Policy {
         self.evaluate(call).unwrap_or_else(Decision::Deny)
     }
 
+    /// Untrusted text may have told the model what to do. So after it, a call that could do harm waits for a person even
+    /// if the rules allow it.
+    pub fn hold_after_untrusted(&self, decision: Decision, tool: &ToolSpec, seen: &Seen) -> Decision {
+        let could_harm = tool.security.risk.changes_state() || tool.security.sends_outside();
+        match decision {
+            Decision::Allow(_)
+                if could_harm && seen.has(Mark::Untrusted) && !self.after_untrusted.is_empty() =>
+            {
+                let approvers = self.after_untrusted.clone();
+                Decision::Approve(vec![Requirement { rule: RuleName::after_untrusted(), approvers }])
+            }
+            decision => decision,
+        }
+    }
+
     fn evaluate(&self, call: PolicyRequest<'_>) -> Result<Decision, Denial> {
         check_scopes(call.caller, call.tool)?;
         let facets = facets(call.tool, call.resources);
-        let variables = Variables::new(call.caller, Some(call.arguments));
+        let variables = Variables::new(call.caller, Some((call.arguments, call.seen)));
         let mut matching = Vec::new();
         for rule in self.selecting(call.caller, call.tool) {
             if facets.iter().any(|facet| rule.covers(*facet)) && rule.holds(&variables)? {
@@ -162,7 +193,7 @@ impl Policy {
                 continue;
             }
             let surely_applies = facets.iter().any(|facet| rule.covers(*facet));
-            let holds = if rule.reads_arguments() { None } else { Some(rule.holds(&variables)) };
+            let holds = if rule.depends_on_call() { None } else { Some(rule.holds(&variables)) };
             match (rule.effect, holds) {
                 (_, Some(Err(denial))) if surely_applies => return Err(denial),
                 (Effect::Deny, Some(Ok(true))) if surely_applies => {
@@ -188,7 +219,7 @@ impl Policy {
         let variables = Variables::new(caller, None);
         let mut permitting = self.rules.iter().filter(|rule| rule.effect != Effect::Deny);
         permitting.any(|rule| {
-            rule.selects_caller(caller) && (rule.reads_arguments() || rule.holds(&variables) == Ok(true))
+            rule.selects_caller(caller) && (rule.depends_on_call() || rule.holds(&variables) == Ok(true))
         })
     }
 
@@ -205,6 +236,9 @@ impl Policy {
 }
 
 fn check_scopes(caller: &Caller, tool: &ToolSpec) -> Result<(), Denial> {
-    let missing: Vec<_> = tool.security.required_scopes.difference(caller.scopes()).cloned().collect();
+    let mut missing: Vec<_> = tool.security.required_scopes.difference(caller.scopes()).cloned().collect();
+    if caller.is_read_only && tool.security.risk.changes_state() {
+        missing.extend(Scope::WRITE.parse::<Scope>());
+    }
     if missing.is_empty() { Ok(()) } else { Err(Denial::ScopeMissing(missing)) }
 }

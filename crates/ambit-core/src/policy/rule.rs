@@ -201,8 +201,8 @@ impl Rule {
         self.condition.is_some()
     }
 
-    pub(super) fn reads_arguments(&self) -> bool {
-        self.condition.as_ref().is_some_and(Condition::reads_arguments)
+    pub(super) fn depends_on_call(&self) -> bool {
+        self.condition.as_ref().is_some_and(Condition::depends_on_call)
     }
 
     pub(super) fn holds(&self, variables: &Variables<'_>) -> Result<bool, Denial> {

@@ -7,8 +7,10 @@ impl RunState {
     /// what it did before it saw the request.
     pub(super) fn admits(&self, event: &EventKind) -> bool {
         if self.ending.is_some() {
-            return matches!(event, EventKind::PayloadsErased | EventKind::UndoStarted { .. })
-                && !self.is_erased;
+            return matches!(
+                event,
+                EventKind::PayloadsErased | EventKind::UndoStarted { .. } | EventKind::FeedbackGiven { .. }
+            ) && !self.is_erased;
         }
         let kind = self.acceptance.kind;
         let announced = match (kind, &self.pins, &self.reversal) {

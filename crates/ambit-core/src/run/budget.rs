@@ -102,6 +102,45 @@ impl Tokens {
     }
 }
 
+/// What a number of model turns took together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spent {
+    pub turns: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// A model without a price adds nothing.
+    pub cost: Cost,
+}
+
+impl Spent {
+    /// A provider can report any number, so each is capped, and a database can sum millions of them.
+    pub fn of_turn(tokens: Tokens, cost: Option<Cost>) -> Self {
+        let capped = |count: u64| count.min(1 << 40);
+        Self {
+            turns: 1,
+            input_tokens: capped(tokens.input),
+            output_tokens: capped(tokens.output),
+            cost: Cost(capped(cost.unwrap_or_default().0)),
+        }
+    }
+
+    pub fn tokens(self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl std::iter::Sum for Spent {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, more| Self {
+            turns: sum.turns.saturating_add(more.turns),
+            input_tokens: sum.input_tokens.saturating_add(more.input_tokens),
+            output_tokens: sum.output_tokens.saturating_add(more.output_tokens),
+            cost: Cost(sum.cost.0.saturating_add(more.cost.0)),
+        })
+    }
+}
+
 /// An agent run's limits. Zero means none are allowed, and exceeding a limit fails the run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

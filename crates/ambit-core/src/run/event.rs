@@ -12,6 +12,7 @@ use crate::{
     error::Reason,
     names::{AgentName, RequestId, RuleName, RunId, TenantId, VerifierName},
     policy::Requirement,
+    seen::Seen,
     tool::ToolId,
 };
 
@@ -60,6 +61,17 @@ pub enum Finish {
     Refusal,
     /// It reached its limit of tokens. The run fails as `model_length`.
     Length,
+    /// The run was cancelled while the model wrote. The text is what had arrived by then.
+    Stopped,
+}
+
+/// What a user thought of an answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Rating {
+    Up,
+    Down,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -161,6 +173,9 @@ pub enum EventKind {
         cost: Option<Cost>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         revision: Option<AgentRevision>,
+        /// What the model had read by then, in its conversation too. Rules judge this turn's calls by it.
+        #[serde(default, skip_serializing_if = "Seen::is_empty")]
+        seen: Seen,
     },
     /// `tool` is absent when no tool has the name that was asked for.
     ToolCallRequested {
@@ -185,6 +200,8 @@ pub enum EventKind {
         preview: PayloadDigest,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         audience: Option<Audience>,
+        #[serde(default, skip_serializing_if = "Seen::is_empty")]
+        reads: Seen,
     },
     ApprovalRequested {
         call: CallId,
@@ -218,6 +235,9 @@ pub enum EventKind {
         /// What the rules judged: the canonical arguments, the resources, and a digest of the definitions used.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         plan: Option<PayloadDigest>,
+        /// The marked text that its result, or its error, may hold.
+        #[serde(default, skip_serializing_if = "Seen::is_empty")]
+        reads: Seen,
     },
     /// A write's target is about to commit it. The payload says how to check whether it did, and holds the write's
     /// output.
@@ -279,9 +299,14 @@ pub enum EventKind {
     RunCompleted,
     RunFailed(Failure),
     RunCancelled,
-    /// This and the next are the only events that may follow the end.
+    /// This and the next two are the only events that may follow the end.
     UndoStarted {
         run: RunId,
+    },
+    /// It replaces any earlier one. Without a `rating`, it takes that back.
+    FeedbackGiven {
+        rating: Option<Rating>,
+        comment: Option<PayloadDigest>,
     },
     PayloadsErased,
 }
@@ -330,7 +355,9 @@ impl EventKind {
             | Self::RunFailed(Failure { error: payload, .. }) => Some(*payload),
             Self::AgentPinned(pins) => Some(pins.goal),
             Self::VerificationRecorded { objection, .. } => objection.as_ref().map(|failure| failure.error),
-            Self::WriteReconciled { by, .. } => *by,
+            Self::WriteReconciled { by: payload, .. } | Self::FeedbackGiven { comment: payload, .. } => {
+                *payload
+            }
             Self::ToolCallAllowed { .. }
             | Self::WritePrepared { .. }
             | Self::UndoPlanned(_)

@@ -39,6 +39,7 @@ impl RunState {
             executions: Default::default(),
             artifact: None,
             verifications: 0,
+            seen: Default::default(),
             fatal: None,
             resumes_in_a_row: 0,
             is_suspended: false,
@@ -73,13 +74,20 @@ impl RunState {
 
     fn change(&mut self, event: EventKind) {
         match event {
-            EventKind::RunAccepted { .. } => {}
+            EventKind::RunAccepted { .. } | EventKind::FeedbackGiven { .. } => {}
             EventKind::AgentPinned(pins) => self.pins = Some(pins),
             EventKind::UndoPlanned(reversal) => self.reversal = Some(reversal),
             EventKind::UndoStarted { run } => self.undos.push(run),
-            EventKind::ModelReplied { text, opaque, calls, finish, tokens, cost, .. } => {
+            EventKind::ModelReplied { text, opaque, calls, finish, tokens, cost, seen, .. } => {
                 let first = self.calls.len();
-                self.turns.push(Turn { text, opaque, finish, calls: first..first + usize::from(calls) });
+                self.seen.add(&seen);
+                self.turns.push(Turn {
+                    text,
+                    opaque,
+                    finish,
+                    calls: first..first + usize::from(calls),
+                    seen,
+                });
                 self.used.add_turn(tokens, cost);
             }
             EventKind::ToolCallRequested { tool, kind, request, undo: reverses_with, .. } => {
@@ -115,7 +123,8 @@ impl RunState {
             // A `ToolCallCompleted` follows at once.
             EventKind::WriteReconciled { call, happened: true, .. } => self.advance(call, Phase::Allowed),
             EventKind::WriteReconciled { call, .. } => self.take_back(call),
-            EventKind::ToolCallAllowed { call, audience, receipt, .. } => {
+            EventKind::ToolCallAllowed { call, audience, receipt, reads, .. } => {
+                self.seen.add(&reads);
                 self.restrict(call, audience);
                 self.with_call(call, |call| call.left_receipt = receipt);
                 self.count_execution(call, 1);
@@ -139,7 +148,8 @@ impl RunState {
             EventKind::ToolCallCompleted { call, result, undo } => {
                 self.with_call(call, |call| (call.undo, call.phase) = (undo, Phase::Completed(result)));
             }
-            EventKind::ToolCallPreviewed { call, preview, audience } => {
+            EventKind::ToolCallPreviewed { call, preview, audience, reads } => {
+                self.seen.add(&reads);
                 self.restrict(call, audience);
                 self.advance(call, Phase::Completed(preview));
             }

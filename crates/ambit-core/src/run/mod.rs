@@ -12,12 +12,12 @@ mod next;
 mod state;
 
 pub use approval::{APPROVAL_EXPIRED, APPROVAL_REJECTED, ApprovalId, ApprovalStatus, Hold};
-pub use budget::{Budget, Cost, Price, Tokens, Used};
+pub use budget::{Budget, Cost, Price, Spent, Tokens, Used};
 pub use call::CallState;
 pub use chain::Chain;
 pub use event::{
     AgentRevision, CallId, CallKind, EVENT_VERSION, Event, EventKind, Failure, Finish, OnDenied,
-    PayloadDigest, Pins, Reversal, RunKind, ToolRef,
+    PayloadDigest, Pins, Rating, Reversal, RunKind, ToolRef,
 };
 pub use evidence::{PREDICATE_TYPE, Verification, statement, verifications};
 pub use fold::IllegalEvent;

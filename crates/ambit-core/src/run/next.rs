@@ -133,7 +133,8 @@ impl RunState {
 
     fn check_finish(&self) -> Result<(), Error> {
         match self.turns.last().map(|turn| turn.finish) {
-            None | Some(Finish::Whole) => Ok(()),
+            // A reply is stopped only in a run that is being cancelled, and that has ended before this.
+            None | Some(Finish::Whole | Finish::Stopped) => Ok(()),
             Some(Finish::Refusal) => {
                 Err(Error::new(MODEL_REFUSED, "The model declined to answer. Ask differently."))
             }

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     caller::Issuer,
     names::{RequestId, RunId, TenantId},
+    seen::Seen,
     tool::ToolId,
 };
 
@@ -76,6 +77,7 @@ pub struct Turn {
     pub opaque: Option<PayloadDigest>,
     pub finish: Finish,
     pub calls: Range<usize>,
+    pub seen: Seen,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -99,6 +101,7 @@ pub struct RunState {
     pub(super) executions: HashMap<ToolId, u32>,
     pub(super) artifact: Option<PayloadDigest>,
     pub(super) verifications: usize,
+    pub(super) seen: Seen,
     /// A failure that the model is not asked to correct.
     pub(super) fatal: Option<Failure>,
     pub(super) resumes_in_a_row: u32,
@@ -150,6 +153,16 @@ impl RunState {
 
     pub fn calls(&self) -> &[CallState] {
         &self.calls
+    }
+
+    /// The turn in which the model proposed this call.
+    pub fn turn_of(&self, CallId(call): CallId) -> Option<&Turn> {
+        self.turns.iter().rfind(|turn| turn.calls.contains(&call))
+    }
+
+    /// All that its events say it has read.
+    pub fn seen(&self) -> &Seen {
+        &self.seen
     }
 
     pub fn next_call(&self) -> CallId {

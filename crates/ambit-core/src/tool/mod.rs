@@ -6,10 +6,10 @@ mod security;
 
 pub use id::{InvalidToolId, ToolId};
 pub use routing::Routing;
-pub use security::{Contradiction, Hints, NetworkEnforcement, Reversibility, Risk, Security};
+pub use security::{Contradiction, DataFlow, Hints, NetworkEnforcement, Reversibility, Risk, Security};
 use serde_json::{Value, json};
 
-use crate::digest::Digest;
+use crate::{digest::Digest, seen::Seen};
 
 #[derive(Debug, Clone)]
 pub struct ToolSpec {
@@ -46,6 +46,11 @@ impl ToolSpec {
     /// Scopes, data classes and limits are left out, because the gate judges those again before it executes.
     pub fn effect_digest(&self, behaviour: &str) -> Digest {
         Digest::of_json(json!([self.id, behaviour, without_wording(&self.input_schema), self.security.risk]))
+    }
+
+    /// What a run has seen once it has called this tool, whatever the arguments.
+    pub fn seen(&self) -> Seen {
+        Seen::of(self.security.marks(), self.name())
     }
 
     /// The description that the model reads.

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::names::{DataClass, Scope};
+use crate::{
+    names::{DataClass, Scope},
+    seen::Mark,
+};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -74,6 +77,17 @@ pub struct Security {
     pub max_calls_per_run: Option<u32>,
     #[serde(rename = "timeoutMs", serialize_with = "milliseconds")]
     pub timeout: Duration,
+    /// It is in no digest, because the gate judges it anew for each call.
+    #[serde(skip)]
+    pub flow: DataFlow,
+}
+
+/// What a tool's results hold, and where its arguments go. `None` means true for a tool that has egress.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct DataFlow {
+    pub untrusted: Option<bool>,
+    pub sensitive: bool,
+    pub sends_outside: Option<bool>,
 }
 
 fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
@@ -119,7 +133,20 @@ impl Security {
             network_enforcement: NetworkEnforcement::DeclaredOk,
             max_calls_per_run: None,
             timeout: DEFAULT_TIMEOUT,
+            flow: DataFlow::default(),
         }
+    }
+
+    pub fn sends_outside(&self) -> bool {
+        self.flow.sends_outside.unwrap_or(!self.egress.is_empty())
+    }
+
+    pub(super) fn marks(&self) -> impl Iterator<Item = Mark> {
+        let is_untrusted = self.flow.untrusted.unwrap_or(!self.egress.is_empty());
+        is_untrusted
+            .then_some(Mark::Untrusted)
+            .into_iter()
+            .chain(self.flow.sensitive.then_some(Mark::Sensitive))
     }
 
     pub fn contradictions(&self) -> impl Iterator<Item = Contradiction> {

@@ -16,7 +16,13 @@ fn a_tool_needs_all_of_its_scopes() {
         let mut identity = caller(&[]).identity().clone();
         identity.scopes = scopes.iter().map(|scope| scope.parse().unwrap()).collect();
         let caller = ambit_core::Issuer::Local.issue(identity);
-        policy.decide(PolicyRequest { caller: &caller, tool: &tool, arguments: &json!({}), resources: &[] })
+        policy.decide(PolicyRequest {
+            caller: &caller,
+            tool: &tool,
+            arguments: &json!({}),
+            resources: &[],
+            seen: ambit_core::Seen::NOTHING,
+        })
     };
     assert!(
         matches!(decide(&["mail:send"]), Decision::Deny(denial) if *denial.to_error().reason() == Reason::SCOPE_MISSING)

@@ -90,6 +90,7 @@ impl Case {
             caller: &caller,
             tool: &tool,
             arguments: &json!({ "n": 5 }),
+            seen: ambit_core::Seen::NOTHING,
             resources: &resources,
         };
         (policy.decide(call), policy.offers(&caller, &tool, None))

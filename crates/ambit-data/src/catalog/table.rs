@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::Audience;
+use ambit_core::{Audience, Seen};
 
 use super::{access::RowAccess, condition::Condition, declared::DeclaredTable};
 use crate::{
@@ -30,6 +30,8 @@ pub(crate) struct Table {
     pub(crate) generated: Vec<String>,
     /// The columns and computed fields that not everyone may see.
     pub(crate) restricted: Vec<(String, Audience)>,
+    /// The columns and computed fields that are untrusted or sensitive.
+    pub(crate) marked: Vec<(String, Seen)>,
     /// The columns that the entity uses.
     pub(crate) declared: DeclaredTable,
 }
@@ -86,6 +88,7 @@ impl Table {
             key: Vec::new(),
             generated: info.generated.clone(),
             restricted: Vec::new(),
+            marked: Vec::new(),
             access: None,
             actions: &[RowAction::Read],
             declared: DeclaredTable::of(info, |_| false),
@@ -177,6 +180,10 @@ impl Table {
 
     pub(crate) fn audience_of(&self, column: &Column) -> Option<&Audience> {
         self.restricted.iter().find(|(name, _)| *name == column.name).map(|(_, audience)| audience)
+    }
+
+    pub(crate) fn marks_of(&self, column: &Column) -> Option<&Seen> {
+        self.marked.iter().find(|(name, _)| *name == column.name).map(|(_, seen)| seen)
     }
 
     /// See [`DeclaredTable::check_types`].

@@ -61,6 +61,12 @@ pub struct EntitySpec {
     pub(crate) unix_time: IndexMap<String, TimeUnit>,
     #[serde(default)]
     pub(crate) roles: IndexMap<String, Vec<Role>>,
+    /// Fields that hold text which outsiders wrote, such as a ticket's body.
+    #[serde(default)]
+    pub(crate) untrusted: Vec<String>,
+    /// Fields that rules should know a run has read.
+    #[serde(default)]
+    pub(crate) sensitive: Vec<String>,
     /// Maps a column to the value that it must have, a list of such values, `{ not_in = [...] }` or
     /// `{ is_null = true }`.
     #[serde(default)]

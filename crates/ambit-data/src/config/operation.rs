@@ -24,6 +24,10 @@ pub struct OperationSpec {
     /// The types of result columns. SQLite reports no type for an expression.
     #[serde(default)]
     pub(crate) types: IndexMap<String, Kind>,
+    /// Whether its rows hold text that outsiders wrote. By default, they do if it names a table with such a field.
+    pub(crate) untrusted: Option<bool>,
+    /// The same for sensitive fields.
+    pub(crate) sensitive: Option<bool>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -70,6 +74,8 @@ impl OperationSpec {
             parameters: IndexMap::new(),
             shared: false,
             types: IndexMap::new(),
+            untrusted: None,
+            sensitive: None,
         }
     }
 }

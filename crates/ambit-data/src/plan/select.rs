@@ -2,7 +2,7 @@
 
 use std::{iter, sync::Arc};
 
-use ambit_core::Audience;
+use ambit_core::{Audience, Seen};
 use jiff::tz::TimeZone;
 
 use super::{
@@ -58,12 +58,23 @@ impl Select {
         })
     }
 
-    /// Who may see every field that it returns, tests, groups or sorts by.
-    pub(crate) fn audience(&self) -> Audience {
+    /// The fields that it returns, tests, groups or sorts by.
+    fn touched(&self) -> impl Iterator<Item = Operand> {
         let chosen_order = self.order_by.iter().filter(|sort| !sort.is_tiebreak).map(|sort| &sort.by);
         let returned = self.columns.iter().chain(&self.group_by).chain(chosen_order).flat_map(Expr::operands);
-        let operands = returned.chain(self.filter_operands().cloned()).chain(self.join_columns());
-        Audience::of_all(operands.filter_map(|operand| self.table_of(&operand).audience_of(&operand.column)))
+        returned.chain(self.filter_operands().cloned()).chain(self.join_columns())
+    }
+
+    /// Who may see every field that it touches.
+    pub(crate) fn audience(&self) -> Audience {
+        Audience::of_all(
+            self.touched().filter_map(|operand| self.table_of(&operand).audience_of(&operand.column)),
+        )
+    }
+
+    /// The marks of the fields that it touches.
+    pub(crate) fn reads(&self) -> Seen {
+        Seen::union(self.touched().filter_map(|operand| self.table_of(&operand).marks_of(&operand.column)))
     }
 
     /// Whether it asks for one value of an indexed column, and so is likely to touch few rows.

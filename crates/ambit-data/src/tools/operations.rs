@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{KeyPath, Problem};
+use ambit_core::{KeyPath, Mark, Problem, Seen, tool::DataFlow};
 use ambit_engine::{Capability, Health, HealthCheck, Manifest, Tool};
 use indexmap::IndexMap;
 
@@ -12,11 +12,12 @@ use super::{
     withheld::{DOES_NOT_MATCH, WithheldTool},
 };
 use crate::{
-    catalog::CheckedOperation,
+    catalog::{Catalog, CheckedOperation},
     check::OperationError,
     config::{DatabaseSpec, OperationSpec},
     error::DatabaseError,
     execute::Database,
+    schema::mentions,
 };
 
 /// The tools of `[operations]`, and everything that checking them against the database has found.
@@ -34,6 +35,7 @@ impl Operations {
     pub async fn check(
         database: &Arc<dyn Database>,
         settings: &DatabaseSpec,
+        catalog: &Catalog,
         specs: &IndexMap<String, OperationSpec>,
     ) -> Result<Self, DatabaseError> {
         let mut tools = Vec::<Arc<dyn Tool>>::new();
@@ -57,7 +59,8 @@ impl Operations {
                     }));
                 }
                 (Ok(operation), Ok(id)) => {
-                    let tool = OperationTool::new(id, spec, operation, database, settings);
+                    let mut tool = OperationTool::new(id, spec, operation, database, settings);
+                    tool.spec.security.flow = data_flow(spec, catalog);
                     problems.extend(tool.warnings().await.iter().map(|warning| at.warning(warning)));
                     operations.push((name.clone(), tool.operation.clone()));
                     tools.push(Arc::new(tool));
@@ -97,4 +100,18 @@ async fn health(
     };
     let is_ready = !has_mismatches && tokio::time::timeout(HEALTH_CHECK_TIMEOUT, all_fit).await == Ok(true);
     if is_ready { Health::Ready } else { Health::Degraded }
+}
+
+/// Unless the file says otherwise, a statement has the marks of each table that it names, and a function those of all.
+fn data_flow(spec: &OperationSpec, catalog: &Catalog) -> DataFlow {
+    let sql = spec.sql.as_ref().map(|sql| sql.as_str().to_lowercase());
+    let tables = catalog.entities.values().map(|entity| &entity.table);
+    let named = tables
+        .filter(|table| sql.as_ref().is_none_or(|sql| mentions(sql, &table.sql_name.table.to_lowercase())));
+    let seen = Seen::union(named.flat_map(|table| &table.marked).map(|(_, seen)| seen));
+    DataFlow {
+        untrusted: spec.untrusted.or(Some(seen.has(Mark::Untrusted))),
+        sensitive: spec.sensitive.unwrap_or(seen.has(Mark::Sensitive)),
+        sends_outside: None,
+    }
 }

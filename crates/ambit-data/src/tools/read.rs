@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{Audience, Error, Resource, tool::ToolSpec};
+use ambit_core::{Audience, Error, Resource, Seen, tool::ToolSpec};
 use ambit_engine::{Access, Action, CallContext, Choices, Output, Plan, Tool, ToolFeatures};
 use async_trait::async_trait;
 use serde_json::Value;
@@ -128,6 +128,10 @@ struct Fetch {
 impl Action for Fetch {
     fn audience(&self) -> Option<Audience> {
         Some(Audience::of_all(&Vec::from_iter(self.queries.selects().iter().map(Select::audience))))
+    }
+
+    fn reads(&self) -> Seen {
+        Seen::union(&Vec::from_iter(self.queries.selects().iter().map(Select::reads)))
     }
 
     fn explain(&self) -> Option<Value> {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use ambit_core::{Audience, Error, Resource, tool::ToolSpec};
+use ambit_core::{Audience, Error, Resource, Seen, tool::ToolSpec};
 use ambit_engine::{Access, Action, CallContext, Output, Plan, Tool};
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
@@ -80,6 +80,10 @@ struct RunSql {
 impl Action for RunSql {
     fn audience(&self) -> Option<Audience> {
         Some(self.plan.audience.clone())
+    }
+
+    fn reads(&self) -> Seen {
+        self.plan.reads.clone()
     }
 
     fn explain(&self) -> Option<Value> {

@@ -143,7 +143,7 @@ impl App {
             ),
         };
         let SchemaReport { catalog, mut problems, mut mismatches, dropped } = report;
-        let operations = Operations::check(&database, &settings, &operations).await.unwrap();
+        let operations = Operations::check(&database, &settings, &catalog, &operations).await.unwrap();
         mismatches.extend(operations.mismatches);
         problems.splice(..0, mismatches.clone());
         problems.extend(catalog.check_against(&*database).await);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ambit_core::{
-    Caller, Error, IdempotencyKey,
+    Caller, Error, IdempotencyKey, Seen,
     run::{CallId, CallKind, RunKind, Status},
     text::prefix,
 };
@@ -25,7 +25,7 @@ use crate::{
         model::ToolCall,
     },
     gate::{
-        authorize::authorize,
+        authorize::authorize_by_name,
         execute::{execute, watch_for_cancellation},
         explain::{Explanation, explain},
         outcome::{Outcome, outcome_unknown},
@@ -94,7 +94,18 @@ impl Calls<'_> {
 
     /// How a call would be decided. It changes and records nothing.
     pub async fn explain(self, caller: &Caller, tool: &str, arguments: Value) -> Result<Explanation, Error> {
-        explain(self.0, caller, tool, arguments).await
+        self.explain_after(Seen::NOTHING, caller, tool, arguments).await
+    }
+
+    /// Like [`Self::explain`], for a call in a run that has seen this.
+    pub async fn explain_after(
+        self,
+        seen: &Seen,
+        caller: &Caller,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<Explanation, Error> {
+        explain(self.0, caller, tool, arguments, seen).await
     }
 
     /// Runs a capability's route under the same limits as a call. No rule applies to it, and it leaves no record.
@@ -193,7 +204,8 @@ async fn make(
     let Runtime { ledger, journal_quota, .. } = runtime;
     journal_quota.check(caller)?;
     let snapshot = runtime.snapshot();
-    let authorized = authorize(&snapshot, caller, tool, arguments.clone(), ledger.now());
+    let seen = repeats.map_or(Seen::NOTHING, |repetition| &repetition.origin.seen);
+    let authorized = authorize_by_name(&snapshot, caller, tool, arguments.clone(), None, seen, ledger.now());
 
     let mut run = snapshot.begin_run(ledger, new_run_id(), RunKind::Direct, caller, request_id.clone())?;
     let recorded = if authorized.is_ok() { arguments.clone() } else { truncated(arguments) };

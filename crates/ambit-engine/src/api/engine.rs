@@ -8,7 +8,7 @@ use futures_util::future::OptionFuture;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{calls::Calls, conversations::Conversations};
+use super::{calls::Calls, conversations::messages::Conversations};
 use crate::{
     api::{approvals::list::Approvals, runs::read::Runs},
     definitions::snapshot::Snapshot,

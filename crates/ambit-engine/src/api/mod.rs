@@ -9,3 +9,4 @@ mod health_checks;
 mod idempotency;
 pub(crate) mod runs;
 pub(crate) mod service;
+pub(crate) mod usage;

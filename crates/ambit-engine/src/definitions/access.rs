@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambit_core::{
-    Caller, Resource,
+    Caller, Resource, Seen,
     policy::{Decision, Denial, Policy, PolicyRequest},
     tool::ToolSpec,
 };
@@ -15,6 +15,7 @@ use serde_json::Value;
 pub struct Access<'a> {
     pub(crate) caller: &'a Caller,
     pub(crate) now: Timestamp,
+    pub(crate) seen: &'a Seen,
     pub(crate) policy: &'a Arc<Policy>,
     pub(crate) tool: &'a ToolSpec,
     pub(crate) find_tool: &'a dyn Fn(&str) -> Option<ToolSpec>,
@@ -42,6 +43,7 @@ impl<'a> Access<'a> {
             tool: self.tool,
             arguments,
             resources: std::slice::from_ref(resource),
+            seen: self.seen,
         };
         matches!(self.policy.decide(call), Decision::Allow(_))
     }
@@ -53,6 +55,7 @@ impl<'a> Access<'a> {
             caller: self.caller.clone(),
             tool: (self.find_tool)(tool)?.into(),
             resource: resource.clone(),
+            seen: self.seen.clone(),
         })
     }
 }
@@ -64,6 +67,7 @@ pub struct ToolPolicy {
     caller: Caller,
     tool: Arc<ToolSpec>,
     resource: Resource,
+    seen: Seen,
 }
 
 impl ToolPolicy {
@@ -73,6 +77,12 @@ impl ToolPolicy {
 
     pub fn decide(&self, arguments: &Value) -> Decision {
         let resources = std::slice::from_ref(&self.resource);
-        self.policy.decide(PolicyRequest { caller: &self.caller, tool: &self.tool, arguments, resources })
+        self.policy.decide(PolicyRequest {
+            caller: &self.caller,
+            tool: &self.tool,
+            arguments,
+            resources,
+            seen: &self.seen,
+        })
     }
 }

@@ -19,6 +19,8 @@ use super::{
 };
 
 const DEFAULT_ANSWER_SECONDS: u32 = 24 * 60 * 60;
+/// Each turn sends the whole prompt again. This is enough for all 16 turns with a prompt of 60,000 tokens.
+const DEFAULT_MAX_TOKENS: u64 = 1_000_000;
 
 pub struct Agent {
     pub name: AgentName,
@@ -197,7 +199,7 @@ impl Agent {
                 max_turns,
                 max_tool_calls,
                 max_calls_per_tool,
-                max_tokens,
+                max_tokens: Some(max_tokens.unwrap_or(DEFAULT_MAX_TOKENS)),
                 max_active_ms,
                 max_cost,
             },

@@ -48,6 +48,9 @@ pub struct AgentSpec {
     /// Offers it to MCP clients as one tool.
     #[serde(skip_serializing)]
     pub as_tool: Option<AsTool>,
+    /// The results of a chat client's own tools hold no text that outsiders wrote.
+    #[serde(default, skip_serializing)]
+    pub trust_client_tools: bool,
     #[serde(skip)]
     pub verifiers: Vec<(VerifierName, Verifier)>,
 }

@@ -14,4 +14,5 @@ pub(crate) mod preview;
 pub(crate) mod preview_layout;
 pub(crate) mod registry;
 pub(crate) mod snapshot;
+pub(crate) mod spending;
 pub(crate) mod tool;

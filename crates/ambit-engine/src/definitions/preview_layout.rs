@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use ambit_core::text::{abridged, counted, visible};
 use indexmap::{IndexMap, IndexSet};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::preview::{CascadedRows, Preview, RowOperation, RowPreview};
@@ -14,7 +15,7 @@ const MAX_ROWS_IN_FULL: usize = 6;
 const MAX_NAMED: usize = 3;
 const MAX_NAME_BYTES: usize = 120;
 
-/// Headings and notes are escaped. Names and values are not.
+/// Subjects and notes are escaped. Names and values are not.
 #[derive(Default)]
 pub struct PreviewLayout {
     /// Such as the path of a file. A preview that is not an object is one fact without a name.
@@ -29,11 +30,73 @@ pub struct PreviewLayout {
 }
 
 /// One row, or a summary of many.
+#[derive(Serialize)]
 pub struct Section {
-    pub heading: Option<String>,
+    pub subject: Option<Subject>,
     pub fields: Vec<FieldChange>,
 }
 
+/// The rows that a section is about. Its texts are escaped.
+#[derive(Serialize)]
+pub struct Subject {
+    verb: Verb,
+    entity: String,
+    rows: usize,
+    /// Of the one row, or of the first few.
+    names: Vec<RowName>,
+}
+
+#[derive(Serialize)]
+struct RowName {
+    title: Option<String>,
+    key: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+enum Verb {
+    Add,
+    Change,
+    Restore,
+    Delete,
+}
+
+impl Subject {
+    fn of(first: &RowPreview, rows: &[&RowPreview]) -> Self {
+        let names = rows.iter().take(MAX_NAMED).map(|row| RowName { title: title(row), key: key(row) });
+        Self {
+            verb: verb(first),
+            entity: escaped(first.entity.as_str()),
+            rows: rows.len(),
+            names: names.collect(),
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { verb, entity, rows, names } = self;
+        match &names[..] {
+            [RowName { title: Some(title), key: Some(key) }] => write!(f, "{verb} {title} ({entity}, {key})"),
+            [RowName { title: None, key: Some(key) }] => write!(f, "{verb} the row of {entity} with {key}"),
+            [RowName { title: Some(title), key: None }] => write!(f, "{verb} {title} ({entity})"),
+            [_] => write!(f, "{verb} a row of {entity}"),
+            _ => {
+                write!(f, "{verb} {rows} rows of {entity}")?;
+                let names = Vec::from_iter(
+                    names.iter().filter_map(|name| name.title.as_deref().or(name.key.as_deref())),
+                );
+                if names.is_empty() {
+                    Ok(())
+                } else {
+                    write!(f, ": {} and {} more", names.join(", "), rows - names.len())
+                }
+            }
+        }
+    }
+}
+
+#[derive(Serialize)]
 pub struct FieldChange {
     pub name: String,
     pub before: Option<FieldValue>,
@@ -55,6 +118,12 @@ impl fmt::Display for FieldValue {
             Self::Exact(value) => f.write_str(&visible(value)),
             Self::Worded(text) => f.write_str(text),
         }
+    }
+}
+
+impl Serialize for FieldValue {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
@@ -104,7 +173,7 @@ impl PreviewLayout {
         }
         let as_they_are = BTreeMap::new();
         let fields = field_changes([(&before, &as_they_are), (&after, &as_they_are)]);
-        layout.sections.extend((!fields.is_empty()).then_some(Section { heading: None, fields }));
+        layout.sections.extend((!fields.is_empty()).then_some(Section { subject: None, fields }));
         layout
     }
 
@@ -124,26 +193,11 @@ impl PreviewLayout {
 
 impl Section {
     pub fn of_row(row: &RowPreview) -> Self {
-        let entity = escaped(row.entity.as_str());
-        let heading = match (title(row), key(row)) {
-            (Some(title), Some(key)) => format!("{} {title} ({entity}, {key})", verb(row)),
-            (None, Some(key)) => format!("{} the row of {entity} with {key}", verb(row)),
-            (Some(title), None) => format!("{} {title} ({entity})", verb(row)),
-            (None, None) => format!("{} a row of {entity}", verb(row)),
-        };
-        Self { heading: Some(heading), fields: fields_of(row) }
+        Self { subject: Some(Subject::of(row, &[row])), fields: fields_of(row) }
     }
 
     /// For rows of one entity that get the same kind of change.
     fn summary(rows: &[&RowPreview]) -> Self {
-        let first = rows[0];
-        let mut heading =
-            format!("{} {} rows of {}", verb(first), rows.len(), escaped(first.entity.as_str()));
-        let names =
-            Vec::from_iter(rows.iter().take(MAX_NAMED).filter_map(|row| title(row).or_else(|| key(row))));
-        if !names.is_empty() {
-            heading += &format!(": {} and {} more", names.join(", "), rows.len() - names.len());
-        }
         let mut values = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
         let changed = rows.iter().filter(|row| row.operation != RowOperation::Delete && !row.restores);
         for FieldChange { name, before, after } in changed.flat_map(|row| fields_of(row)) {
@@ -156,7 +210,7 @@ impl Section {
             before: summary_of(before, rows.len()),
             after: summary_of(after, rows.len()),
         });
-        Self { heading: Some(heading), fields: fields.collect() }
+        Self { subject: rows.first().map(|first| Subject::of(first, rows)), fields: fields.collect() }
     }
 
     pub fn lines(&self) -> impl Iterator<Item = String> {
@@ -168,16 +222,16 @@ impl Section {
                 format!("+ {name}: {}", new.as_ref().map(ToString::to_string).unwrap_or_default())
             }
         };
-        self.heading.clone().into_iter().chain(self.fields.iter().map(line))
+        self.subject.iter().map(Subject::to_string).chain(self.fields.iter().map(line))
     }
 }
 
-fn verb(row: &RowPreview) -> &'static str {
+fn verb(row: &RowPreview) -> Verb {
     match row.operation {
-        RowOperation::Create => "Add",
-        RowOperation::Update if row.restores => "Restore",
-        RowOperation::Update => "Change",
-        RowOperation::Delete => "Delete",
+        RowOperation::Create => Verb::Add,
+        RowOperation::Update if row.restores => Verb::Restore,
+        RowOperation::Update => Verb::Change,
+        RowOperation::Delete => Verb::Delete,
     }
 }
 

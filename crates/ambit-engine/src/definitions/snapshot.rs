@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ambit_core::{
-    AgentName, Caller, Error, ErrorCode, Reason, RequestId, RunId,
+    AgentName, Caller, Error, ErrorCode, Reason, RequestId, RunId, Seen,
     policy::Policy,
     run::{CallKind, Pins, RunKind, RunState},
     spelling::hint,
@@ -21,6 +21,7 @@ use super::{
     capability::{MountedCapability, Unserved},
     config_age::ConfigAge,
     registry::{Registration, Registry},
+    spending::SpendingSpec,
     tool::Choices,
 };
 use crate::telemetry::health::HealthCheck;
@@ -34,6 +35,7 @@ pub struct Snapshot {
     pub agents: IndexMap<AgentName, Arc<Agent>>,
     pub api_keys: ApiKeys,
     pub writes: WriteSettings,
+    pub spending: SpendingSpec,
     /// Where the registry's tools came from. Holding a snapshot keeps their resources from being stopped.
     pub capabilities: Vec<Arc<MountedCapability>>,
     /// What a model should know before it uses any tool.
@@ -84,6 +86,7 @@ impl Snapshot {
             agents: IndexMap::new(),
             api_keys: ApiKeys::default(),
             writes: WriteSettings::default(),
+            spending: SpendingSpec::default(),
             capabilities: Vec::new(),
             instructions: String::new(),
             unserved: Unserved::default(),
@@ -161,7 +164,14 @@ impl Snapshot {
         ask: impl FnOnce(Access<'_>) -> T,
     ) -> T {
         let find_tool = |name: &str| Some(self.registry.get(name)?.spec.clone());
-        ask(Access { caller, now, policy: &self.policy, tool: &tool.spec, find_tool: &find_tool })
+        ask(Access {
+            caller,
+            now,
+            seen: Seen::NOTHING,
+            policy: &self.policy,
+            tool: &tool.spec,
+            find_tool: &find_tool,
+        })
     }
 
     /// The agent of this name, if the caller may start it.

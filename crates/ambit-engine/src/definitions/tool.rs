@@ -2,7 +2,7 @@
 
 use std::{any::Any, collections::HashMap, sync::Arc};
 
-use ambit_core::{Audience, Digest, Error, Resource, tool::ToolSpec};
+use ambit_core::{Audience, Digest, Error, Resource, Seen, tool::ToolSpec};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -181,6 +181,11 @@ pub trait Action: Any + Send + Sync {
     /// Who may see the fields that this call touches. `None` assumes that it touches all that its caller may see.
     fn audience(&self) -> Option<Audience> {
         None
+    }
+
+    /// The marked fields that this call touches. What all of a tool's results hold is in its spec.
+    fn reads(&self) -> Seen {
+        Seen::default()
     }
 
     /// A digest of the definitions that the plan used, such as the table behind an entity. Approvals are bound to it.

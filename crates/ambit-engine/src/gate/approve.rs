@@ -89,7 +89,12 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
     let mut run = call.run.lock().await;
     if run.state.calls().get(call.id.0).is_some_and(|call| call.kind == CallKind::Preview) {
         let preview = run.keep(&preview)?;
-        run.record(EventKind::ToolCallPreviewed { call: call.id, preview, audience })?;
+        run.record(EventKind::ToolCallPreviewed {
+            call: call.id,
+            preview,
+            audience,
+            reads: planned.reads(),
+        })?;
         return Ok(Outcome::Previewed);
     }
     let Plan { arguments, resources, action } = &planned.plan;
@@ -108,7 +113,7 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
             restricted,
             rows: planned.tool.row_audience(resources),
             reason: action.stated_reason().map(Into::into),
-            undoable: Some(undoable),
+            undoable: planned.tool.spec.security.risk.changes_state().then_some(undoable),
         })?,
         basis: run.keep(&ApprovalBasis {
             arguments: arguments.clone(),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ambit_core::{
-    AgentName, Audience, Caller, Digest, Error, Reason, Resource, RuleName,
+    AgentName, Audience, Caller, Digest, Error, Reason, Resource, RuleName, Seen,
     policy::{Decision, Denial, PolicyRequest, Requirement},
     run::{CallId, EventKind, ToolRef},
     spelling::hint,
@@ -25,7 +25,10 @@ use crate::{
         snapshot::Snapshot,
         tool::Plan,
     },
-    records::payloads::{RequestedCall, StoredResolution, unreadable_payload},
+    records::{
+        payloads::{RequestedCall, StoredResolution, unreadable_payload},
+        seen::seen_before,
+    },
 };
 
 /// A call that the rules permit, perhaps after approval. Only this module can make one, and only one can be executed.
@@ -68,20 +71,21 @@ pub fn authorize(
     arguments: Value,
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
-    authorize_by_name(snapshot, caller, tool, arguments, None, now)
+    authorize_by_name(snapshot, caller, tool, arguments, None, Seen::NOTHING, now)
 }
 
-pub(super) fn authorize_by_name(
+pub(crate) fn authorize_by_name(
     snapshot: &Snapshot,
     caller: &Caller,
     tool: &str,
     arguments: Value,
     input: Option<PlanInput>,
+    seen: &Seen,
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
     let caller = snapshot.api_keys.confirm(caller)?;
     let tool = snapshot.registry.get(tool).ok_or_else(|| unknown_tool(snapshot, &caller, tool, None))?;
-    let planner = Planner { snapshot, caller: &caller, tool, now };
+    let planner = Planner { snapshot, caller: &caller, tool, seen, now };
     planner.check_offered()?;
     planner.decide(planner.plan(arguments, input)?)
 }
@@ -94,7 +98,8 @@ pub(crate) fn authorize_recorded(
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
     let caller = snapshot.api_keys.confirm(caller)?;
-    let planner = Planner { snapshot, caller: &caller, tool: call.resolve(snapshot, &caller)?, now };
+    let planner =
+        Planner { snapshot, caller: &caller, tool: call.resolve(snapshot, &caller)?, seen: &call.seen, now };
     planner.check_offered()?;
     planner.decide(planner.plan(call.request.into_arguments()?, call.input)?)
 }
@@ -107,7 +112,7 @@ pub(super) fn authorize_again(
     now: Timestamp,
 ) -> Result<Authorized, Denied> {
     let tool = call.tool_name().to_owned();
-    authorize_by_name(snapshot, caller, &tool, call.request.into_arguments()?, call.input, now)
+    authorize_by_name(snapshot, caller, &tool, call.request.into_arguments()?, call.input, &call.seen, now)
 }
 
 /// Plans a recorded call only in order to ask its tool about it, such as what became of it. No rule applies to that.
@@ -117,7 +122,7 @@ pub(super) fn plan_recorded(
     call: RecordedCall,
     now: Timestamp,
 ) -> Result<PlannedCall, Error> {
-    let planner = Planner { snapshot, caller, tool: call.resolve(snapshot, caller)?, now };
+    let planner = Planner { snapshot, caller, tool: call.resolve(snapshot, caller)?, seen: &call.seen, now };
     planner.plan(call.request.into_arguments()?, call.input)
 }
 
@@ -152,7 +157,7 @@ pub(super) struct PlannedCall {
 }
 
 /// What a plan needs besides the call's arguments.
-pub(super) enum PlanInput {
+pub(crate) enum PlanInput {
     /// What the write that this call reverses left for its undo.
     Undo(Value),
     /// What [`Action::resolve`](crate::Action::resolve) found.
@@ -160,6 +165,10 @@ pub(super) enum PlanInput {
 }
 
 impl PlannedCall {
+    pub(super) fn reads(&self) -> Seen {
+        Seen::union([&self.tool.spec.seen(), &self.plan.action.reads()])
+    }
+
     /// Who may see the fields and rows that the call touches. `None` if its tool restricts neither.
     pub(super) fn audience(&self) -> Option<Audience> {
         if self.tool.audience.is_everyone() && self.tool.restricted_rows.is_empty() {
@@ -177,6 +186,7 @@ pub(crate) struct RecordedCall {
     /// `None` if no tool had the requested name.
     tool: Option<ToolRef>,
     agent: Option<AgentName>,
+    seen: Seen,
     pub(super) input: Option<PlanInput>,
 }
 
@@ -187,6 +197,7 @@ impl RecordedCall {
             request: RequestedCall::of(run, id)?,
             tool: call.tool.clone(),
             agent: run.state.pins().map(|pins| pins.agent.clone()),
+            seen: seen_before(run, id),
             input: match call.reverses_with {
                 Some(undo) => Some(PlanInput::Undo(run.payload(undo).unwrap_or_default())),
                 None => recorded_resolution(run, id).map(PlanInput::Resolution),
@@ -199,6 +210,7 @@ impl RecordedCall {
         let undo = run.state.calls().get(id.0).and_then(|write| run.payload(write.undo?));
         Ok(Self {
             agent: None,
+            seen: Seen::default(),
             input: Some(PlanInput::Undo(undo.ok_or_else(unreadable_payload)?)),
             ..Self::of(run, id)?
         })
@@ -244,6 +256,7 @@ struct Planner<'a> {
     snapshot: &'a Snapshot,
     caller: &'a Caller,
     tool: &'a Arc<Registration>,
+    seen: &'a Seen,
     now: Timestamp,
 }
 
@@ -254,7 +267,7 @@ impl Planner<'_> {
     }
 
     fn plan(&self, arguments: Value, further: Option<PlanInput>) -> Result<PlannedCall, Error> {
-        let Self { snapshot, caller, tool: registration, now } = *self;
+        let Self { snapshot, caller, tool: registration, seen, now } = *self;
         let Registration { tool, input, features, .. } = &**registration;
         if let Some(reason) = tool.withheld() {
             return Err(withheld(&reason));
@@ -274,13 +287,15 @@ impl Planner<'_> {
             }
             None => tool.plan(arguments, access),
         };
+        let plan = |access: Access<'_>| plan(Access { seen, ..access });
         let plan = catch_unwind(AssertUnwindSafe(|| snapshot.with_access(caller, registration, now, plan)));
         let plan = plan.unwrap_or_else(|_| Err(Error::internal("the tool panicked while planning")))?;
         Ok(PlannedCall { caller: caller.clone(), tool: registration.clone(), plan, is_undo, resolution })
     }
 
     fn decide(&self, call: PlannedCall) -> Result<Authorized, Denied> {
-        match self.decision(&call.plan) {
+        match self.snapshot.policy.hold_after_untrusted(self.decision(&call.plan), &self.tool.spec, self.seen)
+        {
             Decision::Allow(rules) => Ok(Authorized { call, rules, requirements: Vec::new() }),
             Decision::Approve(requirements) => {
                 let rules = requirements.iter().map(|requirement| requirement.rule.clone()).collect();
@@ -304,13 +319,13 @@ impl Planner<'_> {
 
     /// Without arguments, it denies only what no arguments could make permitted.
     fn decision_on(&self, tool: &ToolSpec, arguments: Option<&Value>, resources: &[Resource]) -> Decision {
-        let Self { snapshot: Snapshot { policy, .. }, caller, .. } = *self;
+        let Self { snapshot: Snapshot { policy, .. }, caller, seen, .. } = *self;
         let Some(arguments) = arguments else {
             let offered =
                 resources.iter().try_for_each(|resource| policy.offers(caller, tool, Some(resource)));
             return offered.map_or_else(Decision::Deny, |()| Decision::Allow(Vec::new()));
         };
-        policy.decide(PolicyRequest { caller, tool, arguments, resources })
+        policy.decide(PolicyRequest { caller, tool, arguments, resources, seen })
     }
 }
 

@@ -100,6 +100,7 @@ async fn record_intent(
         registration: Some(tool.reference.digest).filter(|digest| Some(*digest) != requested),
         receipt: is_write.then_some(tool.features.leaves_receipts),
         plan: Some(plan),
+        reads: authorized.call().reads(),
     })?;
     if is_write {
         run.commit().await?;

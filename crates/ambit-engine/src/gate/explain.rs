@@ -1,12 +1,12 @@
 //! `ambit explain`: how a call would be authorized. It executes and records nothing.
 
-use ambit_core::{Caller, Error, Resource, RuleName, policy::Effect, text::quoted_list};
+use ambit_core::{Caller, Error, Resource, RuleName, Seen, policy::Effect, text::quoted_list};
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    authorize::{Authorized, Denied, PlanInput, authorize, authorize_by_name},
+    authorize::{Authorized, Denied, PlanInput, authorize_by_name},
     resolve::resolution,
     supervise::Supervisor,
 };
@@ -36,6 +36,7 @@ pub(crate) async fn explain(
     caller: &Caller,
     tool: &str,
     arguments: Value,
+    seen: &Seen,
 ) -> Result<Explanation, Error> {
     let explanation = |decision, plan: Option<&Plan>| Explanation {
         tool: tool.into(),
@@ -49,12 +50,19 @@ pub(crate) async fn explain(
     let stop = CancellationToken::new();
     let supervisor =
         Supervisor { runtime, caller, request_id: &new_request_id(), stop: &stop, progress: None };
-    let mut decided = authorize(&snapshot, caller, tool, arguments.clone(), now);
+    let mut decided = authorize_by_name(&snapshot, caller, tool, arguments.clone(), None, seen, now);
     if let Ok(authorized) = &decided
         && let Some(found) = resolution(authorized, supervisor).await?
     {
-        decided =
-            authorize_by_name(&snapshot, caller, tool, arguments, Some(PlanInput::Resolution(found)), now);
+        decided = authorize_by_name(
+            &snapshot,
+            caller,
+            tool,
+            arguments,
+            Some(PlanInput::Resolution(found)),
+            seen,
+            now,
+        );
     }
     match decided {
         Ok(authorized) => {

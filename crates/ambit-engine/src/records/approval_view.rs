@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ambit_core::{
     Audience, Caller, Error, ErrorCode, Identity, Reason, RuleName, RunId, TenantId, UserId,
     policy::Approver,
-    run::{ApprovalId, ApprovalStatus, CallId, EventKind},
+    run::{ApprovalId, ApprovalStatus, CallId, CallKind, EventKind},
     text::quoted,
 };
 use ambit_store::{Ledger, Run};
@@ -36,6 +36,8 @@ pub struct ApprovalView {
     #[serde(flatten)]
     pub outcome: ApprovalOutcome,
     pub tool: String,
+    /// A call that only reads can wait too, as when it sends something outside.
+    pub writes: bool,
     /// The run whose write this call reverses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<RunId>,
@@ -123,6 +125,7 @@ impl ApprovalView {
             status,
             outcome: ApprovalOutcome::of(run, held, status),
             tool: held.tool.as_ref()?.id.name().into(),
+            writes: held.kind == CallKind::Write,
             undoes: run.state.reversal().map(|reversal| reversal.of.clone()),
             tenant: accepted.tenant.clone(),
             requester_name: requester.as_ref().and_then(|identity| identity.name.clone()),

@@ -3,7 +3,7 @@
 //! All that they state comes from the preview and the journal. What a person or a model wrote is quoted as theirs.
 
 use ambit_core::{
-    UserId,
+    Mark, UserId,
     text::{counted, visible},
 };
 use serde::{Serialize, Serializer};
@@ -55,7 +55,15 @@ impl ApprovalView {
     }
 
     fn notes(&self) -> impl Iterator<Item = String> {
+        let sources = |mark| {
+            Some(Vec::from_iter(self.origin.seen.sources(mark).map(escaped)).join(", "))
+                .filter(|it| !it.is_empty())
+        };
         let notes = [
+            sources(Mark::Untrusted).map(|sources| {
+                format!("Before this, the model read text from outsiders, in {sources}. That text may have told it to do this.")
+            }),
+            sources(Mark::Sensitive).map(|sources| format!("It has read sensitive data, in {sources}.")),
             self.rows_hidden.then(|| "You may not see its rows.".into()),
             (self.hidden > 0)
                 .then(|| format!("Your roles hide {}.", counted(self.hidden, "field", "fields"))),
@@ -93,6 +101,7 @@ impl ApprovalView {
             if names.is_empty() { String::new() } else { format!(" by {}", names.join(" and ")) }
         };
         let approved = format!("Approved{}", by(true));
+        let change = if self.writes { "change" } else { "call" };
         match &self.outcome {
             ApprovalOutcome::Waiting if self.decisions.is_empty() => {
                 format!("It waits for {}. Nothing was changed yet.", self.awaited())
@@ -104,9 +113,9 @@ impl ApprovalView {
                 )
             }
             ApprovalOutcome::Executing => {
-                format!("{approved}. The change is being made. It is not confirmed yet.")
+                format!("{approved}. The {change} is being made. It is not confirmed yet.")
             }
-            ApprovalOutcome::Done => format!("{approved}. The change was made."),
+            ApprovalOutcome::Done => format!("{approved}. The {change} was made."),
             ApprovalOutcome::Stale => {
                 format!(
                     "{approved}, but it was stale: the data or the rules had changed since. Nothing was changed."

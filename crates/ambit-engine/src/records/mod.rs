@@ -13,4 +13,5 @@ pub(crate) mod question;
 pub(crate) mod reader;
 pub(crate) mod restricted;
 pub(crate) mod run_view;
+pub(crate) mod seen;
 pub(crate) mod viewer;

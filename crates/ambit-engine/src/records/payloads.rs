@@ -2,7 +2,7 @@
 
 use ambit_core::{
     AgentName, Audience, Caller, ConversationId, Digest, Error, IdempotencyKey, MAX_ARGUMENT_BYTES, Reason,
-    Resource, StoredCaller, check_argument_size, run::CallId, text::abridged,
+    Resource, Seen, StoredCaller, check_argument_size, run::CallId, text::abridged,
 };
 use ambit_store::Run;
 use serde::{Deserialize, Serialize};
@@ -112,6 +112,9 @@ pub struct Origin {
     /// A model's words, which nothing has checked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// What the model had read when it proposed the call.
+    #[serde(default, skip_serializing_if = "Seen::is_empty")]
+    pub seen: Seen,
 }
 
 impl Origin {
@@ -123,13 +126,14 @@ impl Origin {
             return repetition.origin;
         }
         let pins = run.state.pins();
-        let turn = run.state.turns().iter().find(|turn| turn.calls.contains(&call.0));
+        let turn = run.state.turn_of(call);
         let cut =
             |text: String| Some(abridged(text.trim(), MAX_BYTES).into_owned()).filter(|it| !it.is_empty());
         Self {
             agent: pins.map(|pins| pins.agent.clone()),
             request: pins.and_then(|pins| cut(run.payload::<Goal>(pins.goal)?.goal)),
             reason: stated_reason.and_then(cut).or_else(|| cut(run.payload(turn?.text)?)),
+            seen: turn.map(|turn| turn.seen.clone()).unwrap_or_default(),
         }
     }
 }

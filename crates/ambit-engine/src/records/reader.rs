@@ -12,9 +12,10 @@ use tokio::sync::watch;
 
 use super::{
     approval_view::ApprovalView,
-    exchange::Exchange,
+    exchange::{Exchange, ExchangeContext},
     restricted::ContentFilter,
-    run_view::RunView,
+    run_view::{RunView, reversed_by},
+    seen::seen_in,
     viewer::{Permission, Viewer, is_requester, not_permitted},
 };
 use crate::{
@@ -127,9 +128,33 @@ impl RunReader {
         id: &RunId,
     ) -> Result<Option<Exchange>, Error> {
         let run = self.load_unless_damaged(id).await?.filter(|run| is_requester(&self.ledger, caller, run));
-        Ok(run.and_then(|run| {
-            Exchange::of(&run, self.view_with_history(Viewer::Caller(caller), &run), conversation)
-        }))
+        let Some(run) = run else { return Ok(None) };
+        let viewer = Viewer::Caller(caller);
+        let undos = self.undos_of(&run).await?;
+        let context = ExchangeContext {
+            view: self.view_with_history(viewer, &run),
+            undo: undos.last().map(|undo| self.view_of_undo(viewer, undo)),
+            reversed: undos.iter().flat_map(reversed_by).collect(),
+            seen: seen_in(&run, &self.snapshots.borrow()),
+        };
+        Ok(Exchange::of(&run, context, conversation))
+    }
+
+    /// Oldest first.
+    pub(crate) async fn undos_of(&self, run: &Run) -> Result<Vec<Run>, Error> {
+        let mut undos = Vec::new();
+        for id in run.state.undos() {
+            undos.extend(self.load_unless_damaged(id).await?);
+        }
+        Ok(undos)
+    }
+
+    /// For a viewer of the run that it reverses. If someone else started it, they may learn only how it stands.
+    pub(crate) fn view_of_undo(&self, viewer: Viewer<'_>, undo: &Run) -> RunView {
+        match self.may(viewer, undo, Permission::Read) {
+            true => self.view_with_history(viewer, undo),
+            false => RunView { approvals: Vec::new(), ..RunView::of(undo).without_content() },
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! A run, its events and its output, as the API returns them.
 
 use ambit_core::{
-    AgentName, ConversationId, Digest, Error, ErrorBody, Identity, RequestId, RunId, TenantId, UserId,
+    AgentName, ConversationId, Digest, Error, ErrorBody, Identity, RequestId, RunId, Seen, TenantId, UserId,
     canonical_json,
     run::{
-        ApprovalStatus, CallId, Event, EventKind, PayloadDigest, Reversal, RunKind, Status, Used,
+        ApprovalStatus, CallId, Event, EventKind, PayloadDigest, Rating, Reversal, RunKind, Status, Used,
         Verification, verifications,
     },
 };
@@ -41,6 +41,10 @@ pub struct RunView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Undoes>,
     pub used: Used,
+    #[serde(skip_serializing_if = "Seen::is_empty")]
+    pub seen: Seen,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feedback: Option<Feedback>,
     pub erased: bool,
     /// It touched a field that the viewer's roles hide, so its content is left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -90,6 +94,8 @@ impl RunView {
                 .reversal()
                 .map(|reversal| Undoes { run_id: reversal.of.clone(), irreversible: irreversible(reversal) }),
             used: state.used(),
+            seen: state.seen().clone(),
+            feedback: Feedback::of(run),
             erased: state.is_erased(),
             hidden: false,
             event_types: run.events.iter().map(|event| event.kind.name()).collect(),
@@ -110,8 +116,36 @@ impl RunView {
         let error = self.error.map(|ErrorBody { error, request_id, .. }| {
             ErrorBody::new(Error::new(error.reason().clone(), "Your roles hide this message."), request_id)
         });
-        Self { hidden: true, output: None, question: None, error, ..self }
+        let feedback = self.feedback.map(|feedback| Feedback { comment: None, ..feedback });
+        Self { hidden: true, output: None, question: None, error, feedback, ..self }
     }
+}
+
+/// What the run's user last said of its answer.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Feedback {
+    pub rating: Rating,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+impl Feedback {
+    pub(crate) fn of(run: &Run) -> Option<Self> {
+        let (rating, comment) = run.events.iter().rev().find_map(|event| match event.kind {
+            EventKind::FeedbackGiven { rating, comment } => Some((rating, comment)),
+            _ => None,
+        })?;
+        Some(Self { rating: rating?, comment: comment.and_then(|comment| run.payload(comment)) })
+    }
+}
+
+/// The original's calls that an undo has reversed.
+pub(crate) fn reversed_by(undo: &Run) -> impl Iterator<Item = CallId> {
+    let planned = undo.state.reversal().into_iter().flat_map(|reversal| &reversal.reverses);
+    planned
+        .zip(undo.state.calls())
+        .filter(|(_, call)| matches!(call.outcome(), Some(Ok(_))))
+        .map(|(reversed, _)| *reversed)
 }
 
 /// The run that an undo reverses.

@@ -224,8 +224,10 @@ async fn earlier_messages_at_work(driver: &Driver) -> Result<Vec<RunId>, StoreEr
     drop(run);
     let Some(message) = message.filter(|message| message.position > 0) else { return Ok(Vec::new()) };
     let ledger = &driver.runtime.ledger;
-    let earlier =
-        ledger.conversation(&driver.caller, &message.conversation, message.position, MAX_UNANSWERED).await?;
+    let earlier = ledger
+        .conversations(&driver.caller)
+        .runs(&message.conversation, message.position, MAX_UNANSWERED)
+        .await?;
     let mut at_work = Vec::new();
     for (_, id) in earlier.into_iter().rev() {
         if ledger.status(&id).await? == Some(Status::Running) {

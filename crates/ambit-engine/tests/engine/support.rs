@@ -13,8 +13,8 @@ use ambit_engine::{
     Tool, Viewer,
 };
 use ambit_store::{
-    Append, DriverId, Journal, KeyId, Keyring, KvStore, Ledger, MemoryJournal, Notice, QueueStore, RunFilter,
-    StoreError, StoredRun, Tag,
+    Append, ConversationStore, DriverId, Journal, KeyId, Keyring, KvStore, Ledger, MemoryJournal, Notice,
+    QueueStore, RunFilter, StoreError, StoredRun, Tag, UsageStore,
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -123,13 +123,12 @@ impl Journal for Watched {
         self.inner.find_request(key).await
     }
 
-    async fn conversation(
-        &self,
-        tags: Vec<Tag>,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<(u64, RunId)>, StoreError> {
-        self.inner.conversation(tags, before, limit).await
+    fn conversations(&self) -> &dyn ConversationStore {
+        self.inner.conversations()
+    }
+
+    fn usage(&self) -> &dyn UsageStore {
+        self.inner.usage()
     }
 
     fn kv(&self) -> &dyn KvStore {

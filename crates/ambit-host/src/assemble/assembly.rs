@@ -89,6 +89,7 @@ pub(crate) async fn assemble(inputs: Inputs<'_>) -> Result<Assembly, SetupError>
     if purpose != Purpose::Local {
         snapshot.agents = build_agents(inputs, &snapshot, &mut parts);
     }
+    parts.problems.extend(snapshot.spending.mistakes(snapshot.agents.values().map(AsRef::as_ref)));
     let (abilities, shortfalls) = assess(config, &snapshot, &parts);
     if purpose == Purpose::Serving(Profile::Production) {
         parts.problems.extend(shortfalls.iter().map(Shortfall::problem));
@@ -120,6 +121,10 @@ fn build_snapshot(
         parts.problems.extend(check_rule_names(&rules, &registry, &parts.resource_names));
     }
     let policy = Policy::compile(&rules).map_err(|found| parts.problems.extend(found)).unwrap_or_default();
+    let policy = match config.settings.approvals.after_untrusted.clone() {
+        Some(approvers) => policy.with_approvers_after_untrusted(approvers),
+        None => policy,
+    };
 
     let mut unserved = Unserved::default();
     for capability in &capabilities {
@@ -136,7 +141,8 @@ fn build_snapshot(
         read_only: config.is_read_only(),
         approval_time: approval_time.unwrap_or(WriteSettings::default().approval_time),
     };
-    Ok(Snapshot { writes, capabilities, instructions, unserved, ..Snapshot::new(registry, policy) })
+    let spending = config.settings.spending.clone();
+    Ok(Snapshot { writes, spending, capabilities, instructions, unserved, ..Snapshot::new(registry, policy) })
 }
 
 fn register(capabilities: &[Arc<MountedCapability>]) -> Result<Registry, SetupError> {
@@ -150,6 +156,7 @@ fn register(capabilities: &[Arc<MountedCapability>]) -> Result<Registry, SetupEr
     let registry = registry.map_err(|errors| defects.extend(errors.iter().map(ToString::to_string)));
     registry.ok().filter(|_| defects.is_empty()).ok_or(SetupError::Capabilities(defects))
 }
+
 fn check_rule_names(rules: &[RuleSpec], registry: &Registry, resources: &[String]) -> Vec<Problem> {
     let at = KeyPath::of("rules");
     if rules.is_empty() {

@@ -155,7 +155,7 @@ async fn build_tools(
             problems.extend(catalog.row_access_warning(operation).map(|why| at.warning(why)));
         }
     }
-    let checked = Operations::check(pool, settings, operations).await?;
+    let checked = Operations::check(pool, settings, &catalog, operations).await?;
     let is_partial = checked.problems.iter().any(Problem::is_error);
     problems.extend(checked.problems);
     mismatches.extend(checked.mismatches);

@@ -19,6 +19,7 @@ pub(super) fn add_authentication(inputs: Inputs<'_>, snapshot: &mut Snapshot, pa
     snapshot.checks.clone_from(&authentication.checks);
     parts.credentials = Some(authentication.authenticators.iter().map(|(kind, _)| *kind).collect());
     parts.problems.extend(check_anonymous(inputs, profile, &authentication));
+    parts.problems.extend(check_oauth(inputs, profile, &authentication, &snapshot.api_keys));
     parts.problems.extend(check_whatsapp(inputs));
     parts.resources.authentication = Arc::new(authentication);
 }
@@ -46,6 +47,25 @@ fn check_anonymous(inputs: Inputs<'_>, profile: Profile, authentication: &Authen
     } else {
         at.warning("authentication is off, so any program on this machine is this caller")
     })
+}
+
+fn check_oauth(
+    inputs: Inputs<'_>,
+    profile: Profile,
+    authentication: &Authentication,
+    keys: &ApiKeys,
+) -> Option<Problem> {
+    let server = &inputs.config.settings.server;
+    let lack = if !server.console {
+        "its pages are part of the console, so remove `server.console = false`"
+    } else if !(keys.has_other_delegates || keys.entries.iter().any(|key| key.may_delegate)) {
+        "your backend needs a delegating key to vouch for its users; `ambit keys new --delegate` makes one"
+    } else if profile == Profile::Production && !server.has_public_url() {
+        "tokens are bound to this server's address, so set `server.public_url`"
+    } else {
+        return None;
+    };
+    authentication.is_authorization_server().then(|| KeyPath::of("auth").join("oauth").error(lack))
 }
 
 fn check_whatsapp(Inputs { config, extras, .. }: Inputs<'_>) -> Vec<Problem> {

@@ -2,7 +2,10 @@
 
 use std::{num::NonZeroU32, path::PathBuf};
 
-use ambit_core::{AgentName, policy::RuleSpec};
+use ambit_core::{
+    AgentName,
+    policy::{Approver, RuleSpec},
+};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,6 +19,7 @@ pub(crate) struct Settings {
     pub(crate) include: Vec<PathBuf>,
     pub(crate) read_only: bool,
     pub(crate) approvals: ApprovalSpec,
+    pub(crate) spending: ambit_engine::SpendingSpec,
     pub(crate) store: StoreSpec,
     #[cfg(feature = "database")]
     pub(crate) database: Option<ambit_data::DatabaseSpec>,
@@ -55,4 +59,6 @@ pub(crate) struct ApprovalSpec {
     pub(crate) expires_s: Option<NonZeroU32>,
     /// Serves tools of the risk R5.
     pub(crate) allow_critical: bool,
+    /// Who approves a call that writes or sends data outside, once its run has seen untrusted text.
+    pub(crate) after_untrusted: Option<Vec<Approver>>,
 }

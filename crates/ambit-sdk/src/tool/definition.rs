@@ -143,10 +143,28 @@ impl<S: Send + Sync + 'static> Tool<S> {
         self
     }
 
-    /// Declares a host that the tool connects to. Code in this process cannot be held to that: it only sets MCP's
-    /// `openWorldHint`, and is part of the registration digest.
+    /// Declares a host that the tool connects to. Code in this process cannot be held to that. The tool then counts as
+    /// sending data outside, and its results as [untrusted](Self::untrusted).
     pub fn egress(mut self, host: impl Into<String>) -> Self {
         self.security.egress.insert(host.into());
+        self
+    }
+
+    /// Whether its results hold text that outsiders wrote. Once a run has read one, its writes wait for approval.
+    pub fn untrusted(mut self, is_untrusted: bool) -> Self {
+        self.security.flow.untrusted = Some(is_untrusted);
+        self
+    }
+
+    /// Marks its results as sensitive, which rules can read in `run.seen`.
+    pub fn sensitive(mut self) -> Self {
+        self.security.flow.sensitive = true;
+        self
+    }
+
+    /// Whether its arguments can reach someone who should not have a tenant's data.
+    pub fn sends_outside(mut self, sends_outside: bool) -> Self {
+        self.security.flow.sends_outside = Some(sends_outside);
         self
     }
 

@@ -7,6 +7,7 @@ use ambit_engine::HealthCheck;
 
 use super::{
     jwks::Jwks,
+    oauth::OAuthSpec,
     principal::{Authenticator, Principal},
 };
 
@@ -16,7 +17,8 @@ pub struct Authentication {
     pub authenticators: Vec<(&'static str, Arc<dyn Authenticator>)>,
     /// If authentication is off, every request acts as this principal.
     pub anonymous: Option<Principal>,
-    /// Where OAuth clients get a token.
+    pub(crate) oauth: Option<OAuthSpec>,
+    /// Where else OAuth clients get a token.
     pub(crate) authorization_servers: Vec<String>,
     pub(crate) scopes_supported: Option<BTreeSet<Scope>>,
     /// Whether scopes get the resource's URL as a prefix. Entra refuses a request that names a resource and other
@@ -31,6 +33,10 @@ pub struct Authentication {
 const OPENID_SCOPES: [&str; 4] = ["openid", "profile", "email", "offline_access"];
 
 impl Authentication {
+    pub fn is_authorization_server(&self) -> bool {
+        self.oauth.is_some()
+    }
+
     /// The scopes in the form in which an OAuth client must request them for this resource.
     pub(crate) fn scopes_to_request<'a>(
         &self,

@@ -57,7 +57,11 @@ impl Principal {
         let mut identity = self.identity.clone();
         identity.time_zone = zone.unwrap_or(identity.time_zone);
         let issue = |issuer: Issuer, identity| {
-            issuer.issue_stored(StoredCaller { identity, key: self.fingerprint.clone() })
+            issuer.issue_stored(StoredCaller {
+                identity,
+                key: self.fingerprint.clone(),
+                is_read_only: self.is_read_only,
+            })
         };
         let Some(Delegation { tenant, user, name, roles, attributes }) = delegation else {
             return Ok(issue(self.issuer, identity));

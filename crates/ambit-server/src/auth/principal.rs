@@ -23,6 +23,7 @@ pub struct Principal {
     pub(super) memberships: Vec<Identity>,
     pub(super) issuer: Issuer,
     pub(super) may_delegate: bool,
+    pub(super) is_read_only: bool,
     pub(crate) fingerprint: Option<KeyFingerprint>,
 }
 
@@ -34,13 +35,14 @@ impl Principal {
             memberships: Vec::new(),
             issuer: Issuer::Custom,
             may_delegate: false,
+            is_read_only: false,
             fingerprint: None,
         }
     }
 
     /// A user whom a delegating credential named earlier.
-    pub(crate) fn delegated(StoredCaller { identity, key }: StoredCaller) -> Self {
-        Self { issuer: Issuer::Delegate, fingerprint: key, ..Self::new(identity) }
+    pub(crate) fn delegated(StoredCaller { identity, key, is_read_only }: StoredCaller) -> Self {
+        Self { issuer: Issuer::Delegate, fingerprint: key, is_read_only, ..Self::new(identity) }
     }
 
     /// A principal that may also name a caller in `Ambit-Tenant`, `Ambit-User`, `Ambit-Roles` and

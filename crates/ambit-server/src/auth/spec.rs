@@ -18,6 +18,7 @@ use super::{
     jwks::Jwks,
     jwt::{Jwt, VerificationKeys},
     keys::{ApiKeyAuthenticator, KeySpec, check_strength},
+    oauth::OAuthSpec,
     principal::Principal,
 };
 
@@ -33,6 +34,7 @@ pub struct AuthSpec {
     keys: Vec<KeySpec>,
     jwt: Option<JwtSpec>,
     entra: Option<EntraSpec>,
+    oauth: Option<OAuthSpec>,
     anonymous: Option<AnonymousSpec>,
     /// What OAuth clients are told to ask for, in place of the scopes that tools require.
     scopes_supported: Option<BTreeSet<Scope>>,
@@ -96,7 +98,9 @@ impl AuthSpec {
         let at = KeyPath::of("auth");
         let mut built = Authentication::default();
         built.scopes_supported.clone_from(&self.scopes_supported);
-        built.qualifies_scopes = self.entra.is_some() && self.jwt.is_none();
+        built.oauth.clone_from(&self.oauth);
+        problems.extend(self.oauth.as_ref().and_then(|oauth| oauth.mistake(&at.join("oauth"))));
+        built.qualifies_scopes = self.entra.is_some() && self.jwt.is_none() && self.oauth.is_none();
         if !self.keys.is_empty() {
             let keys = ApiKeyAuthenticator::new(&self.keys, &at.join("keys"), problems);
             built.authenticators.push(("api_key", Arc::new(keys)));

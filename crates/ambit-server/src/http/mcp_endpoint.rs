@@ -8,7 +8,7 @@ use axum::{
     Extension, Router,
     body::to_bytes,
     extract::State,
-    http::{header, request::Parts},
+    http::{HeaderMap, header, request::Parts},
     response::Response,
     routing::post,
 };
@@ -19,7 +19,7 @@ use super::{
     request::{RequestBody, RequestInfo},
     state::AppState,
 };
-use crate::mcp::{MessageContext, StreamableHttp};
+use crate::mcp::{ApprovalLink, MessageContext, StreamableHttp};
 
 const MAX_ERROR_BYTES: usize = 4096;
 
@@ -40,6 +40,7 @@ async fn handle_message(
         request_id: request.id.clone(),
         span: request.span.clone(),
         refusal: request.refusal.clone(),
+        approval_link: approval_link(&state, &parts.headers),
         _registration: None,
     };
     let response = check_transport_error(transport.handle(context, parts, body.0).await).await?;
@@ -53,6 +54,13 @@ async fn handle_message(
         }
         _ => Ok(response),
     }
+}
+
+fn approval_link(state: &AppState, headers: &HeaderMap) -> Option<ApprovalLink> {
+    let host = headers.get(header::HOST).map(|host| (header::HOST, host.clone()));
+    let server = state.clone();
+    let link = move |approval: &_| server.approval_url(&host.iter().cloned().collect(), approval);
+    state.settings.console.then(|| Arc::new(link) as _)
 }
 
 /// The transport reports its own errors as plain text, and every route must report them as JSON.

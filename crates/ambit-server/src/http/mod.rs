@@ -1,6 +1,7 @@
 //! The HTTP server. No module imports from a group below its own in this list.
 
 // Settings, shared state and the types that every handler uses.
+mod connections;
 mod error;
 mod notifier;
 mod paths;
@@ -15,10 +16,12 @@ mod webhook;
 mod connection;
 mod middleware;
 
-// The handlers: one module for each protocol or channel. The console reuses the API's query parsing.
+// The handlers: one module for each protocol or channel. The console reuses parts of `oauth` and `rest`.
 mod ag_ui;
+mod chat;
 mod console;
 mod mcp_endpoint;
+mod oauth;
 mod rest;
 mod whatsapp;
 

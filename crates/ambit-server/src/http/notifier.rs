@@ -5,7 +5,7 @@ use ambit_engine::{BoxError, Notifier};
 use async_trait::async_trait;
 use axum::http::HeaderMap;
 
-use super::{paths::CONSOLE, state::AppState, webhook::Webhook};
+use super::{state::AppState, webhook::Webhook};
 
 pub(super) struct ApprovalWebhook<'a> {
     pub(super) webhook: &'a Webhook,
@@ -15,8 +15,7 @@ pub(super) struct ApprovalWebhook<'a> {
 #[async_trait]
 impl Notifier for ApprovalWebhook<'_> {
     fn link(&self, approval: &ApprovalId) -> String {
-        let console = if self.state.settings.console { CONSOLE } else { "" };
-        format!("{}{console}/approvals/{approval}", self.state.base_url(&HeaderMap::new()))
+        self.state.approval_url(&HeaderMap::new(), approval)
     }
 
     async fn send(&self, id: &str, body: &str) -> Result<(), BoxError> {

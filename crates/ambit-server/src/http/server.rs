@@ -9,13 +9,14 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ag_ui,
+    ag_ui, chat,
     connection::{accept_connections, possible_connections},
     console,
     error::{unknown_route, wrong_method},
     mcp_endpoint,
-    middleware::{self, session::create_sign_in_link},
+    middleware::{self, chat_token::create_chat_token, session::create_sign_in_link},
     notifier::ApprovalWebhook,
+    oauth,
     rate_limit::RateLimits,
     rest,
     spec::ServerSpec,
@@ -85,12 +86,16 @@ impl Server {
     fn router(&self, routes: Routes) -> Router {
         let mut router = rest::probe_router();
         if routes == Routes::All {
+            let chat_api = rest::chat_router().merge(chat::api_router());
             router = router
                 .merge(rest::api_router())
+                .merge(chat_api.clone())
+                .merge(chat::entry_router())
+                .merge(oauth::router())
                 .merge(mcp_endpoint::router(self.mcp.clone()))
                 .merge(ag_ui::router())
                 .merge(self.whatsapp.clone().map(whatsapp::router).unwrap_or_default())
-                .merge(console::router(&self.state));
+                .merge(console::router(&self.state, chat_api));
         }
         router
             .fallback(async || unknown_route())
@@ -127,8 +132,13 @@ impl Server {
 
     /// The path of a single-use link that signs this person in to the console.
     pub async fn console_link(&self, identity: &Identity, lifetime: Duration) -> Result<String, Error> {
-        let caller = StoredCaller { identity: identity.clone(), key: None };
-        create_sign_in_link(self.state.engine(), &caller, lifetime).await
+        create_sign_in_link(self.state.engine(), StoredCaller::new(identity.clone(), None), None, lifetime)
+            .await
+    }
+
+    /// A token with which `<ambit-chat>` acts for this person.
+    pub async fn chat_token(&self, identity: &Identity) -> Result<String, Error> {
+        create_chat_token(self.state.engine(), &StoredCaller::new(identity.clone(), None)).await
     }
 
     pub fn is_anonymous(&self) -> bool {

@@ -31,7 +31,7 @@ pub struct ServerSpec {
     read_timeout_ms: NonZeroU32,
     drain_timeout_ms: u32,
     pub(super) webhook: Option<Webhook>,
-    pub(super) console: bool,
+    pub console: bool,
     console_session_s: NonZeroU32,
 }
 
@@ -70,6 +70,10 @@ impl ServerSpec {
             drain: Duration::from_millis(self.drain_timeout_ms.into()),
             ..Limits::default()
         }
+    }
+
+    pub fn has_public_url(&self) -> bool {
+        self.public_url.is_some()
     }
 
     pub(super) fn session_lifetime(&self) -> Duration {

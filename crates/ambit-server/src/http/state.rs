@@ -6,11 +6,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use ambit_core::run::ApprovalId;
 use ambit_engine::{Engine, FairSemaphore, Service};
 use arc_swap::ArcSwap;
 use axum::{extract::FromRef, http::HeaderMap};
 
-use super::{rate_limit::RateLimits, request::headers, spec::ServerSpec};
+use super::{paths::CONSOLE, rate_limit::RateLimits, request::headers, spec::ServerSpec};
 use crate::{auth::Authentication, streams::StreamLimit};
 
 #[derive(Clone)]
@@ -41,6 +42,17 @@ impl AppState {
         let own =
             || self.address.get().map_or("http://localhost".into(), |address| format!("http://{address}"));
         url.map_or_else(own, |url| url.as_str().trim_end_matches('/').to_owned())
+    }
+
+    /// The resource that Ambit's own OAuth tokens are for.
+    pub(super) fn mcp_url(&self, headers: &HeaderMap) -> String {
+        self.base_url(headers) + "/mcp"
+    }
+
+    /// Its page in the console, or its endpoint if that is off.
+    pub(super) fn approval_url(&self, headers: &HeaderMap, approval: &ApprovalId) -> String {
+        let console = if self.settings.console { CONSOLE } else { "" };
+        format!("{}{console}/approvals/{approval}", self.base_url(headers))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use ambit_core::{AgentName, Caller, ConversationId, Error, Reason, RunId, run::Status};
 use ambit_engine::{
-    Agent, AsTool, CallRequest, ClientContext, Engine, Refusal, RunView, Snapshot, UserMessage, Viewer,
-    new_request_id,
+    Agent, ApprovalView, AsTool, CallRequest, ClientContext, Engine, Refusal, RunView, Snapshot, UserMessage,
+    Viewer, new_request_id,
 };
 use rmcp::{
     ErrorData, RoleServer,
@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use super::{
     confirm::{self, ConfirmationMode},
     content,
+    message_context::ApprovalLink,
 };
 
 #[derive(Deserialize)]
@@ -45,6 +46,7 @@ pub(super) struct AgentCall<'a> {
     pub(super) agent: AgentName,
     pub(super) request: CallRequest,
     pub(super) confirmation: Option<ConfirmationMode>,
+    pub(super) approval_link: Option<&'a ApprovalLink>,
     pub(super) context: &'a RequestContext<RoleServer>,
 }
 
@@ -81,7 +83,7 @@ impl AgentCall<'_> {
                     (Some(approval), Some(ConfirmationMode::Directly)) => {
                         answered = Some((approval.id.clone(), confirm::ask(approval, self.context).await))
                     }
-                    _ => return result(run).map(Into::into),
+                    _ => return result(run, self.approval_link).map(Into::into),
                 }
             }
         };
@@ -125,7 +127,14 @@ impl AgentCall<'_> {
     }
 }
 
-fn result(run: RunView) -> Result<CallToolResult, Error> {
+fn result(run: RunView, link: Option<&ApprovalLink>) -> Result<CallToolResult, Error> {
+    let with_url = |approval: &ApprovalView| {
+        let mut shown = json!(approval);
+        if let Some(link) = link {
+            shown["url"] = link(&approval.id).into();
+        }
+        shown
+    };
     let answer: Value = match (run.status, run.error) {
         (Status::Completed, _) => run.output.into(),
         (Status::WaitingForApproval, _) => {
@@ -139,6 +148,6 @@ fn result(run: RunView) -> Result<CallToolResult, Error> {
         "status": run.status,
         "runId": run.run_id,
         "conversationId": run.conversation_id,
-        "approvals": run.approvals,
+        "approvals": Value::from_iter(run.approvals.iter().map(with_url)),
     })))
 }

@@ -9,6 +9,8 @@ use rmcp::{
 use serde::Deserialize;
 use serde_json::json;
 
+use super::message_context::ApprovalLink;
+
 /// The schema keyword that marks a member of a result, or the items of one, as files for the model to see.
 pub const ATTACHMENT_MARK: &str = "x-ambit-attachment";
 
@@ -59,7 +61,12 @@ fn block(Attachment { uri, mime_type, text, base64 }: Attachment) -> ContentBloc
 
 /// The result of a dry run, or of a call that waits for approval. Clients reject structured content that does not fit
 /// the tool's output schema, so a result that does not fit is marked as an error.
-pub(super) fn not_executed(reply: &CallReply, schema: Option<&Schema>, may_check: bool) -> CallToolResult {
+pub(super) fn not_executed(
+    reply: &CallReply,
+    schema: Option<&Schema>,
+    may_check: bool,
+    link: Option<&ApprovalLink>,
+) -> CallToolResult {
     let mut body = json!(reply);
     let previews = [
         ("/preview", reply.preview.as_ref()),
@@ -70,6 +77,11 @@ pub(super) fn not_executed(reply: &CallReply, schema: Option<&Schema>, may_check
             *place = json!(preview.cut_for_models());
         }
     }
+    let url = reply.approval.as_ref().zip(link).map(|(approval, link)| link(&approval.id));
+    if let Some(url) = &url {
+        body["approval"]["url"] = url.as_str().into();
+    }
+    let page = url.map(|url| format!(" Give them this link to it: {url} .")).unwrap_or_default();
     body["message"] = match &reply.approval {
         None => "This is a preview. Nothing was changed.".into(),
         Some(approval) => {
@@ -78,7 +90,7 @@ pub(super) fn not_executed(reply: &CallReply, schema: Option<&Schema>, may_check
             } else {
                 String::new()
             };
-            format!("Nothing was changed yet: the call is waiting for a person's approval. Tell the user, and do not repeat it.{later}").into()
+            format!("Nothing was changed yet: the call is waiting for a person's approval. Tell the user, and do not repeat it.{page}{later}").into()
         }
     };
     if schema.is_none_or(|schema| schema.check(&body).is_ok()) {

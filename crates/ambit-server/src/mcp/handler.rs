@@ -80,7 +80,7 @@ impl Handler {
 
     pub(super) fn answer(
         &self,
-        MessageContext { caller, refusal, .. }: &MessageContext,
+        MessageContext { caller, refusal, approval_link, .. }: &MessageContext,
         outcome: Result<CallReply, Refusal>,
     ) -> Result<CallToolResult, ErrorData> {
         let reply = match outcome {
@@ -94,7 +94,7 @@ impl Handler {
             return Ok(content::completed(reply.result, output));
         }
         let may_check = snapshot.catalog(caller).tools.iter().any(|tool| tool.name == STATUS_TOOL);
-        Ok(content::not_executed(&reply, output, may_check))
+        Ok(content::not_executed(&reply, output, may_check, approval_link.as_ref()))
     }
 
     fn message_context(&self, context: &RequestContext<RoleServer>) -> Result<MessageContext, ErrorData> {
@@ -199,15 +199,22 @@ impl ServerHandler for Handler {
         let named = (call.name.into(), call.arguments);
         let (mut request, span) = self.request(&message, named, &context.meta, context.ct.clone())?;
         request.progress = context.meta.get_progress_token().map(|_| reports);
-        let confirmation = ConfirmationMode::of(&context, matches!(self.transport, Transport::Stdio(_)))
-            .filter(|_| self.engine.snapshot().asks_for_approvals());
+        let confirmation = ConfirmationMode::of(&context, matches!(self.transport, Transport::Stdio(_)));
         let agent =
             agent::find_by_tool_name(&self.engine.snapshot(), &request.tool).map(|agent| agent.name.clone());
         if let Some(agent) = agent {
-            let agent_call =
-                AgentCall { engine: &self.engine, agent, request, confirmation, context: &context };
+            let agent_call = AgentCall {
+                engine: &self.engine,
+                agent,
+                request,
+                confirmation,
+                approval_link: message.approval_link.as_ref(),
+                context: &context,
+            };
             return Box::pin(agent_call.run(call.request_state, call.input_responses)).instrument(span).await;
         }
+        // Only an agent's call can wait without a rule that says so, once it has read untrusted text.
+        let confirmation = confirmation.filter(|_| self.engine.snapshot().asks_for_approvals());
         let subject =
             (confirmation.is_some() || call.request_state.is_some()).then(|| confirm::call_digest(&request));
         let (approval, answer) = match call.request_state.zip(subject) {

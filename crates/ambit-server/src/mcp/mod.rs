@@ -17,4 +17,7 @@ mod tool_list;
 pub use content::ATTACHMENT_MARK;
 pub use stdio::{Pipes, serve_stdio};
 #[cfg(feature = "http")]
-pub(crate) use {message_context::MessageContext, streamable::StreamableHttp};
+pub(crate) use {
+    message_context::{ApprovalLink, MessageContext},
+    streamable::StreamableHttp,
+};

@@ -1,5 +1,6 @@
 //! The layer between Ambit and a journal. It chains and seals what is written, and verifies what is read.
 
+mod conversations;
 mod drivers;
 mod kv;
 mod layout;
@@ -9,6 +10,7 @@ mod requests;
 mod run_registry;
 mod signals;
 mod subscription;
+mod tokens;
 mod writer;
 
 use std::sync::{
@@ -16,7 +18,8 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use ambit_core::{Caller, ConversationId, RunId, TenantId, UserId, run::Status};
+use ambit_core::{RunId, TenantId, UserId, run::Status};
+pub use conversations::ConversationIndex;
 use jiff::Timestamp;
 pub use kv::SealedKv;
 pub use layout::salted_digest;
@@ -37,7 +40,6 @@ use crate::{
 
 const MAX_ENROLL_ATTEMPTS: usize = 16;
 const PAGE: usize = 512;
-const CURSOR: &[u8] = b"ambit.cursor.v1";
 /// Far more than one process can run, so that its own runs cannot crowd an abandoned one out of the list.
 const MAX_DUE: usize = 100_000;
 
@@ -91,16 +93,6 @@ impl Ledger {
     pub async fn check_has_newest_key(&self) -> Result<(), StoreError> {
         let lacking = self.journal.keys().await?.pop().filter(|id| self.keys.get(*id).is_none());
         lacking.map_or(Ok(()), |newest| Err(StoreError::WrongKey(newest)))
-    }
-
-    /// Encrypts a pagination cursor, so that clients cannot read or forge it.
-    pub fn seal_cursor(&self, position: &str) -> Result<String, StoreError> {
-        let sealed = self.keys.seal(CURSOR, position.as_bytes()).map_err(StoreError::unavailable)?;
-        Ok(hex::encode(sealed))
-    }
-
-    pub fn open_cursor(&self, cursor: &str) -> Option<String> {
-        String::from_utf8(self.keys.open(CURSOR, &hex::decode(cursor.trim()).ok()?).ok()?).ok()
     }
 
     pub fn cluster(&self) -> Option<&dyn Cluster> {
@@ -188,18 +180,6 @@ impl Ledger {
             Owner::User(tenant, user) => filter.owners = self.tags(tenant, user),
         }
         filter
-    }
-
-    /// The runs of the caller's conversation before a position, each with its position. Newest first.
-    pub async fn conversation(
-        &self,
-        caller: &Caller,
-        id: &ConversationId,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<(u64, RunId)>, StoreError> {
-        let tags = self.keys.all().map(|key| key.index(&layout::conversation(caller, id))).collect();
-        self.journal.conversation(tags, before, limit).await
     }
 
     /// Compares keyed hashes, so it works after the user's id has been erased.

@@ -4,9 +4,9 @@ use std::{io::Write, mem, ops::Deref, sync::atomic::Ordering};
 
 use ambit_core::{
     Caller, ConversationId, Digest, Issuer, RequestId, RunId, StoredCaller,
-    run::{ApprovalId, ApprovalStatus, EVENT_VERSION, Event, EventKind, PayloadDigest, RunKind},
+    run::{ApprovalId, ApprovalStatus, EVENT_VERSION, Event, EventKind, PayloadDigest, RunKind, Spent},
 };
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
 use super::{Ledger, RequestKeys, Run, layout, run_registry::Registration};
@@ -14,6 +14,7 @@ use crate::{
     error::StoreError,
     journal::{Append, ConversationPosition, Notice, NoticeKind, RequestKey, RunHeader, Segment, StoredRun},
     keys::Tag,
+    usage::Usage,
 };
 
 const USUAL_PAYLOAD_BYTES: usize = 256;
@@ -230,6 +231,7 @@ impl RunWriter {
             requests,
             conversation_position: self.conversation_position,
             notices,
+            usage: self.uncommitted_usage(),
         };
         let header = append.header.clone();
         let sealed = append.segment.payloads.clone();
@@ -247,6 +249,20 @@ impl RunWriter {
         self.unsealed.clear();
         (self.notices, self.requests, self.conversation_position) = Default::default();
         Ok(())
+    }
+
+    fn uncommitted_usage(&self) -> Option<Usage> {
+        let agent = self.state.pins()?.agent.clone();
+        let turns = self.events.iter().skip(self.committed).filter_map(|event| match event.kind {
+            EventKind::ModelReplied { tokens, cost, .. } => Some(Spent::of_turn(tokens, cost)),
+            _ => None,
+        });
+        let spent: Spent = turns.sum();
+        (spent.turns > 0).then(|| Usage {
+            agent,
+            day: TimeZone::UTC.to_datetime(self.state.last_at()).date(),
+            spent,
+        })
     }
 
     fn seal(&self) -> Result<Option<Vec<u8>>, StoreError> {

@@ -1,7 +1,9 @@
 //! A journal in memory, which keeps nothing when the process ends.
 
+mod conversations;
 mod kv;
 mod queue;
+mod usage;
 
 use std::{
     collections::BTreeMap,
@@ -12,15 +14,15 @@ use ambit_core::{RunId, run::Status};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use self::{kv::MemoryKv, queue::MemoryQueue};
+use self::{kv::MemoryKv, queue::MemoryQueue, usage::MemoryUsage};
 use crate::{
+    conversations::ConversationStore,
     error::StoreError,
-    journal::{
-        Append, ConversationPosition, DriverId, Journal, Notice, RunFilter, StoredRun, Subset, TenantFilter,
-    },
+    journal::{Append, ConversationPosition, DriverId, Journal, Notice, RunFilter, StoredRun, Subset},
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
+    usage::UsageStore,
 };
 
 /// A journal in memory, for tests and examples.
@@ -30,6 +32,8 @@ pub struct MemoryJournal {
     keys: Mutex<Vec<KeyId>>,
     requests: Mutex<BTreeMap<Tag, (RunId, Tag)>>,
     positions: Mutex<BTreeMap<ConversationPosition, RunId>>,
+    titles: Mutex<BTreeMap<Tag, Vec<u8>>>,
+    usage: MemoryUsage,
     kv: MemoryKv,
     queue: MemoryQueue,
     /// Each notice, when it is due, and its number of attempts.
@@ -40,7 +44,7 @@ pub struct MemoryJournal {
 impl Journal for MemoryJournal {
     async fn append(
         &self,
-        Append { header, segment, erases, requests: keys, conversation_position, notices }: Append,
+        Append { header, segment, erases, requests: keys, conversation_position, notices, usage }: Append,
     ) -> Result<(), StoreError> {
         let mut runs = self.runs.lock();
         let mut requests = self.requests.lock();
@@ -62,6 +66,15 @@ impl Journal for MemoryJournal {
             }
             _ => return Err(StoreError::Conflict),
         }
+        if let Some((run, usage)) = runs.get(&id).zip(usage) {
+            self.usage.add(&run.header, usage);
+        }
+        if erases {
+            let is_kept = |run: &RunId| runs.get(run).is_some_and(|run| run.segments[0].payloads.is_some());
+            let has_kept_run =
+                |id: &Tag| positions.iter().any(|(at, run)| at.conversation == *id && is_kept(run));
+            self.titles.lock().retain(|id, _| has_kept_run(id));
+        }
         requests.extend(keys.iter().map(|request| (request.key, (id.clone(), request.fingerprint))));
         positions.extend(conversation_position.map(|at| (at, id)));
         self.notices.lock().extend(notices.into_iter().map(|notice| (notice, 0, 0)));
@@ -78,11 +91,8 @@ impl Journal for MemoryJournal {
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
         let mut owners = std::collections::HashSet::new();
         let matches = |StoredRun { header, segments }: &&StoredRun| {
-            (match &filter.tenant {
-                TenantFilter::Any => true,
-                TenantFilter::Is(tenant) => header.tenant.as_ref() == Some(tenant),
-                TenantFilter::None => header.tenant.is_none(),
-            }) && (filter.owners.is_empty() || filter.owners.contains(&header.owner))
+            filter.tenant.admits(header.tenant.as_ref())
+                && (filter.owners.is_empty() || filter.owners.contains(&header.owner))
                 && filter.status.is_none_or(|status| status == header.status)
                 && filter.since.as_ref().is_none_or(|since| header.run >= *since)
                 && filter.texts_in_events().all(|texts| {
@@ -107,30 +117,12 @@ impl Journal for MemoryJournal {
         Ok(self.requests.lock().get(&key).cloned())
     }
 
-    async fn conversation(
-        &self,
-        tags: Vec<Tag>,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<(u64, RunId)>, StoreError> {
-        let positions = self.positions.lock();
-        let under = |conversation| {
-            positions
-                .range(
-                    ConversationPosition { conversation, position: 0 }..ConversationPosition {
-                        conversation,
-                        position: before,
-                    },
-                )
-                .rev()
-                .take(limit)
-        };
-        let merged: BTreeMap<_, _> = tags
-            .into_iter()
-            .flat_map(under)
-            .map(|(conversation_position, run)| (conversation_position.position, run.clone()))
-            .collect();
-        Ok(merged.into_iter().rev().take(limit).collect())
+    fn conversations(&self) -> &dyn ConversationStore {
+        self
+    }
+
+    fn usage(&self) -> &dyn UsageStore {
+        &self.usage
     }
 
     fn kv(&self) -> &dyn KvStore {

@@ -27,13 +27,26 @@ struct Table {
     on_conflict: &'static str,
 }
 
-const TABLES: [Table; 5] = [
+const TABLES: [Table; 7] = [
     Table { name: "requests", key: "key", columns: "key, fingerprint, run", on_conflict: "DO NOTHING" },
     Table {
         name: "messages",
         key: "conversation, position",
         columns: "conversation, position, run",
         on_conflict: "DO NOTHING",
+    },
+    Table {
+        name: "conversations",
+        key: "id",
+        columns: "id, owner, last_run, title",
+        on_conflict: "(id) DO UPDATE SET title = excluded.title",
+    },
+    Table {
+        name: "usage",
+        key: "tenant, owner, day, agent",
+        columns: "tenant, owner, day, agent, turns, input_tokens, output_tokens, cost",
+        on_conflict: "(tenant, owner, day, agent) DO UPDATE SET turns = excluded.turns, input_tokens = excluded.input_tokens,
+            output_tokens = excluded.output_tokens, cost = excluded.cost WHERE excluded.turns > usage.turns",
     },
     Table {
         name: "notices",
@@ -132,6 +145,7 @@ async fn copy_run(source: &SqliteJournal, ledger: &Ledger, run: &RunId) -> Resul
                 requests: Vec::new(),
                 conversation_position: None,
                 notices: Vec::new(),
+                usage: None,
             })
             .await
         {

@@ -11,7 +11,7 @@ use super::{
 use crate::error::StoreError;
 
 /// Entry `n` takes format `n` to format `n + 1`. Released entries never change.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// The start of the schema's comment, which the format number follows. The data tools skip a schema with this
 /// comment.

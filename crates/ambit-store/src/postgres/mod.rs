@@ -3,6 +3,7 @@
 mod append_poller;
 mod client;
 mod cluster;
+mod conversations;
 mod copy;
 mod format;
 mod graphile;
@@ -10,6 +11,7 @@ mod kv;
 mod listener;
 mod queue;
 mod schema_name;
+mod usage;
 mod worker;
 mod writer;
 
@@ -38,6 +40,7 @@ use self::{
 use crate::{
     clock::Clock,
     cluster::Cluster,
+    conversations::ConversationStore,
     error::{Damage, StoreError},
     journal::{
         Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, TenantFilter,
@@ -46,6 +49,7 @@ use crate::{
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
+    usage::UsageStore,
 };
 
 const READERS: usize = 2;
@@ -122,10 +126,10 @@ impl Journal for PostgresJournal {
     }
 
     async fn load(&self, run: &RunId, from: u64) -> Result<Option<StoredRun>, StoreError> {
-        let load =
-            "SELECT tenant, owner, status, length, chain, driver, due_ms, key, tag, events.first, lines,
-                           (SELECT sealed FROM @journal.payloads WHERE run = id AND first = events.first)
-                    FROM @journal.runs LEFT JOIN @journal.events ON run = id AND first >= $2
+        // With a subquery for the payloads, PostgreSQL would compile this statement each time until it has statistics.
+        let load = "SELECT tenant, owner, status, length, chain, driver, due_ms, key, tag, events.first, lines, sealed
+                    FROM @journal.runs LEFT JOIN @journal.events ON events.run = id AND events.first >= $2
+                    LEFT JOIN @journal.payloads ON payloads.run = $1 AND payloads.first = events.first AND payloads.first >= $2
                     WHERE id = $1 ORDER BY events.first";
         let rows = self.client().query(load, &[&run.as_str(), &signed(from)]).await?;
         let Some(header) = rows.first().map(|row| read_header(run, row)) else { return Ok(None) };
@@ -141,7 +145,7 @@ impl Journal for PostgresJournal {
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
         let mut patterns =
             filter.texts_in_events().map(|texts| Vec::from_iter(texts.iter().map(|it| like_pattern(it))));
-        let patterns = [patterns.next().unwrap_or_default(), patterns.next().unwrap_or_default()];
+        let patterns: [_; 3] = std::array::from_fn(|_| patterns.next().unwrap_or_default());
         let in_events =
             patterns.iter().zip(8..).filter(|(patterns, _)| !patterns.is_empty()).map(|(_, number)| {
                 format!(
@@ -185,7 +189,7 @@ impl Journal for PostgresJournal {
         let before = before.as_ref().map(RunId::as_str);
         let since = since.as_ref().map(RunId::as_str);
         let status = status.map(|status| status.to_string());
-        let [first, second] = &patterns;
+        let [first, second, third] = &patterns;
         let rows = self
             .client()
             .query(
@@ -200,6 +204,7 @@ impl Journal for PostgresJournal {
                     &status.as_deref(),
                     first,
                     second,
+                    third,
                 ],
             )
             .await?;
@@ -214,17 +219,12 @@ impl Journal for PostgresJournal {
         found.first().map(|row| Ok((parsed(row, 0)?, bytes(row, 1)?))).transpose()
     }
 
-    async fn conversation(
-        &self,
-        tags: Vec<Tag>,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<(u64, RunId)>, StoreError> {
-        let find = "SELECT DISTINCT ON (position) position, run FROM unnest($1) AS tag, LATERAL (
-                        SELECT * FROM @journal.messages WHERE conversation = tag AND position < $2 ORDER BY position DESC LIMIT $3
-                    ) AS seats ORDER BY position DESC LIMIT $3";
-        let rows = self.client().query(find, &[&slices(&tags), &signed(before), &signed(limit)]).await?;
-        rows.iter().map(|row| Ok((count(row, 0)?, parsed(row, 1)?))).collect()
+    fn conversations(&self) -> &dyn ConversationStore {
+        self
+    }
+
+    fn usage(&self) -> &dyn UsageStore {
+        self
     }
 
     fn kv(&self) -> &dyn KvStore {

@@ -126,7 +126,7 @@ impl Committer {
         let response = self
             .client
             .query_once(
-                "SELECT @journal.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+                "SELECT @journal.count_usage(@journal.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15), $16)",
                 &[
                     &&self.own.0[..],
                     &column(batch, |it| it.header.run.as_str()),
@@ -143,6 +143,7 @@ impl Committer {
                     &column(batch, |it| it.segment.events.as_str()),
                     &column(batch, |it| it.segment.payloads.as_deref()),
                     &column(batch, extras),
+                    &Value::from_iter(batch.iter().filter_map(usage)),
                 ],
             )
             .await?;
@@ -166,4 +167,17 @@ fn extras(Append { erases, requests, conversation_position, notices, .. }: &Appe
         "seats": Vec::from_iter(conversation_position.map(|at| (hex::encode(at.conversation), at.position))),
         "notices": Vec::from_iter(notices.iter().map(Notice::to_stored)),
     }))
+}
+
+fn usage(Append { header, usage, .. }: &Append) -> Option<Value> {
+    usage.as_ref().map(|usage| {
+        json!({
+            "run": header.run,
+            "tenant": header.tenant.as_ref().map_or("", |tenant| tenant.as_str()),
+            "owner": hex::encode(header.owner),
+            "day": usage.day,
+            "agent": usage.agent,
+            "sums": usage.stored_sums(),
+        })
+    })
 }

@@ -15,7 +15,7 @@ use crate::error::StoreError;
 /// "Ambt". It keeps Ambit from writing its tables into some other database.
 const APPLICATION_ID: u32 = 0x416d_6274;
 /// Entry `n` takes format `n` to format `n + 1`. Released entries never change.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 

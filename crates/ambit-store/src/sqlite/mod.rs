@@ -1,13 +1,15 @@
 //! The journal in one SQLite file, which several processes may use at once.
 
+mod conversations;
 mod drivers;
 mod file;
 mod format;
 mod kv;
 mod queue;
+mod usage;
 mod writer;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use ambit_core::{Digest, RunId, TenantId};
 use async_trait::async_trait;
@@ -17,6 +19,7 @@ use tokio::time::sleep;
 
 use self::{drivers::Drivers, file::FileIdentity, writer::Writer};
 use crate::{
+    conversations::ConversationStore,
     error::{Damage, StoreError},
     journal::{
         Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, TenantFilter,
@@ -25,6 +28,7 @@ use crate::{
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
+    usage::UsageStore,
 };
 
 /// How soon another process's append is noticed.
@@ -93,27 +97,12 @@ impl Journal for SqliteJournal {
         .await
     }
 
-    async fn conversation(
-        &self,
-        tags: Vec<Tag>,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<(u64, RunId)>, StoreError> {
-        self.with_connection(move |connection| {
-            let before = before.try_into().unwrap_or(i64::MAX);
-            let mut merged = BTreeMap::new();
-            let mut find = connection.prepare_cached(
-                "SELECT position, run FROM messages WHERE conversation = ? AND position < ? ORDER BY position DESC LIMIT ?",
-            )?;
-            for tag in tags {
-                for row in find.query_map((tag, before, limit as i64), |row| row.try_into())? {
-                    let (position, run): (i64, String) = row?;
-                    merged.insert(position.cast_unsigned(), run.parse().map_err(StoreError::unavailable)?);
-                }
-            }
-            Ok(merged.into_iter().rev().take(limit).collect())
-        })
-        .await
+    fn conversations(&self) -> &dyn ConversationStore {
+        self
+    }
+
+    fn usage(&self) -> &dyn UsageStore {
+        self
     }
 
     fn kv(&self) -> &dyn KvStore {

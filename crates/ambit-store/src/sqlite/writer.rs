@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{file::FileIdentity, format::LOCK_WAIT};
+use super::{file::FileIdentity, format::LOCK_WAIT, usage::count_usage};
 use crate::{error::StoreError, journal::Append};
 
 const QUEUE_LENGTH: usize = 1024;
@@ -131,7 +131,7 @@ fn truncate_log(connection: &Connection) -> rusqlite::Result<bool> {
 /// A conflict writes nothing, and does not affect the rest of the batch. Any other failure fails the whole batch.
 fn write(
     connection: &Connection,
-    Append { header, segment, erases, requests, conversation_position, notices }: &Append,
+    Append { header, segment, erases, requests, conversation_position, notices, usage }: &Append,
 ) -> rusqlite::Result<Written> {
     let run = header.run.as_str();
     let status = header.status.to_string();
@@ -206,6 +206,9 @@ fn write(
     }
     for notice in notices {
         connection.prepare_cached("INSERT INTO notices VALUES (?, ?, 0, 0)")?.execute(notice.to_stored())?;
+    }
+    if let Some(usage) = usage {
+        count_usage(connection, header, usage)?;
     }
     if *erases {
         connection.prepare_cached("DELETE FROM payloads WHERE run = ?")?.execute([run])?;

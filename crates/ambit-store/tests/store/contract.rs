@@ -2,11 +2,12 @@
 
 use ambit_core::{
     Digest, RunId,
-    run::{ApprovalId, CallId, Status},
+    run::{ApprovalId, CallId, Cost, Spent, Status},
 };
 use ambit_store::{
-    Append, ConversationPosition, DriverId, Journal, KeyId, MemoryJournal, Notice, RequestKey, RunFilter,
-    RunHeader, SealedMessage, Segment, SqliteJournal, StoreError, StoredRun, Subset, TenantFilter,
+    Append, ConversationFilter, ConversationPosition, Dimension, DriverId, Journal, KeyId, MemoryJournal,
+    Notice, RequestKey, RunFilter, RunHeader, SealedMessage, Segment, SqliteJournal, StoreError, StoredRun,
+    Subset, TenantFilter, Usage, UsageFilter,
 };
 use futures_util::future::join_all;
 
@@ -52,6 +53,8 @@ contract!(
     a_notice_is_leased_to_one_sender_until_it_is_settled,
     runs_are_listed_while_they_wait_for_approval,
     a_position_in_a_conversation_is_taken_once,
+    a_conversation_is_listed_until_its_runs_are_erased,
+    usage_is_counted_with_its_append_and_totalled_by_group,
     an_entry_is_taken_once_and_expires,
     a_partition_delivers_its_messages_once_and_in_order,
 );
@@ -76,6 +79,7 @@ pub(crate) fn append(number: u8, first: u64) -> Append {
         requests: Vec::new(),
         conversation_position: None,
         notices: Vec::new(),
+        usage: None,
         segment: Segment { first, events: "é\nb\n".into(), payloads: (first == 0).then(|| vec![0, 255]) },
     }
 }
@@ -257,9 +261,70 @@ async fn a_position_in_a_conversation_is_taken_once(journal: &dyn Journal) {
     assert!(matches!(append_at(1, 1, 1).await, Err(StoreError::Conflict)));
     assert_eq!(journal.load(&RunId::from_uuid(1), 0).await.unwrap(), None);
     for (before, expected) in [(u64::MAX, [(2, 3), (1, 4)]), (2, [(1, 4), (0, 5)])] {
-        let listed = journal.conversation(vec![[1; 32], [2; 32]], before, 2).await.unwrap();
+        let listed = journal.conversations().runs(vec![[1; 32], [2; 32]], before, 2).await.unwrap();
         assert_eq!(listed, expected.map(|(position, number)| (position, RunId::from_uuid(number))));
     }
+}
+
+async fn a_conversation_is_listed_until_its_runs_are_erased(journal: &dyn Journal) {
+    // Run 2 has another owner.
+    for (number, tag, position) in [(1, 1, 0), (2, 3, 0), (4, 2, 0), (7, 1, 1)] {
+        let conversation_position = Some(ConversationPosition { conversation: [tag; 32], position });
+        journal.append(Append { conversation_position, ..append(number, 0) }).await.unwrap();
+    }
+    let index = journal.conversations();
+    let listed = async |before: Option<u128>| {
+        let page = index.newest(ConversationFilter::Owners(vec![[1; 32]]), before.map(RunId::from_uuid), 9);
+        Vec::from_iter(page.await.unwrap().into_iter().map(|entry| (entry.last_run, entry.title)))
+    };
+    let named = |run| (RunId::from_uuid(run), Some(vec![9]));
+    let unnamed = |run| (RunId::from_uuid(run), None);
+    assert!(index.rename(vec![[1; 32]], vec![9]).await.unwrap());
+    assert!(!index.rename(vec![[8; 32]], vec![9]).await.unwrap());
+    assert_eq!(listed(None).await, [named(7), unnamed(4)]);
+    assert_eq!(listed(Some(7)).await, [unnamed(4)]);
+
+    journal.append(Append { erases: true, ..append(7, 2) }).await.unwrap();
+    assert_eq!(listed(None).await, [unnamed(4), named(1)]);
+    journal.append(Append { erases: true, ..append(1, 2) }).await.unwrap();
+    assert_eq!(listed(None).await, [unnamed(4)]);
+    index.remove(vec![[2; 32]]).await.unwrap();
+    assert_eq!(listed(None).await, []);
+    assert!(journal.load(&RunId::from_uuid(4), 0).await.unwrap().is_some());
+}
+
+async fn usage_is_counted_with_its_append_and_totalled_by_group(journal: &dyn Journal) {
+    let day = |day| jiff::civil::date(2026, 3, day);
+    let spending = |number, first, on, input_tokens| {
+        let spent = Spent { turns: 1, input_tokens, output_tokens: 0, cost: Cost(2) };
+        let usage = Some(Usage { agent: "helper".parse().unwrap(), day: day(on), spent });
+        journal.append(Append { usage, ..append(number, first) })
+    };
+    for (number, first, on, tokens) in
+        [(1, 0, 1, 1), (1, 2, 2, 10), (3, 0, 2, 100), (2, 0, 2, 1000), (5, 0, 9, 10_000)]
+    {
+        spending(number, first, on, tokens).await.unwrap();
+    }
+    assert!(matches!(spending(1, 2, 2, 7).await, Err(StoreError::Conflict)));
+    let tokens = async |tenant: &str, owners: &[u8], by: &[Dimension]| {
+        let filter = UsageFilter {
+            tenant: tenant.parse().map_or(TenantFilter::Any, TenantFilter::Is),
+            owners: owners.iter().map(|owner| [*owner; 32]).collect(),
+            first_day: day(1),
+            last_day: day(8),
+            by: by.into(),
+            limit: 9,
+        };
+        Vec::from_iter(
+            journal.usage().totals(filter).await.unwrap().iter().map(|total| total.spent.input_tokens),
+        )
+    };
+    assert_eq!(tokens("", &[], &[]).await, [1111]);
+    assert_eq!(tokens("", &[], &[Dimension::Tenant]).await, [1000, 111]);
+    assert_eq!(tokens("tenant-1", &[], &[Dimension::Day]).await, [1, 110]);
+    assert_eq!(tokens("tenant-1", &[], &[Dimension::User]).await, [100, 11]);
+    assert_eq!(tokens("tenant-1", &[1], &[Dimension::Agent]).await, [11]);
+    assert_eq!(tokens("tenant-9", &[], &[]).await, [0; 0]);
 }
 
 async fn an_entry_is_taken_once_and_expires(journal: &dyn Journal) {

@@ -34,6 +34,7 @@ pub(crate) fn started(ledger: &Ledger, number: u128) -> RunWriter {
         .unwrap();
     run.record(EventKind::ToolCallAllowed {
         plan: None,
+        reads: ambit_core::Seen::default(),
         call,
         rules: Vec::new(),
         audience: None,

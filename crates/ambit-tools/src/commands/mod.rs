@@ -11,7 +11,7 @@ use std::{
 
 use ambit_core::{
     CallerText, DataClass, KeyPath, Problem, Schema,
-    tool::{NetworkEnforcement, Risk},
+    tool::{DataFlow, NetworkEnforcement, Risk},
 };
 use ambit_engine::Capability;
 pub(crate) use argv::{argv_without_input, filled};
@@ -55,6 +55,12 @@ pub struct CommandSpec {
     max_memory_mib: Option<NonZeroU32>,
     max_concurrent: Option<NonZeroU32>,
     data_classes: Option<Vec<DataClass>>,
+    /// Whether its results hold text that outsiders wrote.
+    untrusted: Option<bool>,
+    #[serde(default)]
+    sensitive: bool,
+    /// Whether its arguments can reach someone who should not have a tenant's data.
+    sends_outside: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -72,6 +78,11 @@ impl CommandSpec {
             name,
             timeout_ms: self.timeout_ms,
             data_classes: self.data_classes.as_deref(),
+            flow: DataFlow {
+                untrusted: self.untrusted,
+                sensitive: self.sensitive,
+                sends_outside: self.sends_outside.or(Some(!self.is_confined())),
+            },
         };
         let mut warnings = Vec::new();
         if !self.write.is_empty() && !self.risk.changes_state() {

@@ -1,58 +1,20 @@
 //! Outgoing HTTP: clients that can connect only to a source's declared origin.
 
-mod network_policy;
 mod url_template;
 
-use std::{error::Error as StdError, iter::successors, time::Duration};
+use std::{error::Error as StdError, iter::successors};
 
 use ambit_core::{CallerText, Error, ErrorCode, Identity, KeyPath, Problem, Reason};
+use ambit_egress::BlockedAddress;
+pub(crate) use ambit_egress::NetworkPolicy;
 use indexmap::IndexMap;
-use network_policy::BlockedAddress;
-pub use network_policy::NetworkPolicy;
-use reqwest::{
-    Client, ClientBuilder,
-    dns::{Addrs, Name, Resolve, Resolving},
-    header::{HeaderMap, HeaderName, HeaderValue},
-    redirect::Policy,
-};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub(crate) use url_template::{UrlTemplate, placeholders};
 
 pub(crate) const EGRESS_DENIED: Reason = Reason::new(ErrorCode::Forbidden, "egress_denied");
 pub(crate) const UPSTREAM_UNAVAILABLE: Reason = Reason::new(ErrorCode::UpstreamError, "upstream_unavailable");
 
-const CONNECT_TIME: Duration = Duration::from_secs(5);
 const FRAMING_HEADERS: [&str; 5] = ["connection", "content-length", "host", "transfer-encoding", "upgrade"];
-
-/// The client connects to exactly the addresses that were checked, which defeats DNS rebinding.
-impl Resolve for NetworkPolicy {
-    fn resolve(&self, name: Name) -> Resolving {
-        let network = *self;
-        Box::pin(async move {
-            let mut found = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
-            let refusal = found.iter().find_map(|address| network.check(address.ip()).err());
-            found.retain(|address| network.check(address.ip()).is_ok());
-            match refusal {
-                Some(refusal) if found.is_empty() => Err(refusal.into()),
-                _ => Ok(Box::new(found.into_iter()) as Addrs),
-            }
-        })
-    }
-}
-
-impl NetworkPolicy {
-    /// A client with no redirects, no retries and no proxy. A proxy would hide the real address from the check.
-    pub(crate) fn client(self, call_time: Duration) -> ClientBuilder {
-        Client::builder()
-            .dns_resolver(self)
-            .no_proxy()
-            .redirect(Policy::none())
-            .referer(false)
-            .retry(reqwest::retry::never())
-            // A connect error proves that nothing was sent, so it must come before the call's own timeout.
-            .connect_timeout(CONNECT_TIME.min(call_time / 2))
-            .user_agent(ambit_core::USER_AGENT)
-    }
-}
 
 pub(crate) fn failure(error: reqwest::Error) -> Error {
     let error = error.without_url();

@@ -1,7 +1,7 @@
 //! A source's URL: a fixed origin, and a path that calls fill in.
 
 use ambit_core::{CallerText, Error, Identity, text::quoted};
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use super::NetworkPolicy;
 
@@ -30,13 +30,7 @@ impl UrlTemplate {
         if !origin.username().is_empty() || origin.password().is_some() {
             return Err("give credentials in `headers`, and not in the URL".into());
         }
-        // The resolver checks host names. An IP address skips the resolver, so it is checked here.
-        let number = match origin.host() {
-            Some(Host::Ipv4(address)) => Some(address.into()),
-            Some(Host::Ipv6(address)) => Some(address.into()),
-            _ => None,
-        };
-        number.map(|address| network.check(address)).transpose().map_err(|why| why.to_string())?;
+        network.check_url(&origin).map_err(|why| why.to_string())?;
         if text.contains('#') || placeholders(path).any(|name| !name.starts_with("caller.")) {
             return Err("it can hold no `#`, and no placeholder but the caller's".into());
         }

@@ -11,7 +11,7 @@ mod write;
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use ambit_core::{CallerText, DataClass, Problem, text::quoted_list};
+use ambit_core::{CallerText, DataClass, Problem, text::quoted_list, tool::DataFlow};
 use ambit_engine::{Capability, Tool};
 pub(crate) use protected::resolve_links;
 pub use root::{Entry, Kind, Root};
@@ -37,6 +37,10 @@ pub struct FilesSpec {
     writable: Vec<String>,
     timeout_ms: Option<NonZeroU32>,
     data_classes: Option<Vec<DataClass>>,
+    /// Whether its results hold text that outsiders wrote.
+    untrusted: Option<bool>,
+    #[serde(default)]
+    sensitive: bool,
 }
 
 struct Files {
@@ -53,6 +57,7 @@ impl FilesSpec {
             name,
             timeout_ms: self.timeout_ms,
             data_classes: self.data_classes.as_deref(),
+            flow: DataFlow { untrusted: self.untrusted, sensitive: self.sensitive, sends_outside: None },
         };
         let parent =
             self.root.as_written().split_once("{caller").and_then(|(start, _)| start.rsplit_once('/'));

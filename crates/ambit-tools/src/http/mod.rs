@@ -10,7 +10,11 @@ mod tool;
 
 use std::sync::Arc;
 
-use ambit_core::{CallerText, Digest, Problem, text::quoted, tool::Risk};
+use ambit_core::{
+    CallerText, Digest, Problem,
+    text::quoted,
+    tool::{DataFlow, Risk},
+};
 use ambit_engine::{Capability, Tool};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -43,6 +47,11 @@ impl ApiSpec {
             name,
             timeout_ms: self.timeout_ms,
             data_classes: self.data_classes.as_deref(),
+            flow: DataFlow {
+                untrusted: self.untrusted,
+                sensitive: self.sensitive,
+                sends_outside: self.sends_outside,
+            },
         };
         let mut warnings = Vec::new();
         if self.pick.is_empty() && self.operations.is_empty() {

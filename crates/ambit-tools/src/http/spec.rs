@@ -33,6 +33,12 @@ pub struct ApiSpec {
     pub(super) allow_link_local: bool,
     pub(super) timeout_ms: Option<NonZeroU32>,
     pub(super) data_classes: Option<Vec<DataClass>>,
+    /// Whether its results hold text that outsiders wrote.
+    pub(super) untrusted: Option<bool>,
+    #[serde(default)]
+    pub(super) sensitive: bool,
+    /// Whether its arguments can reach someone who should not have a tenant's data.
+    pub(super) sends_outside: Option<bool>,
 }
 
 /// An operation that is declared here, or what the operator adds to one of the document's.

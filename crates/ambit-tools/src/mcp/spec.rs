@@ -2,7 +2,10 @@
 
 use std::{fs, num::NonZeroU32, path::PathBuf};
 
-use ambit_core::{CallerText, DataClass, Error, Identity, KeyPath, Problem, TenantId, UserId, tool::Risk};
+use ambit_core::{
+    CallerText, DataClass, Error, Identity, KeyPath, Problem, TenantId, UserId,
+    tool::{DataFlow, Risk},
+};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -43,6 +46,12 @@ pub struct UpstreamSpec {
     pub(super) shared: bool,
     timeout_ms: Option<NonZeroU32>,
     data_classes: Option<Vec<DataClass>>,
+    /// Whether its results hold text that outsiders wrote.
+    untrusted: Option<bool>,
+    #[serde(default)]
+    sensitive: bool,
+    /// Whether its arguments can reach someone who should not have a tenant's data.
+    sends_outside: Option<bool>,
 }
 
 pub(super) enum Transport {
@@ -72,6 +81,11 @@ impl UpstreamSpec {
             name,
             timeout_ms: self.timeout_ms,
             data_classes: self.data_classes.as_deref(),
+            flow: DataFlow {
+                untrusted: self.untrusted,
+                sensitive: self.sensitive,
+                sends_outside: self.sends_outside,
+            },
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{
     run_display,
 };
 
-const QUESTION: &str = "What have I spent in all?";
+const QUESTION: &str = super::model::QUESTIONS[0];
 const SPENDING: &str = "SELECT p.name, sum(amount) AS spent, round(100.0 * sum(amount) / sum(sum(amount)) OVER ()) AS percent \
     FROM invoice_lines JOIN products p ON p.id = product_id GROUP BY p.name ORDER BY spent DESC";
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use ambit_core::{
-    Error, ErrorCode, Role, RuleName,
+    Error, ErrorCode, Role, RuleName, Seen,
     policy::Effect,
     spelling::{folded, is_typo},
     text::{quoted, quoted_list},
@@ -56,7 +56,12 @@ impl Runner {
     /// Returns the rules that decided the case, and why it fails if it does.
     pub(super) async fn run(&self, case: &Case) -> (Vec<RuleName>, Result<(), String>) {
         let caller = case.caller.clone().issue();
-        let explained = self.engine.calls().explain(&caller, &case.tool, case.arguments.clone().into()).await;
+        let seen = Seen::of(case.seen.iter().copied(), &case.name);
+        let explained = self
+            .engine
+            .calls()
+            .explain_after(&seen, &caller, &case.tool, case.arguments.clone().into())
+            .await;
         let rules = explained.as_ref().map(|it| it.decision.rules.clone()).unwrap_or_default();
         let found = match explained {
             Ok(explanation) => self.call(case, explanation.decision).await,

@@ -5,87 +5,13 @@ use std::{
     time::Duration,
 };
 
-use reqwest::{blocking::Response, header::HeaderMap};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use url::form_urlencoded::Serializer;
 
-use super::{Assistant, BACKEND, COLLEAGUE, MARKUP, NEIGHBOUR, OWNER, Person, REVIEWER, text};
+use super::{
+    Assistant, BACKEND, COLLEAGUE, MARKUP, NEIGHBOUR, OWNER, Person, REVIEWER, text, visitor::Visitor,
+};
 use crate::support::{KEY, Mock, Project, RENAME, Ran, client, eventually};
-
-/// A visitor without scripts, who keeps their cookie and the token of the last form that they saw.
-#[derive(Clone, Default)]
-struct Visitor {
-    cookie: String,
-    csrf: String,
-}
-
-#[derive(Debug)]
-struct Seen {
-    status: u16,
-    headers: HeaderMap,
-    html: String,
-}
-
-impl Visitor {
-    fn see(&mut self, response: Response) -> Seen {
-        let seen = Seen {
-            status: response.status().as_u16(),
-            headers: response.headers().clone(),
-            html: response.text().unwrap(),
-        };
-        if let Some(cookie) = seen.headers.get("set-cookie") {
-            self.cookie = cookie.to_str().unwrap().split(';').next().unwrap().into();
-        }
-        if let Some((_, rest)) = seen.html.split_once(r#"name="csrf" value=""#) {
-            self.csrf = rest.split('"').next().unwrap().into();
-        }
-        seen
-    }
-
-    fn open(&mut self, url: &str, path: &str) -> Seen {
-        self.see(client().get(format!("{url}/console{path}")).header("cookie", &self.cookie).send().unwrap())
-    }
-
-    fn submit(&mut self, url: &str, path: &str, fields: &[(&str, &str)]) -> Seen {
-        let form =
-            Serializer::new(String::new()).append_pair("csrf", &self.csrf).extend_pairs(fields).finish();
-        self.see(
-            client()
-                .post(format!("{url}/console{path}"))
-                .header("cookie", &self.cookie)
-                .body(form)
-                .send()
-                .unwrap(),
-        )
-    }
-
-    fn sign_in(&mut self, url: &str, fields: &[(&str, &str)]) -> Seen {
-        self.open(url, "/sign-in");
-        self.submit(url, "/sign-in", fields)
-    }
-
-    fn is_signed_in(&mut self, url: &str) -> bool {
-        self.open(url, "/approvals").status == 200
-    }
-}
-
-impl Assistant {
-    fn url(&self) -> &str {
-        &self.server.url
-    }
-
-    fn link(&self, person: Person) -> String {
-        text(&person.sends(self.server.post("/console/links", "")).1["url"]).into()
-    }
-
-    fn visitor(&self, person: Person) -> Visitor {
-        let mut visitor = Visitor::default();
-        visitor.sign_in(self.url(), &[("token", self.link(person).rsplit('=').next().unwrap())]);
-        assert!(visitor.is_signed_in(self.url()));
-        visitor
-    }
-}
 
 fn with_key(more: &str) -> Assistant {
     Assistant::start(
@@ -135,7 +61,7 @@ fn a_key_gives_a_guarded_session_that_ends_with_a_sign_out_or_with_the_key() {
         401
     );
 
-    for path in ["/sign-in", "/approvals", "/runs", "/runs/unknown", "/tools", "/chat"] {
+    for path in ["/sign-in", "/approvals", "/runs", "/runs/unknown", "/tools", "/chat", "/usage"] {
         let headers = visitor.open(assistant.url(), path).headers;
         let policy = headers["content-security-policy"].to_str().unwrap();
         assert!(
@@ -203,7 +129,7 @@ fn it_shows_and_allows_what_the_api_would_and_takes_only_its_own_forms() {
         );
         let by_console = [
             visitor.open(assistant.url(), &run).status,
-            visitor.open(assistant.url(), &format!("{run}/draft?from=0")).status,
+            visitor.open(assistant.url(), &format!("{run}/evidence")).status,
             visitor.submit(assistant.url(), &run, &[("action", "cancel")]).status,
             visitor.submit(assistant.url(), &approval, &[("decision", "approve")]).status,
         ];
@@ -428,18 +354,15 @@ fn it_can_be_turned_off() {
 }
 
 #[test]
-fn the_demo_says_that_it_is_scripted_and_signs_in_a_requester_and_an_approver() {
+#[ignore = "needs Chromium, which scripts/test installs"]
+fn the_demo_has_a_product_whose_assistant_is_truthful_and_a_console_for_two_people() {
     let folder = Project::bare();
     let mut demo = folder.command("demo --serve").env("TMPDIR", folder.path("")).spawn().unwrap();
     let lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
     let said = Vec::from_iter(lines.take_while(|line| !line.contains("Ctrl-C")));
-    let links = said.iter().filter_map(|line| line.trim().split_once("/console/sign-in?token="));
-    let inboxes = Vec::from_iter(links.map(|(url, rest)| {
-        let mut visitor = Visitor::default();
-        visitor.sign_in(url, &[("token", rest.split('&').next().unwrap())]);
-        visitor.open(url, "/approvals").html.contains(r#"value="approve""#)
-    }));
+    let links = said.iter().map(|line| line.trim()).filter(|line| line.starts_with("http"));
+    let used = Ran::of(folder.node("demo.mts").args(links), b"");
     kill_process(Pid::from_child(&demo), Signal::INT).unwrap();
     assert!(demo.wait().unwrap().success() && said[0].contains("scripted"));
-    assert_eq!(inboxes, [false, true]);
+    used.done();
 }

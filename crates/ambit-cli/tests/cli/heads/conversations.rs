@@ -74,13 +74,105 @@ fn a_conversation_is_its_users_alone_and_can_be_erased() {
     }
 
     let erase = |person: Person| person.sends(assistant.server.post("/conversations/c/erase", ""));
-    assert_eq!(erase(OWNER).0, 403);
-    assert_eq!(erase(Person { roles: "operator", ..OWNER }).1["erased"], 1);
+    assert_eq!(erase(OWNER).1["erased"], 1);
+    assert_eq!(assistant.get(OWNER, "/conversations")["conversations"], json!([]));
     assert_eq!(assistant.get(OWNER, MESSAGES), json!({ "messages": [], "erased": 1, "nextCursor": null }));
     assert_eq!(assistant.get(COLLEAGUE, MESSAGES)["erased"], 0);
     assistant.say(OWNER, "2", "After");
     assert_eq!(assistant.history("content"), json!(["After"]));
     assistant.project.run("audit verify").done();
+}
+
+#[test]
+fn a_user_cannot_erase_the_record_of_their_own_write() {
+    let assistant = Assistant::start("approver", "");
+    assistant.say(OWNER, "1", "Hello");
+    let writing = assistant.say(OWNER, "2", "rename Renamed");
+    let erase = || OWNER.sends(assistant.server.post("/conversations/c/erase", "")).1;
+    assert_eq!(erase(), json!({ "erased": 1, "left": [writing["runId"]] }));
+    assistant.approve(&writing["approvals"][0]);
+    assistant.rested(OWNER, &writing);
+    assert_eq!(erase()["kept"], json!([writing["runId"]]));
+    assert_eq!(assistant.get(OWNER, "/conversations")["conversations"], json!([]));
+    assert_eq!(assistant.get(OWNER, MESSAGES)["messages"], json!([]));
+    assert!(assistant.rested(OWNER, &writing).to_string().contains("Renamed"));
+}
+
+#[test]
+fn conversations_have_titles_and_pages_however_many_runs_follow() {
+    let assistant = Assistant::start("approver", "");
+    let say = |conversation: &str, id: &str, words: &str| {
+        let message = json!({ "agent": "assistant", "messageId": id, "text": words }).to_string();
+        let path = format!("/conversations/{conversation}/messages");
+        assistant.rested(OWNER, &OWNER.sends(assistant.server.post(&path, &message)).1);
+    };
+    for (conversation, id, words) in
+        [("a", "1", "First\n  question"), ("b", "1", "Second"), ("c", "1", "Third"), ("a", "2", "More")]
+    {
+        say(conversation, id, words);
+    }
+    for _ in 0..101 {
+        OWNER.sends(assistant.server.post("/tools/data_describe", "{}"));
+    }
+    let rename = |person: Person, title: &str| {
+        person
+            .sends(assistant.server.post("/conversations/b/rename", &json!({ "title": title }).to_string()))
+            .0
+    };
+    assert_eq!(
+        [rename(OWNER, " Café "), rename(OWNER, " "), rename(COLLEAGUE, "Mine"), rename(NEIGHBOUR, "Mine")],
+        [200, 400, 404, 404]
+    );
+
+    let first = assistant.get(OWNER, "/conversations?limit=2");
+    let second =
+        assistant.get(OWNER, &format!("/conversations?limit=2&cursor={}", text(&first["nextCursor"])));
+    assert_eq!(each(&first["conversations"], "title"), json!(["First question", "Third"]));
+    assert_eq!(
+        json!([each(&second["conversations"], "title"), second["nextCursor"]]),
+        json!([["Café"], null])
+    );
+    assert_eq!(assistant.get(NEIGHBOUR, "/conversations")["conversations"], json!([]));
+}
+
+#[test]
+fn a_bad_answer_is_found_by_its_rating_and_becomes_a_question_for_eval() {
+    let assistant = Assistant::start("approver", "");
+    let good = assistant.say(OWNER, "1", "Hello");
+    let bad = assistant.say(OWNER, "2", "total \"please\"");
+    let rate = |person: Person, run: &Value, feedback: Value| {
+        person
+            .sends(
+                assistant
+                    .server
+                    .post(&format!("/runs/{}/feedback", text(&run["runId"])), &feedback.to_string()),
+            )
+            .0
+    };
+    let down = || json!({ "rating": "down", "comment": "Too low.\nanswer = 1" });
+    let direct = OWNER.sends(assistant.server.post("/tools/data_describe", "{}")).1;
+    assert_eq!(
+        [rate(COLLEAGUE, &bad, down()), rate(OWNER, &direct, down()), rate(OWNER, &bad, down())],
+        [404, 409, 200]
+    );
+    for feedback in [down(), json!({ "rating": "up" })] {
+        rate(OWNER, &good, feedback);
+    }
+    let project = &assistant.project;
+    assert_eq!(
+        each(&project.run("runs list --rating down --json").done().json()["runs"], "runId"),
+        json!([bad["runId"]])
+    );
+
+    let entry = project.run(&format!("runs question {}", text(&bad["runId"]))).done().stdout;
+    assert!(entry.contains("Too low."), "{entry}");
+    for (answer, status) in [("48.10", 0), ("50", 1)] {
+        project.put("ambit.tests.toml", format!("{entry}answer = {answer}"));
+        assert_eq!(project.run("eval assistant").status, status, "{entry}");
+    }
+    project.run("audit verify").done();
+    project.export(text(&bad["runId"]), project);
+    project.run("evidence verify run.json --key key.pem").done();
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The manual's snippets, as they stand there.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use serde_json::{Value, json};
 
@@ -9,14 +9,26 @@ use crate::support::{
     Mock, Project, RENAME, Ran, Running, WEBHOOK_SECRET, client, eventually, read_page, reply, samples, text,
 };
 
-const YOUR_APP: &str = "docs/guides/embed-the-assistant.md";
-
 fn snippets(page: &str, language: &str) -> String {
     samples(&read_page(page), language).concat()
 }
 
-fn serves_its_own_user(assistant: &Assistant, backend: &mut Command) {
-    let app = Running::start(backend.env("AMBIT_URL", &assistant.server.url).env("AMBIT_API_KEY", BACKEND));
+/// Each of these guides adds to the backend of the first.
+fn backend(language: &str) -> String {
+    let guides = ["embed-the-assistant", "build-your-own-chat", "let-customers-connect"];
+    guides.map(|guide| snippets(&format!("docs/guides/{guide}.md"), language)).join("\n\n")
+}
+
+/// Starts an app with the guides' backend in TypeScript, and their pages. It learns Ambit's URL from the file `ambit-url`.
+pub(super) fn start_app(project: &Project) -> Running {
+    project.put("assistant.mts", backend("typescript"));
+    for language in ["html", "jsx", "css"] {
+        project.put(&format!("page.{language}"), snippets("docs/guides/embed-the-assistant.md", language));
+    }
+    Running::start(project.node("your_app.mts").env("AMBIT_API_KEY", BACKEND))
+}
+
+fn serves_its_own_user(assistant: &Assistant, app: &Running) {
     let chat = |cookie| {
         let request = client()
             .post(format!("{}/assistant", app.url))
@@ -30,10 +42,18 @@ fn serves_its_own_user(assistant: &Assistant, backend: &mut Command) {
     assert!(ag_ui::spoken(&events(&reply.text().unwrap())).contains("48.10"));
     assert_eq!(assistant.runs(Person { user: "4711", ..OWNER }).len(), 1);
 
-    let sent_on =
-        client().get(format!("{}/approvals", app.url)).header("cookie", "session=valid").send().unwrap();
-    let link = sent_on.headers()["location"].to_str().unwrap();
-    assert!(link.starts_with(&format!("{}/console/sign-in?token=", assistant.server.url)), "{link}");
+    let token = client().post(format!("{}/assistant-token", app.url)).header("cookie", "session=valid");
+    let token: Value = token.send().unwrap().text().unwrap().parse().unwrap();
+    let listed = assistant.server.get("/conversations").bearer_auth(text(&token["token"])).send().unwrap();
+    assert!(listed.text().unwrap().contains(r#""title":"total""#));
+
+    for (path, end) in [("/approvals", ""), ("/ambit/sign-in?state=a%26b", "&state=a%26b")] {
+        let sent_on =
+            client().get(format!("{}{path}", app.url)).header("cookie", "session=valid").send().unwrap();
+        let link = sent_on.headers()["location"].to_str().unwrap();
+        let start = format!("{}/console/sign-in?token=", assistant.server.url);
+        assert!(link.starts_with(&start) && link.ends_with(end), "{link}");
+    }
 }
 
 #[test]
@@ -41,9 +61,13 @@ fn serves_its_own_user(assistant: &Assistant, backend: &mut Command) {
 fn the_python_backend_works() {
     let assistant = Assistant::start("approver", "");
     let project = &assistant.project;
-    fs::write(project.path("assistant.py"), snippets(YOUR_APP, "python")).unwrap();
+    fs::write(project.path("assistant.py"), backend("python")).unwrap();
     fs::write(project.path("your_app.py"), include_str!("../../clients/your_app.py")).unwrap();
-    serves_its_own_user(&assistant, project.outsider("python").arg("your_app.py"));
+    let variables = [("AMBIT_URL", assistant.url()), ("AMBIT_API_KEY", BACKEND)];
+    serves_its_own_user(
+        &assistant,
+        &Running::start(project.outsider("python").arg("your_app.py").envs(variables)),
+    );
 }
 
 #[test]
@@ -51,7 +75,7 @@ fn the_python_backend_works() {
 fn the_slack_route_verifies_a_webhook_and_posts_its_link() {
     let slack = Mock::start(|_, _| reply(200, "", "ok"));
     let project = Project::bare();
-    project.put("assistant.py", &snippets("docs/reference/webhooks.md", "python"));
+    project.put("assistant.py", snippets("docs/reference/webhooks.md", "python"));
     project.put("your_app.py", include_str!("../../clients/your_app.py"));
     let variables = [("SLACK_URL", slack.url.as_str()), ("WEBHOOK_SECRET", WEBHOOK_SECRET)];
     let app = Running::start(project.outsider("python").arg("your_app.py").envs(variables));
@@ -78,9 +102,9 @@ fn the_slack_route_verifies_a_webhook_and_posts_its_link() {
 #[ignore = "needs Node.js and TypeScript, which scripts/test installs"]
 fn the_typescript_backend_works_and_its_types_check() {
     let assistant = Assistant::start("approver", "");
-    let (project, mut node) = (&assistant.project, assistant.project.node("your_app.mts"));
-    fs::write(project.path("assistant.mts"), snippets(YOUR_APP, "typescript")).unwrap();
-    serves_its_own_user(&assistant, &mut node);
+    let project = &assistant.project;
+    project.put("ambit-url", assistant.url());
+    serves_its_own_user(&assistant, &start_app(project));
     let options = "--strict --noEmit --skipLibCheck --allowImportingTsExtensions --module nodenext --types node assistant.mts";
     project.run_outsider("tsc", &Vec::from_iter(options.split(' ')));
 }

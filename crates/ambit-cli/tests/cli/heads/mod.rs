@@ -2,10 +2,13 @@
 
 mod ag_ui;
 mod approvals;
+mod chat;
 mod console;
 mod conversations;
 mod manual;
 mod mcp;
+mod oauth;
+mod visitor;
 mod whatsapp;
 
 use rustix::process::Signal;

@@ -43,13 +43,16 @@ impl Project {
         Ran::of(self.outsider(program).args(arguments), b"").done()
     }
 
-    /// Copies a script from `tests/clients` to where Node finds the packages that it imports.
+    /// Copies the scripts of `tests/clients` to where Node finds the packages that they import.
     pub(crate) fn node(&self, script: &str) -> Command {
-        for file in [script, "console.mts"] {
-            fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(file), self.path(file))
-                .unwrap();
+        if !self.path("node_modules").exists() {
+            for file in
+                fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients")).unwrap().flatten()
+            {
+                fs::copy(file.path(), self.path("").join(file.file_name())).unwrap();
+            }
+            symlink(env::var("NODE_PATH").unwrap(), self.path("node_modules")).unwrap();
         }
-        symlink(env::var("NODE_PATH").unwrap(), self.path("node_modules")).unwrap();
         let mut node = self.outsider("node");
         node.arg(script);
         node

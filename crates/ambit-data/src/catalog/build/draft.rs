@@ -5,7 +5,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use ambit_core::{Audience, KeyPath, Problem, spelling::hint, text::quoted};
+use ambit_core::{Audience, KeyPath, Problem, Seen, spelling::hint, text::quoted};
 use indexmap::{IndexMap, IndexSet};
 use jiff::tz::TimeZone;
 
@@ -40,6 +40,7 @@ pub(super) struct EntityDraft<'a> {
     audiences: IndexMap<String, Audience>,
     /// The audiences of columns that are gone. Such a column may still exist under another name.
     lost_audiences: Vec<Audience>,
+    pub(super) marks: IndexMap<String, Seen>,
     /// The columns that computed fields read.
     inputs: Vec<String>,
     pub(super) fields: Vec<Field>,
@@ -79,6 +80,7 @@ impl<'a> EntityDraft<'a> {
             columns: columns.collect(),
             audiences: IndexMap::new(),
             lost_audiences: Vec::new(),
+            marks: IndexMap::new(),
             inputs: Vec::new(),
             fields: Vec::new(),
             key: Vec::new(),
@@ -95,6 +97,7 @@ impl<'a> EntityDraft<'a> {
         draft.find_key(findings);
         draft.read_filter(zone, findings);
         draft.read_roles(findings);
+        draft.read_marks(findings);
         draft.add_stored_fields(findings);
         for (field, computed) in &spec.computed {
             draft.add_computed_field(
@@ -192,6 +195,7 @@ impl<'a> EntityDraft<'a> {
         Table {
             key: self.key.iter().map(|column| column.name.clone()).collect(),
             restricted: self.audiences.clone().into_iter().collect(),
+            marked: self.marks.clone().into_iter().collect(),
             declared: DeclaredTable::of(self.info, is_used),
             access: self.access.clone(),
             ..Table::new(self.info, tenancy, self.filter.clone())
@@ -440,6 +444,7 @@ impl<'a> EntityDraft<'a> {
             audience = Audience::of_all([&audience, &self.audience_of_whole_row()]);
         }
         self.audiences.extend((!audience.is_everyone()).then(|| (name.clone(), audience.clone())));
+        self.mark_computed_field(name, inputs);
         self.inputs.extend_from_slice(inputs);
         let column = column.into();
         self.fields.push(Field { audience, column, description: None, searched: false, writable: false });

@@ -7,6 +7,7 @@ mod fill;
 mod filter;
 mod findings;
 mod link;
+mod marks;
 mod meaning;
 mod writable;
 

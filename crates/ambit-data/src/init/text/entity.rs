@@ -14,6 +14,10 @@ use crate::{
     value::Code,
 };
 
+/// Tables with these names usually hold what people outside of the tenant wrote.
+const WRITTEN_BY_OUTSIDERS: &str =
+    "comment conversation email feedback inquiry message reply review submission ticket";
+
 impl<'a> Decisions<'a> {
     /// `None` for a table that is withheld.
     pub(in crate::init) fn entity_text(&self, table: &'a SurveyedTable<'a>) -> Option<String> {
@@ -53,6 +57,9 @@ impl<'a> Decisions<'a> {
             table.withheld.iter().map(|(column, why)| comment(&format!("Withheld: {}: {why}.", column.name))),
         );
         lines.extend(list("search", self.searched(table)));
+        if table.info.ends_in(WRITTEN_BY_OUTSIDERS) {
+            lines.extend(list("untrusted", self.searched(table)));
+        }
         if self.writable.contains(table.name()) {
             lines.extend(self.write_lines(table));
         }

@@ -16,7 +16,8 @@ use crate::{
     schema::{TableInfo, mentions},
 };
 
-const LISTS_OF_COLUMNS: [&str; 4] = ["fields", "search", "writable", "not_references"];
+const LISTS_OF_COLUMNS: [&str; 6] =
+    ["fields", "search", "writable", "not_references", "untrusted", "sensitive"];
 const MAPS_OF_COLUMNS: [&str; 8] =
     ["fill", "types", "rename", "descriptions", "unix_time", "roles", "labels", "money"];
 
@@ -147,14 +148,20 @@ impl EntityUpdate<'_, '_> {
             return Some("several entities have this table; list it in `fields` where it belongs".into());
         }
         // A rename looks like one column dropped and another added.
-        let was_restricted =
-            |old: &&String| !self.spec.fields.contains(old) || self.spec.roles.contains_key(*old);
+        let EntitySpec { fields, roles, untrusted, sensitive, .. } = self.spec;
+        let was_restricted = |old: &&String| {
+            !fields.contains(old)
+                || roles.contains_key(*old)
+                || untrusted.contains(old)
+                || sensitive.contains(old)
+        };
         let lost = quoted_list(known.iter().filter(|old| self.is_gone(old)).filter(was_restricted));
-        (!lost.is_empty()).then(|| format!("it may be a renamed column that not every caller saw: {lost}"))
+        (!lost.is_empty())
+            .then(|| format!("it may be a renamed column that was restricted or marked: {lost}"))
     }
 
     fn add_fields(&mut self, proposed: &Item, offered: &[&str]) {
-        for key in ["fields", "search"] {
+        for key in ["fields", "search", "untrusted"] {
             let listed =
                 proposed.get(key).and_then(Item::as_array).into_iter().flatten().filter_map(Value::as_str);
             if let Some(list) = self.edited.list(key) {

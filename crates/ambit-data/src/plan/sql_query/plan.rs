@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Audience, Error, Resource};
+use ambit_core::{Audience, Error, Resource, Seen};
 use indexmap::IndexSet;
 use jiff::tz::TimeZone;
 
@@ -18,6 +18,8 @@ pub struct SqlPlan {
     pub(crate) tables: Vec<Arc<Table>>,
     /// Who may see every field that it uses.
     pub(crate) audience: Audience,
+    /// The marks of those fields.
+    pub(crate) reads: Seen,
     /// Whether it evaluates some expression of the operator's, whose errors could show a column that is not offered.
     pub(crate) reads_derived_fields: bool,
     /// The zone of timestamps that are stored without one.
@@ -41,6 +43,7 @@ impl SqlPlan {
             query,
             outputs,
             audience: Audience::of_all(fields().filter_map(|(table, field)| table.audience_of(field))),
+            reads: Seen::union(fields().filter_map(|(table, field)| table.marks_of(field))),
             reads_derived_fields: fields().any(|(table, field)| table.is_derived(field))
                 || tables.iter().flat_map(|table| table.with_owners()).any(|table| table.is_view)
                 || tables.iter().flat_map(|table| table.conditions()).any(|condition| condition.may_fail),

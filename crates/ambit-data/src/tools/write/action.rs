@@ -3,7 +3,7 @@
 use std::{any::Any, collections::HashMap, sync::Arc};
 
 use ambit_core::{
-    Audience, Digest, Error, Resource,
+    Audience, Digest, Error, Resource, Seen,
     policy::Decision,
     tool::{Risk, ToolSpec},
 };
@@ -160,6 +160,13 @@ impl Action for WriteRows {
             self.set.changes.iter().filter_map(|change| Some(change.matching.as_ref()?.audience()));
         let of_titles = self.displays.values().flat_map(|it| &it.references).map(|it| it.audience.clone());
         Some(Audience::of_all(&Vec::from_iter(of_fields.chain(of_conditions).chain(of_titles))))
+    }
+
+    /// A single write returns its row, and a preview has the titles of the rows that it refers to.
+    fn reads(&self) -> Seen {
+        let rows = self.set.batches().filter_map(<[_]>::first).map(|change| &change.row);
+        let titles = self.displays.values().flat_map(|it| &it.references).map(|it| &it.select);
+        Seen::union(&Vec::from_iter(rows.chain(titles).map(|select| select.reads())))
     }
 
     fn binding(&self) -> Option<Digest> {

@@ -153,25 +153,24 @@ impl Approvals<'_> {
     /// which may take long.
     pub async fn wait_after_decision(self, caller: &Caller, approval: &ApprovalId) -> Result<Decided, Error> {
         let viewer = Viewer::Caller(caller);
-        let load = async || Ok::<_, Error>(self.open(caller, &approval.to_string()).await?.0);
         let rested = async {
-            let run = load().await?;
-            if run.state.acceptance().kind == RunKind::Agent {
-                return Ok(run);
+            let run = self.0.ledger.load(&approval.run).await?;
+            let is_own_tenants = |run: &Run| run.state.acceptance().tenant.as_ref() == caller.tenant();
+            if run.filter(is_own_tenants).is_some_and(|run| run.state.acceptance().kind != RunKind::Agent) {
+                wait_until_idle(self.0, Viewer::Host, &approval.run).await?;
             }
-            drop(run);
-            wait_until_idle(self.0, Viewer::Host, &approval.run).await?;
-            load().await
+            self.open(caller, &approval.to_string()).await
         };
         // The decision is durable, so its write may be on its way.
         let in_doubt = |error: Error| {
             if *error.reason() == Reason::JOURNAL_UNAVAILABLE { outcome_unknown(&error) } else { error }
         };
-        let run = rested.await.map_err(in_doubt)?;
+        let (run, opened) = rested.await.map_err(in_doubt)?;
         let mut view = self.0.reader.view(viewer, &run);
         let may_read = self.0.reader.may(viewer, &run, Permission::Read);
         let mut reply = run.state.direct_call().map(|_| CallReply::of(&run, view.approvals.first().cloned()));
-        if let (Some(Ok(reply)), Some(approval)) = (&mut reply, ApprovalView::of(&run, approval.call)) {
+        let whole = if opened.rows_hidden { ApprovalView::of(&run, approval.call) } else { Some(opened) };
+        if let (Some(Ok(reply)), Some(approval)) = (&mut reply, whole) {
             // No preview has marked the restricted fields of a read's result, so it is shown whole or not at all.
             let is_read = run.state.direct_call().is_some_and(|call| call.kind == CallKind::Read);
             let mut result =

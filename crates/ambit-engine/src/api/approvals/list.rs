@@ -22,6 +22,7 @@ use crate::{
 /// A page ends after this many runs have been read, even if the viewer may decide none of them.
 const MAX_SCANNED: usize = 1000;
 const RUNS_PER_QUERY: usize = 50;
+const CURSOR: &str = "approvals cursor";
 
 /// Every method that returns an approval takes its viewer, and leaves out what that viewer may not see.
 #[derive(Clone, Copy)]
@@ -49,10 +50,10 @@ impl Approvals<'_> {
         };
         // A cursor is encrypted, because it may name a run that the viewer may not know of.
         let read_cursor = |cursor| {
-            let position = ledger.open_cursor(cursor).and_then(|id| id.parse().ok());
+            let position = ledger.open_token::<String>(CURSOR, cursor).and_then(|id| id.parse().ok());
             position.ok_or_else(|| Error::invalid_arguments("The cursor is not one that this list gave."))
         };
-        let cursor_at = |id: &ApprovalId| ledger.seal_cursor(&id.to_string());
+        let cursor_at = |id: &ApprovalId| ledger.seal_token(CURSOR, id);
         let after: Option<ApprovalId> = cursor.map(read_cursor).transpose()?;
         let limit = page_size(limit);
         let _permit = reader.permit(viewer).await;

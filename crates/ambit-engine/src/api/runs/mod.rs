@@ -2,6 +2,7 @@
 
 mod cancel;
 mod erase;
+pub(crate) mod feedback;
 pub(crate) mod follow;
 pub(crate) mod list;
 pub(crate) mod read;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use ambit_core::{
     Error, Identity, TenantId, UserId,
-    run::{EventKind, RunKind, Status},
+    run::{EventKind, Rating, RunKind, Status},
     spelling::folded,
 };
 use ambit_store::{Owner, Run, RunFilter, Subset};
@@ -12,7 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::{Timestamp, ToSpan, civil::Date, tz::TimeZone};
 
 use super::read::Runs;
-use crate::records::ids::first_run_id_at;
+use crate::records::{ids::first_run_id_at, run_view::Feedback};
 
 /// Users' ids are stored only as keyed hashes, so a loose search reads one run of each. These are the most recent.
 const MAX_USERS_READ: usize = 20_000;
@@ -28,6 +28,7 @@ pub struct RunQuery {
     pub user: Option<UserId>,
     /// The day on which it started, in the viewer's time zone.
     pub day: Option<Date>,
+    pub rating: Option<Rating>,
     pub matching: Matching,
 }
 
@@ -64,7 +65,7 @@ pub(super) struct RunSearch {
 
 impl RunSearch {
     pub(super) fn admits(&self, run: &Run) -> bool {
-        let RunFilter { status, agents, tools, .. } = &self.filter;
+        let RunFilter { status, agents, tools, rating, .. } = &self.filter;
         let is_listed = |names: &[String], name: &str| names.iter().any(|listed| listed == name);
         let mut called = run.events.iter().filter_map(|event| match &event.kind {
             EventKind::ToolCallRequested { tool, .. } => Some(tool.as_ref()?.id.name()),
@@ -72,6 +73,7 @@ impl RunSearch {
         });
         let may_have_tool = !self.is_direct_only || run.state.acceptance().kind == RunKind::Direct;
         status.is_none_or(|status| status == run.state.status())
+            && rating.is_none_or(|rating| Feedback::of(run).is_some_and(|given| given.rating == rating))
             && (agents.is_empty()
                 || run.state.pins().is_some_and(|pins| is_listed(agents, pins.agent.as_str())))
             && (tools.is_empty() || (may_have_tool && called.any(|tool| is_listed(tools, tool))))
@@ -86,12 +88,13 @@ impl Runs<'_> {
         zone: &TimeZone,
         query: RunQuery,
     ) -> Result<Option<RunSearch>, Error> {
-        let RunQuery { status, agent, tool, user, day, matching } = query;
+        let RunQuery { status, agent, tool, user, day, rating, matching } = query;
         let snapshot = self.0.snapshot();
         let agents = || snapshot.agents.keys().map(|agent| agent.as_str());
         let tools = || snapshot.registry.registered().map(|tool| tool.spec.name());
         let mut filter = RunFilter {
             status,
+            rating,
             agents: agent.map(|typed| matching.names(typed.trim(), agents())).unwrap_or_default(),
             tools: tool.map(|typed| matching.names(typed.trim(), tools())).unwrap_or_default(),
             ..self.0.ledger.filter_for(scope)

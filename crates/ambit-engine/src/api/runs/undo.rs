@@ -16,7 +16,7 @@ use crate::{
         ids::new_run_id,
         payloads::caller_of,
         reader::{NOT_ENDED, unknown_run},
-        run_view::{RunView, irreversible},
+        run_view::{RunView, irreversible, reversed_by},
         viewer::{Permission, Viewer},
     },
     run::{placement::place_new, scheduler::launch},
@@ -73,7 +73,7 @@ impl Runs<'_> {
             match ledger.load(id).await? {
                 None => announced = Some(id.clone()),
                 Some(undo) if matches!(undo.state.status(), Status::Failed | Status::Cancelled) => {
-                    reversed.extend(done_by(&undo))
+                    reversed.extend(reversed_by(&undo))
                 }
                 Some(_) => return Ok(id.clone()),
             }
@@ -127,15 +127,6 @@ impl Runs<'_> {
         }
         Ok(undo)
     }
-}
-
-/// The original's calls that an undo has reversed.
-pub(super) fn done_by(undo: &Run) -> impl Iterator<Item = CallId> {
-    let planned = undo.state.reversal().into_iter().flat_map(|reversal| &reversal.reverses);
-    planned
-        .zip(undo.state.calls())
-        .filter(|(_, call)| matches!(call.outcome(), Some(Ok(_))))
-        .map(|(reversed, _)| *reversed)
 }
 
 /// Writes are reversed in the opposite order of their completion. Approvals can make that differ from the order of calls.

@@ -3,15 +3,12 @@
 use ambit_core::{Caller, Error, ErrorCode, RunId, run::Status};
 use ambit_store::Run;
 
-use super::{
-    read::Runs,
-    undo::{done_by, plan},
-};
+use super::{read::Runs, undo::plan};
 use crate::{
     definitions::preview::Preview,
     gate::rehearse::preview_undo,
     records::{
-        run_view::RunView,
+        run_view::{RunView, reversed_by},
         viewer::{Permission, Viewer},
     },
 };
@@ -30,14 +27,8 @@ impl Runs<'_> {
         let reader = &self.0.reader;
         let viewer = Viewer::Caller(caller);
         let run = reader.open(viewer, id, Permission::Read).await?;
-        let mut undos = Vec::new();
-        for id in run.state.undos() {
-            undos.extend(reader.load_unless_damaged(id).await?);
-        }
-        let latest = undos.last().map(|undo| match reader.may(viewer, undo, Permission::Read) {
-            true => reader.view(viewer, undo),
-            false => RunView { approvals: Vec::new(), ..RunView::of(undo).without_content() },
-        });
+        let undos = reader.undos_of(&run).await?;
+        let latest = undos.last().map(|undo| reader.view_of_undo(viewer, undo));
         // After an undo that failed or was cancelled, the remaining steps can be tried again.
         let is_possible =
             latest.as_ref().is_none_or(|undo| matches!(undo.status, Status::Failed | Status::Cancelled))
@@ -50,7 +41,7 @@ impl Runs<'_> {
     }
 
     async fn offer(self, caller: &Caller, run: &Run, undos: &[Run]) -> Option<Result<Vec<Preview>, Error>> {
-        let reversal = plan(run, &Vec::from_iter(undos.iter().flat_map(done_by))).ok()?;
+        let reversal = plan(run, &Vec::from_iter(undos.iter().flat_map(reversed_by))).ok()?;
         let previews = preview_undo(self.0, caller, run, &reversal.reverses).await;
         let is_denied = |error: &Error| matches!(error.code(), ErrorCode::Forbidden | ErrorCode::BadRequest);
         Some(previews).filter(|previews| !previews.as_ref().is_err_and(is_denied))

@@ -5,6 +5,7 @@ mod model_turn;
 mod output;
 mod recall;
 mod reconcile;
+mod spending;
 pub(crate) mod state;
 mod steps;
 mod transcript;

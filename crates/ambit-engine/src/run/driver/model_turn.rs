@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use ambit_core::{
-    Caller, Error, ErrorCode, Reason, json_size,
+    Caller, Error, ErrorCode, Reason, Seen, json_size,
     run::{EventKind, Finish, Tokens},
 };
 use ambit_store::{Run, StoreError};
@@ -12,6 +12,7 @@ use tracing::{Instrument, field::Empty};
 
 use super::{
     recall::{BYTES_PER_TOKEN, recall},
+    spending::check_spending,
     state::{Step, StepError},
     transcript::Transcript,
 };
@@ -20,12 +21,13 @@ use crate::{
         agent::Agent,
         model::{Prompt, Reply},
     },
-    records::{append::record_request, payloads::unreadable_payload},
+    records::{append::record_request, payloads::unreadable_payload, seen::seen_in},
 };
 
 const REPLY_TOO_LARGE: Reason = Reason::new(ErrorCode::LimitExceeded, "model_reply_too_large");
 const MAX_CALLS: u16 = 128;
 const MAX_REPLY_BYTES: usize = 4 * 1024 * 1024;
+
 impl Step<'_> {
     pub(super) async fn take_model_turn(
         &self,
@@ -36,6 +38,7 @@ impl Step<'_> {
         // `agent` may be from an earlier snapshot, but who may use it and with which tools is decided by this one.
         let current = self.snapshot.agents.get(&agent.name).map_or(agent, AsRef::as_ref);
         current.check_admits(&caller)?;
+        check_spending(&self.driver.runtime.ledger, &self.snapshot.spending, &caller).await?;
         let run = self.driver.run.lock().await;
         let transcript = match cached {
             Some(transcript) => transcript,
@@ -55,8 +58,14 @@ impl Step<'_> {
         let Transcript { instructions, time, tools, messages, draft, .. } = &*transcript;
         let replying = ask(agent, || Prompt { instructions, time, messages, tools, draft });
         let replying = AssertUnwindSafe(replying).catch_unwind().instrument(span.clone());
-        let reply = self.driver.until_draining(self.stop, replying).await.ok_or(StepError::Stopped)?;
-        let reply = reply.map_err(|_| Error::internal("the model panicked"))??;
+        let reply = match self.driver.until_draining(self.stop, replying).await {
+            Some(reply) => reply.map_err(|_| Error::internal("the model panicked"))??,
+            // The person keeps what they have read, and the turn counts as spent.
+            None if self.driver.run.lock().await.state.is_cancelling() => {
+                Reply { finish: Finish::Stopped, ..Reply::text(draft.text()) }
+            }
+            None => return Err(StepError::Stopped),
+        };
 
         let tokens = self.record_reply(agent, reply, transcript).await?;
         span.record("gen_ai.usage.input_tokens", tokens.input.cast_signed());
@@ -118,7 +127,17 @@ impl Step<'_> {
         let opaque = opaque.map(|opaque| run.keep(&opaque)).transpose()?;
         let cost = agent.card.price.map(|price| price.of(tokens));
         let revision = run.state.pins().and_then(|pins| agent.revision(pins));
-        run.record(EventKind::ModelReplied { text, opaque, calls: count, finish, tokens, cost, revision })?;
+        let seen = Seen::union([&transcript.seen_earlier, &seen_in(&run, self.snapshot)]);
+        run.record(EventKind::ModelReplied {
+            text,
+            opaque,
+            calls: count,
+            finish,
+            tokens,
+            cost,
+            revision,
+            seen,
+        })?;
         for mut call in calls {
             call.id = transcript.unique_id(&call.id, run.state.next_call().0);
             let digest = call.tool.parse().ok();

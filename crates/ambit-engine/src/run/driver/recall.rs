@@ -1,6 +1,6 @@
 //! A conversation's earlier messages, for the prompt. They are read anew each time, so they show how an approval ended.
 
-use ambit_core::{Caller, Error, json_size, run::Status};
+use ambit_core::{Caller, Error, Seen, json_size, run::Status};
 use serde_json::{Value, json};
 
 use crate::{
@@ -26,6 +26,8 @@ pub(super) struct Recalled {
     pub(super) messages: Vec<Message>,
     pub(super) bytes: usize,
     pub(super) is_cut: bool,
+    /// Each exchange also has what those before it had seen, so this covers the ones that are left out too.
+    pub(super) seen: Seen,
 }
 
 /// Takes exchanges from the newest back, until the agent's history budget is used. One that does not fit whole is
@@ -40,8 +42,11 @@ pub(super) async fn recall(
     let budget = usize::try_from(agent.spec.budget.max_history_tokens)
         .unwrap_or(usize::MAX)
         .saturating_mul(BYTES_PER_TOKEN);
-    let earlier =
-        runtime.ledger.conversation(caller, &message.conversation, message.position, MAX_EXCHANGES).await?;
+    let earlier = runtime
+        .ledger
+        .conversations(caller)
+        .runs(&message.conversation, message.position, MAX_EXCHANGES)
+        .await?;
     let mut recalled = Recalled { is_cut: message.position > earlier.len() as u64, ..Recalled::default() };
     let mut first_replaced = message.client.replaces_from.unwrap_or(u64::MAX);
     for (position, run) in earlier {
@@ -52,6 +57,7 @@ pub(super) async fn recall(
             continue;
         };
         first_replaced = exchange.replaces_from.unwrap_or(first_replaced);
+        recalled.seen.add(&exchange.seen);
         // Providers refuse calls of tools that they were not offered.
         let is_offered = exchange.calls().all(|call| offers.iter().any(|offer| offer.name == call.tool));
         // Another agent's answer may hold a class of data that this model must not see.
@@ -124,6 +130,7 @@ impl Exchange {
     fn outcome(&self, call: &CallView) -> Value {
         match &call.outcome {
             Some(Ok(result)) if call.is_clients => mark_as_untrusted(result),
+            Some(Ok(result)) if call.is_undone => json!({ "status": "undone_since", "result": result }),
             Some(Ok(result)) => result.clone(),
             Some(Err(error)) => json!({ "error": error }),
             None if self.run.approvals.iter().any(|approval| approval.id.call == call.id) => json!({
@@ -139,6 +146,7 @@ impl Exchange {
         let answer = self.turns.last().map(|turn| turn.text.clone()).filter(|text| !text.trim().is_empty());
         Message::Assistant(Reply::text(match (self.run.status, answer, &self.run.error) {
             (Status::Completed, Some(answer), _) => answer,
+            (Status::Cancelled, Some(start), _) => format!("{start}\n\n[The person stopped this answer.]"),
             (Status::WaitingForApproval, ..) => "[This request waits for a person's approval.]".into(),
             (_, _, Some(body)) => format!("[This request has no answer: {}]", body.error.message()),
             (status, ..) => format!("[This request has no answer. Its status is {status}.]"),

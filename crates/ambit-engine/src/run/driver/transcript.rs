@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use ambit_core::{
-    Caller, json_size,
+    Caller, Seen, json_size,
     run::{CallKind, Turn},
 };
 use ambit_store::Run;
@@ -38,6 +38,8 @@ pub(super) struct Transcript {
     pub(super) bytes: usize,
     pub(super) draft: DraftHandle,
     pub(super) message: Option<ConversationMessage>,
+    /// What the conversation's earlier messages have read.
+    pub(super) seen_earlier: Seen,
     is_dry_run: bool,
     turns: usize,
     call_ids: HashSet<String>,
@@ -104,6 +106,7 @@ impl Transcript {
             messages: vec![Message::User(request)],
             draft,
             message,
+            seen_earlier: Seen::default(),
             is_dry_run,
             turns: 0,
             call_ids: HashSet::new(),
@@ -111,7 +114,8 @@ impl Transcript {
     }
 
     /// Puts the conversation so far before the goal.
-    pub(super) fn prepend(&mut self, Recalled { messages, bytes, is_cut }: Recalled) {
+    pub(super) fn prepend(&mut self, Recalled { messages, bytes, is_cut, seen }: Recalled) {
+        self.seen_earlier = seen;
         let replies = messages
             .iter()
             .filter_map(|message| if let Message::Assistant(reply) = message { Some(reply) } else { None });
@@ -167,10 +171,8 @@ impl Transcript {
                 Ok(result) if call.kind == CallKind::Client => {
                     (mark_as_untrusted(&run.payload(result)?).to_string(), false)
                 }
-                Ok(preview) if call.kind == CallKind::Preview => {
-    (json!({ "status": "previewed", "message": PREVIEWED, "preview": run.payload::<Value>(preview)? }).to_string(), false)
-}
-Ok(result) => (run.salted(result)?.1.to_owned(), false),
+                Ok(preview) if call.kind == CallKind::Preview => (previewed(&run.payload(preview)?), false),
+                Ok(result) => (run.salted(result)?.1.to_owned(), false),
                 Err(failure) => (json!({ "error": run.payload::<Value>(failure.error)? }).to_string(), true),
             };
             self.bytes += json_size(&asked) + content.len();
@@ -191,4 +193,8 @@ Ok(result) => (run.salted(result)?.1.to_owned(), false),
         let mut candidates = is_plain.then(|| proposed.to_owned()).into_iter().chain(made);
         candidates.find(|id| self.call_ids.insert(id.clone())).unwrap_or_default()
     }
+}
+
+fn previewed(preview: &Value) -> String {
+    json!({ "status": "previewed", "message": PREVIEWED, "preview": preview }).to_string()
 }

@@ -157,12 +157,11 @@ impl AgUiRequest<'_> {
     fn position_to_regenerate(&self, history: &[Exchange], message: &IdempotencyKey) -> Option<u64> {
         let replaced = &history[history.iter().position(|exchange| exchange.message_id == *message)?..];
         let first = replaced.first()?;
-        let is_replaceable = |exchange: &Exchange| {
-            exchange.run.status.has_ended() && !exchange.calls().any(|call| call.is_write)
-        };
         let is_new_request = first.client_request.as_ref() != Some(&self.input.run_id);
-        (is_new_request && self.input.ends_with_user_message() && replaced.iter().all(is_replaceable))
-            .then_some(first.position)
+        (is_new_request
+            && self.input.ends_with_user_message()
+            && replaced.iter().all(Exchange::is_replaceable))
+        .then_some(first.position)
     }
 
     async fn decide_approvals(&self) -> Result<Decisions, Error> {

@@ -13,12 +13,15 @@ use serde_json::json;
 
 use super::page::Page;
 
+const CONNECTIONS: &str = "Connections";
 /// Each section's name, path and SVG icon.
-const SECTIONS: [(&str, &str, &str); 4] = [
+const SECTIONS: [(&str, &str, &str); 6] = [
     ("Approvals", "/approvals", "M12 3 4 6v6c0 4.5 3.2 7.8 8 9 4.8-1.2 8-4.5 8-9V6zM8.5 12l2.5 2.5 4.5-5"),
     ("Runs", "/runs", "M3 12h4l3-8 4 16 3-8h4"),
     ("Tools", "/tools", "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z"),
     ("Chat", "/chat", "M4 5h16v11H10l-4 4v-4H4z"),
+    ("Usage", "/usage", "M5 20v-7M12 20V4M19 20V9"),
+    (CONNECTIONS, "/connections", "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3"),
 ];
 
 impl Page {
@@ -52,6 +55,8 @@ impl Page {
     pub(super) fn render(&self, title: &str, content: Markup) -> Response {
         let Ok(caller) = self.caller() else { return self.render_signed_out(title, content) };
         let roles = Vec::from_iter(caller.roles().iter().map(|role| role.as_str())).join(", ");
+        let has_connections = self.state.authentication.load().is_authorization_server();
+        let sections = SECTIONS.into_iter().filter(|(name, ..)| has_connections || *name != CONNECTIONS);
         self.document(title, html! {
             // The script notices from these that the browser has signed in anew, and whose drafts to keep.
             body.framed data-session=(self.csrf_token()) data-user=(json!([caller.tenant(), caller.user()])) {
@@ -59,7 +64,7 @@ impl Page {
                 header.side {
                     (self.brand())
                     nav aria-label="Sections" {
-                        @for (name, path, icon) in SECTIONS {
+                        @for (name, path, icon) in sections {
                             a href=(self.url(path)) aria-current=[self.current_path().starts_with(path).then_some("page")] {
                                 svg viewBox="0 0 24 24" aria-hidden="true" { path d=(icon) {} }
                                 (name)

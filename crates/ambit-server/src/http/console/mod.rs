@@ -4,6 +4,7 @@ mod approvals;
 mod card;
 mod chart;
 mod chat;
+mod consent;
 mod form;
 mod layout;
 mod page;
@@ -15,5 +16,6 @@ mod sign_in;
 mod timeline;
 mod tools;
 mod undo;
+mod usage;
 
 pub(super) use routes::router;

@@ -10,7 +10,6 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
-use serde_json::{Value, json};
 
 use crate::http::{
     error::{HttpError, HttpResult},
@@ -27,7 +26,7 @@ pub(super) struct Page {
     /// The run, approval or tool that the path names.
     pub(super) path_parameter: String,
     uri: Uri,
-    headers: HeaderMap,
+    pub(super) headers: HeaderMap,
     /// From the form of a `POST`, and otherwise from the query.
     fields: BTreeMap<String, String>,
 }
@@ -93,9 +92,11 @@ impl Page {
 
     /// The link to a console path. It includes the prefix under which a proxy serves Ambit.
     pub(super) fn url(&self, path: &str) -> String {
-        let prefix =
-            self.state.settings.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
-        format!("{prefix}{CONSOLE}{path}")
+        format!("{}{CONSOLE}{path}", self.proxy_prefix())
+    }
+
+    pub(super) fn proxy_prefix(&self) -> &str {
+        self.state.settings.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'))
     }
 
     /// `path` may come from the client. It cannot redirect to another site.
@@ -115,16 +116,12 @@ impl Page {
         value.parse().map_err(Error::internal)
     }
 
-    fn csrf_state(&self) -> Value {
-        json!(["console form", self.cookie.secret])
-    }
-
     pub(super) fn csrf_token(&self) -> Digest {
-        self.engine().sign_state(self.csrf_state())
+        self.cookie.csrf_token(self.engine())
     }
 
     pub(super) fn has_valid_csrf_token(&self) -> bool {
-        self.engine().verify_state(self.csrf_state(), self.field("csrf"))
+        self.cookie.has_csrf_token(self.engine(), self.field("csrf"))
     }
 
     /// The CSRF token and the idempotency key, which every form includes.

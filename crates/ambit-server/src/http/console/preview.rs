@@ -27,11 +27,11 @@ fn field_value(shown: Option<&FieldValue>) -> Markup {
     }
 }
 
-pub(super) fn section(Section { heading, fields }: &Section) -> Markup {
+pub(super) fn section(Section { subject, fields }: &Section) -> Markup {
     let has_before = fields.iter().any(|field| field.before.is_some());
     let has_after = fields.iter().any(|field| field.after.is_some());
     html! {
-        @if let Some(heading) = heading { h3 { (heading) } }
+        @if let Some(subject) = subject { h3 { (subject) } }
         @if !fields.is_empty() {
             table.change.two-sided[has_before && has_after] {
                 thead { tr {

@@ -1,7 +1,7 @@
 //! The page of one run, and the actions on it.
 
 use ambit_core::{Error, RunId, text::printable};
-use ambit_engine::{AllowedActions, Question, Resolution, RunView, UndoState};
+use ambit_engine::{AllowedActions, Feedback, Question, Resolution, RunView, UndoState};
 use axum::{Json, http::header, response::IntoResponse};
 use maud::{Markup, html};
 use serde_json::Value;
@@ -42,6 +42,10 @@ pub(super) async fn show(page: Page) -> HttpResult {
     let run = runs.get_with_events(viewer, &id).await?;
     let allowed = runs.allowed_actions(viewer, &id).await?;
     let undo = runs.undo_state(page.caller()?, &id).await?;
+    let question = match run.feedback {
+        Some(_) => runs.asked_question(viewer, &id).await.and_then(|asked| asked.to_toml()).ok(),
+        None => None,
+    };
     let is_live = undo.latest.iter().chain([&run]).any(|run| !run.status.has_ended());
     let undo_version = undo.latest.as_ref().map_or(0, |undo| undo.event_types.len());
     let current_path = format!("/runs/{id}");
@@ -51,6 +55,7 @@ pub(super) async fn show(page: Page) -> HttpResult {
         html! {
             div.stack #live data-live[is_live] {
                 div.stack #summary data-version={ (version) "." (undo_version) } { (summary(&page, &run, allowed, &undo, &current_path)) }
+                @if let Some(feedback) = &run.feedback { (feedback_card(feedback, question.as_deref(), version)) }
                 @if let Some(question) = &run.question { (question_card(&page, &id, question, allowed.answer, &current_path)) }
                 @for approval in run.all_approvals() { (page.approval_card(approval, &current_path)) }
                 section #timeline data-version=(version) { h2 { "Timeline" } (timeline(&run)) }
@@ -107,6 +112,23 @@ fn summary(
         }
         @if let Some(output) = run.output.as_ref().filter(|_| run.undoes.is_none()) {
             section.card { h2 { "Result" } @if let Value::String(text) = output { p.text { (text) } } @else { (result(output)) } }
+        }
+    }
+}
+
+fn feedback_card(
+    Feedback { rating, comment }: &Feedback,
+    eval_question: Option<&str>,
+    version: usize,
+) -> Markup {
+    html! {
+        section.card #feedback data-version=(version) {
+            h2 { "Its user gave it a thumbs " (rating) }
+            @if let Some(comment) = comment { p.text { (comment) } }
+            @if let Some(entry) = eval_question {
+                p.quiet { "To test this question with " code { "ambit eval" } ", add it to " code { "ambit.tests.toml" } ":" }
+                pre tabindex="0" { (entry) }
+            }
         }
     }
 }

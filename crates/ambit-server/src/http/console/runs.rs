@@ -11,7 +11,7 @@ use super::{
 use crate::http::{error::HttpResult, request::Query, rest::parse_run_list_request};
 
 const CHART_HOURS: u8 = 24;
-const FILTERS: [&str; 6] = ["status", "agent", "tool", "user", "day", "limit"];
+const FILTERS: [&str; 7] = ["status", "agent", "tool", "user", "day", "rating", "limit"];
 
 /// The run's title, and a label for its kind.
 pub(super) fn name(run: &RunView) -> (&str, &'static str) {
@@ -50,6 +50,10 @@ pub(super) async fn list(page: Page, query: Query) -> HttpResult {
             }
             label { "User" input name="user" value=(page.field("user")) placeholder="Anyone" autocomplete="off"; }
             label { "Day" input type="date" name="day" value=(page.field("day")); }
+            label { "Rating" select name="rating" {
+                option value="" { "Any" }
+                @for rating in ["down", "up"] { option value=(rating) selected[page.field("rating") == rating] { "Thumbs " (rating) } }
+            } }
             button { "Filter" }
         }
         @if !listed.unreadable.is_empty() { p.notice.bad { (listed.unreadable.len()) " of these runs are damaged, or need another host key." } }
@@ -61,7 +65,7 @@ pub(super) async fn list(page: Page, query: Query) -> HttpResult {
                     @let (name, kind) = name(run);
                     li { a.run href=(page.url(&format!("/runs/{}", run.run_id))) {
                         span.name { strong { (name) } small { (kind) @if let Some(user) = &run.user { " · " (printable(user.as_str())) } } }
-                        span.state { (badge(run)) }
+                        span.state { (badge(run)) @if let Some(feedback) = &run.feedback { " " span.badge { "Thumbs " (feedback.rating) } } }
                         span.quiet { (page.time(run.started_at)) }
                         span.quiet.took { @if let Some(end) = run.ended_at { (duration(run.started_at, end)) } }
                     } }

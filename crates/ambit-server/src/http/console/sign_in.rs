@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use ambit_core::{Error, ErrorCode, Issuer, Reason, StoredCaller, TenantId};
+use ambit_core::{Digest, Error, ErrorCode, StoredCaller, TenantId, percent_encoded, text::abridged};
 use axum::{
     Json,
     extract::State,
     http::{HeaderMap, StatusCode, header},
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
 };
 use jiff::Timestamp;
 use maud::html;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::page::Page;
@@ -20,55 +21,108 @@ use crate::http::{
         authenticate::require_valid_credential,
         session::{Session, SessionCookie, create_sign_in_link, is_session_of_link, redeem_sign_in_link},
     },
+    oauth,
     request::{
-        NoQuery, RequestInfo,
+        NoQuery, RequestBody, RequestInfo,
         headers::{Credential, idempotency_key},
     },
     state::AppState,
 };
 
 const LINK_LIFETIME: Duration = Duration::from_mins(5);
-const DELEGATION_REQUIRED: Reason = Reason::new(ErrorCode::Forbidden, "delegation_required");
+const MAX_TENANT_NAME_BYTES: usize = 128;
+const APP_SIGN_IN: &str = "app sign-in";
 
-/// Only a delegating backend may create a link. Otherwise a user could turn a token into a session that outlives it.
+#[derive(Default, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "nothing, or an object with `state` and `tenantName`"
+)]
+struct LinkRequest {
+    state: Option<String>,
+    tenant_name: Option<String>,
+}
+
+/// The `state` that a browser carries to the app's sign-in page, and back.
+#[derive(Serialize, Deserialize)]
+struct AppSignIn {
+    /// Only the browser that set out may arrive.
+    browser: Digest,
+    next: String,
+}
+
 pub(super) async fn create_link(
     State(state): State<AppState>,
     request: RequestInfo,
     _: NoQuery,
     headers: HeaderMap,
+    body: RequestBody,
 ) -> HttpResult {
-    let caller = request.caller()?;
-    if Issuer::of(caller) != Issuer::Delegate {
-        let message = "A link is for a user whom a delegating credential names, with Ambit-User.";
-        return Err(Error::new(DELEGATION_REQUIRED, message).into());
-    }
+    let caller = StoredCaller::of(request.delegated_caller()?);
+    let LinkRequest { state: returning, tenant_name } = body.json::<Option<_>>()?.unwrap_or_default();
     if idempotency_key(&headers)?.is_some() {
         let message = "Each request makes a new link, so leave out `Idempotency-Key`.";
         return Err(Error::new(MALFORMED_REQUEST, message).into());
     }
-    let path = create_sign_in_link(state.engine(), &StoredCaller::of(caller), LINK_LIFETIME).await?;
+    let tenant_name = tenant_name.map(|name| abridged(name.trim(), MAX_TENANT_NAME_BYTES).into_owned());
+    let mut path = create_sign_in_link(state.engine(), caller, tenant_name, LINK_LIFETIME).await?;
+    path.extend(
+        returning
+            .filter(|it| !it.is_empty())
+            .map(|returning| format!("&state={}", percent_encoded(&returning))),
+    );
     let link =
         json!({ "url": state.base_url(&headers) + &path, "expiresAt": Timestamp::now() + LINK_LIFETIME });
     Ok((StatusCode::CREATED, Json(link)).into_response())
 }
 
-/// Opening a link does not redeem it, because mail scanners and chat apps open links too.
-pub(super) async fn show_form(page: Page) -> Response {
-    form(&page, page.field("token"), None)
+/// Opening a link does not redeem it, because mail scanners and chat apps open links too. The exception is the browser
+/// that Ambit has sent to the app for it.
+pub(super) async fn show_form(page: Page) -> HttpResult {
+    if page.field("state").is_empty() {
+        return Ok(form(&page, page.field("token"), None));
+    }
+    match page.engine().ledger().open_token(APP_SIGN_IN, page.field("state")) {
+        Some(AppSignIn { browser, next }) if browser == page.csrf_token() => redeem(&page, &next).await,
+        _ => Ok(refusal(&page, "This sign-in began in another browser, or has been used. Start it again.")),
+    }
+}
+
+pub(super) async fn through_app(page: Page) -> HttpResult {
+    page.send_to_app(page.field("next"))
+}
+
+async fn redeem(page: &Page, next: &str) -> HttpResult {
+    let lifetime = page.state.settings.session_lifetime();
+    Ok(match redeem_sign_in_link(page.engine(), page.field("token"), &page.cookie, lifetime).await? {
+        Some(cookie) => with_cookie(page, &cookie, next)?,
+        None => {
+            refusal(page, "That link has been used, or has expired. Open the console from your app again.")
+        }
+    })
+}
+
+fn refusal(page: &Page, message: &str) -> Response {
+    (StatusCode::FORBIDDEN, form(page, "", Some(message))).into_response()
 }
 
 fn form(page: &Page, token: &str, error: Option<&str>) -> Response {
     page.render_signed_out("Sign in", html! {
         h1 { "Sign in" }
         @if let Some(error) = error { p.notice.bad role="alert" { (error) } }
+        @let has_app = token.is_empty() && page.state.authentication.load().is_authorization_server();
+        @if has_app {
+            a.button.primary href=(page.url(&format!("/sign-in/app?next={}", percent_encoded(page.field("next"))))) { "Sign in with your account" }
+        }
         form.stack method="post" action=(page.url("/sign-in")) {
             (page.hidden_fields())
             input type="hidden" name="next" value=(page.field("next"));
             input type="hidden" name="zone" data-zone;
             @if token.is_empty() {
-                label { "API key or token" input type="password" name="credential" required autofocus autocomplete="off"; }
-                button.primary { "Sign in" }
-                p.quiet { "No key? Open the console from your own app, which signs you in." }
+                label { "API key or token" input type="password" name="credential" required autofocus[!has_app] autocomplete="off"; }
+                button.primary[!has_app] { "Sign in" }
+                @if !has_app { p.quiet { "No key? Open the console from your own app, which signs you in." } }
             } @else {
                 p.quiet { "Your app has signed you in. This link works once." }
                 input type="hidden" name="token" value=(token);
@@ -90,14 +144,8 @@ fn tenant_form(page: &Page, tenants: &[&TenantId]) -> Response {
 }
 
 pub(super) async fn sign_in(page: Page) -> HttpResult {
-    let refuse = |message| Ok((StatusCode::FORBIDDEN, form(&page, "", Some(message))).into_response());
-    let token = page.field("token");
-    if !token.is_empty() {
-        let lifetime = page.state.settings.session_lifetime();
-        return match redeem_sign_in_link(page.engine(), token, &page.cookie, lifetime).await? {
-            Some(cookie) => Ok(with_cookie(&page, &cookie, page.field("next"))?),
-            None => refuse("That link has been used, or has expired. Open the console from your app again."),
-        };
+    if !page.field("token").is_empty() {
+        return redeem(&page, page.field("next")).await;
     }
     let credential = page.field("credential").trim();
     let address = page.request.client_address;
@@ -105,7 +153,7 @@ pub(super) async fn sign_in(page: Page) -> HttpResult {
         match require_valid_credential(&page.state, Credential::Present(credential), address).await {
             Ok(principal) => principal,
             Err(failure) if failure.error.code() != ErrorCode::Unauthorized => return Err(failure),
-            Err(_) => return refuse("That key or token was not accepted."),
+            Err(_) => return Ok(refusal(&page, "That key or token was not accepted.")),
         };
     let tenants = Vec::from_iter(principal.tenants());
     let chosen = tenants.iter().find(|tenant| tenant.as_str() == page.field("tenant"));
@@ -121,6 +169,15 @@ pub(super) async fn sign_in(page: Page) -> HttpResult {
 }
 
 impl Page {
+    /// Has the app vouch for this person, who then arrives at `next`.
+    pub(super) fn send_to_app(&self, next: &str) -> HttpResult {
+        let mut url = oauth::settings(&self.state)?.sign_in_url;
+        let sign_in = AppSignIn { browser: self.csrf_token(), next: next.into() };
+        let state = self.engine().ledger().seal_token(APP_SIGN_IN, &sign_in).map_err(Error::from)?;
+        url.query_pairs_mut().append_pair("state", &state);
+        Ok(Redirect::to(url.as_str()).into_response())
+    }
+
     /// Whether the request names a link, and this browser's session came from that link.
     pub(super) async fn is_signed_in_by_its_link(&self) -> Result<bool, Error> {
         let token = self.field("token");

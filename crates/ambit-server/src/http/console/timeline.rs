@@ -150,6 +150,12 @@ fn step(EventView { event, payload, .. }: &EventView, before: &EventView, run: &
         }
         EventKind::RunCancelled => ("", html! { "Cancelled" }, html! {}),
         EventKind::UndoStarted { run } => ("", html! { a href=(run) { "An undo" } " was started" }, html! {}),
+        EventKind::FeedbackGiven { rating: Some(rating), .. } => {
+            ("", html! { "It got a thumbs " (rating) }, html! {})
+        }
+        EventKind::FeedbackGiven { rating: None, .. } => {
+            ("", html! { "Its rating was taken back" }, html! {})
+        }
         EventKind::PayloadsErased => ("", html! { "Its contents were erased" }, html! {}),
         EventKind::UndoPlanned(_)
         | EventKind::WritePrepared { .. }

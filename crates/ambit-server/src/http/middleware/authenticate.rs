@@ -9,12 +9,14 @@ use jiff::tz::TimeZone;
 use tokio::time::timeout;
 
 use super::{
+    chat_token::{CHAT_TOKEN_PREFIX, chat_token_holder},
     route_kind::RouteKind,
     session::{Session, SessionCookie},
 };
 use crate::{
     auth::Principal,
     http::{
+        connections::{Connections, TokenKind},
         error::{HttpResult, unauthorized},
         request::headers::{self, Credential},
         state::AppState,
@@ -36,6 +38,19 @@ pub(super) async fn authenticate_request(
         (RouteKind::Public | RouteKind::WhatsAppWebhook, _) => Ok(None),
         _ if anonymous.is_some() => Ok(anonymous),
         (RouteKind::ConsolePage, _) => Ok(authenticate_session(state, headers).await?),
+        (RouteKind::ConsoleApi, credential) => {
+            let cookie = SessionCookie::read_or_generate(headers);
+            let is_own_page = matches!(credential, Credential::Present(token) if cookie.has_csrf_token(state.engine(), token));
+            let principal = authenticate_session(state, headers).await?.filter(|_| is_own_page);
+            Ok(Some(principal.ok_or_else(|| unauthorized().with_cause("the console's session has ended"))?))
+        }
+        // These expire by design, and cannot be guessed, so they do not count as failed sign-ins.
+        (RouteKind::Chat, Credential::Present(token)) if token.starts_with(CHAT_TOKEN_PREFIX) => {
+            require_vouched(state, chat_token_holder(state.engine(), token).await?)
+        }
+        (RouteKind::Mcp, Credential::Present(token)) if token.starts_with(TokenKind::Access.prefix()) => {
+            require_vouched(state, access_token_holder(state, headers, token).await?)
+        }
         (RouteKind::OptionalCredential, Credential::Absent) => Ok(None),
         (_, Credential::Absent) => Err(unauthorized().with_cause("no credential was sent").into()),
         (_, credential) => require_valid_credential(state, credential, address).await.map(Some),
@@ -68,16 +83,37 @@ async fn run_authenticators(state: &AppState, credential: &str) -> Result<Option
         .map_err(|_| Error::internal("an authenticator panicked"))?
 }
 
+async fn access_token_holder(
+    state: &AppState,
+    headers: &HeaderMap,
+    token: &str,
+) -> Result<Option<StoredCaller>, Error> {
+    let connection =
+        Connections(state.engine()).open(TokenKind::Access, token).await?.map(|(_, connection)| connection);
+    let is_in_force = state.authentication.load().is_authorization_server();
+    Ok(connection.filter(|it| is_in_force && it.resource == state.mcp_url(headers)).map(|it| it.caller))
+}
+
+fn require_vouched(state: &AppState, holder: Option<StoredCaller>) -> HttpResult<Option<Principal>> {
+    let principal = holder.and_then(|holder| vouched(state, holder));
+    Ok(Some(principal.ok_or_else(|| unauthorized().with_cause("the token has expired, or was revoked"))?))
+}
+
+/// A user whom a backend named earlier, for as long as that backend's key is configured.
+fn vouched(state: &AppState, user: StoredCaller) -> Option<Principal> {
+    if user.key.is_none() {
+        return Some(Principal::delegated(user));
+    }
+    let caller = Issuer::Delegate.issue_stored(user);
+    let confirmed = state.engine().snapshot().api_keys.confirm(&caller).ok()?;
+    Some(Principal::delegated(StoredCaller::of(&confirmed)))
+}
+
 async fn authenticate_session(state: &AppState, headers: &HeaderMap) -> Result<Option<Principal>, Error> {
     let key = SessionCookie::read_or_generate(headers).storage_key();
     Ok(match state.engine().ledger().kv().get(&key).await? {
         None => None,
-        Some(Session::Linked(linked)) if linked.key.is_none() => Some(Principal::delegated(linked)),
-        Some(Session::Linked(linked)) => {
-            let caller = Issuer::Delegate.issue_stored(linked);
-            let confirmed = state.engine().snapshot().api_keys.confirm(&caller);
-            confirmed.ok().map(|caller| Principal::delegated(StoredCaller::of(&caller)))
-        }
+        Some(Session::Linked(linked)) => vouched(state, linked.caller),
         Some(Session::Credential { credential, time_zone, tenant }) => {
             let time_zone = TimeZone::get(&time_zone).ok().filter(|zone| !zone.is_unknown());
             let principal = run_authenticators(state, &credential).await?;

@@ -31,7 +31,7 @@ pub(super) fn check_origin(state: &AppState, headers: &HeaderMap, kind: RouteKin
         let is_same_origin = |host: &Url| match kind {
             // A rebound host name gets none of the console's cookies, so any name is safe. The scheme is ignored,
             // because a proxy may have terminated TLS.
-            RouteKind::ConsolePage => authority(host) == authority(&origin),
+            _ if kind.uses_cookie() => authority(host) == authority(&origin),
             _ => is_loopback(host) && host.origin() == origin.origin(),
         };
         is_configured(state, &origin, kind)
@@ -68,8 +68,7 @@ pub(super) fn response_headers(state: &AppState, request: &HeaderMap, kind: Rout
 
 /// `server.allowed_origins` does not apply to the console.
 fn is_configured(state: &AppState, origin: &Url, kind: RouteKind) -> bool {
-    kind != RouteKind::ConsolePage
-        && state.settings.allowed_origins.iter().any(|allowed| allowed.0 == origin.origin())
+    !kind.uses_cookie() && state.settings.allowed_origins.iter().any(|allowed| allowed.0 == origin.origin())
 }
 
 fn parse_origin(origin: &HeaderValue) -> Option<Url> {

@@ -3,6 +3,7 @@
 mod access_log;
 pub(super) mod authenticate;
 mod body_limit;
+pub(super) mod chat_token;
 mod cors;
 pub(super) mod oauth_challenge;
 mod permit;

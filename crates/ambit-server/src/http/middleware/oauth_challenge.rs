@@ -8,8 +8,10 @@ use crate::http::{paths::MCP_OAUTH_METADATA, state::AppState};
 
 /// Whether the call would succeed if the caller signed in again with more scopes.
 pub(in crate::http) fn can_step_up(state: &AppState, caller: &Caller, error: &Error) -> bool {
-    let has_oauth =
-        Issuer::of(caller) == Issuer::Jwt || !state.authentication.load().authorization_servers.is_empty();
+    let authentication = state.authentication.load();
+    let has_oauth = Issuer::of(caller) == Issuer::Jwt
+        || authentication.is_authorization_server()
+        || !authentication.authorization_servers.is_empty();
     has_oauth && *error.reason() == Reason::SCOPE_MISSING
 }
 

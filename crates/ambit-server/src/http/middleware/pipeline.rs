@@ -154,7 +154,10 @@ fn add_standard_headers(response: &mut HeaderMap, request_id: &RequestId, must_c
     if let Ok(id) = request_id.as_str().try_into() {
         response.insert(headers::REQUEST_ID, id);
     }
-    response.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    // Only the chat's script may be cached.
+    if response.get(header::CACHE_CONTROL).is_none_or(|own| !own.as_bytes().starts_with(b"public")) {
+        response.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
     response.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     if must_close {
         response.insert(header::CONNECTION, HeaderValue::from_static("close"));

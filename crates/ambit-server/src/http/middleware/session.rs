@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use ambit_core::{Error, StoredCaller, TenantId};
+use ambit_core::{Digest, Error, StoredCaller, TenantId};
 use ambit_engine::Engine;
 use axum::http::{HeaderMap, header};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 pub(in crate::http) const COOKIE_NAME: &str = "ambit_session";
 /// How long after a link is used the same browser may use it again.
@@ -24,7 +26,18 @@ pub(in crate::http) enum Session {
         tenant: Option<TenantId>,
     },
     /// Started by a sign-in link. It ends when the key that created the link is removed.
-    Linked(StoredCaller),
+    Linked(LinkedUser),
+}
+
+/// Whom a backend has vouched for with a sign-in link.
+#[derive(Serialize, Deserialize)]
+pub(in crate::http) struct LinkedUser {
+    #[serde(flatten)]
+    pub caller: StoredCaller,
+    #[serde(default)]
+    pub tenant_name: Option<String>,
+    #[serde(default)]
+    pub vouched_at: Timestamp,
 }
 
 /// A browser's random cookie. Before sign-in it has no session, and only ties CSRF tokens to that browser.
@@ -54,16 +67,30 @@ impl SessionCookie {
     pub(in crate::http) fn storage_key(&self) -> String {
         format!("console session {}", self.secret)
     }
+
+    pub(in crate::http) fn csrf_token(&self, engine: &Engine) -> Digest {
+        engine.sign_state(self.csrf_state())
+    }
+
+    pub(in crate::http) fn has_csrf_token(&self, engine: &Engine, token: &str) -> bool {
+        engine.verify_state(self.csrf_state(), token)
+    }
+
+    fn csrf_state(&self) -> Value {
+        json!(["console form", self.secret])
+    }
 }
 
 /// Returns the link's path.
 pub(in crate::http) async fn create_sign_in_link(
     engine: &Engine,
-    caller: &StoredCaller,
+    caller: StoredCaller,
+    tenant_name: Option<String>,
     lifetime: Duration,
 ) -> Result<String, Error> {
     let token = random_token();
-    engine.ledger().kv().put(&link_storage_key(&token), caller, lifetime).await?;
+    let user = LinkedUser { caller, tenant_name, vouched_at: engine.ledger().now() };
+    engine.ledger().kv().put(&link_storage_key(&token), &user, lifetime).await?;
     Ok(format!("/console/sign-in?token={token}"))
 }
 
@@ -133,6 +160,6 @@ fn link_storage_key(token: &str) -> String {
     format!("console link {token}")
 }
 
-fn random_token() -> String {
+pub(super) fn random_token() -> String {
     hex::encode(rand::random::<[u8; 32]>())
 }

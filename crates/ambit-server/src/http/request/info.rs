@@ -5,12 +5,14 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use ambit_core::{Caller, Error, RequestId};
+use ambit_core::{Caller, Error, ErrorCode, Issuer, Reason, RequestId};
 use ambit_engine::{Refusal, Viewer};
 use axum::{extract::FromRequestParts, http::request::Parts};
 use tracing::Span;
 
 use crate::http::error::{HttpError, HttpResult, unauthorized};
+
+const DELEGATION_REQUIRED: Reason = Reason::new(ErrorCode::Forbidden, "delegation_required");
 
 #[derive(Clone)]
 pub(in crate::http) struct RequestInfo {
@@ -28,6 +30,14 @@ pub(in crate::http) struct RequestInfo {
 impl RequestInfo {
     pub(in crate::http) fn caller(&self) -> Result<&Caller, Error> {
         self.caller.as_ref().ok_or_else(unauthorized)
+    }
+
+    /// For what outlives a request, such as a sign-in link. Otherwise a user could renew their own token forever.
+    pub(in crate::http) fn delegated_caller(&self) -> Result<&Caller, Error> {
+        let message = "This is for a user whom a delegating credential names, with Ambit-User.";
+        Some(self.caller()?)
+            .filter(|caller| Issuer::of(caller) == Issuer::Delegate)
+            .ok_or_else(|| Error::new(DELEGATION_REQUIRED, message))
     }
 
     pub(in crate::http) fn viewer(&self) -> Result<Viewer<'_>, Error> {

@@ -1,7 +1,8 @@
 //! A request's path parameters.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, fmt::Display, str::FromStr};
 
+use ambit_core::Error;
 use axum::{
     extract::{FromRequestParts, Path},
     http::{Uri, request::Parts},
@@ -10,6 +11,12 @@ use percent_encoding::percent_decode_str;
 
 /// The one parameter of a route such as `/runs/{id}`. Empty if the route has none.
 pub(in crate::http) struct PathParameter(pub String);
+
+impl PathParameter {
+    pub(in crate::http) fn parse<T: FromStr<Err: Display>>(&self) -> Result<T, Error> {
+        self.0.parse().map_err(|why| Error::invalid_arguments(format!("In the path: {why}.")))
+    }
+}
 
 impl<S: Send + Sync> FromRequestParts<S> for PathParameter {
     type Rejection = Infallible;

@@ -1,7 +1,9 @@
 //! The `/conversations` routes.
 
-use ambit_core::{ConversationId, Error, IdempotencyKey, run::Status};
-use ambit_engine::{ClientContext, Engine, Erasure, Exchange, RunView, UserMessage};
+use ambit_core::{IdempotencyKey, run::Status};
+use ambit_engine::{
+    ClientContext, ConversationErasure, ConversationPage, Engine, Exchange, RunView, UserMessage,
+};
 use axum::{
     Json,
     extract::State,
@@ -27,8 +29,32 @@ struct MessageBody {
     text: String,
 }
 
-fn conversation_id(PathParameter(id): PathParameter) -> Result<ConversationId, Error> {
-    id.parse().map_err(|why| Error::invalid_arguments(format!("In the path: {why}.")))
+pub(super) async fn list(
+    State(engine): State<Engine>,
+    request: RequestInfo,
+    query: Query,
+) -> HttpResult<Json<ConversationPage>> {
+    query.allow_only(&["limit", "cursor"])?;
+    Ok(Json(engine.conversations().list(request.caller()?, query.get("limit")?, query.get("cursor")?).await?))
+}
+
+pub(super) async fn rename(
+    State(engine): State<Engine>,
+    path: PathParameter,
+    request: RequestInfo,
+    _: NoQuery,
+    body: RequestBody,
+) -> HttpResult<Json<Value>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "an object with `title`")]
+    struct RenameBody {
+        title: String,
+    }
+
+    let RenameBody { title } = body.json()?;
+    Ok(Json(
+        json!({ "title": engine.conversations().rename(request.caller()?, &path.parse()?, &title).await? }),
+    ))
 }
 
 pub(super) async fn send(
@@ -43,7 +69,7 @@ pub(super) async fn send(
     let message = UserMessage {
         caller: request.caller()?.clone(),
         agent,
-        conversation: conversation_id(path)?,
+        conversation: path.parse()?,
         id: message_id,
         text,
         client: ClientContext::default(),
@@ -60,7 +86,7 @@ pub(super) async fn history(
     query: Query,
 ) -> HttpResult<Json<Value>> {
     query.allow_only(&["limit", "cursor"])?;
-    let id = conversation_id(path)?;
+    let id = path.parse()?;
     let conversations = engine.conversations();
     let page =
         conversations.history(request.caller()?, &id, query.get("limit")?, query.get("cursor")?).await?;
@@ -92,6 +118,6 @@ pub(super) async fn erase(
     path: PathParameter,
     request: RequestInfo,
     _: NoQuery,
-) -> HttpResult<Json<Erasure>> {
-    Ok(Json(engine.conversations().erase(request.caller()?, &conversation_id(path)?).await?))
+) -> HttpResult<Json<ConversationErasure>> {
+    Ok(Json(engine.conversations().erase(request.caller()?, &path.parse()?).await?))
 }

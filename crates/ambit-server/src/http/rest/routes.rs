@@ -5,7 +5,7 @@ use axum::{
     routing::{any, get, post},
 };
 
-use super::{approvals, capability_routes, conversations, runs, server_info, tools};
+use super::{approvals, capability_routes, conversations, runs, server_info, tools, usage};
 use crate::http::{
     paths::{MCP_OAUTH_METADATA, OAUTH_METADATA},
     state::AppState,
@@ -29,15 +29,24 @@ pub(in crate::http) fn api_router() -> Router<AppState> {
         .route("/capabilities/{name}/{*path}", any(capability_routes::call))
         .route("/runs", get(runs::list).post(runs::start))
         .route("/runs/{id}", get(runs::show))
-        .route("/runs/{id}/events", get(runs::events))
         .route("/runs/{id}/artifacts", get(runs::artifacts))
         .route("/runs/{id}/evidence", get(runs::evidence))
-        .route("/runs/{id}/cancel", post(runs::cancel))
         .route("/runs/{id}/answer", post(runs::answer))
         .route("/runs/{id}/resolve", post(runs::resolve))
-        .route("/runs/{id}/undo", post(runs::undo))
         .route("/runs/{id}/erase", post(runs::erase))
         .route("/approvals", get(approvals::list))
+        .route("/usage", get(usage::report))
+}
+
+/// The routes that the chat calls too. `RouteKind` lets a chat token reach them.
+pub(in crate::http) fn chat_router() -> Router<AppState> {
+    Router::new()
+        .route("/runs/{id}/events", get(runs::events))
+        .route("/runs/{id}/cancel", post(runs::cancel))
+        .route("/runs/{id}/undo", post(runs::undo))
+        .route("/runs/{id}/feedback", post(runs::rate))
+        .route("/conversations", get(conversations::list))
+        .route("/conversations/{id}/rename", post(conversations::rename))
         .route("/approvals/{id}", get(approvals::show))
         .route("/approvals/{id}/repeat", post(approvals::repeat))
         .route("/approvals/{id}/approve", post(approvals::decide::<true>))

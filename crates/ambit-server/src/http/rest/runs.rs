@@ -1,6 +1,6 @@
 //! The `/runs` routes.
 
-use ambit_core::{Error, ErrorEnvelope, RunId, refusal::unknown_run};
+use ambit_core::{Error, ErrorEnvelope, RunId, refusal::unknown_run, run::Rating};
 use ambit_engine::{
     Engine, FollowOptions, Resolution, RunListRequest, RunPage, RunQuery, RunRequest, RunView, Update,
 };
@@ -77,13 +77,14 @@ pub(super) async fn start(
 }
 
 pub(in crate::http) fn parse_run_list_request(query: &Query) -> Result<RunListRequest, Error> {
-    query.allow_only(&["limit", "cursor", "status", "agent", "tool", "user", "day", "match"])?;
+    query.allow_only(&["limit", "cursor", "status", "agent", "tool", "user", "day", "rating", "match"])?;
     let filter = RunQuery {
         status: query.get("status")?,
         agent: query.get("agent")?,
         tool: query.get("tool")?,
         user: query.get("user")?,
         day: query.get("day")?,
+        rating: query.get("rating")?,
         matching: query.get("match")?.unwrap_or_default(),
     };
     Ok(RunListRequest { limit: query.get("limit")?, cursor: query.get("cursor")?, query: filter })
@@ -115,6 +116,21 @@ pub(super) async fn cancel(RunTarget { engine, request, id }: RunTarget) -> Http
 
 pub(super) async fn erase(RunTarget { engine, request, id }: RunTarget) -> HttpResult<Json<RunView>> {
     Ok(Json(engine.runs().erase(request.viewer()?, &id).await?))
+}
+
+pub(super) async fn rate(
+    RunTarget { engine, request, id }: RunTarget,
+    body: RequestBody,
+) -> HttpResult<Json<RunView>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "an object whose `rating` is `up`, `down` or null")]
+    struct FeedbackBody {
+        rating: Option<Rating>,
+        comment: Option<String>,
+    }
+
+    let FeedbackBody { rating, comment } = body.json()?;
+    Ok(Json(engine.runs().rate(request.caller()?, &id, rating, comment.as_deref()).await?))
 }
 
 pub(super) async fn answer(

@@ -55,10 +55,16 @@ pub(super) async fn oauth_metadata(
     let required = || tools.flat_map(|tool| tool.spec.security.required_scopes.clone()).collect();
     let scopes = authentication.scopes_supported.clone().unwrap_or_else(required);
     let resource = state.base_url(&headers) + uri.path().trim_start_matches(OAUTH_METADATA);
-    let scopes = authentication.scopes_to_request(scopes.iter().map(Scope::as_str), &resource);
+    let mut scopes = authentication.scopes_to_request(scopes.iter().map(Scope::as_str), &resource);
+    let mut servers = authentication.authorization_servers.clone();
+    if authentication.is_authorization_server() {
+        // Clients take the first.
+        servers.insert(0, state.base_url(&headers));
+        scopes.extend(["read", Scope::WRITE].map(Into::into));
+    }
     let mut metadata = json!({ "resource": resource, "bearer_methods_supported": ["header"] });
-    if !authentication.authorization_servers.is_empty() {
-        metadata["authorization_servers"] = json!(authentication.authorization_servers);
+    if !servers.is_empty() {
+        metadata["authorization_servers"] = json!(servers);
     }
     if !scopes.is_empty() {
         metadata["scopes_supported"] = json!(scopes);

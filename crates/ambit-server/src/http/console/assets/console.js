@@ -1,4 +1,4 @@
-// Every page works without this. It keeps a page up to date, and shows a reply while it is being written.
+// Keeps a page up to date. Every page but the chat works without this.
 
 import { forgetDrafts, keepingDrafts } from "./drafts.js";
 import "./forms.js";
@@ -6,20 +6,8 @@ import "./forms.js";
 const POLL_MS = 2000;
 const ARRIVING_MS = 800;
 const live = document.querySelector("#live");
-/** @type {Map<HTMLElement, EventSource>} */
-const streams = new Map();
 let isRefreshing = false;
 let isStale = false;
-
-/** @param {() => void} change */
-function keepingTheEndInView(change) {
-  const page = document.documentElement;
-  const wasAtEnd = page.scrollHeight - page.scrollTop - page.clientHeight < 80;
-  guardingButtons(() => {
-    change();
-    if (wasAtEnd && live?.matches(".thread")) page.scrollTop = page.scrollHeight;
-  });
-}
 
 /**
  * Only what has changed is replaced, so that a comment which is being typed stays.
@@ -136,9 +124,8 @@ async function refresh() {
       isStale = false;
       const fresh = (await fetchPage(location.href)).querySelector("#live");
       if (fresh && live.matches(".inbox")) await mergeInbox(live, fresh);
-      else if (fresh) keepingTheEndInView(() => merge(live, fresh));
+      else if (fresh) guardingButtons(() => merge(live, fresh));
       document.body.classList.toggle("offline", !fresh);
-      follow();
     }
   } catch {
     document.body.classList.add("offline");
@@ -147,31 +134,12 @@ async function refresh() {
   }
 }
 
-/** A stream starts its text from the beginning each time that it connects, so none is lost or repeated. */
-function follow() {
-  for (const [draft, stream] of streams) {
-    if (draft.isConnected && stream.readyState !== EventSource.CLOSED) continue;
-    stream.close();
-    streams.delete(draft);
-  }
-  // Messages are answered in order, and a browser has few connections.
-  const draft = document.querySelector("[data-stream]");
-  if (!(draft instanceof HTMLElement) || !draft.dataset.stream || streams.has(draft)) return;
-  const stream = new EventSource(draft.dataset.stream);
-  streams.set(draft, stream);
-  stream.addEventListener("message", (event) => {
-    /** @type {{restarts?: boolean, text?: string}} */
-    const { restarts, text } = JSON.parse(event.data);
-    if (text === undefined) return void refresh();
-    keepingTheEndInView(() => (restarts ? draft.replaceChildren(text) : draft.append(text)));
-  });
-}
-
 document.addEventListener("submit", decideInPlace);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
-if (live?.matches(".thread")) scrollTo(0, document.documentElement.scrollHeight);
-follow();
+// The chat's requests carry the session's cookie, and the forms' CSRF token as their bearer token.
+Object.assign(document.querySelector("ambit-chat") ?? {}, { getToken: () => document.body.dataset.session });
+
 setInterval(() => {
   if (!document.hidden && live?.hasAttribute("data-live")) refresh();
 }, POLL_MS);

@@ -1,13 +1,5 @@
 // Conveniences for forms.
 
-document.addEventListener("keydown", (event) => {
-  const box = event.target;
-  if (!(box instanceof HTMLTextAreaElement) || !("enterSends" in box.dataset)) return;
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  box.form?.requestSubmit();
-});
-
 // A list of items always ends with an empty one.
 document.addEventListener("input", ({ target }) => {
   const item = target instanceof Element ? target.closest(".item") : null;

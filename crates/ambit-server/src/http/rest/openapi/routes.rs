@@ -1,8 +1,8 @@
-//! The OpenAPI operations for runs, approvals and conversations.
+//! The OpenAPI operations for runs, approvals, conversations and usage.
 
 use serde_json::{Map, Value, json};
 
-use super::schemas::{error_responses, object, one_of, reference, status, text};
+use super::schemas::{error_responses, object, one_of, or_null, reference, status, text};
 
 pub(super) struct Operation {
     pub(super) method: &'static str,
@@ -90,10 +90,10 @@ impl Operation {
 }
 
 pub(super) fn all() -> impl Iterator<Item = Operation> {
-    runs().into_iter().chain(approvals()).chain(conversations())
+    runs().into_iter().chain(approvals()).chain(conversations()).chain([usage()])
 }
 
-fn runs() -> [Operation; 11] {
+fn runs() -> [Operation; 12] {
     let event = object(json!({ "event": text(), "data": text(), "id?": text() }));
     let events =
         Operation::new("get /runs/{id}/events", "followRun", "Stream a run's events, whose data is JSON.")
@@ -109,6 +109,7 @@ fn runs() -> [Operation; 11] {
             .parameter("query", "tool", text())
             .parameter("query", "user", text())
             .parameter("query", "day", json!({ "type": "string", "format": "date" }))
+            .parameter("query", "rating", one_of("up down"))
             .parameter("query", "match", one_of("exact loose")),
         Operation::new("post /runs", "startRun", "Start an agent. `Prefer: wait=30` waits for it.")
             .body(json!({ "agent": text(), "goal": text(), "input?": {} }))
@@ -132,6 +133,8 @@ fn runs() -> [Operation; 11] {
         Operation::new("post /runs/{id}/undo", "undoRun", "Undo a run's writes, in a new run.")
             .idempotent()
             .statuses(&["200", "202"]),
+        Operation::new("post /runs/{id}/feedback", "rateRun", "Rate an agent's answer, or take that back.")
+            .body(json!({ "rating": or_null(one_of("up down")), "comment?": text() })),
         Operation::new("post /runs/{id}/erase", "eraseRun", "Erase a run's payloads."),
     ]
 }
@@ -164,13 +167,27 @@ fn approvals() -> [Operation; 5] {
     ]
 }
 
-fn conversations() -> [Operation; 4] {
+fn conversations() -> [Operation; 6] {
     let history = |line, id| {
         Operation::new(line, id, "Show a conversation's last messages.")
             .returns(reference("MessagePage"))
             .paged()
     };
     [
+        Operation::new(
+            "get /conversations",
+            "listConversations",
+            "List the caller's conversations, newest first.",
+        )
+        .returns(reference("ConversationPage"))
+        .paged(),
+        Operation::new(
+            "post /conversations/{id}/rename",
+            "renameConversation",
+            "Give a conversation a title.",
+        )
+        .body(json!({ "title": text() }))
+        .returns(object(json!({ "title": text() }))),
         history("get /conversations/{id}", "getConversation"),
         history("get /conversations/{id}/messages", "listMessages"),
         Operation::new(
@@ -187,4 +204,13 @@ fn conversations() -> [Operation; 4] {
         )
         .returns(reference("Erasure")),
     ]
+}
+
+fn usage() -> Operation {
+    let day = json!({ "type": "string", "format": "date" });
+    Operation::new("get /usage", "getUsage", "Show tokens and cost by tenant, user, agent and day.")
+        .returns(reference("Usage"))
+        .parameter("query", "from", day.clone())
+        .parameter("query", "to", day)
+        .parameter("query", "by", text())
 }

@@ -37,7 +37,7 @@ pub(super) fn error_responses() -> impl Iterator<Item = (String, Value)> {
     ErrorCode::ALL.iter().map(move |code| (code.http_status().to_string(), response()))
 }
 
-fn or_null(schema: Value) -> Value {
+pub(super) fn or_null(schema: Value) -> Value {
     json!({ "anyOf": [schema, { "type": "null" }] })
 }
 
@@ -50,6 +50,12 @@ pub(super) fn all() -> impl Iterator<Item = (String, Value)> {
     let tokens = object(
         json!({ "input": count, "output": count, "cachedInput?": count, "cacheWrite?": count, "estimated?": flag }),
     );
+    let seen = object(json!({ "untrusted?": list(text()), "sensitive?": list(text()) }));
+    let conversation = object(json!({ "id": text(), "title": text(), "agent": text(), "updatedAt": time }));
+    let usage = object(json!({
+        "tenant": maybe_text, "user": maybe_text, "agent": maybe_text, "day": maybe_text,
+        "turns": count, "inputTokens": count, "outputTokens": count, "cost": text(),
+    }));
     let run = json!({
         "runId": text(), "status": status(), "kind": one_of("direct agent undo"), "agent": maybe_text, "tool": maybe_text,
         "tenant": maybe_text, "user": maybe_text, "conversationId?": text(), "requestId": text(),
@@ -58,6 +64,7 @@ pub(super) fn all() -> impl Iterator<Item = (String, Value)> {
         "approvals": list(reference("Approval")),
         "undoes?": object(json!({ "runId": text(), "irreversible": list(object(json!({ "call": count, "tool": text() }))) })),
         "used": object(json!({ "turns": count, "toolCalls": count, "tokens": tokens, "activeMs": count, "cost": {} })),
+        "seen?": seen, "feedback?": object(json!({ "rating": one_of("up down"), "comment?": text() })),
         "erased": flag, "hidden?": flag, "eventTypes": list(text()), "chainHead": text(), "evidenceDigest": maybe_text,
         "events?": list(object(json!({ "seq": count, "type": text(), "payload?": {} }))),
     });
@@ -66,7 +73,7 @@ pub(super) fn all() -> impl Iterator<Item = (String, Value)> {
         "undoes?": text(), "tenant": maybe_text, "requester": maybe_text, "preview": {}, "hidden": count, "rowsHidden?": flag,
         "outcome": one_of("waiting executing done stale failed unknown rejected expired withdrawn"), "error?": {},
         "description": text(), "requesterName?": text(), "agent?": text(), "request?": text(), "reason?": text(),
-        "reasonHidden?": flag, "undoable?": flag,
+        "reasonHidden?": flag, "undoable?": flag, "writes": flag, "seen?": seen,
         "decisions": list(object(json!({ "user": text(), "name?": text(), "approved": flag, "comment?": text() }))),
         "approvers": list(text()), "rules": list(object(json!({ "name": text(), "approvers": list(text()), "approved": flag }))),
         "requestedAt": time, "expiresAt": time,
@@ -97,7 +104,9 @@ pub(super) fn all() -> impl Iterator<Item = (String, Value)> {
             "MessagePage",
             json!({ "messages": list(reference("Message")), "erased": count, "nextCursor": maybe_text }),
         ),
-        ("Erasure", json!({ "erased": count, "left": list(text()) })),
+        ("Erasure", json!({ "erased": count, "left": list(text()), "kept?": list(text()) })),
+        ("ConversationPage", json!({ "conversations": list(conversation), "nextCursor": maybe_text })),
+        ("Usage", json!({ "from": text(), "to": text(), "rows": list(usage), "truncated": flag })),
     ];
     schemas.into_iter().map(|(name, members)| (name.into(), object(members)))
 }

@@ -1,4 +1,4 @@
-//! Conversations. Each message starts one run, and the conversation's history is read back from those runs.
+//! Sending a conversation's messages, and reading them.
 
 use std::sync::Arc;
 
@@ -9,9 +9,11 @@ use ambit_core::{
 };
 use serde_json::{Value, json};
 
-use super::idempotency::{IdempotencyCheck, check_idempotency};
 use crate::{
-    api::runs::start::begin_agent_run,
+    api::{
+        idempotency::{IdempotencyCheck, check_idempotency},
+        runs::start::begin_agent_run,
+    },
     records::{
         append::{AppendError, retry_on_conflict},
         client_context::ClientContext,
@@ -22,7 +24,6 @@ use crate::{
         viewer::{Permission, Viewer},
     },
     run::{
-        erase::{Erasure, erase_ended_run},
         placement::place_new,
         scheduler::{MAX_UNANSWERED, launch, resume, wait_until_idle},
     },
@@ -33,7 +34,7 @@ const CONVERSATION_BUSY: Reason = Reason::new(ErrorCode::Busy, "conversation_bus
 
 /// A conversation belongs to one user, so every method takes the caller.
 #[derive(Clone, Copy)]
-pub struct Conversations<'a>(pub(super) &'a Arc<Runtime>);
+pub struct Conversations<'a>(pub(crate) &'a Arc<Runtime>);
 
 pub struct UserMessage {
     pub caller: Caller,
@@ -104,7 +105,7 @@ impl Conversations<'_> {
     }
 
     async fn next_position(self, caller: &Caller, conversation: &ConversationId) -> Result<u64, Error> {
-        let latest = self.0.ledger.conversation(caller, conversation, u64::MAX, MAX_UNANSWERED).await?;
+        let latest = self.0.ledger.conversations(caller).runs(conversation, u64::MAX, MAX_UNANSWERED).await?;
         if let Some((_, oldest)) = latest.get(MAX_UNANSWERED - 1)
             && self.0.ledger.status(oldest).await? == Some(Status::Running)
         {
@@ -155,8 +156,12 @@ impl Conversations<'_> {
         before: Option<u64>,
     ) -> Result<ExchangePage, Error> {
         let _permit = self.0.reader.permit(Viewer::Caller(caller)).await;
-        let newest_first =
-            self.0.ledger.conversation(caller, id, before.unwrap_or(u64::MAX), page_size(limit)).await?;
+        let newest_first = self
+            .0
+            .ledger
+            .conversations(caller)
+            .runs(id, before.unwrap_or(u64::MAX), page_size(limit))
+            .await?;
         let earlier = newest_first.last().map(|(first, _)| *first).filter(|first| *first > 0);
         let mut page = ExchangePage { earlier, ..ExchangePage::default() };
         for (_, run) in newest_first.iter().rev() {
@@ -182,27 +187,19 @@ impl Conversations<'_> {
         self.0.reader.exchange(caller, conversation, run).await
     }
 
-    /// Like erasing any run, this takes the role `operator`. Runs that have not ended are left as they are.
-    pub async fn erase(self, caller: &Caller, id: &ConversationId) -> Result<Erasure, Error> {
-        let viewer = Viewer::Caller(caller);
-        viewer.scope(Permission::ResolveOrErase)?;
-        let ledger = &self.0.ledger;
-        let mut erasure = Erasure::default();
-        let mut before = u64::MAX;
-        while let page @ [.., (first, _)] =
-            &ledger.conversation(caller, id, before, page_size(None)).await?[..]
-        {
-            for (_, id) in page {
-                let run = self.0.reader.open(viewer, id, Permission::ResolveOrErase).await?;
-                if !run.state.status().has_ended() {
-                    erasure.left.push(id.clone());
-                } else if !run.state.is_erased() {
-                    erase_ended_run(ledger, run).await?;
-                    erasure.erased += 1;
-                }
-            }
-            before = *first;
-        }
-        Ok(erasure)
+    /// The position from which a new answer replaces the exchanges, when the message `retry` asks again for `original`.
+    /// `None` if it must be added instead, because the original asked for a write or is no longer the last.
+    pub async fn position_to_replace(
+        self,
+        caller: &Caller,
+        id: &ConversationId,
+        original: &RunId,
+        retry: &IdempotencyKey,
+    ) -> Result<Option<u64>, Error> {
+        let last = self.history(caller, id, Some(1), None).await?.exchanges.pop();
+        Ok(last.and_then(|last| match last.message_id == *retry {
+            true => last.replaces_from,
+            false => (last.run.run_id == *original && last.is_replaceable()).then_some(last.position),
+        }))
     }
 }

@@ -1,6 +1,8 @@
-//! Which addresses a source may connect to.
+//! Which addresses may be connected to.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use url::{Host, Url};
 
 /// The kinds of address that the operator has allowed in addition to public ones.
 #[derive(Debug, Clone, Copy, Default)]
@@ -22,6 +24,15 @@ pub enum BlockedAddress {
 }
 
 impl NetworkPolicy {
+    /// A [client](Self::client) checks each host name as it resolves it. An IP address skips that, and needs this.
+    pub fn check_url(self, url: &Url) -> Result<(), BlockedAddress> {
+        match url.host() {
+            Some(Host::Ipv4(address)) => self.check(address.into()),
+            Some(Host::Ipv6(address)) => self.check(address.into()),
+            _ => Ok(()),
+        }
+    }
+
     pub fn check(self, address: IpAddr) -> Result<(), BlockedAddress> {
         let class = match address {
             IpAddr::V4(address) => class_of_v4(address),

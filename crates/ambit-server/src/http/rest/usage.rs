@@ -1,0 +1,37 @@
+//! `GET /usage`.
+
+use ambit_core::{Error, Issuer, text::quoted};
+use ambit_engine::{Dimension, Engine, UsageReport, UsageRequest, Viewer};
+use axum::{Json, extract::State};
+
+use crate::http::{
+    error::{HttpResult, MALFORMED_REQUEST},
+    request::{Query, RequestInfo},
+};
+
+pub(super) async fn report(
+    State(engine): State<Engine>,
+    request: RequestInfo,
+    query: Query,
+) -> HttpResult<Json<UsageReport>> {
+    query.allow_only(&["from", "to", "by"])?;
+    let dimension = |name: &str| {
+        let message =
+            || format!("`by` lists tenant, user, agent or day, and {} is none of them.", quoted(name));
+        name.trim().parse().map_err(|_| Error::new(MALFORMED_REQUEST, message()))
+    };
+    let by = match query.get::<String>("by")? {
+        Some(names) => names.split(',').map(dimension).collect::<Result<_, _>>()?,
+        None => Dimension::ALL.into(),
+    };
+    let caller = request.caller()?;
+    // Any user may hold a token without a tenant, so only a key of the file stands for whoever runs the server.
+    let is_for_all_tenants =
+        Issuer::of(caller) == Issuer::ApiKey && caller.tenant().is_none() && caller.has_role("operator");
+    let viewer = if is_for_all_tenants { Viewer::Host } else { Viewer::Caller(caller) };
+    Ok(Json(
+        engine
+            .usage(viewer, UsageRequest { from: query.get("from")?, to: query.get("to")?, by, tenant: None })
+            .await?,
+    ))
+}
