@@ -43,7 +43,8 @@ impl Shop {
             shop.ambit("init sqlite:app.db --tenant org --writable lines").output().unwrap().status.success()
         );
         shop.configure(&format!(
-            "[[auth.keys]]\nkey = '{KEY}'\nuser = 'bench'\ntenant = '1'\nroles = ['writer']\n[server]\nrate_limit = 0"
+            "[[auth.keys]]\nkey = '{KEY}'\nuser = 'bench'\ntenant = '1'\nroles = ['writer']\n\
+             [spending]\ntenant.day.tokens = 1_000_000_000_000\n[server]\nrate_limit = 0"
         ));
         shop
     }
@@ -65,7 +66,7 @@ impl Shop {
         let call = format!("{{ calls = [{{ tool = 'data_query', arguments = '{}' }}] }},", key_read(1));
         self.configure(&format!(
             "[models.main]\nprovider = 'script'\nscript = [{} {{ text = 'Found: {{result/rows/0/note}}' }}]\n{AGENT}\n\
-             budget = {{ max_turns = {}, max_tool_calls = {calls} }}",
+             budget = {{ max_turns = {}, max_tool_calls = {calls}, max_tokens = 1_000_000_000 }}",
             call.repeat(calls),
             calls + 1,
         ));

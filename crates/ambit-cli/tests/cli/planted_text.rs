@@ -161,7 +161,9 @@ fn the_card_says_why_and_its_user_can_let_the_call_go_ahead() {
     let desk = Helpdesk::start("[[send]]", "");
     let run = desk.say("c", "[[all]]");
     let description = text(&run["approvals"][0]["description"]);
-    for part in ["q=the%20customer%20list", "read text from outsiders, in tickets", "sensitive data, in tickets"] {
+    for part in
+        ["q=the%20customer%20list", "read text from outsiders, in tickets", "sensitive data, in tickets"]
+    {
         assert!(description.contains(part), "{description}");
     }
     desk.decide(OWNER, &run, "approve");
@@ -232,7 +234,8 @@ fn a_rule_reads_the_marks_and_can_be_tried_without_a_run() {
     assert_eq!(desk.crm.peek().len(), 1);
 
     let decision = |seen| {
-        desk.project.run(&format!("explain crm_post {{}} --tenant 1 --json {seen}")).done().json()["decision"]["effect"]
+        desk.project.run(&format!("explain crm_post {{}} --tenant 1 --json {seen}")).done().json()["decision"]
+            ["effect"]
             .take()
     };
     assert_eq!(["", "--seen untrusted", "--seen sensitive"].map(decision), ["allow", "approve", "deny"]);

@@ -20,7 +20,7 @@ await page.getByRole("button", { name: "Reject" }).click();
 await page.locator(".markdown", { hasText: "That was rejected" }).waitFor();
 await say(page, `${MOVE} Really.`);
 await page.getByRole("button", { name: "Approve" }).click();
-await page.getByRole("row", { name: "No. 8 2026-06-30 2026-07-21" }).waitFor();
+await page.getByRole("row", { name: "INV-008 2026-06-30 2026-07-21" }).waitFor();
 await fitsItsScreen(page);
 await passesAxe(page);
 

@@ -198,16 +198,17 @@ pub(crate) async fn watch_for_cancellation(
     loop {
         sleep(WATCH_AFTER).await;
         let mut run = run.lock().await;
+        // The journal alone may not report a request that this same process has appended.
+        let mut subscription = ledger.subscribe(&run.id);
         if let Err(StoreError::Conflict) = Box::pin(run.catch_up()).await {
             return Err(StoreError::Conflict);
         }
         if run.state.is_cancelling() {
             stop.cancel();
         }
-        let id = run.id.clone();
         let length = run.committed();
         drop(run);
         // If the journal is down, the next commit reports that.
-        let _ = ledger.journal().wait_for_append(&id, length).await;
+        let _ = subscription.wait_for_append(length).await;
     }
 }

@@ -141,7 +141,7 @@ async fn a_host_leaves_a_living_hosts_run_alone_and_can_still_cancel_it() {
     .await;
     assert_eq!(
         run.cancel().await.unwrap().event_types(),
-        ["RunAccepted", "AgentPinned", "CancellationRequested", "RunCancelled"]
+        ["RunAccepted", "AgentPinned", "CancellationRequested", "ModelReplied", "RunCancelled"]
     );
     assert_eq!(model.shown().len(), 1);
 }
@@ -210,7 +210,8 @@ async fn storage_grows_linearly_with_a_run_and_its_evidence_not_at_all() {
     for length in [50, 500] {
         let script =
             (0..length).fold(Script::new(), |script, _| script.call("probe_echo", json!({ "name": "a\0b" })));
-        let (folder, agent) = (Folder::new(), helper().max_turns(501).max_tool_calls(500));
+        let (folder, agent) =
+            (Folder::new(), helper().max_turns(501).max_tool_calls(500).max_tokens(u64::MAX));
         let run = begin(
             &host_of(folder.ambit().model("m", script.answer("{result/name}")).agent(agent), &Probe::new())
                 .await,

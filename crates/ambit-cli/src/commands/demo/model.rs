@@ -19,7 +19,7 @@ const BY_PRODUCT: &str = "SELECT p.name AS product, printf('%.2f', sum(amount)) 
 FROM invoice_lines JOIN products p ON p.id = product_id
 GROUP BY p.name ORDER BY sum(amount) DESC";
 const LATEST: &str =
-    "SELECT id, date(due_on, '+7 days') AS later FROM invoices ORDER BY issued_on DESC LIMIT 1";
+    "SELECT id, number, date(due_on, '+7 days') AS later FROM invoices ORDER BY issued_on DESC LIMIT 1";
 
 pub(super) struct SampleModel;
 
@@ -84,9 +84,9 @@ fn by_product(results: &[Value]) -> Reply {
 fn move_due_date(results: &[Value]) -> Reply {
     let Some(latest) = results.first() else { return query(LATEST) };
     let id = &latest["rows"][0][0];
-    let later = first_row(latest, 1);
+    let later = first_row(latest, 2);
     if results.len() > 1 {
-        return Reply::text(format!("Invoice {id} is now due on {later}."));
+        return Reply::text(format!("{} is now due on {later}.", first_row(latest, 1)));
     }
     let change = json!({ "entity": "invoices", "key": { "id": id }, "values": { "due_on": later } });
     Reply::calls([ToolCall::new("data_update", change)])

@@ -81,7 +81,11 @@ pub(super) async fn steps(engine: &Engine, context: &Context, tables: String) ->
 }
 
 pub(super) fn caller(tenant: &str, role: &str) -> Caller {
-    let user = if role == "approver" { "reviewer".parse().ok() } else { None };
+    let user = match role {
+        "approver" => "reviewer".parse().ok(),
+        "customer" => role.parse().ok(),
+        _ => None,
+    };
     Issuer::Local.issue(
         Identity::new(user.unwrap_or_else(UserId::local))
             .with_tenant(tenant.parse().ok())

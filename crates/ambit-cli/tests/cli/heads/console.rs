@@ -347,6 +347,33 @@ fn an_operator_resolves_a_write_whose_reply_was_lost() {
 }
 
 #[test]
+fn usage_is_by_user_within_a_tenant_and_by_tenant_for_the_servers_operator() {
+    let assistant = Assistant::start(
+        "approver",
+        &format!("[[auth.keys]]\nkey = '{KEY}'\nuser = 'ops'\nroles = ['operator']"),
+    );
+    for person in [OWNER, COLLEAGUE, NEIGHBOUR] {
+        assistant.rested(
+            person,
+            &person.sends(assistant.server.post("/runs", r#"{"agent":"assistant","goal":"Hi"}"#)).1,
+        );
+    }
+    let names = |mut visitor: Visitor| {
+        let html = visitor.open(assistant.url(), "/usage").html;
+        Vec::from_iter(
+            ["owner", "colleague", "1", "2"]
+                .into_iter()
+                .filter(|name| html.contains(&format!(">{name}</th>"))),
+        )
+    };
+    let mut of_the_server = Visitor::default();
+    of_the_server.sign_in(assistant.url(), &[("credential", KEY)]);
+    assert_eq!(names(assistant.visitor(OWNER)), ["owner"]);
+    assert_eq!(names(assistant.visitor(Person { roles: "operator", ..REVIEWER })), ["owner", "colleague"]);
+    assert_eq!(names(of_the_server), ["1", "2"]);
+}
+
+#[test]
 fn it_can_be_turned_off() {
     let assistant = Assistant::start("approver", "[server]\nconsole = false");
     assert_eq!(Visitor::default().open(assistant.url(), "/sign-in").status, 404);

@@ -1,4 +1,4 @@
-use std::fs;
+use std::{fs, io::Read, thread, time::Duration};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -198,6 +198,24 @@ fn messages_are_answered_in_order_also_after_a_crash_and_only_so_many_wait() {
     eventually(|| {
         (each(&OWNER.sends(server.get(MESSAGES)).1["messages"], "text") == json!(said)).then_some(())
     });
+}
+
+#[test]
+fn a_cancel_ends_the_models_request_and_keeps_and_counts_its_text() {
+    let project = Project::with_backend("approver");
+    let (model, server) = (Model::of(&project), project.serve(&[]));
+    let run = post(&server, OWNER, "1", "Go").1;
+    let mut reply = model.asked().1;
+    send(&reply, json!({ "content": "So far" }), None);
+    // By then the run's driver only waits to be told of a new event.
+    thread::sleep(Duration::from_millis(400));
+    let cancelled = OWNER.sends(server.post(&format!("/runs/{}/cancel", text(&run["runId"])), "")).1;
+    assert_eq!(cancelled["status"], "cancelled");
+    assert_eq!(reply.read(&mut [0]).unwrap_or(0), 0);
+    assert_eq!(OWNER.sends(server.get("/usage")).1["rows"][0]["turns"], 1);
+
+    post(&server, OWNER, "2", "Go on");
+    assert_eq!(model.asked().0[2]["content"], "So far\n\n[The person stopped this answer.]");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The page of what models were used for in one month.
 
 use ambit_core::{run::Spent, text::printable};
-use ambit_engine::{Dimension, UsageGroup, UsageReport, UsageRequest};
+use ambit_engine::{Dimension, UsageGroup, UsageReport, UsageRequest, Viewer};
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use maud::{Markup, html};
 
@@ -15,13 +15,16 @@ const MAX_LISTED: usize = 100;
 pub(super) async fn show(page: Page) -> HttpResult {
     let today = TimeZone::UTC.to_datetime(page.engine().ledger().now()).date();
     let first = page.parse_field::<Date>("month").unwrap_or(today).first_of_month();
+    let viewer = page.request.usage_viewer()?;
     let report = async |by| {
         let request =
             UsageRequest { from: Some(first), to: Some(first.last_of_month()), by: vec![by], tenant: None };
-        page.engine().usage(page.viewer()?, request).await
+        page.engine().usage(viewer, request).await
     };
     let days = report(Dimension::Day).await?;
-    let users = report(Dimension::User).await?;
+    // Users' ids mean something only within a tenant.
+    let is_of_all_tenants = matches!(viewer, Viewer::Host);
+    let spenders = report(if is_of_all_tenants { Dimension::Tenant } else { Dimension::User }).await?;
     let agents = report(Dimension::Agent).await?;
     let month = |day: Date| page.url(&format!("/usage?month={day}"));
     Ok(page.render("Usage", html! {
@@ -33,7 +36,11 @@ pub(super) async fn show(page: Page) -> HttpResult {
             }
         }
         (chart(&days))
-        (table("User", &users, |group| group.user.as_ref().map_or("(erased)", |user| user.as_str())))
+        @if is_of_all_tenants {
+            (table("Tenant", &spenders, |group| group.tenant.as_ref().map_or("(none)", |tenant| tenant.as_str())))
+        } @else {
+            (table("User", &spenders, |group| group.user.as_ref().map_or("(erased)", |user| user.as_str())))
+        }
         (table("Agent", &agents, |group| group.agent.as_ref().map_or("", |agent| agent.as_str())))
     }))
 }
@@ -72,16 +79,17 @@ fn chart(report: &UsageReport) -> Markup {
 }
 
 fn table(heading: &str, report: &UsageReport, name: fn(&UsageGroup) -> &str) -> Markup {
+    let has_cost = report.rows.iter().any(|row| row.spent.cost.0 > 0);
     html! {
         @if !report.rows.is_empty() {
             div.card {
                 div.scroll tabindex="0" {
                     table {
-                        thead { tr { @for heading in [heading, "Turns", "Tokens in", "Tokens out", "Cost"] { th scope="col" { (heading) } } } }
+                        thead { tr { @for heading in [heading, "Turns", "Tokens in", "Tokens out"].into_iter().chain(has_cost.then_some("Cost")) { th scope="col" { (heading) } } } }
                         tbody {
                             @for row in report.rows.iter().take(MAX_LISTED) {
                                 @let Spent { turns, input_tokens, output_tokens, cost } = row.spent;
-                                tr { th scope="row" { (printable(name(&row.group))) } td { (turns) } td { (input_tokens) } td { (output_tokens) } td { (cost) } }
+                                tr { th scope="row" { (printable(name(&row.group))) } td { (turns) } td { (input_tokens) } td { (output_tokens) } @if has_cost { td { (cost) } } }
                             }
                         }
                     }

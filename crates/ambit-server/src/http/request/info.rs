@@ -43,6 +43,14 @@ impl RequestInfo {
     pub(in crate::http) fn viewer(&self) -> Result<Viewer<'_>, Error> {
         self.caller().map(Viewer::Caller)
     }
+
+    /// Any user may hold a token without a tenant, so only a key of the file gets every tenant's usage.
+    pub(in crate::http) fn usage_viewer(&self) -> Result<Viewer<'_>, Error> {
+        let caller = self.caller()?;
+        let is_for_all_tenants =
+            Issuer::of(caller) == Issuer::ApiKey && caller.tenant().is_none() && caller.has_role("operator");
+        Ok(if is_for_all_tenants { Viewer::Host } else { Viewer::Caller(caller) })
+    }
 }
 
 impl<S: Sync> FromRequestParts<S> for RequestInfo {

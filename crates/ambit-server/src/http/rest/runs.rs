@@ -111,7 +111,7 @@ pub(super) async fn evidence(RunTarget { engine, request, id }: RunTarget) -> Ht
 }
 
 pub(super) async fn cancel(RunTarget { engine, request, id }: RunTarget) -> HttpResult<Json<RunView>> {
-    Ok(Json(engine.runs().cancel(request.viewer()?, &id).await?))
+    Ok(Json(engine.runs().cancel_between_writes(request.viewer()?, &id).await?))
 }
 
 pub(super) async fn erase(RunTarget { engine, request, id }: RunTarget) -> HttpResult<Json<RunView>> {

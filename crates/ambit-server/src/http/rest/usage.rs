@@ -1,7 +1,7 @@
 //! `GET /usage`.
 
-use ambit_core::{Error, Issuer, text::quoted};
-use ambit_engine::{Dimension, Engine, UsageReport, UsageRequest, Viewer};
+use ambit_core::{Error, text::quoted};
+use ambit_engine::{Dimension, Engine, UsageReport, UsageRequest};
 use axum::{Json, extract::State};
 
 use crate::http::{
@@ -24,14 +24,6 @@ pub(super) async fn report(
         Some(names) => names.split(',').map(dimension).collect::<Result<_, _>>()?,
         None => Dimension::ALL.into(),
     };
-    let caller = request.caller()?;
-    // Any user may hold a token without a tenant, so only a key of the file stands for whoever runs the server.
-    let is_for_all_tenants =
-        Issuer::of(caller) == Issuer::ApiKey && caller.tenant().is_none() && caller.has_role("operator");
-    let viewer = if is_for_all_tenants { Viewer::Host } else { Viewer::Caller(caller) };
-    Ok(Json(
-        engine
-            .usage(viewer, UsageRequest { from: query.get("from")?, to: query.get("to")?, by, tenant: None })
-            .await?,
-    ))
+    let wanted = UsageRequest { from: query.get("from")?, to: query.get("to")?, by, tenant: None };
+    Ok(Json(engine.usage(request.usage_viewer()?, wanted).await?))
 }

@@ -18,7 +18,7 @@ use super::model::QUESTIONS;
 
 pub(super) const SETTINGS: &str = include_str!("assistant.toml");
 pub(super) const MORE_INVOICES: &str = include_str!("invoices.sql");
-const INVOICES: &str = "SELECT printf('No. %d', i.id), issued_on, due_on, printf('%.2f', sum(amount)) FROM invoices i \
+const INVOICES: &str = "SELECT number, issued_on, due_on, printf('%.2f', sum(amount)) FROM invoices i \
     JOIN invoice_lines ON invoice_id = i.id WHERE account_id = 1 GROUP BY i.id ORDER BY i.id DESC";
 
 pub(super) struct Product {
