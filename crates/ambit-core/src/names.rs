@@ -141,6 +141,7 @@ impl fmt::Display for Resource {
 
 impl Scope {
     /// The OAuth scope without which a connected client may only read.
+    #[doc(hidden)]
     pub const WRITE: &str = "write";
 }
 

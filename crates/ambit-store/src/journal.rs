@@ -14,6 +14,7 @@ use crate::{
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
+    tenant_filter::TenantFilter,
     usage::{Usage, UsageStore},
 };
 
@@ -180,31 +181,6 @@ impl Notice {
 pub struct StoredRun {
     pub header: RunHeader,
     pub segments: Vec<Segment>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum TenantFilter {
-    #[default]
-    Any,
-    Is(TenantId),
-    /// The runs of callers who have no tenant.
-    None,
-}
-
-impl From<Option<&TenantId>> for TenantFilter {
-    fn from(tenant: Option<&TenantId>) -> Self {
-        tenant.cloned().map_or(Self::None, Self::Is)
-    }
-}
-
-impl TenantFilter {
-    pub(crate) fn admits(&self, tenant: Option<&TenantId>) -> bool {
-        match self {
-            Self::Any => true,
-            Self::Is(wanted) => tenant == Some(wanted),
-            Self::None => tenant.is_none(),
-        }
-    }
 }
 
 #[derive(Debug, Clone, Default)]

@@ -14,6 +14,7 @@ mod memory;
 mod postgres;
 mod queue;
 mod sqlite;
+mod tenant_filter;
 mod usage;
 
 pub use clock::Clock;
@@ -23,7 +24,7 @@ pub use envelope::{Envelope, PublicKey, Unverified};
 pub use error::{Damage, StoreError};
 pub use journal::{
     Append, ConversationPosition, DriverId, Journal, Notice, NoticeKind, RequestKey, RunFilter, RunHeader,
-    Segment, StoredRun, Subset, TenantFilter,
+    Segment, StoredRun, Subset,
 };
 pub use keys::{KeyError, KeyId, Keyring, Tag};
 pub use kv::KvStore;
@@ -36,4 +37,5 @@ pub use memory::MemoryJournal;
 pub use postgres::{Address, CopyReport, JournalLocation, PostgresJournal, SchemaName, copy};
 pub use queue::{Lease, QueueStore, SealedMessage};
 pub use sqlite::SqliteJournal;
+pub use tenant_filter::TenantFilter;
 pub use usage::{Dimension, Usage, UsageFilter, UsageStore, UsageTotal};

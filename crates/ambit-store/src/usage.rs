@@ -10,7 +10,7 @@ use ambit_core::{
 use async_trait::async_trait;
 use jiff::civil::Date;
 
-use crate::{error::StoreError, journal::TenantFilter, keys::Tag};
+use crate::{error::StoreError, keys::Tag, tenant_filter::TenantFilter};
 
 #[async_trait]
 pub trait UsageStore: Send + Sync {

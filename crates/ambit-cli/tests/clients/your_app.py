@@ -21,7 +21,9 @@ class User:
 def current_user(session: Annotated[str, Cookie()] = "") -> User:
     if session != "valid":
         raise HTTPException(401)
-    return User(id=4711, account_id=1, account_name="Sample Bakery", roles=["writer", "beta"])
+    return User(
+        id=4711, account_id=1, account_name="Sample Bakery", roles=["writer", "beta"]
+    )
 
 
 def slack_url_of(tenant: str) -> str:

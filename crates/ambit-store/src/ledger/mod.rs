@@ -34,8 +34,9 @@ use crate::{
     cluster::Cluster,
     envelope::{Envelope, PublicKey},
     error::{Damage, StoreError},
-    journal::{Journal, RunFilter, StoredRun, Subset, TenantFilter},
+    journal::{Journal, RunFilter, StoredRun, Subset},
     keys::{KeyId, Keyring, Tag},
+    tenant_filter::TenantFilter,
 };
 
 const MAX_ENROLL_ATTEMPTS: usize = 16;

@@ -22,12 +22,12 @@ use crate::{
     conversations::ConversationStore,
     error::{Damage, StoreError},
     journal::{
-        Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, TenantFilter,
-        like_pattern,
+        Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, like_pattern,
     },
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
+    tenant_filter::TenantFilter,
     usage::UsageStore,
 };
 
