@@ -9,7 +9,7 @@
 //! | `plan` | A request or a caller's SQL, resolved against the catalog. It knows no tenant and no dialect |
 //! | `sql` | A plan and a caller, as SQL in which every table is confined to that caller |
 //! | `execute` | The traits that an engine implements, and the reads and writes that all engines share |
-//! | `engines` | SQLite and PostgreSQL |
+//! | `engines` | SQLite, PostgreSQL and MySQL |
 //! | `check` | Builds a catalog from a live database, and reports what does not fit |
 //! | `tools` | What the gate calls |
 //!

@@ -2,23 +2,17 @@
 
 use std::{
     env, fs,
-    net::{TcpListener, TcpStream},
-    os::unix::{
-        fs::{MetadataExt, chown},
-        process::CommandExt,
-    },
+    net::TcpStream,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, Command},
     sync::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
     },
-    thread,
-    time::{Duration, Instant},
 };
 
-/// The server refuses to run as root.
-const NOBODY: u32 = 65534;
+use crate::daemon::{free_port, server_folder, supervised, unprivileged, until};
+
 const JOURNAL_VARIABLE: &str = "AMBIT_TEST_JOURNAL";
 
 /// The URL and schema of a new journal, while the tests are run again on PostgreSQL.
@@ -63,16 +57,8 @@ impl Cluster {
 
     /// `programs` is a folder with a slash at its end, or else empty for those on the path.
     pub fn start_from(programs: &str, settings: impl FnOnce(&Path) -> String) -> Self {
-        let (folder, port) = (tempfile::tempdir().unwrap().keep(), free_port());
-        let settings = settings(&folder);
-        if is_root() {
-            folder
-                .read_dir()
-                .unwrap()
-                .map(|file| file.unwrap().path())
-                .chain([folder.clone()])
-                .for_each(|path| chown(path, Some(NOBODY), Some(NOBODY)).unwrap());
-        }
+        let (folder, settings) = server_folder(settings);
+        let port = free_port();
         let made = unprivileged(&format!("{programs}initdb"), &folder)
             .args(["-D", "data", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync"])
             .output()
@@ -160,41 +146,4 @@ pub fn psql(url: &str, sql: &str) -> Result<String, String> {
         .unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if ran.status.success() { Ok(text(&ran.stdout)) } else { Err(text(&ran.stderr)) }
-}
-
-fn is_root() -> bool {
-    tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0
-}
-
-fn unprivileged(program: &str, folder: &Path) -> Command {
-    let mut command = Command::new(program);
-    if is_root() {
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    command.current_dir(folder);
-    command
-}
-
-fn supervised(program: &str, stop: &str, folder: &Path) -> Child {
-    let script = format!("{program} >>log 2>&1 & read _; {stop}");
-    unprivileged("sh", folder)
-        .args(["-c", &script])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap()
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
-#[track_caller]
-fn until(holds: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "the server did not come up");
-        thread::sleep(Duration::from_millis(20));
-    }
 }

@@ -27,7 +27,7 @@ fn measure_on(journal: &str, store: &str) -> bool {
     shop.edit(|config| {
         config
             .replace("user = 'bench'", "delegate = true\nuser = 'bench'")
-            .replace("['writer']\n[server]", "['writer', 'operator']\n[server]")
+            .replace("'1'\nroles = ['writer']", "'1'\nroles = ['writer', 'operator']")
     });
     shop.configure(store);
     let server = shop.start("serve");

@@ -32,6 +32,10 @@ impl DeclaredTable {
         }
     }
 
+    pub(crate) fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
     pub(super) fn in_a_condition(self) -> Self {
         Self { is_in_a_condition: true, ..self }
     }

@@ -89,6 +89,7 @@ impl OperationSpec {
         let given = self.parameters.keys().map(|name| self.slot(name));
         let slots = bound.chain(given).collect::<Option<_>>();
         Ok(Template {
+            compared_columns: Default::default(),
             slots: slots.ok_or("`bind` gives an argument `{caller.tenant}` or `{caller.user}`")?,
             body: TemplateBody::FunctionCall {
                 name: function.split('.').map(Into::into).collect(),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use regex::regex;
 
 use super::template::{Slot, Template, TemplateBody};
-use crate::schema::{Language, OperatorSql, Schema, is_among};
+use crate::schema::{Language, NameRules, OperatorSql, Schema, is_among};
 
 /// A parenthesis after one of these calls no function.
 const KEYWORDS: &str = "all and any as between by case cast else exists from in join like not on or over row select \
@@ -39,6 +39,9 @@ impl Template {
     /// `None` if only running the statement could tell, or if counting could have an effect.
     pub(crate) fn counting_rows(&self, language: &Language, schema: &Schema) -> Option<Self> {
         let statement = Statement::of(self)?;
+        if language.names == NameRules::MySql && statement.has_mysqls_own_form() {
+            return None;
+        }
         let parts = statement.counting_parts()?;
         let is_counted = |word: &Word| parts.iter().any(|(_, range)| range.contains(&word.position));
         let words = &statement.words;
@@ -51,7 +54,7 @@ impl Template {
         let has_an_unknown_call = words.windows(3).any(|three| {
             let [before, name, after] = three else { return false };
             let is_a_call = after.text == "("
-                && name.text.ends_with(|last: char| last.is_alphanumeric() || "_\"".contains(last));
+                && name.text.ends_with(|last: char| last.is_alphanumeric() || "_\"`".contains(last));
             let is_known = is_among(&name.text, KEYWORDS)
                 || before.text == ":"
                 || language.function(&name.text).is_some();
@@ -78,7 +81,7 @@ impl Template {
                 }
             }
         }
-        Self { body: TemplateBody::Statement { before, end }, slots }
+        Self { body: TemplateBody::Statement { before, end }, slots, compared_columns: Default::default() }
     }
 }
 
@@ -113,6 +116,16 @@ impl Statement {
             statement.tokens.extend(slot.cloned().map(Token::Slot));
         }
         Some(statement)
+    }
+
+    /// Whether it writes to a join, skips rows, or has comments that are read otherwise here.
+    fn has_mysqls_own_form(&self) -> bool {
+        let is_insert = self.words.first().is_some_and(|verb| verb.text == "insert");
+        let after_tables = if is_insert { 0 } else { self.find(0, "set where").unwrap_or(self.tokens.len()) };
+        let is_a_comment = |text: &OperatorSql| regex!(r"^(#|--\S|/\*M?!)").is_match(text.as_str());
+        self.find(0, "ignore duplicate").is_some()
+            || self.find(0, ", join straight_join using").is_some_and(|at| at < after_tables)
+            || self.tokens.iter().any(|token| matches!(token, Token::Text(text) if is_a_comment(text)))
     }
 
     fn counting_parts(&self) -> Option<Parts> {

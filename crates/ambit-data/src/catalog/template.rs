@@ -1,8 +1,13 @@
 //! An operation's statement with its `{placeholders}`. Each placeholder becomes a bound parameter, and never text.
 
+use std::collections::HashMap;
+
 use ambit_core::text::quoted;
 
-use crate::{schema::OperatorSql, value::Kind};
+use crate::{
+    schema::{Column, OperatorSql},
+    value::Kind,
+};
 
 /// What a placeholder stands for.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +41,9 @@ pub struct Template {
     pub(crate) body: TemplateBody,
     /// In the order in which the statement has them.
     pub(crate) slots: Vec<Slot>,
+    /// By a slot's position, the column that the caller's tenant or user is compared with there. Only an engine that
+    /// would convert such a name silently looks for it.
+    pub(crate) compared_columns: HashMap<usize, Column>,
 }
 
 #[derive(Debug, Clone)]
@@ -84,7 +92,11 @@ impl Template {
                 rest = &rest[first.len_utf8()..];
             }
         }
-        Ok(Self { body: TemplateBody::Statement { before, end: sql.slice(start..statement.len()) }, slots })
+        Ok(Self {
+            body: TemplateBody::Statement { before, end: sql.slice(start..statement.len()) },
+            slots,
+            compared_columns: HashMap::new(),
+        })
     }
 
     /// A copy without the cast on the parameter at this position. `None` unless that parameter is text.

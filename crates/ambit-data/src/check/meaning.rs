@@ -113,9 +113,10 @@ impl Checker<'_> {
 
     async fn measure(&self, entity: &Entity, measure: &MeasureSpec) -> Result<(), String> {
         MeasurePlan::compile(self.view(), entity, measure).map_err(message)?;
-        let table = entity.name.as_str().replace('"', "\"\"");
-        let alias = table.rsplit('.').next().unwrap_or_default();
-        self.query(&format!("SELECT {}\nFROM \"{table}\" AS \"{alias}\"", measure.sql)).await
+        let name = entity.name.as_str();
+        let [table, alias] = [name, name.rsplit('.').next().unwrap_or(name)]
+            .map(|name| self.database.language().written_name(name));
+        self.query(&format!("SELECT {}\nFROM {table} AS {alias}", measure.sql)).await
     }
 
     /// Only a fault in the query counts. If the database cannot be asked, or refuses this made-up caller, compiling is

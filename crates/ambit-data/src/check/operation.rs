@@ -73,10 +73,14 @@ impl CheckedOperation {
     }
 
     async fn counting(write: &Template, database: &dyn Database) -> Result<Option<Arc<Self>>, DatabaseError> {
-        let Some(template) = write.counting_rows(database.language(), &*database.schema().await?) else {
+        let Some(mut template) = write.counting_rows(database.language(), &*database.schema().await?) else {
             return Ok(None);
         };
-        match database.describe(&template, false).await {
+        let described = async {
+            database.prepare_template(&mut template).await?;
+            database.describe(&template, false).await
+        };
+        match described.await {
             Ok(columns) => Ok(Some(
                 Self { template, writes: false, described: columns.clone(), columns, counting: None }.into(),
             )),

@@ -22,6 +22,7 @@ pub(crate) const WRITE_LOCK_WAIT: Duration = Duration::from_secs(10);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_SQL_MEMORY_MIB: u16 = 128;
 const DEFAULT_MAX_CHANGE_ROWS: usize = 1000;
+const DEFAULT_CONNECTIONS: usize = 10;
 const DEFAULT_DATA_CLASS: &str = "database";
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -75,6 +76,10 @@ impl DatabaseSpec {
 
     pub(crate) fn sql_memory_bytes(&self) -> usize {
         usize::from(self.sql_memory_mib.map_or(DEFAULT_SQL_MEMORY_MIB, NonZeroU16::get)) << 20
+    }
+
+    pub(crate) fn max_connections(&self) -> usize {
+        self.max_connections.map_or(DEFAULT_CONNECTIONS, |size| size.get() as usize)
     }
 
     pub(crate) fn max_change_rows(&self) -> usize {

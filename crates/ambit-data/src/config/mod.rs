@@ -6,6 +6,7 @@ mod access;
 mod database;
 mod entity;
 mod example;
+mod mysql_url;
 mod operation;
 mod url;
 
@@ -18,3 +19,4 @@ pub(crate) use self::{
     entity::{ComputedSpec, EntitySpecs, Fill, MeasureSpec, MoneySpec, RelationSpec, Scopes, TenantSpec},
     operation::Parameter,
 };
+pub(crate) use mysql_url::{MySqlUrl, SslMode};

@@ -6,6 +6,8 @@ use ambit_postgres::Address;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::mysql_url::MySqlUrl;
+
 /// Where a database is. It is displayed without its password.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -13,11 +15,16 @@ use serde::Deserialize;
 pub enum DatabaseUrl {
     Sqlite(PathBuf),
     Postgres(Box<Address>),
+    MySql(Box<MySqlUrl>),
 }
 
 impl DatabaseUrl {
     pub fn has_password(&self) -> bool {
-        matches!(self, Self::Postgres(address) if address.has_password())
+        match self {
+            Self::Sqlite(_) => false,
+            Self::Postgres(address) => address.has_password(),
+            Self::MySql(url) => url.password.is_some(),
+        }
     }
 }
 
@@ -30,6 +37,12 @@ impl FromStr for DatabaseUrl {
             Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
                 Ok(Self::Postgres(Box::new(url.trim().parse()?)))
             }
+            // Rails writes `mysql2` or `trilogy`, and SQLAlchemy adds its driver after a `+`.
+            Some((scheme, _))
+                if ["mysql", "mariadb", "trilogy"].iter().any(|name| scheme.starts_with(name)) =>
+            {
+                Ok(Self::MySql(Box::new(url.trim().parse()?)))
+            }
             Some(("prisma" | "prisma+postgres", _)) => Err(
                 "this is the URL of Prisma's own proxy; use the direct one, which starts with `postgres://`"
                     .into(),
@@ -37,7 +50,10 @@ impl FromStr for DatabaseUrl {
             Some(("sqlite", path)) if !["", "//"].contains(&path) => {
                 Ok(Self::Sqlite(path.strip_prefix("//").unwrap_or(path).into()))
             }
-            _ => Err("write `sqlite:PATH` or `postgres://USER@HOST/DATABASE`".into()),
+            _ => {
+                Err("write `sqlite:PATH`, `postgres://USER@HOST/DATABASE` or `mysql://USER@HOST/DATABASE`"
+                    .into())
+            }
         }
     }
 }
@@ -55,6 +71,7 @@ impl fmt::Display for DatabaseUrl {
         match self {
             Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
             Self::Postgres(address) => address.fmt(f),
+            Self::MySql(url) => url.fmt(f),
         }
     }
 }

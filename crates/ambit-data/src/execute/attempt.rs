@@ -1,12 +1,11 @@
 //! One attempt at a write, and the receipts that prove whether an earlier attempt committed.
 
-use std::sync::Arc;
-
 use ambit_core::{Error, Reason};
-use ambit_engine::{CallContext, Effect, Proof};
+use ambit_engine::{CallContext, Effect, Output, Proof};
 use serde_json::Value;
 
-use crate::plan::{ChangeSet, Invocation, QuotaCheck};
+use super::failure::Failure;
+use crate::plan::{Invocation, QuotaCheck};
 
 pub(crate) const RECEIPTS: &str = "ambit_receipts";
 /// Why no entity may use the table of receipts.
@@ -15,12 +14,6 @@ pub(crate) const RECEIPTS_REASON: &str = "it holds Ambit's own receipts";
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 /// Writing a receipt removes those that are older than this.
 pub(crate) const RECEIPTS_KEPT_MS: i64 = 8 * DAY_MS;
-
-#[derive(Clone)]
-pub enum WriteCommand {
-    Rows(Arc<ChangeSet>),
-    Operation(Arc<Invocation>),
-}
 
 pub struct WriteAttempt {
     pub(crate) effect: Effect,
@@ -56,6 +49,18 @@ impl WriteAttempt {
     /// The last attempt at this write, which may have been made before receipts were turned on.
     pub(crate) fn earlier(call: &CallContext, keeps_receipts: bool) -> Result<Self, Error> {
         Self::of(call, keeps_receipts && call.effect.as_ref().is_some_and(|effect| effect.left_receipt))
+    }
+}
+
+/// The result of a write whose commit failed with `cause`, given what could be found out about it afterwards.
+pub(crate) fn after_lost_commit(proof: Result<Proof, Failure>, cause: Failure) -> Result<Output, Failure> {
+    match proof {
+        Ok(Proof::Happened(output)) => Ok(output),
+        Ok(Proof::DidNotHappen) => Err(cause),
+        _ => {
+            let unknown = Error::new(Reason::OUTCOME_UNKNOWN, "The connection was lost during the commit.");
+            Err(unknown.with_cause(cause.for_operator()).into())
+        }
     }
 }
 

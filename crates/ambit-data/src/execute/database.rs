@@ -7,7 +7,8 @@ use ambit_engine::{Output, Proof, RowOperation};
 use async_trait::async_trait;
 
 use super::{
-    attempt::{WriteAttempt, WriteCommand},
+    attempt::WriteAttempt,
+    command::WriteCommand,
     deadline::Deadline,
     rows::Rows,
     sql::{SqlLimits, SqlRows},

@@ -3,12 +3,12 @@
 use ambit_core::{Error, Reason};
 
 use super::{
-    attempt::WriteCommand,
+    command::WriteCommand,
     constraint::{CONSTRAINT_FAILED, field_error},
     sql::{SqlError, SqlLimits},
 };
 use crate::{
-    error::DatabaseError,
+    error::{CheckError, DatabaseError},
     plan::{Change, SqlPlan},
     schema::mentions,
 };
@@ -91,6 +91,14 @@ impl Failure {
                 violation.for_row(change).into()
             }
             other => other,
+        }
+    }
+
+    /// Tells a statement that the server rejects from a server that could not be asked.
+    pub(crate) fn for_check(self) -> CheckError {
+        match self.for_operator() {
+            error if error.is_transient() || matches!(error, DatabaseError::Refused(_)) => error.into(),
+            error => CheckError::mismatch(error.to_string()),
         }
     }
 

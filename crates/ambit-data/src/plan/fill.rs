@@ -88,7 +88,10 @@ pub(super) fn filled_columns(
 fn storable(user: &UserId, column: &Column) -> Result<UserId, Error> {
     let id = user.as_str();
     let fits = match &column.native {
-        _ if column.kind == Kind::Integer => id.parse::<i64>().is_ok_and(|number| number.to_string() == id),
+        _ if column.kind == Kind::Integer => {
+            id.parse::<i64>().is_ok_and(|number| number.to_string() == id)
+                || column.large_integer(id).is_some()
+        }
         Some(NativeType::Uuid) => canonical_uuid(id).is_some(),
         Some(NativeType::Text { max_chars: Some(most), .. }) => id.chars().count() <= *most,
         _ => true,

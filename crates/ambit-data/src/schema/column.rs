@@ -20,6 +20,8 @@ pub struct Column {
     pub(crate) may_hold_undashed_uuid: bool,
     /// `None` where the database enforces no types.
     pub(crate) native: Option<NativeType>,
+    /// On an engine where two text columns can be compared only if they have the same one.
+    pub(crate) collation: Option<Arc<str>>,
     pub(crate) labels: Option<Arc<Labels>>,
     pub(crate) money: Option<Arc<Money>>,
 }
@@ -34,6 +36,11 @@ pub(crate) enum NativeType {
         is_citext: bool,
     },
     SingleFloat,
+    /// An integer of 64 bits without a sign. Beyond `i64`, its values are text.
+    Unsigned,
+    /// MySQL's `BIT` and `YEAR` are read as integers, but do not compare as those do.
+    Bits,
+    Year,
     Uuid,
     /// An enum, or a domain over one. Such a domain has no operators, and must be read as text.
     Enum {
@@ -56,6 +63,8 @@ pub(crate) enum NativeType {
 pub(crate) enum Storage {
     Number,
     Text,
+    /// A UUID in 16 bytes.
+    Bytes,
     Unchanged,
 }
 
@@ -87,6 +96,7 @@ impl Column {
             source: ColumnSource::Stored,
             may_hold_undashed_uuid: false,
             native: None,
+            collation: None,
             labels: None,
             money: None,
         }
@@ -124,7 +134,10 @@ impl Column {
     pub(crate) fn has_type_of(&self, other: &Self) -> bool {
         let is_alike = match (&self.native, &other.native) {
             (Some(NativeType::Text { .. }), Some(NativeType::Text { .. })) => true,
-            (Some(NativeType::Enum { is_domain, .. }), Some(NativeType::Enum { is_domain: was, .. })) => {
+            // MySQL's enums have a collation, and are compared by their labels' positions.
+            (Some(NativeType::Enum { is_domain, .. }), Some(NativeType::Enum { is_domain: was, .. }))
+                if self.collation.is_none() =>
+            {
                 is_domain == was
             }
             (own, others) => own == others,

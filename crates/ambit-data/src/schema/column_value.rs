@@ -1,10 +1,13 @@
 //! Converts values to and from the type of a particular column.
 
-use ambit_core::{long_numbers, text::quoted_list};
+use ambit_core::{
+    Error, long_numbers,
+    text::{quoted, quoted_list},
+};
 use jiff::{Timestamp, civil::Time, tz::TimeZone};
 use serde_json::Value;
 
-use super::column::{Column, ColumnSource, NativeType};
+use super::column::{Column, ColumnSource, NativeType, Storage};
 use crate::value::{
     Cell, Format, Instant, Kind, Literal, ParsedTime, RawValue, Rounding, canonical_uuid, json_text,
 };
@@ -24,9 +27,46 @@ impl Column {
             Kind::Boolean => Format::Boolean,
             Kind::Decimal => Format::Decimal(self.rounding()),
             Kind::Date => Format::Date,
-            Kind::Timestamp => Format::Timestamp { stored_in: stored_in.clone(), shown_in: shown_in.clone() },
+            Kind::Timestamp => {
+                let stored_in = if self.is_read_in_utc() { TimeZone::UTC } else { stored_in.clone() };
+                Format::Timestamp { stored_in, shown_in: shown_in.clone() }
+            }
+            Kind::Text if self.storage == Storage::Bytes => Format::Uuid,
             Kind::Json => Format::Json,
             Kind::Integer | Kind::Float | Kind::Text | Kind::Bytes | Kind::Any => Format::AsStored,
+        }
+    }
+
+    /// Whether a timestamp that is read without an offset is in UTC, whatever the zone of stored times is.
+    pub(crate) fn is_read_in_utc(&self) -> bool {
+        matches!(self.native, Some(NativeType::Timestamp { has_zone: true, .. }))
+            || (self.native.is_some() && matches!(self.source, ColumnSource::UnixTime(_)))
+    }
+
+    /// The value of digits that only an unsigned column can hold.
+    pub(crate) fn large_integer(&self, digits: &str) -> Option<Literal> {
+        let is_large = |number: &u64| i64::try_from(*number).is_err() && number.to_string() == digits;
+        let number =
+            digits.parse().ok().filter(|_| self.native == Some(NativeType::Unsigned)).filter(is_large)?;
+        Some(Literal::Decimal(number.into()))
+    }
+
+    /// Where types are strict: the count to store if this is a Unix time. It fails for a time that would not read back.
+    pub(crate) fn encoded(&self, literal: &Literal, stored_in: &TimeZone) -> Result<Option<Cell>, Error> {
+        let Literal::Instant(instant) = literal else { return Ok(None) };
+        match (&self.source, &self.native) {
+            (ColumnSource::UnixTime(unit), _) => {
+                Ok(Some(instant.count_in(*unit).map_or(Cell::Null, Cell::Integer)))
+            }
+            (_, Some(NativeType::Timestamp { has_zone: false, .. }))
+                if instant.as_read_back_in(stored_in) != *instant =>
+            {
+                let field = quoted(self.field_name());
+                Err(Error::invalid_arguments(format!(
+                    "{field} has no time zone, and this time would read back as the first pass through a repeated hour."
+                )))
+            }
+            _ => Ok(None),
         }
     }
 
@@ -42,6 +82,9 @@ impl Literal {
     pub(crate) fn for_column(value: &Value, column: &Column, zone: &TimeZone) -> Result<Self, String> {
         let literal = match &column.labels {
             Some(labels) => labels.code(&json_text(value).unwrap_or_else(|| value.to_string()))?.to_literal(),
+            None if let Some(large) = json_text(value).and_then(|digits| column.large_integer(&digits)) => {
+                large
+            }
             None => Self::parse(value, column.kind, zone)?,
         };
         match (literal, &column.native) {
@@ -101,6 +144,10 @@ impl Literal {
                 if !instant.fits_places(*places) =>
             {
                 return Err(format!("a time with at most {places} digits after its seconds"));
+            }
+            // MySQL would store 26 as 2026.
+            (Self::Integer(year), Some(NativeType::Year)) if !(1901..=2155).contains(year) => {
+                return Err("a year from 1901 to 2155".into());
             }
             (Self::Float(float), Some(NativeType::SingleFloat))
                 if (*float as f32).to_string().parse() != Ok(*float) =>

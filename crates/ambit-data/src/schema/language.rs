@@ -5,7 +5,8 @@
 
 use std::fmt;
 
-use sqlparser::dialect::Dialect;
+use regex::regex;
+use sqlparser::{dialect::Dialect, keywords::ALL_KEYWORDS};
 
 pub struct Language {
     pub(crate) name: &'static str,
@@ -23,13 +24,23 @@ pub struct Language {
     /// Whether a function or operator could use too much time or memory on long values. It gets the text of each
     /// operand that is a literal. Such a call is printed with a check, which repeats its operands.
     pub(crate) is_costly: fn(&str, &[Option<&str>]) -> bool,
-    /// Whether the database turns a correlated `EXISTS` into a join, which it cannot do once the correlation has been
-    /// copied behind a barrier.
-    pub(crate) joins_exists: bool,
+    pub(crate) correlation: CopiedCorrelation,
+    /// The units of `EXTRACT`, and on MySQL of `INTERVAL`.
+    pub(crate) date_parts: &'static str,
     /// Functions and constructs of other databases, with what to write instead.
     pub(crate) advice: &'static [(&'static str, &'static str)],
     /// What a model should know before it writes a query.
     pub(crate) instructions: &'static str,
+}
+
+/// Which tests that use a column of an outer query are copied behind an entity's barrier.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CopiedCorrelation {
+    All,
+    /// The database turns a correlated `EXISTS` into a join, which it cannot do once the test has been copied.
+    OutsideExists,
+    /// A subquery in `FROM` cannot see an outer query.
+    None,
 }
 
 /// How a database finds what a name refers to.
@@ -40,6 +51,8 @@ pub(crate) enum NameRules {
     /// SQLite's: case never matters, any clause sees the select's aliases and all of its tables, and a quoted name that
     /// is no column may be a string.
     Loose,
+    /// MySQL's: the standard's scopes, but case never matters, and the clauses after `WHERE` see the select's aliases.
+    MySql,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,12 +95,27 @@ impl Language {
         self.functions.iter().find_map(|(kind, names)| Some((listed(names, typed)?, *kind)))
     }
 
-    pub(crate) fn function_names(&self) -> impl Iterator<Item = &'static str> {
+    pub fn function_names(&self) -> impl Iterator<Item = &'static str> {
         self.functions.iter().flat_map(|(_, names)| names.split_whitespace())
     }
 
     pub(crate) fn table_function(&self, typed: &str) -> Option<(&'static str, &TableFunction)> {
         self.table_functions.iter().find_map(|function| Some((listed(function.names, typed)?, function)))
+    }
+
+    /// As a person would write it: in quotes, unless those are needless.
+    pub(crate) fn written_name(&self, name: &str) -> String {
+        let is_keyword = name != "id" && ALL_KEYWORDS.contains(&name.to_uppercase().as_str());
+        if regex!("^[a-z_][a-z0-9_]*$").is_match(name) && !is_keyword {
+            return name.into();
+        }
+        let quote = if self.grammar.is_delimited_identifier_start('"') { "\"" } else { "`" };
+        [quote, &name.replace(quote, &quote.repeat(2)), quote].concat()
+    }
+
+    pub(crate) fn written_text(&self, text: &str) -> String {
+        let backslash = if self.grammar.supports_string_literal_backslash_escape() { r"\\" } else { r"\" };
+        format!("'{}'", text.replace('\'', "''").replace('\\', backslash))
     }
 
     pub(crate) fn advice_for(&self, typed: &str) -> Option<&'static str> {

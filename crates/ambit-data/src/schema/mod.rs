@@ -13,11 +13,14 @@ use ambit_core::{spelling::hint, text::quoted};
 use self::table::find_by_name;
 pub(crate) use self::{
     column::{Column, ColumnSource, NativeType, Storage},
-    language::{FunctionKind, Language, MEMBER, NameRules, Operator, TableFunction, TypeName, listed},
+    language::{
+        CopiedCorrelation, FunctionKind, Language, MEMBER, NameRules, Operator, TableFunction, TypeName,
+        listed,
+    },
     naming::{is_among, is_any_tables_key, looks_like_reference, named_table, singulars, words},
     operator_sql::OperatorSql,
-    sql_text::{mentions, reads_as_text},
-    table::{ForeignKey, ReferentialAction, TableInfo, TableName},
+    sql_text::{columns_mentioned, mentions, reads_as_text},
+    table::{AutomaticKey, ForeignKey, ReferentialAction, TableInfo, TableName},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -30,6 +33,8 @@ pub struct Schema {
     /// The foreign keys that Ambit cannot follow, each with its table. The database still acts on them.
     pub(crate) unfollowable_keys: Vec<(String, ForeignKey)>,
     pub(crate) triggers: Vec<Trigger>,
+    /// Whether the role may not even know of some tables, whose foreign keys could cascade all the same.
+    pub(crate) has_unknown_tables: bool,
 }
 
 /// The SQL that defines parts of a table. Only `init` reads it, because PostgreSQL locks a table to print it.

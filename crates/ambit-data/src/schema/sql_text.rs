@@ -2,6 +2,8 @@
 
 use regex::Regex;
 
+use super::table::TableInfo;
+
 /// Whether the text has the name as a whole word, and not as the name of a table before a dot.
 pub(crate) fn mentions(text: &str, name: &str) -> bool {
     let is_word = |character: char| character.is_alphanumeric() || character == '_';
@@ -9,6 +11,19 @@ pub(crate) fn mentions(text: &str, name: &str) -> bool {
         !text[..at].ends_with(is_word)
             && !text[at + name.len()..].starts_with(|next| is_word(next) || next == '.')
     })
+}
+
+/// Every column of the table that an expression's text could mean. `None` if it has a subquery.
+pub(crate) fn columns_mentioned(expression: &str, table: &TableInfo) -> Option<Vec<String>> {
+    let text = expression.to_lowercase();
+    let words =
+        Vec::from_iter(text.split(|character: char| !character.is_alphanumeric() && character != '_'));
+    let reads_whole_row = words.contains(&table.sql_name.table.to_lowercase().as_str());
+    let unquoted = text.replace(['"', '`'], "");
+    let is_read =
+        |name: &&str| reads_whole_row || unquoted.contains(&name.to_lowercase().replace(['"', '`'], ""));
+    let has_subquery = words.iter().any(|word| ["select", "table"].contains(word));
+    (!has_subquery).then(|| table.column_names().filter(is_read).map(Into::into).collect())
 }
 
 /// Whether a trigger's source sets the column.

@@ -41,6 +41,10 @@ pub struct TableInfo {
     /// The columns of each named constraint and index.
     pub(crate) constraints: HashMap<String, Vec<String>>,
     pub(crate) has_triggers: bool,
+    /// Whether a write to it stays, even if its transaction is rolled back.
+    pub(crate) lacks_transactions: bool,
+    /// A column of the key that a new row gets without being given it, on an engine that cannot return such a value.
+    pub(crate) automatic_key: Option<(String, AutomaticKey)>,
     /// Columns of types that no entity can offer. A write still watches them, to notice that its row has changed.
     pub(crate) unsupported: Vec<Column>,
     pub(crate) is_view: bool,
@@ -62,6 +66,12 @@ pub struct TableInfo {
     pub(crate) signature: Option<i64>,
     /// The database's own identifier for a row, if no declared column identifies it.
     pub(crate) row_id: Option<Column>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AutomaticKey {
+    Counter,
+    Uuid,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     dialect::{ColumnSql, Dialect, id_as_integer},
-    fragment::{Fragment, any, join, parameter, sql},
+    fragment::{CastType, Fragment, any, join, parameter, sql},
 };
 use crate::{
     catalog::{CallerValue, Condition, Part, Test},
@@ -44,7 +44,7 @@ impl ConditionSql<'_> {
             }
             Part::Value(value, column) => {
                 let only = self.values(value).filter(|values| values.len() == 1).map(|values| values[0]);
-                sql!(" {value} ", value = bound(only, column.as_deref()))
+                sql!(" {value} ", value = bound(self.dialect, only, column.as_deref()))
             }
         });
         join(printed, "")
@@ -91,20 +91,21 @@ impl ConditionSql<'_> {
 /// `None` if the column could not hold the value as it is spelled. The caller chooses their zone, so it does not count.
 fn literal(value: &str, column: &Column) -> Option<Literal> {
     match column.kind {
-        Kind::Integer => id_as_integer(value).map(Literal::Integer),
+        Kind::Integer => id_as_integer(value).map(Literal::Integer).or_else(|| column.large_integer(value)),
         Kind::Timestamp => Literal::to_store(&Value::from(value), column, &TimeZone::UTC).ok(),
         _ => Literal::for_column(&Value::from(value), column, &TimeZone::UTC).ok(),
     }
 }
 
 /// A value as a parameter, which is null unless the column could hold it.
-fn bound(value: Option<&str>, column: Option<&Column>) -> Fragment {
+fn bound(dialect: &dyn Dialect, value: Option<&str>, column: Option<&Column>) -> Fragment {
     let Some(column) = column else { return parameter(value) };
     let cell = value.and_then(|value| literal(value, column)).map_or(Cell::Null, |literal| literal.to_cell());
-    let cast = match (column.kind, &column.native) {
-        (Kind::Integer, _) => "bigint",
-        (Kind::Text, None | Some(NativeType::Text { .. })) => "text",
-        _ => return parameter(cell),
-    };
-    sql!("CAST({value} AS {cast})", value = parameter(cell), cast)
+    match (column.kind, &column.native) {
+        (Kind::Integer, native) if *native != Some(NativeType::Unsigned) => {
+            sql!("CAST({value} AS {integer})", value = parameter(cell), integer = CastType::Integer)
+        }
+        (Kind::Text, None | Some(NativeType::Text { .. })) => dialect.text_parameter(parameter(cell)),
+        _ => dialect.stored_value(column, cell.into()),
+    }
 }

@@ -2,9 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::fragment::{Fragment, SqlPart};
+use super::fragment::{CastType, Fragment, SqlPart, parameter, sql};
 use crate::{
-    plan::{Comparison, Function, Select, TextMatch},
+    plan::{Comparison, Expr, Function, Select, TextMatch},
     schema::Column,
     value::{Bucket, Literal, RawValue},
 };
@@ -51,6 +51,15 @@ pub(crate) trait QueryDialect {
     /// The name of a built-in function, in a form that no function of the app's can take over. `first` is the field
     /// that its first argument holds.
     fn function(&self, name: &'static str, first: Option<&Column>) -> Fragment;
+
+    /// The whole call, if the engine writes this function with keywords between its arguments.
+    fn call_with_keywords(&self, _name: &str, _arguments: &[Fragment]) -> Option<Fragment> {
+        None
+    }
+
+    fn extract(&self, part: &'static str, value: Fragment) -> Fragment {
+        sql!("EXTRACT('{part}' FROM {value})", part, value)
+    }
 
     /// A string literal that is an argument of this function.
     fn string_argument(&self, function: &str, parameter: Fragment) -> Fragment;
@@ -115,6 +124,26 @@ pub(crate) trait Dialect: QueryDialect + Send + Sync {
     /// `None` if the driver can fetch them as they are.
     fn outer_columns(&self, select: &Select) -> Option<Fragment>;
 
+    /// A column of a select's result, which may be cut to the length that a result needs.
+    fn result_column(&self, _select: &Select, _expr: &Expr, value: Fragment) -> Fragment {
+        value
+    }
+
+    /// Whether `ORDER BY` takes `NULLS LAST`. If not, null is the smallest value.
+    fn has_nulls_last(&self) -> bool {
+        true
+    }
+
+    /// A value that was read from the column, to be compared with it.
+    fn stored_value(&self, _column: &Column, value: RawValue) -> Fragment {
+        parameter(value)
+    }
+
+    /// A text parameter, in a place where nothing else says what its type is.
+    fn text_parameter(&self, value: Fragment) -> Fragment {
+        sql!("CAST({value} AS {text})", value, text = CastType::Text)
+    }
+
     /// Reads a whole stored value, in a form that [`Self::assigned_value`] can write back.
     fn read_exactly(&self, stored: &ColumnSql<'_>) -> Fragment;
 
@@ -126,6 +155,16 @@ pub(crate) trait Dialect: QueryDialect + Send + Sync {
 
     /// The words after `INSERT` or `UPDATE` that make a conflict fail the statement, with a space before them.
     fn abort_on_conflict(&self) -> &'static str;
+
+    /// Without `RETURNING`, written rows are found again by their keys.
+    fn has_returning(&self) -> bool {
+        true
+    }
+
+    /// The words after `INSERT INTO table` that give each column its default.
+    fn default_values(&self) -> &'static str {
+        "DEFAULT VALUES"
+    }
 }
 
 /// The id as an integer, if it is spelled exactly as that integer is. So `01` is not tenant `1`.

@@ -50,9 +50,18 @@ enum Piece {
     /// A parameter that has one number wherever a clone of it appears.
     SharedParameter(Arc<RawValue>),
     OperatorSql(Arc<OperatorSql>),
+    CastType(CastType),
     /// Prints nothing, and says which part of a caller's query comes next.
     Mark(Mark),
     Sequence(Arc<[Fragment]>),
+}
+
+/// A type to cast to, which each engine has its own name for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum CastType {
+    Text,
+    Integer,
+    Decimal,
 }
 
 /// All marks are equal, so that the same SQL is the same fragment wherever it came from.
@@ -107,6 +116,12 @@ impl SqlPart for Numeral {
 impl SqlPart for Operator {
     fn to_fragment(&self) -> Fragment {
         self.0.to_fragment()
+    }
+}
+
+impl SqlPart for CastType {
+    fn to_fragment(&self) -> Fragment {
+        Fragment(Piece::CastType(*self))
     }
 }
 
@@ -250,9 +265,24 @@ pub(crate) struct Syntax {
     pub(crate) identifier_quote: char,
     /// The placeholder for the parameter with this number, counted from one.
     pub(crate) placeholder: fn(usize) -> String,
+    /// If placeholders have no numbers, the database cannot see that two are the same. A shared parameter is then
+    /// written by this, in a form that has none of the value's own characters.
+    pub(crate) encoded_value: Option<fn(&RawValue) -> String>,
+    pub(crate) cast_type: fn(CastType) -> &'static str,
 }
 
 impl Syntax {
+    pub(crate) const STANDARD: Self = Self {
+        identifier_quote: '"',
+        placeholder: |number| format!("${number}"),
+        encoded_value: None,
+        cast_type: |to| match to {
+            CastType::Text => "text",
+            CastType::Integer => "bigint",
+            CastType::Decimal => "NUMERIC",
+        },
+    };
+
     pub(crate) fn render(&self, fragment: &Fragment) -> Statement {
         let mut statement = Statement::default();
         self.append(fragment, &mut statement);
@@ -279,6 +309,9 @@ impl Syntax {
                 parameters.push(value.clone());
                 text.push_str(&(self.placeholder)(parameters.len()));
             }
+            Piece::SharedParameter(value) if let Some(encode) = self.encoded_value => {
+                text.push_str(&encode(value))
+            }
             Piece::SharedParameter(value) => {
                 let number = *shared.entry(Arc::as_ptr(value).addr()).or_insert_with(|| {
                     parameters.push(value.clone());
@@ -286,6 +319,7 @@ impl Syntax {
                 });
                 text.push_str(&(self.placeholder)(number));
             }
+            Piece::CastType(to) => text.push_str((self.cast_type)(*to)),
             Piece::Numeral(number) => text.push_str(number.as_str()),
             Piece::Mark(Mark(position)) => marks.push((text.len(), *position)),
             Piece::OperatorSql(sql) => text.push_str(sql.as_str()),

@@ -14,7 +14,7 @@ pub(crate) use self::{
     condition::ConditionSql,
     dialect::{ColumnSql, Dialect, QueryDialect, id_as_integer},
     fragment::{
-        Fragment, Statement, Syntax, all, any, identifier, join, list, never, parameter, qualified,
+        CastType, Fragment, Statement, Syntax, all, any, identifier, join, list, never, parameter, qualified,
         shared_parameter, sql,
     },
     operation::{InList, Placeholder, SlotValue},

@@ -12,6 +12,8 @@ use crate::{
 
 /// One placeholder of a template, with the SQL that leads up to it.
 pub(crate) struct Placeholder<'a> {
+    /// Among the template's slots.
+    pub(crate) position: usize,
     pub(crate) slot: &'a Slot,
     pub(crate) before: Fragment,
     pub(crate) parameter: Fragment,
@@ -57,19 +59,19 @@ impl Template {
         value: impl Fn(&Slot) -> Cell,
         write: impl Fn(Placeholder<'_>) -> Fragment,
     ) -> Fragment {
-        let placeholder = |slot, before, in_list| {
-            write(Placeholder { slot, before, parameter: parameter(value(slot)), in_list })
+        let placeholder = |(position, slot), before, in_list| {
+            write(Placeholder { position, slot, before, parameter: parameter(value(slot)), in_list })
         };
         match &self.body {
             TemplateBody::Statement { before, end } => {
-                let parts = self.slots.iter().zip(before).map(|(slot, text)| {
-                    let is_list = matches!(slot, Slot::Parameter { is_list: true, .. });
+                let parts = self.slots.iter().enumerate().zip(before).map(|(slot, text)| {
+                    let is_list = matches!(slot.1, Slot::Parameter { is_list: true, .. });
                     placeholder(slot, sql!("{text}", text), InList::ending(text).filter(|_| is_list))
                 });
                 sql!("{parts}{end}", parts = join(parts, ""), end)
             }
             TemplateBody::FunctionCall { name, arguments } => {
-                let arguments = self.slots.iter().zip(arguments);
+                let arguments = self.slots.iter().enumerate().zip(arguments);
                 let arguments = arguments
                     .map(|(slot, name)| placeholder(slot, sql!("{name} => ", name = identifier(name)), None));
                 let name = join(name.iter().map(|part| identifier(part)), ".");
@@ -80,11 +82,10 @@ impl Template {
 
     /// The statement in one form for all engines. Stored approvals are bound to this exact text.
     pub(crate) fn canonical_text(&self) -> String {
-        let syntax = Syntax { identifier_quote: '"', placeholder: |number| format!("${number}") };
         let plain = |Placeholder { before, parameter, .. }: Placeholder<'_>| {
             sql!("{before}{parameter}", before, parameter)
         };
-        syntax.render(&self.to_sql(|_| Cell::Null, plain)).text().into()
+        Syntax::STANDARD.render(&self.to_sql(|_| Cell::Null, plain)).text().into()
     }
 }
 

@@ -7,7 +7,7 @@ use ambit_core::Error;
 use super::{
     dialect::ColumnSql,
     evaluation_order::{behind_barrier, cannot_fail, tables_needing_barrier},
-    fragment::{Fragment, all, always, any, clause, join, list, never, parameter, sql},
+    fragment::{CastType, Fragment, all, always, any, clause, join, list, never, parameter, sql},
     relation::{OwnerLookup, RelationColumn, SqlContext},
 };
 use crate::{
@@ -40,9 +40,12 @@ enum SortKey {
 impl SelectBuilder<'_> {
     fn build(mut self, lookup: OwnerLookup) -> Result<Fragment, Error> {
         let select = self.select;
-        let needs_barrier = tables_needing_barrier(select, self.context.dialect);
-        let outer_columns = self.context.dialect.outer_columns(select);
-        let mut columns = Vec::from_iter(select.columns.iter().map(|column| self.expr(column)));
+        let dialect = self.context.dialect;
+        let needs_barrier = tables_needing_barrier(select, dialect);
+        let outer_columns = dialect.outer_columns(select);
+        let mut columns = Vec::from_iter(
+            select.columns.iter().map(|column| dialect.result_column(select, column, self.expr(column))),
+        );
         let (inside, outside): (Vec<_>, Vec<_>) =
             select.filter.iter().partition(|predicate| needs_barrier[0] && cannot_fail(predicate, select));
         let inside_barrier = all(inside.into_iter().map(|test| self.predicate(test)));
@@ -51,7 +54,13 @@ impl SelectBuilder<'_> {
         let mut order = Vec::new();
         let mut outer_order = Vec::new();
         for sort in &select.order_by {
-            let direction = direction(sort);
+            let is_nullable = sort.by.is_nullable();
+            let descending = (sort.direction == Direction::Desc).then_some(" DESC");
+            let nulls = (is_nullable && dialect.has_nulls_last()).then_some(" NULLS LAST");
+            if is_nullable && nulls.is_none() && descending.is_none() {
+                order.push(sql!("{value} IS NULL", value = self.expr(&sort.by)));
+            }
+            let direction = sql!("{descending}{nulls}", descending, nulls);
             let position = match self.sort_key(sort) {
                 SortKey::Column(position) => position,
                 // The outer query can sort only by what the inner one returns.
@@ -184,9 +193,11 @@ impl SelectBuilder<'_> {
     fn sort_key(&mut self, Sort { by, .. }: &Sort) -> SortKey {
         match (by, self.position_in_result(by)) {
             // An exact total may be text, which would not sort as a number.
-            (Expr::Metric(Function::Sum | Function::Avg, _), _) => {
-                SortKey::Expression(sql!("CAST({total} AS NUMERIC)", total = self.expr(by)))
-            }
+            (Expr::Metric(Function::Sum | Function::Avg, _), _) => SortKey::Expression(sql!(
+                "CAST({total} AS {decimal})",
+                total = self.expr(by),
+                decimal = CastType::Decimal
+            )),
             (_, Some(position)) => SortKey::Column(position),
             (_, None) => SortKey::Expression(self.expr(by)),
         }
@@ -209,7 +220,8 @@ impl SelectBuilder<'_> {
             Predicate::OneOfStored(operand, cells) => sql!(
                 "{value} IN ({cells})",
                 value = self.operand(operand),
-                cells = list(cells.iter().cloned().map(parameter)),
+                cells =
+                    list(cells.iter().map(|cell| dialect.stored_value(&operand.column, cell.clone().into()))),
             ),
             Predicate::OnDays(operand, days, zone) => sql!(
                 "{day} IN ({days})",
@@ -221,18 +233,12 @@ impl SelectBuilder<'_> {
             }
             Predicate::Unreadable(operand) => dialect.is_unreadable(&self.operand(operand)),
             Predicate::Position(expr, comparison, cell) => {
-                sql!(
-                    "{value} {comparison} {cell}",
-                    value = self.expr(expr),
-                    comparison,
-                    cell = parameter(cell.clone())
-                )
+                let cell = match expr {
+                    Expr::Stored(operand) => dialect.stored_value(&operand.column, cell.clone().into()),
+                    _ => parameter(cell.clone()),
+                };
+                sql!("{value} {comparison} {cell}", value = self.expr(expr), comparison, cell)
             }
         }
     }
-}
-
-fn direction(Sort { by, direction, .. }: &Sort) -> Fragment {
-    let descending = (*direction == Direction::Desc).then_some(" DESC");
-    sql!("{descending}{nulls}", descending, nulls = by.is_nullable().then_some(" NULLS LAST"))
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::{
     dialect::{ColumnSql, Dialect},
-    fragment::{Fragment, SqlPart, all, any, identifier, list, never, parameter, qualified, sql},
+    fragment::{Fragment, SqlPart, all, any, identifier, list, never, qualified, sql},
 };
 use crate::{
     error::DatabaseError,
@@ -89,7 +89,8 @@ impl TableSql<'_> {
         self.exact_values(&self.table.sql_name, [column])
     }
 
-    /// Updates the rows with these identities, or else inserts one. It returns each identity, and then `returned`.
+    /// Updates the rows with these identities, or else inserts one. If the engine can, it returns each identity, and
+    /// then `returned`.
     pub(crate) fn write_rows(
         self,
         ids: Option<&[RowId]>,
@@ -116,15 +117,42 @@ impl TableSql<'_> {
                 let rows = self.is_among(table, ids);
                 sql!("UPDATE{abort} {table} SET {changes} WHERE {rows}", abort, table, changes, rows)
             }
-            None if names.is_empty() => sql!("INSERT{abort} INTO {table} DEFAULT VALUES", abort, table),
+            None if names.is_empty() => sql!(
+                "INSERT{abort} INTO {table} {defaults}",
+                abort,
+                table,
+                defaults = self.dialect.default_values()
+            ),
             None => {
                 let names = list(names);
                 let values = list(assigned);
                 sql!("INSERT{abort} INTO {table} ({names}) VALUES ({values})", abort, table, names, values)
             }
         };
+        if !self.dialect.has_returning() {
+            return Ok(statement);
+        }
         let returned = list([self.exact_values(table, self.table.identity())].into_iter().chain(returned));
         Ok(sql!("{statement} RETURNING {returned}", statement, returned))
+    }
+
+    /// Selects the identity of the row whose key has been given these values. A column without one has its default.
+    pub(crate) fn select_identity(self, key: &StoredRow) -> Fragment {
+        let equals = |column: &Column| {
+            let stored = qualified("it", &column.name);
+            let given = key.get(&column.name).map(|value| self.dialect.assigned_value(column, value));
+            sql!(
+                "{stored} = {value}",
+                stored,
+                value = given.unwrap_or_else(|| sql!("DEFAULT({stored})", stored))
+            )
+        };
+        sql!(
+            "SELECT {identity} FROM {table} AS it WHERE {rows}",
+            identity = self.exact_values("it", self.table.identity()),
+            table = self.table.sql_name,
+            rows = all(self.table.identity().into_iter().map(equals)),
+        )
     }
 
     /// Selects one row if the test would hold for a row with these values.
@@ -158,13 +186,20 @@ impl TableSql<'_> {
 
     fn is_among(self, alias: impl SqlPart, ids: &[RowId]) -> Fragment {
         let columns = Vec::from_iter(self.table.identity().into_iter().map(|column| stored(&alias, column)));
+        let given = |column: &ColumnSql<'_>, value: &RawValue| {
+            self.dialect.stored_value(column.column, value.clone())
+        };
         let equals = |(column, value): (&ColumnSql<'_>, &RawValue)| {
-            sql!("{column} = {value}", column, value = parameter(value.clone()))
+            sql!("{column} = {value}", column, value = given(column, value))
         };
         match &columns[..] {
             [] => never(),
             [column] => {
-                sql!("{column} IN ({ids})", column, ids = list(ids.iter().flatten().cloned().map(parameter)))
+                sql!(
+                    "{column} IN ({ids})",
+                    column,
+                    ids = list(ids.iter().flatten().map(|id| given(column, id)))
+                )
             }
             _ => any(ids.iter().map(|id| all(columns.iter().zip(id).map(equals)))),
         }

@@ -42,6 +42,8 @@ pub(crate) enum Format {
         shown_in: TimeZone,
     },
     Json,
+    /// Sixteen bytes, as the UUID that they hold.
+    Uuid,
     Labelled(Arc<Labels>),
     /// An exact total of decimals, with at least this many places.
     DecimalTotal(u8),
@@ -110,6 +112,9 @@ impl Cell {
         let plain = |decimal: BigDecimal| json!(decimal.to_plain_string());
         match (format, self) {
             (Format::Boolean, _) => self.as_boolean().map(Value::Bool),
+            (Format::Uuid, Self::Bytes(bytes)) => {
+                uuid::Uuid::from_slice(bytes).ok().map(|uuid| json!(uuid.to_string()))
+            }
             (Format::Labelled(labels), _) => self.label_in(labels).map(Value::from),
             (Format::Decimal(rounding), Self::Integer(integer)) => {
                 Some(plain(rounding.apply(integer.into())))

@@ -18,7 +18,12 @@ fn tables(kind: DatabaseKind) -> (String, &'static str) {
             (4, NULL, 9, 'open', 777, '{oops');
         CREATE TABLE remark (id integer PRIMARY KEY, org integer, line_id integer);
         INSERT INTO remark VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3); ANALYZE;";
-    (sql.into(), if kind == DatabaseKind::Sqlite { "json(meta) + 0" } else { "CAST(meta AS integer)" })
+    let size = match kind {
+        DatabaseKind::Sqlite => "json(meta) + 0",
+        DatabaseKind::Postgres => "CAST(meta AS integer)",
+        DatabaseKind::MySql(_) => "CAST(meta AS SIGNED) + 0 * EXP(total)",
+    };
+    (sql.into(), size)
 }
 
 async fn app(kind: DatabaseKind, sql: &str, line: &str) -> App {

@@ -43,7 +43,13 @@ pub(crate) const BILLING_ENTITIES: &str = r#"
 "#;
 
 async fn billing(kind: DatabaseKind) -> App {
-    App::on(Db::of(kind, BILLING), BILLING_ENTITIES).await.checked()
+    App::on(Db::of(kind, BILLING), &billing_entities(kind)).await.checked()
+}
+
+fn billing_entities(kind: DatabaseKind) -> String {
+    let filter = "FILTER (WHERE status = 'paid')";
+    let without_filter = BILLING_ENTITIES.replace(&format!("cents) {filter}"), "cents * (status = 'paid'))");
+    if kind.is_mysql() { without_filter } else { BILLING_ENTITIES.into() }
 }
 
 on_every_engine!(
@@ -151,7 +157,7 @@ async fn sql_uses_labels(kind: DatabaseKind) {
 
 async fn a_write_takes_a_label_and_shows_the_rows_title(kind: DatabaseKind) {
     let deny = "[[rules]]\neffect = 'allow'\nrisk = ['R1', 'R3']\n[[rules]]\neffect = 'deny'\ntools = ['data_create']\nwhen = 'args.values.status == \"paid\"'";
-    let app = App::on(Db::of(kind, BILLING), &format!("{BILLING_ENTITIES}{deny}")).await.checked();
+    let app = App::on(Db::of(kind, BILLING), &(billing_entities(kind) + deny)).await.checked();
     let change = update("invoices", 1, json!({ "status": "paid", "channel": "phone" }));
     let preview = app.preview("data_update", change.clone()).await.unwrap();
     assert_eq!(
@@ -192,7 +198,7 @@ async fn a_measure_is_a_metric(kind: DatabaseKind) {
         "no measure `margin`. Choose from `revenue`, `issued`.",
     );
     assert_refused(app.sql("SELECT margin FROM invoices").await, "sql_refused", "there is no column");
-    assert_refused(app.sql("SELECT revenue FROM invoices").await, "sql_refused", "Write its SQL: sum(cents)");
+    assert_refused(app.sql("SELECT revenue FROM invoices").await, "sql_refused", "Write its SQL: sum(cents");
     assert_eq!(app.as_role("finance").totals(margin).await, json!([{ "margin": 7096 }]));
 }
 

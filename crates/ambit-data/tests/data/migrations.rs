@@ -88,7 +88,11 @@ const TRACKER_ENTITIES: &str = r#"
 "#;
 
 async fn tracker(kind: DatabaseKind) -> App {
-    App::on(Db::of(kind, TRACKER), TRACKER_ENTITIES).await.checked()
+    App::on(Db::of(kind, TRACKER), &with_own_quotes(kind, TRACKER_ENTITIES)).await.checked()
+}
+
+fn with_own_quotes(kind: DatabaseKind, contract: &str) -> String {
+    contract.replace('"', if kind.is_mysql() { "`" } else { "\"" })
 }
 
 /// The entities that `data_describe` lists.
@@ -187,7 +191,8 @@ async fn a_renamed_column_with_roles_is_revealed_by_nothing(kind: DatabaseKind) 
         if kind == DatabaseKind::Postgres { "computed.all = { sql = 't::text', type = 'text' }" } else { "" };
     let entity = format!("[entities.t]\nshared = true\nfields = ['id', 'pay', 'annual']\n{whole_row}");
     let old = App::on(Db::of(kind, sql), &format!("{entity}\nroles.pay = ['hr']")).await.checked();
-    let mut new = old.migrated("ALTER TABLE t RENAME pay TO salary").await;
+    let redefined = if kind.is_mysql() { ", MODIFY annual integer AS (salary * 12) STORED" } else { "" };
+    let mut new = old.migrated(&format!("ALTER TABLE t RENAME pay TO salary{redefined}")).await;
     assert_eq!(first_row(&new, "t").await, json!({ "id": 1 }));
     assert_eq!(first_row(new.as_role("hr"), "t").await["annual"], 24);
 
@@ -258,7 +263,7 @@ async fn a_rejected_operation_is_withheld_and_comes_back(kind: DatabaseKind) {
         description = 'Lists them.'
         risk = 'R1'
         sql = 'SELECT id FROM projects WHERE org = {caller.tenant} AND "cost" <> 5'"#;
-    let old = App::on(Db::of(kind, TRACKER), quoted).await.checked();
+    let old = App::on(Db::of(kind, TRACKER), &with_own_quotes(kind, quoted)).await.checked();
     let new = old.migrated("ALTER TABLE projects RENAME cost TO price").await;
     assert_eq!(mismatched_keys(&new), ["operations.cheap"]);
     assert!(new.mismatches[0].message.starts_with("the database refuses it: "));
@@ -283,8 +288,9 @@ async fn only_a_change_of_the_schema_outdates_a_catalog(kind: DatabaseKind) {
         "REVOKE USAGE ON SCHEMA public FROM PUBLIC",
         "GRANT SELECT (price) ON t TO PUBLIC",
     ];
+    let drop_index = if kind.is_mysql() { "DROP INDEX one ON t" } else { "DROP INDEX one" };
     let everywhere =
-        ["CREATE UNIQUE INDEX one ON t (price)", "DROP INDEX one", "CREATE VIEW v AS SELECT id FROM t"];
+        ["CREATE UNIQUE INDEX one ON t (price)", drop_index, "CREATE VIEW v AS SELECT id FROM t"];
     for change in
         everywhere.into_iter().chain(on_postgres.into_iter().filter(|_| kind == DatabaseKind::Postgres))
     {

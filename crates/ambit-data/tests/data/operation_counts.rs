@@ -51,6 +51,20 @@ async fn the_count_is_what_the_statement_changes(kind: DatabaseKind) {
         ),
         ("DELETE FROM tags WHERE task_id IN (SELECT id FROM tasks WHERE org = {caller.tenant})", Some(5)),
     ];
+    if kind.is_mysql() {
+        cases[2] =
+            ("UPDATE tasks JOIN tags ON task_id = id SET state = {state} WHERE org = {caller.tenant}", None);
+        cases[3].0 = "UPDATE tasks SET state = IF(state <=> {state}, NULL, 'x') WHERE org = {caller.tenant}";
+        cases[5].1.take_if(|_| kind == DatabaseKind::MYSQL);
+        cases[6].0 = "INSERT INTO tasks VALUES (7, {caller.tenant}, 'a') ON DUPLICATE KEY UPDATE id = id";
+        cases[8].0 = "UPDATE tags SET name = name WHERE task_id IN (SELECT id FROM listed WHERE org = {caller.tenant})";
+        cases.extend([
+            ("UPDATE tasks SET state = '' WHERE org = {caller.tenant} LIMIT 1", None),
+            ("UPDATE tasks SET state = '' WHERE org = {caller.tenant} /*! AND id = 1 */", None),
+            ("UPDATE tasks SET state = '' WHERE org = {caller.tenant} AND GET_LOCK('a', 0)", None),
+            ("DELETE FROM tasks USING tasks, tags WHERE task_id = id AND org = {caller.tenant}", None),
+        ]);
+    }
     if matches!(kind, DatabaseKind::Postgres) {
         cases.extend([
             ("UPDATE tasks SET state = $m$ returning $m$ WHERE org = {caller.tenant}", None),
@@ -72,12 +86,15 @@ async fn the_count_is_what_the_statement_changes(kind: DatabaseKind) {
 }
 
 async fn more_rows_than_were_approved_are_not_changed(kind: DatabaseKind) {
-    let close = "UPDATE tasks SET state = 'done' WHERE org = {caller.tenant} AND state = 'open' RETURNING id";
-    let app = with_operations(kind, &[close]).await;
+    let close = "UPDATE tasks SET state = 'done' WHERE org = {caller.tenant} AND state = 'open'";
+    let returning = if kind.is_mysql() { "" } else { "RETURNING id" };
+    let app = with_operations(kind, &[&format!("{close} {returning}")]).await;
     let for_two = app.propose("tasks_op0", json!({})).await.unwrap();
     app.db.run("INSERT INTO tasks VALUES (5, 1, 'open')");
     let for_three = app.propose("tasks_op0", json!({})).await.unwrap();
     assert_refused(app.confirm(for_two).await, "stale_preview", "more rows");
     app.db.run("DELETE FROM tasks WHERE id < 3");
-    assert_eq!(app.confirm(for_three).await.unwrap()["rows"], json!([{ "id": 5 }]));
+    let (key, expected) =
+        if kind.is_mysql() { ("changed", json!(1)) } else { ("rows", json!([{ "id": 5 }])) };
+    assert_eq!(app.confirm(for_three).await.unwrap()[key], expected);
 }

@@ -39,7 +39,9 @@ const STATEMENTS: &str = r#"
 "#;
 
 async fn statements_read_and_write_as_the_caller(kind: DatabaseKind) {
-    let mut app = App::on(Db::of(kind, BILLS), STATEMENTS).await.checked();
+    let statements =
+        if kind == DatabaseKind::MYSQL { STATEMENTS.replace("RETURNING id", "") } else { STATEMENTS.into() };
+    let mut app = App::on(Db::of(kind, BILLS), &statements).await.checked();
     let row = json!({ "id": 1, "total": "1.50", "due": "2026-01-01T01:00:00Z", "braces": "{a}" });
     assert_eq!(
         app.call("overdue", json!({ "before": "2026-01-01T01:00:01Z" })).await.unwrap(),
@@ -74,7 +76,8 @@ async fn statements_read_and_write_as_the_caller(kind: DatabaseKind) {
         "Nothing was changed",
     );
     assert_eq!(closed(&app).await[1]["total"], "1.50");
-    assert_eq!(app.call("purge", json!({})).await.unwrap()["rows"], json!([{ "id": 3 }]));
+    let (key, purged) = if kind.is_mysql() { ("changed", json!(1)) } else { ("rows", json!([{ "id": 3 }])) };
+    assert_eq!(app.call("purge", json!({})).await.unwrap()[key], purged);
     assert_eq!(closed(app.as_tenant("2")).await, json!([]));
     assert_refused(app.as_tenant("").call("purge", json!({})).await, "tenant_required", "");
 }
@@ -89,7 +92,14 @@ async fn mistakes_are_found_before_any_call(kind: DatabaseKind) {
         ("sql = 'SELECT 1'\nshared = true\nparameters.x.type = 'text'", "does not use"),
         ("sql = 'SELECT 1; COMMIT'\nshared = true", "one statement"),
         ("sql = 'COMMIT'\nshared = true", "start it with"),
-        ("sql = 'SELECT $1'\nshared = true", "`{name}`"),
+        (
+            if kind.is_mysql() {
+                "sql = 'SELECT ?'\nshared = true"
+            } else {
+                "sql = 'SELECT $1'\nshared = true"
+            },
+            "`{name}`",
+        ),
         ("sql = 'SELECT id, id FROM bills'\nshared = true", "two columns"),
         ("sql = 'SELECT * FROM bils'\nshared = true", "bils"),
         ("shared = true", "either"),

@@ -86,16 +86,8 @@ fn projects_and_tasks(tasks_tenant: &str) -> String {
 
 async fn a_create_takes_over_no_ownerless_row(kind: DatabaseKind) {
     let first_task = "INSERT INTO tasks VALUES (NEW.id, NEW.id, 'start'); INSERT INTO steps (task_id, title) VALUES (NEW.id, 'begin');";
-    let (key, trigger) = match kind {
-        DatabaseKind::Sqlite => ("integer", format!("CREATE TRIGGER first AFTER INSERT ON projects BEGIN {first_task} END")),
-        DatabaseKind::Postgres => (
-            "serial",
-            format!(
-                "CREATE FUNCTION first() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {first_task} RETURN NEW; END $$;
-                CREATE TRIGGER first AFTER INSERT ON projects FOR EACH ROW EXECUTE FUNCTION first()"
-            ),
-        ),
-    };
+    let key = if kind == DatabaseKind::Sqlite { "integer" } else { "serial" };
+    let trigger = kind.after_insert("projects", first_task);
     let sql = format!(
         "CREATE TABLE projects (id {key} PRIMARY KEY, org integer, name text);
         CREATE TABLE tasks (id integer PRIMARY KEY, project_id integer, title text);
@@ -104,15 +96,15 @@ async fn a_create_takes_over_no_ownerless_row(kind: DatabaseKind) {
     let contract = projects_and_tasks("{ via = 'project' }")
         + "\n[entities.steps]\ntenant = { via = 'task' }\nfields = ['title']\nrelations.task = { to = 'tasks', on = { task_id = 'id' } }";
     let ownerless = [
-        "INSERT INTO tasks SELECT 100 + n, n, 'ownerless' FROM later",
-        "INSERT INTO steps (task_id, title) SELECT n, 'ownerless' FROM later",
+        "INSERT INTO tasks SELECT 100 + n, n, 'ownerless'",
+        "INSERT INTO steps (task_id, title) SELECT n, 'ownerless'",
     ];
     for orphans in ownerless {
         let app = App::on(Db::of(kind, &sql), &contract).await.checked();
         let new = || app.call("data_create", create("projects", json!({ "name": "new" })));
         new().await.unwrap();
         app.db.run(&format!(
-            "WITH later (n) AS (SELECT id + 1 FROM projects UNION SELECT id + 2 FROM projects) {orphans}"
+            "{orphans} FROM (SELECT id + k AS n FROM projects, (SELECT 1 AS k UNION SELECT 2 UNION SELECT 3 UNION SELECT 4) AS next) AS later"
         ));
         assert_refused(new().await, "cascade_refused", "no owner");
         for (entity, title) in [("tasks", "start"), ("steps", "begin")] {

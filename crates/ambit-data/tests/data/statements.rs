@@ -23,6 +23,15 @@ async fn parameters_are_in_the_order_of_their_placeholders(kind: DatabaseKind) {
     let plan = app.engine.calls().explain(app.caller(), "data_query", query).await.unwrap().plan.unwrap();
     let statement = &plan["statements"][0];
 
+    if kind.is_mysql() {
+        // Text is tested twice: for the index, and then exactly.
+        let owner = ["acme", "acme", "open", "open"];
+        assert_eq!(
+            statement["parameters"].as_array().unwrap()[..10],
+            [&owner[..], &owner, &["asked"; 2]].concat()
+        );
+        return;
+    }
     let placeholder = Regex::new(r"[$?](\d+)").unwrap();
     let numbers = placeholder.captures_iter(statement["sql"].as_str().unwrap());
     assert_eq!(Vec::from_iter(numbers.map(|found| found[1].parse::<u8>().unwrap())), Vec::from_iter(1..=8));

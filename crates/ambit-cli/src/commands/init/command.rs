@@ -18,7 +18,7 @@ use crate::{commands::context::Context, failure::Failure, tests_file};
 
 #[derive(Args, Default)]
 pub(crate) struct Init {
-    /// sqlite:PATH, or postgres://USER@HOST/DATABASE
+    /// sqlite:PATH, postgres://USER@HOST/DATABASE or mysql://USER@HOST/DATABASE
     #[arg(required_unless_present = "update", conflicts_with = "update")]
     pub(crate) url: Option<String>,
     /// The tenant table's key, or a column that tenants' tables carry
@@ -110,9 +110,10 @@ impl Init {
         let checked = Config::parse(&checkable, config)?
             .assemble(Purpose::Serving(Profile::Development), &Extras::default())
             .await?;
+        let variable = if matches!(url, DatabaseUrl::MySql(_)) { "MYSQL_PWD" } else { "PGPASSWORD" };
         let password = url
             .has_password()
-            .then(|| "the password is not in the file; set PGPASSWORD wherever Ambit runs".into());
+            .then(|| format!("the password is not in the file; set {variable} wherever Ambit runs"));
         proposal.warnings.extend(password);
         proposal
             .warnings

@@ -1,6 +1,7 @@
 //! Faults strike the real server across many approved writes, each of which adds rows with a number of its own.
 
-mod postgres;
+mod relay;
+mod servers;
 mod sqlite;
 
 use std::{

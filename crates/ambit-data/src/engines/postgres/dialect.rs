@@ -17,8 +17,7 @@ use crate::{
     },
 };
 
-pub(super) const SYNTAX: Syntax =
-    Syntax { identifier_quote: '"', placeholder: |number| format!("${number}") };
+pub(super) const SYNTAX: Syntax = Syntax::STANDARD;
 
 pub(super) struct PostgresDialect {
     /// The zone of timestamps that are stored without one.

@@ -9,7 +9,7 @@ use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
 
 use super::size_checks::TOO_LARGE;
 use crate::{
-    error::{CheckError, DatabaseError},
+    error::DatabaseError,
     execute::{Failure, SqlError, Violation, ViolationKind},
     sql::Statement,
 };
@@ -80,15 +80,6 @@ impl From<tokio_postgres::Error> for Failure {
             cause: format!("SQLSTATE {} {subject}", reported.code().code()),
             subject,
         })
-    }
-}
-
-/// Tells a statement that the server rejects from a server that could not be asked.
-pub(super) fn check_error(error: DatabaseError) -> CheckError {
-    if error.is_transient() || matches!(error, DatabaseError::Refused(_)) {
-        error.into()
-    } else {
-        CheckError::mismatch(error.to_string())
     }
 }
 

@@ -3,7 +3,7 @@
 use sqlparser::dialect::PostgreSqlDialect;
 
 use super::size_checks;
-use crate::schema::{FunctionKind, Language, NameRules, TableFunction};
+use crate::schema::{CopiedCorrelation, FunctionKind, Language, NameRules, TableFunction};
 
 pub(super) static LANGUAGE: Language = Language {
     name: "PostgreSQL",
@@ -14,7 +14,7 @@ pub(super) static LANGUAGE: Language = Language {
         IS DISTINCT FROM, IS NOT DISTINCT FROM, LIKE, NOT LIKE, ILIKE, NOT ILIKE, SIMILAR TO, NOT SIMILAR TO, \
         ~~, ~~*, !~~, !~~*, ~*, !~, !~*, ^@, ->, ->>, #>, #>>, #-, @>, <@, &&, ?, ?|, ?&, @?, @@, OVERLAPS, \
         ANY, ALL, ARRAY, AT TIME ZONE, EXTRACT, INTERVAL, DATE '…', WITHIN GROUP, DISTINCT ON, LATERAL, \
-        WITH ORDINALITY, ROLLUP, CUBE, GROUPING SETS, FETCH, MATERIALIZED, \
+        WITH ORDINALITY, ROLLUP, CUBE, GROUPING SETS, FETCH, MATERIALIZED, ||, FILTER, NULLS FIRST, FULL JOIN, \
         UNION, UNION ALL, INTERSECT, INTERSECT ALL, EXCEPT, EXCEPT ALL",
     functions: &[
         (FunctionKind::Scalar, SYNTAX_FUNCTIONS),
@@ -54,7 +54,10 @@ pub(super) static LANGUAGE: Language = Language {
     collations: "C POSIX default ucs_basic unicode und-x-icu",
     cast_type,
     is_costly: size_checks::is_needed,
-    joins_exists: true,
+    correlation: CopiedCorrelation::OutsideExists,
+    date_parts: "century day decade dow doy epoch hour isodow isoyear julian microseconds millennium milliseconds \
+        minute month quarter second timezone timezone_hour timezone_minute week year \
+        years months weeks days hours minutes seconds microsecond millisecond",
     advice: &[
         ("ifnull isnull nvl", "Use coalesce()."),
         ("iif if", "Use CASE."),

@@ -13,7 +13,6 @@ mod proof;
 mod query;
 mod query_dialect;
 mod read;
-mod retry;
 mod row_security;
 mod sequences;
 mod session;
@@ -36,10 +35,8 @@ use tokio_postgres::Client;
 
 use self::{
     dialect::{PostgresDialect, SYNTAX, type_of},
-    errors::check_error,
     obstacles::refuse_if_certain,
     pool::Pool,
-    retry::retry_transaction,
     session::{Server, Session},
 };
 use crate::{
@@ -48,15 +45,13 @@ use crate::{
     error::{CheckError, DatabaseError},
     execute::{
         Database, Deadline, Failure, ONE_ROW_ONLY, Reader, Result, Rows, SchemaCache, ScopedDatabase,
-        SqlLimits, SqlRows, WritableTable, WriteAttempt, WriteCommand, WritePreview,
+        SqlLimits, SqlRows, WritableTable, WriteAttempt, WriteCommand, WritePreview, retry_transaction,
     },
     plan::{ChangeSet, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
-    schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
+    schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName, columns_mentioned},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement, sql},
     value::Kind,
 };
-
-const DEFAULT_CONNECTIONS: usize = 10;
 
 /// Its session has no caller.
 pub(super) struct Postgres(Session);
@@ -67,10 +62,9 @@ impl Postgres {
         settings: &DatabaseSpec,
         folder: &Path,
     ) -> Result<Self, DatabaseError> {
-        let size = settings.max_connections.map_or(DEFAULT_CONNECTIONS, |size| size.get() as usize);
         let server = Server {
             database: address.database().into(),
-            pool: Pool::new(address, size, folder)?.into(),
+            pool: Pool::new(address, settings.max_connections(), folder)?.into(),
             dialect: PostgresDialect { zone: settings.time_zone.clone(), unicode_collation: OnceLock::new() },
             row_security: settings.row_security.clone(),
             schema: SchemaCache::default(),
@@ -82,7 +76,7 @@ impl Postgres {
     /// Checks some of the operator's SQL, in a read-only transaction.
     async fn check<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T, CheckError> {
         let checked = self.0.read_with(&Deadline::for_internal_query(), work).await;
-        checked.map_err(|failure| check_error(failure.for_operator()))
+        checked.map_err(Failure::for_check)
     }
 }
 
@@ -99,12 +93,8 @@ impl Database for Postgres {
         expression: &OperatorSql,
         kind: Kind,
     ) -> Result<Vec<String>, CheckError> {
-        let text = expression.as_str().to_lowercase();
-        let words =
-            Vec::from_iter(text.split(|character: char| !character.is_alphanumeric() && character != '_'));
-        if words.iter().any(|word| ["select", "table"].contains(word)) {
-            return Err(CheckError::mistake(ONE_ROW_ONLY));
-        }
+        let read =
+            columns_mentioned(expression.as_str(), table).ok_or_else(|| CheckError::mistake(ONE_ROW_ONLY))?;
         // In `WHERE`, an aggregate is an error.
         let trial = sql!(
             "SELECT FROM {table} WHERE ({expression}\n)::{kind} IS NULL LIMIT 0",
@@ -122,11 +112,7 @@ impl Database for Postgres {
         {
             return Err(CheckError::mistake(ONE_ROW_ONLY));
         }
-        let reads_whole_row =
-            words.contains(&table.name.rsplit('.').next().unwrap_or_default().to_lowercase().as_str());
-        let is_read =
-            |name: &&str| reads_whole_row || text.contains(&name.to_lowercase().replace('"', "\"\""));
-        Ok(table.column_names().filter(is_read).map(Into::into).collect())
+        Ok(read)
     }
 
     async fn check_condition(&self, table: &TableName, condition: &Condition) -> Result<(), CheckError> {
@@ -244,14 +230,14 @@ impl ScopedDatabase for Session {
 
     async fn check_permitted(&self, operation: &CheckedOperation, deadline: &Deadline) -> Result<(), Error> {
         let find = || Box::pin(self.operation_obstacles(operation, deadline));
-        retry_transaction(&self.server.pool, deadline, find)
+        retry_transaction(&self.server.pool.connections, deadline, find)
             .await
             .and_then(refuse_if_certain)
             .map_err(Failure::for_read)
     }
 
     async fn preview(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<WritePreview, Error> {
-        let preview = retry_transaction(&self.server.pool, &deadline, || {
+        let preview = retry_transaction(&self.server.pool.connections, &deadline, || {
             Box::pin(self.try_reading(&set, &deadline, |writer| writer.preview()))
         })
         .await;
@@ -260,7 +246,7 @@ impl ScopedDatabase for Session {
 
     async fn sees_changes(&self, set: Arc<ChangeSet>, deadline: Deadline) -> Result<bool, Error> {
         let look = || Box::pin(self.try_reading(&set, &deadline, |writer| writer.is_visible()));
-        match retry_transaction(&self.server.pool, &deadline, look).await {
+        match retry_transaction(&self.server.pool.connections, &deadline, look).await {
             // Under row-level security, this caller's own role may not read the table.
             Err(Failure::Database(DatabaseError::Privilege(_))) => Ok(false),
             verdict => verdict.map_err(Failure::for_read),
@@ -269,7 +255,7 @@ impl ScopedDatabase for Session {
 
     async fn write_and_roll_back(&self, sets: Vec<Arc<ChangeSet>>, deadline: Deadline) -> Result<(), Error> {
         let write = || Box::pin(self.try_write_and_roll_back(&sets, &deadline));
-        retry_transaction(&self.server.pool, &deadline, write).await.map_err(Failure::for_read)
+        retry_transaction(&self.server.pool.connections, &deadline, write).await.map_err(Failure::for_read)
     }
 
     async fn write(
@@ -284,7 +270,7 @@ impl ScopedDatabase for Session {
             return Ok(output);
         }
         let write = || Box::pin(self.try_write(&command, &attempt, &deadline));
-        retry_transaction(&self.server.pool, &deadline, write)
+        retry_transaction(&self.server.pool.connections, &deadline, write)
             .await
             .map_err(|failure| failure.for_command(&command))
     }

@@ -23,7 +23,7 @@ use crate::{
 
 /// The operator's statement, with a cast on each parameter that has a declared type.
 fn statement(template: &Template, value: impl Fn(&Slot) -> Cell) -> Fragment {
-    template.to_sql(value, |Placeholder { slot, before, parameter, in_list }| {
+    template.to_sql(value, |Placeholder { slot, before, parameter, in_list, .. }| {
         let cast = match *slot {
             Slot::Tenant | Slot::User | Slot::Parameter { kind: None | Some(Kind::Any), .. } => None,
             Slot::Parameter { kind: Some(Kind::Json), .. } => Some(sql!("::jsonb")),

@@ -3,15 +3,15 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use ambit_engine::{FairSemaphore, Permit, ShareOwner};
+use ambit_core::Caller;
+use ambit_engine::Permit;
 use ambit_postgres::{Address, Connection, Connector};
-use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_postgres::Client;
 
 use crate::{
     error::DatabaseError,
-    execute::{Deadline, Result},
+    execute::{Connections, Deadline, Result},
 };
 
 const CANCEL_TIME: Duration = Duration::from_secs(1);
@@ -21,8 +21,7 @@ const STOP_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Pool {
     connector: Connector,
-    idle: Mutex<Vec<Connection>>,
-    slots: FairSemaphore,
+    pub(super) connections: Connections<Connection>,
 }
 
 /// Dropping it without [`Self::release`] closes the connection, which rolls back any open transaction.
@@ -37,31 +36,20 @@ pub(super) struct PooledConnection {
 impl Pool {
     pub(super) fn new(address: &Address, size: usize, folder: &Path) -> Result<Self, DatabaseError> {
         let connector = Connector::new(address, folder).map_err(DatabaseError::Other)?;
-        // The queue needs no bound, because admission already limits the calls that can wait here.
-        Ok(Self { connector, idle: Mutex::default(), slots: FairSemaphore::new(size, usize::MAX) })
+        Ok(Self { connector, connections: Connections::new(size) })
     }
 
     pub(super) async fn acquire(
         self: &Arc<Self>,
-        share_owner: ShareOwner,
+        caller: Option<&Caller>,
         deadline: &Deadline,
     ) -> Result<PooledConnection, DatabaseError> {
-        let slot = deadline
-            .run(self.slots.acquire(share_owner))
-            .await
-            .flatten()
-            .ok_or(DatabaseError::Interrupted)?;
-        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|connection| !connection.is_closed());
+        let (slot, idle) = self.connections.reserve(caller, deadline, |idle| !idle.is_closed()).await?;
         let (is_reused, connection) = match idle {
             Some(connection) => (true, connection),
             None => (false, deadline.run(self.connector.connect()).await.ok_or(DatabaseError::Interrupted)??),
         };
         Ok(PooledConnection { pool: self.clone(), connection, is_reused, _slot: slot })
-    }
-
-    /// Closes every idle connection. When one turns out to be broken, the others usually are too.
-    pub(super) fn forget_idle(&self) {
-        self.idle.lock().clear();
     }
 }
 
@@ -107,6 +95,6 @@ impl PooledConnection {
 
     /// Returns the connection to the pool. No transaction may be open on it.
     pub(super) fn release(self) {
-        self.pool.idle.lock().push(self.connection);
+        self.pool.connections.put_back(self.connection);
     }
 }

@@ -1,23 +1,19 @@
 //! Finds out whether a transaction committed: by its id if the server has not restarted since, and else by its receipt.
 
-use std::time::Duration;
-
 use ambit_engine::{Prepared, Proof};
-use backon::{ConstantBuilder, Retryable};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_postgres::{Client, error::SqlState};
 
-use super::{retry::sleeper, session::Session, wire};
+use super::{session::Session, wire};
 use crate::{
     error::DatabaseError,
-    execute::{Deadline, Failure, RECEIPTS_KEPT_MS, Result, WriteAttempt, proof_without_receipt},
+    execute::{
+        Deadline, RECEIPTS_KEPT_MS, Result, WriteAttempt, proof_without_receipt, retry_while_undecided,
+    },
     sql::{parameter, sql},
     value::Cell,
 };
-
-const POLLING: ConstantBuilder =
-    ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
 
 /// An expression that identifies one run of the server. After a crash or a failover, the server may reuse a
 /// transaction id. Its start time shows a restart, and the reset of its statistics shows a crash without one.
@@ -81,12 +77,8 @@ impl Session {
         // No commit is sent before the journal has its token.
         let Some(prepared) = prepared else { return Ok(Proof::DidNotHappen) };
         let session = self.without_caller();
-        let is_undecided = |failure: &Failure| {
-            matches!(failure, Failure::Database(DatabaseError::Locked | DatabaseError::Unreachable(_)))
-        };
-        // Once the deadline has passed, the look-up fails as interrupted.
-        let look_up = || Box::pin(session.look_up_outcome(attempt, prepared, deadline));
-        look_up.retry(POLLING).sleep(sleeper(deadline)).when(is_undecided).await
+        retry_while_undecided(deadline, || Box::pin(session.look_up_outcome(attempt, prepared, deadline)))
+            .await
     }
 
     /// It fails as locked while the transaction is still open.

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use ambit_core::{Caller, Error};
-use ambit_engine::ShareOwner;
 use futures_util::{
     FutureExt,
     future::{OptionFuture, join4, try_join},
@@ -15,13 +14,12 @@ use super::{
     dialect::{PostgresDialect, SYNTAX, zone_name},
     errors::sql_error,
     pool::{Pool, PooledConnection},
-    retry::retry_while_locked,
     wire,
 };
 use crate::{
     config::RowSecurity,
     error::DatabaseError,
-    execute::{Deadline, Failure, Result, Rows, SchemaCache},
+    execute::{Deadline, Failure, Result, Rows, SchemaCache, retry_while_locked},
     sql::{Fragment, SqlContext, list, parameter, sql},
     value::Cell,
 };
@@ -113,13 +111,7 @@ impl Session {
     }
 
     async fn acquire(&self, deadline: &Deadline) -> Result<PooledConnection, DatabaseError> {
-        let share_owner = self
-            .caller
-            .as_ref()
-            .and_then(Caller::tenant)
-            .cloned()
-            .map_or(ShareOwner::Host, ShareOwner::Tenant);
-        self.server.pool.acquire(share_owner, deadline).await
+        self.server.pool.acquire(self.caller.as_ref(), deadline).await
     }
 
     /// Takes a connection from the pool, and begins a transaction on it.
@@ -234,7 +226,7 @@ impl Session {
             match Box::pin(read_on(connection)).await {
                 // The server may have closed the connection while it was idle, and a new one may work.
                 Err(Failure::Database(DatabaseError::Unreachable(_))) if was_idle => {
-                    self.server.pool.forget_idle();
+                    self.server.pool.connections.forget_idle();
                     Box::pin(read_on(self.acquire(deadline).await?)).await
                 }
                 results => results,

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use ambit_core::{Error, text::quoted};
+use ambit_core::Error;
 use ambit_engine::RowOperation;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
@@ -19,9 +19,9 @@ use crate::{
     error::DatabaseError,
     execute::{Deadline, Failure, RawRows, Result, Transaction, Writer, WrittenColumn},
     plan::ChangeSet,
-    schema::{ColumnSource, NativeType, TableName},
+    schema::{NativeType, TableName},
     sql::{Dialect, Fragment, sql},
-    value::{Cell, Literal, ParsedTime, RawValue},
+    value::{Cell, Literal, RawValue},
 };
 
 /// How many statements are sent ahead of their answers.
@@ -108,20 +108,7 @@ impl Transaction for PostgresTransaction<'_> {
 
     fn encode(&self, literal: &Literal, WrittenColumn { column, .. }: WrittenColumn<'_>) -> Result<Cell> {
         let dialect = &self.session.server.dialect;
-        let cell = dialect.cell(literal, column);
-        let Literal::Instant(instant) = literal else { return Ok(cell) };
-        if let ColumnSource::UnixTime(unit) = column.source {
-            return Ok(instant.count_in(unit).map_or(Cell::Null, Cell::Integer));
-        }
-        let read_back = cell.as_text().and_then(ParsedTime::parse).map(|time| time.instant(&dialect.zone));
-        if read_back != Some(*instant) {
-            let field = quoted(column.field_name());
-            let message = format!(
-                "{field} has no time zone, and this time would read back as the first pass through a repeated hour."
-            );
-            return Err(Error::invalid_arguments(message).into());
-        }
-        Ok(cell)
+        Ok(column.encoded(literal, &dialect.zone)?.unwrap_or_else(|| dialect.cell(literal, column)))
     }
 
     fn encode_id(&self, id: &str, WrittenColumn { column, .. }: WrittenColumn<'_>) -> Result<Cell> {

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use ambit_core::{Caller, Error, Reason, TenantId};
-use ambit_engine::{Output, Prepared, Proof};
+use ambit_core::{Caller, TenantId};
+use ambit_engine::{Output, Prepared};
 use tokio_postgres::Client;
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::DatabaseError,
-    execute::{Deadline, Failure, Result, WriteAttempt, WriteCommand, Writer},
+    execute::{Deadline, Failure, Result, WriteAttempt, WriteCommand, Writer, after_lost_commit},
     plan::{ChangeSet, QuotaCheck},
     sql::{OwnerLookup, parameter, sql},
     value::canonical_uuid,
@@ -128,14 +128,6 @@ impl Session {
             Err(cause) => cause,
         };
         drop(connection);
-        match self.proof(attempt, Some(&prepared), deadline).await {
-            Ok(Proof::Happened(output)) => Ok(output),
-            Ok(Proof::DidNotHappen) => Err(cause),
-            _ => {
-                let unknown =
-                    Error::new(Reason::OUTCOME_UNKNOWN, "The connection was lost during the commit.");
-                Err(unknown.with_cause(cause.for_operator()).into())
-            }
-        }
+        after_lost_commit(self.proof(attempt, Some(&prepared), deadline).await, cause)
     }
 }

@@ -13,8 +13,7 @@ use crate::{
 /// In whichever zone a time is written, its date is at most this many days from its date in UTC.
 const MAX_OFFSET_DAYS: i8 = 2;
 
-pub(super) const SYNTAX: Syntax =
-    Syntax { identifier_quote: '"', placeholder: |number| format!("?{number}") };
+pub(super) const SYNTAX: Syntax = Syntax { placeholder: |number| format!("?{number}"), ..Syntax::STANDARD };
 
 /// What a computed field holds where one of its inputs is not of its column's type.
 pub(super) const UNREADABLE_INPUT: &str = "(made from an unreadable value)";

@@ -3,7 +3,7 @@
 use sqlparser::dialect::SQLiteDialect;
 
 use super::math;
-use crate::schema::{FunctionKind, Language, NameRules, TableFunction};
+use crate::schema::{CopiedCorrelation, FunctionKind, Language, NameRules, TableFunction};
 
 pub(super) static LANGUAGE: Language = Language {
     name: "SQLite",
@@ -11,7 +11,7 @@ pub(super) static LANGUAGE: Language = Language {
     names: NameRules::Loose,
     operators: "+, -, *, /, %, &, |, ~, <<, >>, =, <>, <, <=, >, >=, AND, OR, NOT, ->, ->>, X'', IS, IS NOT, \
         IS NULL, IS NOT NULL, IS TRUE, IS NOT TRUE, IS FALSE, IS NOT FALSE, IS DISTINCT FROM, IS NOT DISTINCT FROM, \
-        LIKE, NOT LIKE, GLOB, UNION, UNION ALL, INTERSECT, EXCEPT",
+        LIKE, NOT LIKE, GLOB, ||, FILTER, NULLS FIRST, FULL JOIN, UNION, UNION ALL, INTERSECT, EXCEPT",
     functions: &[
         (
             FunctionKind::Scalar,
@@ -39,7 +39,8 @@ pub(super) static LANGUAGE: Language = Language {
     collations: "BINARY NOCASE RTRIM",
     cast_type,
     is_costly,
-    joins_exists: false,
+    correlation: CopiedCorrelation::All,
+    date_parts: "",
     advice: &[
         ("now getdate curdate", "Use datetime('now') or date('now')."),
         (

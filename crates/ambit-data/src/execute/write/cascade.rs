@@ -130,7 +130,15 @@ impl<'a> BatchWriter<'a> {
             .filter(|child| child.table.has_hidden_rows && !self.implies_same_tenant(child.table, child.key));
         let acts =
             |key| action_of(key, effect).is_some_and(|(action, _)| action != ReferentialAction::Restrict);
-        if unfollowable.chain(partly_hidden.map(|child| child.key)).any(acts) {
+        let changes_a_key = match effect {
+            RowEffect::Deleted => true,
+            RowEffect::Changed(columns) => {
+                parent.unique_keys.iter().flatten().any(|key| columns.contains(key))
+            }
+        };
+        if (self.schema.has_unknown_tables && changes_a_key)
+            || unfollowable.chain(partly_hidden.map(|child| child.key)).any(acts)
+        {
             return Err(cascade_refused("reach a table whose rows Ambit cannot all see"));
         }
         let limit = found.room + unwritten.deleted.len() + unwritten.updated.len();

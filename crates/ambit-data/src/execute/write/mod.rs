@@ -7,6 +7,7 @@ mod cascade;
 mod encode;
 mod find;
 mod inspect;
+mod new_identity;
 mod orphans;
 mod output;
 mod ownership;

@@ -18,7 +18,7 @@ use crate::{
         failure::{Failure, Result},
     },
     schema::TableInfo,
-    sql::{Referrer, RowId, sql},
+    sql::{Referrer, RowId},
     value::RawValue,
 };
 
@@ -30,20 +30,20 @@ impl<'a> BatchWriter<'a> {
         }
         // A row that a trigger inserts can reuse a key too. To tell adopted rows from rows that triggers inserted,
         // the inserts are made twice, with the tables counted before and after the second time.
-        self.transaction.query(&sql!("SAVEPOINT unwritten"))?;
+        self.transaction.control("SAVEPOINT unwritten")?;
         self.insert(rows)?;
         let tables = self.indirect_dependants(ids_of(rows))?.into_iter().map(|table| (&table.name, table));
         let tables: IndexMap<_, _> = tables.collect();
         if !tables.is_empty() {
             let count_all = || tables.values().map(|table| self.count_rows(table)).sum::<Result<usize>>();
-            self.transaction.query(&sql!("ROLLBACK TO unwritten"))?;
+            self.transaction.control("ROLLBACK TO SAVEPOINT unwritten")?;
             let before = count_all()?;
             self.insert(rows)?;
             if self.indirect_dependants(ids_of(rows))?.len() > count_all()?.saturating_sub(before) {
                 return Err(orphans_error());
             }
         }
-        self.transaction.query(&sql!("RELEASE unwritten")).map(drop)
+        self.transaction.control("RELEASE SAVEPOINT unwritten")
     }
 
     /// A row's own dependants follow its key when that changes, so any further ones are adopted orphans.
@@ -63,8 +63,36 @@ impl<'a> BatchWriter<'a> {
         Ok(())
     }
 
-    /// `RETURNING` sees the rows that already refer to the new key, and not those that a trigger inserts afterwards.
     fn insert(&self, rows: &mut [Row<'a>]) -> Result<()> {
+        if self.transaction.dialect().has_returning() {
+            return self.insert_returning(rows);
+        }
+        rows.iter_mut().try_for_each(|row| self.insert_and_count(row))
+    }
+
+    /// If rows refer to the new one, a second insert tells whether a trigger has added them all.
+    fn insert_and_count(&self, row: &mut Row<'a>) -> Result<()> {
+        let dependants = self.dependants(&self.table.name);
+        if !dependants.is_empty() {
+            self.transaction.control("SAVEPOINT uninserted")?;
+        }
+        row.id = self.insert_and_find(row)?;
+        if self.count_dependants(&row.id)? == 0 {
+            return Ok(());
+        }
+        if !self.table.has_triggers {
+            return Err(self.blame(row.change, orphans_error()));
+        }
+        let count_all = || dependants.iter().map(|child| self.count_rows(child.table)).sum::<Result<usize>>();
+        self.transaction.control("ROLLBACK TO SAVEPOINT uninserted")?;
+        let before = count_all()?;
+        row.id = self.insert_and_find(row)?;
+        let is_adopting = self.count_dependants(&row.id)? > count_all()?.saturating_sub(before);
+        if is_adopting { Err(self.blame(row.change, orphans_error())) } else { Ok(()) }
+    }
+
+    /// `RETURNING` sees the rows that already refer to the new key, and not those that a trigger inserts afterwards.
+    fn insert_returning(&self, rows: &mut [Row<'a>]) -> Result<()> {
         let sql = self.sql(self.table);
         let dependants = self.dependants(&self.table.name);
         let keys = dependants.iter().flat_map(|child| &child.key.target_columns);

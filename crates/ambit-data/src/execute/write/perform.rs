@@ -29,7 +29,14 @@ impl<'a> BatchWriter<'a> {
             let Row { change, values, .. } = &rows[group[0]];
             statements.push((*change, self.sql(self.table).write_rows(Some(&ids), values, Vec::new())?));
         }
-        for (group, mut returned) in groups.into_iter().zip(self.query_each(statements)?) {
+        let results = self.query_each(statements)?;
+        if !self.transaction.dialect().has_returning() {
+            for row in rows.iter_mut().filter(|row| self.changes_identity(row)) {
+                row.id = self.identity_after_update(row)?;
+            }
+            return Ok(());
+        }
+        for (group, mut returned) in groups.into_iter().zip(results) {
             if let ([index], [id]) = (&group[..], &returned[..]) {
                 rows[*index].id.clone_from(id);
                 continue;
@@ -51,16 +58,19 @@ impl<'a> BatchWriter<'a> {
 
     /// The rows of one change share a statement if they get the same values, and keep their identities.
     fn rows_by_statement(&self, rows: &[Row<'a>]) -> Vec<Vec<usize>> {
-        let identity = self.table.identity();
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for (index, row) in rows.iter().enumerate() {
-            let alone = identity.iter().any(|column| row.values.contains_key(&column.name)).then_some(index);
+            let alone = self.changes_identity(row).then_some(index);
             groups
                 .entry((std::ptr::from_ref(row.change), row.values.as_slice(), alone))
                 .or_default()
                 .push(index);
         }
         groups.values().flat_map(|group| group.chunks(KEYS_PER_STATEMENT)).map(Vec::from).collect()
+    }
+
+    fn changes_identity(&self, row: &Row<'_>) -> bool {
+        self.table.identity().iter().any(|column| row.values.contains_key(&column.name))
     }
 
     fn holds_values(&self, row: &Row<'_>) -> Result<bool> {

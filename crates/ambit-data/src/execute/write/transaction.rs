@@ -5,7 +5,7 @@ use ambit_engine::RowOperation;
 use crate::{
     execute::failure::Result,
     schema::{Column, TableInfo, TableName},
-    sql::{Dialect, Fragment},
+    sql::{Dialect, Fragment, sql},
     value::{Cell, Literal, RawValue},
 };
 
@@ -21,6 +21,16 @@ pub(crate) trait Transaction {
     /// Runs the statements in order, and adds the rows of each to `results` until one fails.
     fn query_each(&self, statements: &[Fragment], results: &mut Vec<RawRows>) -> Result<()> {
         statements.iter().try_for_each(|statement| self.query(statement).map(|rows| results.push(rows)))
+    }
+
+    /// Sets a savepoint, or goes back to one.
+    fn control(&self, statement: &'static str) -> Result<()> {
+        self.query(&sql!("{statement}", statement)).map(drop)
+    }
+
+    /// The [counter](crate::schema::AutomaticKey) of the row that the last statement inserted.
+    fn last_counter(&self) -> Option<RawValue> {
+        None
     }
 
     /// The form in which the column stores the value.

@@ -1,7 +1,5 @@
 //! Writes the SQL of `tenant = { where = … }`, for the operator to read and keep.
 
-use sqlparser::keywords::ALL_KEYWORDS;
-
 use super::model::{Basis, Ownership, Ownerships};
 use crate::{
     init::survey::{Mark, Reference, SurveyedTable},
@@ -17,12 +15,15 @@ impl<'a> Ownerships<'a> {
                 Vec::from_iter(references[..position].iter().map(|earlier| &earlier.key.columns));
             earlier.retain(|columns| **columns != key.columns);
             earlier.dedup();
-            let are_null =
-                earlier.iter().map(|columns| any(columns.iter().map(|it| format!("{} IS NULL", name(it)))));
-            let has_type =
-                key.only_if.iter().map(|(column, code)| format!("{} = {}", name(column), literal(code)));
+            let are_null = earlier
+                .iter()
+                .map(|columns| any(columns.iter().map(|it| format!("{} IS NULL", self.name(it)))));
+            let has_type = key
+                .only_if
+                .iter()
+                .map(|(column, code)| format!("{} = {}", self.name(column), self.literal(code)));
             let rows = self.tenants_rows(self.survey.target(reference), &key.target_columns, Vec::new());
-            all(are_null.chain(has_type).chain([format!("{} IN ({rows})", row(&key.columns))]))
+            all(are_null.chain(has_type).chain([format!("{} IN ({rows})", self.row(&key.columns))]))
         });
         condition(tests, Basis::Parents, references.iter().map(|reference| reference.key.target.as_str()))
     }
@@ -30,7 +31,7 @@ impl<'a> Ownerships<'a> {
     /// A row belongs to each tenant that has a row which refers to it.
     pub(super) fn by_referrers(&self, referrers: &[Referrer<'a>], basis: Basis) -> Ownership<'a> {
         let tests = referrers.iter().map(|Referrer { table, columns, key, tests }| {
-            format!("{} IN ({})", row(key), self.tenants_rows(table, columns, tests.clone()))
+            format!("{} IN ({})", self.row(key), self.tenants_rows(table, columns, tests.clone()))
         });
         condition(tests, basis, referrers.iter().map(|referrer| referrer.table.name()))
     }
@@ -38,20 +39,20 @@ impl<'a> Ownerships<'a> {
     /// Selects these columns from the tenant's rows that are not deleted.
     fn tenants_rows(&self, table: &SurveyedTable<'_>, columns: &[String], more: Vec<String>) -> String {
         let is_the_tenants = match self.of(table.name()) {
-            Ownership::Column(column) => format!("{} = {{caller.tenant}}", name(column)),
+            Ownership::Column(column) => format!("{} = {{caller.tenant}}", self.name(column)),
             Ownership::Via(reference) => {
                 let parents = self.tenants_rows(
                     self.survey.target(reference),
                     &reference.key.target_columns,
                     Vec::new(),
                 );
-                format!("{} IN ({parents})", row(&reference.key.columns))
+                format!("{} IN ({parents})", self.row(&reference.key.columns))
             }
             Ownership::Condition { sql, .. } => format!("({sql})"),
             Ownership::Shared | Ownership::Withheld(_) => "1 = 0".into(),
         };
         let is_live = table.soft_delete.map(|soft_delete| {
-            let column = name(&soft_delete.column.name);
+            let column = self.name(&soft_delete.column.name);
             match soft_delete.mark {
                 Mark::NotNull => format!("{column} IS NULL"),
                 Mark::True => format!("{column} IS NOT TRUE"),
@@ -61,9 +62,28 @@ impl<'a> Ownerships<'a> {
         });
         let tests = Vec::from_iter([is_the_tenants].into_iter().chain(is_live).chain(more)).join(" AND ");
         let needs_schema = table.name() != table.info.sql_name.table;
-        let parts = Vec::from_iter(table.info.sql_name.parts().map(|part| name(part)));
+        let parts = Vec::from_iter(table.info.sql_name.parts().map(|part| self.name(part)));
         let from = parts[if needs_schema { 0 } else { parts.len() - 1 }..].join(".");
-        format!("SELECT {} FROM {from} WHERE {tests}", names(columns))
+        format!("SELECT {} FROM {from} WHERE {tests}", self.names(columns).join(", "))
+    }
+
+    fn row(&self, columns: &[String]) -> String {
+        grouped(self.names(columns), ", ")
+    }
+
+    fn names(&self, columns: &[String]) -> Vec<String> {
+        columns.iter().map(|column| self.name(column)).collect()
+    }
+
+    fn name(&self, identifier: &str) -> String {
+        self.survey.language.written_name(identifier)
+    }
+
+    fn literal(&self, code: &Code) -> String {
+        match code {
+            Code::Integer(number) => number.to_string(),
+            Code::Text(text) => self.survey.language.written_text(text),
+        }
     }
 }
 
@@ -94,30 +114,6 @@ fn any(tests: impl Iterator<Item = String>) -> String {
     grouped(tests.collect(), " OR ")
 }
 
-fn row(columns: &[String]) -> String {
-    grouped(columns.iter().map(|column| name(column)).collect(), ", ")
-}
-
 fn grouped(items: Vec<String>, separator: &str) -> String {
     if items.len() == 1 { items.concat() } else { format!("({})", items.join(separator)) }
-}
-
-fn names(columns: &[String]) -> String {
-    Vec::from_iter(columns.iter().map(|column| name(column))).join(", ")
-}
-
-/// Quoted, unless that is needless.
-pub(super) fn name(identifier: &str) -> String {
-    let is_keyword = identifier != "id" && ALL_KEYWORDS.contains(&identifier.to_uppercase().as_str());
-    match regex::regex!("^[a-z_][a-z0-9_]*$").is_match(identifier) && !is_keyword {
-        true => identifier.into(),
-        false => format!("\"{}\"", identifier.replace('"', "\"\"")),
-    }
-}
-
-fn literal(code: &Code) -> String {
-    match code {
-        Code::Integer(number) => number.to_string(),
-        Code::Text(text) => format!("'{}'", text.replace('\'', "''")),
-    }
 }

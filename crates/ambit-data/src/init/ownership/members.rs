@@ -1,9 +1,10 @@
 //! Places tables that a tenant's rows refer to: users, through their memberships, and one-to-one details.
 
 use super::{
-    conditions::{Referrer, name},
+    conditions::Referrer,
     model::{Basis, Ownership, Ownerships},
 };
+use crate::schema::Language;
 use crate::{
     init::survey::{Origin, Reference, Sampler, SurveyedTable},
     schema::{Column, TableInfo, is_among, singulars, words},
@@ -63,7 +64,10 @@ impl<'a> Ownerships<'a> {
         {
             let mut tests = Vec::new();
             for column in table.info.columns.iter().filter(|_| !self.is_tenant_table(table.name())) {
-                tests.extend(is_current(column).or(has_a_current_status(table.info, column, sampler).await));
+                tests.extend(
+                    is_current(column, self.survey.language)
+                        .or(has_a_current_status(table.info, column, sampler).await),
+                );
             }
             memberships.push(Referrer { table, columns: &reference.key.columns, key, tests });
         }
@@ -156,14 +160,14 @@ fn names_a(reference: &Reference, nouns: &str) -> bool {
 }
 
 /// The test that keeps out invitations and former members, if this column marks them. Anyone can invite a stranger.
-fn is_current(column: &Column) -> Option<String> {
+fn is_current(column: &Column, language: &Language) -> Option<String> {
     let test = match (column.kind, words(&column.name).concat().trim_start_matches("is")) {
         (Kind::Boolean, "accepted" | "active" | "approved" | "confirmed") => "IS TRUE",
         (Kind::Boolean, "pending" | "revoked") => "IS NOT TRUE",
         (Kind::Timestamp, "revokedat" | "leftat") if column.nullable => "IS NULL",
         _ => return None,
     };
-    Some(format!("{} {test}", name(&column.name)))
+    Some(format!("{} {test}", language.written_name(&column.name)))
 }
 
 /// The same for a column such as `status`. Unless rows show the word for a member, it can only rule out the usual others.
@@ -176,14 +180,13 @@ async fn has_a_current_status(table: &TableInfo, column: &Column, sampler: Sampl
     let mut current = sampler.distinct_starts(table, &column.name).await;
     current.retain(|status| is_among(&status.to_lowercase(), CURRENT_STATUSES));
     let listed = |statuses: Vec<&str>| format!("('{}')", statuses.join("', '"));
+    let language = sampler.database.language();
+    let name = language.written_name(&column.name);
     Some(match current.is_empty() {
-        true => format!(
-            "lower(CAST({} AS text)) NOT IN {}",
-            name(&column.name),
-            listed(OTHER_STATUSES.split(' ').collect())
-        ),
-        false => {
-            format!("{} IN {}", name(&column.name), listed(current.iter().map(String::as_str).collect()))
+        true => {
+            let text = (language.cast_type)("text")?.to_lowercase();
+            format!("lower(CAST({name} AS {text})) NOT IN {}", listed(OTHER_STATUSES.split(' ').collect()))
         }
+        false => format!("{name} IN {}", listed(current.iter().map(String::as_str).collect())),
     })
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     init::survey::{ROW, Reference, Survey, SurveyedTable, joined},
-    sql::{Fragment, qualified, sql},
+    sql::{CastType, Fragment, qualified, sql},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -148,7 +148,7 @@ impl<'a> Ownerships<'a> {
     fn tenant_of(&self, row: &Fragment, ownership: &Ownership<'_>) -> Option<Fragment> {
         match ownership {
             Ownership::Column(column) => {
-                Some(sql!("CAST({column} AS text)", column = qualified(row, column)))
+                Some(sql!("CAST({column} AS {text})", column = qualified(row, column), text = CastType::Text))
             }
             Ownership::Via(reference) => {
                 let target = self.survey.target(reference);

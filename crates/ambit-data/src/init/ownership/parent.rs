@@ -5,7 +5,7 @@ use crate::{
     catalog::MAX_OWNERS,
     init::survey::{Origin, ROW, Reference, Sample, Sampler, SurveyedTable, type_column},
     schema::{ReferentialAction, is_among, words},
-    sql::{all, any, parameter, qualified, sql},
+    sql::{CastType, all, any, parameter, qualified, sql},
     value::Code,
 };
 
@@ -120,7 +120,8 @@ impl<'a> ParentChoice<'a, '_> {
             let has_type = key.only_if.iter().filter_map(|(column, code)| {
                 let Code::Text(class) = code else { return None };
                 Some(sql!(
-                    "CAST({column} AS text) = {class}",
+                    "CAST({column} AS {text}) = {class}",
+                    text = CastType::Text,
                     column = qualified(ROW, column),
                     class = parameter(&**class)
                 ))

@@ -10,7 +10,7 @@ use crate::{
     error::DatabaseError,
     execute::Database,
     schema::{Column, ForeignKey, TableInfo},
-    sql::{Fragment, all, identifier, list, qualified, sql},
+    sql::{CastType, Fragment, all, identifier, list, qualified, sql},
     value::Cell,
 };
 
@@ -135,7 +135,9 @@ impl Sampler<'_> {
         {
             return Sample::default();
         }
-        let spelled = |value: Fragment| if as_text { sql!("CAST({value} AS text)", value) } else { value };
+        let spelled = |value: Fragment| {
+            if as_text { sql!("CAST({value} AS {text})", value, text = CastType::Text) } else { value }
+        };
         let exists = sql!(
             "EXISTS (SELECT 1 FROM {target} AS target WHERE {key} = {value})",
             target = target.sql_name,
@@ -163,7 +165,8 @@ impl Sampler<'_> {
             });
             let lookup = sql!(
                 "SELECT {tests} FROM (SELECT * FROM ({scanned}) AS {ROW} \
-                 WHERE length(CAST({value} AS text)) >= {MIN_RANDOM_ID_CHARS} LIMIT 1) AS {ROW}",
+                 WHERE length(CAST({value} AS {text})) >= {MIN_RANDOM_ID_CHARS} LIMIT 1) AS {ROW}",
+                text = CastType::Text,
                 tests = list(tests),
                 scanned = scanned(table, &[column].into()),
                 value = qualified(ROW, column),
@@ -204,9 +207,10 @@ impl Sampler<'_> {
 
 fn starts(distinct: &'static str, table: &TableInfo, column: &str) -> Fragment {
     sql!(
-        "SELECT {distinct} start FROM (SELECT substr(CAST({column} AS text), 1, 100) AS start FROM {table} \
+        "SELECT {distinct} start FROM (SELECT substr(CAST({column} AS {text}), 1, 100) AS start FROM {table} \
          LIMIT {SCANNED_ROWS}) AS first WHERE start <> '' LIMIT {SAMPLED_ROWS}",
         distinct,
+        text = CastType::Text,
         column = identifier(column),
         table = table.sql_name,
         SCANNED_ROWS,

@@ -14,6 +14,7 @@ use super::{
     soft_delete::SoftDelete,
     tenant::TenantKey,
 };
+use crate::schema::Language;
 use crate::{
     init::choices::TenantFlag,
     schema::{Column, Definitions, Schema, TableInfo},
@@ -24,6 +25,7 @@ const TABLES_AT_ONCE: usize = 4;
 
 pub(in crate::init) struct Survey<'a> {
     pub(in crate::init) schema: &'a Schema,
+    pub(in crate::init) language: &'static Language,
     /// `None` if there are no tenants.
     pub(in crate::init) tenant: Option<TenantKey<'a>>,
     pub(in crate::init) tables: IndexMap<&'a str, SurveyedTable<'a>>,
@@ -60,7 +62,7 @@ impl<'a> Survey<'a> {
             Vec::from_iter(schema.tables.iter().map(|table| SurveyedTable::of(table, &inferrer, sampler)));
         let tables: Vec<_> = stream::iter(surveys).buffered(TABLES_AT_ONCE).collect().await;
         let tables = tables.into_iter().map(|table| (table.name(), table)).collect();
-        let mut survey = Self { schema, tenant, tables };
+        let mut survey = Self { schema, language: sampler.database.language(), tenant, tables };
         let names = HashSet::<&str>::from_iter(survey.tables.keys().copied());
         for table in survey.tables.values_mut() {
             table.references.retain(|reference| names.contains(reference.key.target.as_str()));

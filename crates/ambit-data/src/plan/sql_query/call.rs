@@ -17,10 +17,9 @@ use super::{
 };
 use crate::schema::{FunctionKind, MEMBER, listed};
 
-const DATE_PARTS: &str = "century day decade dow doy epoch hour isodow isoyear julian microseconds millennium \
-    milliseconds minute month quarter second timezone timezone_hour timezone_minute week year \
-    years months weeks days hours minutes seconds microsecond millisecond";
 const FEW_MEMBERS: usize = 8;
+/// Their first argument is a word such as `day`.
+const TAKES_A_UNIT: &str = "timestampdiff timestampadd";
 const TAKES_NUMBERS: &str = "sum total avg abs round median percentile_cont percentile_disc";
 
 /// The compiler's counts before some operands were compiled.
@@ -84,6 +83,7 @@ impl Compiler<'_> {
             self.operator("WITHIN GROUP")?;
         }
         call.within_group = self.orderings(within_group)?;
+        filter.as_ref().map(|_| self.operator("FILTER")).transpose()?;
         call.filter = self.optional(filter.as_deref())?;
         self.scope.is_after_grouping = was_after_grouping;
         call.over = match over {
@@ -148,9 +148,14 @@ impl Compiler<'_> {
         for argument in args {
             match argument {
                 Arg::Unnamed(Given::Wildcard) if args.len() == 1 => call.has_star = true,
-                Arg::Unnamed(Given::QualifiedWildcard(table)) if !self.has_loose_names() => {
+                Arg::Unnamed(Given::QualifiedWildcard(table)) if self.has_standard_names() => {
                     let (depth, relation) = self.starred_relation(table)?;
                     call.arguments.push(self.whole_row(depth, relation)?);
+                }
+                Arg::Unnamed(Given::Expr(unit))
+                    if call.arguments.is_empty() && listed(TAKES_A_UNIT, call.name).is_some() =>
+                {
+                    call.arguments.push(Expr::Keyword(self.time_unit(unit)?))
                 }
                 // An aggregate of a string is never meant.
                 Arg::Unnamed(Given::Expr(value))
@@ -182,10 +187,15 @@ impl Compiler<'_> {
         let first_choice = call.arguments.len() - call.choices().len();
         unify(&mut call.arguments[first_choice..]);
         for clause in clauses {
-            let ast::FunctionArgumentClause::OrderBy(list) = clause else {
-                return Err(self.not_allowed("this clause of a call"));
-            };
-            call.order_by = self.orderings(list)?;
+            match clause {
+                ast::FunctionArgumentClause::OrderBy(list) => call.order_by = self.orderings(list)?,
+                ast::FunctionArgumentClause::Separator(text)
+                    if let Some(text) = text.value.clone().into_string() =>
+                {
+                    call.separator = self.operator("SEPARATOR").map(|_| Some(text.into_bytes()))?;
+                }
+                _ => return Err(self.not_allowed("this clause of a call")),
+            }
         }
         Ok(())
     }
@@ -237,7 +247,7 @@ impl Compiler<'_> {
                 let value = self.boxed(expr)?;
                 self.operator("EXTRACT")?;
                 let part = field.to_string();
-                let part = listed(DATE_PARTS, part.trim_matches(['\'', '"']))
+                let part = listed(self.language.date_parts, part.trim_matches(['\'', '"']))
                     .ok_or_else(|| self.not_allowed(format_args!("EXTRACT of {}", quoted(&part))))?;
                 return Ok(Some(Expr::Extract(part, value)));
             }
@@ -249,6 +259,7 @@ impl Compiler<'_> {
                 expr,
                 field: ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime),
             } => ("floor", vec![expr]),
+            ast::Expr::Position { expr, r#in } if self.has_mysql_names() => ("instr", vec![r#in, expr]),
             ast::Expr::Position { expr, r#in } => ("position", vec![r#in, expr]),
             ast::Expr::Substring { expr, substring_from, substring_for, special: _, shorthand } => {
                 let from = substring_from.as_deref().or(substring_for.as_ref().map(|_| &one));

@@ -50,6 +50,12 @@ impl Compiler<'_> {
             last_field,
             fractional_seconds_precision,
         } = interval;
+        if let (Some(unit), Some(_)) = (leading_field, self.language.operator("INTERVAL n DAY")) {
+            let is_plain =
+                leading_precision.is_none() && last_field.is_none() && fractional_seconds_precision.is_none();
+            self.refuse_any(&[(!is_plain, "this form of INTERVAL")])?;
+            return Ok(Expr::Interval(self.boxed(value)?, self.time_unit(unit)?));
+        }
         self.operator("INTERVAL")?;
         let value = self.expr(value)?;
         let unit = leading_field.as_ref().map(|unit| listed(INTERVAL_UNITS, &unit.to_string()));
@@ -70,6 +76,14 @@ impl Compiler<'_> {
         };
         let to = self.type_name(&ast::DataType::Interval { fields: None, precision: None })?;
         Ok(Expr::Cast(Expr::Literal(Literal::Text(text), self.at).into(), to))
+    }
+
+    pub(super) fn time_unit(&self, typed: &impl ToString) -> Result<&'static str> {
+        let typed = typed.to_string();
+        listed(self.language.date_parts, &typed).ok_or_else(|| {
+            let known = Vec::from_iter(self.language.date_parts.split_whitespace());
+            self.at.unknown(format_args!("{} is no unit of time.", quoted(&typed)), &typed, &known)
+        })
     }
 
     /// The parser has a variant for each spelling of each database's types, so this goes by the type's text.

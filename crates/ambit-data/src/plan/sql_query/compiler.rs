@@ -82,6 +82,14 @@ impl<'a> Compiler<'a> {
         self.language.names == NameRules::Loose
     }
 
+    pub(super) fn has_standard_names(&self) -> bool {
+        self.language.names == NameRules::Standard
+    }
+
+    pub(super) fn has_mysql_names(&self) -> bool {
+        self.language.names == NameRules::MySql
+    }
+
     pub(super) fn spellings(&self) -> impl Iterator<Item = Spelling> + use<> {
         Spelling::in_order(self.language.names).iter().copied()
     }

@@ -159,6 +159,7 @@ pub(super) fn is_constant(expr: &Expr) -> bool {
         Expr::Nested(inner)
         | Expr::Cast(inner, _)
         | Expr::Extract(_, inner)
+        | Expr::Interval(inner, _)
         | Expr::Prefix(Operator("-"), inner) => is_constant(inner),
         Expr::Binary(left, Operator("+" | "-" | "*" | "/"), right) | Expr::AtTimeZone(left, right) => {
             is_constant(left) && is_constant(right)

@@ -113,6 +113,17 @@ impl Compiler<'_> {
                 pattern,
                 escape_char.as_deref(),
             ),
+            E::RLike { negated, expr, pattern, regexp: _ } => {
+                self.like(expr, if *negated { "NOT REGEXP" } else { "REGEXP" }, false, pattern, None)
+            }
+            E::Convert {
+                is_try: false,
+                expr,
+                data_type: Some(to),
+                charset: None,
+                target_before_value: false,
+                styles,
+            } if styles.is_empty() && self.has_mysql_names() => self.cast(&ast::CastKind::Cast, expr, to),
             E::AnyOp { left, compare_op, right, is_some: _ } => {
                 self.quantified(left, compare_op, "ANY", right)
             }
@@ -156,6 +167,7 @@ impl Compiler<'_> {
             ast::Value::Boolean(flag) => Some(Literal::Boolean(*flag)),
             ast::Value::Number(digits, false) => Numeral::parse(digits).map(Literal::Number),
             ast::Value::SingleQuotedString(text)
+            | ast::Value::DoubleQuotedString(text)
             | ast::Value::EscapedStringLiteral(text)
             | ast::Value::UnicodeStringLiteral(text)
             | ast::Value::NationalStringLiteral(text)
@@ -165,7 +177,8 @@ impl Compiler<'_> {
             }
             // The parser gives `0x1F` and `X'1F'` the same variant. Only their lengths tell them apart.
             ast::Value::HexStringLiteral(digits)
-                if span.end.column.checked_sub(span.start.column) == Some(digits.len() as u64 + 2) =>
+                if !self.has_mysql_names()
+                    && span.end.column.checked_sub(span.start.column) == Some(digits.len() as u64 + 2) =>
             {
                 i64::from_str_radix(digits, 16)
                     .ok()
@@ -192,7 +205,7 @@ impl Compiler<'_> {
         use ast::BinaryOperator as B;
         let spelling = op.to_string();
         match op {
-            B::Eq | B::NotEq | B::Is | B::IsNot => {
+            B::Eq | B::NotEq | B::Is | B::IsNot | B::Spaceship => {
                 self.comparison(left, &spelling, right, Comparing::Equality)
             }
             B::Lt | B::LtEq | B::Gt | B::GtEq => self.comparison(left, &spelling, right, Comparing::Order),
@@ -200,13 +213,18 @@ impl Compiler<'_> {
                 self.like(left, &spelling, false, right, None)
             }
             B::StringConcat => self.concat(left, right),
-            B::Plus | B::Minus | B::Multiply | B::Divide | B::Modulo | B::BitwiseAnd | B::BitwiseOr => {
-                Ok(Expr::Binary(
-                    as_number(self.expr(left)?).into(),
-                    self.operator(op)?,
-                    as_number(self.expr(right)?).into(),
-                ))
-            }
+            B::Plus
+            | B::Minus
+            | B::Multiply
+            | B::Divide
+            | B::MyIntegerDivide
+            | B::Modulo
+            | B::BitwiseAnd
+            | B::BitwiseOr => Ok(Expr::Binary(
+                as_number(self.expr(left)?).into(),
+                self.operator(op)?,
+                as_number(self.expr(right)?).into(),
+            )),
             B::And | B::Or => Ok(Expr::Binary(self.boxed(left)?, self.operator(op)?, self.boxed(right)?)),
             _ => Ok(Expr::Binary(self.boxed(left)?, self.operator(op)?, self.value(right)?.into())),
         }
@@ -232,6 +250,7 @@ impl Compiler<'_> {
     }
 
     fn concat(&mut self, mut left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
+        self.operator("||")?;
         let mut written = vec![right];
         while let ast::Expr::BinaryOp { left: rest, op: ast::BinaryOperator::StringConcat, right } = left {
             written.push(right);

@@ -83,7 +83,7 @@ impl<'a> Compiler<'a> {
                 ast::JoinOperator::Join(on) | ast::JoinOperator::Inner(on) => (JoinKind::Inner, on),
                 ast::JoinOperator::Left(on) | ast::JoinOperator::LeftOuter(on) => (JoinKind::Left, on),
                 ast::JoinOperator::Right(on) | ast::JoinOperator::RightOuter(on) => (JoinKind::Right, on),
-                ast::JoinOperator::FullOuter(on) => (JoinKind::Full, on),
+                ast::JoinOperator::FullOuter(on) => (self.operator("FULL JOIN").map(|_| JoinKind::Full)?, on),
                 ast::JoinOperator::CrossJoin(on) => (JoinKind::Cross, on),
                 _ => return Err(self.not_allowed("this kind of join")),
             };

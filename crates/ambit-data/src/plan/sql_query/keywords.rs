@@ -5,20 +5,25 @@ use sqlparser::{
     tokenizer::{Token, TokenWithSpan},
 };
 
-use crate::schema::listed;
+use crate::schema::{Language, listed};
 
 /// The parser reserves these for other databases' syntax.
 const ONLY_NAMES: &str = "analyze anti cluster connect distribute explain format global minus open pivot sample semi \
     settings sort start unpivot view";
 
 /// Turns a keyword into a name where the database would read it as one, such as a column named `interval`.
-pub(super) fn mark_names(tokens: &mut [TokenWithSpan]) {
+pub(super) fn mark_names(tokens: &mut [TokenWithSpan], language: &Language) {
     for position in 0..tokens.len() {
         let next = tokens.get(position + 1).map(|next| &next.token);
         let opens = matches!(next, Some(Token::LParen));
         let has_value = opens || matches!(next, Some(Token::Number(..) | Token::SingleQuotedString(_)));
         let Token::Word(word) = &mut tokens[position].token else { continue };
+        if word.keyword == Keyword::MOD && !opens && language.operator("MOD").is_some() {
+            tokens[position].token = Token::Mod;
+            continue;
+        }
         let is_name = match word.keyword {
+            Keyword::INTERVAL if language.grammar.require_interval_qualifier() => false,
             Keyword::INTERVAL | Keyword::TOP => !has_value,
             Keyword::TRIM => !opens,
             _ => listed(ONLY_NAMES, &word.value).is_some(),
@@ -27,6 +32,33 @@ pub(super) fn mark_names(tokens: &mut [TokenWithSpan]) {
             word.keyword = Keyword::NoKeyword;
         }
     }
+}
+
+/// Turns MySQL's `column->'path'` and `column->>'path'` into the calls that they stand for. MariaDB has only those, and
+/// the parser gives these operators another precedence.
+pub(super) fn with_json_calls(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut kept = Vec::<TokenWithSpan>::new();
+    let mut tokens = tokens.into_iter().peekable();
+    while let Some(arrow) = tokens.next() {
+        let is_path = |next: &TokenWithSpan| {
+            matches!(next.token, Token::SingleQuotedString(_) | Token::DoubleQuotedString(_))
+        };
+        let is_arrow = matches!(arrow.token, Token::Arrow | Token::LongArrow);
+        let Some(path) = tokens.next_if(|next| is_arrow && is_path(next)) else {
+            kept.push(arrow);
+            continue;
+        };
+        let qualifiers = kept.rchunks_exact(2).take_while(|pair| pair[0].token == Token::Period).count();
+        let column = kept.split_off(kept.len().saturating_sub(2 * qualifiers + 1));
+        let functions = &["json_unquote", "json_extract"][usize::from(arrow.token == Token::Arrow)..];
+        let at_arrow = |token| TokenWithSpan::new(token, arrow.span);
+        kept.extend(
+            functions.iter().flat_map(|name| [Token::make_word(name, None), Token::LParen]).map(at_arrow),
+        );
+        kept.extend(column.into_iter().chain([at_arrow(Token::Comma), path]));
+        kept.extend(functions.iter().map(|_| at_arrow(Token::RParen)));
+    }
+    kept
 }
 
 /// Drops `[NOT] MATERIALIZED` from `WITH` queries. It changes no result, and the parser knows it only for PostgreSQL.

@@ -13,7 +13,7 @@ use sqlparser::ast::Ident;
 use super::{
     compiler::{Compiler, Result},
     measure::MeasurePlan,
-    scope::{Output, Scope, ScopeRelation, Slot, Spelling},
+    scope::{Clause, Output, Scope, ScopeRelation, Slot, Spelling},
     tree::{Call, ColumnRef, Expr},
 };
 use crate::{catalog::Entity, schema::FunctionKind, value::Money};
@@ -41,7 +41,7 @@ impl Compiler<'_> {
                 }
             }
         }
-        match self.find_relation(&typed).filter(|_| !self.has_loose_names()) {
+        match self.find_relation(&typed).filter(|_| self.has_standard_names()) {
             Some((depth, relation)) => self.whole_row(depth, relation).map(Some),
             None => Ok(None),
         }
@@ -52,13 +52,14 @@ impl Compiler<'_> {
         let matching = Vec::from_iter(
             scope.visible.columns.iter().filter(|column| spelling.matches(&column.name, typed)),
         );
+        let alias = scope.outputs.iter().position(|output| spelling.matches(&output.name, typed));
+        let is_on_groups = scope.clause == Clause::Having && scope.is_after_grouping;
         match matching[..] {
+            _ if self.has_mysql_names() && is_on_groups && alias.is_some() => Ok(alias.map(Found::Output)),
             [only] => Ok(Some(Found::Column(only.slots.clone()))),
-            [] if self.has_loose_names() => Ok(scope
-                .outputs
-                .iter()
-                .position(|output| spelling.matches(&output.name, typed))
-                .map(Found::Output)),
+            [] if self.has_loose_names() || (self.has_mysql_names() && scope.clause != Clause::Where) => {
+                Ok(alias.map(Found::Output))
+            }
             [] => Ok(None),
             // SQLite renames the later columns of a subquery that repeats a name.
             [first, ..]

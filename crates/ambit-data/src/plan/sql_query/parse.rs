@@ -5,7 +5,7 @@ use sqlparser::{
     ast,
     keywords::Keyword,
     parser::{Parser, ParserError},
-    tokenizer::{Token, Tokenizer},
+    tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
 
 use super::{keywords, refusal::Position};
@@ -64,33 +64,49 @@ pub(super) fn whole<T>(
     if tokens.len() > MAX_TOKENS {
         return Err(too_long(format!("{MAX_TOKENS} words and symbols")));
     }
-    keywords::mark_names(&mut tokens);
+    keywords::mark_names(&mut tokens, language);
+    if language.operator("column->'path'").is_some() {
+        tokens = keywords::with_json_calls(tokens);
+    }
     if language.operator("MATERIALIZED").is_none() {
         tokens = keywords::without_hints(tokens);
     }
     let mut parser =
         Parser::new(language.grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
-    let parsed = parse(&mut parser).map_err(|error| syntax_error(error, language, end))?;
+    let parsed = match parse(&mut parser) {
+        Ok(parsed) => parsed,
+        Err(error) => return Err(syntax_error(error, &parser.into_tokens(), language, end)),
+    };
     let mut has_ended = false;
     while parser.consume_token(&Token::SemiColon) {
         has_ended = true;
     }
-    let next = parser.peek_token_ref();
+    let quotes =
+        if language.grammar.is_delimited_identifier_start('"') { "double quotes" } else { "backticks" };
+    let next = parser.peek_token();
     match Position::of(next.span).filter(|_| next.token != Token::EOF) {
         None => Ok(parsed),
         Some(at) if has_ended => {
             Err(at.refuse("a call runs one statement. Send the next in a call of its own."))
         }
         Some(at) => Err(at.misspelt(format_args!(
-            "{} was not expected here. The SQL is {}'s; put a name in double quotes if it is a keyword.",
+            "{} was not expected here. The SQL is {}'s; put a name in {quotes} if it is a keyword.{}",
             abridged(&next.token.to_string(), SHOWN_BYTES),
-            language.name
+            language.name,
+            advice_near(at, &parser.into_tokens(), language),
         ))),
     }
 }
 
+/// What to write instead, if the token at this position, or the one before it, belongs to another database's SQL.
+fn advice_near(at: Position, tokens: &[TokenWithSpan], language: &Language) -> String {
+    let near = tokens.windows(2).find(|pair| Position::of(pair[1].span) == Some(at)).unwrap_or_default();
+    let advice = near.iter().find_map(|token| language.advice_for(&token.to_string()));
+    advice.map(|advice| format!(" {advice}")).unwrap_or_default()
+}
+
 /// The parser gives a position only as the end of its message, and none at the end of the text.
-fn syntax_error(error: ParserError, language: &Language, end: Position) -> Error {
+fn syntax_error(error: ParserError, tokens: &[TokenWithSpan], language: &Language, end: Position) -> Error {
     let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
         return Position::START.refuse("the query is nested too deeply. Use WITH instead.");
     };
@@ -99,6 +115,7 @@ fn syntax_error(error: ParserError, language: &Language, end: Position) -> Error
         Some((reason, Position { line: line.parse().ok()?, column: column.parse().ok()? }))
     });
     let (reason, at) = located.unwrap_or((&message, end));
-    let message = format!("{}. The SQL is {}'s.", abridged(reason, SHOWN_BYTES), language.name);
+    let advice = advice_near(at, tokens, language);
+    let message = format!("{}. The SQL is {}'s.{advice}", abridged(reason, SHOWN_BYTES), language.name);
     if reason.contains(ONLY_QUERIES) { at.refuse(message) } else { at.misspelt(message) }
 }

@@ -200,6 +200,7 @@ impl Compiler<'_> {
     ) -> Result<(Body, Vec<Output>)> {
         let width = rows.first().map_or(0, |row| row.content.len());
         self.refuse_any(&[
+            (self.has_mysql_names(), "VALUES"),
             (*explicit_row || *value_keyword, "this form of VALUES"),
             (width > MAX_COLUMNS, "such a wide row"),
         ])?;
@@ -223,6 +224,7 @@ impl Compiler<'_> {
             (with_fill.is_some(), "WITH FILL"),
             (matches!(sort, Some(ast::OrderBySort::Using(_))), "ORDER BY with USING"),
         ])?;
+        nulls_first.map(|_| self.operator("NULLS FIRST")).transpose()?;
         Ok(Ordering {
             by: compile(self, expr)?,
             is_descending: *sort == Some(ast::OrderBySort::Desc),

@@ -73,6 +73,16 @@ pub(super) struct Scope<'a> {
     /// Whether the expression at hand is evaluated once for each group.
     pub(super) is_after_grouping: bool,
     pub(super) has_aggregate: bool,
+    pub(super) clause: Clause,
+}
+
+/// The part of a select that is being compiled, as far as that decides what a name refers to.
+#[derive(Default, Clone, Copy, PartialEq)]
+pub(super) enum Clause {
+    Having,
+    Where,
+    #[default]
+    Other,
 }
 
 /// How closely a typed name must match.
@@ -88,7 +98,7 @@ impl Spelling {
     pub(super) fn in_order(rules: NameRules) -> &'static [Self] {
         match rules {
             NameRules::Standard => &[Self::Exact, Self::AnyCase],
-            NameRules::Loose => &[Self::AnyCase],
+            NameRules::Loose | NameRules::MySql => &[Self::AnyCase],
         }
     }
 
@@ -117,10 +127,13 @@ impl Output {
 
 /// The caller's own name wherever possible, because the database's errors repeat it.
 pub(super) fn unique_name<'n>(wanted: &str, taken: impl Iterator<Item = &'n Name> + Clone) -> Name {
+    // MySQL takes no name that ends in a space, or has a character of four bytes.
+    let wanted = String::from_iter(prefix(wanted, MAX_NAME_BYTES).chars().filter(|it| it.len_utf8() < 4));
+    let wanted = wanted.trim_end();
     let is_free =
         |name: &str| !name.is_empty() && !taken.clone().any(|other| other.eq_ignore_ascii_case(name));
-    if is_free(prefix(wanted, MAX_NAME_BYTES)) {
-        return prefix(wanted, MAX_NAME_BYTES).into();
+    if is_free(wanted) {
+        return wanted.into();
     }
     let stem = prefix(wanted, MAX_NAME_BYTES - 8);
     let mut numbered = (taken.clone().count() + 1..).map(|number| format!("{stem}_{number}"));

@@ -9,9 +9,10 @@ use super::{
     compiler::{Compiler, MAX_COLUMNS, Result},
     early_tests::{Correlation, add_early_tests},
     from::FromClause,
-    scope::{BareColumn, Output, Slot},
+    scope::{BareColumn, Clause, Output, Slot},
     tree::{Expr, Literal, Name, Ordering, Select, Source},
 };
+use crate::schema::CopiedCorrelation;
 
 const UNNAMED: &str = "?column?";
 const MAX_IMPLICIT_NAME_BYTES: usize = 200;
@@ -30,7 +31,10 @@ impl Compiler<'_> {
         select: &ast::Select,
         order_by: &[ast::OrderByExpr],
     ) -> Result<(Select, Vec<Output>, Vec<Ordering>)> {
-        let is_joined = mem::take(&mut self.is_under_exists) && self.language.joins_exists;
+        let correlation = match (self.language.correlation, mem::take(&mut self.is_under_exists)) {
+            (CopiedCorrelation::All, _) | (CopiedCorrelation::OutsideExists, false) => Correlation::Copy,
+            _ => Correlation::Leave,
+        };
         self.in_new_scope(|this| {
             let (mut select, order_by) = this.clauses(select, order_by)?;
             let scope = mem::take(&mut this.scope);
@@ -40,7 +44,7 @@ impl Compiler<'_> {
                     this.reads.push((entity, rows.fields.iter().map(|(_, column)| column.clone()).collect()));
                 }
             }
-            add_early_tests(&mut select, if is_joined { Correlation::Leave } else { Correlation::Copy });
+            add_early_tests(&mut select, correlation);
             Ok((select, scope.outputs, order_by))
         })
     }
@@ -109,7 +113,9 @@ impl Compiler<'_> {
                 Some(list.iter().map(|key| self.key(key, Prefer::Alias)).collect::<Result<_>>()?)
             }
         };
+        self.scope.clause = Clause::Having;
         let having = self.optional(having.as_ref())?;
+        self.scope.clause = Clause::Other;
         let windows = named_window.iter().map(|window| self.named_window(window)).collect::<Result<_>>()?;
         let order_by = order_by
             .iter()
@@ -117,16 +123,22 @@ impl Compiler<'_> {
             .collect::<Result<_>>()?;
 
         self.scope.is_after_grouping = false;
+        self.scope.clause = Clause::Where;
         let join_conditions =
             conditions.into_iter().map(|condition| self.join_condition(condition)).collect::<Result<_>>()?;
         let filter = self.optional(selection.as_ref())?;
-        let mut group_by = match group_by {
-            ast::GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => {
-                keys.iter().map(|key| self.group_key(key)).collect::<Result<Vec<_>>>()?
+        self.scope.clause = Clause::Other;
+        let (keys, with_rollup) = match group_by {
+            ast::GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => (keys, false),
+            ast::GroupByExpr::Expressions(keys, modifiers)
+                if modifiers[..] == [ast::GroupByWithModifier::Rollup] =>
+            {
+                (keys, self.operator("WITH ROLLUP").map(|_| true)?)
             }
             _ => return Err(self.not_allowed("this form of GROUP BY")),
         };
-        if !self.has_loose_names() {
+        let mut group_by = keys.iter().map(|key| self.group_key(key)).collect::<Result<Vec<_>>>()?;
+        if !self.has_loose_names() && !with_rollup {
             group_by.extend(self.dependent_columns(&group_by, &outputs));
         }
         Ok((
@@ -138,6 +150,7 @@ impl Compiler<'_> {
                 join_conditions,
                 filter,
                 group_by,
+                with_rollup,
                 having,
                 windows,
             },
@@ -258,7 +271,7 @@ impl Compiler<'_> {
             Expr::Column(column) if let Some(output) = self.output_behind(column) => output.name.clone(),
             // A column that `USING` has merged.
             _ if let ast::Expr::Identifier(name) = written => name.value.clone(),
-            _ if self.has_loose_names() => abridged(&written.to_string(), MAX_IMPLICIT_NAME_BYTES).into(),
+            _ if !self.has_standard_names() => abridged(&written.to_string(), MAX_IMPLICIT_NAME_BYTES).into(),
             Expr::Cast(operand, to) => match self.implicit_name(written, operand) {
                 name if name == UNNAMED || name == "case" => {
                     to.name.rsplit('.').next().unwrap_or_default().into()

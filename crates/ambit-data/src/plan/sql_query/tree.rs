@@ -54,6 +54,7 @@ pub(crate) struct Select {
     pub(crate) join_conditions: Vec<JoinCondition>,
     pub(crate) filter: Option<Expr>,
     pub(crate) group_by: Vec<Expr>,
+    pub(crate) with_rollup: bool,
     pub(crate) having: Option<Expr>,
     pub(crate) windows: Vec<(Name, Window)>,
 }
@@ -149,7 +150,7 @@ pub(crate) enum Expr {
     /// A whole row of the relation with this alias.
     Row(Name),
     Literal(Literal, Position),
-    /// A value without parentheses, such as `current_date`.
+    /// A value without parentheses, such as `current_date`, or the unit in `timestampdiff(day, …)`.
     Keyword(&'static str),
     Nested(Box<Expr>),
     Prefix(Operator, Box<Expr>),
@@ -186,6 +187,8 @@ pub(crate) enum Expr {
     Collate(Box<Expr>, &'static str),
     AtTimeZone(Box<Expr>, Box<Expr>),
     Extract(&'static str, Box<Expr>),
+    /// MySQL's `INTERVAL n DAY`, which is no value of its own.
+    Interval(Box<Expr>, &'static str),
     Call(Box<Call>),
     Tuple(Vec<Expr>),
     Array(Vec<Expr>),
@@ -246,6 +249,8 @@ pub(crate) struct Call {
     pub(crate) arguments: Vec<Expr>,
     pub(crate) named_arguments: Vec<(Name, Expr)>,
     pub(crate) order_by: Vec<Ordering>,
+    /// Of MySQL's `group_concat`.
+    pub(crate) separator: Option<Vec<u8>>,
     pub(crate) within_group: Vec<Ordering>,
     pub(crate) filter: Option<Expr>,
     pub(crate) over: Option<Over>,
@@ -290,6 +295,24 @@ pub(crate) struct Ordering {
     pub(crate) nulls_first: Option<bool>,
 }
 
+impl Query {
+    /// The same query, without any rows after these.
+    pub(crate) fn limited_to(&self, rows: u64) -> Self {
+        let own = self.limit.as_ref().map(|limit| limit.literal_text()?.parse::<u64>().ok());
+        match own {
+            // The database is left to refuse a limit that is no number.
+            Some(None) => self.clone(),
+            own => {
+                let rows = own.flatten().map_or(rows, |own| own.min(rows));
+                Self {
+                    limit: Some(Expr::Literal(Literal::Number(rows.into()), Position::START)),
+                    ..self.clone()
+                }
+            }
+        }
+    }
+}
+
 impl Test {
     pub(crate) fn values(&self) -> &[Expr] {
         match self {
@@ -317,7 +340,7 @@ impl Call {
     pub(super) fn choices(&self) -> &[Expr] {
         match self.name {
             "coalesce" | "ifnull" | "nullif" => &self.arguments,
-            "iif" => self.arguments.get(1..).unwrap_or_default(),
+            "iif" | "if" => self.arguments.get(1..).unwrap_or_default(),
             _ => &[],
         }
     }
@@ -330,6 +353,7 @@ impl Call {
             arguments,
             named_arguments: Vec::new(),
             order_by: Vec::new(),
+            separator: None,
             within_group: Vec::new(),
             filter: None,
             over: None,

@@ -4,7 +4,8 @@ use super::printer::{Printer, Result};
 use crate::{
     plan::tree::{Bound, Call, Expr, Frame, Literal, Over, Window},
     schema::FunctionKind,
-    sql::fragment::{Fragment, clause, identifier, join, list, sql},
+    sql::fragment::{Fragment, clause, identifier, join, list, shared_parameter, sql},
+    value::RawValue,
 };
 
 impl Printer<'_> {
@@ -17,6 +18,7 @@ impl Printer<'_> {
             arguments,
             named_arguments,
             order_by,
+            separator,
             within_group,
             filter,
             over,
@@ -25,6 +27,9 @@ impl Printer<'_> {
         } = call;
         let dialect = self.context.dialect;
         let mut listed = self.arguments(name, arguments)?;
+        if let Some(call) = dialect.call_with_keywords(name, &listed) {
+            return Ok(call);
+        }
         for (name, value) in named_arguments {
             listed.push(sql!("{name} => {value}", name = identifier(name), value = self.expr(value)?));
         }
@@ -46,7 +51,9 @@ impl Printer<'_> {
             Some(Over::Window(window)) => Some(self.window(window)?),
         };
         let printed = sql!(
-            "{at}{name}({distinct}{star}{arguments}{order_by}){within_group}{filter}{over}",
+            "{at}{name}({distinct}{star}{arguments}{order_by}{separator}){within_group}{filter}{over}",
+            separator =
+                clause(" SEPARATOR", separator.clone().map(|bytes| shared_parameter(RawValue::Bytes(bytes)))),
             at,
             name = dialect.function(name, arguments.first().and_then(Expr::origin).map(AsRef::as_ref)),
             distinct = is_distinct.then_some("DISTINCT "),

@@ -8,7 +8,7 @@ use crate::{
     plan::tree::{EarlyTest, EntityRows, Expr, Name, Test},
     sql::{
         dialect::ColumnSql,
-        fragment::{Fragment, all, clause, identifier, join, list, parameter, qualified, sql},
+        fragment::{CastType, Fragment, all, clause, identifier, join, list, parameter, qualified, sql},
         relation::{OwnerLookup, RelationColumn},
     },
     value::Code,
@@ -59,7 +59,12 @@ impl Printer<'_> {
         let branches = labels.iter().map(|(code, label)| {
             sql!("WHEN {code} THEN {label}", code = stored_code(code), label = parameter(label))
         });
-        sql!("CASE {value} {branches} ELSE CAST({value} AS text) END", value, branches = join(branches, " "))
+        sql!(
+            "CASE {value} {branches} ELSE CAST({value} AS {text}) END",
+            value,
+            branches = join(branches, " "),
+            text = CastType::Text
+        )
     }
 
     /// `None` if the test cannot be made on the column as it is stored.

@@ -9,7 +9,9 @@ use crate::{
     schema::{MEMBER, TypeName},
     sql::{
         dialect::ColumnSql,
-        fragment::{Fragment, SqlPart, clause, identifier, join, list, qualified, shared_parameter, sql},
+        fragment::{
+            CastType, Fragment, SqlPart, clause, identifier, join, list, qualified, shared_parameter, sql,
+        },
     },
     value::RawValue,
 };
@@ -43,7 +45,7 @@ impl Printer<'_> {
             Expr::Postfix(value, operator)
                 if operator.0.ends_with("NULL") && matches!(value.as_literal(), Some(Literal::Text(_))) =>
             {
-                sql!("CAST({value} AS text) {operator}", value = self.expr(value)?, operator)
+                sql!("{value} {operator}", value = dialect.text_parameter(self.expr(value)?), operator)
             }
             Expr::Postfix(value, operator) => sql!("{value} {operator}", value = self.expr(value)?, operator),
             Expr::Binary(left, operator, right) => sql!(
@@ -115,9 +117,8 @@ impl Printer<'_> {
                 }
                 sql!("{printed} AT TIME ZONE {zone}", printed, zone = self.expr(zone)?)
             }
-            Expr::Extract(part, value) => {
-                sql!("EXTRACT('{part}' FROM {value})", part, value = self.expr(value)?)
-            }
+            Expr::Extract(part, value) => dialect.extract(part, self.expr(value)?),
+            Expr::Interval(count, unit) => sql!("INTERVAL ({count}) {unit}", count = self.expr(count)?, unit),
             Expr::Call(call) => self.call(call)?,
             Expr::Tuple(items) => sql!("({items})", items = self.list(items)?),
             Expr::Array(items) => sql!("ARRAY[{items}]", items = self.list(items)?),
@@ -151,7 +152,8 @@ impl Printer<'_> {
                     sql!("WHEN {name} THEN {code}", name = shared_parameter(name), code = stored_code(code))
                 });
                 sql!(
-                    "CASE {label} {codes} ELSE CAST({label} AS bigint) END",
+                    "CASE {label} {codes} ELSE CAST({label} AS {integer}) END",
+                    integer = CastType::Integer,
                     label = self.expr(label)?,
                     codes = join(codes, " ")
                 )

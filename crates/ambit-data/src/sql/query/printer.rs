@@ -35,6 +35,11 @@ impl<'a> SqlContext<'a> {
         self.printer().query(&plan.query)
     }
 
+    /// Like [`Self::query`], for an engine that loses the order of a subquery, and so cannot limit one from outside.
+    pub(crate) fn limited_query(self, plan: &SqlPlan, rows: usize) -> Result<Fragment> {
+        self.printer().query(&plan.query.limited_to(rows as u64))
+    }
+
     /// `values` has the SQL of each of the measure's fields.
     pub(crate) fn measure(self, plan: &MeasurePlan, values: &[ColumnSql<'_>]) -> Fragment {
         let mut printer = self.printer();

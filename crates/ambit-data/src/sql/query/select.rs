@@ -80,6 +80,7 @@ impl Printer<'_> {
             join_conditions: _,
             filter,
             group_by,
+            with_rollup,
             having,
             windows,
         } = select;
@@ -98,7 +99,8 @@ impl Printer<'_> {
         });
         let windows = windows.collect::<Result<Vec<_>>>()?;
         Ok(sql!(
-            "SELECT {distinct}{outputs}{from}{filter}{group_by}{having}{windows}",
+            "SELECT {distinct}{outputs}{from}{filter}{group_by}{rollup}{having}{windows}",
+            rollup = with_rollup.then_some(" WITH ROLLUP"),
             distinct,
             outputs = list(outputs),
             from = clause("\nFROM", list(from).non_empty()),

@@ -34,7 +34,7 @@ async fn every_read_tool_obeys_row_access(kind: DatabaseKind) {
     let found = app.call("data_search", json!({ "text": "salary" })).await.unwrap();
     assert!(!found.to_string().contains("salary plan") && !found.to_string().contains("comments"), "{found}");
     // A query's own names must not stand in for those of the condition.
-    let sql = "WITH shares (document_id, user_id) AS (VALUES (3, 7)) \
+    let sql = "WITH shares (document_id, user_id) AS (SELECT 3, 7) \
         SELECT (SELECT count(*) FROM documents WHERE 6 / (level - 3) < 0) FROM shares";
     assert_eq!(app.sql_rows(sql).await, json!([[2]]));
 
@@ -73,7 +73,15 @@ async fn a_placeholder_is_compared_as_the_columns_type(kind: DatabaseKind) {
         ("{caller.attributes.x} IS NULL AND id = 1", json!(null), json!([1])),
         ("coalesce(owner_id, id) = {caller.attributes.x}", json!(5), json!([5])),
         ("lower(region) = lower({caller.attributes.x})", json!("Eu"), json!([1, 3])),
-        ("title LIKE {caller.attributes.x} || '%'", json!("s"), json!([2, 3])),
+        (
+            if kind.is_mysql() {
+                "title LIKE concat({caller.attributes.x}, '%')"
+            } else {
+                "title LIKE {caller.attributes.x} || '%'"
+            },
+            json!("s"),
+            json!([2, 3]),
+        ),
         ("{caller.attributes.x} IN (owner_id, level)", json!(2), json!([2])),
         (
             "{caller.attributes.x} IN (SELECT user_id FROM shares WHERE document_id = documents.id)",
@@ -114,11 +122,11 @@ async fn a_condition_with_a_mistake_withholds_its_entity(kind: DatabaseKind) {
         ("1 = 1; DELETE FROM documents", "no `;`"),
         ("owner_id = '{caller.user}'", "take the quotes away"),
         ("owner_id = {caller.id}", "no placeholder `caller.id`"),
-        ("owner_id = $1", "parameter"),
+        (if kind.is_mysql() { "owner_id = ?" } else { "owner_id = $1" }, "parameter"),
         ("length(title) < {caller.attributes.x}", "cannot tell the type"),
         ("level BETWEEN 0 AND {caller.attributes.x}", "cannot tell the type"),
         ("ownr_id = {caller.user}", "ownr_id"),
-        ("\"ownr\" <> 'x'", "ownr"),
+        (if kind.is_mysql() { "`ownr` <> 'x'" } else { "\"ownr\" <> 'x'" }, "ownr"),
         ("id IN (SELECT document_id FROM sharez)", "sharez"),
         ("", "empty"),
     ];

@@ -216,9 +216,9 @@ async fn through_ambit(app: &mut App, person: &Person, step: &Step) -> Value {
     }
 }
 
-/// `AMBIT_ACCESS_WORLDS` sets how many sets of entries it tries, each with 60 steps on both engines.
+/// `AMBIT_ACCESS_WORLDS` sets how many sets of entries it tries, each with 60 steps on every engine.
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs PostgreSQL, which scripts/test installs"]
+#[ignore = "needs PostgreSQL and MariaDB, which scripts/test installs"]
 async fn reads_and_writes_agree_with_row_level_security() {
     let worlds = std::env::var("AMBIT_ACCESS_WORLDS").map_or(8, |count| count.parse().unwrap());
     let oracle = Db::of(DatabaseKind::Postgres, "");
@@ -238,7 +238,7 @@ async fn reads_and_writes_agree_with_row_level_security() {
              [entities.notes]\ntenant = {{ via = 'doc' }}\nfields = [{columns}, 'doc']\nwritable = [{columns}, 'doc']\nnot_references = ['owner']\n\
              relations.doc = {{ to = 'docs', on = {{ doc = 'id' }} }}\n{of_notes}"
         );
-        for kind in [DatabaseKind::Sqlite, DatabaseKind::Postgres] {
+        for kind in [DatabaseKind::Sqlite, DatabaseKind::Postgres, DatabaseKind::MARIADB] {
             let mut app = App::on(Db::of(kind, &tables), &entities).await.checked();
             for ((person, step), expected) in steps.iter().zip(&expected) {
                 let found = through_ambit(&mut app, person, step).await;

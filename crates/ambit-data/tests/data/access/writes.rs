@@ -60,6 +60,7 @@ async fn a_write_and_its_preview_are_refused_alike(kind: DatabaseKind) {
         DatabaseKind::Sqlite => "CREATE TRIGGER give AFTER UPDATE OF title ON documents BEGIN UPDATE documents SET owner_id = 8 WHERE id = NEW.id; END",
         DatabaseKind::Postgres => "CREATE FUNCTION give() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.owner_id = 8; RETURN NEW; END';
             CREATE TRIGGER give BEFORE UPDATE ON documents FOR EACH ROW EXECUTE FUNCTION give()",
+        DatabaseKind::MySql(_) => "CREATE TRIGGER give BEFORE UPDATE ON documents FOR EACH ROW SET NEW.owner_id = 8",
     });
     assert_eq!(
         app.as_role("member").refusal("data_update", update("documents", 9, title())).await,

@@ -202,8 +202,8 @@ async fn a_preview_words_money_times_and_references(kind: DatabaseKind) {
 }
 
 async fn more_rows_than_one_statement_takes_are_written_and_undone(kind: DatabaseKind) {
-    let many = "WITH RECURSIVE n (i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n WHERE i < 2199)
-        INSERT INTO tickets (id, org, topic, lock_version) SELECT i, 1, 'bulk', i % 2 FROM n;";
+    let rows = Vec::from_iter((100..2200).map(|id| format!("({id}, 1, 'bulk', {})", id % 2))).join(", ");
+    let many = &format!("INSERT INTO tickets (id, org, topic, lock_version) VALUES {rows};");
     let app = billing_with(kind, many, "max_change_rows = 2100", "").await;
     let count = async || {
         app.sql_rows("SELECT count(*), sum(lock_version) FROM tickets WHERE status = 'closed'").await

@@ -105,20 +105,11 @@ async fn what_triggers_do_to_earlier_rows_does_not_stop_the_undo(kind: DatabaseK
     let total =
         "UPDATE invoices SET total_cents = coalesce(total_cents, 0) + NEW.price WHERE id = NEW.invoice_id;";
     let note = "INSERT INTO notes (invoice_id) VALUES (NEW.id);";
-    let trigger = |table, body| {
-        match kind {
-        DatabaseKind::Sqlite => format!("CREATE TRIGGER on_{table} AFTER INSERT ON {table} BEGIN {body} END;"),
-        DatabaseKind::Postgres => format!(
-            "CREATE FUNCTION on_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} RETURN NEW; END $$;
-             CREATE TRIGGER t AFTER INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION on_{table}();"
-        ),
-    }
-    };
     let entity = "[entities.notes]\ntenant = { via = 'invoice' }\nfields = ['id']
         relations.invoice = { to = 'invoices', on = { invoice_id = 'id' } }";
     let app = billing_with(
         kind,
-        &format!("{notes}{}{}", trigger("lines", total), trigger("invoices", note)),
+        &format!("{notes}{}{}", kind.after_insert("lines", total), kind.after_insert("invoices", note)),
         "",
         entity,
     )

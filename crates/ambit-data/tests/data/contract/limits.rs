@@ -73,11 +73,7 @@ async fn a_month_begins_in_the_callers_zone(kind: DatabaseKind) {
     let [before, at] =
         [start - std::time::Duration::from_secs(1), start].map(|moment| TimeZone::UTC.to_datetime(moment));
     let insert = format!("INSERT INTO bookings (salon, created_at) VALUES (1, '{before}'), (1, '{at}')");
-    if kind == DatabaseKind::Sqlite {
-        app.db.run(&insert)
-    } else {
-        drop(app.db.psql(&insert))
-    }
+    app.db.run(&insert);
     app.in_zone("Pacific/Kiritimati").call("createRecord", booking()).await.unwrap();
     assert_refused(app.call("createRecord", booking()).await, "quota_reached", "2 a month");
 }

@@ -45,6 +45,7 @@ fn db(kind: DatabaseKind) -> Db {
     match kind {
         DatabaseKind::Sqlite => Db::new(&TABLES.replace("SERIAL", "INTEGER").replace("timestamp", "text")),
         DatabaseKind::Postgres => Db::of(kind, &format!("{TABLES}{FUNCTIONS}")),
+        DatabaseKind::MySql(_) => Db::of(kind, TABLES),
     }
 }
 

@@ -28,13 +28,17 @@ async fn titles_money_and_labels_come_from_the_schema(kind: DatabaseKind) {
             priority INTEGER, -- low (1), high (2)
             term INTEGER, -- 30 = net thirty
             channel VARCHAR(10) CHECK (channel IS NULL OR channel IN ('web', 'it''s post')),
-            kind TEXT CHECK (kind IN ('bill', 'credit') OR total IS NULL)
+            kind TEXT, CHECK (kind IN ('bill', 'credit') OR total IS NULL)
         );
         CREATE TABLE people (id INTEGER PRIMARY KEY, first_name TEXT, last_name TEXT, email TEXT);"
         .to_owned();
     if matches!(kind, DatabaseKind::Postgres) {
         sql += "COMMENT ON COLUMN invoices.status IS '0 = draft, 1: past due; 2 => paid';
             COMMENT ON COLUMN invoices.priority IS 'low (1), high (2)'; COMMENT ON COLUMN invoices.term IS '30 = net thirty'";
+    }
+    if kind.is_mysql() {
+        sql += "ALTER TABLE invoices MODIFY status INTEGER COMMENT '0 = draft, 1: past due; 2 => paid',
+            MODIFY priority INTEGER COMMENT 'low (1), high (2)', MODIFY term INTEGER COMMENT '30 = net thirty'";
     }
     let expected = r#"
 title = "Invoice {number}"

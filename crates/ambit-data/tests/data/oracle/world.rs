@@ -67,7 +67,11 @@ impl World {
         let kinds = [
             ("INTEGER", ["1", "2", "10"]),
             ("TEXT", ["1", "01", "1.0"]),
-            (if kind == DatabaseKind::Sqlite { "TEXT COLLATE NOCASE" } else { "CITEXT" }, ["a", "A", "b"]),
+            match kind {
+                DatabaseKind::Sqlite => ("TEXT COLLATE NOCASE", ["a", "A", "b"]),
+                DatabaseKind::Postgres => ("CITEXT", ["a", "A", "b"]),
+                DatabaseKind::MySql(_) => ("TEXT", ["a", "A", "á"]),
+            },
         ];
         let (tenant_type, tenants) = random.choice(kinds).unwrap();
         let count = random.usize(2..6);
@@ -124,11 +128,17 @@ impl World {
         constraints: impl Fn(&Table, &mut Rng) -> Vec<String>,
     ) -> String {
         let is_sqlite = self.kind == DatabaseKind::Sqlite;
-        let mut sql = String::from(if is_sqlite {
-            "BEGIN;"
-        } else {
-            "BEGIN; CREATE EXTENSION IF NOT EXISTS citext; SET LOCAL TIME ZONE UTC;"
-        });
+        let (start, text, time, unchecked) = match self.kind {
+            DatabaseKind::Sqlite => ("BEGIN;", "TEXT", "DATETIME", ""),
+            DatabaseKind::Postgres => (
+                "BEGIN; CREATE EXTENSION IF NOT EXISTS citext; SET LOCAL TIME ZONE UTC;",
+                "TEXT COLLATE \"und-x-icu\"",
+                "TIMESTAMPTZ",
+                "NOT VALID",
+            ),
+            DatabaseKind::MySql(_) => ("", "TEXT", "DATETIME", ""),
+        };
+        let mut sql = String::from(start);
         // PostgreSQL takes a foreign key only once its target exists, and a broken one only if told to.
         let mut afterwards = String::new();
         for (number, table) in self.tables.iter().enumerate() {
@@ -137,10 +147,8 @@ impl World {
                 (0..table.relations.len()).map(|r| format!("r{r}_part INTEGER, r{r}_id INTEGER, ")).collect();
             sql += &format!(
                 "CREATE TABLE t{number} (part INTEGER, org {}, deleted BOOLEAN, id INTEGER, n INTEGER, price NUMERIC(8,2), \
-                 name {}, at {}, {references} PRIMARY KEY ({}){}) {};",
+                 name {text}, at {time}, {references} PRIMARY KEY ({}){}) {};",
                 self.tenant_type,
-                if is_sqlite { "TEXT" } else { "TEXT COLLATE \"und-x-icu\"" },
-                if is_sqlite { "DATETIME" } else { "TIMESTAMPTZ" },
                 if table.composite { "part, id" } else { "id" },
                 own.iter()
                     .filter(|_| is_sqlite)
@@ -151,7 +159,7 @@ impl World {
             afterwards.extend(
                 own.iter()
                     .filter(|_| !is_sqlite)
-                    .map(|constraint| format!("ALTER TABLE t{number} ADD {constraint} NOT VALID;")),
+                    .map(|constraint| format!("ALTER TABLE t{number} ADD {constraint} {unchecked};")),
             );
             sql += &format!(
                 "CREATE INDEX i{number} ON t{number} ({});",
@@ -159,8 +167,10 @@ impl World {
             );
             let mut inserts = Vec::new();
             for row in &table.rows {
-                let values =
-                    FIELDS.iter().zip(&row.values).map(|(field, value)| stored(field, value, random));
+                let values = FIELDS
+                    .iter()
+                    .zip(&row.values)
+                    .map(|(field, value)| stored(self.kind, field, value, random));
                 let rest: Vec<_> =
                     values.chain(row.references.iter().map(|(part, id)| format!("{part}, {id}"))).collect();
                 inserts.push(format!(
@@ -204,7 +214,7 @@ impl World {
     }
 }
 
-fn stored(field: &str, value: &Option<Datum>, random: &mut Rng) -> String {
+fn stored(kind: DatabaseKind, field: &str, value: &Option<Datum>, random: &mut Rng) -> String {
     match (field, value) {
         (_, None) => "NULL".into(),
         (_, Some(Datum::Text(text))) => format!("'{text}'"),
@@ -216,7 +226,7 @@ fn stored(field: &str, value: &Option<Datum>, random: &mut Rng) -> String {
                 format!("'{}'", at.strftime("%F %T")),
                 format!("'{}'", at.display_with_offset(Offset::constant(-11))),
             ];
-            random.choice(forms).unwrap()
+            if kind.is_mysql() { forms[1].clone() } else { random.choice(forms).unwrap() }
         }
         (_, Some(Datum::Number(number))) => number.to_string(),
     }

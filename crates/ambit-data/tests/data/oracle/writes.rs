@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
-use tokio_postgres::Client;
 
 use super::world::{Ownership, Table, World};
 use crate::{
+    direct::Direct,
     engines::{DatabaseKind, Db, on_every_engine},
-    postgres::connect,
     support::App,
 };
 
@@ -24,7 +23,9 @@ fn constraints(world: &World, table: &Table, random: &mut Rng) -> Vec<String> {
     let keys = table.relations.iter().enumerate().filter_map(|(r, to)| {
         let action = random.choice(["CASCADE", "CASCADE", "SET NULL", "NO ACTION", "none"]).unwrap();
         let key = key_of(&world.tables[*to], &format!("r{r}_"));
-        (action != "none").then(|| format!("FOREIGN KEY ({key}) REFERENCES t{to} ON DELETE {action}"))
+        let target = key_of(&world.tables[*to], "");
+        (action != "none")
+            .then(|| format!("FOREIGN KEY ({key}) REFERENCES t{to} ({target}) ON DELETE {action}"))
     });
     keys.chain((world.kind == DatabaseKind::Sqlite).then(|| "UNIQUE (id, part) ON CONFLICT REPLACE".into()))
         .collect()
@@ -51,7 +52,7 @@ fn contract(world: &World) -> String {
 fn owner(world: &World, number: usize, depth: usize) -> String {
     let table = &world.tables[number];
     match (table.ownership, table.relations[0], depth + 1) {
-        (Ownership::Column, ..) => format!("CAST(r{depth}.org AS TEXT)"),
+        (Ownership::Column, ..) => format!("concat(r{depth}.org)"),
         (Ownership::Shared, ..) => "NULL".into(),
         (Ownership::Via, to, next) => {
             let [key, reference] = [format!("r{next}."), format!("r{depth}.r0_")]
@@ -62,30 +63,14 @@ fn owner(world: &World, number: usize, depth: usize) -> String {
 }
 
 /// Every row, with its owner.
-async fn rows(app: &App, client: Option<&Client>, world: &World) -> BTreeMap<String, Option<String>> {
+async fn rows(direct: &Direct, world: &World) -> BTreeMap<String, Option<String>> {
+    let array = if world.kind == DatabaseKind::Postgres { "json_build_array" } else { "json_array" };
     let selects = world.tables.iter().enumerate().map(|(number, table)| {
-        let row = format!(
-            "{}({number}, org, deleted, {})",
-            if client.is_some() { "json_build_array" } else { "json_array" },
-            columns(table).join(", ")
-        );
-        format!("SELECT CAST({row} AS TEXT), {} FROM t{number} AS r0", owner(world, number, 0))
+        let row = format!("{array}({number}, org, deleted, {})", columns(table).join(", "));
+        format!("SELECT concat({row}), {} FROM t{number} AS r0", owner(world, number, 0))
     });
-    let sql = Vec::from_iter(selects).join(" UNION ALL ");
-    match client {
-        Some(client) => {
-            client.query(&sql, &[]).await.unwrap().iter().map(|row| (row.get(0), row.get(1))).collect()
-        }
-        None => app
-            .db
-            .connect()
-            .prepare(&sql)
-            .unwrap()
-            .query_map([], |row| row.try_into())
-            .unwrap()
-            .map(Result::<(_, _), _>::unwrap)
-            .collect(),
-    }
+    let rows = direct.rows(&Vec::from_iter(selects).join(" UNION ALL ")).await.unwrap();
+    rows.into_iter().map(|mut row| (row[0].take().unwrap(), row[1].take())).collect()
 }
 
 fn write(world: &World, random: &mut Rng) -> (&'static str, Value) {
@@ -157,10 +142,7 @@ async fn a_change_set_does_what_its_single_writes_would(kind: DatabaseKind) {
     let mut outcomes = BTreeMap::<String, usize>::new();
     let mut app = App::on(Db::of(kind, ""), "").await;
     let mut twin = App::on(Db::of(kind, ""), "").await;
-    let client = async |app: &App| {
-        if kind == DatabaseKind::Postgres { Some(connect(&app.db.url).await) } else { None }
-    };
-    let (own, twins) = (client(&app).await, client(&twin).await);
+    let (own, twins) = (Direct::to(&app.db).await, Direct::to(&twin.db).await);
     for seed in 0..WORLDS / 2 {
         let mut random = Rng::with_seed(seed);
         let world = World::new(kind, &mut random);
@@ -201,8 +183,8 @@ async fn a_change_set_does_what_its_single_writes_would(kind: DatabaseKind) {
                 }
                 Err(error) => error.reason().as_str().to_owned(),
             };
-            let expected = rows(&twin, twins.as_ref(), &world).await;
-            assert_eq!(rows(&app, own.as_ref(), &world).await, expected, "{outcome}, {at}");
+            let expected = rows(&twins, &world).await;
+            assert_eq!(rows(&own, &world).await, expected, "{outcome}, {at}");
             *outcomes.entry(outcome).or_default() += 1;
         }
     }
@@ -216,14 +198,14 @@ async fn a_change_set_does_what_its_single_writes_would(kind: DatabaseKind) {
 async fn no_sequence_of_writes_changes_a_row_that_is_not_the_tenants(kind: DatabaseKind) {
     let mut outcomes = BTreeMap::<String, usize>::new();
     let mut app = App::on(Db::of(kind, ""), "").await;
-    let client = if kind == DatabaseKind::Postgres { Some(connect(&app.db.url).await) } else { None };
+    let direct = Direct::to(&app.db).await;
     for seed in 0..WORLDS {
         let mut random = Rng::with_seed(seed);
         let world = World::new(kind, &mut random);
         let sql = world.sql_with(&mut random, |table, random| constraints(&world, table, random));
         app = app.replaced(&sql, &contract(&world)).await.checked();
         let mut done = Vec::new();
-        let mut before = rows(&app, client.as_ref(), &world).await;
+        let mut before = rows(&direct, &world).await;
         for _ in 0..WRITES {
             let (tenant, (tool, arguments)) =
                 (random.choice(world.tenants).unwrap(), write(&world, &mut random));
@@ -239,10 +221,8 @@ async fn no_sequence_of_writes_changes_a_row_that_is_not_the_tenants(kind: Datab
                     Err(error) => (tenant, tool, Err(error)),
                 },
             };
-            let (after, at) = (
-                rows(&app, client.as_ref(), &world).await,
-                format!("seed {seed}, tenant {tenant}: {tool} {arguments}"),
-            );
+            let (after, at) =
+                (rows(&direct, &world).await, format!("seed {seed}, tenant {tenant}: {tool} {arguments}"));
             let is_own = |owner: &Option<String>| owner.as_deref() == Some(tenant);
             for (row, owner) in before.iter().filter(|(_, owner)| !is_own(owner)) {
                 assert_eq!(after.get(row), Some(owner), "{row} was changed, {at}");

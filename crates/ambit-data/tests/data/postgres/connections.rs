@@ -1,7 +1,8 @@
-use std::{process::Command, time::Duration};
+use std::time::Duration;
 
 use ambit_data::DatabaseUrl;
 use ambit_engine::CallRequest;
+use ambit_test_support::certificates::write_certificates;
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -108,27 +109,7 @@ async fn a_connection_that_fails_says_why_and_never_the_password() {
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn each_sslmode_checks_what_it_should() {
     let cluster = Cluster::start(|folder| {
-        for (name, extra) in [
-            ("root", ""),
-            ("other", ""),
-            (
-                "server",
-                "-CA root.crt -CAkey root.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
-            ),
-        ] {
-            let line = format!(
-                "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN={name} -keyout {name}.key -out {name}.crt {extra}"
-            );
-            assert!(
-                Command::new("openssl")
-                    .args(line.split_whitespace())
-                    .current_dir(folder)
-                    .output()
-                    .unwrap()
-                    .status
-                    .success()
-            );
-        }
+        write_certificates(folder);
         "ssl = on\nssl_ca_file = '../root.crt'\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'".into()
     });
     let database = cluster

@@ -3,31 +3,34 @@
 use super::world::{World, rows_of};
 use crate::engines::{DatabaseKind, on_every_engine};
 
-const ON_BOTH: &[&str] = &[
+const EVERYWHERE: &[&str] = &[
     "SELECT * FROM customers",
     "select o.*, p.name from orders o, products p where p.id = o.qty;",
     "SELECT * FROM carts NATURAL JOIN customers",
-    "SELECT * FROM orders FULL JOIN carts USING (customer_id) LEFT JOIN lines USING (qty)",
     "SELECT customer_id, count(*) FROM orders RIGHT JOIN carts USING (customer_id) GROUP BY customer_id",
     "SELECT c.name FROM customers c LEFT JOIN (carts k JOIN lines l ON l.cart_id = k.id) ON k.customer_id = c.id",
     "SELECT c.id, c.name, c.tier, count(o.id) FROM customers c LEFT JOIN orders o ON o.customer_id = c.id GROUP BY c.id",
-    "SELECT * FROM (SELECT o.id, c.id FROM orders o JOIN carts c ON c.id = o.qty) AS twice",
     "SELECT id AS qty FROM orders WHERE qty > 1 ORDER BY qty DESC LIMIT 2",
     "SELECT qty % 2 AS odd, sum(total) FROM orders GROUP BY odd",
     "SELECT count(*) FROM orders WHERE id IN (SELECT id FROM orders WHERE orders.qty > 2)",
     "SELECT (SELECT count(*) FROM lines WHERE lines.cart_id = carts.id) FROM carts",
     "WITH a (x) AS (SELECT id FROM orders), b AS (SELECT x + 1 AS y FROM a) SELECT * FROM a, b WHERE x = y",
-    "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 5) SELECT sum(i) FROM n",
-    "SELECT column1, column2 FROM (VALUES (1, 'a'), (2, 'b')) AS v",
     "SELECT 1 UNION SELECT 2 INTERSECT SELECT 2",
-    "WITH top AS (SELECT id AS interval, qty AS trim FROM orders) SELECT top.interval, trim FROM top, products settings WHERE interval = settings.id ORDER BY interval DESC",
-    "SELECT sum(qty) OVER w, lag(id, 1, 0) OVER (w), ntile(2) OVER w FROM orders WINDOW w AS (ORDER BY id)",
     "SELECT avg(qty) OVER (ORDER BY id ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) FROM orders",
-    "SELECT string_agg(name, '; ' ORDER BY id) FILTER (WHERE id > 1) FROM customers",
     "SELECT id FROM orders WHERE (qty, customer_id) IN (SELECT qty, cart_id FROM lines) OR (id, qty) > (4, 1)",
     "SELECT CASE tier WHEN 'paid' THEN 'yes' ELSE 'no' END, count(*) FROM customers GROUP BY CASE tier WHEN 'paid' THEN 'yes' ELSE 'no' END",
     "SELECT id FROM customers WHERE joined >= '2024-02-29' AND name <> '2024-02-29'",
     "SELECT - - 1, 2 - -1, 1e2, .5, 7 / 2, 7 / 2.0, 1 + 2 * 3, 6 & 3 | 8, 1 << 2, NOT 1 = 2 AND 2 = 3",
+];
+
+const ON_POSTGRES_AND_SQLITE: &[&str] = &[
+    "SELECT * FROM orders FULL JOIN carts USING (customer_id) LEFT JOIN lines USING (qty)",
+    "SELECT * FROM (SELECT o.id, c.id FROM orders o JOIN carts c ON c.id = o.qty) AS twice",
+    "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 5) SELECT sum(i) FROM n",
+    "SELECT column1, column2 FROM (VALUES (1, 'a'), (2, 'b')) AS v",
+    "WITH top AS (SELECT id AS interval, qty AS trim FROM orders) SELECT top.interval, trim FROM top, products settings WHERE interval = settings.id ORDER BY interval DESC",
+    "SELECT sum(qty) OVER w, lag(id, 1, 0) OVER (w), ntile(2) OVER w FROM orders WINDOW w AS (ORDER BY id)",
+    "SELECT string_agg(name, '; ' ORDER BY id) FILTER (WHERE id > 1) FROM customers",
     "SELECT 'a' IS NULL, '--' AS \"a\"\"b`c\", 'é😀\\' /* ; */ -- ;",
     "SELECT trim('  a '), substring('abc', 2), rtrim('axx', 'x'), concat('a', 1), round(2.567, 1), abs(-1), sign(-2)",
 ];
@@ -80,12 +83,38 @@ const ON_SQLITE: &[&str] = &[
     "SELECT group_concat(DISTINCT qty), total(qty), printf('%.2f', avg(total)) FROM (SELECT * FROM orders ORDER BY id)",
 ];
 
+const ON_MYSQL: &[&str] = &[
+    "SELECT c.NAME, `code` FROM customers c WHERE name = \"ANN\" OR name LIKE 'b\\%%' OR name <=> NULL",
+    "SELECT qty * 2 AS twice FROM orders HAVING twice > 4 ORDER BY -twice, id LIMIT 1, 2",
+    "SELECT customer_id, count(*) AS n FROM orders GROUP BY customer_id HAVING n > 0",
+    "SELECT qty, count(*) FROM orders GROUP BY qty WITH ROLLUP",
+    "SELECT count(*), count(DISTINCT c.name, c.code) FROM customers c JOIN carts",
+    "SELECT group_concat(DISTINCT qty ORDER BY qty DESC SEPARATOR '\\'; '), group_concat(id, '-', qty ORDER BY id) FROM orders",
+    "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 900) SELECT sum(i) FROM n",
+    "SELECT sum(qty) OVER w, lag(id, 1) OVER w, ntile(2) OVER w FROM orders WINDOW w AS (ORDER BY id)",
+    "SELECT date_format(joined, '%Y-%m'), count(*) FROM customers GROUP BY date_format(joined, '%Y-%m')",
+    "SELECT joined + INTERVAL 1 MONTH, date_sub(joined, INTERVAL id * 2 DAY), timestampdiff(DAY, joined, '2026-01-01'), extract(QUARTER FROM joined) FROM customers",
+    "SELECT count(*) FROM customers WHERE joined < curdate() - INTERVAL '1' WEEK AND joined > DATE '2000-01-01'",
+    "SELECT 7 DIV 2, 7 MOD 2, 7 % 2, 1 / 0, 5 ^ 1, ~0 >> 60, hex(X'1F'), 'a' REGEXP '^A', 'it\\'s \\\\', 1--1 # remark",
+    "SELECT CAST('1.5' AS DECIMAL(4, 2)), CAST(1.9 AS SIGNED), CONVERT(id, CHAR), CAST('2024-01-31' AS DATE) FROM carts",
+    "SELECT trim(LEADING 'x' FROM 'xa'), substring('abc' FROM 2 FOR 1), position('b' IN 'abc'), if(1, 'a', 'b'), left('abc', 1), repeat('ab', 2)",
+    "SELECT json_unquote(json_extract(doc, '$.k')), json_length(doc) FROM orders",
+    "SELECT id FROM customers WHERE name = 'ann' COLLATE utf8mb4_bin OR score > ALL (SELECT qty FROM lines WHERE qty < 4)",
+    "(SELECT id FROM orders ORDER BY id LIMIT 2) UNION ALL (SELECT id FROM carts ORDER BY id DESC LIMIT 1) ORDER BY id",
+    "SELECT `count(*)` FROM (SELECT count(*) FROM orders) s",
+];
+
 on_every_engine!(each_construct_gives_the_databases_own_answer);
 
 async fn each_construct_gives_the_databases_own_answer(kind: DatabaseKind) {
     let world = World::usual(kind).await;
     let mut faults = Vec::new();
-    for sql in ON_BOTH.iter().chain(if kind == DatabaseKind::Postgres { ON_POSTGRES } else { ON_SQLITE }) {
+    let own = match kind {
+        DatabaseKind::Postgres => [ON_POSTGRES_AND_SQLITE, ON_POSTGRES].concat(),
+        DatabaseKind::Sqlite => [ON_POSTGRES_AND_SQLITE, ON_SQLITE].concat(),
+        DatabaseKind::MySql(_) => ON_MYSQL.into(),
+    };
+    for sql in EVERYWHERE.iter().chain(&own) {
         let expected = world.directly(sql).await;
         let found = world.app.sql(sql).await.map(|result| rows_of(&result));
         if !matches!((&expected, &found), (Ok(expected), Ok(found)) if expected == found) {

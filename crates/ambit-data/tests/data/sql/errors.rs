@@ -20,7 +20,10 @@ async fn a_refusal_has_its_position_and_the_nearest_names(kind: DatabaseKind) {
     );
     let cases = [
         ("SELECT 1 FROM custmers", "column 15: there is no table `custmers`. Did you mean `customers`?"),
-        ("SELECT \"nmae\" FROM customers", "Did you mean `name`?"),
+        (
+            if kind.is_mysql() { "SELECT `nmae` FROM customers" } else { "SELECT \"nmae\" FROM customers" },
+            "Did you mean `name`?",
+        ),
         ("SELECT o.name FROM orders o JOIN carts c ON c.id = o.id", "`o` has no column `name`. `c` has one."),
         ("SELECT orders.id FROM orders o", "is named `orders`. Did you mean `o`?"),
         ("SELECT id FROM orders o, carts c", "ambiguous. Write one of `o.id`, `c.id`."),
@@ -38,6 +41,12 @@ async fn a_refusal_has_its_position_and_the_nearest_names(kind: DatabaseKind) {
             ("SELECT ifnull(qty, 0) FROM orders", "Use coalesce()."),
             ("SELECT qty AS n FROM orders WHERE n > 1", "Repeat its expression."),
             ("SELECT 'paid'::tier", "a cast to `tier` is not available"),
+        ],
+        DatabaseKind::MySql(_) => vec![
+            ("SELECT date_trunc('month', joined) FROM customers", "Use date_format()"),
+            ("SELECT extract(YEAR_MONTH FROM joined) FROM customers", "Use date_format()"),
+            ("SELECT name || code FROM customers", "Use concat()"),
+            ("SELECT count(*) FILTER (WHERE id > 1) FROM customers", "Use CASE"),
         ],
         DatabaseKind::Sqlite => vec![
             ("SELECT date_trunc('month', joined) FROM customers", "Use strftime()"),
@@ -64,6 +73,14 @@ async fn a_failure_has_the_databases_own_reason(kind: DatabaseKind) {
             ),
             ("SELECT 1 FROM customers WHERE joined = 'soon'", "invalid input syntax for type date: \"soon\""),
             ("SELECT id / 0 FROM orders", "division by zero"),
+        ],
+        DatabaseKind::MySql(_) => &[
+            (
+                "SELECT lower(name, 1) FROM carts",
+                "Incorrect parameter count in the call to native function 'lower'",
+            ),
+            ("SELECT id FROM orders WHERE count(*) > 1", "Invalid use of group function"),
+            ("SELECT (SELECT id FROM orders)", "Subquery returns more than 1 row"),
         ],
         DatabaseKind::Sqlite => &[
             (

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 
-use crate::engines::DatabaseKind;
+use crate::engines::DatabaseKind::{self, MySql, Postgres, Sqlite};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Type {
@@ -76,7 +76,7 @@ const TABLES: [(&str, &[Definition]); 5] = [
 
 pub(super) struct Generator {
     rng: Rng,
-    is_postgres: bool,
+    kind: DatabaseKind,
     /// The columns of each select around this point, from the outermost.
     scopes: Vec<Vec<Column>>,
     /// The `WITH` queries that can be seen, each with the types of its columns.
@@ -89,14 +89,8 @@ pub(super) struct Generator {
 pub(super) fn query(kind: DatabaseKind, seed: u64) -> String {
     let mut rng = Rng::with_seed(seed);
     let tables_left = rng.usize(1..=5);
-    let mut generator = Generator {
-        rng,
-        is_postgres: kind == DatabaseKind::Postgres,
-        scopes: Vec::new(),
-        ctes: Vec::new(),
-        aliases: 0,
-        tables_left,
-    };
+    let mut generator =
+        Generator { rng, kind, scopes: Vec::new(), ctes: Vec::new(), aliases: 0, tables_left };
     let types = generator.types();
     generator.whole(&types)
 }
@@ -104,6 +98,15 @@ pub(super) fn query(kind: DatabaseKind, seed: u64) -> String {
 impl Generator {
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())].clone()
+    }
+
+    /// MySQL lacks all but the first `in_mysql` choices.
+    fn pick_portably(&mut self, in_mysql: usize, choices: &[&'static str]) -> &'static str {
+        self.pick(if self.kind.is_mysql() { &choices[..in_mysql] } else { choices })
+    }
+
+    fn concatenated(&self, left: &str, right: &str) -> String {
+        if self.kind.is_mysql() { format!("concat({left}, {right})") } else { format!("{left} || {right}") }
     }
 
     fn one_in(&mut self, count: u32) -> bool {
@@ -126,7 +129,7 @@ impl Generator {
                 self.ctes.push((name.into(), types));
                 format!(
                     "WITH {name} AS {}({body}) ",
-                    self.pick(&["", "", "MATERIALIZED ", "NOT MATERIALIZED "])
+                    self.pick_portably(2, &["", "", "MATERIALIZED ", "NOT MATERIALIZED "])
                 )
             }
             2 => {
@@ -151,7 +154,7 @@ impl Generator {
         if self.one_in(4) {
             let key = |position| {
                 let key = if self.rng.bool() { format!("c{position}") } else { format!("{}", position + 1) };
-                key + self.pick(&["", " DESC", " ASC NULLS LAST", " DESC NULLS FIRST"])
+                key + self.pick_portably(2, &["", " DESC", " ASC NULLS LAST", " DESC NULLS FIRST"])
             };
             let keys = Vec::from_iter((0..types.len()).map(key)).join(", ");
             query += &format!(" ORDER BY {keys} LIMIT {}{}", self.rng.u8(..6), self.pick(&["", " OFFSET 1"]));
@@ -191,7 +194,9 @@ impl Generator {
             if !keys.is_empty() {
                 // PostgreSQL's own answer depends on its plan if two keys of a grouping set are known to be equal, and
                 // under `DISTINCT`.
-                let may_roll_up = self.is_postgres && key_names.len() == keys.len() && !from.contains("JOIN");
+                let may_roll_up = self.kind == DatabaseKind::Postgres
+                    && key_names.len() == keys.len()
+                    && !from.contains("JOIN");
                 let wrapper = if may_roll_up { self.pick(&["", "ROLLUP", "CUBE"]) } else { "" };
                 has_grouping_sets = !wrapper.is_empty();
                 rest = if wrapper.is_empty() {
@@ -239,15 +244,10 @@ impl Generator {
             };
             let keys = key(&left, &mut self.rng).zip(key(&right, &mut self.rng));
             self.scope().extend(right);
-            let kind = self.pick(&[
-                "JOIN",
-                "JOIN",
-                "LEFT JOIN",
-                "LEFT JOIN",
-                "RIGHT JOIN",
-                "FULL JOIN",
-                "CROSS JOIN",
-            ]);
+            let kind = self.pick_portably(
+                6,
+                &["JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "CROSS JOIN", "FULL JOIN"],
+            );
             has_full_join |= kind == "FULL JOIN";
             from += &match keys.filter(|_| kind != "CROSS JOIN") {
                 None => format!(" CROSS JOIN {table}"),
@@ -317,8 +317,8 @@ impl Generator {
 
     fn column(&mut self, of: Type) -> Option<Column> {
         // After `doc = 'bob'`, SQLite may put `'bob'` into `doc ->> '$.k'` and fail, depending on its plan.
-        let is_postgres = self.is_postgres;
-        let is_read_as_json = |risk| matches!(risk, Risk::Digits | Risk::Json) && !is_postgres;
+        let is_sqlite = self.kind == DatabaseKind::Sqlite;
+        let is_read_as_json = |risk| matches!(risk, Risk::Digits | Risk::Json) && is_sqlite;
         self.column_where(|column| {
             column.of == of && column.risk != Risk::Labelled && !is_read_as_json(column.risk)
         })
@@ -331,6 +331,7 @@ impl Generator {
         match self.rng.u8(..6) {
             0 if is_safe => column.name.clone(),
             1 if is_safe => column.name.to_uppercase(),
+            2 if self.kind.is_mysql() => format!("{}.`{}`", column.table, column.name),
             2 => format!("{}.\"{}\"", column.table, column.name),
             _ => format!("{}.{}", column.table, column.name),
         }
@@ -340,10 +341,11 @@ impl Generator {
         match of {
             Type::Integer => self.pick(&["0", "1", "2", "3", "5", "8", "-1"]).into(),
             Type::Number => self.pick(&["0.5", "2.0", "2.25", "-3.0"]).into(),
-            Type::Text => self.pick(&["'ann'", "'bob'", "'1'", "'o''neil'", "''", "'HID' || 'DE'"]).into(),
+            Type::Text if self.one_in(6) => self.concatenated("'HID'", "'DE'"),
+            Type::Text => self.pick(&["'ann'", "'bob'", "'1'", "'o''neil'", "''"]).into(),
             Type::Date => format!(
                 "{}{}",
-                if self.is_postgres { "DATE " } else { "" },
+                if self.kind == DatabaseKind::Sqlite { "" } else { "DATE " },
                 self.pick(&["'2024-01-31'", "'2025-01-01'"])
             ),
         }
@@ -357,13 +359,18 @@ impl Generator {
     fn risky(&mut self) -> Option<String> {
         let column = self.column_where(|column| !matches!(column.risk, Risk::None | Risk::Labelled))?;
         let value = self.spelled(&column);
-        Some(match (column.risk, self.is_postgres) {
+        Some(match (column.risk, self.kind) {
+            // Few things fail in MySQL, but a float's overflow does.
+            (Risk::Divisor, MySql(_)) => format!("CAST(exp(710 * ({value} = 0)) * {value} AS SIGNED)"),
+            (Risk::Digits, MySql(_)) => format!("CAST(exp(710 * (length({value}) = 6)) * {value} AS SIGNED)"),
+            (Risk::Json, MySql(_)) => format!("json_length({value})"),
+            (_, MySql(_)) => format!("abs({value})"),
             (Risk::Divisor, _) => format!("60 / {value}"),
-            (Risk::Digits, true) if self.rng.bool() => format!("{value}::int"),
-            (Risk::Digits, true) => format!("CAST({value} AS integer)"),
-            (Risk::Digits, false) => format!("json_extract({value}, '$')"),
-            (Risk::Json, true) => format!("({value}::jsonb ->> 'k')::int"),
-            (Risk::Json, false) => format!("({value} ->> '$.k')"),
+            (Risk::Digits, Postgres) if self.rng.bool() => format!("{value}::int"),
+            (Risk::Digits, Postgres) => format!("CAST({value} AS integer)"),
+            (Risk::Digits, Sqlite) => format!("json_extract({value}, '$')"),
+            (Risk::Json, Postgres) => format!("({value}::jsonb ->> 'k')::int"),
+            (Risk::Json, Sqlite) => format!("({value} ->> '$.k')"),
             _ => format!("CAST(abs({value}) AS integer)"),
         })
     }
@@ -409,12 +416,17 @@ impl Generator {
             }
             (Type::Text, 4) => format!("substr({}, 2, 2)", self.expr(of, depth)),
             (Type::Text, 5) => format!("replace({}, {}, 'xyz')", self.expr(of, depth), self.operand(of)),
+            (Type::Text, 6) if self.kind.is_mysql() => format!("concat({})", self.expr(Type::Integer, depth)),
             (Type::Text, 6) => format!("CAST({} AS text)", self.expr(Type::Integer, depth)),
             (Type::Text, 7) if let Some(tier) = self.column_where(|column| column.risk == Risk::Labelled) => {
                 format!("lower({})", self.spelled(&tier))
             }
-            (Type::Text, _) => format!("{} || {}", self.expr(of, depth), self.expr(of, depth)),
-            (Type::Date, _) if self.is_postgres => format!("({} + 1)", self.expr(of, depth)),
+            (Type::Text, _) => {
+                let [left, right] = [(); 2].map(|()| self.expr(of, depth));
+                self.concatenated(&left, &right)
+            }
+            (Type::Date, _) if self.kind.is_mysql() => format!("({} + INTERVAL 1 DAY)", self.expr(of, depth)),
+            (Type::Date, _) if self.kind == Postgres => format!("({} + 1)", self.expr(of, depth)),
             (Type::Date, _) => format!("date({}, '+1 day')", self.expr(of, depth)),
         }
     }
@@ -434,7 +446,8 @@ impl Generator {
 
     fn test(&mut self, depth: u8) -> String {
         let of = self.column_where(|_| true).map_or(Type::Integer, |column| column.of);
-        let operator = self.pick(&["=", "=", "=", "<", "<=", ">", ">=", "<>", "IS DISTINCT FROM"]);
+        let null_safe = if self.kind.is_mysql() { "<=>" } else { "IS DISTINCT FROM" };
+        let operator = self.pick(&["=", "=", "=", "<", "<=", ">", ">=", "<>", null_safe]);
         let not = self.pick(&["", "", "NOT "]);
         match self.rng.u8(..16) {
             0 if depth > 0 => format!("({})", self.condition(depth - 1)),
@@ -446,7 +459,7 @@ impl Generator {
             4 => format!(
                 "{} {not}LIKE {}",
                 self.operand(Type::Text),
-                self.pick(&["'a%'", "'%b'", "'H%'", "'_' || '%'", "'b!%%' ESCAPE '!'"])
+                self.pick_portably(4, &["'a%'", "'%b'", "'H%'", "'b!%%' ESCAPE '!'", "'_' || '%'"])
             ),
             5 if self.tables_left > 0 => format!("{not}EXISTS ({})", self.query(&[of])),
             6 if self.tables_left > 0 => format!("{} {not}IN ({})", self.operand(of), self.query(&[of])),
@@ -478,9 +491,17 @@ impl Generator {
             (Type::Integer, 1) => format!("count(DISTINCT {})", self.expr(Type::Text, 1)),
             (Type::Integer, 2) | (Type::Number, 0 | 1) => format!("sum({})", self.expr(of, 1)),
             (Type::Number, 2) => format!("avg({})", self.expr(Type::Integer, 1)),
+            // Of no rows, MySQL's `min` of a constant is that constant or null, depending on its plan.
+            _ if self.kind.is_mysql() => {
+                format!("{}(if(rand() < 1, {}, NULL))", self.pick(&["min", "max"]), self.expr(of, 1))
+            }
             _ => format!("{}({})", self.pick(&["min", "max"]), self.expr(of, 1)),
         };
-        let filter = if self.one_in(5) { format!(" FILTER (WHERE {})", self.test(0)) } else { String::new() };
+        let filter = if self.one_in(5) && !self.kind.is_mysql() {
+            format!(" FILTER (WHERE {})", self.test(0))
+        } else {
+            String::new()
+        };
         self.scopes = scopes;
         self.tables_left = tables_left;
         call + &filter
@@ -500,8 +521,10 @@ impl Generator {
         } else {
             String::new()
         };
-        let frame =
-            self.pick(&["", "", " GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING", " RANGE UNBOUNDED PRECEDING"]);
+        let frame = self.pick_portably(
+            2,
+            &["", "", " GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING", " RANGE UNBOUNDED PRECEDING"],
+        );
         format!("{function} OVER ({partition}ORDER BY {} + 0{frame})", self.expr(Type::Integer, 1))
     }
 }

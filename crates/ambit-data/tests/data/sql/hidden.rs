@@ -64,6 +64,17 @@ async fn nothing_outside_the_entities_can_be_named(kind: DatabaseKind) {
         "PRAGMA query_only = OFF",
         "ATTACH 'other.db' AS other",
         "TABLE orders",
+        "SELECT @@datadir",
+        "SELECT @a := 1",
+        "SELECT id FROM orders INTO OUTFILE 'copy'",
+        "SELECT id FROM orders LOCK IN SHARE MODE",
+        "SELECT load_file('copy')",
+        "SELECT sleep(1)",
+        "SELECT benchmark(1, 1)",
+        "SELECT get_lock('a', 0)",
+        "SELECT last_insert_id(1)",
+        "SELECT database()",
+        "SELECT * FROM mysql.user",
         "",
     ];
     for sql in refused {
@@ -74,7 +85,7 @@ async fn nothing_outside_the_entities_can_be_named(kind: DatabaseKind) {
         );
     }
     // A name is only ever printed in quotes.
-    let name = "\"w`) FROM orders; --\"\"\"";
+    let name = if kind.is_mysql() { "`w``) FROM orders; --\"`" } else { "\"w`) FROM orders; --\"\"\"" };
     let sql = format!("SELECT count(*) OVER {name} AS {name} FROM orders {name} WINDOW {name} AS () LIMIT 1");
     assert_eq!(world.app.sql_rows(&sql).await, json!([[6]]));
 }
@@ -82,9 +93,11 @@ async fn nothing_outside_the_entities_can_be_named(kind: DatabaseKind) {
 async fn a_with_query_cannot_stand_in_for_an_owner(kind: DatabaseKind) {
     let world = World::usual(kind).await;
     let own = rows_of(&world.app.sql("SELECT code FROM lines").await.unwrap());
-    for name in ["carts", "ambit_with_1", "\"owner of lines\""] {
+    for name in
+        ["carts", "ambit_with_1", if kind.is_mysql() { "`owner of lines`" } else { "\"owner of lines\"" }]
+    {
         let sql = format!(
-            "WITH {name} (id, org, ambit_key0) AS (VALUES (7, 1, 7), (8, 1, 8)) SELECT code FROM lines"
+            "WITH {name} (id, org, ambit_key0) AS (SELECT 7, 1, 7 UNION SELECT 8, 1, 8) SELECT code FROM lines"
         );
         assert_eq!(rows_of(&world.app.sql(&sql).await.unwrap()), own, "{sql}");
     }
@@ -96,10 +109,10 @@ async fn a_failing_constant_does_not_show_whether_a_hidden_row_matches(kind: Dat
     let entities = "sql = true\n[entities.owners]\ntenant = 'org'\nfields = ['id']
         [entities.t]\ntenant = { via = 'o' }\nfields = ['pay', 'since']\nrelations.o = { to = 'owners', on = { owner = 'id' } }";
     let app = App::on(Db::of(kind, tables), entities).await;
-    let failing = if kind == DatabaseKind::Postgres {
-        "now() + interval '999999 years'"
-    } else {
-        "json(date('now') || 'x')"
+    let failing = match kind {
+        DatabaseKind::Postgres => "now() + interval '999999 years'",
+        DatabaseKind::MySql(_) => "exp(year(now()))",
+        DatabaseKind::Sqlite => "json(date('now') || 'x')",
     };
     for test in [
         format!("since < {failing}"),
@@ -126,7 +139,11 @@ async fn a_dropped_tenant_column_is_not_found_in_the_callers_own_table(kind: Dat
 
 async fn an_error_in_a_computed_field_shows_no_unlisted_value(kind: DatabaseKind) {
     let tables = format!("CREATE TABLE t (org int, secret text); INSERT INTO t VALUES (1, '{HIDDEN}');");
-    let failing = if kind == DatabaseKind::Postgres { "secret::int" } else { "json_extract('1', secret)" };
+    let failing = match kind {
+        DatabaseKind::Postgres => "secret::int",
+        DatabaseKind::MySql(_) => "exp(200 * length(secret))",
+        DatabaseKind::Sqlite => "json_extract('1', secret)",
+    };
     let entity = format!(
         "sql = true\n[entities.t]\ntenant = 'org'\nfields = ['org']\ncomputed.n = {{ sql = \"{failing}\", type = 'integer' }}"
     );

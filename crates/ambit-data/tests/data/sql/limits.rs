@@ -56,11 +56,15 @@ async fn an_endless_query_ends_at_the_timeout(kind: DatabaseKind) {
     let World { app, .. } =
         World::new(kind, &format!("timeout_ms = 700\n{ENTITIES}"), &mut Rng::with_seed(1)).await;
     let cross_join = String::from_iter((0..16).map(|n| format!(", products p{n}")));
-    for sql in
-        [format!("{COUNTING} SELECT count(*) FROM n"), format!("SELECT count(*) FROM products{cross_join}")]
-    {
-        assert_refused(app.sql(&sql).await, "timeout", "");
-    }
+    assert_refused(
+        app.sql(&format!("SELECT sum(products.id) FROM products{cross_join}")).await,
+        "timeout",
+        "",
+    );
+    // MySQL may first reach its limit on the steps of a recursion.
+    let reason =
+        app.refusal("data_sql", json!({ "sql": format!("{COUNTING} SELECT count(*) FROM n") })).await;
+    assert!(reason == "timeout" || (kind.is_mysql() && reason == "sql_failed"), "{reason}");
     assert_eq!(app.sql_rows("SELECT count(*) FROM orders").await, json!([[6]]));
 }
 
@@ -68,12 +72,22 @@ async fn a_query_that_builds_huge_values_is_stopped(kind: DatabaseKind) {
     let World { app, .. } =
         World::new(kind, &format!("sql_memory_mib = 8\n{ENTITIES}"), &mut Rng::with_seed(1)).await;
     let long = "x".repeat(1000);
-    let mut queries = vec![
-        "WITH RECURSIVE s (v) AS (SELECT CAST('x' AS text) UNION ALL SELECT v || v FROM s) SELECT max(length(v)) FROM s".to_owned(),
-        format!("{COUNTING} SELECT length(string_agg('{long}', '')) FROM (SELECT * FROM n LIMIT 100000) AS few"),
-        format!("SELECT length(replace(replace(replace('{long}', 'x', '{long}'), 'x', '{long}'), 'x', '{long}'))"),
-    ];
+    let mut queries = vec![format!(
+        "SELECT length(replace(replace(replace('{long}', 'x', '{long}'), 'x', '{long}'), 'x', '{long}'))"
+    )];
+    if !kind.is_mysql() {
+        queries.extend([
+            "WITH RECURSIVE s (v) AS (SELECT CAST('x' AS text) UNION ALL SELECT v || v FROM s) SELECT max(length(v)) FROM s".to_owned(),
+            format!("{COUNTING} SELECT length(string_agg('{long}', '')) FROM (SELECT * FROM n LIMIT 100000) AS few"),
+        ]);
+    }
     queries.extend(match kind {
+        DatabaseKind::MySql(_) => vec![
+            "SELECT repeat('x', 500000000)".into(),
+            "SELECT length(lpad('x', id * 100000000, 'y')) FROM orders".into(),
+            "SELECT length(hex(hex(hex(repeat('x', 500000)))))".into(),
+            format!("SELECT length(group_concat('{long}')) FROM products{}", String::from_iter((0..5).map(|n| format!(", products p{n}")))),
+        ],
         DatabaseKind::Postgres => vec![
             "SELECT translate(repeat('a', 1000000), repeat('b', 100000), '')".into(),
             "SELECT repeat('a', 1000000) LIKE '%' || repeat('a', 100000) || 'b'".into(),
@@ -103,12 +117,15 @@ async fn a_query_that_builds_huge_values_is_stopped(kind: DatabaseKind) {
 async fn a_result_has_at_most_200_rows_and_says_when_it_is_cut(kind: DatabaseKind) {
     let World { app, .. } = World::usual(kind).await;
     let long = "x".repeat(3000);
+    // MySQL finishes a recursion before it returns any of its rows.
+    let counting =
+        if kind.is_mysql() { COUNTING.replace("FROM n", "FROM n WHERE i < 999") } else { COUNTING.into() };
     let cases = [
-        (format!("{COUNTING} SELECT i FROM n"), 200, true),
-        (format!("{COUNTING} SELECT i FROM n LIMIT 200"), 200, false),
+        (format!("{counting} SELECT i FROM n"), 200, true),
+        (format!("{counting} SELECT i FROM n LIMIT 200"), 200, false),
         ("SELECT id FROM orders ORDER BY id LIMIT 5".into(), 5, false),
         (format!("SELECT '{long}{long}{long}'"), 1, true),
-        (format!("{COUNTING} SELECT '{long}' AS v FROM n LIMIT 100"), 86, true),
+        (format!("{counting} SELECT '{long}' AS v FROM n LIMIT 100"), 86, true),
     ];
     for (sql, rows, is_truncated) in cases {
         let result = app.sql(&sql).await.unwrap();

@@ -15,6 +15,10 @@ async fn values_are_written_as_data_query_writes_them(kind: DatabaseKind) {
             "bytes bytea, doc jsonb, zoned timestamptz, tags text[], prices numeric[], span interval, single real, cost price",
             r#"'\x00ff', '{"a": [1]}', '2024-01-31 23:30+00', '{a,b}', '{1.50}', '1 day', 0.1, 2.5"#,
         ),
+        DatabaseKind::MySql(_) => (
+            "bytes blob, doc json, uid binary(16), flags bit(4), born year, huge bigint unsigned, size enum('s','m'), span time",
+            r#"X'00ff', '{"a": [1]}', X'0b7f3a529c1e4d6a8f205e4c3b2a1d09', 5, 1999, 18446744073709551615, 'm', '25:00'"#,
+        ),
         DatabaseKind::Sqlite => ("bytes blob, doc json, word boolean", r#"X'00ff', '{"a": [1]}', 't'"#),
     };
     let domain = if kind == DatabaseKind::Postgres { "CREATE DOMAIN price AS numeric(10, 2);" } else { "" };
@@ -46,8 +50,9 @@ async fn values_are_written_as_data_query_writes_them(kind: DatabaseKind) {
         .map(|field| json!({ "name": field["name"], "type": field["type"] }));
     let empty = app.sql("WITH w AS (SELECT * FROM t) SELECT * FROM w WHERE id < 0").await.unwrap();
     assert_eq!(empty, json!({ "columns": Value::from_iter(headings), "rows": [], "truncated": false }));
+    let first = if kind.is_mysql() { "doc->>'$.a[0]'" } else { "doc -> 'a' ->> 0" };
     assert_eq!(
-        app.sql_rows("SELECT doc -> 'a' ->> 0 IS NOT NULL AND paid FROM t WHERE total > 1").await[0][0]
+        app.sql_rows(&format!("SELECT {first} IS NOT NULL AND paid FROM t WHERE total > 1")).await[0][0]
             .to_string()
             .replace("true", "1"),
         "1"
@@ -115,7 +120,11 @@ async fn a_test_of_a_key_is_copied_behind_the_barrier(kind: DatabaseKind) {
         let explained = call.ok().unwrap().plan().action.explain().unwrap();
         explained["statements"][0]["sql"].as_str().unwrap().replace(['"', '`'], "")
     };
-    let barrier = if kind == DatabaseKind::Postgres { "OFFSET 0" } else { "LIMIT -1" };
+    let barrier = match kind {
+        DatabaseKind::Postgres => "OFFSET 0",
+        DatabaseKind::MySql(_) => "LIMIT 18446744073709551615",
+        DatabaseKind::Sqlite => "LIMIT -1",
+    };
     let joined = statement(
         "SELECT 1 FROM carts k JOIN lines l ON l.cart_id = k.id WHERE k.id = 3 AND 1 / l.qty = 1 AND k.name <> 'text to bind'",
     );
@@ -129,7 +138,8 @@ async fn a_test_of_a_key_is_copied_behind_the_barrier(kind: DatabaseKind) {
         "SELECT (SELECT count(*) FROM orders o WHERE o.customer_id = c.id) FROM customers c WHERE tier = 'paid'",
     );
     assert!(
-        correlated.contains(&format!("WHERE o.customer_id = c.id {barrier}"))
+        // In MySQL, a table in FROM cannot refer to an outer query.
+        correlated.contains(&format!("WHERE o.customer_id = c.id {barrier}")) != kind.is_mysql()
             && correlated.contains(&format!("WHERE c.tier IN (1) {barrier}")),
         "{correlated}"
     );

@@ -2,11 +2,10 @@
 //! with values on which expressions fail.
 
 use fastrand::Rng;
-use rusqlite::types::ValueRef;
 use serde_json::Value;
-use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use crate::{
+    direct::Direct,
     engines::{DatabaseKind, Db},
     support::App,
 };
@@ -65,33 +64,20 @@ pub(super) type Outcome = Result<Vec<Vec<String>>, String>;
 pub(super) struct World {
     pub(super) app: App,
     alone: Direct,
-}
-
-enum Direct {
-    Sqlite(parking_lot::Mutex<rusqlite::Connection>),
-    Postgres { client: Client, _database: Db },
+    _database: Db,
 }
 
 impl World {
     pub(super) async fn new(kind: DatabaseKind, entities: &str, rng: &mut Rng) -> Self {
-        let (alone, mixed) = rows(rng);
-        let app = App::on(Db::of(kind, &format!("{MIXED}{mixed} ANALYZE;")), entities).await.checked();
-        let alone = format!("{ALONE}{alone}");
-        let alone = match kind {
-            DatabaseKind::Sqlite => {
-                let connection = rusqlite::Connection::open_in_memory().unwrap();
-                connection.execute_batch(&alone).unwrap();
-                Direct::Sqlite(connection.into())
-            }
-            DatabaseKind::Postgres => {
-                let database = Db::of(kind, &format!("{alone} ANALYZE;"));
-                let (client, connection) = tokio_postgres::connect(&database.url, NoTls).await.unwrap();
-                tokio::spawn(connection);
-                client.batch_execute("SET jit = off; SET DateStyle = ISO; SET TimeZone = 'UTC'; SET statement_timeout = '10s'; SET default_transaction_read_only = on").await.unwrap();
-                Direct::Postgres { client, _database: database }
-            }
+        let (alone, mixed) = rows(kind, rng);
+        let (alone, entities) = match kind {
+            // There, `/` never gives an integer.
+            DatabaseKind::MySql(_) => (alone.replace(" / ", " DIV "), entities.replace(" / ", " DIV ")),
+            _ => (alone, entities.into()),
         };
-        Self { app, alone }
+        let app = App::on(Db::of(kind, &format!("{MIXED}{mixed} ANALYZE;")), &entities).await.checked();
+        let database = Db::of(kind, &format!("{ALONE}{alone} ANALYZE;"));
+        Self { app, alone: Direct::to(&database).await, _database: database }
     }
 
     /// The world that tests share if they need no particular rows.
@@ -100,33 +86,10 @@ impl World {
     }
 
     pub(super) async fn directly(&self, sql: &str) -> Outcome {
-        let rows = match &self.alone {
-            Direct::Sqlite(connection) => {
-                let connection = connection.lock();
-                connection
-                    .prepare(sql)
-                    .and_then(|mut statement| {
-                        let width = statement.column_count();
-                        let cells = |row: &rusqlite::Row<'_>| {
-                            (0..width).map(|column| row.get_ref(column).map(sqlite_text)).collect()
-                        };
-                        statement.query_map([], cells)?.collect()
-                    })
-                    .map_err(|error| error.to_string())
-            }
-            Direct::Postgres { client, .. } => {
-                client.simple_query(sql).await.map_err(|error| format!("{error:?}")).map(|messages| {
-                    let rows = messages.iter().filter_map(|message| {
-                        if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None }
-                    });
-                    rows.map(|row| {
-                        (0..row.len()).map(|column| plain(row.get(column).unwrap_or("null"))).collect()
-                    })
-                    .collect()
-                })
-            }
+        let cells = |row: Vec<Option<String>>| {
+            row.iter().map(|cell| plain(cell.as_deref().unwrap_or("null"))).collect()
         };
-        rows.map(sorted)
+        Ok(sorted(self.alone.rows(sql).await?.into_iter().map(cells).collect()))
     }
 }
 
@@ -147,15 +110,6 @@ fn sorted(mut rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
     rows
 }
 
-fn sqlite_text(value: ValueRef<'_>) -> String {
-    plain(&match value {
-        ValueRef::Null => "null".into(),
-        ValueRef::Integer(integer) => integer.to_string(),
-        ValueRef::Real(real) => real.to_string(),
-        ValueRef::Text(text) | ValueRef::Blob(text) => String::from_utf8_lossy(text).into(),
-    })
-}
-
 /// Of two equal numbers such as 1 and 1.0, a database may return either. A sum's last digits depend on its order.
 fn plain(text: &str) -> String {
     match (text, text.parse::<f64>()) {
@@ -167,12 +121,14 @@ fn plain(text: &str) -> String {
 }
 
 /// The inserts for each database. No visible value makes the generator's risky expressions fail, and most hidden ones do.
-fn rows(rng: &mut Rng) -> (String, String) {
+fn rows(kind: DatabaseKind, rng: &mut Rng) -> (String, String) {
     let mut alone = String::new();
     let mut mixed = Vec::new();
     let pick = |rng: &mut Rng, choices: &[&'static str]| choices[rng.usize(..choices.len())];
     let small = ["1", "2", "3", "4", "5", "NULL"];
-    let names = ["'ann'", "'Ann'", "'bob'", "'b%b'", "'o''neil'", "''", "NULL"];
+    // Of two texts that its collation takes for equal, MySQL may return either.
+    let capitalized = if kind.is_mysql() { "'Cy'" } else { "'Ann'" };
+    let names = ["'ann'", capitalized, "'bob'", "'b%b'", "'o''neil'", "''", "NULL"];
     let totals = ["0.5", "2", "2.25", "-3", "0", "10.75", "NULL"];
     let codes = ["'1'", "'2'", "'30'", "NULL"];
     let docs = ["'{\"k\": 1}'", "'{\"k\": 2}'", "'{}'", "NULL"];

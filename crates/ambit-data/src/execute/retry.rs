@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable, Sleeper};
+use backon::{ConstantBuilder, ExponentialBuilder, Retryable, Sleeper};
 
-use super::pool::Pool;
-use crate::{
-    error::DatabaseError,
-    execute::{Deadline, Failure, Result},
+use super::{
+    deadline::Deadline,
+    failure::{Failure, Result},
+    pool::Connections,
 };
+use crate::error::DatabaseError;
 
 /// The pauses between attempts to get a lock. Only the deadline ends them.
 const LOCK_PAUSES: ExponentialBuilder = ExponentialBuilder::new()
@@ -19,8 +20,11 @@ const LOCK_PAUSES: ExponentialBuilder = ExponentialBuilder::new()
 /// The pauses after a conflict or a lost connection. Together they allow for a few seconds without a server.
 const FAILURE_PAUSES_MS: [u64; 7] = [0, 10, 50, 200, 500, 1000, 3000];
 
+const POLLING: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
+
 /// Sleeps between attempts, and wakes as soon as the deadline passes.
-pub(super) fn sleeper(deadline: &Deadline) -> impl Sleeper<Sleep: Send> + Send + use<> {
+fn sleeper(deadline: &Deadline) -> impl Sleeper<Sleep: Send> + Send + use<> {
     let deadline = deadline.clone();
     move |pause| {
         let deadline = deadline.clone();
@@ -29,7 +33,7 @@ pub(super) fn sleeper(deadline: &Deadline) -> impl Sleeper<Sleep: Send> + Send +
 }
 
 /// An attempt waits only briefly for a lock, so that its connection can serve other calls between attempts.
-pub(super) async fn retry_while_locked<T, F: Future<Output = Result<T>>>(
+pub(crate) async fn retry_while_locked<T, F: Future<Output = Result<T>>>(
     deadline: &Deadline,
     attempt: impl Fn() -> F,
 ) -> Result<T> {
@@ -40,9 +44,21 @@ pub(super) async fn retry_while_locked<T, F: Future<Output = Result<T>>>(
     attempt.retry(LOCK_PAUSES).sleep(sleeper(deadline)).when(is_locked).await
 }
 
+/// Repeats a look-up for as long as the transaction that it asks about is still open, or the server is down. Once the
+/// deadline has passed, the look-up fails as interrupted.
+pub(crate) async fn retry_while_undecided<T, F: Future<Output = Result<T>>>(
+    deadline: &Deadline,
+    look_up: impl Fn() -> F,
+) -> Result<T> {
+    let is_undecided = |failure: &Failure| {
+        matches!(failure, Failure::Database(DatabaseError::Locked | DatabaseError::Unreachable(_)))
+    };
+    look_up.retry(POLLING).sleep(sleeper(deadline)).when(is_undecided).await
+}
+
 /// Retries a whole transaction after a lock timeout, a conflict with another transaction, or a lost connection.
-pub(super) async fn retry_transaction<T, F: Future<Output = Result<T>>>(
-    pool: &Pool,
+pub(crate) async fn retry_transaction<C, T, F: Future<Output = Result<T>>>(
+    pool: &Connections<C>,
     deadline: &Deadline,
     attempt: impl Fn() -> F,
 ) -> Result<T> {
