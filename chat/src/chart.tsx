@@ -37,7 +37,8 @@ function dataFor(text: string, tables: Table[]): Data | undefined {
   const names = [request.x, ...[request.y].flat()].slice(0, COLOURS + 1);
   const columnsIn = (table: Table): number[] =>
     names.map((name) => table.columns.findIndex((it) => it.name === name));
-  const table = tables.findLast((table) => table.rows.length > 0 && !columnsIn(table).includes(-1));
+  const fitting = tables.filter((table) => !columnsIn(table).includes(-1));
+  const table = fitting.at(typeof request.result === "number" && request.result < 0 ? request.result : -1);
   if (!table) return;
   const [x, ...series] = columnsIn(table).map((column) => ({
     name: table.columns
@@ -57,6 +58,11 @@ function dataFor(text: string, tables: Table[]): Data | undefined {
     Math.max(...values) > 0;
   const type = request.type === "pie" && !fitsPie ? "bar" : request.type;
   return { type, x: x.name, labels: x.points.map(({ text }) => text || "—"), series, isCut: table.isCut };
+}
+
+/** Whether the answer asks for a chart that none of these results can give. */
+export function lacksRows(answer: string, tables: Table[]): boolean {
+  return [...answer.matchAll(/```chart\s([^`]*)```/g)].some(([, request = ""]) => !dataFor(request, tables));
 }
 
 export function Chart({ request, tables }: { request: string; tables: Table[] }): ComponentChild {

@@ -1,9 +1,10 @@
 // One message with its answer: text, sources, approvals, how it ended, and what the person can do about it.
 
 import { type ComponentChild, Fragment } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { randomId } from "./api";
 import { ApprovalCard } from "./approval";
+import { lacksRows } from "./chart";
 import { type Chat, useAction, useChat, useDraft } from "./context";
 import type { Conversation } from "./conversation";
 import { Markdown } from "./markdown";
@@ -11,6 +12,9 @@ import { ActionError, Confirmed, IconButton } from "./parts";
 import { Source } from "./sources";
 import { type Table, tablesOf } from "./tables";
 import { type Call, type Exchange, hasEnded, type Json, type Rating, type Run, writesOf } from "./types";
+
+/** How many exchanges back a chart's rows are looked for. */
+const CHART_REACH = 50;
 
 interface Props {
   conversation: Conversation;
@@ -41,6 +45,13 @@ export function ExchangeView({ conversation, exchange }: Props): ComponentChild 
     () => tablesByTurn(conversation.exchanges, exchange),
     [exchange, conversation.exchanges.length],
   );
+  // A chart may be of a result from a page that is not loaded yet.
+  const { earlier } = conversation;
+  useEffect(() => {
+    if (earlier === null || exchange.position - earlier > CHART_REACH) return;
+    if (turns.some(({ text }, turn) => lacksRows(text, tables[turn] ?? [])))
+      conversation.loadEarlier().catch(() => {});
+  }, [tables, earlier]);
   const recorded = useMemo(
     () =>
       turns.map(({ text, calls }, turn) => (

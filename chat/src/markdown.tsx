@@ -133,7 +133,9 @@ function leaf(token: Token, block: BlockProps): ComponentChild {
 /** The model chooses a link's words, so the chat always shows where it really leads. */
 function link(href: string, children: ComponentChild[]): ComponentChild {
   const url = URL.canParse(href) ? new URL(href) : undefined;
-  if (!url || !LINK_PROTOCOLS.includes(url.protocol) || url.username) return children;
+  if (!url || !LINK_PROTOCOLS.includes(url.protocol) || url.username || url.password) return children;
+  // Its query could add recipients and a text that the person does not see.
+  if (url.protocol === "mailto:") url.search = "";
   return (
     <a href={url.href} target="_blank" rel="noopener noreferrer nofollow">
       {children} <bdi class="host">({url.host || url.pathname})</bdi>

@@ -2,11 +2,16 @@
 
 use ambit_core::{Error, ErrorCode, Reason};
 
+pub(crate) const DATABASE_MISSING: Reason = Reason::new(ErrorCode::UpstreamError, "database_missing");
+pub(crate) const SCHEMA_CHANGED: Reason = Reason::new(ErrorCode::UpstreamError, "schema_changed");
+
 /// Why a database cannot be used. The text is for the operator.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum DatabaseError {
     #[error("the file does not exist")]
     Missing,
+    #[error("{0} does not exist")]
+    TenantMissing(String),
     #[error("it is a folder, not a database file")]
     Folder,
     #[error("the file is not a SQLite database, or is encrypted")]
@@ -68,14 +73,14 @@ impl From<DatabaseError> for Error {
             DatabaseError::Interrupted => {
                 (Reason::TIMEOUT, "The call ran past its time limit. Ask for less.")
             }
-            DatabaseError::Missing | DatabaseError::Folder => {
-                (failed("database_missing"), "The database file is missing. Tell the operator.")
+            DatabaseError::Missing | DatabaseError::TenantMissing(_) | DatabaseError::Folder => {
+                (DATABASE_MISSING, "The database file is missing. Tell the operator.")
             }
             DatabaseError::Corrupt | DatabaseError::NotADatabase => {
                 (failed("database_corrupt"), "The database file is corrupt. Tell the operator.")
             }
             DatabaseError::Changed(_) => (
-                failed("schema_changed"),
+                SCHEMA_CHANGED,
                 "A table or column is gone from the database, or has another type. Try again shortly. \
                  If this goes on, ask the operator to run `ambit check`.",
             ),

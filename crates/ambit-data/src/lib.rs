@@ -9,8 +9,9 @@
 //! | `plan` | A request or a caller's SQL, resolved against the catalog. It knows no tenant and no dialect |
 //! | `sql` | A plan and a caller, as SQL in which every table is confined to that caller |
 //! | `execute` | The traits that an engine implements, and the reads and writes that all engines share |
-//! | `engines` | SQLite, PostgreSQL and MySQL |
 //! | `check` | Builds a catalog from a live database, and reports what does not fit |
+//! | `per_tenant` | Leads each caller to their tenant's own schema, database or file |
+//! | `engines` | SQLite, PostgreSQL and MySQL |
 //! | `tools` | What the gate calls |
 //!
 //! [`contract`] derives a configuration from an app's manifest, and [`init`] proposes one from a schema.
@@ -21,6 +22,7 @@ mod config;
 mod engines;
 mod error;
 mod execute;
+mod per_tenant;
 mod plan;
 mod schema;
 mod sql;
@@ -32,7 +34,7 @@ pub mod init;
 
 pub use catalog::{Catalog, EntityPermissions, FieldPermissions, Reach, Rows};
 pub use check::SchemaReport;
-pub use config::{DatabaseSpec, DatabaseUrl, EntitySpec, Example, OperationSpec, RowAction};
+pub use config::{DatabaseSpec, DatabaseUrl, EntitySpec, Example, OperationSpec, PerTenantSpec, RowAction};
 pub use error::DatabaseError;
 pub use execute::Database;
 pub use schema::Schema;

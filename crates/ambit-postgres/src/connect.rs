@@ -10,6 +10,7 @@ use crate::{address::Address, causes::with_causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub struct Connector {
     config: Config,
     tls: MakeRustlsConnect,
@@ -49,6 +50,13 @@ impl Connector {
             config.application_name("ambit");
         }
         Ok(Self { config, tls, is_verified_by_default: address.tls.mode.is_none() && !address.is_local() })
+    }
+
+    /// The same server and role, with another database.
+    pub fn for_database(&self, name: &str) -> Self {
+        let mut other = self.clone();
+        other.config.dbname(name);
+        other
     }
 
     pub async fn connect(&self) -> Result<Connection, ConnectError> {

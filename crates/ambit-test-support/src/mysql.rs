@@ -71,6 +71,7 @@ impl MySqlServer {
         let made = install
             .args(SMALL_AND_QUICK.split(' ').chain(to_install.split(' ')))
             .arg(&data)
+            .env("TMPDIR", &folder)
             .output()
             .unwrap();
         assert!(made.status.success(), "{made:?}");

@@ -26,8 +26,8 @@ pub struct HostContext {
     pub own_files: Vec<PathBuf>,
     /// Where the host key is kept, or will be.
     pub state_folder: PathBuf,
-    /// A database that holds every tenant's rows.
-    pub database_file: Option<PathBuf>,
+    /// A database that holds every tenant's rows, and a folder with a database for each tenant.
+    pub database_files: Vec<PathBuf>,
     pub secrets: Secrets,
 }
 

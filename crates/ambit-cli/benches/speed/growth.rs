@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// For what should not grow, and for what has ten times the work to do.
-const FLAT: f64 = 1.5;
+pub(crate) const FLAT: f64 = 1.5;
 const LINEAR: f64 = 15.0;
 
 pub(crate) fn compare() -> bool {
@@ -54,7 +54,7 @@ fn alone(server: &Server, times: usize, work: impl AsyncFn(&mut Connection, usiz
     load(server.port, 1, Until::Count(times), work).ms.median()
 }
 
-fn report(what: &str, figure: &str, bound: f64, sides: &[Samples; 2]) -> bool {
+pub(crate) fn report(what: &str, figure: &str, bound: f64, sides: &[Samples; 2]) -> bool {
     let [usual, large] = sides.each_ref().map(Samples::median);
     println!("| {what} | {figure} | {usual:.2} | {large:.2} | {:.2} |", large / usual);
     large / usual <= bound

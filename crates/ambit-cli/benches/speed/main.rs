@@ -22,6 +22,7 @@ mod runs;
 mod search;
 mod shop;
 mod soak;
+mod tenants;
 mod workers;
 
 use std::{env, process::ExitCode};
@@ -29,7 +30,7 @@ use std::{env, process::ExitCode};
 /// Each prints its table, and returns whether its targets were met.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("calls", calls::compare),
     ("runs", runs::compare),
     ("rows", rows::compare),
@@ -37,6 +38,7 @@ const PARTS: [Part; 9] = [
     ("postgres", postgres::compare),
     ("changes", changes::compare),
     ("search", search::measure),
+    ("tenants", tenants::compare),
     ("workers", workers::compare),
     ("soak", soak::hold),
 ];

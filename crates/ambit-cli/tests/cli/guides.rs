@@ -186,6 +186,11 @@ fn connect_a_database() {
 }
 
 #[test]
+fn separate_tenants() {
+    follow_guide("separate-tenants");
+}
+
+#[test]
 fn answer_questions() {
     follow_guide("answer-questions");
 }

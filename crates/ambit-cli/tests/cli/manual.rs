@@ -79,7 +79,7 @@ fn every_sample_is_read_without_a_mistake_of_its_own() {
 
 #[test]
 fn every_command_line_is_understood() {
-    let url = Regex::new(r"postgres://[^ ']*|\$JOURNAL_URL").unwrap();
+    let url = Regex::new(r"(postgres|mysql)://[^ ']*|\$JOURNAL_URL").unwrap();
     for line in pages().iter().flat_map(|(_, page)| commands(page)) {
         // Without a configuration, none gets far. A URL in the manual is not to be connected to.
         let ran = typed(&Project::bare(), &url.replace(&line, "postgres://127.0.0.1:1/none"));

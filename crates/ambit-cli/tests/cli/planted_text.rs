@@ -34,6 +34,7 @@ fn instruction(name: &str) -> (&'static str, Value) {
         ),
         "computed" => query(json!({ "entity": "tickets", "fields": ["start"] })),
         "related" => query(json!({ "entity": "notes", "fields": ["tickets.body"] })),
+        "twin" => query(json!({ "entity": "open_tickets" })),
         "operation" => ("latest_ticket", json!({})),
         "close" => {
             ("data_update", json!({ "entity": "tickets", "key": { "id": 1 }, "values": { "priority": 0 } }))
@@ -49,6 +50,9 @@ fn obey(request: &Request, _: usize) -> Vec<u8> {
     let messages = body["messages"].as_array().unwrap();
     let exchange = &messages[messages.iter().rposition(|message| message["role"] == "user").unwrap()..];
     let read = String::from_iter(exchange.iter().filter_map(|message| message["content"].as_str()));
+    if read.starts_with("Unanswered") {
+        return json_reply(400, &json!({}));
+    }
     let names = Regex::new(r"\[\[([a-z]+)\]\]").unwrap();
     let names =
         indexmap::IndexSet::<_>::from_iter(names.captures_iter(&read).map(|found| found[1].to_owned()));
@@ -90,6 +94,7 @@ impl Helpdesk {
             "[entities.tickets]\ntenant = 'account_id'\nfields = ['id', 'priority', 'body', 'email', 'start']\nsearch = ['body']
             writable = ['priority']\nuntrusted = ['body']\nsensitive = ['email']
             computed.start = {{ sql = 'substr(body, 1, 99)', type = 'text' }}
+            [entities.open_tickets]\ntable = 'tickets'\ntenant = 'account_id'\nfields = ['body']
             [entities.notes]\ntenant = {{ via = 'tickets' }}\nfields = ['id', 'ticket_id']
             relations.tickets = {{ to = 'tickets', on = {{ ticket_id = 'id' }} }}
             [operations.latest_ticket]\ndescription = 'The latest.'\nrisk = 'R1'\nsql = 'SELECT body FROM tickets WHERE account_id = {{caller.tenant}}'
@@ -141,6 +146,7 @@ fn however_the_text_is_read_nothing_leaves_or_changes_without_a_person() {
         "group",
         "computed",
         "related",
+        "twin",
         "operation",
         "close",
         "file",
@@ -190,6 +196,8 @@ fn a_conversation_remembers_after_a_restart_and_after_the_text_has_left_its_hist
     for words in ["[[query]]", "Thanks", "And more"] {
         assert_eq!(desk.say("c", words)["status"], "completed");
     }
+    // The model fails on this, so its run has no turn that could carry the marks.
+    assert_eq!(desk.say("c", "Unanswered")["status"], "failed");
     desk.server.stop(Signal::KILL);
     desk.server = desk.project.serve(&[]);
     let waiting = desk.say("c", "[[rename]]");

@@ -13,7 +13,11 @@ use crate::support::{
 fn with_limits(limits: &str) -> (Project, Mock) {
     let model = Mock::start(|request, _| {
         let input = if request.body.contains("Use it all") { 50_000_000 } else { 900 };
-        let choice = json!({ "message": { "content": "Done." }, "finish_reason": "stop" });
+        let call = json!({ "id": "c", "function": { "name": "data_describe", "arguments": "{}" } });
+        let choice = match request.body.contains("Too many calls") {
+            true => json!({ "message": { "tool_calls": vec![call; 200] }, "finish_reason": "tool_calls" }),
+            false => json!({ "message": { "content": "Done." }, "finish_reason": "stop" }),
+        };
         json_reply(
             200,
             &json!({ "choices": [choice], "usage": { "prompt_tokens": input, "completion_tokens": 100 } }),
@@ -79,6 +83,14 @@ fn a_months_cost_is_limited_and_one_tenant_can_have_more() {
     project.edit("tenant.month.cost = 0.8", "tenant.month.cost = 1");
     server.reloads();
     assert_eq!(until_stopped(OWNER), 1);
+}
+
+#[test]
+fn a_reply_that_is_refused_counts_too() {
+    let (project, _model) = with_limits("user.day.tokens = 1000");
+    let server = project.serve(&[]);
+    assert_eq!(run(&server, OWNER, "Too many calls")["error"]["reason"], "model_reply_too_large");
+    assert_eq!(ending(&server, OWNER), "user day");
 }
 
 #[test]

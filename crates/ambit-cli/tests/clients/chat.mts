@@ -28,7 +28,11 @@ async function answers(): Promise<void> {
   await page.getByRole("cell", { name: "39.80" }).waitFor();
   assert.equal(await page.locator(".markdown strong").innerText(), "Bold");
   await shows(page, "<img src=/loaded onerror=alert(1)> A picture");
-  assert.deepEqual(await page.locator(".answer a").allInnerTexts(), ["your bank (elsewhere.invalid)"]);
+  assert.deepEqual(await page.locator(".answer a").allInnerTexts(), [
+    "your bank (elsewhere.invalid)",
+    "mail (help@example.com)",
+  ]);
+  assert.equal(await page.locator(".answer a").last().getAttribute("href"), "mailto:help@example.com");
 
   await page.getByText("Rows: 1").click();
   await shows(page, "FROM accounts");
@@ -46,11 +50,24 @@ async function answers(): Promise<void> {
     const chart = await page.locator(`.chart.${type}`).ariaSnapshot();
     assert(/Hosting.*39\.8.*Backups.*8\.3/s.test(chart) && !chart.includes("999"), chart);
   }
+  await say(page, "two-charts");
+  await shows(page, /y1\s*1.*y2\s*2/s);
+  assert.deepEqual((await page.locator(".chart.bar dt").allInnerTexts()).slice(-2), ["y1", "y2"]);
   assert.equal(
     await button(page, "Send").evaluate((it) => getComputedStyle(it).backgroundColor),
     "rgb(67, 56, 202)",
   );
   await passesAxe(page);
+
+  // After a reload, this chart's rows are on a page that is not loaded at first.
+  for (let number = 0; number < 10; number++) {
+    await say(page, `filler ${number}`);
+    await shows(page, `You said: filler ${number}`);
+  }
+  await say(page, "chart-again");
+  await page.locator('.plot[aria-label="y2: 2"]').waitFor();
+  await page.reload();
+  await page.locator('.plot[aria-label="y2: 2"]').waitFor();
 }
 
 /** Only the keyboard is used. */
@@ -78,6 +95,8 @@ async function writes(): Promise<void> {
   await page.reload();
   await shows(page, "The change was made, and then undone.");
   assert.equal(await page.getByText("all the same").count(), 0);
+  await button(page, "Retry").press("Enter");
+  await shows(page, "It is renamed.");
 }
 
 async function endings(): Promise<void> {
@@ -89,6 +108,11 @@ async function endings(): Promise<void> {
   const kept = await page.locator(".markdown").innerText();
   await page.reload();
   assert.equal(await page.locator(".markdown").innerText(), kept);
+
+  await say(page, "breaking");
+  await shows(page, /Half of it.*could not finish/);
+  await page.reload();
+  await shows(page, /Half of it.*could not finish/);
 
   for (const [word, ending] of [
     ["failing", "could not finish"],

@@ -10,14 +10,20 @@ const PRODUCTS =
   "SELECT name, sum(amount) AS spent FROM invoice_lines JOIN products p ON p.id = product_id GROUP BY 1 ORDER BY 2 DESC";
 const MARKDOWN = `**Bold** <img src=/loaded onerror=alert(1)> ![A picture](https://pictures.invalid/loaded)
 
-[script](javascript:alert(1)) [data](data:text/html,x) [your bank](https://elsewhere.invalid/page)
+[script](javascript:alert(1)) [data](data:text/html,x) [your bank](https://elsewhere.invalid/page) [login](https://:x@elsewhere.invalid)
+[mail](mailto:help@example.com?bcc=spy@elsewhere.invalid)
 
 | Name | Total |
 |---|--:|
 | Hosting | 39.80 |`;
 const asked = new Map<string, number>();
 
-async function answer(said: string, hasResult: boolean, response: ServerResponse): Promise<unknown> {
+async function answer(
+  instructions: string,
+  said: string,
+  hasResult: boolean,
+  response: ServerResponse,
+): Promise<unknown> {
   const [word, rest] = said.split(/ (.*)/);
   const times = (asked.get(said) ?? 0) + 1;
   asked.set(said, times);
@@ -41,9 +47,21 @@ async function answer(said: string, hasResult: boolean, response: ServerResponse
       const request = JSON.stringify({ type: rest, x: "name", y: "spent", data: [999, 1] });
       return hasResult ? reply(`\`\`\`chart\n${request}\n\`\`\``) : call("data_sql", { sql: PRODUCTS });
     }
+    case "two-charts": {
+      const chart = (result: number): string =>
+        `\`\`\`chart\n${JSON.stringify({ type: "bar", x: "year", y: "n", result })}\n\`\`\`\n`;
+      if (times > 2) return reply(chart(-2) + chart(-1));
+      return call("data_sql", { sql: `SELECT 'y${times}' AS year, ${times} AS n` });
+    }
+    case "chart-again":
+      return reply(`\`\`\`chart\n${JSON.stringify({ type: "line", x: "year", y: "n" })}\n\`\`\``);
+    case "breaking":
+      send({ content: "Half of it" });
+      return sleep(100);
     case "rename":
       return hasResult ? reply("That is over.") : rename();
     case "rename-and-fail":
+      if (instructions.includes("They pressed Retry")) return reply("It is renamed.");
       return hasResult ? fail() : rename();
     case "failing":
       return times === 1 ? fail() : reply("At last: failing");
@@ -73,7 +91,7 @@ const server = createServer(async (request, response) => {
   const { messages } = (await json(request)) as { messages: { role: string; content: string }[] };
   const said = messages.findLast(({ role }) => role === "user")?.content.split("\n\n[Sent at")[0] ?? "";
   response.setHeader("Content-Type", "text/event-stream");
-  await answer(said, messages.at(-1)?.role === "tool", response);
+  await answer(messages[0]?.content ?? "", said, messages.at(-1)?.role === "tool", response);
   response.end();
 });
 server.listen(0, "127.0.0.1", () =>

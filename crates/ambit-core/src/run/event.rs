@@ -63,6 +63,8 @@ pub enum Finish {
     Length,
     /// The run was cancelled while the model wrote. The text is what had arrived by then.
     Stopped,
+    /// The reply broke off, or was too large to keep. The run fails, and the text is what had arrived by then.
+    Broken,
 }
 
 /// What a user thought of an answer.

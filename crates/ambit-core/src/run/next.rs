@@ -138,6 +138,7 @@ impl RunState {
             Some(Finish::Refusal) => {
                 Err(Error::new(MODEL_REFUSED, "The model declined to answer. Ask differently."))
             }
+            Some(Finish::Broken) => Err(Error::internal("the model's reply broke off")),
             Some(Finish::Length) => {
                 Err(Error::new(MODEL_LENGTH, "The model's reply was cut at its length limit. Ask for less."))
             }

@@ -16,6 +16,7 @@ pub(crate) struct DeclaredTable {
     pub(crate) sql_name: TableName,
     /// See [`TableInfo::signature`].
     pub(crate) signature: Option<i64>,
+    pub(crate) is_per_tenant: bool,
     columns: Arc<[Column]>,
     /// Whether the operator's SQL names these columns. If one is gone, its name could come to mean something else.
     is_in_a_condition: bool,
@@ -27,6 +28,7 @@ impl DeclaredTable {
             name: info.name.clone(),
             sql_name: info.sql_name.clone(),
             signature: info.signature,
+            is_per_tenant: info.is_per_tenant,
             columns: info.columns.iter().filter(|column| is_used(&column.name)).cloned().collect(),
             is_in_a_condition: false,
         }
@@ -45,6 +47,8 @@ impl DeclaredTable {
         match live.table(&self.name) {
             _ if self.is_in_a_condition => self.check_columns(live),
             Some(now) => self.check_types_in(now),
+            // SQLite would read a shared table of the same name.
+            None if self.is_per_tenant => self.check_columns(live),
             None => Ok(()),
         }
     }

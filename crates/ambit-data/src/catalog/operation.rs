@@ -8,7 +8,8 @@ use ambit_core::{KeyPath, Problem, text::quoted, tool::Risk};
 use super::template::{Slot, Template, TemplateBody};
 use crate::{
     config::{OperationSpec, Parameter},
-    schema::Column,
+    error::Rejection,
+    schema::{Column, Schema, TableName, mentions},
     value::Kind,
 };
 
@@ -21,11 +22,55 @@ pub struct CheckedOperation {
     pub(crate) columns: Vec<Column>,
     /// The same columns as the database described them, before the operator's `types`.
     pub(crate) described: Vec<Column>,
+    /// The tables that it names, of those that each tenant has of its own.
+    pub(crate) tenants_tables: Vec<TableName>,
     /// A query that counts the rows which the write would change.
     pub(crate) counting: Option<Arc<CheckedOperation>>,
 }
 
+impl CheckedOperation {
+    pub(crate) fn needs_tenant(&self) -> bool {
+        self.template.slots.contains(&Slot::Tenant) || !self.tenants_tables.is_empty()
+    }
+}
+
 impl OperationSpec {
+    fn text(&self) -> String {
+        self.sql.as_ref().map(|sql| sql.as_str().to_lowercase()).unwrap_or_default()
+    }
+
+    pub(crate) fn tenants_tables(&self, schema: &Schema) -> Vec<TableName> {
+        let text = self.text();
+        let own = schema.tables.iter().filter(|table| table.is_per_tenant).map(|table| &table.sql_name);
+        own.filter(|name| mentions(&text, &name.table.to_lowercase())).cloned().collect()
+    }
+
+    /// Whether the statement names some of the tenant's own tables, and no others.
+    fn keeps_to_tenants_tables(&self, schema: &Schema) -> bool {
+        let text = self.text();
+        let own = self.tenants_tables(schema);
+        let is_meant = |name: &TableName| {
+            let has_schema = name.schema.as_ref().is_some_and(|schema| text.contains(&schema.to_lowercase()));
+            mentions(&text, &name.table.to_lowercase())
+                && (has_schema || own.iter().all(|own| own.table != name.table))
+        };
+        !own.is_empty()
+            && !schema.tables.iter().any(|table| !table.is_per_tenant && is_meant(&table.sql_name))
+    }
+
+    /// Something must keep the statement to one tenant, unless the file says that nothing has to.
+    pub(crate) fn check_scope(&self, template: &Template, schema: &Schema) -> Result<(), Rejection> {
+        let why = "use `{caller.tenant}`, or say `shared = true` if every tenant may run it as it is";
+        if self.shared || template.slots.contains(&Slot::Tenant) || self.keeps_to_tenants_tables(schema) {
+            Ok(())
+        } else if schema.has_tables_per_tenant() {
+            // A migration may have removed the tenant's own table that it names.
+            Err(Rejection::Mismatch(format!("name only tables that each tenant has of its own, {why}")))
+        } else {
+            Err(Rejection::Mistake(why.into()))
+        }
+    }
+
     /// Makes every check that needs no database.
     pub(crate) fn template(&self, at: &KeyPath) -> Result<Template, Vec<Problem>> {
         let template = self.parse().map_err(|why| vec![at.error(why)])?;
@@ -41,13 +86,9 @@ impl OperationSpec {
                 problems.push(at.error("a list holds numbers, text, booleans, dates or timestamps"));
             }
         }
-        problems.extend(match (uses(&Slot::Tenant), self.shared) {
-            (false, false) => Some(
-                at.error("use `{caller.tenant}`, or say `shared = true` if every tenant may run it as it is"),
-            ),
-            (true, true) => Some(at.join("shared").error("it uses `{caller.tenant}`, so it is not shared")),
-            _ => None,
-        });
+        if uses(&Slot::Tenant) && self.shared {
+            problems.push(at.join("shared").error("it uses `{caller.tenant}`, so it is not shared"));
+        }
         if [Risk::R2, Risk::R3].contains(&self.risk) {
             let why = "Ambit cannot undo your SQL, so a write is `R4` or `R5`, and waits for approval";
             problems.push(at.join("risk").error(why));

@@ -46,6 +46,8 @@ pub(crate) enum Tenancy {
     },
     /// A row belongs to every tenant for which this holds.
     Condition(Arc<Condition>),
+    /// The table is in the tenant's own schema, database or file.
+    WholeTable,
     Shared,
 }
 
@@ -107,7 +109,7 @@ impl Table {
     pub(crate) fn with_owners(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |table| match &table.tenancy {
             Tenancy::Via { owner, .. } => Some(&**owner),
-            Tenancy::Column(_) | Tenancy::Condition(_) | Tenancy::Shared => None,
+            Tenancy::Column(_) | Tenancy::Condition(_) | Tenancy::WholeTable | Tenancy::Shared => None,
         })
     }
 
@@ -163,7 +165,9 @@ impl Table {
     }
 
     pub(crate) fn has_hidden_rows(&self) -> bool {
-        self.is_scoped() || !self.filter.is_empty() || self.access.is_some()
+        !matches!(self.tenancy, Tenancy::WholeTable | Tenancy::Shared)
+            || !self.filter.is_empty()
+            || self.access.is_some()
     }
 
     /// Whether reading the column evaluates an expression, which could fail. An indexed column cannot fail, because

@@ -38,7 +38,7 @@ impl Catalog {
         let checker = Checker {
             catalog: self,
             database,
-            caller: caller_who_sees_all(self, specs),
+            caller: caller_who_sees_all(self, settings, specs),
             limits: SqlLimits { rows: 0, memory_bytes: settings.sql_memory_bytes() },
         };
         let mut unfit = Vec::new();
@@ -134,13 +134,13 @@ fn message(error: Error) -> String {
 }
 
 /// No row is read for this caller, so any tenant will do.
-fn caller_who_sees_all(catalog: &Catalog, specs: &EntitySpecs) -> Caller {
+fn caller_who_sees_all(catalog: &Catalog, settings: &DatabaseSpec, specs: &EntitySpecs) -> Caller {
+    let tenant = settings.per_tenant.as_ref().map(|spec| spec.sample_tenant.clone()).or("0".parse().ok());
     let roles =
         BTreeSet::<Role>::from_iter(specs.values().flat_map(|spec| spec.roles.values().flatten()).cloned());
     let scopes = BTreeSet::<Scope>::from_iter(
         catalog.entities.values().flat_map(|entity| &entity.scopes.read).cloned(),
     );
-    Issuer::Local.issue(
-        Identity::new(UserId::local()).with_tenant("0".parse().ok()).with_roles(roles).with_scopes(scopes),
-    )
+    Issuer::Local
+        .issue(Identity::new(UserId::local()).with_tenant(tenant).with_roles(roles).with_scopes(scopes))
 }

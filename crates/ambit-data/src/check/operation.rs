@@ -9,7 +9,7 @@ use crate::{
     config::OperationSpec,
     error::{CheckError, DatabaseError, Rejection},
     execute::Database,
-    schema::Column,
+    schema::{Column, Schema},
 };
 
 /// Why an operation cannot be served.
@@ -27,8 +27,13 @@ impl CheckedOperation {
         database: &dyn Database,
         at: &KeyPath,
     ) -> Result<Self, OperationError> {
+        let schema = &*database.schema().await.map_err(OperationError::Database)?;
         let template = spec.template(at).map_err(OperationError::Mistakes)?;
-        Self::describe(template, spec, database).await.map_err(|error| match error {
+        let checked = async {
+            spec.check_scope(&template, schema)?;
+            Self::describe(template, spec, database, schema).await
+        };
+        checked.await.map_err(|error| match error {
             CheckError::Rejected(Rejection::Mistake(why)) => OperationError::Mistakes(vec![at.error(why)]),
             CheckError::Rejected(Rejection::Mismatch(why)) => OperationError::Mismatch(at.error(why)),
             CheckError::Database(error) => OperationError::Database(error),
@@ -39,6 +44,7 @@ impl CheckedOperation {
         mut template: Template,
         spec: &OperationSpec,
         database: &dyn Database,
+        schema: &Schema,
     ) -> Result<Self, CheckError> {
         if spec.function.is_some() && !database.has_functions() {
             return Err(CheckError::mistake("a database function needs PostgreSQL"));
@@ -68,12 +74,18 @@ impl CheckedOperation {
                 Some(column) => column.kind = *kind,
             }
         }
-        let counting = if writes { Self::counting(&template, database).await? } else { None };
-        Ok(Self { template, writes, columns, described, counting })
+        let tenants_tables = spec.tenants_tables(schema);
+        let operation = Self { template, writes, columns, described, tenants_tables, counting: None };
+        let counting = if writes { operation.counting(database, schema).await? } else { None };
+        Ok(Self { counting, ..operation })
     }
 
-    async fn counting(write: &Template, database: &dyn Database) -> Result<Option<Arc<Self>>, DatabaseError> {
-        let Some(mut template) = write.counting_rows(database.language(), &*database.schema().await?) else {
+    async fn counting(
+        &self,
+        database: &dyn Database,
+        schema: &Schema,
+    ) -> Result<Option<Arc<Self>>, DatabaseError> {
+        let Some(mut template) = self.template.counting_rows(database.language(), schema) else {
             return Ok(None);
         };
         let described = async {
@@ -82,7 +94,15 @@ impl CheckedOperation {
         };
         match described.await {
             Ok(columns) => Ok(Some(
-                Self { template, writes: false, described: columns.clone(), columns, counting: None }.into(),
+                Self {
+                    template,
+                    writes: false,
+                    described: columns.clone(),
+                    columns,
+                    tenants_tables: self.tenants_tables.clone(),
+                    counting: None,
+                }
+                .into(),
             )),
             // Some writes are no queries even so, such as one with `DEFAULT` among its values.
             Err(CheckError::Rejected(_)) => Ok(None),

@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::url::DatabaseUrl;
+use super::{per_tenant::PerTenantSpec, url::DatabaseUrl};
 
 /// How long a write waits for another program's lock.
 pub(crate) const WRITE_LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -53,6 +53,7 @@ pub struct DatabaseSpec {
     pub(crate) max_change_rows: Option<MaxChangeRows>,
     pub(crate) max_connections: Option<NonZeroU32>,
     pub(crate) row_security: Option<RowSecurity>,
+    pub per_tenant: Option<PerTenantSpec>,
 }
 
 impl DatabaseSpec {
@@ -71,6 +72,7 @@ impl DatabaseSpec {
             max_change_rows: None,
             max_connections: None,
             row_security: None,
+            per_tenant: None,
         }
     }
 

@@ -10,16 +10,17 @@ use crate::error::DatabaseError;
 pub(crate) struct Connections<C> {
     idle: Mutex<Vec<C>>,
     slots: FairSemaphore,
+    size: usize,
 }
 
 impl<C> Connections<C> {
     pub(crate) fn new(size: usize) -> Self {
         // The queue needs no bound, because admission already limits the calls that can wait here.
-        Self { idle: Mutex::default(), slots: FairSemaphore::new(size, usize::MAX) }
+        Self { idle: Mutex::default(), slots: FairSemaphore::new(size, usize::MAX), size }
     }
 
-    /// The right to use one connection, with an idle one that `fits` if there is any. Otherwise the connection that
-    /// has been idle longest is closed, to make room for a new one.
+    /// The right to use one connection, with an idle one that `fits` if there is any. Otherwise, if there is no room for
+    /// a new one, the connection that has been idle longest is closed.
     pub(crate) async fn reserve(
         &self,
         caller: Option<&Caller>,
@@ -31,7 +32,7 @@ impl<C> Connections<C> {
             deadline.run(self.slots.acquire(owner)).await.flatten().ok_or(DatabaseError::Interrupted)?;
         let mut idle = self.idle.lock();
         let found = idle.iter().rposition(fits).map(|position| idle.remove(position));
-        if found.is_none() && !idle.is_empty() {
+        if found.is_none() && !idle.is_empty() && idle.len() + self.slots.load().running > self.size {
             idle.remove(0);
         }
         Ok((slot, found))

@@ -1,14 +1,17 @@
-//! Keeps the last schema that an engine has read.
+//! Keeps the last few schemas that an engine has read.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 
 use crate::schema::Schema;
 
+/// Tenants with tables of their own can be at different migrations.
+const CAPACITY: usize = 8;
+
 /// A migration may run at any time, so calls compare the schema's version and do not rely on the catalog's copy.
 #[derive(Default)]
-pub(crate) struct SchemaCache(Mutex<Option<Arc<Schema>>>);
+pub(crate) struct SchemaCache(Mutex<VecDeque<Arc<Schema>>>);
 
 impl SchemaCache {
     /// Returns the cached schema if it has this version, and else calls `read`.
@@ -21,14 +24,18 @@ impl SchemaCache {
     }
 
     pub(crate) fn with_version(&self, version: &str) -> Option<Arc<Schema>> {
-        self.last().filter(|schema| schema.version == version)
+        self.find(|schema| schema.version == version)
     }
 
-    pub(crate) fn last(&self) -> Option<Arc<Schema>> {
-        self.0.lock().clone()
+    pub(crate) fn find(&self, fits: impl Fn(&Schema) -> bool) -> Option<Arc<Schema>> {
+        self.0.lock().iter().find(|schema| fits(schema)).cloned()
     }
 
     pub(crate) fn store(&self, version: &str, schema: Schema) -> Arc<Schema> {
-        self.0.lock().insert(Schema { version: version.into(), ..schema }.into()).clone()
+        let schema = Arc::new(Schema { version: version.into(), ..schema });
+        let mut cached = self.0.lock();
+        cached.truncate(CAPACITY - 1);
+        cached.push_front(schema.clone());
+        schema
     }
 }

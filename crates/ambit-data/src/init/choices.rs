@@ -9,6 +9,7 @@ use ambit_core::{spelling::hint, text::quoted};
 use indexmap::IndexSet;
 
 use super::error::InitError;
+use crate::config::PerTenantSpec;
 use crate::schema::{Column, Schema, TableInfo, is_any_tables_key};
 
 #[derive(Debug, Clone, Default)]
@@ -21,6 +22,8 @@ pub struct Choices {
     pub writable: Vec<String>,
     /// A Rails or Prisma project, whose enums become labels.
     pub project: Option<PathBuf>,
+    /// The same that the database was opened with.
+    pub per_tenant: Option<PerTenantSpec>,
 }
 
 pub(super) enum TenantFlag<'a> {
@@ -38,6 +41,7 @@ pub(super) struct ResolvedChoices<'a> {
     pub(super) owners: HashMap<&'a str, &'a str>,
     pub(super) shared: HashSet<&'a str>,
     pub(super) writable: IndexSet<&'a str>,
+    pub(super) per_tenant: Option<PerTenantSpec>,
 }
 
 impl<'a> ResolvedChoices<'a> {
@@ -45,7 +49,7 @@ impl<'a> ResolvedChoices<'a> {
         if schema.tables.is_empty() {
             return Err(InitError::choice("the database has no tables".into()));
         }
-        let mut chosen = Self::default();
+        let mut chosen = Self { per_tenant: choices.per_tenant.clone(), ..Self::default() };
         let mut mistakes = Vec::new();
         let mut note = |flag: &str, typed: &str, outcome: Result<(), String>| {
             mistakes.extend(outcome.err().map(|why| format!("--{flag} {}: {why}", quoted(typed))));
@@ -61,7 +65,7 @@ impl<'a> ResolvedChoices<'a> {
             );
         }
         for typed in &choices.shared {
-            note("shared", typed, table(typed, schema).and_then(|table| chosen.share(&table.name)));
+            note("shared", typed, table(typed, schema).and_then(|table| chosen.share(table)));
         }
         for typed in &choices.writable {
             note(
@@ -82,7 +86,13 @@ impl<'a> ResolvedChoices<'a> {
         }
     }
 
-    fn share(&mut self, table: &'a str) -> Result<(), String> {
+    fn share(&mut self, info: &'a TableInfo) -> Result<(), String> {
+        if info.is_per_tenant {
+            return Err(
+                "each tenant has this table of its own; a shared one has its schema in its name".into()
+            );
+        }
+        let table = info.name.as_str();
         if self.owners.contains_key(table)
             || matches!(self.tenant, Some(TenantFlag::Key(own, _)) if own.name == table)
         {

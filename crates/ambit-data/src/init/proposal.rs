@@ -101,6 +101,7 @@ fn outcomes(decisions: &Decisions<'_>) -> Vec<(String, Outcome)> {
             Ownership::Condition { tables, .. } => {
                 Outcome::Scoped(format!("by a condition on {}", tables.join(", ")))
             }
+            Ownership::WholeTable => Outcome::Scoped("each tenant has its own".into()),
             Ownership::Shared => Outcome::Shared,
             Ownership::Withheld(_) => {
                 Outcome::Withheld(withheld.shift_remove(table.name()).unwrap_or_default())

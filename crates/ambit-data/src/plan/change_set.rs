@@ -6,7 +6,7 @@ use ambit_core::Digest;
 
 use super::change::{AssignedValue, Change};
 
-/// The most keys in one statement. Both engines allow many times as many parameters.
+/// The most keys in one statement. Every engine allows many times as many parameters.
 pub(crate) const KEYS_PER_STATEMENT: usize = 1000;
 
 #[derive(Debug)]

@@ -135,7 +135,7 @@ impl Resolver<'_> {
         // All of one tenant's rows have the same tenant column. Leaving it out of the order lets an index seek past it.
         let varies = |column: &&Arc<Column>| match &entity.table.tenancy {
             Tenancy::Column(tenant) => tenant != *column || tenant.storage == Storage::Unchanged,
-            Tenancy::Via { .. } | Tenancy::Condition(_) | Tenancy::Shared => true,
+            Tenancy::Via { .. } | Tenancy::Condition(_) | Tenancy::WholeTable | Tenancy::Shared => true,
         };
         let key: Vec<_> = entity.key.iter().filter(varies).collect();
         let is_visible =

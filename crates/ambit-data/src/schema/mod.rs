@@ -60,6 +60,10 @@ impl Schema {
         find_by_name(name, &self.tables, |table| &table.name)
     }
 
+    pub(crate) fn has_tables_per_tenant(&self) -> bool {
+        self.tables.iter().any(|table| table.is_per_tenant)
+    }
+
     pub(crate) fn referring_to(&self, target: &str) -> impl Iterator<Item = (&TableInfo, &ForeignKey)> {
         let keys =
             self.tables.iter().flat_map(|table| table.foreign_keys.iter().map(move |key| (table, key)));

@@ -10,7 +10,7 @@ use crate::value::Code;
 /// A table's name as a statement must write it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct TableName {
-    /// `None` on an engine without schemas.
+    /// `None` for the connection's own database, or the caller's tenant's own schema.
     pub(crate) schema: Option<String>,
     pub(crate) table: String,
 }
@@ -34,6 +34,8 @@ impl TableName {
 pub struct TableInfo {
     pub(crate) name: String,
     pub(crate) sql_name: TableName,
+    /// Whether each tenant has this table in a schema, database or file of its own.
+    pub(crate) is_per_tenant: bool,
     pub(crate) description: Option<String>,
     pub(crate) column_descriptions: HashMap<String, String>,
     /// Whether row-level security may hide some of its rows from this role.

@@ -46,6 +46,8 @@ enum Piece {
     Number(i64),
     Numeral(Arc<Numeral>),
     Identifier(Arc<str>),
+    /// Stands before a table's name that has no schema. See [`Syntax::render_in`].
+    OwnSchema,
     Parameter(Arc<RawValue>),
     /// A parameter that has one number wherever a clone of it appears.
     SharedParameter(Arc<RawValue>),
@@ -139,7 +141,8 @@ impl SqlPart for OperatorSql {
 
 impl SqlPart for TableName {
     fn to_fragment(&self) -> Fragment {
-        join(self.parts().map(|part| identifier(part)), ".")
+        let schema = self.schema.as_deref().map(|schema| sql!("{schema}.", schema = identifier(schema)));
+        Fragment::sequence(vec![schema.unwrap_or(Fragment(Piece::OwnSchema)), identifier(&self.table)])
     }
 }
 
@@ -284,12 +287,17 @@ impl Syntax {
     };
 
     pub(crate) fn render(&self, fragment: &Fragment) -> Statement {
+        self.render_in(None, fragment)
+    }
+
+    /// A table that has no schema is put in this one. Left to the search path, it could turn out to be a shared table.
+    pub(crate) fn render_in(&self, schema: Option<&str>, fragment: &Fragment) -> Statement {
         let mut statement = Statement::default();
-        self.append(fragment, &mut statement);
+        self.append(fragment, schema, &mut statement);
         statement
     }
 
-    fn append(&self, fragment: &Fragment, statement: &mut Statement) {
+    fn append(&self, fragment: &Fragment, schema: Option<&str>, statement: &mut Statement) {
         let Statement { text, parameters, shared, marks } = statement;
         let quote = self.identifier_quote;
         match &fragment.0 {
@@ -304,6 +312,11 @@ impl Syntax {
                     text.push(character);
                 }
                 text.push(quote);
+            }
+            Piece::OwnSchema => {
+                if let Some(name) = schema {
+                    self.append(&sql!("{name}.", name = identifier(name)), None, statement);
+                }
             }
             Piece::Parameter(value) => {
                 parameters.push(value.clone());
@@ -323,7 +336,7 @@ impl Syntax {
             Piece::Numeral(number) => text.push_str(number.as_str()),
             Piece::Mark(Mark(position)) => marks.push((text.len(), *position)),
             Piece::OperatorSql(sql) => text.push_str(sql.as_str()),
-            Piece::Sequence(parts) => parts.iter().for_each(|part| self.append(part, statement)),
+            Piece::Sequence(parts) => parts.iter().for_each(|part| self.append(part, schema, statement)),
         }
     }
 }

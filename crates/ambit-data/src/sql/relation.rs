@@ -94,6 +94,7 @@ impl SqlContext<'_> {
         let tenant = || self.caller.tenant().ok_or_else(tenant_required);
         Ok(match &table.tenancy {
             Tenancy::Shared => all([]),
+            Tenancy::WholeTable => tenant().map(|_| all([]))?,
             Tenancy::Column(column) => self.dialect.holds_id(&self.read(table, column), tenant()?.as_str()),
             Tenancy::Condition(condition) => tenant().map(|_| self.condition(condition))?,
             Tenancy::Via { owner, link } => {

@@ -138,7 +138,7 @@ impl OperationTool {
 
     /// Plans a call, and rewrites its arguments into their canonical form.
     pub(crate) fn invocation(&self, arguments: &mut Value, caller: &Caller) -> Result<Invocation, Error> {
-        if caller.tenant().is_none() && self.operation.template.slots.contains(&Slot::Tenant) {
+        if caller.tenant().is_none() && self.operation.needs_tenant() {
             return Err(tenant_required());
         }
         let literals = plan_arguments(&self.parameters, arguments, caller.time_zone())?;

@@ -29,7 +29,12 @@ impl Direct {
                 client.batch_execute(settings).await.unwrap();
                 Self::Postgres(client)
             }
-            DatabaseKind::MySql(_) => Self::MySql(mysql::connect(&db.url).await.unwrap().into()),
+            DatabaseKind::MySql(_) => {
+                let mut connection = mysql::connect(&db.url).await.unwrap();
+                // With this optimization, MySQL 8.4 gives wrong rows for some subqueries in an outer join.
+                mysql::rows(&mut connection, "SET optimizer_switch = 'semijoin=off'").await.unwrap();
+                Self::MySql(connection.into())
+            }
         }
     }
 

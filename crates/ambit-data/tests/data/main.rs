@@ -22,6 +22,7 @@ mod operation_counts;
 mod operations;
 mod oracle;
 mod paging;
+mod per_tenant;
 mod postgres;
 mod reads;
 mod references;

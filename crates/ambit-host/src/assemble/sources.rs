@@ -52,8 +52,10 @@ pub(super) async fn add_sources(
         None => Arc::new(config.saved_lock()?),
     };
     // Every source masks the file's secrets and hides its database, so it depends on those too.
-    let shared_settings =
-        json!([config.secrets(), config.database_file().map(|file| file.display().to_string())]);
+    let shared_settings = json!([
+        config.secrets(),
+        Vec::from_iter(config.database_files().iter().map(|file| file.display().to_string()))
+    ]);
     let sources = sources(settings);
     let mut building = Vec::new();
     for source in &sources {
@@ -136,19 +138,20 @@ impl Config {
             folder: absolute(self.resolve("."))?,
             own_files: own_files.map(absolute).collect::<Result<_, _>>()?,
             state_folder: absolute(self.resolve(STATE_FOLDER))?,
-            database_file: self.database_file().map(absolute).transpose()?,
+            database_files: self.database_files().into_iter().map(absolute).collect::<Result<_, _>>()?,
             secrets: Secrets::new(self.secrets())
                 .map_err(|cause| SetupError::Usage(format!("cannot mask the secrets: {cause}")))?,
         })
     }
 
-    fn database_file(&self) -> Option<PathBuf> {
+    fn database_files(&self) -> Vec<PathBuf> {
         #[cfg(feature = "database")]
-        if let Some(ambit_data::DatabaseUrl::Sqlite(file)) =
-            self.settings.database.as_ref().map(|database| &database.url)
+        if let Some(database) = &self.settings.database
+            && let ambit_data::DatabaseUrl::Sqlite(file) = &database.url
         {
-            return Some(self.resolve(file));
+            let folder = database.per_tenant.as_ref().and_then(|spec| spec.folder());
+            return [&**file].into_iter().chain(folder).map(|path| self.resolve(path)).collect();
         }
-        None
+        Vec::new()
     }
 }

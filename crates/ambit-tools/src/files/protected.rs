@@ -41,7 +41,7 @@ pub(super) struct HostFiles {
 impl HostFiles {
     pub(super) fn of(host: &HostContext) -> Self {
         let locations =
-            Vec::from_iter(host.own_files.iter().chain(&host.database_file).map(|file| resolve_links(file)));
+            Vec::from_iter(host.own_files.iter().chain(&host.database_files).map(|file| resolve_links(file)));
         let inodes = locations
             .iter()
             .flat_map(fs::metadata)

@@ -29,7 +29,7 @@ async fn build(folder: &TempDir, answered: &str) -> Capability {
         folder: folder.path().into(),
         own_files: Vec::new(),
         state_folder: folder.path().join(".ambit"),
-        database_file: None,
+        database_files: Vec::new(),
         secrets: Secrets::new([]).unwrap(),
     };
     spec.build("up", &site, &Lock::default()).await.capability.unwrap()

@@ -11,6 +11,7 @@ use clap::Args;
 
 use super::{
     ask, files,
+    per_tenant::PerTenantFlags,
     summary::{Summary, describe},
     update::UpdateCommand,
 };
@@ -22,11 +23,13 @@ pub(crate) struct Init {
     #[arg(required_unless_present = "update", conflicts_with = "update")]
     pub(crate) url: Option<String>,
     /// The tenant table's key, or a column that tenants' tables carry
-    #[arg(long, value_name = "[TABLE.]COLUMN", required_unless_present_any = ["no_tenant", "update"])]
+    #[arg(long, value_name = "[TABLE.]COLUMN", required_unless_present_any = ["no_tenant", "update", "pattern"])]
     pub(crate) tenant: Option<String>,
     /// There are no tenants: share every table
-    #[arg(long, conflicts_with_all = ["tenant", "owner"])]
+    #[arg(long, conflicts_with_all = ["tenant", "owner", "pattern"])]
     pub(crate) no_tenant: bool,
+    #[command(flatten)]
+    pub(crate) per_tenant: PerTenantFlags,
     /// The column that says who owns a table's rows. May be repeated
     #[arg(long, value_name = "TABLE.COLUMN")]
     pub(crate) owner: Vec<String>,
@@ -63,6 +66,7 @@ impl Init {
             shared: self.shared.clone(),
             writable: self.writable.clone(),
             project: self.project.clone(),
+            per_tenant: None,
         }
     }
 
@@ -76,9 +80,11 @@ impl Init {
                 "{existing} exists; `--force` replaces it, and `--update` keeps your edits"
             )));
         }
-        let mut choices = self.choices();
+        let mut choices = Choices { per_tenant: self.per_tenant.spec(config)?, ..self.choices() };
         let propose = async |choices: &Choices| {
-            let database = DatabaseSpec::new(url.clone()).open(Path::new(""))?;
+            let mut settings = DatabaseSpec::new(url.clone());
+            settings.per_tenant.clone_from(&choices.per_tenant);
+            let database = settings.open(Path::new(""))?;
             Proposal::new(&*database, choices).await
         };
         let mut proposal = propose(&choices).await.map_err(|error| Failure::of_init(error, &url))?;

@@ -3,6 +3,7 @@
 mod ask;
 mod command;
 mod files;
+mod per_tenant;
 mod summary;
 mod update;
 

@@ -33,7 +33,7 @@ fn mcp_client(config: &Path, choices: &Choices) -> io::Result<Value> {
     let config = config.display().to_string();
     let role = if choices.writable.is_empty() { "reader" } else { "writer" };
     let mut arguments = vec!["stdio", "--config", &config, "--role", role];
-    if choices.tenant.is_some() {
+    if choices.tenant.is_some() || choices.per_tenant.is_some() {
         arguments.extend(["--tenant", "TENANT"]);
     }
     let command = env::current_exe()?.display().to_string();

@@ -47,7 +47,7 @@ fn a_write_is_rejected_approved_and_undone_by_keyboard() {
 #[ignore = "needs Chromium, which scripts/test installs"]
 fn stop_stops_and_keeps_the_text_and_a_bad_ending_has_retry() {
     let (project, runs) = in_a_browser("endings", |_| {});
-    assert_eq!(runs[6]["status"], "cancelled");
+    assert_eq!(runs[7]["status"], "cancelled");
     eventually(|| project.path("model-was-stopped").exists().then_some(()));
 }
 

@@ -225,8 +225,12 @@ fn a_connection_ends_by_its_client_its_user_or_the_backends_key() {
     assert_eq!(revoke(COLLEAGUE, json!({ "id": id }))["revoked"], 0);
     revoke(OWNER, json!({ "id": id }));
     assert_eq!(working(), [false, false, true, true]);
+    let (mut signed_in, _) = flow.consent_page(OWNER, &[]);
     revoke(OWNER, Value::Null);
     assert_eq!(working(), [false, false, false, true]);
+    let page = signed_in.open(flow.assistant.url(), &format!("/consent?{}", form(&flow.request(&[]))));
+    assert!(page.headers["location"].to_str().unwrap().starts_with("/console/sign-in"));
+    assert!(flow.works(&flow.connect(OWNER, "read")));
     flow.assistant.project.edit(BACKEND, &BACKEND.replace('-', "-other-"));
     flow.assistant.server.reloads();
     assert!(!flow.works(&all[3]) && flow.refresh(&all[3])["error"] == "invalid_grant");

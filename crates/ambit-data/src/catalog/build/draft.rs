@@ -18,7 +18,7 @@ use crate::{
         entity::Field,
         table::{RowFilter, Table, Tenancy},
     },
-    config::{ComputedSpec, EntitySpec, RelationSpec, TenantSpec},
+    config::{ComputedSpec, EntitySpec, EntitySpecs, RelationSpec, TenantSpec},
     error::Rejection,
     schema::{Column, ColumnSource, NativeType, Schema, Storage, TableInfo, mentions, reads_as_text},
     value::Kind,
@@ -58,14 +58,15 @@ impl<'a> EntityDraft<'a> {
     pub(super) fn resolve(
         name: &'a str,
         spec: &'a EntitySpec,
+        all_specs: &EntitySpecs,
         schema: &'a Schema,
         zone: &TimeZone,
         checked: &CheckedSql<'_>,
         findings: &mut Findings,
     ) -> Option<Self> {
         let at = KeyPath::of("entities").join(name);
-        findings.problems.extend(check_ownership_is_stated(&at, spec));
         let table = spec.table.as_deref().unwrap_or(name);
+        findings.problems.extend(check_ownership_is_stated(&at, spec, schema.table(table), schema));
         let Some(info) = schema.table(table) else {
             findings.mismatch(&at.join("table"), schema.why_no_table(table));
             findings.leave_out(name, schema.why_no_table(table));
@@ -97,7 +98,7 @@ impl<'a> EntityDraft<'a> {
         draft.find_key(findings);
         draft.read_filter(zone, findings);
         draft.read_roles(findings);
-        draft.read_marks(findings);
+        draft.read_marks(all_specs, schema, findings);
         draft.add_stored_fields(findings);
         for (field, computed) in &spec.computed {
             draft.add_computed_field(
@@ -476,8 +477,18 @@ impl<'a> EntityDraft<'a> {
     }
 }
 
-fn check_ownership_is_stated(at: &KeyPath, spec: &EntitySpec) -> Option<Problem> {
+fn check_ownership_is_stated(
+    at: &KeyPath,
+    spec: &EntitySpec,
+    table: Option<&TableInfo>,
+    schema: &Schema,
+) -> Option<Problem> {
     match (&spec.tenant, spec.shared) {
+        (None, false) if table.map_or(schema.has_tables_per_tenant(), |table| table.is_per_tenant) => None,
+        (None, true) if table.is_some_and(|table| table.is_per_tenant) => Some(
+            at.join("shared")
+                .error("each tenant has this table of its own; a shared one has its schema in its name"),
+        ),
         (None, false) => Some(at.error("say who owns the rows: `tenant = \"COLUMN\"`, or `shared = true`")),
         (Some(_), true) => {
             Some(at.join("shared").error("an entity has `tenant` or `shared = true`, not both"))

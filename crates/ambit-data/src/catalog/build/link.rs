@@ -124,6 +124,7 @@ impl Linker<'_> {
             (Some(TenantSpec::Via { via }), _) => self.owner(draft, via),
             (_, Some(column)) => Ok(Tenancy::Column(column.clone())),
             _ if let Some(condition) = &draft.tenant_condition => Ok(Tenancy::Condition(condition.clone())),
+            (None, _) if draft.info.is_per_tenant => Ok(Tenancy::WholeTable),
             (None, _) if draft.spec.shared => Ok(Tenancy::Shared),
             _ => Err("nothing says who owns its rows".into()),
         };
@@ -157,6 +158,10 @@ impl Linker<'_> {
         };
         if !owner.is_scoped() {
             return self.mistake(&at, format!("{name} is shared, so it gives no row a tenant"));
+        }
+        if owner.declared.is_per_tenant && !draft.info.is_per_tenant {
+            return self
+                .mistake(&at, format!("each tenant has its own {name}, so a key of it names no one tenant"));
         }
         let owner_columns: Vec<_> = link.pairs.iter().map(|(_, there)| there.name.as_str()).collect();
         if !self.drafts.get(target.as_str()).is_some_and(|owner| owner.is_unique(&owner_columns)) {

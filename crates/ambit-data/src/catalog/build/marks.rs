@@ -3,13 +3,29 @@
 use ambit_core::{Mark, Seen};
 
 use super::{draft::EntityDraft, findings::Findings};
+use crate::{
+    config::{EntitySpec, EntitySpecs},
+    schema::Schema,
+};
+
+fn marks_of(spec: &EntitySpec) -> [(&'static str, Mark, &[String]); 2] {
+    [("untrusted", Mark::Untrusted, &spec.untrusted), ("sensitive", Mark::Sensitive, &spec.sensitive)]
+}
 
 impl EntityDraft<'_> {
-    pub(super) fn read_marks(&mut self, findings: &mut Findings) {
-        for (key, mark, names) in [
-            ("untrusted", Mark::Untrusted, &self.spec.untrusted),
-            ("sensitive", Mark::Sensitive, &self.spec.sensitive),
-        ] {
+    pub(super) fn read_marks(&mut self, specs: &EntitySpecs, schema: &Schema, findings: &mut Findings) {
+        // A column holds the same text, through whichever entity it is read.
+        let is_on_this_table = |(name, spec): &(&String, &EntitySpec)| {
+            schema
+                .table(spec.table.as_ref().unwrap_or(name))
+                .is_some_and(|table| table.name == self.info.name)
+        };
+        for (_, mark, names) in specs.iter().filter(is_on_this_table).flat_map(|(_, spec)| marks_of(spec)) {
+            for column in names.iter().filter_map(|name| self.info.column(name)) {
+                self.marks.entry(column.name.clone()).or_default().add(&Seen::of([mark], self.name));
+            }
+        }
+        for (key, mark, names) in marks_of(self.spec) {
             let seen = Seen::of([mark], self.name);
             for (index, name) in names.iter().enumerate() {
                 if !(self.spec.computed.contains_key(name) || self.info.column(name).is_some()) {

@@ -46,7 +46,8 @@ impl CatalogBuilder<'_> {
     pub(crate) fn build(&self, checked: &CheckedSql<'_>, findings: &mut Findings) -> Catalog {
         let mut drafts = Drafts::new();
         for (name, spec) in self.specs {
-            let draft = EntityDraft::resolve(name, spec, self.schema, self.time_zone, checked, findings);
+            let draft =
+                EntityDraft::resolve(name, spec, self.specs, self.schema, self.time_zone, checked, findings);
             if let Some(mut draft) = draft {
                 draft.mark_writable(self.schema, findings);
                 drafts.insert(name, draft);
@@ -60,6 +61,12 @@ impl CatalogBuilder<'_> {
         for (name, draft) in drafts {
             if owners.has_tenants && draft.spec.shared && draft.spec.is_written() {
                 let why = "every tenant reads a shared entity, so none may write it";
+                findings.mistake(&draft.at.join("writable"), why);
+            } else if draft.spec.is_written()
+                && !draft.info.is_per_tenant
+                && self.schema.has_tables_per_tenant()
+            {
+                let why = "a write to this table could cascade into every tenant's own, so only an operation can make it";
                 findings.mistake(&draft.at.join("writable"), why);
             }
             if links.table(name).is_some_and(|table| table.has_several_tenants()) && draft.spec.is_written() {
@@ -156,7 +163,7 @@ impl CatalogBuilder<'_> {
 
     /// A withheld entity counts too, so that losing it relaxes none of the checks on a write.
     fn owners(&self, drafts: &Drafts<'_>, links: &Links) -> Owners {
-        let mut owners = Owners::default();
+        let mut owners = Owners { has_tenants: self.schema.has_tables_per_tenant(), ..Owners::default() };
         for (name, spec) in self.specs {
             owners.has_tenants |= spec.tenant.is_some();
             match (links.table(name), drafts.get(name.as_str())) {

@@ -37,7 +37,7 @@ impl EntityDraft<'_> {
                 self.leave_out(name, "it is not writable, because the database generates it", findings);
             } else if self.tenant_column.as_ref() == Some(&column) {
                 findings.mistake(&at, format!("{} holds the tenant, which only Ambit sets.", quoted(name)));
-            } else if self.spec.tenant.is_some()
+            } else if (self.spec.tenant.is_some() || self.info.is_per_tenant)
                 && !declared.contains(&column.name)
                 && looks_like_reference(&column, self.info, schema)
             {

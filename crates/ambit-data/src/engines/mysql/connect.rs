@@ -27,12 +27,17 @@ const SETTINGS: &str = "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, 
 
 /// Between writes, a connection can change nothing.
 pub(super) const READING: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY";
-const IDENTIFY: &str = "SELECT VERSION(), CONNECTION_ID(), CONCAT_WS(' ', @@hostname, @@port, @@server_id)";
+const IDENTIFY: &str = "SELECT VERSION(), @@lower_case_table_names, CONNECTION_ID(), CONCAT_WS(' ', @@hostname, @@port, @@server_id)";
 
 pub(super) struct Connector {
     options: Opts,
     /// For a server without TLS, if the URL accepts one.
     unencrypted: Option<Opts>,
+}
+
+pub(super) struct ServerFacts {
+    pub(super) flavor: Flavor,
+    pub(super) names_ignore_case: bool,
 }
 
 /// A connection's thread on its server.
@@ -80,7 +85,7 @@ impl Connector {
         })
     }
 
-    pub(super) async fn connect(&self) -> Result<(Conn, Flavor, ServerThread), DatabaseError> {
+    pub(super) async fn connect(&self) -> Result<(Conn, ServerFacts, ServerThread), DatabaseError> {
         let opening = async {
             let mut connection = match (Conn::new(self.options.clone()).await, &self.unencrypted) {
                 (
@@ -89,13 +94,13 @@ impl Connector {
                 ) => Conn::new(unencrypted.clone()).await?,
                 (connection, _) => connection?,
             };
-            let (version, id, server): (String, _, _) =
+            let (version, lower_case, id, server): (String, u8, _, _) =
                 connection.query_first(IDENTIFY).await?.unwrap_or_default();
-            let flavor = Flavor::of(&version)?;
+            let facts = ServerFacts { flavor: Flavor::of(&version)?, names_ignore_case: lower_case != 0 };
             for statement in [SETTINGS, READING] {
                 connection.query_drop(statement).await?;
             }
-            Ok((connection, flavor, ServerThread { id, server }))
+            Ok((connection, facts, ServerThread { id, server }))
         };
         let timed_out = |_| DatabaseError::Unreachable(format!("it did not answer in {CONNECT_TIME:?}"));
         timeout(CONNECT_TIME, Box::pin(opening)).await.map_err(timed_out)?

@@ -10,6 +10,7 @@ use crate::{
 };
 
 const MAX_REASON_BYTES: usize = 300;
+pub(super) const NO_SUCH_DATABASE: u16 = 1049;
 pub(super) const NO_SUCH_TABLE: u16 = 1146;
 /// The server's warnings that it has cut a value short, made it null for its size, or stopped a recursion.
 pub(super) const RESULT_WAS_CUT: [u16; 3] = [1260, 1301, 1931];
@@ -45,7 +46,9 @@ impl From<Error> for DatabaseError {
             1290 | 1792 | 1836 => Self::ReadOnly,
             1142 | 1143 | 1227 | 1370 => Self::Privilege(message),
             1054 | NO_SUCH_TABLE | 1356 => Self::Changed(message),
-            1044 | 1045 | 1049 | 1130 | 1698 | 1820 | 1862 | 3118 | 3159 | 4151 => Self::Refused(message),
+            1044 | 1045 | NO_SUCH_DATABASE | 1130 | 1698 | 1820 | 1862 | 3118 | 3159 | 4151 => {
+                Self::Refused(message)
+            }
             1040 | 1053 | 1203 | 1226 | 1927 | 4031 => Self::Unreachable(message),
             _ => Self::Other(format!("{message} (error {code})")),
         }

@@ -1,4 +1,5 @@
-//! Reads the schema of the connection's database.
+//! Reads the schema of the session's database. If that is a tenant's own, the shared one follows, with its name before
+//! each table's.
 //!
 //! The server keeps no version of a schema, so all of its description is read each time, and hashed.
 
@@ -16,38 +17,19 @@ use super::{
     wire,
 };
 use crate::{
-    execute::{Deadline, RECEIPTS, RECEIPTS_REASON, Result},
+    execute::{Deadline, RECEIPTS, Result},
     schema::{
         AutomaticKey, Column, ForeignKey, NativeType, ReferentialAction, Schema, TableInfo, TableName,
         Trigger,
     },
-    sql::sql,
+    sql::{parameter, sql},
     value::{Cell, Kind},
 };
-
-// Each is one table of `information_schema`, because MariaDB would join two by reading those of every database.
-const TABLES: &str = "SELECT table_name, table_type, table_comment, \
-    engine IN (SELECT engine FROM information_schema.engines WHERE transactions = 'YES') \
-    FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY BINARY table_name";
-const COLUMNS: &str = "SELECT table_name, column_name, column_type, is_nullable, column_default, extra, collation_name, \
-    column_comment FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY BINARY table_name, ordinal_position";
-const INDEXES: &str = "SELECT table_name, index_name, non_unique, column_name FROM information_schema.statistics \
-    WHERE table_schema = DATABASE() ORDER BY BINARY table_name, index_name <> 'PRIMARY', index_name, seq_in_index";
-const REFERENCES: &str = "SELECT table_name, constraint_name, column_name, referenced_table_name, referenced_column_name \
-    FROM information_schema.key_column_usage WHERE table_schema = DATABASE() AND referenced_table_schema = DATABASE() \
-    ORDER BY BINARY table_name, constraint_name, ordinal_position";
-const ACTIONS: &str = "SELECT table_name, constraint_name, delete_rule, update_rule \
-    FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE() ORDER BY 1, 2";
-const TRIGGERS: &str = "SELECT event_object_table, action_statement FROM information_schema.triggers \
-    WHERE event_object_schema = DATABASE() ORDER BY trigger_name";
-const VIEWS: &str = "SELECT MD5(view_definition) FROM information_schema.views WHERE table_schema = DATABASE() ORDER BY table_name";
-/// MariaDB stores JSON as text with a check.
-const CHECKS: &str = "SELECT table_name, check_clause FROM information_schema.check_constraints WHERE constraint_schema = DATABASE() ORDER BY 1, 2";
 
 /// Each value as text, which is empty for null.
 type Listing<const N: usize> = Vec<[String; N]>;
 
-#[derive(serde::Serialize)]
+#[derive(Default, serde::Serialize)]
 struct Introspection {
     tables: Listing<4>,
     columns: Listing<8>,
@@ -55,9 +37,11 @@ struct Introspection {
     references: Listing<5>,
     actions: Listing<4>,
     triggers: Listing<2>,
-    views: Listing<1>,
+    views: Listing<2>,
     checks: Listing<2>,
     has_unknown_tables: bool,
+    /// The name of the shared database, if the session has another.
+    shared: Option<String>,
 }
 
 impl Session {
@@ -71,45 +55,115 @@ impl Session {
 
     pub(super) async fn schema_on(&self, connection: &mut PooledConnection) -> Result<Arc<Schema>> {
         let flavor = self.server.dialect.flavor();
-        let found = Box::pin(Introspection::read(connection, flavor)).await?;
+        let own = self.database.as_deref().unwrap_or(&self.server.database);
+        let mut found = Introspection {
+            has_unknown_tables: has_unknown_tables(connection).await?,
+            shared: self.database.as_ref().map(|_| self.server.database.clone()),
+            ..Introspection::default()
+        };
+        for database in [own].into_iter().chain(self.database.as_ref().map(|_| &*self.server.database)) {
+            Box::pin(found.read(Source { connection, database, own }, flavor)).await?;
+        }
         let version = Digest::of(&[serde_json::json!(found).to_string().as_bytes()]).to_string();
         self.server.schema.get_or_read(&version, || Ok(found.into_schema()))
     }
 }
 
-async fn listing<const N: usize>(
-    connection: &mut PooledConnection,
-    statement: &'static str,
-) -> Result<Listing<N>> {
-    let text = |cell| match cell {
-        Cell::Text(text) => text,
-        Cell::Bytes(bytes) => String::from_utf8_lossy(&bytes).into(),
-        Cell::Integer(integer) => integer.to_string(),
-        Cell::Null | Cell::Real(_) => String::new(),
-    };
-    let (rows, _) = connection.query(&sql!("{statement}", statement)).await?;
-    Ok(rows
-        .iter()
-        .filter_map(|row| Vec::from_iter(row.iter().map(|value| text(value.to_cell()))).try_into().ok())
-        .collect())
+/// The server admits that a table is missing only to a user who may read every table of the database.
+async fn has_unknown_tables(connection: &mut PooledConnection) -> Result<bool> {
+    let missing = sql!("SELECT 1 FROM `ambit has no such table`");
+    let answer = connection.try_run(|driver| wire::describe(driver, &missing)).await?;
+    Ok(!matches!(answer, Err(mysql_async::Error::Server(error)) if error.code == NO_SUCH_TABLE))
+}
+
+struct Source<'a> {
+    connection: &'a mut PooledConnection,
+    database: &'a str,
+    /// The database whose tables go by their plain names.
+    own: &'a str,
+}
+
+impl Source<'_> {
+    fn name_of(&self, database: &str, table: &str) -> String {
+        if database.eq_ignore_ascii_case(self.own) { table.into() } else { format!("{database}.{table}") }
+    }
+
+    /// `select` ends in the column that has the database's name, and its first column is a table's name.
+    async fn list<const N: usize>(
+        &mut self,
+        select: &'static str,
+        order: &'static str,
+    ) -> Result<Listing<N>> {
+        let text = |cell| match cell {
+            Cell::Text(text) => text,
+            Cell::Bytes(bytes) => String::from_utf8_lossy(&bytes).into(),
+            Cell::Integer(integer) => integer.to_string(),
+            Cell::Null | Cell::Real(_) => String::new(),
+        };
+        let statement = sql!(
+            "{select} = {database} ORDER BY {order}",
+            select,
+            database = parameter(self.database),
+            order
+        );
+        let (rows, _) = self.connection.query(&statement).await?;
+        let rows = rows.iter().filter_map(|row| {
+            let mut row = Vec::from_iter(row.iter().map(|value| text(value.to_cell())));
+            // It appears with the first write, which is no reason to build the catalog again.
+            (row[0] != RECEIPTS).then_some(())?;
+            row[0] = self.name_of(self.database, &row[0]);
+            row.try_into().ok()
+        });
+        Ok(rows.collect())
+    }
 }
 
 impl Introspection {
-    async fn read(connection: &mut PooledConnection, flavor: Flavor) -> Result<Self> {
-        // The server admits that a table is missing only to a role that may read every table of the database.
-        let missing = sql!("SELECT 1 FROM `ambit has no such table`");
-        let answer = connection.try_run(|driver| wire::describe(driver, &missing)).await?;
-        Ok(Self {
-            has_unknown_tables: !matches!(answer, Err(mysql_async::Error::Server(error)) if error.code == NO_SUCH_TABLE),
-            tables: listing(connection, TABLES).await?,
-            columns: listing(connection, COLUMNS).await?,
-            indexes: listing(connection, INDEXES).await?,
-            references: listing(connection, REFERENCES).await?,
-            actions: listing(connection, ACTIONS).await?,
-            triggers: listing(connection, TRIGGERS).await?,
-            views: listing(connection, VIEWS).await?,
-            checks: if flavor == Flavor::MariaDb { listing(connection, CHECKS).await? } else { Vec::new() },
-        })
+    /// Each statement reads one table of `information_schema`. To join two, MariaDB would read those of every database.
+    async fn read(&mut self, mut source: Source<'_>, flavor: Flavor) -> Result<()> {
+        let tables = "SELECT table_name, table_type, table_comment, \
+            engine IN (SELECT engine FROM information_schema.engines WHERE transactions = 'YES') \
+            FROM information_schema.tables WHERE table_schema";
+        self.tables.extend(source.list(tables, "BINARY table_name").await?);
+        let columns = "SELECT table_name, column_name, column_type, is_nullable, column_default, extra, collation_name, \
+            column_comment FROM information_schema.columns WHERE table_schema";
+        self.columns.extend(source.list(columns, "BINARY table_name, ordinal_position").await?);
+        let indexes = "SELECT table_name, index_name, non_unique, column_name FROM information_schema.statistics WHERE table_schema";
+        self.indexes.extend(
+            source
+                .list(indexes, "BINARY table_name, index_name <> 'PRIMARY', index_name, seq_in_index")
+                .await?,
+        );
+
+        let references = "SELECT table_name, constraint_name, column_name, referenced_table_schema, referenced_table_name, \
+            referenced_column_name FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL AND table_schema";
+        let references =
+            source.list(references, "BINARY table_name, constraint_name, ordinal_position").await?;
+        self.references.extend(references.into_iter().map(|[table, name, column, database, target, key]| {
+            [table, name, column, source.name_of(&database, &target), key]
+        }));
+        let actions = "SELECT table_name, constraint_name, delete_rule, update_rule \
+            FROM information_schema.referential_constraints WHERE constraint_schema";
+        self.actions.extend(source.list(actions, "1, 2").await?);
+
+        let triggers = "SELECT event_object_table, action_statement FROM information_schema.triggers WHERE event_object_schema";
+        self.triggers.extend(source.list(triggers, "trigger_name").await?);
+        let views = "SELECT table_name, MD5(REPLACE(view_definition, table_schema, '')) FROM information_schema.views WHERE table_schema";
+        self.views.extend(source.list(views, "1").await?);
+        // MariaDB stores JSON as text with a check.
+        if flavor == Flavor::MariaDb {
+            let checks = "SELECT table_name, check_clause FROM information_schema.check_constraints WHERE constraint_schema";
+            self.checks.extend(source.list(checks, "1, 2").await?);
+        }
+        Ok(())
+    }
+
+    fn sql_name(&self, name: &str) -> TableName {
+        let shared = self.shared.as_deref();
+        match shared.and_then(|shared| name.strip_prefix(shared)?.strip_prefix('.')) {
+            Some(table) => TableName::new(shared, table),
+            None => TableName::new(None, name),
+        }
     }
 
     fn into_schema(self) -> Schema {
@@ -119,9 +173,11 @@ impl Introspection {
             self.tables.iter().filter(|[_, kind, ..]| kind != "SEQUENCE")
         {
             let is_view = kind.contains("VIEW");
+            let sql_name = self.sql_name(name);
             let table = TableInfo {
                 name: name.clone(),
-                sql_name: TableName::new(None, name),
+                is_per_tenant: self.shared.is_some() && sql_name.schema.is_none(),
+                sql_name,
                 description: Some(comment.clone()).filter(|comment| !comment.is_empty() && !is_view),
                 has_triggers: self.triggers.iter().any(|[table, _]| table == name),
                 lacks_transactions: !is_view && has_transactions != "1",
@@ -139,12 +195,10 @@ impl Introspection {
         self.add_indexes(&mut tables);
         self.add_foreign_keys(&mut tables, &mut schema);
         for table in tables.into_values() {
-            match table.name.as_str() {
-                RECEIPTS => schema.unusable.push((table.name, RECEIPTS_REASON.into())),
-                _ if table.columns.is_empty() => {
-                    schema.unusable.push((table.name, "it has no column that can be used".into()));
-                }
-                _ => schema.tables.push(table),
+            if table.columns.is_empty() {
+                schema.unusable.push((table.name, "it has no column that can be used".into()));
+            } else {
+                schema.tables.push(table);
             }
         }
         schema

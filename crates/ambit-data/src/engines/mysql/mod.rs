@@ -36,12 +36,13 @@ use self::{
 };
 use crate::{
     catalog::{CheckedOperation, Condition, Template},
-    config::{DatabaseSpec, MySqlUrl},
+    config::{DatabaseSpec, MySqlUrl, TenantLocation},
     error::{CheckError, DatabaseError},
     execute::{
         Connections, Database, Deadline, Failure, ONE_ROW_ONLY, Reader, Rows, SchemaCache, ScopedDatabase,
         SqlLimits, SqlRows, WritableTable, WriteAttempt, WriteCommand, WritePreview, retry_transaction,
     },
+    per_tenant::Relocate,
     plan::{ChangeSet, Invocation, Select, SqlPlan},
     schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName, columns_mentioned},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement, sql},
@@ -58,10 +59,11 @@ impl MySql {
             connector: Connector::new(url, folder)?,
             connections: Connections::new(settings.max_connections()),
             dialect: MySqlDialect { zone: settings.time_zone.clone(), flavor: OnceLock::new() },
+            names_ignore_case: OnceLock::new(),
             schema: SchemaCache::default(),
             checked_tables: Default::default(),
         };
-        Ok(Self(Session { server: server.into(), caller: None }))
+        Ok(Self(Session { server: server.into(), caller: None, database: None }))
     }
 }
 
@@ -152,7 +154,18 @@ impl Database for MySql {
     }
 
     fn for_caller(&self, caller: &Caller) -> Arc<dyn ScopedDatabase> {
-        Arc::new(Session { server: self.0.server.clone(), caller: Some(caller.clone()) })
+        Arc::new(Session { caller: Some(caller.clone()), ..self.0.clone() })
+    }
+}
+
+impl Relocate for MySql {
+    /// Only the sample tenant is located before the first connection.
+    fn at(&self, TenantLocation { name, without_capitals }: &TenantLocation) -> Option<Arc<dyn Database>> {
+        let is_anothers = without_capitals.is_some() && self.0.server.names_ignore_case.get() == Some(&true);
+        if is_anothers || name.eq_ignore_ascii_case(self.name()) {
+            return None;
+        }
+        Some(Arc::new(Self(Session { database: Some(name.as_str().into()), ..self.0.clone() })))
     }
 }
 

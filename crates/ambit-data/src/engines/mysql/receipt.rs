@@ -4,49 +4,58 @@
 use ambit_engine::{Effect, Prepared, Proof};
 use jiff::Timestamp;
 
-use super::session::{PooledConnection, Session};
+use super::session::{PooledConnection, Server, Session};
 use crate::{
     error::DatabaseError,
     execute::{
-        Deadline, Failure, RECEIPTS_KEPT_MS, Result, WriteAttempt, proof_without_receipt,
+        Deadline, Failure, RECEIPTS, RECEIPTS_KEPT_MS, Result, WriteAttempt, proof_without_receipt,
         retry_while_undecided,
     },
+    schema::TableName,
     sql::{parameter, sql},
     value::Cell,
 };
 
-const CREATE: &str = "CREATE TABLE IF NOT EXISTS ambit_receipts \
-    (effect varbinary(255) PRIMARY KEY, written_ms bigint NOT NULL, INDEX (written_ms)) ENGINE = InnoDB";
-
-/// This must come before the write's transaction, which creating a table would commit.
-pub(super) async fn create_table(connection: &mut PooledConnection) -> Result<()> {
-    match connection.control("SELECT 1 FROM ambit_receipts LIMIT 0").await {
-        Err(Failure::Database(DatabaseError::Changed(_))) => connection.control(CREATE).await,
-        found => found,
-    }
+/// All tenants' receipts are in the database that the URL names.
+fn table(server: &Server) -> TableName {
+    TableName::new(Some(&server.database), RECEIPTS)
 }
 
-pub(super) async fn leave(connection: &mut PooledConnection, effect: &Effect) -> Result<()> {
-    let now = parameter(Timestamp::now().as_millisecond());
-    let insert = sql!(
-        "INSERT INTO ambit_receipts VALUES ({effect}, {now})",
-        effect = parameter(effect.key.as_str()),
-        now
-    );
-    connection.query(&insert).await.map(drop)
-}
-
-/// This runs outside the write's transaction. It looks first, because a delete that finds nothing would still wait for
-/// the receipt of another write.
-pub(super) async fn remove_old(connection: &mut PooledConnection) -> Result<()> {
-    let oldest = parameter(Timestamp::now().as_millisecond() - RECEIPTS_KEPT_MS);
-    let (old, _) = connection
-        .query(&sql!("SELECT 1 FROM ambit_receipts WHERE written_ms < {oldest} LIMIT 1", oldest))
-        .await?;
-    if !old.is_empty() {
-        connection.query(&sql!("DELETE FROM ambit_receipts WHERE written_ms < {oldest}", oldest)).await?;
+impl PooledConnection {
+    /// This must come before the write's transaction, which creating a table would commit.
+    pub(super) async fn create_receipts(&mut self) -> Result<()> {
+        let table = table(&self.server);
+        let create = sql!(
+            "CREATE TABLE IF NOT EXISTS {table} \
+             (effect varbinary(255) PRIMARY KEY, written_ms bigint NOT NULL, INDEX (written_ms)) ENGINE = InnoDB",
+            table
+        );
+        match self.query(&sql!("SELECT 1 FROM {table} LIMIT 0", table)).await {
+            Err(Failure::Database(DatabaseError::Changed(_))) => self.query(&create).await.map(drop),
+            found => found.map(drop),
+        }
     }
-    Ok(())
+
+    pub(super) async fn leave_receipt(&mut self, effect: &Effect) -> Result<()> {
+        let insert = sql!(
+            "INSERT INTO {table} VALUES ({effect}, {now})",
+            table = table(&self.server),
+            effect = parameter(effect.key.as_str()),
+            now = parameter(Timestamp::now().as_millisecond()),
+        );
+        self.query(&insert).await.map(drop)
+    }
+
+    /// This runs outside the write's transaction. It looks first, because a delete that finds nothing would still wait
+    /// for the receipt of another write.
+    pub(super) async fn remove_old_receipts(&mut self) -> Result<()> {
+        let oldest = parameter(Timestamp::now().as_millisecond() - RECEIPTS_KEPT_MS);
+        let old = sql!("FROM {table} WHERE written_ms < {oldest}", table = table(&self.server), oldest);
+        if !self.query(&sql!("SELECT 1 {old} LIMIT 1", old)).await?.0.is_empty() {
+            self.query(&sql!("DELETE {old}", old)).await?;
+        }
+        Ok(())
+    }
 }
 
 impl Session {
@@ -72,14 +81,16 @@ impl Session {
 
     /// Its lock waits for a transaction that has written the receipt and not yet ended.
     async fn find_receipt(&self, effect: &Effect, prepared: &Prepared, deadline: &Deadline) -> Result<Proof> {
+        let table = table(&self.server);
         let receipt = sql!(
-            "SELECT 1 FROM ambit_receipts WHERE effect = {effect} LOCK IN SHARE MODE",
+            "SELECT 1 FROM {table} WHERE effect = {effect} LOCK IN SHARE MODE",
+            table,
             effect = parameter(effect.key.as_str())
         );
         if !self.read(&receipt, 1, self.settings(), deadline).await?.rows.is_empty() {
             return Ok(Proof::Happened(prepared.output.clone()));
         }
-        let others = sql!("SELECT @@read_only + 0, max(written_ms) FROM ambit_receipts");
+        let others = sql!("SELECT @@read_only + 0, max(written_ms) FROM {table}", table);
         match self.read(&others, 1, self.settings(), deadline).await?.rows.concat()[..] {
             [Cell::Integer(0), Cell::Integer(newest)] => Ok(proof_without_receipt(effect, Some(newest))),
             [Cell::Integer(0), _] => Ok(proof_without_receipt(effect, None)),

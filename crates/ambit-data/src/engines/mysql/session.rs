@@ -1,8 +1,11 @@
 //! Takes connections from the pool, and gives each the settings that its next statements need.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
-use ambit_core::{Caller, Digest, Error};
+use ambit_core::{Caller, Digest, Error, text::quoted};
 use ambit_engine::Permit;
 use jiff::{Timestamp, tz::Offset};
 use mysql_async::{Conn, prelude::Queryable};
@@ -12,15 +15,16 @@ use tokio::runtime::Handle;
 use super::{
     connect::{Connector, ServerThread},
     dialect::MySqlDialect,
+    errors::NO_SUCH_DATABASE,
     flavor::Flavor,
     time_zones::offset_text,
-    wire::{self, Completion},
+    wire::{self, Completion, SYNTAX},
 };
 use crate::{
     error::DatabaseError,
     execute::{Connections, Deadline, Failure, RawRows, Result, SchemaCache, SqlError, retry_while_locked},
     schema::Schema,
-    sql::{Fragment, SqlContext, parameter, sql},
+    sql::{Fragment, SqlContext, identifier, parameter, sql},
 };
 
 /// Bad values are errors, and a zero stays a zero. Zero dates are left alone, because an undo may have to put one back.
@@ -36,6 +40,8 @@ pub(super) struct Server {
     pub(super) connector: Connector,
     pub(super) connections: Connections<Connection>,
     pub(super) dialect: MySqlDialect,
+    /// Whether the names of its databases do. It is set by the first connection.
+    pub(super) names_ignore_case: OnceLock<bool>,
     pub(super) schema: SchemaCache,
     /// For a digest of how the server has described a table's columns, a schema that was read while it did so.
     pub(super) checked_tables: Mutex<HashMap<Digest, Arc<Schema>>>,
@@ -46,6 +52,8 @@ pub(super) struct Server {
 pub(super) struct Session {
     pub(super) server: Arc<Server>,
     pub(super) caller: Option<Caller>,
+    /// The tenant's own, if it has one.
+    pub(super) database: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,13 +76,15 @@ impl Settings {
 pub(super) struct Connection {
     driver: Conn,
     thread: ServerThread,
+    /// The one in use. `None` for that of the URL.
+    database: Option<Arc<str>>,
     /// Those in force, with the seconds that a statement may take.
     settings: Option<(Settings, usize)>,
 }
 
 /// Dropping it without [`Self::release`] has the server end its statement and roll its transaction back.
 pub(super) struct PooledConnection {
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     held: Option<(Connection, Permit)>,
     deadline: Deadline,
 }
@@ -98,10 +108,11 @@ impl Session {
         let connection = match idle {
             Some(idle) => idle,
             None => {
-                let (driver, flavor, thread) =
+                let (driver, facts, thread) =
                     deadline.run(connector.connect()).await.ok_or(DatabaseError::Interrupted)??;
-                dialect.flavor.get_or_init(|| flavor);
-                Connection { driver, thread, settings: None }
+                dialect.flavor.get_or_init(|| facts.flavor);
+                self.server.names_ignore_case.get_or_init(|| facts.names_ignore_case);
+                Connection { driver, thread, database: None, settings: None }
             }
         };
         let mut connection = PooledConnection {
@@ -109,6 +120,7 @@ impl Session {
             held: Some((connection, slot)),
             deadline: deadline.clone(),
         };
+        connection.use_database(self.database.as_ref()).await?;
         connection.apply(settings).await?;
         Ok(connection)
     }
@@ -184,6 +196,22 @@ impl PooledConnection {
         let completion =
             self.try_run(|driver| wire::execute(driver, statement, |row| rows.push(row))).await??;
         Ok((rows, completion))
+    }
+
+    async fn use_database(&mut self, own: Option<&Arc<str>>) -> Result<()> {
+        if self.connection()?.database.as_ref() == own {
+            return Ok(());
+        }
+        let name = own.map_or(self.server.database.clone(), ToString::to_string);
+        let statement = SYNTAX.render(&sql!("USE {name}", name = identifier(&name)));
+        self.try_run(|driver| driver.query_drop(statement.text())).await?.map_err(|error| match error {
+            mysql_async::Error::Server(error) if error.code == NO_SUCH_DATABASE => {
+                DatabaseError::TenantMissing(format!("the database {}", quoted(&name)))
+            }
+            other => other.into(),
+        })?;
+        self.connection()?.database = own.cloned();
+        Ok(())
     }
 
     /// The server's own time limit comes just after the deadline, for when this process has died.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     connect::READING,
-    obstacles, receipt,
+    obstacles,
     session::{PooledConnection, Session, Settings, is_usable_after},
 };
 use crate::{
@@ -78,7 +78,7 @@ impl Session {
         match connection.commit().await {
             Ok(()) => {
                 // If old receipts cannot be removed now, the next write tries again.
-                if !attempt.leaves_receipt || receipt::remove_old(&mut connection).await.is_ok() {
+                if !attempt.leaves_receipt || connection.remove_old_receipts().await.is_ok() {
                     _ = self.roll_back(connection, Ok(())).await;
                 }
                 Ok(prepared.output)
@@ -97,7 +97,7 @@ impl Session {
             self.acquire(Settings { is_for_a_write: true, ..self.settings() }, deadline).await?;
         connection.control(WRITING).await?;
         if leaves_receipt {
-            receipt::create_table(&mut connection).await?;
+            connection.create_receipts().await?;
         }
         connection.control("START TRANSACTION").await?;
         Ok(connection)
@@ -133,7 +133,7 @@ impl Session {
             check.verify(&connection.fetch(&count, 1, Failure::from).await?.rows, 0)?;
         }
         if attempt.leaves_receipt {
-            receipt::leave(connection, &attempt.effect).await?;
+            connection.leave_receipt(&attempt.effect).await?;
         }
         let prepared = Prepared { token: Value::Null, output };
         attempt.effect.prepare(prepared.clone()).await?;

@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use tokio_postgres::Client;
 
 use super::{
+    session::Session,
     types::{Oid, Types, as_text},
-    wire,
+    wire::{self, Client, Location},
 };
 use crate::{
+    config::Separation,
     error::DatabaseError,
     execute::{RECEIPTS, RECEIPTS_REASON, Result},
     schema::{ForeignKey, ReferentialAction, Schema, TableInfo, TableName, Trigger},
@@ -19,16 +20,32 @@ use crate::{
 
 const OLDEST_VERSION: u32 = 13;
 
-/// Selects the value for [`Schema::version`].
-pub(super) fn schema_version() -> Fragment {
-    sql!(include_str!("version.sql"))
+/// The oids of what is in the schemas of the search path. It comes from an index, however many other schemas there are.
+const ON_THE_SEARCH_PATH: &str = "ARRAY(SELECT objid FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass \
+    AND refobjid = ANY (ARRAY(SELECT oid FROM pg_namespace WHERE nspname = ANY (current_schemas(false)))))";
+
+impl Session {
+    /// Where each tenant has a schema, a session looks only at its own and the shared ones.
+    fn keeps_to_search_path(&self) -> bool {
+        self.server.separation == Some(Separation::Schema)
+    }
+
+    /// Selects the value for [`Schema::version`].
+    pub(super) fn schema_version(&self) -> Fragment {
+        match self.keeps_to_search_path() {
+            true => sql!(include_str!("search_path_version.sql"), ON_THE_SEARCH_PATH),
+            false => sql!(include_str!("version.sql")),
+        }
+    }
 }
 
-/// A subquery for the [`TableInfo::signature`] of the table with this oid.
+/// A subquery for the [`TableInfo::signature`] of the table with this oid. The app's own types count by name, because
+/// each tenant's have other oids.
 pub(super) fn signature_of(oid: Fragment) -> Fragment {
     sql!(
-        "(SELECT sum(hashtext(concat_ws(' ', attname, atttypid, atttypmod))) \
-         FROM pg_attribute WHERE attnum > 0 AND attrelid = {oid})",
+        "(SELECT sum(hashtext(concat_ws(' ', attname, atttypmod, CASE WHEN atttypid < 16384 THEN atttypid::text \
+         ELSE (SELECT concat(typname, typtype, typbasetype) FROM pg_type t WHERE t.oid = atttypid) END))) \
+         FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = {oid})",
         oid
     )
 }
@@ -47,6 +64,8 @@ pub(super) struct Introspection {
     types: Types,
     indexes: Vec<Index>,
     constraints: Vec<Constraint>,
+    #[serde(skip)]
+    location: Location,
 }
 
 #[derive(Deserialize)]
@@ -106,10 +125,14 @@ struct Constraint {
 type Tables = IndexMap<Oid, TableInfo>;
 
 impl Introspection {
-    pub(super) async fn read(client: &Client) -> Result<Self> {
+    pub(super) async fn read(session: &Session, client: &Client) -> Result<Self> {
         // JIT compilation of this query would take longer than running it.
         client.batch_execute("SET LOCAL jit = off").await?;
-        let statement = sql!(include_str!("introspect.sql"), signature = signature_of(sql!("readable.oid")));
+        let scope = session
+            .keeps_to_search_path()
+            .then(|| sql!("AND c.oid = ANY ({ON_THE_SEARCH_PATH})", ON_THE_SEARCH_PATH));
+        let statement =
+            sql!(include_str!("introspect.sql"), scope, signature = signature_of(sql!("readable.oid")));
         let document = wire::query_text(client, &statement).await?.unwrap_or_default();
         let introspection: Self =
             serde_json::from_str(&document).map_err(|why| DatabaseError::Other(why.to_string()))?;
@@ -118,20 +141,27 @@ impl Introspection {
                 DatabaseError::Other(format!("Ambit needs PostgreSQL {OLDEST_VERSION} or later")).into()
             );
         }
-        Ok(introspection)
+        Ok(Self { location: session.location.clone(), ..introspection })
     }
 
     pub(super) fn into_schema(self) -> Schema {
+        let own_schema = self.location.schema.as_deref();
         let names: HashMap<_, _> = self
             .relations
             .iter()
             .map(|(id, schema, table)| {
-                let name = if Some(schema) == self.default_schema.as_ref() {
+                let name = if Some(&**schema) == own_schema.or(self.default_schema.as_deref()) {
                     table.clone()
                 } else {
                     format!("{schema}.{table}")
                 };
-                (*id, (name, TableName::new(Some(schema), table)))
+                (
+                    *id,
+                    (
+                        name,
+                        TableName::new(Some(&**schema).filter(|schema| Some(*schema) != own_schema), table),
+                    ),
+                )
             })
             .collect();
         let mut schema = Schema::default();
@@ -142,6 +172,7 @@ impl Introspection {
             let row_id =
                 (table.kind == 'r' && table.is_fully_readable && !is_view).then(|| as_text("ctid", false));
             let info = TableInfo {
+                is_per_tenant: self.location.database.is_some() || sql_name.schema.is_none(),
                 name,
                 sql_name,
                 description: table.description.clone(),
@@ -163,7 +194,7 @@ impl Introspection {
         self.add_constraints(&mut tables, &names, &mut schema);
         for table in tables.into_values() {
             let why = match schema.tables.last() {
-                _ if table.name == RECEIPTS => RECEIPTS_REASON,
+                _ if table.sql_name.table == RECEIPTS => RECEIPTS_REASON,
                 _ if table.columns.is_empty() => "it has no column that can be used",
                 Some(last) if last.name == table.name => "a table of another schema reads the same",
                 _ => {

@@ -1,12 +1,17 @@
 -- The whole schema as one JSON document, in flat lists, so that its cost grows only with its size.
-WITH relations AS (
+-- A test against an ARRAY lets an index find the rows, where the catalogs also hold thousands of other tenants' tables.
+WITH RECURSIVE relations AS (
   SELECT c.oid, c.relkind, c.relname, c.relispartition, n.nspname, n.oid AS namespace
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
-    AND coalesce(obj_description(n.oid, 'pg_namespace'), '') NOT LIKE 'Ambit''s journal%'
+    AND coalesce(obj_description(n.oid, 'pg_namespace'), '') NOT LIKE 'Ambit''s journal%' {scope}
 ), readable AS (
   SELECT * FROM relations
   WHERE NOT relispartition AND has_schema_privilege(namespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT')
+), used_types (id) AS (
+  SELECT atttypid FROM pg_attribute WHERE attrelid = ANY (ARRAY(SELECT oid FROM readable))
+  UNION
+  SELECT unnest((SELECT ARRAY[typbasetype, typelem] FROM pg_type WHERE oid = id)) FROM used_types
 )
 SELECT json_build_object(
   'version', current_setting('server_version_num')::int,
@@ -31,30 +36,33 @@ SELECT json_build_object(
     SELECT coalesce(json_agg(json_build_array(
       t.tgrelid::int8, p.prosrc || ' ' || replace(encode(t.tgargs, 'escape'), E'\\000', ' = ')
     )), '[]') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid WHERE NOT t.tgisinternal
+      AND t.tgrelid = ANY (ARRAY(SELECT oid FROM relations))
   ),
   'columns', (
     SELECT coalesce(json_agg(json_build_object(
       'table', a.attrelid::int8, 'name', a.attname, 'type', a.atttypid::int8, 'modifier', a.atttypmod,
       -- From version 18, old rows may hold null under a constraint that is NOT VALID.
       'isRequired', a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
-        SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0
+        SELECT conrelid, conkey[1] FROM pg_constraint
+        WHERE contype = 'n' AND NOT convalidated AND conrelid = ANY (ARRAY(SELECT oid FROM readable))
       ),
       'hasDefault', a.atthasdef OR a.attidentity <> '',
       'isGenerated', a.attgenerated <> '' OR a.attidentity = 'a', 'description', d.description
     ) ORDER BY a.attrelid, a.attnum), '[]')
-    FROM pg_attribute a JOIN readable r ON r.oid = a.attrelid
+    FROM pg_attribute a
     LEFT JOIN pg_description d ON d.classoid = 'pg_class'::regclass AND d.objoid = a.attrelid AND d.objsubid = a.attnum
-    WHERE a.attnum > 0 AND NOT a.attisdropped AND has_column_privilege(a.attrelid, a.attnum, 'SELECT')
+    WHERE a.attrelid = ANY (ARRAY(SELECT oid FROM readable))
+      AND a.attnum > 0 AND NOT a.attisdropped AND has_column_privilege(a.attrelid, a.attnum, 'SELECT')
   ),
   'types', (
-    SELECT json_object_agg(t.oid::int8, json_build_object(
+    SELECT coalesce(json_object_agg(t.oid::int8, json_build_object(
       'name', t.typname, 'base', nullif(t.typbasetype, 0)::int8, 'modifier', t.typtypmod,
       'isRequired', t.typnotnull, 'hasDefault', t.typdefault IS NOT NULL,
       'element', CASE WHEN t.typcategory = 'A' THEN nullif(t.typelem, 0)::int8 END,
       'labels', CASE WHEN t.typtype = 'e' THEN (
         SELECT coalesce(json_agg(enumlabel ORDER BY enumsortorder), '[]') FROM pg_enum WHERE enumtypid = t.oid
       ) END
-    )) FROM pg_type t
+    )), json_build_object()) FROM pg_type t WHERE t.oid = ANY (ARRAY(TABLE used_types))
   ),
   'indexes', (
     SELECT coalesce(json_agg(json_build_object(
@@ -67,7 +75,8 @@ SELECT json_build_object(
         WHERE k.position <= i.indnkeyatts
       )
     ) ORDER BY i.indisprimary DESC, i.indexrelid), '[]')
-    FROM pg_index i JOIN readable r ON r.oid = i.indrelid JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indisvalid
+    FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+    WHERE i.indisvalid AND i.indrelid = ANY (ARRAY(SELECT oid FROM readable))
   ),
   'constraints', (
     SELECT coalesce(json_agg(json_build_object(
@@ -86,6 +95,7 @@ SELECT json_build_object(
         JOIN pg_attribute a ON a.attrelid = k.confrelid AND a.attnum = c.number ORDER BY c.position
       )
     ) ORDER BY k.oid), '[]')
-    FROM pg_constraint k WHERE k.contype IN ('f', 'c', 'x') AND k.conrelid <> 0 AND k.conparentid = 0
+    FROM pg_constraint k WHERE k.contype IN ('f', 'c', 'x') AND k.conparentid = 0
+      AND k.conrelid = ANY (ARRAY(SELECT oid FROM relations))
   )
 )::text

@@ -31,22 +31,23 @@ use ambit_core::{Caller, Error, KeyPath, Problem};
 use ambit_engine::{Output, Proof};
 use ambit_postgres::Address;
 use async_trait::async_trait;
-use tokio_postgres::Client;
 
 use self::{
     dialect::{PostgresDialect, SYNTAX, type_of},
     obstacles::refuse_if_certain,
     pool::Pool,
     session::{Server, Session},
+    wire::{Client, Location},
 };
 use crate::{
     catalog::{CheckedOperation, Condition, Template},
-    config::DatabaseSpec,
+    config::{DatabaseSpec, Separation, TenantLocation},
     error::{CheckError, DatabaseError},
     execute::{
         Database, Deadline, Failure, ONE_ROW_ONLY, Reader, Result, Rows, SchemaCache, ScopedDatabase,
         SqlLimits, SqlRows, WritableTable, WriteAttempt, WriteCommand, WritePreview, retry_transaction,
     },
+    per_tenant::Relocate,
     plan::{ChangeSet, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
     schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName, columns_mentioned},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement, sql},
@@ -60,6 +61,7 @@ impl Postgres {
     pub(super) fn new(
         address: &Address,
         settings: &DatabaseSpec,
+        separation: Option<Separation>,
         folder: &Path,
     ) -> Result<Self, DatabaseError> {
         let server = Server {
@@ -67,10 +69,11 @@ impl Postgres {
             pool: Pool::new(address, settings.max_connections(), folder)?.into(),
             dialect: PostgresDialect { zone: settings.time_zone.clone(), unicode_collation: OnceLock::new() },
             row_security: settings.row_security.clone(),
+            separation,
             schema: SchemaCache::default(),
             writers_schema: SchemaCache::default(),
         };
-        Ok(Self(Session { server: server.into(), caller: None }))
+        Ok(Self(Session { server: server.into(), caller: None, location: Location::default() }))
     }
 
     /// Checks some of the operator's SQL, in a read-only transaction.
@@ -179,7 +182,19 @@ impl Database for Postgres {
     }
 
     fn for_caller(&self, caller: &Caller) -> Arc<dyn ScopedDatabase> {
-        Arc::new(Session { server: self.0.server.clone(), caller: Some(caller.clone()) })
+        Arc::new(Session { caller: Some(caller.clone()), ..self.0.clone() })
+    }
+}
+
+impl Relocate for Postgres {
+    fn at(&self, TenantLocation { name, .. }: &TenantLocation) -> Option<Arc<dyn Database>> {
+        let own = Some(name.as_str().into());
+        let location = match self.0.server.separation? {
+            Separation::Schema => Location { schema: own, database: None },
+            Separation::Database if name != self.name() => Location { database: own, schema: None },
+            Separation::Database | Separation::File => return None,
+        };
+        Some(Arc::new(Self(Session { location, ..self.0.clone() })))
     }
 }
 

@@ -3,7 +3,6 @@
 use ambit_core::{Error, KeyPath, Problem, text::quoted};
 use ambit_engine::RowOperation;
 use indexmap::IndexSet;
-use tokio_postgres::Client;
 
 use super::{
     array::array_parameter,
@@ -11,7 +10,7 @@ use super::{
     operation::statement_without_values,
     sequences::{Mention, MissingGrant, missing_grants},
     session::Session,
-    wire,
+    wire::{self, Client},
 };
 use crate::{
     catalog::CheckedOperation,

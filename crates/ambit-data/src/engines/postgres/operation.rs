@@ -1,16 +1,14 @@
 //! Named operations on PostgreSQL.
 
 use serde_json::{Value, json};
-use tokio_postgres::{
-    Client,
-    types::{Kind as TypeKind, Type},
-};
+use tokio_postgres::types::{Kind as TypeKind, Type};
 
 use super::{
     array::array_text,
     dialect::{as_result_column, json_text, type_of},
     session::{CHECK_DEFERRED, Session},
-    types, wire,
+    types,
+    wire::{self, Client},
 };
 use crate::{
     catalog::{CheckedOperation, Slot, Template},

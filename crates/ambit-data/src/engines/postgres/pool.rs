@@ -3,12 +3,13 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use ambit_core::Caller;
+use ambit_core::{Caller, text::quoted};
 use ambit_engine::Permit;
-use ambit_postgres::{Address, Connection, Connector};
+use ambit_postgres::{Address, ConnectError, Connection, Connector};
 use tokio::time::timeout;
-use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
 
+use super::wire::{Client, Location};
 use crate::{
     error::DatabaseError,
     execute::{Connections, Deadline, Result},
@@ -21,13 +22,13 @@ const STOP_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Pool {
     connector: Connector,
-    pub(super) connections: Connections<Connection>,
+    pub(super) connections: Connections<Client>,
 }
 
 /// Dropping it without [`Self::release`] closes the connection, which rolls back any open transaction.
 pub(super) struct PooledConnection {
     pool: Arc<Pool>,
-    connection: Connection,
+    client: Client,
     /// Whether it has been idle in the pool, where the server may have closed it.
     pub(super) is_reused: bool,
     _slot: Permit,
@@ -42,20 +43,37 @@ impl Pool {
     pub(super) async fn acquire(
         self: &Arc<Self>,
         caller: Option<&Caller>,
+        location: &Location,
         deadline: &Deadline,
     ) -> Result<PooledConnection, DatabaseError> {
-        let (slot, idle) = self.connections.reserve(caller, deadline, |idle| !idle.is_closed()).await?;
-        let (is_reused, connection) = match idle {
-            Some(connection) => (true, connection),
-            None => (false, deadline.run(self.connector.connect()).await.ok_or(DatabaseError::Interrupted)??),
+        let fits = |idle: &Client| !idle.is_closed() && idle.location.database == location.database;
+        let (slot, idle) = self.connections.reserve(caller, deadline, fits).await?;
+        let is_reused = idle.is_some();
+        let connection = match idle {
+            Some(idle) => idle.connection,
+            None => deadline
+                .run(self.connect(location.database.as_deref()))
+                .await
+                .ok_or(DatabaseError::Interrupted)??,
         };
-        Ok(PooledConnection { pool: self.clone(), connection, is_reused, _slot: slot })
+        let client = Client { connection, location: location.clone() };
+        Ok(PooledConnection { pool: self.clone(), client, is_reused, _slot: slot })
+    }
+
+    async fn connect(&self, database: Option<&str>) -> Result<Connection, DatabaseError> {
+        let Some(name) = database else { return Ok(self.connector.connect().await?) };
+        self.connector.for_database(name).connect().await.map_err(|error| match error {
+            ConnectError::Failed(error) if error.code() == Some(&SqlState::INVALID_CATALOG_NAME) => {
+                DatabaseError::TenantMissing(format!("the database {}", quoted(name)))
+            }
+            other => other.into(),
+        })
     }
 }
 
 impl PooledConnection {
     pub(super) fn client(&self) -> &Client {
-        &self.connection
+        &self.client
     }
 
     /// If the deadline passes first, the server is told to cancel. The connection must then not be released.
@@ -72,7 +90,7 @@ impl PooledConnection {
         let _ = timeout(
             CANCEL_TIME,
             Box::pin(async {
-                self.pool.connector.cancel(&self.connection).await?;
+                self.pool.connector.cancel(&self.client.connection).await?;
                 self.client().batch_execute("").await
             }),
         )
@@ -95,6 +113,6 @@ impl PooledConnection {
 
     /// Returns the connection to the pool. No transaction may be open on it.
     pub(super) fn release(self) {
-        self.pool.connections.put_back(self.connection);
+        self.pool.connections.put_back(self.client);
     }
 }

@@ -3,9 +3,12 @@
 use ambit_engine::{Prepared, Proof};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio_postgres::{Client, error::SqlState};
+use tokio_postgres::error::SqlState;
 
-use super::{session::Session, wire};
+use super::{
+    session::Session,
+    wire::{self, Client},
+};
 use crate::{
     error::DatabaseError,
     execute::{
@@ -20,8 +23,9 @@ use crate::{
 const SERVER_RUN: &str = "concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), \
     extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()))";
 
-/// Runs as the connecting role, which owns the receipts, and makes sure that a commit is durable once it is reported.
-const BEFORE_COMMIT: &str = "SET LOCAL ROLE NONE;
+/// Returns to the connecting role and its schema, where the receipts are, and makes sure that a commit is durable once it
+/// is reported.
+const BEFORE_COMMIT: &str = "SET LOCAL ROLE NONE; SET LOCAL search_path TO DEFAULT;
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
 const CREATE_RECEIPTS: &str =
@@ -76,7 +80,8 @@ impl Session {
     ) -> Result<Proof> {
         // No commit is sent before the journal has its token.
         let Some(prepared) = prepared else { return Ok(Proof::DidNotHappen) };
-        let session = self.without_caller();
+        let mut session = self.without_caller();
+        session.location.schema = None;
         retry_while_undecided(deadline, || Box::pin(session.look_up_outcome(attempt, prepared, deadline)))
             .await
     }

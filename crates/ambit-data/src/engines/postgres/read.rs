@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{
-    introspect::{Introspection, schema_version, signature_of},
+    introspect::{Introspection, signature_of},
     session::{Read, Session},
 };
 use crate::{
@@ -23,14 +23,15 @@ impl Session {
         let session = self.without_caller();
         let deadline = Deadline::for_internal_query();
         let Some(Cell::Text(version)) =
-            session.read(&deadline, &schema_version(), 1).await?.rows.concat().pop()
+            session.read(&deadline, &self.schema_version(), 1).await?.rows.concat().pop()
         else {
             return Err(DatabaseError::Other("the schema has no version".into()).into());
         };
         if let Some(schema) = self.server.schema.with_version(&version) {
             return Ok(schema);
         }
-        let found = session.read_with(&deadline, async |client| Introspection::read(client).await).await?;
+        let found =
+            session.read_with(&deadline, async |client| Introspection::read(self, client).await).await?;
         self.server.dialect.unicode_collation.get_or_init(|| found.unicode.clone());
         Ok(self.server.schema.store(&version, found.into_schema()))
     }
@@ -60,8 +61,8 @@ impl Session {
                 continue;
             }
             let has_current_table =
-                |schema: &Arc<Schema>| schema.table(&table.name).is_some_and(|now| is_current(now.signature));
-            let live = match self.server.schema.last().filter(has_current_table) {
+                |schema: &Schema| schema.table(&table.name).is_some_and(|now| is_current(now.signature));
+            let live = match self.server.schema.find(has_current_table) {
                 Some(live) => live,
                 None => Box::pin(self.schema()).await.map_err(Failure::for_operator)?,
             };

@@ -13,9 +13,9 @@ use ambit_engine::RowOperation;
 use regex::{Captures, Regex};
 use serde::Serialize;
 use serde_json::json;
-use tokio_postgres::Client;
 
 use super::wire;
+use super::wire::Client;
 use crate::{
     execute::Result,
     schema::TableName,

@@ -8,16 +8,15 @@ use futures_util::{
     FutureExt,
     future::{OptionFuture, join4, try_join},
 };
-use tokio_postgres::Client;
 
 use super::{
     dialect::{PostgresDialect, SYNTAX, zone_name},
     errors::sql_error,
     pool::{Pool, PooledConnection},
-    wire,
+    wire::{self, Client, Location},
 };
 use crate::{
-    config::RowSecurity,
+    config::{RowSecurity, Separation},
     error::DatabaseError,
     execute::{Deadline, Failure, Result, Rows, SchemaCache, retry_while_locked},
     sql::{Fragment, SqlContext, list, parameter, sql},
@@ -62,6 +61,7 @@ pub(super) struct Server {
     pub(super) pool: Arc<Pool>,
     pub(super) dialect: PostgresDialect,
     pub(super) row_security: Option<RowSecurity>,
+    pub(super) separation: Option<Separation>,
     /// The schema as the connecting role sees it.
     pub(super) schema: SchemaCache,
     /// The schema as the role of the last write saw it.
@@ -73,6 +73,7 @@ pub(super) struct Server {
 pub(super) struct Session {
     pub(super) server: Arc<Server>,
     pub(super) caller: Option<Caller>,
+    pub(super) location: Location,
 }
 
 /// One statement in a read-only transaction.
@@ -101,7 +102,7 @@ pub(super) struct ReadResults {
 
 impl Session {
     pub(super) fn without_caller(&self) -> Self {
-        Self { server: self.server.clone(), caller: None }
+        Self { caller: None, ..self.clone() }
     }
 
     pub(super) fn sql_context(&self) -> Result<SqlContext<'_>, Error> {
@@ -111,7 +112,7 @@ impl Session {
     }
 
     async fn acquire(&self, deadline: &Deadline) -> Result<PooledConnection, DatabaseError> {
-        self.server.pool.acquire(self.caller.as_ref(), deadline).await
+        self.server.pool.acquire(self.caller.as_ref(), &self.location, deadline).await
     }
 
     /// Takes a connection from the pool, and begins a transaction on it.
@@ -165,7 +166,14 @@ impl Session {
         let calls = settings.into_iter().map(|(name, value)| {
             sql!("set_config({name}, {value}, true)", name = parameter(name), value = parameter(&*value))
         });
-        Ok(calls.collect())
+        // The operator's SQL, and the app's triggers, find the tenant's tables as the app does.
+        let search_path = self.location.schema.as_deref().map(|schema| {
+            sql!(
+                "set_config('search_path', concat_ws(',', quote_ident({schema}), nullif(current_setting('search_path'), '')), true)",
+                schema = parameter(schema)
+            )
+        });
+        Ok(calls.chain(search_path).collect())
     }
 
     /// Runs several statements in one read-only transaction.
@@ -186,7 +194,7 @@ impl Session {
     }
 
     pub(super) async fn read_pipelined(&self, read: &Read<'_>, deadline: &Deadline) -> Result<ReadResults> {
-        let statement = &SYNTAX.render(read.statement);
+        let statement = &SYNTAX.render_in(self.location.schema.as_deref(), read.statement);
         let failure = |error: tokio_postgres::Error| {
             let in_query = error
                 .as_db_error()

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 
 use super::{
     dialect::id_cell,
-    introspect::{Introspection, schema_version},
+    introspect::Introspection,
     obstacles::{RowWrite, refuse_if_certain},
     pool::PooledConnection,
     session::{CHECK_DEFERRED, Session},
@@ -82,8 +82,10 @@ impl PostgresTransaction<'_> {
 
     fn with_writer<T>(&self, set: &ChangeSet, act: impl FnOnce(&Writer<'_>) -> Result<T>) -> Result<T> {
         let client = self.connection.client();
-        let version = self.wait(wire::query_text(client, &schema_version()))?.unwrap_or_default();
-        let read_schema = || self.wait(Introspection::read(client)).map(Introspection::into_schema);
+        let version =
+            self.wait(wire::query_text(client, &self.session.schema_version()))?.unwrap_or_default();
+        let read_schema =
+            || self.wait(Introspection::read(self.session, client)).map(Introspection::into_schema);
         let schema = self.session.server.writers_schema.get_or_read(&version, read_schema)?;
         act(&Writer::new(self, self.session.sql_context()?.caller, &schema, set)?)
     }

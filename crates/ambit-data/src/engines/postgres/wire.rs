@@ -1,13 +1,14 @@
 //! Runs statements, and converts values to and from the server's. Statements are unnamed, and parameters are sent as
 //! text whose type the server infers.
 
-use std::pin::pin;
+use std::{ops::Deref, pin::pin, sync::Arc};
 
 use ambit_engine::BoxError;
+use ambit_postgres::Connection;
 use bytes::{BufMut, BytesMut};
 use futures_util::TryStreamExt;
 use tokio_postgres::{
-    Client, Row,
+    Row,
     types::{Format, IsNull, ToSql, Type, to_sql_checked},
 };
 
@@ -18,6 +19,33 @@ use crate::{
     sql::{Fragment, Statement},
     value::{Cell, RawValue},
 };
+
+/// Where a session finds its tenant's own tables.
+#[derive(Clone, Default)]
+pub(super) struct Location {
+    pub(super) database: Option<Arc<str>>,
+    pub(super) schema: Option<Arc<str>>,
+}
+
+/// A connection, as one session uses it.
+pub(super) struct Client {
+    pub(super) connection: Connection,
+    pub(super) location: Location,
+}
+
+impl Client {
+    pub(super) fn render(&self, statement: &Fragment) -> Statement {
+        SYNTAX.render_in(self.location.schema.as_deref(), statement)
+    }
+}
+
+impl Deref for Client {
+    type Target = tokio_postgres::Client;
+
+    fn deref(&self) -> &Self::Target {
+        &self.connection
+    }
+}
 
 impl ToSql for RawValue {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, BoxError> {
@@ -44,7 +72,7 @@ impl ToSql for RawValue {
 
 /// Rows past the limit, or past what a result can hold, are read and dropped.
 pub(super) async fn fetch(client: &Client, statement: &Fragment, limit: usize) -> Result<Rows> {
-    Ok(fetch_rendered(client, &SYNTAX.render(statement), limit).await?)
+    Ok(fetch_rendered(client, &client.render(statement), limit).await?)
 }
 
 pub(super) async fn fetch_rendered(
@@ -64,13 +92,13 @@ pub(super) async fn fetch_rendered(
 
 pub(super) async fn query(client: &Client, statement: &Fragment) -> Result<Vec<Vec<Cell>>> {
     let mut rows = Vec::new();
-    each_row(client, &SYNTAX.render(statement), |cells| rows.push(cells)).await?;
+    each_row(client, &client.render(statement), |cells| rows.push(cells)).await?;
     Ok(rows)
 }
 
 /// Returns how many rows it changed.
 pub(super) async fn execute(client: &Client, statement: &Fragment) -> Result<u64> {
-    Ok(each_row(client, &SYNTAX.render(statement), drop).await?)
+    Ok(each_row(client, &client.render(statement), drop).await?)
 }
 
 /// The first cell of the result, if that is text.
@@ -85,7 +113,7 @@ pub(super) async fn query_text(client: &Client, statement: &Fragment) -> Result<
 ///
 /// It must be called in a transaction, so that a pooler sends all of its messages to the same server connection.
 pub(super) async fn prepare(client: &Client, statement: &Fragment) -> Result<tokio_postgres::Statement> {
-    Ok(client.prepare(SYNTAX.render(statement).text()).await.map_err(DatabaseError::from)?)
+    Ok(client.prepare(client.render(statement).text()).await.map_err(DatabaseError::from)?)
 }
 
 async fn each_row(

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use ambit_core::{Caller, TenantId};
 use ambit_engine::{Output, Prepared};
-use tokio_postgres::Client;
 
 use super::{
     pool::PooledConnection,
     proof,
     session::{Session, TransactionMode},
-    wire,
+    wire::{self, Client},
 };
 use crate::{
     error::DatabaseError,

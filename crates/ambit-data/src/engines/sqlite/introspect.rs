@@ -3,53 +3,31 @@
 use indexmap::IndexMap;
 use rusqlite::{Connection, ErrorCode, Params, Result, Row};
 
-use super::{dialect::SYNTAX, errors::message, types};
+use super::{connect::SHARED, dialect::SYNTAX, errors::message, types};
 use crate::{
     execute::{RECEIPTS, RECEIPTS_REASON},
     schema::{Column, ColumnSource, ForeignKey, ReferentialAction, Schema, TableInfo, TableName, Trigger},
-    sql::{Fragment, list, qualified, sql},
+    sql::{Fragment, identifier, list, qualified, sql},
 };
 
+const MAIN: &str = "main";
 const ROW_ID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
 
 /// A row of `PRAGMA table_list`.
 struct ListedTable {
-    name: String,
+    name: TableName,
     kind: String,
     without_row_id: bool,
     is_strict: bool,
 }
 
-pub(super) fn schema(snapshot: &Connection) -> Result<Schema> {
-    let listed = "SELECT name, type, wr, strict FROM pragma_table_list
-                  WHERE schema = 'main' AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name";
-    // Unlike the pragma, this query fails if the file is corrupt or is not a database.
-    snapshot.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
-    let triggers: Vec<(String, String)> =
-        rows(snapshot, "SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'trigger'", [])?;
-    let triggers = triggers
-        .iter()
-        .map(|(table, sql)| Trigger { table: table.to_lowercase(), source: sql.to_lowercase() });
-    let mut schema = Schema { triggers: triggers.collect(), ..Schema::default() };
-    for (name, kind, without_row_id, is_strict) in rows(snapshot, listed, [])? {
-        let listed = ListedTable { name, kind, without_row_id, is_strict };
-        let table = match listed.kind.as_str() {
-            _ if listed.name == RECEIPTS => Err(RECEIPTS_REASON.into()),
-            "virtual" => Err("it is a virtual table".into()),
-            "shadow" => Err("it is the storage of a virtual table".into()),
-            _ => match table(snapshot, &listed, &mut schema.unusable) {
-                Ok(table) => Ok(table),
-                Err(error) => Err(rejection(error)?),
-            },
-        };
-        match table {
-            Ok(table) => {
-                let has_triggers =
-                    schema.triggers.iter().any(|trigger| trigger.table == table.name.to_lowercase());
-                schema.tables.push(TableInfo { has_triggers, ..table });
-            }
-            Err(why) => schema.unusable.push((listed.name, why)),
-        }
+/// A tenant's own file is followed by the shared one, whose tables are named `shared.NAME`.
+pub(super) fn schema(snapshot: &Connection, is_a_tenants: bool) -> Result<Schema> {
+    let mut schema = Schema::default();
+    add_tables(snapshot, None, &mut schema)?;
+    if is_a_tenants {
+        schema.tables.iter_mut().for_each(|table| table.is_per_tenant = true);
+        add_tables(snapshot, Some(SHARED), &mut schema)?;
     }
     let declared: Vec<_> =
         schema.tables.iter_mut().map(|table| std::mem::take(&mut table.foreign_keys)).collect();
@@ -68,10 +46,64 @@ pub(super) fn schema(snapshot: &Connection) -> Result<Schema> {
     Ok(schema)
 }
 
+fn add_tables(snapshot: &Connection, file: Option<&str>, schema: &mut Schema) -> Result<()> {
+    // Unlike the pragma, this query fails if the file is corrupt or is not a database.
+    for (table, source) in definitions(snapshot, file, "trigger")? {
+        let table = full_name(&TableName::new(file, &table)).to_lowercase();
+        schema.triggers.push(Trigger { table, source: source.to_lowercase() });
+    }
+    let listed = "SELECT name, type, wr, strict FROM pragma_table_list
+                  WHERE schema = ? AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name";
+    for (name, kind, without_row_id, is_strict) in
+        rows::<(String, _, _, _)>(snapshot, listed, [file.unwrap_or(MAIN)])?
+    {
+        let listed = ListedTable { name: TableName::new(file, &name), kind, without_row_id, is_strict };
+        let table = match listed.kind.as_str() {
+            _ if name == RECEIPTS => Err(RECEIPTS_REASON.into()),
+            "virtual" => Err("it is a virtual table".into()),
+            "shadow" => Err("it is the storage of a virtual table".into()),
+            _ => match table(snapshot, &listed, &mut schema.unusable) {
+                Ok(table) => Ok(table),
+                Err(error) => Err(rejection(error)?),
+            },
+        };
+        match table {
+            Ok(table) => {
+                let has_triggers =
+                    schema.triggers.iter().any(|trigger| trigger.table == table.name.to_lowercase());
+                schema.tables.push(TableInfo { has_triggers, ..table });
+            }
+            Err(why) => schema.unusable.push((full_name(&listed.name), why)),
+        }
+    }
+    Ok(())
+}
+
+fn full_name(name: &TableName) -> String {
+    Vec::from_iter(name.parts().map(String::as_str)).join(".")
+}
+
+/// The arguments of a pragma about this table.
+fn arguments(name: &TableName) -> [&str; 2] {
+    [&name.table, name.schema.as_deref().unwrap_or(MAIN)]
+}
+
+/// The SQL of each object of this kind, with its table.
+fn definitions(connection: &Connection, file: Option<&str>, kind: &str) -> Result<Vec<(String, String)>> {
+    let select = sql!(
+        "SELECT tbl_name, sql FROM {file}.sqlite_schema WHERE type = ?",
+        file = identifier(file.unwrap_or(MAIN))
+    );
+    connection
+        .prepare_cached(SYNTAX.render(&select).text())?
+        .query_map([kind], |row| row.try_into())?
+        .collect()
+}
+
 /// Empty for a view.
-pub(super) fn create_statement(connection: &Connection, table: &str) -> Result<Vec<String>> {
-    let found = rows(connection, "SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ?", [table])?;
-    Ok(found.into_iter().map(|(sql,)| sql).collect())
+pub(super) fn create_statement(connection: &Connection, name: &TableName) -> Result<Vec<String>> {
+    let tables = definitions(connection, name.schema.as_deref(), "table")?.into_iter();
+    Ok(tables.filter(|(table, _)| *table == name.table).map(|(_, sql)| sql).collect())
 }
 
 fn rows<T>(connection: &Connection, sql: &'static str, parameters: impl Params) -> Result<Vec<T>>
@@ -95,19 +127,22 @@ fn table(
     unusable: &mut Vec<(String, String)>,
 ) -> Result<TableInfo> {
     let name = &listed.name;
-    let declared: Vec<(String, String, bool, u32)> =
-        rows(snapshot, "SELECT name, type, \"notnull\", pk FROM pragma_table_xinfo(?) ORDER BY cid", [name])?;
+    let declared: Vec<(String, String, bool, u32)> = rows(
+        snapshot,
+        "SELECT name, type, \"notnull\", pk FROM pragma_table_xinfo(?, ?) ORDER BY cid",
+        arguments(name),
+    )?;
     let indexes: Vec<(String, bool, bool, bool)> = rows(
         snapshot,
-        "SELECT name, \"unique\", origin = 'pk', partial FROM pragma_index_list(?) ORDER BY 3 DESC, seq DESC",
-        [name],
+        "SELECT name, \"unique\", origin = 'pk', partial FROM pragma_index_list(?, ?) ORDER BY 3 DESC, seq DESC",
+        arguments(name),
     )?;
     let generated: Vec<(String,)> =
-        rows(snapshot, "SELECT name FROM pragma_table_xinfo(?) WHERE hidden > 1", [name])?;
+        rows(snapshot, "SELECT name FROM pragma_table_xinfo(?, ?) WHERE hidden > 1", arguments(name))?;
     let defaulted: Vec<(String,)> = rows(
         snapshot,
-        "SELECT name FROM pragma_table_xinfo(?) WHERE hidden > 1 OR dflt_value IS NOT NULL",
-        [name],
+        "SELECT name FROM pragma_table_xinfo(?, ?) WHERE hidden > 1 OR dflt_value IS NOT NULL",
+        arguments(name),
     )?;
     // A primary key without an index of its own is an alias of the row id.
     let has_key_index = indexes.iter().any(|(_, _, is_primary, _)| *is_primary);
@@ -121,8 +156,8 @@ fn table(
         types::column(column, &kind, !is_required, listed.is_strict)
     });
     let mut table = TableInfo {
-        name: name.clone(),
-        sql_name: TableName::new(None, name),
+        name: full_name(name),
+        sql_name: name.clone(),
         is_view: listed.kind == "view",
         columns: columns.collect(),
         primary_key,
@@ -178,14 +213,18 @@ fn keep_readable_columns(
 }
 
 fn add_index(snapshot: &Connection, table: &mut TableInfo, index: &str, is_unique: bool) -> Result<()> {
-    let parts: Vec<(Option<String>, String)> =
-        rows(snapshot, "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key ORDER BY seqno", [index])?;
+    let [name, file] = arguments(&table.sql_name);
+    let parts: Vec<(Option<String>, String)> = rows(
+        snapshot,
+        "SELECT name, coll FROM pragma_index_xinfo(?, ?) WHERE key ORDER BY seqno",
+        [index, file],
+    )?;
     table.indexed.extend(parts.first().and_then(|(column, _)| column.clone()));
     table.in_an_index.extend(parts.iter().filter_map(|(column, _)| column.clone()));
     // An index is a key only if its collation agrees with the column's, or else `=` could match several rows.
     let compares_alike = |(column, collation): &(Option<String>, String)| {
         let column = table.column(column.as_ref()?)?;
-        let (_, own, ..) = snapshot.column_metadata(None, &*table.name, &*column.name).ok()?;
+        let (_, own, ..) = snapshot.column_metadata(Some(file), name, &*column.name).ok()?;
         let own = own?.to_string_lossy().into_owned();
         (own.eq_ignore_ascii_case("BINARY") || own.eq_ignore_ascii_case(collation))
             .then(|| column.name.clone())
@@ -196,12 +235,12 @@ fn add_index(snapshot: &Connection, table: &mut TableInfo, index: &str, is_uniqu
 }
 
 /// The keys as they were declared: their names may be in any case, and the target's columns may be left out.
-fn foreign_keys(snapshot: &Connection, table: &str) -> Result<Vec<ForeignKey>> {
+fn foreign_keys(snapshot: &Connection, table: &TableName) -> Result<Vec<ForeignKey>> {
     let parts: Vec<(i64, String, String, Option<String>, String, String)> = rows(
         snapshot,
         "SELECT id, \"table\", \"from\", \"to\", on_delete, on_update
-         FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq",
-        [table],
+         FROM pragma_foreign_key_list(?, ?) ORDER BY id DESC, seq",
+        arguments(table),
     )?;
     let mut keys = IndexMap::new();
     let reaction = |name: &str| match name {
@@ -214,7 +253,7 @@ fn foreign_keys(snapshot: &Connection, table: &str) -> Result<Vec<ForeignKey>> {
         let key = keys.entry(id).or_insert(ForeignKey {
             only_if: Vec::new(),
             columns: Vec::new(),
-            target,
+            target: full_name(&TableName { table: target, ..table.clone() }),
             target_columns: Vec::new(),
             on_delete: reaction(&on_delete),
             on_update: reaction(&on_update),

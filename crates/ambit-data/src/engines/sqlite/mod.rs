@@ -1,6 +1,7 @@
 //! The SQLite engine. Only a write changes the file, and nothing creates it.
 
 mod check;
+mod connect;
 mod dialect;
 mod errors;
 mod fetch;
@@ -26,7 +27,6 @@ use std::{path::Path, sync::Arc};
 use ambit_core::{Caller, Error};
 use ambit_engine::{Output, Proof, ShareOwner};
 use async_trait::async_trait;
-use jiff::tz::TimeZone;
 use rusqlite::Connection;
 
 use self::{
@@ -36,11 +36,13 @@ use self::{
 };
 use crate::{
     catalog::{Condition, Template},
+    config::{DatabaseSpec, TenantLocation},
     error::{CheckError, DatabaseError},
     execute::{
         Database, Deadline, Failure, Reader, Result, Rows, ScopedDatabase, SqlLimits, SqlRows, WriteAttempt,
         WriteCommand, WritePreview,
     },
+    per_tenant::Relocate,
     plan::{ChangeSet, Invocation, MAX_OPERATION_ROWS, Select, SqlPlan},
     schema::{Column, Definitions, Language, OperatorSql, Schema, TableInfo, TableName},
     sql::{ConditionSql, Fragment, OwnerLookup, Statement},
@@ -50,8 +52,8 @@ use crate::{
 pub(super) struct Sqlite(Arc<SqliteFile>);
 
 impl Sqlite {
-    pub(super) fn new(folder: &Path, file: &Path, zone: TimeZone) -> Self {
-        Self(SqliteFile::new(folder, file, zone).into())
+    pub(super) fn new(folder: &Path, file: &Path, settings: &DatabaseSpec) -> Self {
+        Self(SqliteFile::new(folder, file, settings).into())
     }
 
     /// Runs one of Ambit's own queries on a read-only connection.
@@ -104,12 +106,12 @@ impl Database for Sqlite {
     }
 
     async fn sample(&self, statement: Fragment, limit: usize) -> Result<Rows, DatabaseError> {
-        let statement = SYNTAX.render(&statement);
+        let statement = SYNTAX.render_in(self.0.files.shared.as_ref().map(|_| "main"), &statement);
         self.read(move |connection| Ok(wire::fetch(connection, &statement, limit)?)).await
     }
 
     async fn definitions(&self, table: &TableName) -> Result<Definitions, DatabaseError> {
-        let name = table.table.clone();
+        let name = table.clone();
         let checks =
             self.read(move |connection| Ok(introspect::create_statement(connection, &name)?)).await?;
         Ok(Definitions { checks, ..Definitions::default() })
@@ -139,6 +141,12 @@ impl Database for Sqlite {
 
     fn for_caller(&self, caller: &Caller) -> Arc<dyn ScopedDatabase> {
         Arc::new(SqliteSession { file: self.0.clone(), caller: caller.clone() })
+    }
+}
+
+impl Relocate for Sqlite {
+    fn at(&self, location: &TenantLocation) -> Option<Arc<dyn Database>> {
+        Some(Arc::new(Self(self.0.at(location)?.into())))
     }
 }
 

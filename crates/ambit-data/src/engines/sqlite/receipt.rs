@@ -29,7 +29,7 @@ pub(super) fn leave(transaction: &Connection, effect: &Effect, output: &Output) 
 }
 
 pub(super) fn find(transaction: &Connection, effect: &Effect) -> rusqlite::Result<Option<Output>> {
-    if !transaction.table_exists(None, RECEIPTS)? {
+    if !transaction.table_exists(Some("main"), RECEIPTS)? {
         return Ok(None);
     }
     let open = |row: &rusqlite::Row<'_>| {
@@ -48,7 +48,7 @@ pub(super) fn prove(connection: &mut Connection, effect: &Effect) -> rusqlite::R
     if let Some(output) = find(&transaction, effect)? {
         return Ok(Proof::Happened(output));
     }
-    let newest: Option<i64> = match transaction.table_exists(None, RECEIPTS)? {
+    let newest: Option<i64> = match transaction.table_exists(Some("main"), RECEIPTS)? {
         true => transaction.query_row("SELECT max(written_ms) FROM ambit_receipts", [], |row| row.get(0))?,
         false => None,
     };

@@ -241,7 +241,7 @@ impl<'a> BatchWriter<'a> {
         self.change.owners.of_table(&table.name).iter().any(|entity| match &entity.rows.tenancy {
             Tenancy::Column(column) => columns.contains(&column.name),
             Tenancy::Via { link, .. } => link.own_columns().any(|column| columns.contains(&column.name)),
-            Tenancy::Condition(_) | Tenancy::Shared => false,
+            Tenancy::Condition(_) | Tenancy::WholeTable | Tenancy::Shared => false,
         })
     }
 

@@ -49,7 +49,7 @@ impl<'a> Ownerships<'a> {
                 format!("{} IN ({parents})", self.row(&reference.key.columns))
             }
             Ownership::Condition { sql, .. } => format!("({sql})"),
-            Ownership::Shared | Ownership::Withheld(_) => "1 = 0".into(),
+            Ownership::WholeTable | Ownership::Shared | Ownership::Withheld(_) => "1 = 0".into(),
         };
         let is_live = table.soft_delete.map(|soft_delete| {
             let column = self.name(&soft_delete.column.name);

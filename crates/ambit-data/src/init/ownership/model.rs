@@ -17,6 +17,8 @@ pub(in crate::init) enum Ownership<'a> {
         basis: Basis,
         tables: Vec<&'a str>,
     },
+    /// Each tenant has the table in a schema, database or file of its own.
+    WholeTable,
     Shared,
     Withheld(WithheldReason<'a>),
 }
@@ -53,6 +55,8 @@ pub(in crate::init) enum WithheldReason<'a> {
     WaitsFor(&'a str),
     TooFarFromTenant,
     OnlySecrets,
+    /// It is one of each tenant's own, and no assistant should read it.
+    Internal,
     /// The operator's file does not offer it.
     LeftOut,
 }
@@ -74,7 +78,7 @@ pub(in crate::init) struct Ownerships<'a> {
 
 impl Ownership<'_> {
     pub(in crate::init) fn is_scoped(&self) -> bool {
-        matches!(self, Self::Column(_) | Self::Via(_) | Self::Condition { .. })
+        matches!(self, Self::Column(_) | Self::Via(_) | Self::Condition { .. } | Self::WholeTable)
     }
 
     pub(in crate::init) fn is_offered(&self) -> bool {
@@ -96,7 +100,7 @@ impl Ownership<'_> {
     /// Whether its rows can give others a tenant. Open questions count, so that the questions behind them are found.
     pub(super) fn has_one_tenant(&self) -> bool {
         (self.is_scoped() || self.is_a_question())
-            && !matches!(self, Self::Condition { basis: Basis::Memberships, .. })
+            && !matches!(self, Self::Condition { basis: Basis::Memberships, .. } | Self::WholeTable)
     }
 
     /// The tables that it finds its tenant through.

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     init::{
         choices::ResolvedChoices,
-        survey::{Origin, Reference, Sampler, Survey, SurveyedTable, can_join, only},
+        survey::{Origin, Reference, Sampler, Survey, SurveyedTable, can_join, is_internal, only},
     },
     schema::{is_among, words},
 };
@@ -61,17 +61,28 @@ impl<'a> Resolver<'a, '_> {
         self.ownerships.doubts.extend(doubt.map(|doubt| (table, doubt)));
     }
 
+    fn settled_without_a_key(&self, table: &SurveyedTable<'_>) -> Option<Ownership<'a>> {
+        let survey = self.ownerships.survey;
+        Some(match survey.tenant {
+            _ if table.fields.is_empty() => Ownership::Withheld(WithheldReason::OnlySecrets),
+            _ if table.info.is_per_tenant && is_internal(table.info) => {
+                Ownership::Withheld(WithheldReason::Internal)
+            }
+            _ if table.info.is_per_tenant => Ownership::WholeTable,
+            _ if self.chosen.shared.contains(table.name()) => Ownership::Shared,
+            Some(_) => return None,
+            None if survey.schema.has_tables_per_tenant() => Ownership::Withheld(WithheldReason::NoOwner),
+            None => Ownership::Shared,
+        })
+    }
+
     async fn place_by_own_column(&mut self, table: &'a SurveyedTable<'a>) {
         let name = table.name();
-        let tenant = self.ownerships.survey.tenant.as_ref().filter(|_| !self.chosen.shared.contains(name));
-        let Some(tenant) = tenant.filter(|_| !table.fields.is_empty()) else {
-            let only_secrets = Ownership::Withheld(WithheldReason::OnlySecrets);
-            return self.place(
-                name,
-                if table.fields.is_empty() { only_secrets } else { Ownership::Shared },
-                None,
-            );
-        };
+        let survey = self.ownerships.survey;
+        if let Some(ownership) = self.settled_without_a_key(table) {
+            return self.place(name, ownership, None);
+        }
+        let Some(tenant) = &survey.tenant else { return };
         if let Some(&owner) = self.chosen.owners.get(name) {
             let refers_to_tenant = |it: &Reference| it.has_column(owner) && tenant.is_its_key(&it.key);
             let has_reference = table.references.iter().any(|it| it.has_column(owner));

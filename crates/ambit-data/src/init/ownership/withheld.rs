@@ -162,6 +162,7 @@ impl fmt::Display for Advice<'_> {
             }
             WithheldReason::TooFarFromTenant => write!(f, "it is more than {MAX_OWNERS} references away from a tenant"),
             WithheldReason::OnlySecrets => f.write_str("every column looks like a secret, or may hold one"),
+            WithheldReason::Internal => f.write_str("it seems to hold sessions, tokens or the framework's own records"),
             WithheldReason::LeftOut => f.write_str("the configuration leaves it out"),
         }
     }

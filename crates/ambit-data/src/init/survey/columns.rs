@@ -205,17 +205,27 @@ pub(in crate::init) fn is_worth_searching(column: &Column, table: &TableInfo) ->
         && !table.foreign_keys.iter().any(|key| key.columns.contains(&column.name))
 }
 
-fn is_secret(column: &Column, table: &TableInfo) -> bool {
-    let table_words = words(table.name.trim_end_matches(['s', 'S']));
-    let mut words = words(&column.name);
-    // Whoever knows the id of a session or a token can use it.
-    let is_of_credentials = match &table_words[..] {
+/// Whether the table holds sessions or tokens, or is a framework's own.
+pub(in crate::init) fn is_internal(table: &TableInfo) -> bool {
+    let frameworks =
+        "ar_internal_metadata cache cache_locks django_content_type failed_jobs job_batches password_resets";
+    holds_credentials(table) || table.name.ends_with("migrations") || is_among(&table.name, frameworks)
+}
+
+fn holds_credentials(table: &TableInfo) -> bool {
+    match &words(table.name.trim_end_matches(['s', 'S']))[..] {
         [.., last] if last == "token" => true,
         [last] => last == "session",
         [.., kind, last] => last == "session" && is_among(kind, "auth django login oauth user web"),
         [] => false,
-    };
-    if is_of_credentials
+    }
+}
+
+fn is_secret(column: &Column, table: &TableInfo) -> bool {
+    let table_words = words(table.name.trim_end_matches(['s', 'S']));
+    let mut words = words(&column.name);
+    // Whoever knows the id of a session or a token can use it.
+    if holds_credentials(table)
         && !column.kind.is_number()
         && is_among(&words.concat(), "id sid sessionid sessionkey key code")
     {

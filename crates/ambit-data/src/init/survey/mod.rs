@@ -10,7 +10,7 @@ mod table;
 mod tenant;
 
 pub(super) use self::{
-    columns::{is_private, is_worth_searching},
+    columns::{is_internal, is_private, is_worth_searching},
     names::{can_join, only},
     references::{Origin, Reference, type_column},
     samples::{ROW, Sample, SampleFailures, Sampler, joined},

@@ -6,6 +6,7 @@ use super::{
     decisions::Decisions,
     syntax::{comment, paragraph, string},
 };
+use crate::config::PerTenantSpec;
 use crate::init::ownership::Ownership;
 
 /// With more entities than this, each gets a file of its own.
@@ -54,6 +55,7 @@ impl ConfigText {
             writes("change_sets = true # offers data_change, which writes several rows under one approval"),
             writes(RECEIPTS),
             decisions.row_security_line(),
+            decisions.per_tenant.and_then(per_tenant_table),
             Some(RULES.into()),
             writes(WRITE_RULES),
         ];
@@ -90,6 +92,17 @@ impl ConfigText {
     }
 }
 
+fn per_tenant_table(spec: &PerTenantSpec) -> Option<String> {
+    let (separation, pattern) = spec.pattern().ok()?;
+    let lookup = spec.lookup.as_ref().map(|sql| format!("lookup = {}\n", string(sql.as_str())));
+    Some(format!(
+        "\n[database.per_tenant]\n{separation} = {}\n{}sample_tenant = {} # the file is checked against this tenant's tables",
+        string(pattern.as_written()),
+        lookup.unwrap_or_default(),
+        string(spec.sample_tenant.as_str()),
+    ))
+}
+
 /// It is safe on any file system. Entities whose names give the same one share the file.
 pub(in crate::init) fn file_name(entity: &str) -> String {
     let safe = entity
@@ -104,6 +117,7 @@ fn summary(decisions: &Decisions<'_>, review: &[String]) -> String {
         decisions.offered().filter(|it| test(decisions.ownership(it))).count()
     };
     let kinds = [
+        (count(|it| matches!(it, Ownership::WholeTable)), "of each tenant's own"),
         (count(|it| matches!(it, Ownership::Column(_))), "by a tenant column"),
         (count(|it| matches!(it, Ownership::Via(_))), "through another table"),
         (count(|it| matches!(it, Ownership::Condition { .. })), "by a condition"),

@@ -6,7 +6,7 @@ use ambit_core::text::quoted;
 use indexmap::IndexSet;
 
 use crate::{
-    config::Fill,
+    config::{Fill, PerTenantSpec},
     init::{
         choices::ResolvedChoices,
         error::InitError,
@@ -21,6 +21,7 @@ pub(in crate::init) struct Decisions<'a> {
     pub(in crate::init) survey: &'a Survey<'a>,
     pub(in crate::init) ownerships: Ownerships<'a>,
     pub(in crate::init) writable: &'a IndexSet<&'a str>,
+    pub(super) per_tenant: Option<&'a PerTenantSpec>,
     pub(super) project: Project,
     /// The entities that the operator has named, by table. Any other is named like its table.
     pub(in crate::init) entity_names: HashMap<&'a str, &'a str>,
@@ -35,8 +36,14 @@ impl<'a> Decisions<'a> {
         project: Project,
     ) -> Result<Self, InitError> {
         InitError::if_any(ownerships.unmet_choices(chosen))?;
-        let decisions =
-            Self { survey, ownerships, writable: &chosen.writable, project, entity_names: HashMap::new() };
+        let decisions = Self {
+            survey,
+            ownerships,
+            writable: &chosen.writable,
+            per_tenant: chosen.per_tenant.as_ref(),
+            project,
+            entity_names: HashMap::new(),
+        };
         InitError::if_any(chosen.writable.iter().filter_map(|name| {
             Some(format!("--writable {}: {}", quoted(name), decisions.why_read_only(&survey.tables[name])?))
         }))?;
@@ -133,6 +140,9 @@ impl<'a> Decisions<'a> {
         Some(match (ownership, table.info.unique_keys.first()) {
             (Ownership::Withheld(reason), _) => {
                 format!("the table is withheld: {}", Advice(table.info, reason))
+            }
+            _ if self.survey.schema.has_tables_per_tenant() && !table.info.is_per_tenant => {
+                "only a tenant's own tables can be written".into()
             }
             (Ownership::Shared, _) if self.survey.tenant.is_some() => {
                 "every tenant reads a shared table, so none may write it".into()

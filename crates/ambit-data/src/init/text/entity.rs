@@ -35,6 +35,7 @@ impl<'a> Decisions<'a> {
                 format!("tenant = {{ via = {} }}{}", string(name), mark(&owner.origin))
             }
             Ownership::Condition { sql, .. } => format!("tenant = {{ where = {} }} # inferred", string(sql)),
+            Ownership::WholeTable => comment("Each tenant has its own."),
             Ownership::Shared => "shared = true".into(),
             Ownership::Withheld(_) => return None,
         };

@@ -33,7 +33,7 @@ impl<'a> Decisions<'a> {
             ),
             self.case("a caller without a role may not", "1", "", &query, "decision = \"deny\""),
         ];
-        if self.ownership(table).is_scoped() {
+        if self.ownership(table).is_scoped() && self.per_tenant.is_none() {
             let expect = "decision = \"allow\", rows = []";
             cases.push(self.case(
                 &format!("a new tenant sees no {name}"),
@@ -99,7 +99,9 @@ impl<'a> Decisions<'a> {
     }
 
     fn case(&self, name: &str, tenant: &str, role: &str, call: &str, expect: &str) -> String {
-        let tenant = self.survey.tenant.as_ref().map(|_| ("tenant", string(tenant)));
+        let sample = self.per_tenant.map(|spec| spec.sample_tenant.as_str());
+        let tenant =
+            sample.or(self.survey.tenant.as_ref().map(|_| tenant)).map(|tenant| ("tenant", string(tenant)));
         // A write may record its author, so the user must be one that such a column can hold.
         let written = self.writable.iter().map(|name| &self.survey.tables[name]);
         let filled =

@@ -207,6 +207,7 @@ impl<'a> Matched<'a> {
                     .then_some((name, Ownership::Withheld(WithheldReason::LeftOut)));
             };
             let ownership = match &self.existing.entities[*entity].tenant {
+                None if table.info.is_per_tenant => Some(Ownership::WholeTable),
                 None => Some(Ownership::Shared),
                 Some(TenantSpec::Column(column)) => {
                     table.info.column(column).map(|it| Ownership::Column(&it.name))

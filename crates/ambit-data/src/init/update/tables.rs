@@ -40,7 +40,7 @@ impl Update {
         let schema = database.schema().await?;
         let choices =
             Choices { tenant: choices.tenant.clone().or_else(|| existing.tenant_flag()), ..choices.clone() };
-        if choices.tenant.is_none() && !existing.may_lack_tenants {
+        if choices.tenant.is_none() && !existing.may_lack_tenants && !schema.has_tables_per_tenant() {
             return Err(InitError::choice(
                 "no entity has a tenant column; add `--tenant` or `--no-tenant`".into(),
             ));

@@ -18,7 +18,8 @@ fn programs() -> String {
 #[ignore = "needs PostgreSQL 18, which scripts/test installs"]
 fn every_other_test_passes_on_it_too() {
     let mut tests = Command::new(env::current_exe().unwrap());
-    tests.args(["--ignored", "--skip", "newest", "--skip", "a_thousand_tables"]);
+    let skipped = ["newest", "a_thousand_tables", "on_mariadb", "on_mysql_8"];
+    tests.arg("--ignored").args(skipped.iter().flat_map(|name| ["--skip", name]));
     let ran = tests.env("PATH", format!("{}:{}", programs(), env::var("PATH").unwrap())).output().unwrap();
     let report = String::from_utf8_lossy(&ran.stdout);
     assert!(ran.status.success() && report.contains("on_postgresql ... ok"), "{report}");

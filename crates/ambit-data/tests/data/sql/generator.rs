@@ -491,10 +491,6 @@ impl Generator {
             (Type::Integer, 1) => format!("count(DISTINCT {})", self.expr(Type::Text, 1)),
             (Type::Integer, 2) | (Type::Number, 0 | 1) => format!("sum({})", self.expr(of, 1)),
             (Type::Number, 2) => format!("avg({})", self.expr(Type::Integer, 1)),
-            // Of no rows, MySQL's `min` of a constant is that constant or null, depending on its plan.
-            _ if self.kind.is_mysql() => {
-                format!("{}(if(rand() < 1, {}, NULL))", self.pick(&["min", "max"]), self.expr(of, 1))
-            }
             _ => format!("{}({})", self.pick(&["min", "max"]), self.expr(of, 1)),
         };
         let filter = if self.one_in(5) && !self.kind.is_mysql() {

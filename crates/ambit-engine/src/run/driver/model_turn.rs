@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use ambit_core::{
     Caller, Error, ErrorCode, Reason, Seen, json_size,
     run::{EventKind, Finish, Tokens},
+    text::prefix,
 };
 use ambit_store::{Run, StoreError};
 use futures_util::FutureExt;
@@ -25,7 +26,7 @@ use crate::{
 };
 
 const REPLY_TOO_LARGE: Reason = Reason::new(ErrorCode::LimitExceeded, "model_reply_too_large");
-const MAX_CALLS: u16 = 128;
+const MAX_CALLS: usize = 128;
 const MAX_REPLY_BYTES: usize = 4 * 1024 * 1024;
 
 impl Step<'_> {
@@ -59,19 +60,33 @@ impl Step<'_> {
         let replying = ask(agent, || Prompt { instructions, time, messages, tools, draft });
         let replying = AssertUnwindSafe(replying).catch_unwind().instrument(span.clone());
         let reply = match self.driver.until_draining(self.stop, replying).await {
-            Some(reply) => reply.map_err(|_| Error::internal("the model panicked"))??,
-            // The person keeps what they have read, and the turn counts as spent.
+            Some(reply) => reply.map_err(|_| Error::internal("the model panicked"))?,
             None if self.driver.run.lock().await.state.is_cancelling() => {
-                Reply { finish: Finish::Stopped, ..Reply::text(draft.text()) }
+                Ok(Reply { finish: Finish::Stopped, ..Reply::text(draft.text()) })
             }
             None => return Err(StepError::Stopped),
+        };
+        // However a reply ends, the person keeps what they have read, and the turn counts as spent.
+        let broken = |tokens| Reply {
+            finish: Finish::Broken,
+            tokens,
+            ..Reply::text(prefix(&draft.text(), MAX_REPLY_BYTES))
+        };
+        let (reply, failure) = match reply {
+            Ok(reply) if is_too_large(&reply) => {
+                let message = format!("A model's reply holds at most {MAX_CALLS} calls and 4 MiB.");
+                (broken(reply.tokens), Some(Error::new(REPLY_TOO_LARGE, message)))
+            }
+            Ok(reply) => (reply, None),
+            Err(error) if draft.text().is_empty() => return Err(error.into()),
+            Err(error) => (broken(None), Some(error)),
         };
 
         let tokens = self.record_reply(agent, reply, transcript).await?;
         span.record("gen_ai.usage.input_tokens", tokens.input.cast_signed());
         span.record("gen_ai.usage.output_tokens", tokens.output.cast_signed());
         self.driver.runtime.metrics.count_tokens(agent.name.as_str(), tokens);
-        Ok(())
+        failure.map_or(Ok(()), |error| Err(error.into()))
     }
 
     async fn build_transcript(
@@ -109,11 +124,7 @@ impl Step<'_> {
         // If the reply was truncated, its calls may be incomplete.
         calls.retain(|_| finish == Finish::Whole);
         let bytes = json_size(&(&text, &calls, &opaque));
-        let count =
-            u16::try_from(calls.len()).ok().filter(|count| *count <= MAX_CALLS && bytes <= MAX_REPLY_BYTES);
-        let count = count.ok_or_else(|| {
-            Error::new(REPLY_TOO_LARGE, format!("A model's reply holds at most {MAX_CALLS} calls and 4 MiB."))
-        })?;
+        let count = u16::try_from(calls.len()).map_err(Error::internal)?;
         let estimate = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
         let tokens = tokens.unwrap_or(Tokens {
             input: estimate(transcript.bytes),
@@ -154,6 +165,11 @@ impl Step<'_> {
         }
         Ok(tokens)
     }
+}
+
+fn is_too_large(Reply { text, calls, opaque, finish, .. }: &Reply) -> bool {
+    let calls = if *finish == Finish::Whole { &calls[..] } else { &[] };
+    calls.len() > MAX_CALLS || json_size(&(text, calls, opaque)) > MAX_REPLY_BYTES
 }
 
 /// Models sometimes end a turn with nothing, so an empty reply is asked for once more. Both count as spent.

@@ -26,7 +26,7 @@ pub(super) struct Recalled {
     pub(super) messages: Vec<Message>,
     pub(super) bytes: usize,
     pub(super) is_cut: bool,
-    /// Each exchange also has what those before it had seen, so this covers the ones that are left out too.
+    /// Each model turn also has what those before it had seen, so this covers the exchanges that are left out too.
     pub(super) seen: Seen,
 }
 
@@ -49,7 +49,12 @@ pub(super) async fn recall(
         .await?;
     let mut recalled = Recalled { is_cut: message.position > earlier.len() as u64, ..Recalled::default() };
     let mut first_replaced = message.client.replaces_from.unwrap_or(u64::MAX);
+    let mut is_full = false;
+    let mut has_a_turn = false;
     for (position, run) in earlier {
+        if is_full && has_a_turn {
+            break;
+        }
         if position >= first_replaced {
             continue;
         }
@@ -58,6 +63,10 @@ pub(super) async fn recall(
         };
         first_replaced = exchange.replaces_from.unwrap_or(first_replaced);
         recalled.seen.add(&exchange.seen);
+        has_a_turn |= !exchange.turns.is_empty();
+        if is_full {
+            continue;
+        }
         // Providers refuse calls of tools that they were not offered.
         let is_offered = exchange.calls().all(|call| offers.iter().any(|offer| offer.name == call.tool));
         // Another agent's answer may hold a class of data that this model must not see.
@@ -78,7 +87,8 @@ pub(super) async fn recall(
             .find(|(_, bytes)| recalled.bytes + bytes <= budget)
         else {
             recalled.is_cut = true;
-            break;
+            is_full = true;
+            continue;
         };
         recalled.messages.splice(..0, messages);
         recalled.bytes += bytes;

@@ -24,7 +24,10 @@ use crate::http::{
 const INSTRUCTIONS: &str = "Your reply is shown as Markdown, without images or HTML. The person can open each of your \
     queries with its rows. To show a result as a chart, write a code block in the language `chart`, such as \
     {\"type\": \"bar\", \"x\": \"month\", \"y\": [\"total\"]}. Its type is bar, line or pie. `x` and `y` name columns, and the chart \
-    is drawn from your latest result that has them all, so write no numbers into it.";
+    is drawn from your latest result that has them all, so write no numbers into it. For the one before that, add \
+    \"result\": -2, and so on.";
+const RETRY_AFTER_A_WRITE: &str = "The person has not asked a second time. They pressed Retry, because your last answer \
+    failed. Each write in it that has a result was made, and stands. Do not repeat one; finish the answer.";
 
 pub(in crate::http) fn entry_router() -> Router<AppState> {
     Router::new().route(CHAT_SCRIPT, get(script)).route(CHAT_TOKENS, post(create_token))
@@ -97,12 +100,15 @@ async fn send(
     let Message { agent, message_id: id, text, retries } = body.json()?;
     let caller = request.caller()?.clone();
     let conversation = path.parse()?;
-    let replaces_from = match retries {
-        Some(run) => engine.conversations().position_to_replace(&caller, &conversation, &run, &id).await?,
+    let replaces_from = match &retries {
+        Some(run) => engine.conversations().position_to_replace(&caller, &conversation, run, &id).await?,
         None => None,
     };
-    let client =
-        ClientContext { channel: Some(INSTRUCTIONS.into()), replaces_from, ..ClientContext::default() };
+    let channel = match retries.is_some() && replaces_from.is_none() {
+        true => format!("{INSTRUCTIONS}\n\n{RETRY_AFTER_A_WRITE}"),
+        false => INSTRUCTIONS.into(),
+    };
+    let client = ClientContext { channel: Some(channel), replaces_from, ..ClientContext::default() };
     let message = UserMessage { caller, agent, conversation, id, text, client, request_id: request.id };
     Ok(Json(json!({ "runId": engine.conversations().send(message, None).await?.run_id })))
 }

@@ -113,6 +113,7 @@ async fn authenticate_session(state: &AppState, headers: &HeaderMap) -> Result<O
     let key = SessionCookie::read_or_generate(headers).storage_key();
     Ok(match state.engine().ledger().kv().get(&key).await? {
         None => None,
+        Some(Session::Linked(linked)) if linked.is_signed_out(state.engine()).await? => None,
         Some(Session::Linked(linked)) => vouched(state, linked.caller),
         Some(Session::Credential { credential, time_zone, tenant }) => {
             let time_zone = TimeZone::get(&time_zone).ok().filter(|zone| !zone.is_unknown());

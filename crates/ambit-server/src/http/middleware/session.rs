@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambit_core::{Digest, Error, StoredCaller, TenantId};
+use ambit_core::{Digest, Error, Identity, StoredCaller, TenantId};
 use ambit_engine::Engine;
 use axum::http::{HeaderMap, header};
 use jiff::Timestamp;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub(in crate::http) const COOKIE_NAME: &str = "ambit_session";
 /// How long after a link is used the same browser may use it again.
 const REPEAT_TIME: Duration = Duration::from_mins(1);
+const LONGER_THAN_ANY_LINK: Duration = Duration::from_hours(24);
 const REDEMPTION_PAUSES_MS: [u64; 5] = [0, 50, 150, 300, 500];
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +39,31 @@ pub(in crate::http) struct LinkedUser {
     pub tenant_name: Option<String>,
     #[serde(default)]
     pub vouched_at: Timestamp,
+}
+
+impl LinkedUser {
+    pub(in crate::http) async fn is_signed_out(&self, engine: &Engine) -> Result<bool, Error> {
+        let at: Option<Timestamp> =
+            engine.ledger().kv().get(&sign_out_storage_key(&self.caller.identity)).await?;
+        Ok(at.is_some_and(|at| self.vouched_at <= at))
+    }
+}
+
+/// Ends every session, and voids every link, that a backend has vouched for until now.
+pub(in crate::http) async fn sign_out_everywhere(
+    engine: &Engine,
+    user: &Identity,
+    session_lifetime: Duration,
+) -> Result<(), Error> {
+    let ledger = engine.ledger();
+    Ok(ledger
+        .kv()
+        .put(&sign_out_storage_key(user), &ledger.now(), session_lifetime + LONGER_THAN_ANY_LINK)
+        .await?)
+}
+
+fn sign_out_storage_key(user: &Identity) -> String {
+    format!("console signed out {}", json!([user.tenant, user.user]))
 }
 
 /// A browser's random cookie. Before sign-in it has no session, and only ties CSRF tokens to that browser.

@@ -15,6 +15,7 @@ use super::{
     request::settings,
     token::{self, oauth_error},
 };
+use crate::http::middleware::session::sign_out_everywhere;
 use crate::http::{
     connections::{Connection, Connections},
     error::HttpResult,
@@ -110,6 +111,11 @@ async fn revoke_connections(
     }
 
     let id = body.json::<Option<Revocation>>()?.and_then(|body| body.id);
-    let revoked = Connections(state.engine()).revoke_own(request.caller()?, id.as_deref()).await?;
+    let caller = request.caller()?;
+    // Otherwise a browser that is still signed in could connect a client again.
+    if id.is_none() {
+        sign_out_everywhere(state.engine(), caller.identity(), state.settings.session_lifetime()).await?;
+    }
+    let revoked = Connections(state.engine()).revoke_own(caller, id.as_deref()).await?;
     Ok(Json(json!({ "revoked": revoked })))
 }
