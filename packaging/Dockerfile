@@ -6,6 +6,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY crates crates
 RUN cargo install --locked --path crates/ambit-cli --root /usr/local
 

@@ -96,6 +96,13 @@ impl RunId {
     pub fn from_uuid(uuid: u128) -> Self {
         Self(format!("run_{uuid:032x}").into())
     }
+
+    /// The reverse of [`Self::from_uuid`]. `None` for an id of any other form.
+    pub fn to_uuid(&self) -> Option<u128> {
+        let is_as_written = |digits: &&str| !digits.contains(|digit: char| digit.is_ascii_uppercase());
+        let digits = self.0.strip_prefix("run_").filter(is_as_written)?;
+        hex::FromHex::from_hex(digits).map(u128::from_be_bytes).ok()
+    }
 }
 
 impl RequestId {

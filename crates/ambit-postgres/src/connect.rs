@@ -4,9 +4,10 @@ use std::{env, future::poll_fn, ops::Deref, path::Path, time::Duration};
 
 use tokio::{task::AbortHandle, time::timeout};
 use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres::{Statement, types::Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{address::Address, causes::with_causes};
+use crate::{address::Address, causes::with_causes, prepared::PreparedStatements};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -21,6 +22,7 @@ pub struct Connector {
 pub struct Connection {
     client: Client,
     task: AbortHandle,
+    prepared: PreparedStatements,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,7 +85,7 @@ impl Connector {
                 }
             }
         });
-        Ok(Connection { client, task: task.abort_handle() })
+        Ok(Connection { client, task: task.abort_handle(), prepared: PreparedStatements::default() })
     }
 
     fn failure(&self, error: tokio_postgres::Error) -> ConnectError {
@@ -98,6 +100,29 @@ impl Connector {
     /// Asks the server to stop what this connection is doing.
     pub async fn cancel(&self, connection: &Connection) -> Result<(), tokio_postgres::Error> {
         Box::pin(connection.cancel_token().cancel_query(self.tls.clone())).await
+    }
+}
+
+impl Connection {
+    /// Whether no pooler stands between. Only then may a statement or a setting outlive its transaction.
+    pub async fn is_direct(&self) -> Result<bool, tokio_postgres::Error> {
+        self.prepared.is_direct(&self.client).await
+    }
+
+    /// The statement, prepared the first time. It is kept only if `is_usable`, which is asked right after that.
+    ///
+    /// `None` if it is not usable, or the connection is not direct.
+    pub async fn prepared(
+        &self,
+        sql: &str,
+        types: impl Iterator<Item = Type>,
+        is_usable: impl Future<Output = Result<bool, tokio_postgres::Error>>,
+    ) -> Result<Option<Statement>, tokio_postgres::Error> {
+        self.prepared.get(&self.client, sql, types, is_usable).await
+    }
+
+    pub fn forget_prepared(&self, sql: &str) {
+        self.prepared.remove(sql);
     }
 }
 

@@ -3,6 +3,8 @@
 mod address;
 mod causes;
 mod connect;
+mod prepared;
+mod process_id;
 mod tls;
 
 pub use address::Address;

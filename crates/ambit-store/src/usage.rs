@@ -78,6 +78,13 @@ impl UsageFilter {
         if is_of_tenants { vec![&[]] } else { self.owners.iter().map(|owner| &owner[..]).collect() }
     }
 
+    /// Whether it reads a few rows by their key, as the check before each model turn does.
+    pub(crate) fn is_of_one_spender(&self) -> bool {
+        self.stored_tenant().is_some()
+            && !self.stored_owners().is_empty()
+            && self.first_day >= self.last_day.first_of_month()
+    }
+
     /// A statement for SQLite and PostgreSQL. `conditions` test the tenant, the owner and the days.
     pub(crate) fn select(&self, table: &str, conditions: &str) -> String {
         let column = |by, name: &str| format!("CASE WHEN {} THEN {name} END", self.by.contains(&by));

@@ -43,9 +43,9 @@ pub(crate) fn compare() -> bool {
     println!();
     Target::print_heading("The peer");
     let met = [
-        Target::AtLeast(20.0).report("Runs a second on SQLite, against DBOS", 0, [&own, &dbos]),
-        Target::AtLeast(20.0).report("The same, against LangGraph", 0, [&own, &langgraph]),
-        Target::AtLeast(5.0).report("On PostgreSQL, against DBOS", 0, on_postgres.each_ref()),
+        Target::AtLeast(30.0).report("Runs a second on SQLite, against DBOS", 0, [&own, &dbos]),
+        Target::AtLeast(30.0).report("The same, against LangGraph", 0, [&own, &langgraph]),
+        Target::AtLeast(10.0).report("On PostgreSQL, against DBOS", 0, on_postgres.each_ref()),
     ];
     !met.contains(&false)
 }

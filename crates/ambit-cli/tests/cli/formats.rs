@@ -10,6 +10,8 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     process::Command,
+    thread,
+    time::Duration,
 };
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
@@ -54,14 +56,24 @@ impl Site {
         self.folder.join(format!("{:?}.{extension}", self.store).to_lowercase())
     }
 
-    /// A finished run, which is also a conversation's first message, and a run that waits for approval.
+    /// A finished run, which is also a conversation's first message, a run that waits for approval, and two direct calls.
     fn fill(&self) -> Value {
         let mut server = self.project.serve(&[]);
         let finished = rested(&server, &say(&server, "1"));
         let waiting = rested(&server, &start_writing(&server));
-        let evidence = OWNER.sends(server.get(&format!("/runs/{}/evidence", text(&finished["runId"])))).1;
+        let [read, erased] =
+            [(); 2].map(|()| OWNER.sends(server.post("/tools/data_query", r#"{"entity":"notes"}"#)).1);
+        self.project.run(&format!("runs erase {}", text(&erased["runId"]))).done();
+        let evidence =
+            |run: &Value| OWNER.sends(server.get(&format!("/runs/{}/evidence", text(&run["runId"])))).1;
+        let known = json!({
+            "finished": finished["runId"],
+            "waiting": waiting["runId"],
+            "evidence": evidence(&finished),
+            "calls": { text(&read["runId"]): evidence(&read), text(&erased["runId"]): evidence(&erased) },
+        });
         server.stop(Signal::TERM);
-        json!({ "finished": finished["runId"], "waiting": waiting["runId"], "evidence": evidence })
+        known
     }
 
     fn save(&self, known: &Value) {
@@ -96,10 +108,22 @@ impl Site {
         fs::read_to_string(self.file("json")).unwrap().parse().unwrap()
     }
 
+    fn kill_once(&self, is_migrating: impl Fn() -> bool) {
+        let mut opening = self.project.command("runs list").spawn().unwrap();
+        while !is_migrating() {
+            assert_eq!(opening.try_wait().unwrap(), None, "it has finished");
+            thread::sleep(Duration::from_millis(2));
+        }
+        opening.kill().and_then(|()| opening.wait()).unwrap();
+    }
+
     fn continues(&self, known: &Value) {
         let server = self.project.serve(&[]);
         assert_eq!(rested(&server, &known["finished"])["output"], "It says Olá.");
         assert_eq!(self.project.export(text(&known["finished"]), &self.project), known["evidence"]);
+        for (call, evidence) in known["calls"].as_object().into_iter().flatten() {
+            assert_eq!(self.project.export(call, &self.project), *evidence);
+        }
         assert_eq!(
             [say(&server, "1"), start_writing(&server)],
             ["finished", "waiting"].map(|run| known[run].clone())
@@ -162,6 +186,35 @@ fn on_sqlite() {
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn on_postgresql() {
     todays_journal_and_each_stored_one_continue(Store::Postgres);
+}
+
+#[test]
+fn a_kill_during_the_migration_loses_nothing_on_sqlite() {
+    let site = Site::new(FORMATS[0], Store::Sqlite);
+    let known = site.restore();
+    // The migration reads these rows after its first statements, and keeps none of them.
+    let slow = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500000)
+        INSERT INTO messages SELECT x'00', i, 'gone' FROM n; PRAGMA busy_timeout = 0";
+    let journal = site.project.sql(JOURNAL, slow);
+    site.kill_once(|| journal.execute_batch("BEGIN IMMEDIATE; COMMIT").is_err());
+    assert_eq!(journal.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+    site.continues(&known);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+fn a_kill_during_the_migration_loses_nothing_on_postgresql() {
+    let site = Site::new(FORMATS[0], Store::Postgres);
+    let known = site.restore();
+    let psql = |sql| Cluster::shared().psql(site.database.as_ref().unwrap(), sql).unwrap();
+    psql(
+        "CREATE FUNCTION pause() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); END';
+        CREATE EVENT TRIGGER pause ON ddl_command_end WHEN TAG IN ('CREATE TRIGGER') EXECUTE FUNCTION pause()",
+    );
+    let is_paused =
+        "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()";
+    site.kill_once(|| psql(is_paused) == "1");
+    site.continues(&known);
 }
 
 #[test]

@@ -1,8 +1,9 @@
-use std::{fs, thread};
+use std::{fs, iter, thread, time::Duration};
 
-use serde_json::json;
+use rustix::process::Signal;
+use serde_json::{Value, json};
 
-use crate::support::{Project, READER, Ran, SPENT};
+use crate::support::{Project, READER, Ran, SPENT, Server, text};
 
 const KEY: &str = "a-key-for-tests-0123456789-0123456789";
 
@@ -37,8 +38,10 @@ fn the_audit_fails_on_an_edit_a_wrong_key_or_no_journal() {
     );
 
     Ran::of(project.command("audit verify").env("AMBIT_KEY", KEY), b"").fails(1, "another host key");
-    project
-        .sql(".ambit/journal.db", "UPDATE events SET lines = replace(lines, 'readers-read', 'another-rule')");
+    project.sql(
+        ".ambit/journal.db",
+        "UPDATE templates SET lines = replace(lines, 'readers-read', 'another-rule')",
+    );
     project.run("audit verify").fails(1, id.as_str().unwrap());
     fs::remove_file(project.path(".ambit/key")).unwrap();
     project.run("audit verify").fails(1, "host key is missing");
@@ -65,7 +68,7 @@ fn no_rows_go_out_when_the_journal_cannot_be_written() {
     project.call().done();
     project.sql(
         ".ambit/journal.db",
-        "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT raise(ABORT, 'disk full'); END",
+        "CREATE TRIGGER full BEFORE INSERT ON calls BEGIN SELECT raise(ABORT, 'disk full'); END",
     );
     let ran = project.call();
     ran.fails(1, "journal_unavailable");
@@ -82,4 +85,54 @@ fn processes_that_start_together_share_one_key_and_journal() {
     let project = Project::new();
     thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| project.call().done())));
     assert_eq!(project.run("audit verify --json").done().json()["runs"], 8);
+}
+
+#[test]
+fn a_read_takes_at_most_700_bytes_and_erasing_it_leaves_none_of_its_payloads() {
+    let project = Project::new().with_key();
+    let server = project.serve(&[]);
+    for _ in 0..200 {
+        read_a_row(&server).unwrap();
+    }
+    let journal = project.sql(".ambit/journal.db", "");
+    let size = "SELECT sum(pgsize) / 200 FROM dbstat WHERE name LIKE 'calls%'";
+    let bytes: i64 = journal.query_row(size, [], |row| row.get(0)).unwrap();
+    // So few rows leave much of each table's last page empty.
+    assert!(bytes < 700 + 7 * 4096 / 200, "{bytes}");
+
+    let sealed: Vec<u8> = journal.query_row("SELECT sealed FROM calls", [], |row| row.get(0)).unwrap();
+    assert_eq!(project.run("runs erase --all --tenant 1 --json").done().json()["erased"], 200);
+    let stored =
+        ["", "-wal"].map(|suffix| fs::read(project.path(&format!(".ambit/journal.db{suffix}"))).unwrap());
+    assert!(!stored.concat().windows(32).any(|bytes| bytes == &sealed[40..72]));
+    project.run("audit verify").done();
+}
+
+#[test]
+fn every_answered_read_is_in_the_journal_after_a_kill() {
+    let project = Project::new().with_key();
+    project.append("[server]\nrate_limit = 0");
+    let mut answered = Vec::new();
+    for round in 0..5 {
+        let server = project.serve(&[]);
+        answered.push(read_a_row(&server).unwrap());
+        thread::scope(|scope| {
+            let readers =
+                [(); 8].map(|()| scope.spawn(|| Vec::from_iter(iter::from_fn(|| read_a_row(&server)))));
+            thread::sleep(Duration::from_millis(200 + 37 * round));
+            server.signal(Signal::KILL);
+            answered.extend(readers.into_iter().flat_map(|reader| reader.join().unwrap()));
+        });
+    }
+    assert_eq!(project.run("audit verify --json").done().json()["verified"], true);
+    let journal = project.sql(".ambit/journal.db", "");
+    let mut find = journal.prepare("SELECT 1 FROM calls WHERE id = ?").unwrap();
+    assert!(answered.iter().all(|run| find.exists([run]).unwrap()));
+}
+
+/// The id of its run, or `None` if the server is gone.
+fn read_a_row(server: &Server) -> Option<String> {
+    let by_key = r#"{"entity":"accounts","where":[{"field":"id","op":"eq","value":1}]}"#;
+    let reply = server.post("/tools/data_query", by_key).send().ok()?.text().ok()?;
+    Some(text(&reply.parse::<Value>().unwrap()["runId"]).into())
 }

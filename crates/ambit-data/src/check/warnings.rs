@@ -5,8 +5,8 @@ use ambit_engine::RowOperation;
 
 use crate::{
     catalog::{AccessEntry, Catalog, Entity, Field},
-    config::{OperationSpec, RowAction},
-    execute::{Database, WritableTable},
+    config::{DatabaseSpec, OperationSpec, RowAction},
+    execute::{Database, RECEIPTS, WritableTable},
     schema::{Column, ColumnSource, TableName, mentions},
     sql::{qualified, sql},
     value::{Cell, Kind, TimeUnit, is_unreadable},
@@ -15,12 +15,19 @@ use crate::{
 const SAMPLED_ROWS: usize = 50;
 impl Catalog {
     /// Reports gaps in row-level security, missing grants, and stored values that are not of their column's type.
-    pub async fn check_against(&self, database: &dyn Database) -> Vec<Problem> {
+    pub async fn check_against(&self, database: &dyn Database, settings: &DatabaseSpec) -> Vec<Problem> {
         let scoped = self.entities.values().filter(|entity| entity.table.is_scoped());
         let scoped = Vec::from_iter(scoped.map(|entity| &entity.table.sql_name));
         let mut problems = database.row_security_problems(&scoped).await;
         let writable = self.entities.values().filter(|entity| entity.is_writable()).map(writable_table);
         problems.extend(database.write_warnings(&Vec::from_iter(writable)).await);
+        if settings.receipts && matches!(database.may_leave_receipts().await, Ok(false)) {
+            let why = format!(
+                "writes will fail, because Ambit's user may not create or write the table `{RECEIPTS}`; \
+                create it, and grant SELECT, INSERT and DELETE on it"
+            );
+            problems.push(KeyPath::of("database").join("receipts").warning(why));
+        }
         problems.extend(self.entities.values().filter_map(|entity| self.open_child_warning(entity)));
         problems.extend(self.entities.values().filter_map(writable_child_warning));
         // Views are left out, because their first rows may take any time.

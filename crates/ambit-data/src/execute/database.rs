@@ -65,6 +65,11 @@ pub trait Database: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Whether Ambit's user can write receipts, and create their table if it is missing.
+    async fn may_leave_receipts(&self) -> Result<bool, DatabaseError> {
+        Ok(true)
+    }
+
     /// Reports what would stop the writes of this operation.
     async fn operation_warnings(&self, _operation: &CheckedOperation) -> Vec<String> {
         Vec::new()

@@ -90,6 +90,10 @@ impl Database for PerTenant {
         sample.write_warnings(tables).await
     }
 
+    async fn may_leave_receipts(&self) -> Result<bool, DatabaseError> {
+        self.locator.sample().await?.may_leave_receipts().await
+    }
+
     async fn operation_warnings(&self, operation: &CheckedOperation) -> Vec<String> {
         let Ok(sample) = self.locator.sample().await else { return Vec::new() };
         sample.operation_warnings(operation).await

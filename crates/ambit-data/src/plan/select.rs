@@ -83,6 +83,16 @@ impl Select {
         fixed.any(|Operand { source, column }| *source == 0 && self.root.indexed.contains(&column.name))
     }
 
+    /// Whether it asks for the row with one key. Its best plan then depends on no value.
+    pub(crate) fn is_by_key(&self) -> bool {
+        let is_fixed = |name: &String| {
+            let mut fixed = self.filter.iter().filter_map(Predicate::fixed_operand);
+            fixed.any(|Operand { source, column }| *source == 0 && column.name == *name)
+                || self.root.tenant_column().is_some_and(|column| column.name == *name)
+        };
+        !self.root.key.is_empty() && self.root.key.iter().all(is_fixed)
+    }
+
     pub(crate) fn needs_tenant(&self) -> bool {
         self.tables().any(Table::is_scoped)
     }

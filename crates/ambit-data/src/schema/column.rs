@@ -140,6 +140,9 @@ impl Column {
             {
                 is_domain == was
             }
+            (Some(NativeType::Enum { labels, .. }), Some(NativeType::Enum { labels: were, .. })) => {
+                labels.starts_with(were) || were.starts_with(labels)
+            }
             (own, others) => own == others,
         };
         is_alike && (self.kind, self.scale, self.storage) == (other.kind, other.scale, other.storage)

@@ -27,10 +27,10 @@ macro_rules! sql {
     ($template:expr $(, $name:ident $(= $value:expr)?)* $(,)?) => {{
         // This makes the compiler check that the template's names and the arguments match.
         let _ = format_args!(concat!($template) $(, $name = "")*);
-        $crate::sql::fragment::Fragment::from_template($template, &[$((
-            stringify!($name),
-            $crate::sql::fragment::SqlPart::to_fragment(&sql!(@value $name $($value)?)),
-        )),*])
+        $crate::sql::fragment::Fragment::from_template(
+            &$crate::sql::fragment::Template { text: $template, names: &[$(stringify!($name)),*] },
+            [$($crate::sql::fragment::SqlPart::to_fragment(&sql!(@value $name $($value)?))),*],
+        )
     }};
 }
 pub(crate) use sql;
@@ -55,7 +55,15 @@ enum Piece {
     CastType(CastType),
     /// Prints nothing, and says which part of a caller's query comes next.
     Mark(Mark),
+    /// It has a fragment for each of the template's names.
+    Filled(&'static Template, Arc<[Fragment]>),
     Sequence(Arc<[Fragment]>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Template {
+    pub(crate) text: &'static str,
+    pub(crate) names: &'static [&'static str],
 }
 
 /// A type to cast to, which each engine has its own name for.
@@ -160,18 +168,11 @@ impl<T: SqlPart> SqlPart for &T {
 
 impl Fragment {
     /// Only [`sql!`] calls this, and has checked that every name in the template has an argument.
-    pub(crate) fn from_template(mut template: &'static str, arguments: &[(&str, Self)]) -> Self {
-        let mut parts = Vec::with_capacity(2 * arguments.len() + 1);
-        while let Some((text, rest)) = template.split_once('{')
-            && let Some((name, rest)) = rest.split_once('}')
-            && let Some((_, argument)) = arguments.iter().find(|(known, _)| *known == name)
-        {
-            parts.push(text.to_fragment());
-            parts.push(argument.clone());
-            template = rest;
-        }
-        parts.push(template.to_fragment());
-        Self::sequence(parts)
+    pub(crate) fn from_template<const NAMES: usize>(
+        template: &'static Template,
+        arguments: [Self; NAMES],
+    ) -> Self {
+        if NAMES == 0 { template.text.to_fragment() } else { Self(Piece::Filled(template, arguments.into())) }
     }
 
     fn sequence(parts: Vec<Self>) -> Self {
@@ -216,7 +217,8 @@ pub(crate) fn qualified(table: impl SqlPart, column: &str) -> Fragment {
 }
 
 pub(crate) fn join(items: impl IntoIterator<Item = Fragment>, separator: &'static str) -> Fragment {
-    let mut parts = Vec::new();
+    let items = items.into_iter();
+    let mut parts = Vec::with_capacity(2 * items.size_hint().0);
     for item in items {
         if !parts.is_empty() {
             parts.push(separator.to_fragment());
@@ -262,6 +264,8 @@ fn balanced(mut tests: Vec<Fragment>, operator: &'static str) -> Option<Fragment
     }
 }
 
+const USUAL_STATEMENT_BYTES: usize = 512;
+
 /// How a dialect writes identifiers and placeholders.
 pub(crate) struct Syntax {
     /// The character around an identifier. Inside one, it is doubled.
@@ -292,7 +296,8 @@ impl Syntax {
 
     /// A table that has no schema is put in this one. Left to the search path, it could turn out to be a shared table.
     pub(crate) fn render_in(&self, schema: Option<&str>, fragment: &Fragment) -> Statement {
-        let mut statement = Statement::default();
+        let mut statement =
+            Statement { text: String::with_capacity(USUAL_STATEMENT_BYTES), ..Statement::default() };
         self.append(fragment, schema, &mut statement);
         statement
     }
@@ -336,6 +341,16 @@ impl Syntax {
             Piece::Numeral(number) => text.push_str(number.as_str()),
             Piece::Mark(Mark(position)) => marks.push((text.len(), *position)),
             Piece::OperatorSql(sql) => text.push_str(sql.as_str()),
+            Piece::Filled(Template { text, names }, arguments) => {
+                // Text and names take turns.
+                let mut parts = text.split(['{', '}']);
+                while let Some(text) = parts.next() {
+                    statement.text.push_str(text);
+                    let position =
+                        parts.next().and_then(|name| names.iter().position(|known| *known == name));
+                    position.inspect(|position| self.append(&arguments[*position], schema, statement));
+                }
+            }
             Piece::Sequence(parts) => parts.iter().for_each(|part| self.append(part, schema, statement)),
         }
     }

@@ -146,7 +146,7 @@ impl App {
         let operations = Operations::check(&database, &settings, &catalog, &operations).await.unwrap();
         mismatches.extend(operations.mismatches);
         problems.splice(..0, mismatches.clone());
-        problems.extend(catalog.check_against(&*database).await);
+        problems.extend(catalog.check_against(&*database, &settings).await);
         problems.extend(operations.problems);
         let data = ambit_data::capability(catalog.clone(), database.clone(), &settings);
         let checks = Mutex::new(data.checks.into_iter().chain(operations.capability.checks).collect());

@@ -148,7 +148,7 @@ async fn build_tools(
     // These checks sample rows. Neither a local command nor each migration should wait for that.
     let is_after_migration = previous.database.as_ref().is_some_and(|open| open.built_from.is_none());
     if matches!(purpose, Purpose::Serving(_)) && !is_after_migration {
-        problems.extend(catalog.check_against(&**pool).await);
+        problems.extend(catalog.check_against(&**pool, settings).await);
         for (name, operation) in operations {
             let at = KeyPath::of("operations").join(name.as_str());
             problems.push(at.warning(UNSCOPED));

@@ -4,6 +4,7 @@ mod conversations;
 mod drivers;
 mod kv;
 mod layout;
+mod packing;
 mod queue;
 mod reader;
 mod requests;

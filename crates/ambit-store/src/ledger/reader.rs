@@ -9,7 +9,7 @@ use ambit_core::{
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
-use super::layout;
+use super::{layout, packing::unpack};
 use crate::{
     clock::Clock,
     error::Damage,
@@ -111,8 +111,8 @@ impl Run {
                     UnsealError::Altered => Damage::AlteredPayloads(segment.first),
                 },
             )?;
-            let opened = String::from_utf8(opened).map_err(|_| Damage::AlteredPayloads(segment.first))?;
-            self.payloads.extend(opened.lines().map(|line| (layout::payload_digest(line), line.into())));
+            let payloads = unpack(&opened).ok_or(Damage::AlteredPayloads(segment.first))?;
+            self.payloads.extend(payloads.into_iter().map(|line| (layout::payload_digest(&line), line)));
         }
         let is_whole =
             |event: &&Event| event.kind.payloads().all(|digest| self.payloads.contains_key(&digest));

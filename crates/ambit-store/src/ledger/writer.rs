@@ -9,7 +9,7 @@ use ambit_core::{
 use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
-use super::{Ledger, RequestKeys, Run, layout, run_registry::Registration};
+use super::{Ledger, RequestKeys, Run, layout, packing::pack, run_registry::Registration};
 use crate::{
     error::StoreError,
     journal::{Append, ConversationPosition, Notice, NoticeKind, RequestKey, RunHeader, Segment, StoredRun},
@@ -266,11 +266,13 @@ impl RunWriter {
     }
 
     fn seal(&self) -> Result<Option<Vec<u8>>, StoreError> {
-        let lines = self.unsealed.iter().filter_map(|digest| self.payloads.get(digest));
-        let text: String = lines.flat_map(|line| [line, "\n"]).collect();
-        let seal =
-            || self.ledger.keys.seal(&layout::associated_data(&self.id, self.committed()), text.as_bytes());
-        (!text.is_empty()).then(seal).transpose().map_err(StoreError::unavailable)
+        let payloads = self.unsealed.iter().filter_map(|digest| self.payloads.get(digest));
+        if payloads.clone().next().is_none() {
+            return Ok(None);
+        }
+        let packed = pack(payloads).ok_or_else(|| StoreError::unavailable("a payload has no salt"))?;
+        let sealed = self.ledger.keys.seal(&layout::associated_data(&self.id, self.committed()), &packed);
+        sealed.map(Some).map_err(StoreError::unavailable)
     }
 
     fn header(&self) -> RunHeader {

@@ -126,6 +126,23 @@ impl Client {
         self.await_response(&connection, connection.query_typed(&sql, &typed)).await
     }
 
+    /// Like [`Self::query_once`], for a frequent statement whose best plan does not depend on its values.
+    pub(super) async fn query_prepared(
+        &self,
+        sql: &str,
+        parameters: &[&dyn Parameter],
+    ) -> Result<Vec<Row>, QueryError> {
+        let connection = self.connection().await?;
+        let filled = self.server.schema.fill(sql);
+        let types = Vec::from_iter(parameters.iter().map(|value| value.kind()));
+        let preparing = connection.prepared(&filled, types.into_iter(), async { Ok(true) });
+        let Some(statement) = self.await_response(&connection, preparing).await? else {
+            return Box::pin(self.query_once(sql, parameters)).await;
+        };
+        let values = Vec::from_iter(parameters.iter().map(|value| *value as &(dyn ToSql + Sync)));
+        self.await_response(&connection, connection.query(&statement, &values)).await
+    }
+
     /// Retries once if the connection is lost, so the statement must be safe to repeat.
     pub(super) async fn query(
         &self,

@@ -110,7 +110,8 @@ pub async fn copy(
 
 /// The numbers of runs and of appends.
 async fn size(source: &SqliteJournal) -> Result<(i64, i64), StoreError> {
-    let sql = "SELECT (SELECT count(*) FROM runs), (SELECT coalesce(max(rowid), 0) FROM events)";
+    let sql = "SELECT (SELECT count(*) FROM runs) + count(*),
+        (SELECT coalesce(max(rowid), 0) FROM events) + count(*) + count(nullif(is_erased, 0)) FROM calls";
     source.with_connection(move |connection| Ok(connection.query_row(sql, [], |row| row.try_into())?)).await
 }
 

@@ -125,7 +125,7 @@ impl Committer {
         }
         let response = self
             .client
-            .query_once(
+            .query_prepared(
                 "SELECT @journal.count_usage(@journal.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15), $16)",
                 &[
                     &&self.own.0[..],

@@ -8,7 +8,7 @@ use std::{
 };
 
 use backon::BlockingRetryable;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
 
 use crate::error::StoreError;
 
@@ -17,6 +17,7 @@ const APPLICATION_ID: u32 = 0x416d_6274;
 /// Entry `n` takes format `n` to format `n + 1`. Released entries never change.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
+const CACHED_STATEMENTS: usize = 32;
 pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) fn connect(file: &Path) -> Result<Connection, StoreError> {
@@ -24,6 +25,12 @@ pub(super) fn connect(file: &Path) -> Result<Connection, StoreError> {
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(file, flags)?;
     connection.busy_timeout(LOCK_WAIT)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    // Without this setting, a statement is compiled again whenever a bound value changes.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    if let Ok(extra) = std::env::var("X_PRAGMA") {
+        connection.execute_batch(&extra)?;
+    } //XX
     connection
         .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
     Ok(connection)

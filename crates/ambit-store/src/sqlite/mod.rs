@@ -1,33 +1,35 @@
 //! The journal in one SQLite file, which several processes may use at once.
 
+mod append;
+mod calls;
 mod conversations;
 mod drivers;
 mod file;
 mod format;
 mod kv;
+mod list;
 mod queue;
+mod runs;
+mod template;
 mod usage;
 mod writer;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use ambit_core::{Digest, RunId, TenantId};
+use ambit_core::RunId;
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Row, params_from_iter, types::Value};
+use rusqlite::{Connection, OptionalExtension};
 use tokio::time::sleep;
 
 use self::{drivers::Drivers, file::FileIdentity, writer::Writer};
 use crate::{
     conversations::ConversationStore,
-    error::{Damage, StoreError},
-    journal::{
-        Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, like_pattern,
-    },
+    error::StoreError,
+    journal::{Append, DriverId, Journal, Notice, RunFilter, StoredRun},
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
-    tenant_filter::TenantFilter,
     usage::UsageStore,
 };
 
@@ -82,7 +84,7 @@ impl Journal for SqliteJournal {
     }
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
-        self.with_connection(move |connection| list(connection, &filter)).await
+        self.with_connection(move |connection| list::list(&*connection.transaction()?, &filter)).await
     }
 
     async fn find_request(&self, key: Tag) -> Result<Option<(RunId, Tag)>, StoreError> {
@@ -198,102 +200,12 @@ impl Journal for SqliteJournal {
 }
 
 fn load(snapshot: &Connection, run: &RunId, from: u64) -> Result<Option<StoredRun>, StoreError> {
-    let header = snapshot
-        .prepare_cached(
-            "SELECT tenant, owner, status, length, chain, driver, due_ms, key, tag FROM runs WHERE id = ?",
-        )?
-        .query_row([run.as_str()], |row| Ok(read_header(run, row)))
-        .optional()?;
-    let Some(header) = header else { return Ok(None) };
-    let header =
-        header.ok_or_else(|| StoreError::Damaged { run: run.clone(), damage: Damage::ForgedHeader })?;
-    let segments = snapshot
-        .prepare_cached(
-            "SELECT first, CAST(lines AS BLOB), sealed FROM events LEFT JOIN payloads USING (run, first)
-             WHERE run = ? AND first >= ? ORDER BY first",
-        )?
-        .query_map((run.as_str(), from.try_into().unwrap_or(i64::MAX)), |row| {
-            // Invalid UTF-8 is passed on, so that the chain check reports which run is damaged.
-            let events = String::from_utf8_lossy(&row.get::<_, Vec<u8>>(1)?).into_owned();
-            Ok(Segment { first: row.get::<_, i64>(0)?.cast_unsigned(), events, payloads: row.get(2)? })
-        })?
-        .collect::<Result<_, _>>()?;
-    Ok(Some(StoredRun { header, segments }))
-}
-
-fn read_header(run: &RunId, row: &Row<'_>) -> Option<RunHeader> {
-    let (tenant, owner, status, length, chain, driver, due_ms, key, tag): (
-        Option<String>,
-        _,
-        String,
-        i64,
-        _,
-        Option<_>,
-        _,
-        _,
-        _,
-    ) = row.try_into().ok()?;
-    Some(RunHeader {
-        run: run.clone(),
-        tenant: tenant.map(TenantId::try_from).transpose().ok()?,
-        owner,
-        status: status.parse().ok()?,
-        length: length.cast_unsigned(),
-        chain: Digest::from_bytes(chain),
-        driver: driver.map(DriverId),
-        due_ms,
-        key: KeyId(key),
-        tag,
-    })
-}
-
-fn list(connection: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, StoreError> {
-    let is_everyones = filter.owners.is_empty() && filter.tenant == TenantFilter::Any;
-    let (source, mut values) = match filter.subset {
-        Subset::All => ("runs WHERE true", Vec::new()),
-        Subset::DueBy(now) => ("runs INDEXED BY runs_by_due WHERE due_ms <= ?", vec![Value::Integer(now)]),
-        Subset::WaitingForApproval => {
-            ("runs INDEXED BY runs_to_approve WHERE status = 'waiting_for_approval'", Vec::new())
-        }
-        // Most old runs are erased and have no row in `payloads`, so scanning that table is faster.
-        Subset::Unerased if is_everyones => {
-            ("(SELECT run AS id FROM payloads WHERE first = 0) WHERE true", Vec::new())
-        }
-        Subset::Unerased => ("runs WHERE EXISTS (SELECT 1 FROM payloads WHERE run = id)", Vec::new()),
-        Subset::NewestOfEachOwner => (
-            "(SELECT max(id) AS id, tenant, owner, status FROM runs GROUP BY tenant, owner) WHERE true",
-            Vec::new(),
-        ),
-    };
-    let mut sql = format!("SELECT id FROM {source}");
-    if !filter.owners.is_empty() {
-        sql += &format!(" AND owner IN ({})", vec!["?"; filter.owners.len()].join(", "));
-        values.extend(filter.owners.iter().map(|owner| Value::Blob(owner.to_vec())));
+    if let Some(stored) = runs::load(snapshot, run, from)? {
+        return Ok(Some(stored));
     }
-    if filter.tenant == TenantFilter::None {
-        sql += " AND tenant IS NULL";
-    }
-    if let TenantFilter::Is(tenant) = &filter.tenant {
-        // The unary plus makes SQLite use the owner's index, which is more selective than the tenant's.
-        sql += if filter.owners.is_empty() { " AND tenant = ?" } else { " AND +tenant = ?" };
-        values.push(Value::Text(tenant.to_string()));
-    }
-    let bounds = [(" AND id < ?", &filter.before), (" AND id >= ?", &filter.since)];
-    let bounds = bounds.into_iter().filter_map(|(test, id)| Some((test, id.as_ref()?.to_string())));
-    for (test, value) in bounds.chain(filter.status.map(|status| (" AND status = ?", status.to_string()))) {
-        sql += test;
-        values.push(Value::Text(value));
-    }
-    for texts in filter.texts_in_events() {
-        let tests = vec![r"lines LIKE ? ESCAPE '\'"; texts.len()].join(" OR ");
-        sql += &format!(" AND EXISTS (SELECT 1 FROM events WHERE run = id AND ({tests}))");
-        values.extend(texts.iter().map(|text| Value::Text(like_pattern(text))));
-    }
-    sql += " ORDER BY id DESC LIMIT ?";
-    values.push(Value::Integer(filter.limit.try_into().unwrap_or(i64::MAX)));
-    let mut statement = connection.prepare_cached(&sql)?;
-    let ids = statement.query_map(params_from_iter(values), |row| row.get::<_, String>(0))?;
-    ids.map(|id| id?.parse().map_err(StoreError::unavailable)).collect()
+    let mut call = calls::load(snapshot, run)?;
+    call.iter_mut().for_each(|call| call.segments.retain(|segment| segment.first >= from));
+    Ok(call)
 }
 
 impl From<rusqlite::Error> for StoreError {

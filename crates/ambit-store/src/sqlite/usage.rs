@@ -30,11 +30,17 @@ impl UsageStore for SqliteJournal {
             let (tenant, owner, agent, day, turns, input, output, cost) = row.try_into()?;
             Ok(UsageTotal::from_stored([tenant, agent, day], owner, [turns, input, output, cost]))
         };
-        self.with_connection(move |connection| {
+        let read = move |connection: &mut Connection| {
             let mut select = connection.prepare_cached(&sql)?;
             Ok(select.query_map(params_from_iter(values), total)?.collect::<Result<_, _>>()?)
-        })
-        .await
+        };
+        // Waking a blocking thread would cost more than reading these few rows.
+        if filter.is_of_one_spender()
+            && let Some(mut connection) = self.connection.try_lock()
+        {
+            return read(&mut connection);
+        }
+        self.with_connection(read).await
     }
 }
 

@@ -38,3 +38,36 @@ CREATE TRIGGER unlist_conversation AFTER DELETE ON payloads WHEN old.first = 0 B
     ), last_run) WHERE last_run = old.run;
     DELETE FROM conversations WHERE last_run = old.run;
 END;
+
+-- A run that ended in its first append, such as a direct read, is one row here and has none in `runs`.
+CREATE TABLE calls (
+    is_erased INTEGER NOT NULL,
+    uuid      BLOB NOT NULL,
+    id        TEXT AS ('run_' || lower(hex(uuid))),
+    tenant    TEXT,
+    owner     INTEGER NOT NULL,
+    template  INTEGER NOT NULL,
+    -- The values that its events have in place of the template's markers.
+    fills     BLOB NOT NULL,
+    sealed    BLOB,
+    tag       BLOB NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX calls_by_id ON calls (is_erased, uuid);
+CREATE INDEX calls_by_tenant ON calls (tenant, is_erased, uuid);
+CREATE INDEX calls_by_owner ON calls (owner, is_erased, uuid);
+
+CREATE TABLE owners (
+    number INTEGER PRIMARY KEY,
+    tag    BLOB NOT NULL UNIQUE
+) STRICT;
+
+-- What the events of similar calls have in common, such as the digests of the tool and the rules.
+CREATE TABLE templates (
+    number INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL,
+    key    BLOB NOT NULL,
+    status TEXT NOT NULL,
+    lines  TEXT NOT NULL,
+    UNIQUE (digest, key, status)
+) STRICT;

@@ -7,10 +7,14 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{file::FileIdentity, format::LOCK_WAIT, usage::count_usage};
+use super::{
+    append::{PreparedAppend, Written},
+    file::FileIdentity,
+    format::LOCK_WAIT,
+};
 use crate::{error::StoreError, journal::Append};
 
 const QUEUE_LENGTH: usize = 1024;
@@ -21,12 +25,7 @@ const VERSION_TIME: Duration = Duration::from_millis(50);
 const TRUNCATE_WAIT: Duration = Duration::from_millis(25);
 const TRUNCATE_EVERY: Duration = Duration::from_secs(1);
 
-type Job = (Append, oneshot::Sender<Result<(), StoreError>>);
-
-enum Written {
-    Stored,
-    Conflict,
-}
+type Job = (PreparedAppend, oneshot::Sender<Result<(), StoreError>>);
 
 pub(super) struct Writer {
     // Dropped first, which ends the thread.
@@ -56,7 +55,10 @@ impl Writer {
             let mut batch: Vec<Job> = Vec::new();
             // When to empty the log next, while it holds erased payloads.
             let mut truncate_at = None;
+            let x = |n: &str, d: u64| std::env::var(n).map_or(d, |v| v.parse().unwrap_or(d)); //XX
+            let (xd, xn) = (x("X_DELAY", 0), x("X_N", 4) as usize); //XX
             while waiting.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
+                let n = batch.len(); //XX
                 let mut connection = shared.lock();
                 let outcomes = match commit(&mut connection, &batch, &identity) {
                     Ok(written) => Vec::from_iter(written.into_iter().map(|written| match written {
@@ -65,7 +67,7 @@ impl Writer {
                     })),
                     Err(error) => vec![Err(error); batch.len()],
                 };
-                if batch.iter().any(|(append, _)| append.erases) {
+                if batch.iter().any(|(prepared, _)| prepared.append.erases) {
                     truncate_at.get_or_insert_with(Instant::now);
                 }
                 if truncate_at.is_some_and(|at| at <= Instant::now()) {
@@ -77,6 +79,9 @@ impl Writer {
                     // The caller may have stopped waiting.
                     let _ = reply.send(outcome);
                 }
+                if xd > 0 && n + waiting.len() >= xn {
+                    thread::sleep(Duration::from_micros(xd));
+                } //XX
             }
         };
         let thread = thread::Builder::new()
@@ -88,7 +93,7 @@ impl Writer {
 
     pub(super) async fn append(&self, append: Append) -> Result<(), StoreError> {
         let (reply, outcome) = oneshot::channel();
-        self.queue.send((append, reply)).await.map_err(StoreError::unavailable)?;
+        self.queue.send((PreparedAppend::new(append), reply)).await.map_err(StoreError::unavailable)?;
         outcome.await.map_err(StoreError::unavailable)?
     }
 
@@ -114,7 +119,7 @@ fn commit(
     identity.check(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let outcomes =
-        batch.iter().map(|(append, _)| write(&transaction, append)).collect::<Result<Vec<_>, _>>()?;
+        batch.iter().map(|(append, _)| append.write(&transaction)).collect::<Result<Vec<_>, _>>()?;
     transaction.commit()?;
     identity.check(connection).map_err(|lost| StoreError::Unconfirmed(lost.to_string()))?;
     Ok(outcomes)
@@ -126,92 +131,4 @@ fn truncate_log(connection: &Connection) -> rusqlite::Result<bool> {
     let is_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
     connection.busy_timeout(LOCK_WAIT)?;
     Ok(!is_blocked?)
-}
-
-/// A conflict writes nothing, and does not affect the rest of the batch. Any other failure fails the whole batch.
-fn write(
-    connection: &Connection,
-    Append { header, segment, erases, requests, conversation_position, notices, usage }: &Append,
-) -> rusqlite::Result<Written> {
-    let run = header.run.as_str();
-    let status = header.status.to_string();
-    let chain = header.chain.as_bytes();
-    let first = segment.first.cast_signed();
-    let length = header.length.cast_signed();
-    let driver = header.driver.map(|driver| driver.0);
-    let due_ms = header.due_ms;
-    for request in requests {
-        if connection.prepare_cached("SELECT 1 FROM requests WHERE key = ?")?.exists([request.key])? {
-            return Ok(Written::Conflict);
-        }
-    }
-    let slot = conversation_position.map(|at| (at.conversation, at.position.cast_signed()));
-    if let Some(slot) = slot
-        && connection
-            .prepare_cached("SELECT 1 FROM messages WHERE conversation = ? AND position = ?")?
-            .exists(slot)?
-    {
-        return Ok(Written::Conflict);
-    }
-    let advanced = if first == 0 {
-        let tenant = header.tenant.as_ref().map(|tenant| tenant.as_str());
-        connection
-            .prepare_cached("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING")?
-            .execute(params![
-                run,
-                tenant,
-                header.owner,
-                status,
-                length,
-                chain,
-                driver,
-                due_ms,
-                header.key.0,
-                header.tag
-            ])?
-    } else {
-        connection
-            .prepare_cached(
-                "UPDATE runs SET status = ?, length = ?, chain = ?, driver = ?, due_ms = ?, key = ?, tag = ?
-                 WHERE id = ? AND length = ?",
-            )?
-            .execute(params![status, length, chain, driver, due_ms, header.key.0, header.tag, run, first])?
-    };
-    if advanced == 0 {
-        return Ok(Written::Conflict);
-    }
-    connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(params![
-        run,
-        first,
-        segment.events
-    ])?;
-    if let Some(sealed) = &segment.payloads {
-        connection
-            .prepare_cached("INSERT INTO payloads VALUES (?, ?, ?)")?
-            .execute(params![run, first, sealed])?;
-    }
-    if let Some((conversation, position)) = slot {
-        connection.prepare_cached("INSERT INTO messages VALUES (?, ?, ?)")?.execute((
-            conversation,
-            position,
-            run,
-        ))?;
-    }
-    for request in requests {
-        connection.prepare_cached("INSERT INTO requests VALUES (?, ?, ?)")?.execute((
-            request.key,
-            request.fingerprint,
-            run,
-        ))?;
-    }
-    for notice in notices {
-        connection.prepare_cached("INSERT INTO notices VALUES (?, ?, 0, 0)")?.execute(notice.to_stored())?;
-    }
-    if let Some(usage) = usage {
-        count_usage(connection, header, usage)?;
-    }
-    if *erases {
-        connection.prepare_cached("DELETE FROM payloads WHERE run = ?")?.execute([run])?;
-    }
-    Ok(Written::Stored)
 }

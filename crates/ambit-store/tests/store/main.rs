@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod calls;
 mod contract;
 mod evidence;
 mod keys;

@@ -221,9 +221,8 @@ impl Dialect for MySqlDialect {
                 )
             }
             // These two would compare an enum's labels, where sorting compares their positions.
-            (.., Some(NativeType::Enum { labels, .. })) => {
-                let labels = list(labels.iter().map(|label| parameter(label.as_str())));
-                sql!("ELT({extreme}({value} + 0), {labels})", extreme, value, labels)
+            (.., Some(NativeType::Enum { .. })) => {
+                sql!("SUBSTRING({extreme}(CONCAT(100000 + {value}, {value})), 7)", extreme, value)
             }
             _ => sql!("{extreme}({ordered})", extreme, ordered),
         }
@@ -348,8 +347,12 @@ impl Dialect for MySqlDialect {
     fn stored_value(&self, column: &Column, value: RawValue) -> Fragment {
         match (&column.native, &value) {
             (Some(NativeType::Enum { labels, .. }), RawValue::Text(text)) => {
-                let position = labels.iter().position(|label| label.as_bytes() == text);
-                sql!("{position}", position = position.map_or(0, |position| position + 1))
+                match labels.iter().position(|label| label.as_bytes() == text) {
+                    Some(position) => sql!("{position}", position = position + 1),
+                    None if text.is_empty() => sql!("0"),
+                    // A migration has added this label, and its position is not known yet.
+                    None => unless(sql!("TRUE"), sql!("0")),
+                }
             }
             (Some(NativeType::SingleFloat), _) => sql!("CAST({value} AS FLOAT)", value = parameter(value)),
             _ => self.assigned_value(column, &value),

@@ -47,7 +47,7 @@ const COMMON: Language = Language {
     names: NameRules::MySql,
     operators: "+, -, *, /, %, DIV, MOD, &, |, ^, ~, <<, >>, =, <=>, <>, <, <=, >, >=, AND, OR, NOT, X'', \
         IS NULL, IS NOT NULL, IS TRUE, IS NOT TRUE, IS FALSE, IS NOT FALSE, IS UNKNOWN, IS NOT UNKNOWN, \
-        LIKE, NOT LIKE, REGEXP, NOT REGEXP, ANY, ALL, EXTRACT, INTERVAL n DAY, DATE '…', column->'path', \
+        LIKE, NOT LIKE, REGEXP, NOT REGEXP, ANY, ALL, EXTRACT, INTERVAL n DAY, DATE '…', \
         SEPARATOR, WITH ROLLUP, WITHIN GROUP, LATERAL, UNION, UNION ALL, INTERSECT, INTERSECT ALL, EXCEPT, EXCEPT ALL",
     functions: &[],
     table_functions: &[],
@@ -74,6 +74,8 @@ const COMMON: Language = Language {
         ("generate_series", "Use WITH RECURSIVE."),
         ("median percentile_cont", "Use data_aggregate, which has both."),
         ("convert_tz", "Times are already in the caller's zone."),
+        ("uuid_to_bin bin_to_uuid", "A UUID column is already text, so compare it with the UUID itself."),
+        ("json_value", "Use column->>'$.path'."),
         ("TOP FETCH", "Use LIMIT."),
         ("QUALIFY", "Put the window function in a subquery, and test it with WHERE."),
     ],

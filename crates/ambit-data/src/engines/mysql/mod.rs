@@ -135,6 +135,10 @@ impl Database for MySql {
         })
     }
 
+    async fn may_leave_receipts(&self) -> Result<bool, DatabaseError> {
+        self.0.may_leave_receipts().await.map_err(Failure::for_operator)
+    }
+
     async fn operation_warnings(&self, operation: &CheckedOperation) -> Vec<String> {
         let schema = self.schema().await;
         Vec::from_iter(schema.ok().and_then(|schema| obstacles::of_operation(operation, &schema)))

@@ -26,8 +26,8 @@ use crate::{
     value::{Cell, Kind, Literal},
 };
 
-/// Finds the numbers and binary UUIDs that the statement compares the caller's tenant or user with. The server would
-/// take the tenant `1abc` for 1, and `abc` for 0.
+/// Finds the binary UUIDs that the statement compares a value with, which would equal no text. For the caller's tenant
+/// or user it also finds numbers, because the server would take `1abc` for 1, and `abc` for 0.
 pub(super) fn compared_columns(template: &Template, schema: &Schema) -> HashMap<usize, Column> {
     let TemplateBody::Statement { before, end } = &template.body else { return HashMap::new() };
     let texts = Vec::from_iter(before.iter().chain([end]).map(|text| text.as_str()));
@@ -38,9 +38,12 @@ pub(super) fn compared_columns(template: &Template, schema: &Schema) -> HashMap<
     let compared = |(position, slot): (usize, &Slot)| {
         let on_left = regex!(r"(?i)(\w+)`?\s*(?:=|<=>|<>|!=|\bin\s*\()\s*$").captures(texts[position]);
         let on_right = || regex!(r"^\s*(?:=|<=>|<>|!=)\s*(?:[\w`]+\.)*`?(\w+)").captures(texts[position + 1]);
-        let name = on_left.or_else(on_right).filter(|_| matches!(slot, Slot::Tenant | Slot::User))?;
+        let name = on_left.or_else(on_right)?;
+        let is_callers = matches!(slot, Slot::Tenant | Slot::User);
         let mut columns = tables.iter().filter_map(|table| table.column(&name[1]));
-        let column = columns.find(|column| matches!(column.storage, Storage::Number | Storage::Bytes))?;
+        let column = columns.find(|column| {
+            column.storage == Storage::Bytes || (is_callers && column.storage == Storage::Number)
+        })?;
         Some((position, column.clone()))
     };
     template.slots.iter().enumerate().filter_map(compared).collect()
@@ -50,28 +53,31 @@ impl Session {
     /// Without an invocation every value is null, so that the statement can be checked.
     pub(super) fn operation_sql(&self, template: &Template, invocation: Option<&Invocation>) -> Fragment {
         let dialect = &self.server.dialect;
-        let argument = |literal: &Literal, kind| {
-            typed(kind, cell(literal, &Column::untyped("", kind), &dialect.zone).into())
-        };
         template.to_sql(
             |_| Cell::Null,
             |Placeholder { position, slot, before, parameter: null, in_list }| {
                 let kind =
                     if let Slot::Parameter { kind: Some(kind), .. } = slot { *kind } else { Kind::Text };
+                let compared = template.compared_columns.get(&position);
+                let argument = |literal: &Literal| {
+                    let untyped = Column::untyped("", kind);
+                    typed(kind, cell(literal, compared.unwrap_or(&untyped), &dialect.zone).into())
+                };
                 let value = match invocation
                     .zip(self.caller.as_ref())
                     .map(|(invocation, caller)| invocation.value_of(slot, caller))
                 {
+                    None | Some(SlotValue::Null) if is_in_limit(template, position) => null,
                     None | Some(SlotValue::Null) => null_of(kind, null),
-                    Some(SlotValue::Name(name)) => match template.compared_columns.get(&position) {
+                    Some(SlotValue::Name(name)) => match compared {
                         Some(column) => {
                             dialect.stored_value(column, id_cell(name, column).unwrap_or(Cell::Null).into())
                         }
                         None => dialect.exact(&parameter(name)),
                     },
-                    Some(SlotValue::Argument(literal)) => argument(literal, kind),
+                    Some(SlotValue::Argument(literal)) => argument(literal),
                     Some(SlotValue::List(items)) if in_list.is_some() => {
-                        let items = list(items.iter().map(|item| argument(item, kind))).non_empty();
+                        let items = list(items.iter().map(argument)).non_empty();
                         items.unwrap_or_else(|| sql!("SELECT NULL FROM DUAL WHERE FALSE"))
                     }
                     Some(SlotValue::List(items)) => {
@@ -111,6 +117,13 @@ impl Session {
         };
         Ok((rows, result))
     }
+}
+
+/// `LIMIT` and `OFFSET` take a parameter, but no expression.
+fn is_in_limit(template: &Template, position: usize) -> bool {
+    let TemplateBody::Statement { before, .. } = &template.body else { return false };
+    let so_far = Vec::from_iter(before.iter().take(position + 1).map(|text| text.as_str())).join("0");
+    regex!(r"(?i)\b(limit(\s*\d+\s*,)?|offset)\s*$").is_match(&so_far)
 }
 
 /// A null of this kind, so that a result which repeats the parameter is described with that type.

@@ -51,6 +51,13 @@ impl QueryDialect for MySqlDialect {
 
     /// A stored function cannot take a built-in one's place, unless its database is named.
     fn function(&self, name: &'static str, _: Option<&Column>) -> Fragment {
+        // Stored times are in the caller's zone, so the present must be too.
+        let name = match name {
+            "utc_timestamp" => "now",
+            "utc_date" => "curdate",
+            "utc_time" => "curtime",
+            other => other,
+        };
         sql!("{name}", name)
     }
 

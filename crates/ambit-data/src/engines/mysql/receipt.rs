@@ -12,7 +12,7 @@ use crate::{
         retry_while_undecided,
     },
     schema::TableName,
-    sql::{parameter, sql},
+    sql::{Fragment, parameter, sql},
     value::Cell,
 };
 
@@ -21,17 +21,22 @@ fn table(server: &Server) -> TableName {
     TableName::new(Some(&server.database), RECEIPTS)
 }
 
+fn creation(table: &TableName) -> Fragment {
+    sql!(
+        "CREATE TABLE IF NOT EXISTS {table} \
+         (effect varbinary(255) PRIMARY KEY, written_ms bigint NOT NULL, INDEX (written_ms)) ENGINE = InnoDB",
+        table
+    )
+}
+
 impl PooledConnection {
     /// This must come before the write's transaction, which creating a table would commit.
     pub(super) async fn create_receipts(&mut self) -> Result<()> {
         let table = table(&self.server);
-        let create = sql!(
-            "CREATE TABLE IF NOT EXISTS {table} \
-             (effect varbinary(255) PRIMARY KEY, written_ms bigint NOT NULL, INDEX (written_ms)) ENGINE = InnoDB",
-            table
-        );
         match self.query(&sql!("SELECT 1 FROM {table} LIMIT 0", table)).await {
-            Err(Failure::Database(DatabaseError::Changed(_))) => self.query(&create).await.map(drop),
+            Err(Failure::Database(DatabaseError::Changed(_))) => {
+                self.query(&creation(&table)).await.map(drop)
+            }
             found => found.map(drop),
         }
     }
@@ -59,6 +64,20 @@ impl PooledConnection {
 }
 
 impl Session {
+    /// Preparing a statement is enough for the server to check its grants.
+    pub(super) async fn may_leave_receipts(&self) -> Result<bool> {
+        let table = table(&self.server);
+        let deadline = Deadline::for_internal_query();
+        let mut tried = self.describe(&sql!("INSERT INTO {table} VALUES ('', 0)", table), &deadline).await;
+        if let Err(Failure::Database(DatabaseError::Changed(_))) = tried {
+            tried = self.describe(&creation(&table), &deadline).await;
+        }
+        match tried {
+            Err(Failure::Database(DatabaseError::Privilege(_))) => Ok(false),
+            tried => tried.map(|_| true),
+        }
+    }
+
     /// It waits while the transaction is still open, or the server is down, up to the deadline.
     pub(super) async fn proof(
         &self,

@@ -25,6 +25,8 @@ pub(super) fn column_of(name: &str, declared: &str) -> Option<Column> {
         ("bit", _) => (Kind::Integer, NativeType::Bits),
         ("year", _) => (Kind::Integer, NativeType::Year),
         ("decimal", _) => (Kind::Decimal, NativeType::Plain),
+        // The server rounds to these places, without a warning.
+        ("float" | "double", _) if size(1).is_some() => (Kind::Decimal, NativeType::Cast),
         ("float", _) => (Kind::Float, NativeType::SingleFloat),
         ("double", _) => (Kind::Float, NativeType::Plain),
         ("date", _) => (Kind::Date, NativeType::Plain),

@@ -11,6 +11,10 @@ use super::{
     wire::{self, Client, Location},
 };
 use crate::{
+    catalog::DeclaredTable,
+    sql::{list, parameter},
+};
+use crate::{
     config::Separation,
     error::DatabaseError,
     execute::{RECEIPTS, RECEIPTS_REASON, Result},
@@ -41,13 +45,20 @@ impl Session {
 
 /// A subquery for the [`TableInfo::signature`] of the table with this oid. The app's own types count by name, because
 /// each tenant's have other oids.
-pub(super) fn signature_of(oid: Fragment) -> Fragment {
+fn signature_of(oid: Fragment) -> Fragment {
     sql!(
         "(SELECT sum(hashtext(concat_ws(' ', attname, atttypmod, CASE WHEN atttypid < 16384 THEN atttypid::text \
          ELSE (SELECT concat(typname, typtype, typbasetype) FROM pg_type t WHERE t.oid = atttypid) END))) \
          FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = {oid})",
         oid
     )
+}
+
+/// A statement for the signatures that these tables have now.
+pub(super) fn signatures_of(tables: &[&DeclaredTable]) -> Fragment {
+    let oids =
+        tables.iter().map(|table| sql!("{name}::regclass", name = parameter(&*table.sql_name.quoted())));
+    sql!("SELECT {signatures}", signatures = list(oids.map(signature_of)))
 }
 
 /// What `introspect.sql` returns.

@@ -5,6 +5,7 @@ mod definitions;
 mod dialect;
 mod errors;
 mod introspect;
+mod key_read;
 mod language;
 mod obstacles;
 mod operation;
@@ -160,6 +161,11 @@ impl Database for Postgres {
     async fn write_warnings(&self, tables: &[WritableTable<'_>]) -> Vec<Problem> {
         let warnings = self.0.write_warnings(tables).await;
         warnings.unwrap_or_else(|failure| vec![KeyPath::of("database").warning(unchecked("grants", failure))])
+    }
+
+    async fn may_leave_receipts(&self) -> Result<bool, DatabaseError> {
+        let may = "coalesce(has_table_privilege(to_regclass('ambit_receipts'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE'))";
+        Ok(!self.sample(sql!("SELECT '' WHERE {may}", may), 1).await?.rows.is_empty())
     }
 
     async fn operation_warnings(&self, operation: &CheckedOperation) -> Vec<String> {

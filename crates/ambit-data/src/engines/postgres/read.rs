@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{
-    introspect::{Introspection, signature_of},
+    introspect::{Introspection, signatures_of},
     session::{Read, Session},
 };
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     execute::{Deadline, Failure, Result, Rows},
     plan::Select,
     schema::Schema,
-    sql::{OwnerLookup, list, parameter, sql},
+    sql::OwnerLookup,
     value::Cell,
 };
 
@@ -39,7 +39,13 @@ impl Session {
     pub(super) async fn read_select(&self, select: &Select, deadline: &Deadline) -> Result<Rows> {
         let statement = self.sql_context()?.select(select, OwnerLookup::Join)?;
         let tables = Vec::from_iter(select.tables().flat_map(Table::dependencies));
-        self.read_checking_tables(Read::new(&statement, select.limit), &tables, deadline).await
+        match self.read_by_key(select, &statement, &tables, deadline).await? {
+            Some(rows) => Ok(rows),
+            None => {
+                Box::pin(self.read_checking_tables(Read::new(&statement, select.limit), &tables, deadline))
+                    .await
+            }
+        }
     }
 
     /// The tables' signatures are read in the same round trip, while the statement still holds their locks.
@@ -49,10 +55,7 @@ impl Session {
         tables: &[&DeclaredTable],
         deadline: &Deadline,
     ) -> Result<Rows> {
-        let signatures = tables
-            .iter()
-            .map(|table| signature_of(sql!("{name}::regclass", name = parameter(&*table.sql_name.quoted()))));
-        let follow_up = Some(sql!("SELECT {signatures}", signatures = list(signatures)));
+        let follow_up = Some(signatures_of(tables));
         let results = self.read_pipelined(&Read { follow_up, ..read }, deadline).await?;
 
         for (table, signature) in tables.iter().zip(results.follow_up) {

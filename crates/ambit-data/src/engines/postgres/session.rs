@@ -12,7 +12,7 @@ use futures_util::{
 use super::{
     dialect::{PostgresDialect, SYNTAX, zone_name},
     errors::sql_error,
-    pool::{Pool, PooledConnection},
+    pool::{Pool, PooledConnection, Purpose},
     wire::{self, Client, Location},
 };
 use crate::{
@@ -111,13 +111,17 @@ impl Session {
         Ok(SqlContext { dialect: &self.server.dialect, caller })
     }
 
-    async fn acquire(&self, deadline: &Deadline) -> Result<PooledConnection, DatabaseError> {
-        self.server.pool.acquire(self.caller.as_ref(), &self.location, deadline).await
+    pub(super) async fn acquire(
+        &self,
+        purpose: Purpose,
+        deadline: &Deadline,
+    ) -> Result<PooledConnection, DatabaseError> {
+        self.server.pool.acquire(self.caller.as_ref(), &self.location, purpose, deadline).await
     }
 
     /// Takes a connection from the pool, and begins a transaction on it.
     pub(super) async fn open(&self, mode: TransactionMode, deadline: &Deadline) -> Result<PooledConnection> {
-        let connection = self.acquire(deadline).await?;
+        let connection = self.acquire(Purpose::Transaction, deadline).await?;
         connection.run(deadline, self.begin(connection.client(), mode, None, deadline)?).await?;
         Ok(connection)
     }
@@ -138,9 +142,9 @@ impl Session {
         })
     }
 
-    fn settings(&self, deadline: &Deadline) -> Result<Vec<Fragment>> {
+    pub(super) fn common_settings(&self, statement_ms: u128) -> Vec<(&str, String)> {
         let mut settings = vec![
-            ("statement_timeout", deadline.remaining().as_millis().clamp(1, i32::MAX as u128).to_string()),
+            ("statement_timeout", statement_ms.clamp(1, i32::MAX as u128).to_string()),
             ("idle_in_transaction_session_timeout", IDLE_MS.to_string()),
             ("DateStyle", "ISO".into()),
             ("IntervalStyle", "postgres".into()),
@@ -148,6 +152,11 @@ impl Session {
             ("TimeZone", zone_name(&self.server.dialect.zone)),
         ];
         settings.extend(self.caller.as_ref().map(|_| ("lock_timeout", LOCK_MS.to_string())));
+        settings
+    }
+
+    fn settings(&self, deadline: &Deadline) -> Result<Vec<Fragment>> {
+        let mut settings = self.common_settings(deadline.remaining().as_millis());
         if let (Some(security), Some(caller)) = (&self.server.row_security, &self.caller) {
             settings.extend(
                 security
@@ -229,13 +238,13 @@ impl Session {
             })
         };
         let attempt = || async {
-            let connection = self.acquire(deadline).await?;
+            let connection = self.acquire(Purpose::Transaction, deadline).await?;
             let was_idle = connection.is_reused;
             match Box::pin(read_on(connection)).await {
                 // The server may have closed the connection while it was idle, and a new one may work.
                 Err(Failure::Database(DatabaseError::Unreachable(_))) if was_idle => {
                     self.server.pool.connections.forget_idle();
-                    Box::pin(read_on(self.acquire(deadline).await?)).await
+                    Box::pin(read_on(self.acquire(Purpose::Transaction, deadline).await?)).await
                 }
                 results => results,
             }

@@ -1,5 +1,5 @@
-//! Runs statements, and converts values to and from the server's. Statements are unnamed, and parameters are sent as
-//! text whose type the server infers.
+//! Runs statements, and converts values to and from the server's. Parameters are sent as text whose type the server
+//! infers.
 
 use std::{ops::Deref, pin::pin, sync::Arc};
 
@@ -16,6 +16,7 @@ use super::dialect::SYNTAX;
 use crate::{
     error::DatabaseError,
     execute::{Result, Rows},
+    plan::Select,
     sql::{Fragment, Statement},
     value::{Cell, RawValue},
 };
@@ -31,6 +32,8 @@ pub(super) struct Location {
 pub(super) struct Client {
     pub(super) connection: Connection,
     pub(super) location: Location,
+    /// Whether a key read has left settings on it.
+    pub(super) has_session_settings: bool,
 }
 
 impl Client {
@@ -90,6 +93,23 @@ pub(super) async fn fetch_rendered(
     Ok(rows)
 }
 
+/// It passes over any columns after those of the select.
+pub(super) async fn fetch_prepared(
+    client: &Client,
+    prepared: &tokio_postgres::Statement,
+    statement: &Statement,
+    select: &Select,
+) -> Result<Rows, tokio_postgres::Error> {
+    let mut rows = Rows::default();
+    let mut found = pin!(client.query_raw(prepared, statement.parameters()).await?);
+    while let Some(row) = found.try_next().await? {
+        if rows.has_room(select.limit) {
+            rows.push(cells(&row, select.columns.len())?);
+        }
+    }
+    Ok(rows)
+}
+
 pub(super) async fn query(client: &Client, statement: &Fragment) -> Result<Vec<Vec<Cell>>> {
     let mut rows = Vec::new();
     each_row(client, &client.render(statement), |cells| rows.push(cells)).await?;
@@ -124,9 +144,13 @@ async fn each_row(
     let parameters: Vec<_> = statement.parameters().map(|value| (value, Type::UNKNOWN)).collect();
     let mut found = pin!(client.query_typed_raw(statement.text(), parameters).await?);
     while let Some(row) = found.try_next().await? {
-        take((0..row.len()).map(|position| cell(&row, position)).collect::<Result<_, _>>()?);
+        take(cells(&row, row.len())?);
     }
     Ok(found.rows_affected().unwrap_or(0))
+}
+
+fn cells(row: &Row, count: usize) -> Result<Vec<Cell>, tokio_postgres::Error> {
+    (0..count).map(|position| cell(row, position)).collect()
 }
 
 /// Every statement casts its columns to one of these four types.

@@ -124,6 +124,12 @@ impl Compiler<'_> {
                 target_before_value: false,
                 styles,
             } if styles.is_empty() && self.has_mysql_names() => self.cast(&ast::CastKind::Cast, expr, to),
+            // All text is in that character set already.
+            E::Convert { is_try: false, expr, data_type: None, charset: Some(charset), .. }
+                if self.has_mysql_names() && charset.to_string().eq_ignore_ascii_case("utf8mb4") =>
+            {
+                self.cast(&ast::CastKind::Cast, expr, &ast::DataType::Char(None))
+            }
             E::AnyOp { left, compare_op, right, is_some: _ } => {
                 self.quantified(left, compare_op, "ANY", right)
             }

@@ -61,11 +61,66 @@ pub(super) fn with_json_calls(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> 
     kept
 }
 
+/// Turns MySQL's `BINARY value` into a cast. The parser would take all of `BINARY name = 'x'` for the value.
+pub(super) fn with_binary_casts(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut kept = Vec::<TokenWithSpan>::new();
+    let mut rest = &tokens[..];
+    while let Some((token, after)) = rest.split_first() {
+        rest = after;
+        let is_a_type = kept.last().is_some_and(|last| keyword(last) == Keyword::AS)
+            || after.first().is_some_and(|next| next.token == Token::RParen);
+        if keyword(token) != Keyword::BINARY || is_a_type {
+            kept.push(token.clone());
+            continue;
+        }
+        let value;
+        (value, rest) = after.split_at(length_of_value(after));
+        // Any further `BINARY` in the value becomes a name, and so an error.
+        let value = value.iter().map(|inner| match keyword(inner) {
+            Keyword::BINARY => TokenWithSpan::new(Token::make_word("binary", Some('`')), inner.span),
+            _ => inner.clone(),
+        });
+        let here = |new| TokenWithSpan::new(new, token.span);
+        kept.extend([Token::make_keyword("CAST"), Token::LParen].map(here));
+        kept.extend(value);
+        kept.extend([here(Token::make_keyword("AS")), token.clone(), here(Token::RParen)]);
+    }
+    kept
+}
+
+/// How many of the first tokens make up a literal, a name, a call or something in parentheses.
+fn length_of_value(tokens: &[TokenWithSpan]) -> usize {
+    let mut depth = 0;
+    for (position, pair) in tokens.windows(2).enumerate() {
+        depth += i32::from(pair[0].token == Token::LParen) - i32::from(pair[0].token == Token::RParen);
+        let goes_on = matches!(
+            (&pair[0].token, &pair[1].token),
+            (Token::Word(_), Token::LParen | Token::Period) | (Token::Period, _)
+        );
+        if depth <= 0 && !goes_on {
+            return position + 1;
+        }
+    }
+    tokens.len()
+}
+
+/// Drops MySQL's `FROM DUAL`, which stands for no table.
+pub(super) fn without_dual(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let is_from_dual = |pair: &[TokenWithSpan]| {
+        keyword(&pair[0]) == Keyword::FROM && pair[1].to_string().eq_ignore_ascii_case("dual")
+    };
+    while let Some(position) = tokens.windows(2).position(is_from_dual) {
+        tokens.drain(position..position + 2);
+    }
+    tokens
+}
+
+fn keyword(token: &TokenWithSpan) -> Keyword {
+    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
+}
+
 /// Drops `[NOT] MATERIALIZED` from `WITH` queries. It changes no result, and the parser knows it only for PostgreSQL.
 pub(super) fn without_hints(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let keyword = |token: &TokenWithSpan| {
-        if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
-    };
     let mut kept = Vec::<TokenWithSpan>::new();
     for token in tokens {
         let before =

@@ -9,7 +9,7 @@ use sqlparser::{
 };
 
 use super::{keywords, refusal::Position};
-use crate::schema::Language;
+use crate::schema::{Language, NameRules};
 
 const MAX_BYTES: usize = 64 * 1024;
 /// A chain of operators makes a tree as deep as it is long, and dropping that tree is recursive.
@@ -65,8 +65,8 @@ pub(super) fn whole<T>(
         return Err(too_long(format!("{MAX_TOKENS} words and symbols")));
     }
     keywords::mark_names(&mut tokens, language);
-    if language.operator("column->'path'").is_some() {
-        tokens = keywords::with_json_calls(tokens);
+    if language.names == NameRules::MySql {
+        tokens = keywords::without_dual(keywords::with_binary_casts(keywords::with_json_calls(tokens)));
     }
     if language.operator("MATERIALIZED").is_none() {
         tokens = keywords::without_hints(tokens);

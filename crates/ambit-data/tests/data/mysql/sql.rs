@@ -8,7 +8,11 @@ use crate::{
     support::{App, assert_refused},
 };
 
-on_mysql_servers!(comments_hints_and_escapes_reach_no_hidden_row, no_stored_function_can_be_called);
+on_mysql_servers!(
+    comments_hints_and_escapes_reach_no_hidden_row,
+    no_stored_function_can_be_called,
+    its_own_idioms_keep_their_meaning
+);
 
 async fn secrets(kind: DatabaseKind) -> App {
     let sql = "CREATE TABLE t (org int, v text); INSERT INTO t VALUES (1, 'own'), (2, 'HIDDEN')";
@@ -66,5 +70,24 @@ async fn no_stored_function_can_be_called(kind: DatabaseKind) {
             let shown = format!("{:?}", app.sql(&format!("SELECT {call}")).await);
             assert!(!shown.contains("HIDDEN"), "{call}");
         }
+    }
+}
+
+async fn its_own_idioms_keep_their_meaning(kind: DatabaseKind) {
+    let mut app = secrets(kind).await;
+    app.in_zone("America/New_York");
+    let conditions = [
+        ("BINARY v = 'OWN'", 0),
+        ("BINARY t.v = 'own'", 1),
+        ("v = BINARY 'own' AND 1", 1),
+        ("v LIKE BINARY 'O%' OR v = 'OWN'", 1),
+        ("BINARY upper(v) <> (v)", 1),
+        ("CAST(v AS BINARY) = CONVERT(v, BINARY)", 1),
+        ("CONVERT(v USING utf8mb4) = (SELECT 'own' FROM DUAL)", 1),
+        ("utc_timestamp() = now()", 1),
+    ];
+    for (condition, count) in conditions {
+        let sql = format!("SELECT count(*) FROM t WHERE {condition}");
+        assert_eq!(app.sql_rows(&sql).await, json!([[count]]), "{condition}");
     }
 }

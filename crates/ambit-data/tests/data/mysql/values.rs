@@ -9,6 +9,7 @@ use crate::{
 on_mysql_servers!(
     each_type_is_read_found_written_and_undone,
     a_zero_date_is_no_day,
+    an_operation_takes_binary_uuids_and_a_limit,
     times_need_no_named_zones,
     an_enum_whose_labels_have_moved_is_not_misread,
 );
@@ -33,6 +34,7 @@ async fn each_type_is_read_found_written_and_undone(kind: DatabaseKind) {
             json!("1234567890123456789012345.60"),
             json!("0.10"),
         ),
+        ("double(8, 2)", "3.333", json!("3.33"), json!("0.10")),
         ("float", "0.1", json!(0.1), json!(2.7)),
         ("enum('2', '1', 'it''s')", "'1'", json!("1"), json!("it's")),
         ("set('a', 'b')", "'b,a'", json!("a,b"), json!("b")),
@@ -133,6 +135,27 @@ async fn an_enum_whose_labels_have_moved_is_not_misread(kind: DatabaseKind) {
         "CREATE TABLE t (id int PRIMARY KEY, v enum('a', 'b')); INSERT INTO t VALUES (1, 'a'), (2, 'b')";
     let app = app(kind, sql, "[entities.t]\nshared = true\nfields = ['id', 'v']").await;
     assert_eq!(app.ids_where("v", "eq", json!("a")).await, json!([1]));
-    app.db.mysql("ALTER TABLE t MODIFY v enum('b', 'a')");
+    app.db.mysql("ALTER TABLE t MODIFY v enum('a', 'b', 'added'); INSERT INTO t VALUES (3, 'added')");
+    assert_eq!(app.ids_where("v", "eq", json!("b")).await, json!([2]));
+    let greatest = json!({ "entity": "t", "metrics": [{ "fn": "max", "field": "v", "as": "v" }] });
+    assert_eq!(app.call("data_aggregate", greatest).await.unwrap()["rows"], json!([{ "v": "added" }]));
+
+    app.db.mysql("ALTER TABLE t MODIFY v enum('b', 'a', 'added')");
     assert_refused(app.call("data_query", json!({ "entity": "t" })).await, "schema_changed", "");
+}
+
+async fn an_operation_takes_binary_uuids_and_a_limit(kind: DatabaseKind) {
+    let uuid = "0b7f3a52-9c1e-4d6a-8f20-5e4c3b2a1d09";
+    let sql = format!(
+        "CREATE TABLE t (id binary(16), n int); INSERT INTO t VALUES (X'{0}', 1), (X'{0}', 2), (X'{0}', 3), (NULL, 0)",
+        uuid.replace('-', "")
+    );
+    let contract = "[operations.find]\ndescription = 'It.'\nrisk = 'R1'\nshared = true
+        sql = 'SELECT n FROM t WHERE id = {id} AND id IN ({ids}) ORDER BY n LIMIT {skip}, {most}'
+        parameters = { id.type = 'text', ids = { type = 'text', list = true }, skip.type = 'integer', most.type = 'integer' }";
+    let found = app(kind, &sql, contract)
+        .await
+        .call("find", json!({ "id": uuid, "ids": [uuid], "skip": 1, "most": 1 }))
+        .await;
+    assert_eq!(found.unwrap()["rows"], json!([{ "n": 2 }]));
 }

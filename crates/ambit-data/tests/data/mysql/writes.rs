@@ -82,6 +82,16 @@ async fn a_missing_grant_is_found_before_anyone_approves(kind: DatabaseKind) {
     let name = db.name.clone().unwrap();
     db.mysql(&format!("CREATE USER {name} IDENTIFIED BY 'p@ss#'; GRANT SELECT ON t TO {name}"));
     db.url = db.url.replace("root@", &format!("{name}:p%40ss%23@"));
+    let lacks_receipts = async || {
+        let app = App::on(Db::at(db.url.clone()), &format!("receipts = true\n{NOTES}")).await;
+        app.problems.iter().any(|problem| problem.message.contains("`ambit_receipts`"))
+    };
+    assert!(lacks_receipts().await);
+    db.mysql(&format!("GRANT SELECT, INSERT, DELETE, CREATE ON ambit_receipts TO {name}"));
+    assert!(!lacks_receipts().await);
+    db.mysql(&format!("REVOKE CREATE ON ambit_receipts FROM {name}"));
+    assert!(lacks_receipts().await);
+
     let app = App::on(db, &format!("{NOTES}{CONFIRM_ALL}")).await.checked();
     assert!(
         app.problems.iter().any(|problem| problem.message.contains("writes will be refused")),

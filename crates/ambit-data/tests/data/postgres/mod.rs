@@ -1,4 +1,5 @@
 mod connections;
+mod key_reads;
 mod newest;
 mod row_security;
 mod schemas;

@@ -121,6 +121,13 @@ async fn check_and_the_preview_find_what_would_stop_an_approved_write() {
     assert_eq!(warnings(&app), "");
     app.call("data_create", new).await.unwrap();
 
+    let with_receipts =
+        async || App::on(Db::at(app.db.url.clone()), &format!("receipts = true\n{contract}")).await;
+    owner.psql("REVOKE CREATE ON SCHEMA public FROM PUBLIC");
+    assert!(warnings(&with_receipts().await).contains("`ambit_receipts`"));
+    owner.psql("CREATE TABLE ambit_receipts (); GRANT INSERT ON ambit_receipts TO partly");
+    assert_eq!(warnings(&with_receipts().await), "");
+
     owner.psql("ALTER ROLE partly SET default_transaction_read_only = on");
     let app = connect().await;
     assert!(warnings(&app).contains("read-only"));
