@@ -94,15 +94,18 @@ impl UsageFilter {
             column(Dimension::Agent, "agent"),
             column(Dimension::Day, "day"),
         ];
-        let sums = ["turns", "input_tokens", "output_tokens", "cost"]
-            .map(|name| format!("CAST(sum({name}) AS int8)"));
-        format!(
-            "SELECT {}, {} FROM {table} WHERE {conditions} GROUP BY 1, 2, 3, 4
-             ORDER BY 4, sum(input_tokens + output_tokens) DESC, 1, 2, 3 LIMIT {}",
-            groups.join(", "),
-            sums.join(", "),
-            self.limit
-        )
+        let amounts = ["turns", "input_tokens", "output_tokens", "cost"];
+        // A tenant's total is already one row a day, and it is read before each turn.
+        let (sums, grouping) =
+            if self.stored_tenant().is_some() && self.owners.is_empty() && self.by == [Dimension::Day] {
+                (amounts.map(String::from), "ORDER BY day")
+            } else {
+                let grouping =
+                    "GROUP BY 1, 2, 3, 4 ORDER BY 4, sum(input_tokens + output_tokens) DESC, 1, 2, 3";
+                (amounts.map(|name| format!("CAST(sum({name}) AS int8)")), grouping)
+            };
+        let columns = [groups, sums].concat().join(", ");
+        format!("SELECT {columns} FROM {table} WHERE {conditions} {grouping} LIMIT {}", self.limit)
     }
 }
 

@@ -92,6 +92,11 @@ impl Calls<'_> {
         ended.unwrap_or_else(|error| Err(Refusal { error, request_id, run_id: None }))
     }
 
+    /// A head calls this before it handles a request. Under load, it makes calls cheaper by having them start together.
+    pub async fn gather_requests(self) {
+        self.0.admission.gather_requests().await;
+    }
+
     /// How a call would be decided. It changes and records nothing.
     pub async fn explain(self, caller: &Caller, tool: &str, arguments: Value) -> Result<Explanation, Error> {
         self.explain_after(Seen::NOTHING, caller, tool, arguments).await
@@ -146,6 +151,7 @@ impl Calls<'_> {
         let mut task = self.0.admission.work.spawn(Box::pin(work(request)));
         let ended = cancelled.run_until_cancelled(&mut task).await;
         drop(stop_if_dropped);
+        self.0.admission.end_stage().await;
         match ended {
             Some(ended) => ended,
             None => task.await,
@@ -161,6 +167,7 @@ async fn admit_and_make(
     repeats: Option<&Repetition>,
 ) -> Result<DirectCall, Error> {
     let _permit = runtime.admission.admit_call(&request.caller, &request.cancel).await?;
+    runtime.admission.end_stage().await;
     retry_on_conflict(|| async {
         let Some(key) = request.idempotency_key.as_ref().filter(|_| !request.dry_run) else {
             return make(runtime, request, repeats, None).await;
@@ -201,11 +208,12 @@ async fn make(
     key: Option<RequestKeys>,
 ) -> Result<DirectCall, AppendError> {
     let CallRequest { caller, tool, arguments, request_id, cancel: stop, .. } = request;
-    let Runtime { ledger, journal_quota, .. } = runtime;
+    let Runtime { ledger, journal_quota, admission, .. } = runtime;
     journal_quota.check(caller)?;
     let snapshot = runtime.snapshot();
     let seen = repeats.map_or(Seen::NOTHING, |repetition| &repetition.origin.seen);
     let authorized = authorize_by_name(&snapshot, caller, tool, arguments.clone(), None, seen, ledger.now());
+    admission.end_stage().await;
 
     let mut run = snapshot.begin_run(ledger, new_run_id(), RunKind::Direct, caller, request_id.clone())?;
     let recorded = if authorized.is_ok() { arguments.clone() } else { truncated(arguments) };
@@ -234,6 +242,7 @@ async fn make(
             outcome
         }
     };
+    admission.end_stage().await;
     if !matches!(outcome, Outcome::NotRecorded(_))
         && let Err(error) = finish(&mut run).await
     {

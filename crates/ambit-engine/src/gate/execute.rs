@@ -73,7 +73,10 @@ async fn run_stages(authorized: Authorized, call: CallInRun<'_>) -> Result<Check
         Box::pin(rehearse_undo(&run, call)).await?;
     }
     let effect = record_intent(authorized, previewed, run, call.id).await?;
+    let admission = &call.supervisor.runtime.admission;
+    admission.end_stage().await;
     let output = run_action(planned, effect, call).await?;
+    admission.end_stage().await;
     CheckedOutput::new(planned, output).map_err(|error| without_usable_answer(planned, error))
 }
 

@@ -4,3 +4,4 @@ pub(crate) mod admission;
 pub(crate) mod fair_semaphore;
 pub(crate) mod journal_quota;
 pub(crate) mod memory;
+mod stages;

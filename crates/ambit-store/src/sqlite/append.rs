@@ -31,6 +31,10 @@ impl PreparedAppend {
         Self { append, compact }
     }
 
+    pub(super) fn is_compact(&self) -> bool {
+        self.compact.is_some()
+    }
+
     /// A conflict writes nothing, and does not affect the rest of the batch. Any other failure fails the whole batch.
     pub(super) fn write(&self, connection: &Connection) -> Result<Written, StoreError> {
         let Append { header, erases, requests, conversation_position, notices, usage, .. } = &self.append;

@@ -28,9 +28,6 @@ pub(super) fn connect(file: &Path) -> Result<Connection, StoreError> {
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // Without this setting, a statement is compiled again whenever a bound value changes.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    if let Ok(extra) = std::env::var("X_PRAGMA") {
-        connection.execute_batch(&extra)?;
-    } //XX
     connection
         .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
     Ok(connection)

@@ -6,6 +6,7 @@ use std::fmt::Write;
 
 use ambit_core::{Digest, RequestId};
 use jiff::Timestamp;
+use memchr::memmem;
 
 use crate::journal::Segment;
 
@@ -21,6 +22,8 @@ const TEXT: char = '\u{4}';
 /// Separates the events of two appends.
 const NEXT_SEGMENT: char = '\u{5}';
 
+const BEFORE_VALUE: &str = r#"":""#;
+
 pub(super) struct SplitEvents {
     pub(super) template: String,
     pub(super) fills: Vec<u8>,
@@ -31,7 +34,7 @@ impl SplitEvents {
     pub(super) fn of(segments: &[&Segment]) -> Option<Self> {
         let mut split = Self { template: String::with_capacity(1024), fills: Vec::with_capacity(256) };
         for Segment { first, events, .. } in segments {
-            if events.bytes().min().is_none_or(|least| char::from(least) <= NEXT_SEGMENT) {
+            if char::from(events.bytes().fold(u8::MAX, u8::min)) <= NEXT_SEGMENT {
                 return None;
             }
             split.template.extend((*first > 0).then_some(NEXT_SEGMENT));
@@ -40,18 +43,21 @@ impl SplitEvents {
         Some(split)
     }
 
-    fn add(&mut self, mut rest: &str) {
-        while let Some((before, after)) = rest.split_once(r#"":""#) {
-            let name = before.rsplit_once('"').map_or("", |(_, name)| name);
-            let value = after.split_once('"').map_or("", |(value, _)| value);
-            self.template.push_str(&rest[..rest.len() - after.len()]);
-            match self.fill(name, value) {
-                Some(marker) => self.template.push(marker),
-                None => self.template.push_str(value),
+    /// Looks at each member whose value is a string. It need not parse the JSON, because whatever it takes out is put back.
+    fn add(&mut self, events: &str) {
+        let mut copied = 0;
+        for found in memmem::find_iter(events.as_bytes(), BEFORE_VALUE) {
+            let Some(before) = events.get(copied..found) else { continue };
+            let start = found + BEFORE_VALUE.len();
+            let name = before.rsplit('"').next().unwrap_or_default();
+            let value = events[start..].split('"').next().unwrap_or_default();
+            if let Some(marker) = self.fill(name, value) {
+                self.template.push_str(&events[copied..start]);
+                self.template.push(marker);
+                copied = start + value.len();
             }
-            rest = &after[value.len()..];
         }
-        self.template.push_str(rest);
+        self.template.push_str(&events[copied..]);
     }
 
     /// Takes the member's value, if it differs from call to call, and returns its marker.
@@ -125,5 +131,5 @@ fn request_uuid(id: &str) -> Option<[u8; 16]> {
 }
 
 fn is_lowercase(digits: &str) -> bool {
-    !digits.bytes().any(|digit| digit.is_ascii_uppercase())
+    digits.bytes().filter(u8::is_ascii_uppercase).count() == 0
 }

@@ -19,6 +19,10 @@ use crate::{error::StoreError, journal::Append};
 
 const QUEUE_LENGTH: usize = 1024;
 const MAX_BATCH: usize = 256;
+/// With this many calls at once, the processors have other work. A pause after each commit then makes for fewer and larger
+/// commits. An agent's run would only be slowed, because its steps wait for each other.
+const MANY_CALLS: usize = 10;
+const PAUSE_WHEN_BUSY: Duration = Duration::from_micros(800);
 const VERSION_TIME: Duration = Duration::from_millis(50);
 
 /// Truncating the log blocks all commits, so it does not wait long for a reader such as a backup.
@@ -48,45 +52,12 @@ impl Drop for JoinOnDrop {
 
 impl Writer {
     pub(super) fn start(connection: Connection, identity: Arc<FileIdentity>) -> Result<Self, StoreError> {
-        let (queue, mut waiting) = mpsc::channel(QUEUE_LENGTH);
+        let (queue, waiting) = mpsc::channel(QUEUE_LENGTH);
         let connection = Arc::new(Mutex::new(connection));
         let shared = connection.clone();
-        let work = move || {
-            let mut batch: Vec<Job> = Vec::new();
-            // When to empty the log next, while it holds erased payloads.
-            let mut truncate_at = None;
-            let x = |n: &str, d: u64| std::env::var(n).map_or(d, |v| v.parse().unwrap_or(d)); //XX
-            let (xd, xn) = (x("X_DELAY", 0), x("X_N", 4) as usize); //XX
-            while waiting.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
-                let n = batch.len(); //XX
-                let mut connection = shared.lock();
-                let outcomes = match commit(&mut connection, &batch, &identity) {
-                    Ok(written) => Vec::from_iter(written.into_iter().map(|written| match written {
-                        Written::Stored => Ok(()),
-                        Written::Conflict => Err(StoreError::Conflict),
-                    })),
-                    Err(error) => vec![Err(error); batch.len()],
-                };
-                if batch.iter().any(|(prepared, _)| prepared.append.erases) {
-                    truncate_at.get_or_insert_with(Instant::now);
-                }
-                if truncate_at.is_some_and(|at| at <= Instant::now()) {
-                    truncate_at =
-                        (truncate_log(&connection) != Ok(true)).then(|| Instant::now() + TRUNCATE_EVERY);
-                }
-                drop(connection);
-                for ((_, reply), outcome) in batch.drain(..).zip(outcomes) {
-                    // The caller may have stopped waiting.
-                    let _ = reply.send(outcome);
-                }
-                if xd > 0 && n + waiting.len() >= xn {
-                    thread::sleep(Duration::from_micros(xd));
-                } //XX
-            }
-        };
         let thread = thread::Builder::new()
             .name("ambit-journal".into())
-            .spawn(work)
+            .spawn(move || write_batches(waiting, &shared, &identity))
             .map_err(StoreError::unavailable)?;
         Ok(Self { queue, _thread: JoinOnDrop(Some(thread)), connection, version: None.into() })
     }
@@ -108,6 +79,38 @@ impl Writer {
         let ask = move || connection.lock().pragma_query_value(None, "data_version", |row| row.get(0));
         let version = tokio::task::spawn_blocking(ask).await.map_err(StoreError::unavailable)??;
         Ok(cached.insert((Instant::now(), version)).1)
+    }
+}
+
+fn write_batches(mut waiting: mpsc::Receiver<Job>, connection: &Mutex<Connection>, identity: &FileIdentity) {
+    let mut batch = Vec::new();
+    // When to empty the log next, while it holds erased payloads.
+    let mut truncate_at = None;
+    while waiting.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
+        let mut connection = connection.lock();
+        let outcomes = match commit(&mut connection, &batch, identity) {
+            Ok(written) => Vec::from_iter(written.into_iter().map(|written| match written {
+                Written::Stored => Ok(()),
+                Written::Conflict => Err(StoreError::Conflict),
+            })),
+            Err(error) => vec![Err(error); batch.len()],
+        };
+        if batch.iter().any(|(prepared, _)| prepared.append.erases) {
+            truncate_at.get_or_insert_with(Instant::now);
+        }
+        if truncate_at.is_some_and(|at| at <= Instant::now()) {
+            truncate_at = (truncate_log(&connection) != Ok(true)).then(|| Instant::now() + TRUNCATE_EVERY);
+        }
+        drop(connection);
+        let is_busy_with_calls = batch.len() + waiting.len() >= MANY_CALLS
+            && batch.iter().all(|(prepared, _)| prepared.is_compact());
+        for ((_, reply), outcome) in batch.drain(..).zip(outcomes) {
+            // The caller may have stopped waiting.
+            let _ = reply.send(outcome);
+        }
+        if is_busy_with_calls && waiting.len() < MAX_BATCH {
+            thread::sleep(PAUSE_WHEN_BUSY);
+        }
     }
 }
 

@@ -78,7 +78,7 @@ async fn a_call_is_read_back_as_it_was_written_and_can_still_be_added_to() {
     for number in 0..48 {
         let mut written = read(&site.ledger, number);
         written.commit().await.unwrap();
-        assert_eq!(read(&site.ledger, number).commit().await, Err(StoreError::Conflict));
+        assert!(matches!(read(&site.ledger, number).commit().await, Err(StoreError::Conflict)));
         let before = site.ledger.load(&written.id).await.unwrap().unwrap();
         assert_eq!(before.payload(before.events[3].kind.payload().unwrap()), Some(format!("line\n{number}")));
         let mut stale = site.ledger.edit(site.ledger.load(&written.id).await.unwrap().unwrap());
@@ -90,7 +90,7 @@ async fn a_call_is_read_back_as_it_was_written_and_can_still_be_added_to() {
         }
         written.commit().await.unwrap();
         rate(&mut stale);
-        assert_eq!(stale.commit().await, Err(StoreError::Conflict));
+        assert!(matches!(stale.commit().await, Err(StoreError::Conflict)));
         let whole = site.ledger.load(&written.id).await.unwrap();
         for loaded in [whole, site.ledger.refresh(before).await.unwrap()].map(Option::unwrap) {
             assert_eq!((&loaded.events, loaded.statement()), (&written.events, written.statement()));

@@ -93,6 +93,7 @@ async fn respond(
         (Ok(permit), Ok(body)) => {
             parts.extensions.insert(info.clone());
             parts.extensions.insert(RequestBody(body));
+            state.engine().calls().gather_requests().await;
             permit.attach_to_response(&method, next.run(Request::from_parts(parts, Body::empty())).await)
         }
     };
