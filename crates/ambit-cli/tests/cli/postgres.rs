@@ -10,7 +10,10 @@ use crate::support::{
 #[test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
 fn the_manuals_role_is_enough_and_its_password_is_never_written() {
-    let grants = samples(&read_page("docs/guides/connect-a-database.md"), "sql").pop().unwrap();
+    let grants = samples(&read_page("docs/guides/connect-a-database.md"), "sql")
+        .into_iter()
+        .find(|sql| sql.contains("CREATE ROLE"))
+        .unwrap();
     let sample = include_str!("../../src/commands/demo/sample.sql")
         .replace("id INTEGER PRIMARY KEY", "id serial PRIMARY KEY");
     let cluster = Cluster::shared();

@@ -3,7 +3,7 @@ use std::{fs, iter, thread, time::Duration};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Project, READER, Ran, SPENT, Server, text};
+use crate::support::{self, Project, READER, Ran, SPENT, Server, text};
 
 const KEY: &str = "a-key-for-tests-0123456789-0123456789";
 
@@ -133,6 +133,7 @@ fn every_answered_read_is_in_the_journal_after_a_kill() {
 /// The id of its run, or `None` if the server is gone.
 fn read_a_row(server: &Server) -> Option<String> {
     let by_key = r#"{"entity":"accounts","where":[{"field":"id","op":"eq","value":1}]}"#;
-    let reply = server.post("/tools/data_query", by_key).send().ok()?.text().ok()?;
+    let reply =
+        server.post("/tools/data_query", by_key).bearer_auth(support::KEY).send().ok()?.text().ok()?;
     Some(text(&reply.parse::<Value>().unwrap()["runId"]).into())
 }

@@ -31,7 +31,7 @@ fn init_names_the_cause_and_creates_nothing() {
         ("sqlite:notes.txt", "not a SQLite database"),
         ("sqlite:empty.db", "no tables"),
         ("app.db", "sqlite:PATH"),
-        ("mysql://u:hunter2@h/d", "sqlite:PATH"),
+        ("oracle://u:hunter2@h/d", "sqlite:PATH"),
     ];
     for (url, cause) in cases {
         let ran = project.run(&format!("init {url} --no-tenant"));
