@@ -101,7 +101,7 @@ fn a_read_takes_at_most_700_bytes_and_erasing_it_leaves_none_of_its_payloads() {
     assert!(bytes < 700 + 7 * 4096 / 200, "{bytes}");
 
     let sealed: Vec<u8> = journal.query_row("SELECT sealed FROM calls", [], |row| row.get(0)).unwrap();
-    assert_eq!(project.run("runs erase --all --tenant 1 --json").done().json()["erased"], 200);
+    assert_eq!(project.run("runs erase --all --tenant 1 --user bot --json").done().json()["erased"], 200);
     let stored =
         ["", "-wal"].map(|suffix| fs::read(project.path(&format!(".ambit/journal.db{suffix}"))).unwrap());
     assert!(!stored.concat().windows(32).any(|bytes| bytes == &sealed[40..72]));

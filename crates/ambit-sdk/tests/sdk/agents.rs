@@ -190,7 +190,8 @@ async fn a_cancellation_or_the_end_of_its_time_reaches_the_model_and_the_tools()
 #[tokio::test]
 async fn a_reply_with_too_many_calls_runs_none() {
     let report = run(helper(), &Puppet::calling(&[&["probe_whoami"; 129]])).await;
-    assert_eq!((outcome(&report).as_str(), report.event_types().len()), ("model_reply_too_large", 3));
+    assert_eq!(outcome(&report), "model_reply_too_large");
+    assert_eq!(report.event_types()[2..], ["ModelReplied", "RunFailed"]);
 }
 
 #[tokio::test]

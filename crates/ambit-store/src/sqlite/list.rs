@@ -10,14 +10,6 @@ use crate::{
     tenant_filter::TenantFilter,
 };
 
-const NEWEST_OF_EACH_OWNER: &str = "(
-    SELECT max(id) AS id, tenant, owner, status FROM (
-        SELECT id, tenant, owner, status FROM runs
-        UNION ALL
-        SELECT id, tenant, tag, NULL FROM (SELECT max(uuid), id, tenant, owner FROM calls GROUP BY tenant, owner) JOIN owners ON number = owner
-    ) GROUP BY tenant, owner
-) WHERE true";
-
 pub(super) fn list(snapshot: &Connection, filter: &RunFilter) -> Result<Vec<RunId>, StoreError> {
     let mut ids = in_runs(filter).newest(snapshot, "id", filter.limit)?;
     let erased_or_not: &[bool] = match filter.subset {
@@ -36,15 +28,19 @@ pub(super) fn list(snapshot: &Connection, filter: &RunFilter) -> Result<Vec<RunI
 
 fn in_runs(filter: &RunFilter) -> Query {
     let is_everyones = filter.owners.is_empty() && filter.tenant == TenantFilter::Any;
-    let mut query = Query::new(match filter.subset {
-        Subset::All => "runs WHERE true",
-        Subset::DueBy(_) => "runs INDEXED BY runs_by_due WHERE true",
-        Subset::WaitingForApproval => "runs INDEXED BY runs_to_approve WHERE status = 'waiting_for_approval'",
+    let mut query = match filter.subset {
+        Subset::All => Query::new("runs WHERE true"),
+        Subset::DueBy(_) => Query::new("runs INDEXED BY runs_by_due WHERE true"),
+        Subset::WaitingForApproval => {
+            Query::new("runs INDEXED BY runs_to_approve WHERE status = 'waiting_for_approval'")
+        }
         // Most old runs are erased and have no row in `payloads`, so scanning that table is faster.
-        Subset::Unerased if is_everyones => "(SELECT run AS id FROM payloads WHERE first = 0) WHERE true",
-        Subset::Unerased => "runs WHERE EXISTS (SELECT 1 FROM payloads WHERE run = id)",
-        Subset::NewestOfEachOwner => NEWEST_OF_EACH_OWNER,
-    });
+        Subset::Unerased if is_everyones => {
+            Query::new("(SELECT run AS id FROM payloads WHERE first = 0) WHERE true")
+        }
+        Subset::Unerased => Query::new("runs WHERE EXISTS (SELECT 1 FROM payloads WHERE run = id)"),
+        Subset::NewestOfEachOwner => newest_of_each_owner(filter),
+    };
     if let Subset::DueBy(now) = filter.subset {
         query.and("due_ms <= ?", [now]);
     }
@@ -57,16 +53,39 @@ fn in_runs(filter: &RunFilter) -> Query {
     query
 }
 
-/// `None` if no call can match, which a scan would take long to find.
-fn in_calls(snapshot: &Connection, filter: &RunFilter, is_erased: bool) -> rusqlite::Result<Option<Query>> {
+/// SQLite would not move the conditions into the two parts by itself, and so would scan every tenant's rows.
+fn newest_of_each_owner(filter: &RunFilter) -> Query {
+    let mut runs = Query::new("runs WHERE true");
+    runs.and_owners("owner IN (…)", filter);
+    runs.and_tenant(filter);
+    let calls = calls_of_owners(filter);
+    let source = format!(
+        "(SELECT max(id) AS id, tenant, owner, status FROM (
+            SELECT id, tenant, owner, status FROM {}
+            UNION ALL
+            SELECT id, tenant, tag, NULL FROM (SELECT max(uuid), id, tenant, owner FROM {} GROUP BY tenant, owner)
+            JOIN owners ON number = owner
+        ) GROUP BY tenant, owner) WHERE true",
+        runs.source, calls.source
+    );
+    Query { source, values: [runs.values, calls.values].concat() }
+}
+
+fn calls_of_owners(filter: &RunFilter) -> Query {
     let mut query = Query::new(match (&filter.owners[..], &filter.tenant) {
         ([], TenantFilter::Any) => "calls INDEXED BY calls_by_id WHERE true",
         ([], _) => "calls INDEXED BY calls_by_tenant WHERE true",
         _ => "calls INDEXED BY calls_by_owner WHERE true",
     });
-    query.and("is_erased = ?", [is_erased]);
     query.and_owners("owner IN (SELECT number FROM owners WHERE tag IN (…))", filter);
     query.and_tenant(filter);
+    query
+}
+
+/// `None` if no call can match, which a scan would take long to find.
+fn in_calls(snapshot: &Connection, filter: &RunFilter, is_erased: bool) -> rusqlite::Result<Option<Query>> {
+    let mut query = calls_of_owners(filter);
+    query.and("is_erased = ?", [is_erased]);
     for (comparison, id) in bounds(filter) {
         match uuid_of(id) {
             Some(uuid) => query.and(&format!("uuid {comparison} ?"), [uuid.to_vec()]),
@@ -143,5 +162,26 @@ impl Query {
             .prepare_cached(&select)?
             .query_map(params_from_iter(self.values), |row| row.get(0))?
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finding_a_tenants_users_scans_no_table() {
+        let journal = Connection::open_in_memory().unwrap();
+        journal.execute_batch(concat!(include_str!("v1.sql"), include_str!("v2.sql"))).unwrap();
+        let tenant = TenantFilter::Is("acme".parse().unwrap());
+        let query = in_runs(&RunFilter { tenant, subset: Subset::NewestOfEachOwner, ..RunFilter::default() });
+        let mut plan =
+            journal.prepare(&format!("EXPLAIN QUERY PLAN SELECT id FROM {}", query.source)).unwrap();
+        let steps =
+            plan.query_map(params_from_iter(query.values), |step| step.get::<_, String>("detail")).unwrap();
+        let steps = Vec::from_iter(steps.map(Result::unwrap));
+        for table in ["runs", "calls", "owners"] {
+            assert!(steps.iter().any(|step| step.starts_with(&format!("SEARCH {table} "))), "{steps:?}");
+        }
     }
 }

@@ -3,11 +3,13 @@
 //! The connection keeps the settings that the transaction would make, so this is never done through a pooler.
 //! Whatever is unusual, an error included, is left to the transaction.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures_util::future::try_join;
 use tokio_postgres::{Error, types::Type};
 
 use super::{
     introspect::signatures_of,
-    pool::Purpose,
     session::Session,
     wire::{self, Client},
 };
@@ -18,9 +20,6 @@ use crate::{
     sql::{Fragment, identifier, join, list, parameter, sql},
     value::Cell,
 };
-
-/// The call's deadline cancels a read. This ends it if the cancellation is lost.
-const STATEMENT_MS: u128 = 5000;
 
 impl Session {
     /// `None` if a transaction must make the read.
@@ -35,33 +34,36 @@ impl Session {
         if self.server.row_security.is_some() || self.server.separation.is_some() || !select.is_by_key() {
             return Ok(None);
         }
-        let mut connection = self.acquire(Purpose::KeyRead, deadline).await?;
-        let mut has_settings = connection.client().has_session_settings;
+        // The deadline cancels the read, and this ends it if that is lost. In whole seconds, it rarely changes.
+        let timeout = deadline.remaining().as_secs() + 1;
+        let connection = self.acquire(deadline).await?;
         let client = connection.client();
         let read = async {
-            if !has_settings && client.connection.is_direct().await? {
-                has_settings = true;
-                Box::pin(self.make_session_settings(client)).await?;
+            if !client.connection.is_direct().await? {
+                return Ok(None);
             }
-            read(client, select, statement, tables).await
+            let pipeline =
+                try_join(self.keep_settings(client, timeout), read(client, select, statement, tables));
+            pipeline.await.map(|((), rows)| rows)
         };
         let outcome = connection.run(deadline, async { Ok(read.await) }).await?;
-        connection.set_has_session_settings(has_settings);
         // After a failure, its settings are not known.
         Ok(outcome.ok().inspect(|_| connection.release()).flatten())
     }
 
-    async fn make_session_settings(&self, client: &Client) -> Result<(), Error> {
+    async fn keep_settings(&self, client: &Client, timeout: u64) -> Result<(), Error> {
+        if client.session_timeout.swap(timeout, Relaxed) == timeout {
+            return Ok(());
+        }
         let settings = self
-            .common_settings(STATEMENT_MS)
+            .common_settings(u128::from(timeout) * 1000)
             .into_iter()
             .chain([("default_transaction_read_only", "on".into())]);
         let calls = settings.map(|(name, value)| {
             sql!("set_config({name}, {value}, false)", name = parameter(name), value = parameter(&*value))
         });
-        wire::fetch_rendered(client, &client.render(&sql!("SELECT {calls}", calls = list(calls))), 0)
-            .await
-            .map(drop)
+        let statement = client.render(&sql!("SELECT {calls}", calls = list(calls)));
+        Box::pin(wire::fetch_rendered(client, &statement, 0)).await.map(drop)
     }
 }
 

@@ -1,6 +1,10 @@
 //! A bounded pool of connections. One that goes through a pooler, such as PgBouncer, keeps no state between transactions.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::Path,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use ambit_core::{Caller, text::quoted};
 use ambit_engine::Permit;
@@ -18,12 +22,6 @@ const CANCEL_TIME: Duration = Duration::from_secs(1);
 
 /// After this long, a connection that has not answered is more likely lost than busy.
 const STOP_TIME: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
-    Transaction,
-    KeyRead,
-}
 
 pub(super) struct Pool {
     connector: Connector,
@@ -49,17 +47,10 @@ impl Pool {
         self: &Arc<Self>,
         caller: Option<&Caller>,
         location: &Location,
-        purpose: Purpose,
         deadline: &Deadline,
     ) -> Result<PooledConnection, DatabaseError> {
         let fits = |idle: &Client| !idle.is_closed() && idle.location.database == location.database;
-        let (slot, mut idle) = self.connections.reserve(caller, deadline, fits).await?;
-        if purpose == Purpose::Transaction
-            && let Some(client) = idle.take_if(|idle| idle.has_session_settings)
-            && let Some(Ok(())) = deadline.run(Box::pin(client.batch_execute("RESET ALL"))).await
-        {
-            idle = Some(Client { has_session_settings: false, ..client });
-        }
+        let (slot, idle) = self.connections.reserve(caller, deadline, fits).await?;
         let is_reused = idle.is_some();
         let location = location.clone();
         let client = match idle {
@@ -67,7 +58,7 @@ impl Pool {
             None => {
                 let connecting = deadline.run(Box::pin(self.connect(location.database.as_deref())));
                 let connection = connecting.await.ok_or(DatabaseError::Interrupted)??;
-                Client { connection, location, has_session_settings: false }
+                Client { connection, location, session_timeout: AtomicU64::new(0) }
             }
         };
         Ok(PooledConnection { pool: self.clone(), client, is_reused, _slot: slot })
@@ -87,10 +78,6 @@ impl Pool {
 impl PooledConnection {
     pub(super) fn client(&self) -> &Client {
         &self.client
-    }
-
-    pub(super) fn set_has_session_settings(&mut self, has_them: bool) {
-        self.client.has_session_settings = has_them;
     }
 
     /// If the deadline passes first, the server is told to cancel. The connection must then not be released.

@@ -1,18 +1,18 @@
 //! Begins transactions, and runs reads. Every setting is local to its transaction, so none stays on a pooled
 //! connection.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use ambit_core::{Caller, Error};
 use futures_util::{
     FutureExt,
-    future::{OptionFuture, join4, try_join},
+    future::{OptionFuture, join4, try_join3},
 };
 
 use super::{
     dialect::{PostgresDialect, SYNTAX, zone_name},
     errors::sql_error,
-    pool::{Pool, PooledConnection, Purpose},
+    pool::{Pool, PooledConnection},
     wire::{self, Client, Location},
 };
 use crate::{
@@ -111,22 +111,18 @@ impl Session {
         Ok(SqlContext { dialect: &self.server.dialect, caller })
     }
 
-    pub(super) async fn acquire(
-        &self,
-        purpose: Purpose,
-        deadline: &Deadline,
-    ) -> Result<PooledConnection, DatabaseError> {
-        self.server.pool.acquire(self.caller.as_ref(), &self.location, purpose, deadline).await
+    pub(super) async fn acquire(&self, deadline: &Deadline) -> Result<PooledConnection, DatabaseError> {
+        self.server.pool.acquire(self.caller.as_ref(), &self.location, deadline).await
     }
 
     /// Takes a connection from the pool, and begins a transaction on it.
     pub(super) async fn open(&self, mode: TransactionMode, deadline: &Deadline) -> Result<PooledConnection> {
-        let connection = self.acquire(Purpose::Transaction, deadline).await?;
+        let connection = self.acquire(deadline).await?;
         connection.run(deadline, self.begin(connection.client(), mode, None, deadline)?).await?;
         Ok(connection)
     }
 
-    /// The future sends both of its statements when it is first polled, so that others can be pipelined behind them.
+    /// The future sends all of its statements when it is first polled, so that others can be pipelined behind them.
     fn begin(
         &self,
         client: &Client,
@@ -137,8 +133,15 @@ impl Session {
         let settings =
             sql!("SELECT {calls}", calls = list(self.settings(deadline)?.into_iter().chain(more_settings)));
         Ok(async move {
+            let reset = async {
+                if client.session_timeout.load(Relaxed) != 0 {
+                    client.batch_execute("RESET ALL").await?;
+                    client.session_timeout.store(0, Relaxed);
+                }
+                Ok(())
+            };
             let begin = async { Ok(client.batch_execute(mode.begin()).await?) };
-            try_join(begin, wire::execute(client, &settings)).await.map(drop)
+            try_join3(reset, begin, wire::execute(client, &settings)).await.map(drop)
         })
     }
 
@@ -238,13 +241,13 @@ impl Session {
             })
         };
         let attempt = || async {
-            let connection = self.acquire(Purpose::Transaction, deadline).await?;
+            let connection = self.acquire(deadline).await?;
             let was_idle = connection.is_reused;
             match Box::pin(read_on(connection)).await {
                 // The server may have closed the connection while it was idle, and a new one may work.
                 Err(Failure::Database(DatabaseError::Unreachable(_))) if was_idle => {
                     self.server.pool.connections.forget_idle();
-                    Box::pin(read_on(self.acquire(Purpose::Transaction, deadline).await?)).await
+                    Box::pin(read_on(self.acquire(deadline).await?)).await
                 }
                 results => results,
             }

@@ -1,7 +1,11 @@
 //! Runs statements, and converts values to and from the server's. Parameters are sent as text whose type the server
 //! infers.
 
-use std::{ops::Deref, pin::pin, sync::Arc};
+use std::{
+    ops::Deref,
+    pin::pin,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use ambit_engine::BoxError;
 use ambit_postgres::Connection;
@@ -32,8 +36,8 @@ pub(super) struct Location {
 pub(super) struct Client {
     pub(super) connection: Connection,
     pub(super) location: Location,
-    /// Whether a key read has left settings on it.
-    pub(super) has_session_settings: bool,
+    /// The timeout in seconds among the settings that a key read has left on it, or 0 if there are none.
+    pub(super) session_timeout: AtomicU64,
 }
 
 impl Client {

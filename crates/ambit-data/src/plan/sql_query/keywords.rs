@@ -64,40 +64,55 @@ pub(super) fn with_json_calls(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> 
 /// Turns MySQL's `BINARY value` into a cast. The parser would take all of `BINARY name = 'x'` for the value.
 pub(super) fn with_binary_casts(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut kept = Vec::<TokenWithSpan>::new();
-    let mut rest = &tokens[..];
-    while let Some((token, after)) = rest.split_first() {
-        rest = after;
-        let is_a_type = kept.last().is_some_and(|last| keyword(last) == Keyword::AS)
-            || after.first().is_some_and(|next| next.token == Token::RParen);
-        if keyword(token) != Keyword::BINARY || is_a_type {
-            kept.push(token.clone());
+    // For each cast that is open, the position of its value's last token, and its own `BINARY`.
+    let mut open = Vec::new();
+    for (position, token) in tokens.iter().enumerate() {
+        let after = &tokens[position + 1..];
+        if keyword(token) == Keyword::BINARY && is_operator(kept.last(), after) {
+            open.push((position + length_of_value(after), token));
+            kept.extend(
+                [Token::make_keyword("CAST"), Token::LParen].map(|new| TokenWithSpan::new(new, token.span)),
+            );
             continue;
         }
-        let value;
-        (value, rest) = after.split_at(length_of_value(after));
-        // Any further `BINARY` in the value becomes a name, and so an error.
-        let value = value.iter().map(|inner| match keyword(inner) {
-            Keyword::BINARY => TokenWithSpan::new(Token::make_word("binary", Some('`')), inner.span),
-            _ => inner.clone(),
-        });
-        let here = |new| TokenWithSpan::new(new, token.span);
-        kept.extend([Token::make_keyword("CAST"), Token::LParen].map(here));
-        kept.extend(value);
-        kept.extend([here(Token::make_keyword("AS")), token.clone(), here(Token::RParen)]);
+        kept.push(token.clone());
+        while let Some((_, binary)) = open.pop_if(|(last, _)| *last <= position) {
+            let end = [Token::make_keyword("AS"), binary.token.clone(), Token::RParen];
+            kept.extend(end.map(|new| TokenWithSpan::new(new, binary.span)));
+        }
     }
     kept
 }
 
-/// How many of the first tokens make up a literal, a name, a call or something in parentheses.
+/// `BINARY` can also be a column's name, or the type in `CAST` or `CONVERT`.
+fn is_operator(before: Option<&TokenWithSpan>, after: &[TokenWithSpan]) -> bool {
+    let after = [0, 1, 2, 3].map(|position| after.get(position).map(|next| &next.token));
+    match (before.map(|before| &before.token), after) {
+        (Some(Token::Period), _) | (_, [Some(Token::RParen) | None, ..]) => false,
+        (
+            Some(Token::Comma),
+            [Some(Token::LParen), Some(Token::Number(..)), Some(Token::RParen), Some(Token::RParen)],
+        ) => false,
+        _ => before.is_none_or(|before| keyword(before) != Keyword::AS),
+    }
+}
+
+/// How many of the first tokens make up a literal, a name, a call, a `CASE` or something in parentheses, with its signs.
 fn length_of_value(tokens: &[TokenWithSpan]) -> usize {
-    let mut depth = 0;
-    for (position, pair) in tokens.windows(2).enumerate() {
-        depth += i32::from(pair[0].token == Token::LParen) - i32::from(pair[0].token == Token::RParen);
+    let (mut parentheses, mut cases) = (0, 0);
+    for (position, [token, next]) in tokens.array_windows().enumerate() {
         let goes_on = matches!(
-            (&pair[0].token, &pair[1].token),
-            (Token::Word(_), Token::LParen | Token::Period) | (Token::Period, _)
+            (&token.token, keyword(token), &next.token),
+            (Token::Minus | Token::Plus | Token::Tilde | Token::Period, ..)
+                | (_, Keyword::BINARY, _)
+                | (_, Keyword::DATE | Keyword::TIME | Keyword::TIMESTAMP, Token::SingleQuotedString(_))
+                | (Token::Word(_), _, Token::LParen | Token::Period)
         );
-        if depth <= 0 && !goes_on {
+        parentheses += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+        if parentheses == 0 {
+            cases += i32::from(keyword(token) == Keyword::CASE) - i32::from(keyword(token) == Keyword::END);
+        }
+        if parentheses <= 0 && cases <= 0 && !goes_on {
             return position + 1;
         }
     }

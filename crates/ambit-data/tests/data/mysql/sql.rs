@@ -83,6 +83,12 @@ async fn its_own_idioms_keep_their_meaning(kind: DatabaseKind) {
         ("v LIKE BINARY 'O%' OR v = 'OWN'", 1),
         ("BINARY upper(v) <> (v)", 1),
         ("CAST(v AS BINARY) = CONVERT(v, BINARY)", 1),
+        ("CONVERT(v, BINARY(2)) = 'ow'", 1),
+        ("BINARY concat(CAST(v AS BINARY), BINARY '') = 'OWN'", 0),
+        ("BINARY CASE WHEN v = 'OWN' THEN upper(v) END = 'OWN'", 1),
+        ("BINARY BINARY -length(v) = '-3'", 1),
+        ("BINARY DATE '2020-01-02' = '2020-01-02'", 1),
+        ("(SELECT d.binary FROM (SELECT 1 AS `binary`) d) = 1", 1),
         ("CONVERT(v USING utf8mb4) = (SELECT 'own' FROM DUAL)", 1),
         ("utc_timestamp() = now()", 1),
     ];

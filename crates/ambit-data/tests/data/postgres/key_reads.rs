@@ -75,6 +75,15 @@ async fn a_read_by_key_cannot_write() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn the_server_gives_a_read_by_key_all_the_time_of_its_call() {
+    let contract = "timeout_ms = 90000\n[entities.t]\ntenant = 'org'\nfields = ['id']
+        computed.timeout = { sql = \"extract(epoch FROM current_setting('statement_timeout')::interval)::int\", type = 'integer' }";
+    let seconds = app(TABLE, contract).await.column("timeout", by_key(1)).await[0].as_u64().unwrap();
+    assert!((60..=91).contains(&seconds), "{seconds}");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
 async fn through_a_pooler_nothing_is_prepared() {
     let direct = db(TABLE);
     let (mut pooler, port) = Cluster::shared().pooler();
