@@ -2,8 +2,7 @@
 //! writes would be lost.
 
 use std::{
-    fs::{self, Metadata},
-    os::unix::fs::MetadataExt,
+    io,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
@@ -13,8 +12,8 @@ use rusqlite::Connection;
 use crate::error::StoreError;
 
 pub(super) struct FileIdentity {
-    /// The database and its write-ahead log, each with its device and inode.
-    files: [(PathBuf, (u64, u64)); 2],
+    /// The database and its write-ahead log, each with its inode.
+    files: [(PathBuf, Inode); 2],
     /// The database's size when it was last checked.
     bytes: AtomicU64,
     /// Stays set even if the file comes back, because writes in between may be lost.
@@ -28,9 +27,8 @@ impl FileIdentity {
         let database = file.canonicalize().map_err(StoreError::unavailable)?;
         let mut log = database.clone().into_os_string();
         log.push("-wal");
-        let identified = |path: PathBuf| {
-            fs::metadata(&path).map(|found| (path, inode(&found))).map_err(StoreError::unavailable)
-        };
+        let identified =
+            |path: PathBuf| status(&path).map(|found| (path, found.inode)).map_err(StoreError::unavailable);
         let files = [identified(database)?, identified(log.into())?];
         Ok(Self { files, bytes: AtomicU64::new(0), is_lost: AtomicBool::new(false) })
     }
@@ -46,19 +44,43 @@ impl FileIdentity {
     }
 
     fn is_in_place(&self, connection: &Connection) -> Result<bool, StoreError> {
-        let same =
-            |(path, known): &(PathBuf, _)| fs::metadata(path).ok().filter(|found| inode(found) == *known);
+        let same = |(path, known): &(PathBuf, _)| status(path).ok().filter(|found| found.inode == *known);
         let [Some(database), Some(_)] = self.files.each_ref().map(same) else { return Ok(false) };
-        if self.bytes.swap(database.len(), Relaxed) <= database.len() {
+        if self.bytes.swap(database.bytes, Relaxed) <= database.bytes {
             return Ok(true);
         }
         // The file has shrunk. That is fine after a `VACUUM`, when SQLite agrees on the size. Otherwise a backup was
         // copied over it.
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        Ok(connection.query_row(size, [], |row| row.get::<_, i64>(0))?.cast_unsigned() <= database.len())
+        Ok(connection.query_row(size, [], |row| row.get::<_, i64>(0))?.cast_unsigned() <= database.bytes)
     }
 }
 
-fn inode(file: &Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
+#[derive(PartialEq, Eq)]
+struct Inode {
+    device: u64,
+    number: u64,
+}
+
+struct FileStatus {
+    inode: Inode,
+    bytes: u64,
+}
+
+/// Once a file's times have been read, Linux updates them at its next write, which can slow the sync. So this leaves them out.
+#[cfg(target_os = "linux")]
+fn status(path: &Path) -> io::Result<FileStatus> {
+    use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+
+    let file = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE)?;
+    let device = makedev(file.stx_dev_major, file.stx_dev_minor);
+    Ok(FileStatus { inode: Inode { device, number: file.stx_ino }, bytes: file.stx_size })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn status(path: &Path) -> io::Result<FileStatus> {
+    use std::os::unix::fs::MetadataExt;
+
+    let file = path.metadata()?;
+    Ok(FileStatus { inode: Inode { device: file.dev(), number: file.ino() }, bytes: file.len() })
 }
