@@ -9,7 +9,7 @@ use ambit_core::{Audience, KeyPath, Problem, Seen, spelling::hint, text::quoted}
 use indexmap::{IndexMap, IndexSet};
 use jiff::tz::TimeZone;
 
-use super::{checked_sql::CheckedSql, findings::Findings};
+use super::{checked_sql::CheckedSql, findings::Findings, marks::MarkedColumns};
 use crate::{
     catalog::{
         access::RowAccess,
@@ -18,7 +18,7 @@ use crate::{
         entity::Field,
         table::{RowFilter, Table, Tenancy},
     },
-    config::{ComputedSpec, EntitySpec, EntitySpecs, RelationSpec, TenantSpec},
+    config::{ComputedSpec, EntitySpec, RelationSpec, TenantSpec},
     error::Rejection,
     schema::{Column, ColumnSource, NativeType, Schema, Storage, TableInfo, mentions, reads_as_text},
     value::Kind,
@@ -58,7 +58,7 @@ impl<'a> EntityDraft<'a> {
     pub(super) fn resolve(
         name: &'a str,
         spec: &'a EntitySpec,
-        all_specs: &EntitySpecs,
+        marked: &MarkedColumns<'_>,
         schema: &'a Schema,
         zone: &TimeZone,
         checked: &CheckedSql<'_>,
@@ -98,7 +98,7 @@ impl<'a> EntityDraft<'a> {
         draft.find_key(findings);
         draft.read_filter(zone, findings);
         draft.read_roles(findings);
-        draft.read_marks(all_specs, schema, findings);
+        draft.read_marks(marked, findings);
         draft.add_stored_fields(findings);
         for (field, computed) in &spec.computed {
             draft.add_computed_field(

@@ -21,6 +21,7 @@ use self::{
     access::warn_of_open_grants,
     draft::EntityDraft,
     link::{Drafts, Links, target_is_withheld},
+    marks::MarkedColumns,
 };
 pub(crate) use self::{checked_sql::CheckedSql, findings::Findings, link::MAX_OWNERS};
 use super::{
@@ -44,10 +45,11 @@ pub(crate) struct CatalogBuilder<'a> {
 
 impl CatalogBuilder<'_> {
     pub(crate) fn build(&self, checked: &CheckedSql<'_>, findings: &mut Findings) -> Catalog {
+        let marked = MarkedColumns::of(self.specs, self.schema);
         let mut drafts = Drafts::new();
         for (name, spec) in self.specs {
             let draft =
-                EntityDraft::resolve(name, spec, self.specs, self.schema, self.time_zone, checked, findings);
+                EntityDraft::resolve(name, spec, &marked, self.schema, self.time_zone, checked, findings);
             if let Some(mut draft) = draft {
                 draft.mark_writable(self.schema, findings);
                 drafts.insert(name, draft);

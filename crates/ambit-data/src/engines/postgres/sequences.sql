@@ -1,18 +1,26 @@
 -- Looks up the names that one piece of SQL mentions. They come as JSON, with the role that runs the SQL, or
 -- null for the current one. Each row is either a missing grant, or more SQL that the piece causes to run.
-WITH mention AS (
+WITH named AS (
   SELECT m.*, coalesce({role}::text, current_user) AS role, parts[cardinality(parts)] AS object, parts[cardinality(parts) - 1] AS namespace
   FROM jsonb_to_recordset({mentions}::jsonb) AS m (action text, name text, columns text[], is_certain bool), parse_ident(name) AS parts
+), mention AS (
+  -- The schemas to look in, because thousands of tenants may have a table of the same name.
+  SELECT *, ARRAY(
+    SELECT oid FROM pg_namespace
+    WHERE nspname = ANY (CASE WHEN namespace IS NULL THEN current_schemas(true) ELSE ARRAY[namespace::name] END)
+  ) AS schemas FROM named
 ), relation AS (
-  SELECT mention.*, c.oid, c.relkind FROM mention
-  JOIN pg_class c ON c.relname = object::name JOIN pg_namespace n ON n.oid = c.relnamespace
-  WHERE coalesce(n.nspname = namespace, pg_table_is_visible(c.oid))
+  -- The LIMIT keeps this a lookup in the index. As a join, it would scan every tenant's tables.
+  SELECT * FROM mention, LATERAL (
+    SELECT oid, relkind FROM pg_class
+    WHERE relname = object::name AND relnamespace = ANY (schemas) AND (namespace IS NOT NULL OR pg_table_is_visible(oid)) LIMIT 1
+  ) AS found
 ), called AS (
   -- Without the arguments' types, any of several overloads could be the one that runs.
   SELECT p.oid, role, is_certain AND count(*) OVER (PARTITION BY name, is_certain) = 1 AS is_certain
-  FROM (SELECT DISTINCT name, role, object, namespace, is_certain FROM mention WHERE action = 'call') AS calls
-  JOIN pg_proc p ON p.proname = object::name JOIN pg_namespace n ON n.oid = p.pronamespace
-  WHERE coalesce(n.nspname = namespace, pg_function_is_visible(p.oid))
+  FROM (SELECT DISTINCT name, role, object, namespace, schemas, is_certain FROM mention WHERE action = 'call') AS calls
+  JOIN pg_proc p ON p.proname = object::name AND p.pronamespace = ANY (schemas)
+  WHERE namespace IS NOT NULL OR pg_function_is_visible(p.oid)
   UNION ALL
   SELECT t.tgfoid, role, is_certain AND t.tgqual IS NULL AND cardinality(t.tgattr::int2[]) = 0
   FROM relation JOIN pg_trigger t ON t.tgrelid = relation.oid AND NOT t.tgisinternal AND t.tgenabled IN ('O', 'A')
