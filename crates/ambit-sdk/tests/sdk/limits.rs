@@ -1,3 +1,5 @@
+use std::{net::TcpStream, time::Duration};
+
 use crate::support::{BACKEND_KEY, Reply, Served, eventually};
 
 #[tokio::test]
@@ -64,6 +66,16 @@ async fn a_busy_tenant_fills_its_own_queue_and_starves_nobody() {
         assert_eq!(call.await.unwrap().value(), true);
     }
     Reply::to(served.call_for("busy", "probe_whoami")).await.ok();
+}
+
+/// The server shares this thread, so it accepts none of them until the burst is over.
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "the system may cap the backlog at 128")]
+async fn no_connection_of_a_burst_is_dropped() {
+    let served = Served::with("").await;
+    Reply::to(served.call("probe_whoami")).await.ok();
+    let connect = |_| TcpStream::connect_timeout(&served.address, Duration::from_secs(3)).ok();
+    assert_eq!(Vec::from_iter((0..200).map_while(connect)).len(), 200);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use ambit_core::{Audience, KeyPath, Problem, Seen, spelling::hint, text::quoted}
 use indexmap::{IndexMap, IndexSet};
 use jiff::tz::TimeZone;
 
-use super::{checked_sql::CheckedSql, findings::Findings, marks::MarkedColumns};
+use super::{checked_sql::CheckedSql, findings::Findings, marked_columns::MarkedColumns};
 use crate::{
     catalog::{
         access::RowAccess,

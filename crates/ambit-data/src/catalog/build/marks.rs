@@ -1,39 +1,16 @@
 //! `untrusted` and `sensitive`: the columns whose text rules should know that a run has read.
 
-use std::collections::HashMap;
+use ambit_core::Seen;
 
-use ambit_core::{Mark, Seen};
-
-use super::{draft::EntityDraft, findings::Findings};
-use crate::{
-    config::{EntitySpec, EntitySpecs},
-    schema::Schema,
+use super::{
+    draft::EntityDraft,
+    findings::Findings,
+    marked_columns::{MarkedColumns, marks_of},
 };
-
-fn marks_of(spec: &EntitySpec) -> [(&'static str, Mark, &[String]); 2] {
-    [("untrusted", Mark::Untrusted, &spec.untrusted), ("sensitive", Mark::Sensitive, &spec.sensitive)]
-}
-
-/// The columns that any entity marks, by their table. A column holds the same text, through whichever entity it is read.
-pub(super) struct MarkedColumns<'a>(HashMap<&'a str, Vec<(&'a str, Mark)>>);
-
-impl<'a> MarkedColumns<'a> {
-    pub(super) fn of(specs: &EntitySpecs, schema: &'a Schema) -> Self {
-        let mut tables = HashMap::<&str, Vec<(&str, Mark)>>::new();
-        for (name, spec) in specs {
-            let Some(table) = schema.table(spec.table.as_ref().unwrap_or(name)) else { continue };
-            for (_, mark, names) in marks_of(spec) {
-                let columns = names.iter().filter_map(|name| table.column(name));
-                tables.entry(&table.name).or_default().extend(columns.map(|column| (&*column.name, mark)));
-            }
-        }
-        Self(tables)
-    }
-}
 
 impl EntityDraft<'_> {
     pub(super) fn read_marks(&mut self, marked: &MarkedColumns<'_>, findings: &mut Findings) {
-        for &(column, mark) in marked.0.get(&*self.info.name).into_iter().flatten() {
+        for &(column, mark) in marked.in_table(&self.info.name) {
             self.marks.entry(column.into()).or_default().add(&Seen::of([mark], self.name));
         }
         for (key, mark, names) in marks_of(self.spec) {

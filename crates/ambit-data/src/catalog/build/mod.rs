@@ -7,6 +7,7 @@ mod fill;
 mod filter;
 mod findings;
 mod link;
+mod marked_columns;
 mod marks;
 mod meaning;
 mod writable;
@@ -21,7 +22,7 @@ use self::{
     access::warn_of_open_grants,
     draft::EntityDraft,
     link::{Drafts, Links, target_is_withheld},
-    marks::MarkedColumns,
+    marked_columns::MarkedColumns,
 };
 pub(crate) use self::{checked_sql::CheckedSql, findings::Findings, link::MAX_OWNERS};
 use super::{

@@ -6,6 +6,7 @@ use ambit_core::{Error, ErrorCode, Reason};
 use axum::Router;
 use futures_util::FutureExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::SockRef;
 use tokio::{
     net::TcpListener,
     sync::Semaphore,
@@ -20,6 +21,8 @@ use crate::http::spec::ServerSpec;
 const TOO_MANY_CONNECTIONS: Reason = Reason::new(ErrorCode::Busy, "too_many_connections");
 /// How many connections over the limit are sent an error at once. Further ones are just closed.
 const MAX_REFUSALS: usize = 64;
+/// How many connections may wait to be accepted. With the usual 128, part of a burst is dropped, and retried seconds later.
+const BACKLOG: i32 = 4096;
 /// File descriptors kept for the journal, the database, models and refused connections.
 const RESERVED_FILES: u64 = 512;
 /// How long the last responses may take to be written at shutdown.
@@ -32,6 +35,9 @@ pub(in crate::http) async fn accept_connections(
     settings: &ServerSpec,
     close: &CancellationToken,
 ) {
+    if let Err(cause) = SockRef::from(&listener).listen(BACKLOG) {
+        tracing::warn!(%cause, "the listener's backlog was not raised");
+    }
     let slots = Arc::new(Semaphore::new(raise_file_limit(settings.max_connections.get().into())));
     let refusal_slots = Arc::new(Semaphore::new(MAX_REFUSALS));
     let mut connections = JoinSet::new();
