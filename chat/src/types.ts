@@ -75,7 +75,7 @@ export interface Approval {
 
 export interface Section {
   subject: {
-    verb: "add" | "change" | "restore" | "delete";
+    verb: "add" | "change" | "restore" | "delete" | "deletePermanently";
     entity: string;
     rows: number;
     names: { title: string | null; key: string | null }[];

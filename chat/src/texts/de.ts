@@ -54,6 +54,7 @@ export const de: Texts = {
   change: "In {entity} ändern",
   restore: "In {entity} wiederherstellen",
   delete: "Aus {entity} löschen",
+  deletePermanently: "Endgültig aus {entity} löschen",
   everyRow: "Alle Zeilen ansehen",
   alsoDeletes: "Das löscht auch Zeilen in {entity}: {count}.",
   alsoChanges: "Das ändert auch Zeilen in {entity}: {count}.",

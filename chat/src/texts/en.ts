@@ -52,6 +52,7 @@ export const en = {
   change: "Change in {entity}",
   restore: "Restore in {entity}",
   delete: "Delete from {entity}",
+  deletePermanently: "Permanently delete from {entity}",
   everyRow: "See every row",
   alsoDeletes: "This also deletes rows of {entity}: {count}.",
   alsoChanges: "This also changes rows of {entity}: {count}.",

@@ -54,6 +54,7 @@ export const es: Texts = {
   change: "Cambiar en {entity}",
   restore: "Restaurar en {entity}",
   delete: "Eliminar de {entity}",
+  deletePermanently: "Eliminar definitivamente de {entity}",
   everyRow: "Ver todas las filas",
   alsoDeletes: "También elimina filas de {entity}: {count}.",
   alsoChanges: "También cambia filas de {entity}: {count}.",

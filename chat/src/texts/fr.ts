@@ -54,6 +54,7 @@ export const fr: Texts = {
   change: "Modifier dans {entity}",
   restore: "Restaurer dans {entity}",
   delete: "Supprimer de {entity}",
+  deletePermanently: "Supprimer définitivement de {entity}",
   everyRow: "Voir toutes les lignes",
   alsoDeletes: "Cela supprime aussi des lignes de {entity} : {count}.",
   alsoChanges: "Cela modifie aussi des lignes de {entity} : {count}.",

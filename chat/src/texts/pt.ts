@@ -54,6 +54,7 @@ export const pt: Texts = {
   change: "Alterar em {entity}",
   restore: "Restaurar em {entity}",
   delete: "Excluir de {entity}",
+  deletePermanently: "Excluir permanentemente de {entity}",
   everyRow: "Ver todas as linhas",
   alsoDeletes: "Também exclui linhas de {entity}: {count}.",
   alsoChanges: "Também altera linhas de {entity}: {count}.",

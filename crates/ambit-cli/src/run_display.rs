@@ -126,7 +126,7 @@ pub(crate) fn how_to_resolve(run: &RunId) -> String {
 /// The run's answer, question, approvals or error, and then one line with its status and usage.
 pub(crate) fn summary(run: &RunView, has_printed_answer: bool) -> String {
     let id = &run.run_id;
-    let body = match (&run.output, &run.question, &run.error) {
+    let body = match (run.output.as_deref(), &run.question, &run.error) {
         (Some(_), ..) if has_printed_answer => String::new(),
         _ if let (Some(undoes), Status::Completed) = (&run.undoes, run.status) => {
             format!("{} is undone.\n", undoes.run_id)

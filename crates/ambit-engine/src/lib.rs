@@ -21,7 +21,8 @@ mod api;
 pub use ambit_store::{Dimension, LeasedMessage, QueuedMessage};
 pub use api::{
     approvals::{
-        decide::{APPROVAL_CLOSED, ApprovalDecision, Decided},
+        decide::{APPROVAL_CLOSED, ApprovalDecision},
+        decided::Decided,
         list::{ApprovalPage, Approvals},
         status_tool::status_capability,
     },
@@ -57,6 +58,7 @@ pub use definitions::{
     config_age::ConfigAge,
     context::{CallContext, Progress},
     effect::{Effect, Output, Prepared, Proof},
+    lazy_json::LazyJson,
     model::{Message, Model, ModelCard, Offer, Prompt, Reply, ToolCall, ToolResult},
     preview::{
         CascadedRows, ChangeSetPreview, FileChange, HttpRequestPreview, Preview, PreviewedCall,
@@ -81,7 +83,6 @@ pub use limits::{
 pub use records::{
     approval_outcome::ApprovalOutcome,
     approval_view::{ApprovalView, DecisionView, STATUS_TOOL},
-    call_result::CallResult,
     client_context::{ClientContext, ClientTool},
     description::{Description, Quote, person},
     exchange::{CallView, Exchange, TurnView},

@@ -95,7 +95,6 @@ impl Host {
     ) -> Result<Report, Error> {
         let engine = self.0.engine();
         let caller = Issuer::Local.issue(approver.clone());
-        let id = engine.approvals().decide(&caller, approval, &decision, None).await?;
-        Ok(Report::of(engine.approvals().wait_after_decision(&caller, &id).await?.run))
+        Ok(Report::of(engine.approvals().decide_and_wait(&caller, approval, &decision, None).await?.run))
     }
 }

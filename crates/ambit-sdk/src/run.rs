@@ -102,7 +102,7 @@ impl Report {
 
     /// The model's final text, JSON under an output schema, or a direct call's result.
     pub fn output(&self) -> Option<&Value> {
-        self.0.output.as_ref()
+        self.0.output.as_deref()
     }
 
     /// Why it failed, or is paused.

@@ -6,6 +6,7 @@
 use std::time::Instant;
 
 use ambit_test_support::cluster::Cluster;
+use rusqlite::{Row, types::Value as Stored};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -93,6 +94,22 @@ impl ByHand {
         }
         changed
     }
+
+    /// Reads every column of tenant 1's tickets up to this id, and returns how many there are.
+    async fn read(&self, last_id: i32) -> usize {
+        let sql = "SELECT * FROM tickets WHERE org = 1 AND id <= $1";
+        match self {
+            Self::Sqlite(connection) => {
+                let mut statement = connection.prepare(sql).unwrap();
+                let width = statement.column_count();
+                let whole = |row: &Row<'_>| {
+                    (0..width).map(|column| row.get(column)).collect::<Result<Vec<Stored>, _>>()
+                };
+                statement.query_map([last_id], whole).unwrap().collect::<Result<Vec<_>, _>>().unwrap().len()
+            }
+            Self::Postgres(client) => client.query(sql, &[&last_id]).await.unwrap().len(),
+        }
+    }
 }
 
 /// Returns the times to propose the set and to approve it.
@@ -143,25 +160,27 @@ fn compare_on(engine: &str, shop: &Shop, mut by_hand: ByHand, runtime: &Runtime)
     for (title, shape) in
         [("One `where`", Shape::Where), ("Updates by key", Shape::ByKey), ("Creates", Shape::Creates)]
     {
-        let [[proposing, _, _], [own, each, once]] = in_turn(ROUNDS, |side| {
+        let [[proposing, _, _, _, _], [own, one_row, each, once, reading]] = in_turn(ROUNDS, |side| {
             let began = Instant::now();
             let changed = match side {
                 0 => return runtime.block_on(through_ambit(server.port, shape, ROWS, state())),
-                1 => runtime.block_on(by_hand.write(shape.statement_for_a_row(), state(), ids(ROWS))),
-                _ => {
+                1 => return runtime.block_on(through_ambit(server.port, shape, 1, state())),
+                2 => runtime.block_on(by_hand.write(shape.statement_for_a_row(), state(), ids(ROWS))),
+                3 => {
                     let sql = "UPDATE tickets SET state = $1 WHERE org = 1 AND id <= $2";
                     runtime.block_on(by_hand.write(sql, state(), [ROWS as i32 * 10].into_iter()))
                 }
+                _ => runtime.block_on(by_hand.read(ROWS as i32 * 10)),
             };
             assert_eq!(changed, ROWS);
             [0.0, ms(began.elapsed())]
         });
         is_met &= Target::AtMost(3.0).report(&format!("{title}, {ROWS} rows, ms"), 1, [&own, &each]);
-        notes.push(format!("{title}: proposing takes {proposing:.1} ms."));
-        notes.extend(
-            matches!(shape, Shape::Where)
-                .then(|| format!("As one statement, it takes {once:.1} ms by hand.")),
-        );
+        notes
+            .push(format!("{title}: proposing takes {proposing:.1} ms, and approving one row {one_row:.1}."));
+        notes.extend(matches!(shape, Shape::Where).then(|| {
+            format!("By hand, one statement takes {once:.1} ms, and reading the rows {reading:.1}.")
+        }));
     }
     drop(server);
     println!("\n{}\n", notes.join(" "));

@@ -17,6 +17,7 @@ use crate::{
 };
 
 pub(crate) struct Connection {
+    port: u16,
     stream: BufReader<TcpStream>,
     /// Each ends in CRLF.
     pub(crate) headers: String,
@@ -26,13 +27,12 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(crate) async fn to(port: u16) -> Self {
-        let stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
-        stream.set_nodelay(true).unwrap();
+        let stream = connect(port).await;
         let headers = format!(
             "host: 127.0.0.1:{port}\r\nauthorization: Bearer {KEY}\r\ncontent-type: application/json\r\n\
              accept: application/json, text/event-stream\r\nmcp-protocol-version: 2025-11-25\r\n"
         );
-        Self { stream: BufReader::new(stream), headers, for_one_request: String::new(), line: String::new() }
+        Self { port, stream, headers, for_one_request: String::new(), line: String::new() }
     }
 
     pub(crate) fn with(&mut self, header: &str) -> &mut Self {
@@ -51,14 +51,20 @@ impl Connection {
         self.stream.write_all(request.as_bytes()).await.unwrap();
         let (status, mut length, mut body) =
             (self.read_line().await[9..12].parse().unwrap(), None, Vec::new());
+        let mut is_closing = false;
         while let Some((name, value)) = self.read_line().await.split_once(": ") {
             if name.eq_ignore_ascii_case("content-length") {
                 length = value.parse().ok();
             }
+            is_closing |= (name, value) == ("connection", "close");
         }
         match length {
             Some(length) => self.read_into(&mut body, length).await,
             None => while self.read_chunk(&mut body).await > 0 {},
+        }
+        // Ambit closes the connection of a tenant that is over its share of open requests.
+        if is_closing {
+            self.stream = connect(self.port).await;
         }
         (status, String::from_utf8(body).unwrap())
     }
@@ -86,6 +92,12 @@ impl Connection {
     async fn read_into(&mut self, body: &mut Vec<u8>, length: u64) {
         (&mut self.stream).take(length).read_to_end(body).await.unwrap();
     }
+}
+
+async fn connect(port: u16) -> BufReader<TcpStream> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+    stream.set_nodelay(true).unwrap();
+    BufReader::new(stream)
 }
 
 #[derive(Clone, Copy)]

@@ -102,8 +102,7 @@ impl DecisionArgs {
         let caller = self.caller.issue();
         let decision = ApprovalDecision { approved, comment: self.comment };
         let decide = async |engine: &Engine| {
-            let id = engine.approvals().decide(&caller, &self.id, &decision, None).await?;
-            engine.approvals().wait_after_decision(&caller, &id).await
+            engine.approvals().decide_and_wait(&caller, &self.id, &decision, None).await
         };
         let purpose =
             context.purpose_for(self.id.parse::<ApprovalId>().ok().as_ref().map(|id| &id.run)).await?;

@@ -2,8 +2,7 @@
 
 use ambit_core::{
     Error, RunId,
-    run::Rating,
-    run::Status,
+    run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, Rating, Status},
     text::{abridged, counted},
 };
 use ambit_engine::{
@@ -243,8 +242,10 @@ fn agent_or_tool(run: &RunView) -> String {
 }
 
 fn outcome(run: &RunView) -> String {
-    match &run.error {
-        Some(body) => format!("{} ({})", run.status, body.error.reason().as_str()),
+    match run.error.as_ref().map(|body| body.error.reason()) {
+        Some(reason) if *reason == APPROVAL_REJECTED => "rejected".into(),
+        Some(reason) if *reason == APPROVAL_EXPIRED => "expired".into(),
+        Some(reason) => format!("{} ({})", run.status, reason.as_str()),
         None => run.status.to_string(),
     }
 }

@@ -163,3 +163,22 @@ fn a_key_that_is_removed_or_demoted_loses_its_pending_write() {
         }
     }
 }
+
+#[test]
+fn a_set_is_bound_to_what_each_of_its_changes_stores() {
+    let project = Project::bare();
+    project
+        .sql("app.db", "CREATE TABLE notes (id INTEGER PRIMARY KEY, org INTEGER, state TEXT, body INTEGER)");
+    project.put("ambit.toml", CONFIG);
+    project.edit("[database]", "[database]\nchange_sets = true");
+    project.edit("filter.state = 'draft'", "labels.body = { 1 = 'short', 2 = 'long' }");
+    let changes = ["short", "long"]
+        .map(|body| json!({ "op": "create", "entity": "notes", "values": { "body": body } }));
+    let held =
+        project.run(&format!("call data_change {} {WRITER} --json", json!({ "changes": changes }))).json();
+    project.edit("2 = 'long'", "3 = 'long'");
+    let refused =
+        project.run(&format!("approvals approve {} {APPROVER} --json", text(&held["approval"]["id"])));
+    assert_eq!(refused.json()["error"]["reason"], "stale_preview");
+    assert_eq!(project.select::<i64>("SELECT count(*) FROM notes"), 0);
+}

@@ -57,6 +57,14 @@ await press(lead, 2, "Approve");
 await card(reviewer, 0).getByText("Approved by reviewer and lead. The change was made.").waitFor();
 assert.equal(await lead.locator(".approval").count(), 3);
 
+// The comment that could not be sent is still in her inbox, until she clears it.
+await reviewer.goto(new URL("/console/approvals", reviewerLink).href);
+await card(reviewer, 0).getByText("Your comment was not sent").waitFor();
+assert.equal(await comment(reviewer, 0).inputValue(), "Wait a moment");
+await comment(reviewer, 0).fill("");
+await reviewer.reload({ waitUntil: "networkidle" });
+assert.equal(await reviewer.locator(".approval").count(), 0);
+
 // A second link in the same browser takes over the first tab, and leaves no card of the first tenant in it.
 await signInAgain(lead.context(), neighbourLink);
 await lead.bringToFront();

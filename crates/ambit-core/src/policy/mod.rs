@@ -214,6 +214,11 @@ impl Policy {
         check_scopes(caller, tool)
     }
 
+    /// Whether no rule for this caller and tool has a condition, so that arguments cannot affect a decision.
+    pub fn ignores_arguments(&self, caller: &Caller, tool: &ToolSpec) -> bool {
+        !self.selecting(caller, tool).any(Rule::has_condition)
+    }
+
     /// Whether some rule could permit this caller anything.
     pub fn names(&self, caller: &Caller) -> bool {
         let variables = Variables::new(caller, None);

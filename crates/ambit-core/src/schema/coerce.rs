@@ -42,14 +42,15 @@ impl<'s> Shape<'s> {
         }
         self.branches.push(schema);
         let referred =
-            schema["$ref"].as_str().and_then(|target| self.root.pointer(target.strip_prefix('#')?));
-        let combined =
-            ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array());
+            keyword_of(schema, "$ref").and_then(|to| self.root.pointer(to.as_str()?.strip_prefix('#')?));
+        let combined = ["allOf", "anyOf", "oneOf"]
+            .into_iter()
+            .filter_map(|keyword| keyword_of(schema, keyword)?.as_array());
         referred.into_iter().chain(combined.flatten()).for_each(|branch| self.open(branch));
     }
 
     fn keyword(&self, keyword: &str) -> impl Iterator<Item = &'s Value> {
-        self.branches.iter().filter_map(move |branch| branch.get(keyword))
+        self.branches.iter().filter_map(move |branch| keyword_of(branch, keyword))
     }
 
     /// The types that are named, or implied by listed values.
@@ -107,6 +108,9 @@ impl<'s> Shape<'s> {
 
     /// Returns whether to keep the member: a null that its declared property cannot hold means "absent".
     fn coerce_member(&self, name: &str, member: &mut Value, levels: usize) -> bool {
+        if member.is_boolean() || member.is_i64() {
+            return true;
+        }
         let declared =
             Self::of(self.root, self.keyword("properties").filter_map(|properties| properties.get(name)));
         if declared.branches.is_empty() {
@@ -116,6 +120,11 @@ impl<'s> Shape<'s> {
         declared.coerce(member, levels);
         !member.is_null() || declared.admits("null")
     }
+}
+
+/// A schema has so few keywords that comparing them is quicker than hashing one.
+fn keyword_of<'s>(schema: &'s Value, keyword: &str) -> Option<&'s Value> {
+    schema.as_object()?.iter().find(|(name, _)| *name == keyword).map(|(_, value)| value)
 }
 
 fn is_safe_integer(float: f64) -> bool {

@@ -23,7 +23,7 @@ pub(crate) async fn matching_keys(
     for (change, keys) in changes.iter().zip(&mut keys) {
         let Some(matching) = &change.matching else { continue };
         let fetch = async |columns, limit| {
-            let found = reader.fetch(&Select { columns, limit, ..matching.clone() }, deadline).await;
+            let found = reader.fetch(&Select { columns, limit, ..Select::clone(matching) }, deadline).await;
             found.map_err(|error| change.locate(error))
         };
         let key = change.key.iter().map(|column| Expr::Stored(Operand::stored(column)));

@@ -1,7 +1,7 @@
 //! The plan for one change, in no particular dialect and for no particular tenant: a new row, or the same update or
 //! delete of some rows.
 
-use std::{collections::HashSet, mem, sync::Arc};
+use std::{mem, sync::Arc};
 
 use ambit_core::{
     Digest, Error, ErrorCode, Reason, Resource,
@@ -52,23 +52,25 @@ pub(crate) struct Change {
     pub(crate) operation: RowOperation,
     /// Set if the update stands for a delete, or for the undo of one.
     pub(crate) soft_delete: Option<SoftDelete>,
-    /// Selects the fields that the caller may see. If the request names a row, its filter is the key.
-    pub(crate) row: Select,
+    /// Selects the fields that the caller may see, of any row that they may write.
+    pub(crate) row: Arc<Select>,
+    /// The conditions that find its row, if the request names one by its key.
+    pub(crate) by_key: Vec<Predicate>,
     /// Its rows, if `where` has found them or a change set is undone.
     pub(crate) keys: Option<Vec<RowKey>>,
     /// For `where`: selects the rows that match it, among those that the caller can read.
-    pub(crate) matching: Option<Select>,
+    pub(crate) matching: Option<Box<Select>>,
     pub(crate) outputs: Arc<[ResultColumn]>,
-    pub(crate) key: Vec<Arc<Column>>,
+    pub(crate) key: Arc<[Arc<Column>]>,
     pub(crate) values: Vec<(Arc<Column>, AssignedValue)>,
-    pub(crate) filled: Vec<FilledColumn>,
+    pub(crate) filled: Arc<[FilledColumn]>,
     /// A digest of the database's name and the table's.
     pub(crate) target: Digest,
     /// Set if this change is an undo.
-    pub(crate) expected: Option<ExpectedState>,
+    pub(crate) expected: Option<Box<ExpectedState>>,
     pub(crate) owners: Arc<Owners>,
     /// The tables that refer to this one and that an error message may name, each with its entity.
-    pub(crate) referrers: Vec<(String, Resource)>,
+    pub(crate) referrers: Arc<[(String, Resource)]>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -89,8 +91,8 @@ pub(crate) struct ExpectedState {
 pub(crate) enum ExpectedValues {
     /// For a single write: a digest of each column.
     OfColumns(IndexMap<String, Digest>),
-    /// For a change set: one digest of these columns for each row.
-    OfRows { columns: Arc<[String]>, digests: HashSet<Digest> },
+    /// For a change set: one digest of these columns of all the rows.
+    OfRows { columns: Arc<[String]>, digest: Digest },
 }
 
 #[derive(Debug, Clone)]
@@ -118,24 +120,20 @@ pub(crate) fn plan_change(
     database: &str,
     author: Author<'_>,
 ) -> Result<Change, Error> {
-    let mut change = plan_for_any_rows(resolver, operation, request, database, author)?;
-    if operation != RowOperation::Create {
-        change.row.filter = resolver.key(&mut request.key)?;
-    }
-    Ok(change)
+    let blank = blank_change(resolver, operation, database, author)?;
+    resolver.with_values(blank, request).and_then(|change| resolver.with_key(change, request))
 }
 
-/// All of a change but the choice of its rows.
-pub(super) fn plan_for_any_rows(
-    resolver: &mut Resolver<'_>,
+/// All of a change but its rows and values, and so the same for every change that does this to this entity.
+pub(super) fn blank_change(
+    resolver: &Resolver<'_>,
     operation: RowOperation,
-    request: &mut WriteRequest,
     database: &str,
     author: Author<'_>,
 ) -> Result<Change, Error> {
     let view = resolver.view;
     let entity = resolver.root;
-    request.entity = entity.name.to_string();
+    let name = entity.name.as_str();
     let taken = entity.operations_for(view.roles);
     if !taken.contains(&operation) {
         let only = match taken {
@@ -145,7 +143,7 @@ pub(super) fn plan_for_any_rows(
                 Vec::from_iter(taken.iter().map(|it| format!("data_{}", RowAction::from(*it)))).join(" and ")
             ),
         };
-        return Err(Error::new(ENTITY_NOT_WRITABLE, format!("{} {only}.", quoted(&request.entity))));
+        return Err(Error::new(ENTITY_NOT_WRITABLE, format!("{} {only}.", quoted(name))));
     }
     let Scopes { create, update, delete, .. } = &entity.scopes;
     let scopes = match operation {
@@ -154,21 +152,14 @@ pub(super) fn plan_for_any_rows(
         RowOperation::Delete => delete,
     };
     view.require(scopes, entity)?;
-    let mut values = resolver.values(&mut request.values, operation)?;
     let actions = RowAction::needed_for(operation);
     let has_no_entry = |access: &RowAccess| {
         actions.iter().any(|action| access.entries_for(view.roles, *action).next().is_none())
     };
     if entity.table.access.as_deref().is_some_and(has_no_entry) {
-        return Err(access_denied(operation, &format!("any row of {}", quoted(&request.entity))));
+        return Err(access_denied(operation, &format!("any row of {}", quoted(name))));
     }
-    let mut row = Select { root: entity.table.allowing(actions), ..resolver.select(1) };
-    if operation == RowOperation::Create {
-        values.extend(values_required_by_filter(&row, &values));
-    }
-    if operation == RowOperation::Update && values.is_empty() {
-        return Err(Error::invalid_arguments("`values` is empty. Give each field that is to change."));
-    }
+    let mut row = Select::first(entity.table.allowing(actions), Vec::new());
     let mut outputs = Vec::new();
     for field in view.fields(entity) {
         let operand = Operand::root(&field.column);
@@ -176,21 +167,22 @@ pub(super) fn plan_for_any_rows(
         row.columns.push(Expr::Stored(operand));
     }
     let referrers = view.catalog.entities.values().filter(|other| {
-        other.relations.iter().any(|relation| relation.target == request.entity) && view.may_name(other)
+        other.relations.iter().any(|relation| relation.target == name) && view.may_name(other)
     });
     let is_soft_delete = operation == RowOperation::Delete && entity.writes.soft_delete.is_some();
     Ok(Change {
         entity: entity.name.clone(),
         operation: if is_soft_delete { RowOperation::Update } else { operation },
         soft_delete: is_soft_delete.then_some(SoftDelete::Mark),
-        filled: filled_columns(&entity.writes, operation, author, &view.catalog.time_zone)?,
+        filled: filled_columns(&entity.writes, operation, author, &view.catalog.time_zone)?.into(),
         position: None,
-        row,
+        row: row.into(),
+        by_key: Vec::new(),
         keys: None,
         matching: None,
         outputs: outputs.into(),
-        key: entity.key.clone(),
-        values,
+        key: entity.key.as_slice().into(),
+        values: Vec::new(),
         target: Digest::of_json(json!([database, entity.table.sql_name.quoted()])),
         expected: None,
         owners: view.catalog.owners.clone(),
@@ -217,6 +209,30 @@ fn values_required_by_filter(
 }
 
 impl<'a> Resolver<'a> {
+    pub(super) fn with_values(&mut self, blank: Change, request: &mut WriteRequest) -> Result<Change, Error> {
+        self.root.name.as_str().clone_into(&mut request.entity);
+        let mut values = self.values(&mut request.values, blank.asked())?;
+        if blank.asked() == RowOperation::Create {
+            values.extend(values_required_by_filter(&blank.row, &values));
+        }
+        if blank.asked() == RowOperation::Update && values.is_empty() {
+            return Err(Error::invalid_arguments("`values` is empty. Give each field that is to change."));
+        }
+        Ok(Change { values, ..blank })
+    }
+
+    /// A create has no key.
+    pub(super) fn with_key(
+        &mut self,
+        mut change: Change,
+        request: &mut WriteRequest,
+    ) -> Result<Change, Error> {
+        if change.operation != RowOperation::Create {
+            change.by_key = self.key(&mut request.key)?;
+        }
+        Ok(change)
+    }
+
     /// Finds each field of an object, and gives it its canonical name and value.
     fn each_field<T>(
         &mut self,
@@ -246,14 +262,13 @@ impl<'a> Resolver<'a> {
                 .fields(root)
                 .filter(|field| field.writable && !is_fixed(&field.column))
                 .map(|field| &field.column);
-            let writable: Vec<_> = writable.collect();
-            if source != 0 || !writable.contains(&&column) {
+            if source != 0 || !writable.clone().any(|other| *other == column) {
                 let why = if is_fixed(&column) {
                     "is part of the key, which never changes"
                 } else {
                     "cannot be written"
                 };
-                let others = quoted_list(writable.iter().map(|column| column.field_name()));
+                let others = quoted_list(writable.map(|column| column.field_name()));
                 return Err(about(name, FIELD_NOT_WRITABLE, &format!("{why}. These can: {others}")));
             }
             if value.is_null() {
@@ -294,10 +309,10 @@ impl<'a> Resolver<'a> {
     fn key(&mut self, key: &mut Map<String, Value>) -> Result<Vec<Predicate>, Error> {
         let root = self.root;
         let needed = self.key_fields()?;
-        let whole = format!("The key is {}", quoted_list(needed.iter().map(|column| column.field_name())));
+        let whole = || format!("The key is {}", quoted_list(needed.iter().map(|column| column.field_name())));
         let filter = self.each_field(key, |resolver, operand, name, value| {
             if operand.source != 0 || !root.key.contains(&operand.column) {
-                return Err(about(name, INVALID_KEY, &format!("is no part of the key. {whole}")));
+                return Err(about(name, INVALID_KEY, &format!("is no part of the key. {}", whole())));
             }
             let literal = match Literal::for_column(value, &operand.column, resolver.view.zone)
                 .map_err(|wanted| must_be(name, &wanted))?
@@ -315,7 +330,7 @@ impl<'a> Resolver<'a> {
         })?;
         match needed.iter().find(|column| !key.contains_key(column.field_name())) {
             Some(missing) => {
-                Err(about(missing.field_name(), INVALID_KEY, &format!("is missing from `key`. {whole}")))
+                Err(about(missing.field_name(), INVALID_KEY, &format!("is missing from `key`. {}", whole())))
             }
             None => Ok(filter),
         }
@@ -348,13 +363,29 @@ impl Change {
             .iter()
             .map(|(column, value)| (column.name.clone(), json!([form(column), value.read_as(column)])));
         let tenant = self.row.root.tenant_column().map(|column| &column.name);
-        let key = Vec::from_iter(self.row.filter_operands().map(|operand| form(&operand.column)));
+        let key = Vec::from_iter(self.key_operands().map(|operand| form(&operand.column)));
         let filled = Map::from_iter(
             self.filled.iter().map(|it| (it.column.name.clone(), json!([form(&it.column), it.fill]))),
         );
         let mut parts = vec![json!(self.target), json!(tenant), json!(key), Map::from_iter(values).into()];
         parts.extend((!filled.is_empty()).then(|| filled.into()));
         Digest::of_json(parts.into())
+    }
+
+    pub(super) fn key_operands(&self) -> impl Iterator<Item = &Operand> {
+        self.by_key.iter().flat_map(Predicate::operands)
+    }
+
+    /// The column and value that name its row, if that takes only one.
+    pub(crate) fn single_key(&self) -> Option<(&Operand, &Literal)> {
+        let [Predicate::Compare(operand, Comparison::Equal, key)] = &self.by_key[..] else { return None };
+        Some((operand, key))
+    }
+
+    /// Selects its rows: by `where`, or else by its key.
+    pub(crate) fn finding(&self) -> Select {
+        let by_key = || Select { filter: self.by_key.clone(), ..Select::clone(&self.row) };
+        self.matching.as_deref().cloned().unwrap_or_else(by_key)
     }
 
     pub(crate) fn is_soft_delete(&self) -> bool {
@@ -366,7 +397,7 @@ impl Change {
     }
 
     pub(crate) fn needs_tenant(&self) -> bool {
-        self.matching.as_ref().unwrap_or(&self.row).needs_tenant()
+        self.matching.as_deref().unwrap_or(&self.row).needs_tenant()
     }
 
     /// Whether a step of an undo could reverse it.

@@ -1,6 +1,10 @@
 //! The arguments of `data_change`, and the plan for each of its changes.
 
-use std::{mem, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    mem,
+    sync::Arc,
+};
 
 use ambit_core::{
     Error, Resource,
@@ -13,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
-    change::{AssignedValue, Change, NewRowColumn, RowKey, WriteRequest, plan_change, plan_for_any_rows},
+    change::{AssignedValue, Change, NewRowColumn, RowKey, WriteRequest, blank_change},
     fill::Author,
     request::{Conditions, QueryRequest},
     resolver::Resolver,
@@ -59,6 +63,7 @@ pub(crate) struct ChangePlanner<'a> {
     author: Author<'a>,
     /// The rows that earlier changes create, by the names in their `as`.
     named: IndexMap<String, NamedRow<'a>>,
+    blanks: HashMap<(&'a Resource, RowOperation), Change>,
 }
 
 struct NamedRow<'a> {
@@ -69,7 +74,7 @@ struct NamedRow<'a> {
 
 impl<'a> ChangePlanner<'a> {
     pub(crate) fn new(view: CatalogView<'a>, database: &'a str, author: Author<'a>) -> Self {
-        Self { view, database, author, named: IndexMap::new() }
+        Self { view, database, author, named: IndexMap::new(), blanks: HashMap::new() }
     }
 
     pub(crate) fn plan(
@@ -101,21 +106,21 @@ impl<'a> ChangePlanner<'a> {
 
     /// For `where`, it also returns the fields that name each row.
     fn plan_rows(
-        &self,
+        &mut self,
         resolver: &mut Resolver<'a>,
         request: &mut ChangeRequest,
     ) -> Result<(Change, Vec<&'a Arc<Column>>), Error> {
-        let Self { database, author, .. } = *self;
+        let blank = match self.blanks.entry((&resolver.root.name, request.op)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(blank_change(resolver, request.op, self.database, self.author)?),
+        };
+        let change = resolver.with_values(blank.clone(), &mut request.write)?;
         if !request.has_conditions() {
-            return Ok((
-                plan_change(resolver, request.op, &mut request.write, database, author)?,
-                Vec::new(),
-            ));
+            return Ok((resolver.with_key(change, &mut request.write)?, Vec::new()));
         }
-        let change = plan_for_any_rows(resolver, request.op, &mut request.write, database, author)?;
         let key_fields = resolver.key_fields()?;
         let filter = resolver.filter(&mut request.conditions)?;
-        Ok((Change { matching: Some(Select { filter, ..resolver.select(1) }), ..change }, key_fields))
+        Ok((Change { matching: Some(Select { filter, ..resolver.select(1) }.into()), ..change }, key_fields))
     }
 
     /// Each field in `refs`, with where its value comes from, and what rules see in its place. The field is added to
@@ -194,15 +199,22 @@ impl ChangeRequest {
 }
 
 impl PlannedChange<'_> {
-    /// For each of its rows, the arguments of the single write that it amounts to. `None` until `where` is resolved.
-    pub(crate) fn single_writes(&self, request: &ChangeRequest, view: CatalogView<'_>) -> Option<Vec<Value>> {
+    /// `None` until `where` is resolved.
+    pub(crate) fn row_count(&self) -> Option<usize> {
+        if self.change.matching.is_none() { Some(1) } else { self.change.keys.as_ref().map(Vec::len) }
+    }
+
+    /// For each of its rows that is known, the arguments of the single write that it amounts to.
+    pub(crate) fn single_writes(
+        &self,
+        request: &ChangeRequest,
+        view: CatalogView<'_>,
+    ) -> impl Iterator<Item = Value> {
         let WriteRequest { entity, values, .. } = &request.write;
-        if self.change.matching.is_none() {
-            return Some(vec![json!(request.write)]);
-        }
+        let named = self.change.matching.is_none().then_some(&request.write).into_iter().map(|it| json!(it));
         let of_row =
-            |key| json!({ "entity": entity, "key": self.canonical_key(key, view), "values": values });
-        Some(self.change.keys.as_ref()?.iter().map(of_row).collect())
+            move |key| json!({ "entity": entity, "key": self.canonical_key(key, view), "values": values });
+        named.chain(self.change.keys.iter().flatten().map(of_row))
     }
 
     /// The key as rules see it when a caller reads it and gives it back.

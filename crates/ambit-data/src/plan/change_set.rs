@@ -5,6 +5,7 @@ use std::ops::Range;
 use ambit_core::Digest;
 
 use super::change::{AssignedValue, Change};
+use crate::value::RawValue;
 
 /// The most keys in one statement. Every engine allows many times as many parameters.
 pub(crate) const KEYS_PER_STATEMENT: usize = 1000;
@@ -51,12 +52,26 @@ impl ChangeSet {
         if let Some(change) = self.as_single() {
             return change.binding(stored_in);
         }
-        let bindings = Vec::from_iter(self.changes.iter().map(|change| change.binding(stored_in)));
-        Digest::of(&Vec::from_iter(bindings.iter().map(|binding| &binding.as_bytes()[..])))
+        let mut input = Vec::new();
+        for alike in self.changes.chunk_by(Change::has_columns_of) {
+            input.extend(alike[0].binding(stored_in).as_bytes());
+            let values = alike[1..].iter().flat_map(|change| &change.values);
+            let values = Vec::from_iter(values.map(|(column, value)| value.read_as(column).into()));
+            input.extend(RawValue::digest_of_all(&values).as_bytes());
+        }
+        Digest::of(&[&input])
     }
 }
 
 impl Change {
+    /// Whether it does the same as the other, except to other rows and with other values.
+    fn has_columns_of(&self, other: &Self) -> bool {
+        self.entity == other.entity
+            && self.asked() == other.asked()
+            && self.key_operands().eq(other.key_operands())
+            && self.values.iter().map(|(column, _)| column).eq(other.values.iter().map(|(column, _)| column))
+    }
+
     /// A change that takes a value from a new row must wait until that row is written.
     fn can_join(&self, first: &Self) -> bool {
         let needs_row_of_batch = |(_, value): &(_, AssignedValue)| matches!(value, AssignedValue::OfNewRow(source) if Some(source.position) >= first.position);

@@ -40,7 +40,7 @@ pub(crate) struct BatchUndoRecord {
     /// See [`Change::target`].
     pub(crate) target: Digest,
     pub(crate) key: Vec<String>,
-    /// The columns that each row's `left` is a digest of.
+    /// The columns that each group's `left` is a digest of.
     pub(crate) compared: Vec<String>,
     /// See [`ExpectedState::made`].
     pub(crate) made: Option<Digest>,
@@ -52,9 +52,9 @@ pub(crate) struct BatchUndoRecord {
 pub(crate) struct UndoGroup {
     /// See [`Change::position`].
     pub(crate) change: usize,
-    pub(crate) restore: IndexMap<String, RawValue>,
+    pub(crate) restore: Vec<(String, RawValue)>,
     pub(crate) keys: Vec<RowKey>,
-    pub(crate) left: Vec<Digest>,
+    pub(crate) left: Digest,
 }
 
 impl SetUndoRecord {
@@ -77,10 +77,7 @@ impl SetUndoRecord {
                         change.target == target && change.key.iter().map(|column| &column.name).eq(&key)
                     };
                     let change = changes.get(change).filter(is_as_written).ok_or_else(entity_changed)?;
-                    let left = ExpectedValues::OfRows {
-                        columns: columns.clone(),
-                        digests: left.into_iter().collect(),
-                    };
+                    let left = ExpectedValues::OfRows { columns: columns.clone(), digest: left };
                     Ok(Change { keys: Some(keys), ..change.reversed(restore, ExpectedState { left, made })? })
                 };
                 groups.into_iter().rev().map(reverse).collect::<Result<_, Error>>()
@@ -102,14 +99,18 @@ impl UndoRecord {
         left.retain(|name, _| !change.follows_every_write(name));
         let mut reversed =
             change.reversed(restore, ExpectedState { left: ExpectedValues::OfColumns(left), made })?;
-        reversed.row.filter = key.collect::<Option<_>>().ok_or_else(entity_changed)?;
+        reversed.by_key = key.collect::<Option<_>>().ok_or_else(entity_changed)?;
         Ok(reversed)
     }
 }
 
 impl Change {
     /// It names no rows yet. It ignores the entity's filter, which the write may have moved them out of.
-    fn reversed(&self, restore: IndexMap<String, RawValue>, expected: ExpectedState) -> Result<Self, Error> {
+    fn reversed(
+        &self,
+        restore: impl IntoIterator<Item = (String, RawValue)>,
+        expected: ExpectedState,
+    ) -> Result<Self, Error> {
         let values = restore.into_iter().map(|(name, raw)| {
             let mut set =
                 self.values.iter().map(|(column, _)| column).chain(self.filled.iter().map(|it| &it.column));
@@ -122,10 +123,8 @@ impl Change {
             entity: self.entity.clone(),
             operation: if was_created { RowOperation::Delete } else { RowOperation::Update },
             soft_delete: self.soft_delete.map(|_| SoftDelete::Restore),
-            row: Select {
-                columns: self.row.columns.clone(),
-                ..Select::first(self.row.root.unfiltered(), Vec::new())
-            },
+            row: Select { root: self.row.root.unfiltered(), ..Select::clone(&self.row) }.into(),
+            by_key: Vec::new(),
             keys: None,
             matching: None,
             outputs: self.outputs.clone(),
@@ -133,7 +132,7 @@ impl Change {
             values: values.collect::<Option<_>>().ok_or_else(entity_changed)?,
             filled: filled.cloned().collect(),
             target: self.target,
-            expected: Some(expected),
+            expected: Some(expected.into()),
             owners: self.owners.clone(),
             referrers: self.referrers.clone(),
         })

@@ -131,9 +131,12 @@ impl TableInfo {
 
     /// The columns that identify a row. It is empty for a view.
     pub(crate) fn identity(&self) -> Vec<&Column> {
-        let key =
-            || self.unique_keys.first().into_iter().flatten().filter_map(|name| self.column(name)).collect();
-        self.row_id.as_ref().map_or_else(key, |row_id| vec![row_id])
+        self.identity_columns().collect()
+    }
+
+    pub(crate) fn identity_columns(&self) -> impl Iterator<Item = &Column> {
+        let key = self.unique_keys.first().filter(|_| self.row_id.is_none());
+        self.row_id.iter().chain(key.into_iter().flatten().filter_map(|name| self.column(name)))
     }
 
     /// Whether at most one row has any given values in these columns.

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use super::fragment::{CastType, Fragment, SqlPart, parameter, sql};
 use crate::{
     plan::{Comparison, Expr, Function, Select, TextMatch},
-    schema::Column,
+    schema::{Column, TableInfo},
     value::{Bucket, Literal, RawValue},
 };
 
@@ -154,10 +154,20 @@ pub(crate) trait Dialect: QueryDialect + Send + Sync {
     fn may_refer_to(&self, reference: &ColumnSql<'_>, key: &ColumnSql<'_>) -> Fragment;
 
     /// The words after `INSERT` or `UPDATE` that make a conflict fail the statement, with a space before them.
-    fn abort_on_conflict(&self) -> &'static str;
+    fn fail_on_conflict(&self) -> &'static str;
 
     /// Without `RETURNING`, written rows are found again by their keys.
     fn has_returning(&self) -> bool {
+        true
+    }
+
+    /// Whether every update gives its row another [`TableInfo::row_id`].
+    fn changes_row_id_on_update(&self) -> bool {
+        false
+    }
+
+    /// Whether an update of the table can leave out one of its rows, and still succeed.
+    fn may_skip_rows(&self, _table: &TableInfo) -> bool {
         true
     }
 

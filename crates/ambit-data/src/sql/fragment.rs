@@ -270,8 +270,8 @@ const USUAL_STATEMENT_BYTES: usize = 512;
 pub(crate) struct Syntax {
     /// The character around an identifier. Inside one, it is doubled.
     pub(crate) identifier_quote: char,
-    /// The placeholder for the parameter with this number, counted from one.
-    pub(crate) placeholder: fn(usize) -> String,
+    /// Appends the placeholder for the parameter with this number, counted from one.
+    pub(crate) placeholder: fn(&mut String, usize),
     /// If placeholders have no numbers, the database cannot see that two are the same. A shared parameter is then
     /// written by this, in a form that has none of the value's own characters.
     pub(crate) encoded_value: Option<fn(&RawValue) -> String>,
@@ -281,7 +281,7 @@ pub(crate) struct Syntax {
 impl Syntax {
     pub(crate) const STANDARD: Self = Self {
         identifier_quote: '"',
-        placeholder: |number| format!("${number}"),
+        placeholder: |text, number| _ = write!(text, "${number}"),
         encoded_value: None,
         cast_type: |to| match to {
             CastType::Text => "text",
@@ -310,11 +310,9 @@ impl Syntax {
             Piece::Number(number) => _ = write!(text, "{number}"),
             Piece::Identifier(name) => {
                 text.push(quote);
-                for character in name.chars() {
-                    if character == quote {
-                        text.push(quote);
-                    }
-                    text.push(character);
+                for part in name.split_inclusive(quote) {
+                    text.push_str(part);
+                    text.extend(part.ends_with(quote).then_some(quote));
                 }
                 text.push(quote);
             }
@@ -325,7 +323,7 @@ impl Syntax {
             }
             Piece::Parameter(value) => {
                 parameters.push(value.clone());
-                text.push_str(&(self.placeholder)(parameters.len()));
+                (self.placeholder)(text, parameters.len());
             }
             Piece::SharedParameter(value) if let Some(encode) = self.encoded_value => {
                 text.push_str(&encode(value))
@@ -335,25 +333,33 @@ impl Syntax {
                     parameters.push(value.clone());
                     parameters.len()
                 });
-                text.push_str(&(self.placeholder)(number));
+                (self.placeholder)(text, number);
             }
             Piece::CastType(to) => text.push_str((self.cast_type)(*to)),
             Piece::Numeral(number) => text.push_str(number.as_str()),
             Piece::Mark(Mark(position)) => marks.push((text.len(), *position)),
             Piece::OperatorSql(sql) => text.push_str(sql.as_str()),
             Piece::Filled(Template { text, names }, arguments) => {
-                // Text and names take turns.
-                let mut parts = text.split(['{', '}']);
-                while let Some(text) = parts.next() {
-                    statement.text.push_str(text);
-                    let position =
-                        parts.next().and_then(|name| names.iter().position(|known| *known == name));
+                let mut rest = *text;
+                while let Some((before, name, after)) = split_at_name(rest) {
+                    statement.text.push_str(before);
+                    let position = names.iter().position(|known| *known == name);
                     position.inspect(|position| self.append(&arguments[*position], schema, statement));
+                    rest = after;
                 }
+                statement.text.push_str(rest);
             }
             Piece::Sequence(parts) => parts.iter().for_each(|part| self.append(part, schema, statement)),
         }
     }
+}
+
+/// The text before a template's first `{name}`, that name, and the text after it.
+fn split_at_name(template: &str) -> Option<(&str, &str, &str)> {
+    let mut bytes = template.bytes();
+    let start = bytes.position(|byte| byte == b'{')?;
+    let end = start + 1 + bytes.position(|byte| byte == b'}')?;
+    Some((&template[..start], &template[start + 1..end], &template[end + 1..]))
 }
 
 /// A rendered fragment, ready for a driver. It serializes as `explain` shows it.

@@ -8,6 +8,7 @@ mod operation;
 mod query;
 mod relation;
 mod select;
+mod stored_row;
 mod write;
 
 pub(crate) use self::{
@@ -20,5 +21,6 @@ pub(crate) use self::{
     operation::{InList, Placeholder, SlotValue},
     query::CTE_PREFIX,
     relation::{OwnerLookup, SqlContext},
-    write::{Referrer, RowId, StoredRow, TableSql},
+    stored_row::StoredRow,
+    write::{Referrer, RowId, TableSql},
 };

@@ -1,7 +1,7 @@
 //! Confines an entity's table to the rows that a caller may see.
 //!
 //! [`SqlContext::confined_relation`] is the only place where that is decided. Every select reads its tables through
-//! it, and a write finds its row and checks its result with such selects.
+//! it, and a write finds its row with such a select. It checks its result with the same tests, in [`SqlContext::sees_row`].
 
 use ambit_core::{Caller, Error, refusal::tenant_required};
 
@@ -71,10 +71,7 @@ impl SqlContext<'_> {
             }
             _ => tests.push(self.is_of_tenant(table)?),
         }
-        tests.extend(self.access_tests(table)?);
-        tests.extend(
-            table.filter.iter().map(|(column, filter)| self.passes(&self.read(table, column), filter)),
-        );
+        tests.extend(self.tests_within_tenant(table)?);
         let columns = columns.iter().map(|RelationColumn { column, alias, is_native }| {
             let stored = stored(table, column);
             let value =
@@ -88,6 +85,19 @@ impl SqlContext<'_> {
             owner_join,
             filter = all(tests).unless_always().map(|tests| sql!(" WHERE {tests}", tests)),
         ))
+    }
+
+    /// The test that the table's current row is in its [confined relation](Self::confined_relation).
+    pub(crate) fn sees_row(self, table: &Table) -> Result<Fragment, Error> {
+        Ok(all([self.is_of_tenant(table)?].into_iter().chain(self.tests_within_tenant(table)?)))
+    }
+
+    fn tests_within_tenant(self, table: &Table) -> Result<Vec<Fragment>, Error> {
+        let mut tests = self.access_tests(table)?;
+        tests.extend(
+            table.filter.iter().map(|(column, filter)| self.passes(&self.read(table, column), filter)),
+        );
+        Ok(tests)
     }
 
     fn is_of_tenant(self, table: &Table) -> Result<Fragment, Error> {

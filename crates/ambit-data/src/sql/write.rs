@@ -3,11 +3,10 @@
 //! These statements are not confined. Each names its rows by the identities that a confined select has returned, or
 //! follows a foreign key from such rows. What they read is only checked, and never shown to the caller.
 
-use indexmap::IndexMap;
-
 use super::{
     dialect::{ColumnSql, Dialect},
     fragment::{Fragment, SqlPart, all, any, identifier, list, never, qualified, sql},
+    stored_row::StoredRow,
 };
 use crate::{
     error::DatabaseError,
@@ -15,9 +14,6 @@ use crate::{
     schema::{Column, ForeignKey, TableInfo},
     value::RawValue,
 };
-
-/// Columns of a row by name, with their values as they are stored.
-pub(crate) type StoredRow = IndexMap<String, RawValue>;
 
 /// A row's values in its table's [`TableInfo::identity`].
 pub(crate) type RowId = Vec<RawValue>;
@@ -37,18 +33,20 @@ pub(crate) struct TableSql<'a> {
 }
 
 impl TableSql<'_> {
-    /// Selects the identity of each row, and then these columns.
+    /// Selects the identity of each of these rows that passes the test, and then these columns.
     pub(crate) fn select_rows<'c>(
         self,
         ids: &[RowId],
+        test: &Fragment,
         columns: impl Iterator<Item = &'c Column>,
     ) -> Fragment {
+        let table = &self.table.sql_name;
         sql!(
-            "SELECT {identity}, {columns} FROM {table} AS it WHERE {rows}",
-            identity = self.exact_values("it", self.table.identity()),
-            columns = self.exact_values("it", columns),
-            table = self.table.sql_name,
-            rows = self.is_among("it", ids),
+            "SELECT {identity}, {columns} FROM {table} WHERE {rows}",
+            identity = self.exact_values(table, self.table.identity()),
+            columns = self.exact_values(table, columns),
+            table,
+            rows = all([self.is_among(table, ids), test.clone()]),
         )
     }
 
@@ -89,19 +87,25 @@ impl TableSql<'_> {
         self.exact_values(&self.table.sql_name, [column])
     }
 
-    /// Updates the rows with these identities, or else inserts one. If the engine can, it returns each identity, and
-    /// then `returned`.
+    /// The clause that returns the identity of each written row, and then these. `None` if the engine has none.
+    pub(crate) fn returning(self, further: Vec<Fragment>) -> Option<Fragment> {
+        let identity = self.exact_values(&self.table.sql_name, self.table.identity());
+        let returned = list([identity].into_iter().chain(further));
+        self.dialect.has_returning().then(|| sql!(" RETURNING {returned}", returned))
+    }
+
+    /// Updates the rows with these identities, or else inserts one.
     pub(crate) fn write_rows(
         self,
         ids: Option<&[RowId]>,
-        values: &StoredRow,
-        returned: Vec<Fragment>,
+        values: &StoredRow<'_>,
+        returning: Option<&Fragment>,
     ) -> Result<Fragment, DatabaseError> {
         let table = &self.table.sql_name;
-        let abort = self.dialect.abort_on_conflict();
+        let or_fail = self.dialect.fail_on_conflict();
         let mut names = Vec::new();
         let mut assigned = Vec::new();
-        for (name, value) in values {
+        for (name, value) in values.iter() {
             let column = self
                 .table
                 .column(name)
@@ -115,29 +119,31 @@ impl TableSql<'_> {
                     names.iter().zip(assigned).map(|(name, value)| sql!("{name} = {value}", name, value)),
                 );
                 let rows = self.is_among(table, ids);
-                sql!("UPDATE{abort} {table} SET {changes} WHERE {rows}", abort, table, changes, rows)
+                sql!("UPDATE{or_fail} {table} SET {changes} WHERE {rows}", or_fail, table, changes, rows)
             }
             None if names.is_empty() => sql!(
-                "INSERT{abort} INTO {table} {defaults}",
-                abort,
+                "INSERT{or_fail} INTO {table} {defaults}",
+                or_fail,
                 table,
                 defaults = self.dialect.default_values()
             ),
             None => {
                 let names = list(names);
                 let values = list(assigned);
-                sql!("INSERT{abort} INTO {table} ({names}) VALUES ({values})", abort, table, names, values)
+                sql!(
+                    "INSERT{or_fail} INTO {table} ({names}) VALUES ({values})",
+                    or_fail,
+                    table,
+                    names,
+                    values
+                )
             }
         };
-        if !self.dialect.has_returning() {
-            return Ok(statement);
-        }
-        let returned = list([self.exact_values(table, self.table.identity())].into_iter().chain(returned));
-        Ok(sql!("{statement} RETURNING {returned}", statement, returned))
+        Ok(sql!("{statement}{returning}", statement, returning))
     }
 
     /// Selects the identity of the row whose key has been given these values. A column without one has its default.
-    pub(crate) fn select_identity(self, key: &StoredRow) -> Fragment {
+    pub(crate) fn select_identity(self, key: &StoredRow<'_>) -> Fragment {
         let equals = |column: &Column| {
             let stored = qualified("it", &column.name);
             let given = key.get(&column.name).map(|value| self.dialect.assigned_value(column, value));

@@ -106,6 +106,9 @@ fn number(value: &Value) -> Option<BigDecimal> {
 }
 
 fn integer(value: &Value) -> Option<i64> {
+    if let Some(integer) = value.as_i64() {
+        return Some(integer);
+    }
     // A float this large has lost its last digits, and could match a neighbouring id.
     let is_rounded = value.is_f64() && value.as_f64()?.abs() > MAX_SAFE_INTEGER as f64;
     number(value).filter(|number| number.is_integer() && !is_rounded)?.to_i64()

@@ -3,6 +3,7 @@
 use ambit_core::Digest;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use sha2::{Digest as _, Sha256};
 
 use super::cell::Cell;
 
@@ -36,7 +37,7 @@ impl RawValue {
 
     /// One digest of several values. Journals store it for undo, so its input must not change.
     pub(crate) fn digest_of_all<'a>(values: impl IntoIterator<Item = &'a Self>) -> Digest {
-        let mut input = Vec::new();
+        let mut hasher = Sha256::new();
         for value in values {
             let (tag, number, bytes): (_, _, &[u8]) = match value {
                 Self::Null => (b'n', 0, &[]),
@@ -45,11 +46,11 @@ impl RawValue {
                 Self::Text(text) => (b't', text.len() as u64, text),
                 Self::Bytes(bytes) => (b'b', bytes.len() as u64, bytes),
             };
-            input.push(tag);
-            input.extend(number.to_be_bytes());
-            input.extend(bytes);
+            hasher.update([tag]);
+            hasher.update(number.to_be_bytes());
+            hasher.update(bytes);
         }
-        Digest::of(&[&input])
+        Digest::from_bytes(hasher.finalize().into())
     }
 
     pub(crate) fn to_cell(&self) -> Cell {

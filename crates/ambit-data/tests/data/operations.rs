@@ -65,6 +65,14 @@ async fn statements_read_and_write_as_the_caller(kind: DatabaseKind) {
         json!(proposed.approval.as_ref().unwrap().preview),
         json!({ "does": "Lowers every bill, and closes it.", "arguments": { "by": "0.5" }, "rows": 2 })
     );
+    assert_eq!(
+        proposed.approval.as_ref().unwrap().description().layout.lines()[..3],
+        [
+            "What it does: \"Lowers every bill, and closes it.\"",
+            "by: \"0.5\"",
+            "Rows that it would change: 2"
+        ]
+    );
     let closed = async |app: &App| {
         app.call("overdue", json!({ "before": "2027-01-01", "closer": "user" })).await.unwrap()["rows"].take()
     };

@@ -226,7 +226,7 @@ impl App {
     }
 
     pub(crate) async fn call(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
-        self.confirm(self.propose(tool, arguments).await?).await
+        Box::pin(self.confirm(self.propose(tool, arguments).await?)).await
     }
 
     pub(crate) async fn propose(&self, tool: &str, arguments: Value) -> Result<CallReply, Error> {
@@ -241,10 +241,9 @@ impl App {
     pub(crate) async fn confirm(&self, reply: CallReply) -> Result<Value, Error> {
         let Some(approval) = reply.approval else { return Ok(reply.result.into_value()) };
         let yes = ApprovalDecision { approved: true, comment: None };
-        let id = self.engine.approvals().decide(&self.caller, &approval.id.to_string(), &yes, None).await?;
         self.engine
             .approvals()
-            .wait_after_decision(&self.caller, &id)
+            .decide_and_wait(&self.caller, &approval.id.to_string(), &yes, None)
             .await?
             .reply
             .unwrap()
@@ -253,13 +252,8 @@ impl App {
     }
 
     pub(crate) async fn approve(&self, approval: &str) {
-        let id = self
-            .engine
-            .approvals()
-            .decide(&self.caller, approval, &ApprovalDecision { approved: true, comment: None }, None)
-            .await
-            .unwrap();
-        self.engine.approvals().wait_after_decision(&self.caller, &id).await.unwrap();
+        let yes = ApprovalDecision { approved: true, comment: None };
+        self.engine.approvals().decide_and_wait(&self.caller, approval, &yes, None).await.unwrap();
     }
 
     pub(crate) async fn preview(&self, tool: &str, arguments: Value) -> Result<Value, Error> {

@@ -11,9 +11,9 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    definitions::{context::Progress, preview::Preview},
+    definitions::{context::Progress, lazy_json::LazyJson, preview::Preview},
     limits::admission::cancelled,
-    records::{approval_view::ApprovalView, call_result::CallResult, ids::new_request_id},
+    records::{approval_view::ApprovalView, ids::new_request_id},
 };
 
 #[derive(Clone)]
@@ -53,8 +53,8 @@ pub struct CallReply {
     pub run_id: RunId,
     pub status: Status,
     /// Null if there is an approval or a preview instead.
-    #[serde(skip_serializing_if = "CallResult::is_absent")]
-    pub result: CallResult,
+    #[serde(skip_serializing_if = "LazyJson::is_null")]
+    pub result: LazyJson,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalView>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,8 +73,8 @@ impl CallReply {
                 "The call was made, and its reply has been erased.",
             )
         };
-        let outcome = match (run.state.artifact(), run.state.failure()) {
-            _ if approval.is_some() => Ok(Value::Null),
+        let outcome: Result<LazyJson, _> = match (run.state.artifact(), run.state.failure()) {
+            _ if approval.is_some() => Ok(LazyJson::default()),
             (Some(result), _) => run.payload(result).ok_or_else(erased),
             (None, Some(failure)) => Err(run.payload(failure.error).unwrap_or_else(erased)),
             (None, None) => Err(cancelled()),
@@ -86,14 +86,13 @@ impl CallReply {
         })?;
         let status = if approval.is_some() { Status::WaitingForApproval } else { Status::Completed };
         let is_dry = call.is_some_and(|call| call.kind == CallKind::Preview);
-        let (result, preview) =
-            if is_dry { (Value::Null, serde_json::from_value(result).ok()) } else { (result, None) };
+        let preview = is_dry.then(|| serde_json::from_str(result.json().get()).ok()).flatten();
         Ok(Self {
             tool,
             request_id,
             run_id: run.id.clone(),
             status,
-            result: result.into(),
+            result: if is_dry { LazyJson::default() } else { result },
             approval,
             preview,
         })

@@ -48,6 +48,11 @@ impl<'a> Access<'a> {
         matches!(self.policy.decide(call), Decision::Allow(_))
     }
 
+    /// Whether the rules decide all of this caller's calls of the named tool alike, on the same resources.
+    pub fn rules_ignore_arguments_of(self, tool: &str) -> bool {
+        (self.find_tool)(tool).is_some_and(|tool| self.policy.ignores_arguments(self.caller, &tool))
+    }
+
     /// For an action that finds things as it runs, such as files, and must judge each as a call of the named tool.
     pub fn policy_for(self, tool: &str, resource: &Resource) -> Option<ToolPolicy> {
         Some(ToolPolicy {

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
+use super::lazy_json::LazyJson;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Output {
     pub result: Value,
     /// What reversing the write will need. It is shown to nobody.
-    pub undo: Option<Value>,
+    pub undo: Option<LazyJson>,
 }
 
 impl From<Value> for Output {

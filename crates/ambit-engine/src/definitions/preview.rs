@@ -6,6 +6,8 @@ use ambit_core::{Audience, Resource, Role, tool::Risk};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::lazy_json::LazyJson;
+
 type Fields = Map<String, Value>;
 
 /// How many rows of a change set a model is shown.
@@ -243,13 +245,16 @@ impl RestrictedField {
 }
 
 /// Removes the restricted fields from the result of an approved write: from its row, or from each key in its list.
-pub(crate) fn hide_in_result(result: &mut Value, restricted: &[RestrictedField], roles: &BTreeSet<Role>) {
-    for field in restricted.iter().filter(|field| field.is_hidden_from(roles) && !field.is_shown_only) {
+pub(crate) fn hide_in_result(result: &mut LazyJson, restricted: &[RestrictedField], roles: &BTreeSet<Role>) {
+    let hide = |result: &mut Value, field: &RestrictedField| {
         let members = result.as_object_mut().into_iter().flat_map(Map::values_mut);
         let rows = members.flat_map(|member| match member {
             Value::Array(items) => Vec::from_iter(items.iter_mut().filter_map(|item| item.get_mut("key"))),
             row => vec![row],
         });
         rows.filter_map(Value::as_object_mut).for_each(|row| _ = row.shift_remove(&field.name));
+    };
+    for field in restricted.iter().filter(|field| field.is_hidden_from(roles) && !field.is_shown_only) {
+        result.edit(|result| hide(result, field));
     }
 }

@@ -25,7 +25,7 @@ pub struct PreviewLayout {
     pub sections: Vec<Section>,
     /// Such as what else a delete reaches.
     pub notes: Vec<String>,
-    /// Whether some section stands for many rows.
+    /// Whether it leaves out some rows, or their fields.
     pub is_summary: bool,
 }
 
@@ -53,12 +53,14 @@ struct RowName {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "camelCase")]
 enum Verb {
     Add,
     Change,
     Restore,
     Delete,
+    #[strum(to_string = "Permanently delete")]
+    DeletePermanently,
 }
 
 impl Subject {
@@ -129,22 +131,39 @@ impl Serialize for FieldValue {
 
 impl From<&Preview> for PreviewLayout {
     fn from(preview: &Preview) -> Self {
-        let rows = preview.rows();
-        if rows.is_empty() {
-            return Self::of_json(json!(preview));
-        }
+        let rows = match preview {
+            Preview::Row(_) | Preview::ChangeSet(_) => preview.rows(),
+            Preview::NamedOperation { does, arguments, rows } => {
+                return Self::of_operation(does, arguments, *rows);
+            }
+            other => return Self::of_json(json!(other)),
+        };
         let mut notes = Vec::from_iter(preview.cascade().iter().map(cascade_note));
         notes.extend(rows.iter().any(|row| row.truncated).then(|| "Long old values are cut short.".into()));
+        // Among several rows, the title says enough of one that is deleted.
+        let is_only_named = |row: &RowPreview| {
+            rows.len() > 1 && row.operation == RowOperation::Delete && title(row).is_some()
+        };
+        let section = |row: &RowPreview| match is_only_named(row) {
+            true => Section::summary(&[row]),
+            false => Section::of_row(row),
+        };
+        let is_summary = rows.iter().any(is_only_named);
         if rows.len() <= MAX_ROWS_IN_FULL {
-            return Self { sections: rows.iter().map(Section::of_row).collect(), notes, ..Self::default() };
+            return Self {
+                sections: rows.iter().map(section).collect(),
+                notes,
+                is_summary,
+                ..Self::default()
+            };
         }
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for row in rows {
             groups.entry((&row.entity, verb(row))).or_default().push(row);
         }
-        let is_summary = groups.values().any(|rows| rows.len() > MAX_NAMED);
+        let is_summary = is_summary || groups.values().any(|rows| rows.len() > MAX_NAMED);
         let sections = groups.into_values().flat_map(|rows| match rows.len() {
-            ..=MAX_NAMED => rows.into_iter().map(Section::of_row).collect(),
+            ..=MAX_NAMED => rows.into_iter().map(section).collect(),
             _ => vec![Section::summary(&rows)],
         });
         Self { sections: sections.collect(), notes, is_summary, ..Self::default() }
@@ -152,6 +171,14 @@ impl From<&Preview> for PreviewLayout {
 }
 
 impl PreviewLayout {
+    fn of_operation(does: &str, arguments: &Value, rows: Option<u64>) -> Self {
+        let arguments =
+            arguments.as_object().into_iter().flatten().map(|(name, value)| (&**name, value.clone()));
+        let count = rows.map(|rows| ("Rows that it would change", rows.into()));
+        let facts = [("What it does", does.into())].into_iter().chain(arguments).chain(count);
+        Self { facts: facts.map(|(name, value)| (Some(name.into()), value)).collect(), ..Self::default() }
+    }
+
     /// It goes by the members `before`, `after` and `diff`, so that a custom preview can use them too.
     fn of_json(preview: Value) -> Self {
         let Value::Object(members) = preview else {
@@ -200,10 +227,16 @@ impl Section {
     fn summary(rows: &[&RowPreview]) -> Self {
         let mut values = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
         let changed = rows.iter().filter(|row| row.operation != RowOperation::Delete && !row.restores);
-        for FieldChange { name, before, after } in changed.flat_map(|row| fields_of(row)) {
-            let (all_before, all_after) = values.entry(name).or_default();
-            all_before.extend(before);
-            all_after.extend(after);
+        for row in changed {
+            for FieldChange { name, before, after } in fields_of(row) {
+                let with_number = |shown: Option<_>, fields: &Option<Map<_, _>>| {
+                    Some(SummarizedValue { shown: shown?, number: number(fields.as_ref()?.get(&name)?) })
+                };
+                let (before, after) = (with_number(before, &row.before), with_number(after, &row.after));
+                let (all_before, all_after) = values.entry(name).or_default();
+                all_before.extend(before);
+                all_after.extend(after);
+            }
         }
         let fields = values.into_iter().map(|(name, (before, after))| FieldChange {
             name,
@@ -231,7 +264,8 @@ fn verb(row: &RowPreview) -> Verb {
         RowOperation::Create => Verb::Add,
         RowOperation::Update if row.restores => Verb::Restore,
         RowOperation::Update => Verb::Change,
-        RowOperation::Delete => Verb::Delete,
+        RowOperation::Delete if row.soft => Verb::Delete,
+        RowOperation::Delete => Verb::DeletePermanently,
     }
 }
 
@@ -271,20 +305,39 @@ fn field_changes(sides: [Side<'_>; 2]) -> Vec<FieldChange> {
     names.into_iter().map(change).collect()
 }
 
-/// The one value that all the rows have, or else how many have which.
-fn summary_of(mut values: Vec<FieldValue>, rows: usize) -> Option<FieldValue> {
+struct SummarizedValue {
+    shown: FieldValue,
+    number: Option<f64>,
+}
+
+/// A decimal or a long integer is a string in JSON.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|number| number.is_finite())
+}
+
+/// The one value that all the rows have, or else how many have which. Of many numbers it names the extremes, so that
+/// no amount can hide among the others.
+fn summary_of(mut values: Vec<SummarizedValue>, rows: usize) -> Option<FieldValue> {
     let mut counts = IndexMap::<_, usize>::new();
     for value in &values {
-        *counts.entry(value.to_string()).or_default() += 1;
+        *counts.entry(value.shown.to_string()).or_default() += 1;
     }
     let in_rows = |count| format!("in {}", counted(count, "row", "rows"));
     Some(match counts.len() {
-        0 | 1 if values.is_empty() || values.len() == rows => return values.pop(),
+        0 | 1 if values.is_empty() || values.len() == rows => return values.pop().map(|value| value.shown),
         ..=MAX_NAMED => {
             let parts = counts.into_iter().map(|(value, count)| format!("{value} {}", in_rows(count)));
             FieldValue::Worded(Vec::from_iter(parts).join(", "))
         }
-        different => FieldValue::Worded(format!("{different} different values {}", in_rows(values.len()))),
+        different => {
+            let mut numbers = Vec::from_iter(values.iter().filter_map(|it| Some((it.number?, &it.shown))));
+            numbers.sort_by(|one, other| one.0.total_cmp(&other.0));
+            let range = match numbers[..] {
+                [(_, least), .., (_, most)] => format!(", from {least} to {most}"),
+                _ => String::new(),
+            };
+            FieldValue::Worded(format!("{different} different values {}{range}", in_rows(values.len())))
+        }
     })
 }
 

@@ -4,12 +4,13 @@ use std::{any::Any, collections::HashMap, sync::Arc};
 
 use ambit_core::{Audience, Digest, Error, Resource, Seen, tool::ToolSpec};
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     access::Access,
     context::CallContext,
     effect::{Output, Proof},
+    lazy_json::LazyJson,
     preview::{Preview, PreviewedCall},
 };
 
@@ -31,7 +32,7 @@ pub trait Tool: Send + Sync + 'static {
     fn plan_resolved(
         &self,
         _arguments: Value,
-        _resolution: Value,
+        _resolution: &RawValue,
         _access: Access<'_>,
     ) -> Result<Plan, Error> {
         Err(Error::internal("the tool resolved a call, and plans none"))
@@ -135,7 +136,7 @@ pub trait Action: Any + Send + Sync {
     }
 
     /// Reads what [`Tool::plan_resolved`] needs, and changes nothing.
-    async fn resolve(&self, _call: CallContext) -> Result<Value, Error> {
+    async fn resolve(&self, _call: CallContext) -> Result<LazyJson, Error> {
         Err(Error::internal("the action has nothing to resolve"))
     }
 
@@ -194,7 +195,7 @@ pub trait Action: Any + Send + Sync {
     }
 
     /// Whether the action still matches the preview that was approved, as far as that can be told without I/O.
-    fn is_as_shown(&self, _preview: &Preview) -> bool {
+    fn is_as_shown(&self, _read_preview: &dyn Fn() -> Preview) -> bool {
         true
     }
 }

@@ -69,12 +69,15 @@ fn approved_state(authorized: &Authorized, hold: &Hold, run: &Run) -> Result<Val
     let ApprovalBasis { arguments, state, binding, .. } =
         run.payload(hold.basis).ok_or_else(unreadable_payload)?;
     let plan = authorized.plan();
-    let shown: Option<ApprovalPreview> = run.payload(hold.preview);
+    let shown = || run.payload::<ApprovalPreview>(hold.preview).unwrap_or_default().preview.into_value();
     let has_every_approver = hold.status() == ApprovalStatus::Approved
         && authorized.requirements().iter().all(|requirement| hold.requirements.contains(requirement));
-    let is_same_effect = arguments == plan.arguments
+    // Another version of Ambit may have put the members in another order.
+    let has_same_arguments = arguments.get() == authorized.call().arguments_json().get()
+        || serde_json::from_str::<Value>(arguments.get()).is_ok_and(|approved| approved == plan.arguments);
+    let is_same_effect = has_same_arguments
         && binding.is_none_or(|bound| Some(bound) == plan.action.binding())
-        && shown.is_none_or(|shown| plan.action.is_as_shown(&shown.preview));
+        && plan.action.is_as_shown(&shown);
     let message = "The rules, the configuration or Ambit's version have changed since this was approved, so nothing was changed. Propose it again.";
     (has_every_approver && is_same_effect)
         .then_some(state)
@@ -97,7 +100,7 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
         })?;
         return Ok(Outcome::Previewed);
     }
-    let Plan { arguments, resources, action } = &planned.plan;
+    let Plan { resources, action, .. } = &planned.plan;
     let deletes_for_good = |row: &RowPreview| row.operation == RowOperation::Delete && !row.soft;
     let undoable = !planned.is_undo
         && match preview.rows() {
@@ -109,14 +112,14 @@ pub(super) async fn record_preview(authorized: &Authorized, call: CallInRun<'_>)
         requirements: authorized.requirements().into(),
         expires_at: run.now().saturating_add(call.snapshot.writes.approval_time).map_err(Error::internal)?,
         preview: run.keep(&ApprovalPreview {
-            preview,
+            preview: preview.into(),
             restricted,
             rows: planned.tool.row_audience(resources),
             reason: action.stated_reason().map(Into::into),
             undoable: planned.tool.spec.security.risk.changes_state().then_some(undoable),
         })?,
         basis: run.keep(&ApprovalBasis {
-            arguments: arguments.clone(),
+            arguments: planned.arguments_json(),
             state,
             binding: action.binding(),
             resolution: planned.resolution.clone(),

@@ -2,7 +2,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use ambit_core::{
@@ -15,12 +15,13 @@ use ambit_core::{
 };
 use ambit_store::Run;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use crate::{
     definitions::{
         access::Access,
         agent::Agent,
+        lazy_json::LazyJson,
         registry::{Registration, withheld},
         snapshot::Snapshot,
         tool::Plan,
@@ -153,7 +154,8 @@ pub(super) struct PlannedCall {
     pub(super) plan: Plan,
     pub(super) is_undo: bool,
     /// See [`PlanInput::Resolution`].
-    pub(super) resolution: Option<Value>,
+    pub(super) resolution: Option<LazyJson>,
+    arguments_json: OnceLock<LazyJson>,
 }
 
 /// What a plan needs besides the call's arguments.
@@ -161,10 +163,15 @@ pub(crate) enum PlanInput {
     /// What the write that this call reverses left for its undo.
     Undo(Value),
     /// What [`Action::resolve`](crate::Action::resolve) found.
-    Resolution(Value),
+    Resolution(LazyJson),
 }
 
 impl PlannedCall {
+    /// The plan's arguments, as the journal stores them.
+    pub(super) fn arguments_json(&self) -> &RawValue {
+        self.arguments_json.get_or_init(|| LazyJson::of(&self.plan.arguments)).json()
+    }
+
     pub(super) fn reads(&self) -> Seen {
         Seen::union([&self.tool.spec.seen(), &self.plan.action.reads()])
     }
@@ -193,11 +200,12 @@ pub(crate) struct RecordedCall {
 impl RecordedCall {
     pub(crate) fn of(run: &Run, id: CallId) -> Result<Self, Error> {
         let call = run.state.calls().get(id.0).ok_or_else(unreadable_payload)?;
+        let request = RequestedCall::of(run, id)?;
         Ok(Self {
-            request: RequestedCall::of(run, id)?,
+            seen: seen_before(run, id, request.repeats.as_ref()),
+            request,
             tool: call.tool.clone(),
             agent: run.state.pins().map(|pins| pins.agent.clone()),
-            seen: seen_before(run, id),
             input: match call.reverses_with {
                 Some(undo) => Some(PlanInput::Undo(run.payload(undo).unwrap_or_default())),
                 None => recorded_resolution(run, id).map(PlanInput::Resolution),
@@ -217,7 +225,7 @@ impl RecordedCall {
     }
 
     pub(super) fn tool_name(&self) -> &str {
-        self.tool.as_ref().map_or(&self.request.call.tool, |tool| tool.id.name())
+        self.tool.as_ref().map_or(&self.request.tool, |tool| tool.id.name())
     }
 
     /// Large arguments of a refused call are not kept.
@@ -226,7 +234,7 @@ impl RecordedCall {
     }
 
     fn resolve<'a>(&self, snapshot: &'a Snapshot, caller: &Caller) -> Result<&'a Arc<Registration>, Error> {
-        let name = &self.request.call.tool;
+        let name = &self.request.tool;
         let changed = || {
             let message = format!("No tool is registered as {} was. It has changed or gone.", quoted(name));
             Error::new(Reason::REGISTRATION_CHANGED, message)
@@ -243,7 +251,7 @@ impl RecordedCall {
 }
 
 /// A call is resolved once. After it has been held or allowed, it is always about what was found then.
-fn recorded_resolution(run: &Run, id: CallId) -> Option<Value> {
+fn recorded_resolution(run: &Run, id: CallId) -> Option<LazyJson> {
     let payload = run.events.iter().find_map(|event| match event.kind {
         EventKind::ApprovalRequested { call, basis, .. } if call == id => Some(basis),
         EventKind::ToolCallAllowed { call, plan, .. } if call == id => plan,
@@ -283,14 +291,21 @@ impl Planner<'_> {
         let plan = |access: Access<'_>| match further {
             Some(PlanInput::Undo(undo)) => tool.plan_undo(arguments, undo, access),
             Some(PlanInput::Resolution(found)) => {
-                tool.plan_resolved(arguments, resolution.insert(found).clone(), access)
+                tool.plan_resolved(arguments, resolution.insert(found).json(), access)
             }
             None => tool.plan(arguments, access),
         };
         let plan = |access: Access<'_>| plan(Access { seen, ..access });
         let plan = catch_unwind(AssertUnwindSafe(|| snapshot.with_access(caller, registration, now, plan)));
         let plan = plan.unwrap_or_else(|_| Err(Error::internal("the tool panicked while planning")))?;
-        Ok(PlannedCall { caller: caller.clone(), tool: registration.clone(), plan, is_undo, resolution })
+        Ok(PlannedCall {
+            caller: caller.clone(),
+            tool: registration.clone(),
+            plan,
+            is_undo,
+            resolution,
+            arguments_json: OnceLock::new(),
+        })
     }
 
     fn decide(&self, call: PlannedCall) -> Result<Authorized, Denied> {

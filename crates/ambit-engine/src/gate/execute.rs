@@ -91,7 +91,7 @@ async fn record_intent(
     let is_write = tool.spec.security.risk.changes_state();
     let requested = run.state.calls().get(call.0).and_then(|call| call.tool.as_ref()).map(|tool| tool.digest);
     let plan = run.keep(&AuthorizedPlan {
-        arguments: &plan.arguments,
+        arguments: authorized.call().arguments_json(),
         resources: &plan.resources,
         binding: plan.action.binding(),
         resolution: resolution.as_ref(),

@@ -7,10 +7,10 @@ use ambit_core::{
 use ambit_store::{RunWriter, StoreError};
 
 use super::authorize::Denied;
-use crate::records::{append::record_call_failure, call_result::CallResult};
+use crate::{definitions::lazy_json::LazyJson, records::append::record_call_failure};
 
 pub(crate) enum Outcome {
-    Completed(CallResult),
+    Completed(LazyJson),
     /// A dry run. Its preview is recorded, and nothing was executed.
     Previewed,
     AwaitingApproval,

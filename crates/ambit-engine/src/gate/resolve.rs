@@ -1,13 +1,13 @@
 //! Has a tool read what its plan depends on, and authorizes the plan that results.
 
 use ambit_core::Error;
-use serde_json::Value;
 
 use super::{
     authorize::{Authorized, PlanInput, RecordedCall, authorize_recorded},
     outcome::Outcome,
     supervise::{CallInRun, Supervisor, ToolError},
 };
+use crate::definitions::lazy_json::LazyJson;
 
 /// Any other call is returned as it is.
 pub(super) async fn resolved(authorized: Authorized, call: CallInRun<'_>) -> Result<Authorized, Outcome> {
@@ -26,7 +26,7 @@ pub(super) async fn resolved(authorized: Authorized, call: CallInRun<'_>) -> Res
 pub(super) async fn resolution(
     authorized: &Authorized,
     supervisor: Supervisor<'_>,
-) -> Result<Option<Value>, Error> {
+) -> Result<Option<LazyJson>, Error> {
     if !authorized.plan().action.is_unresolved() {
         return Ok(None);
     }

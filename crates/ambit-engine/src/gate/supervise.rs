@@ -5,7 +5,6 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 use ambit_core::{Caller, Error, Reason, RequestId, run::CallId};
 use ambit_store::RunWriter;
 use futures_util::FutureExt;
-use serde_json::Value;
 use tokio::{
     sync::{Mutex, mpsc},
     time::{Instant, sleep_until, timeout},
@@ -17,10 +16,10 @@ use crate::{
     definitions::{
         context::{CallContext, Progress},
         effect::Output,
+        lazy_json::LazyJson,
         snapshot::Snapshot,
     },
     limits::admission::cancelled,
-    records::call_result::CallResult,
     runtime::Runtime,
     telemetry::metrics::Telemetry,
 };
@@ -131,14 +130,14 @@ impl Supervisor<'_> {
 
 /// A tool's output, within the size limit and true to its schema.
 pub(crate) struct CheckedOutput {
-    pub(crate) result: CallResult,
-    pub(crate) undo: Option<Value>,
+    pub(crate) result: LazyJson,
+    pub(crate) undo: Option<LazyJson>,
 }
 
 impl CheckedOutput {
     /// The output schema does not describe the result of an undo, and an undo cannot itself be undone.
     pub(super) fn new(call: &PlannedCall, Output { result, undo }: Output) -> Result<Self, Error> {
-        let result = CallResult::from(result);
+        let result = LazyJson::from(result);
         let fits = match result.json().get().len() {
             ..=MAX_RESULT_BYTES if call.is_undo => return Ok(Self { result, undo: None }),
             ..=MAX_RESULT_BYTES => call.tool.output.check(&result),

@@ -8,11 +8,8 @@ use ambit_core::{
 use ambit_store::{RunWriter, StoreError};
 use serde_json::Value;
 
-use super::{
-    call_result::CallResult,
-    payloads::{Repetition, RequestedCall},
-};
-use crate::definitions::{model::ToolCall, registry::Registration};
+use super::payloads::{Repetition, RequestedCall};
+use crate::definitions::{lazy_json::LazyJson, model::ToolCall, registry::Registration};
 
 const MAX_RECORDED_NAME_BYTES: usize = 128;
 const MAX_ATTEMPTS: usize = 50;
@@ -57,15 +54,15 @@ where
 /// tool is.
 pub(crate) fn record_request(
     run: &mut RunWriter,
-    mut call: ToolCall,
+    ToolCall { id, tool: name, mut arguments }: ToolCall,
     tool: Option<&Registration>,
     kind: Option<CallKind>,
     repeats: Option<Repetition>,
 ) -> Result<(), StoreError> {
-    call.tool = abridged(&call.tool, MAX_RECORDED_NAME_BYTES).into_owned();
-    let refusal = check_argument_size(&call.arguments).inspect_err(|_| call.arguments = Value::Null).err();
+    let name = abridged(&name, MAX_RECORDED_NAME_BYTES).into_owned();
+    let refusal = check_argument_size(&arguments).inspect_err(|_| arguments = Value::Null).err();
     let is_write = tool.is_some_and(|tool| tool.spec.security.risk.changes_state());
-    let request = run.keep(&RequestedCall { call, refusal, repeats })?;
+    let request = run.keep(&RequestedCall { id, tool: name, arguments, refusal, repeats })?;
     run.record(EventKind::ToolCallRequested {
         call: run.state.next_call(),
         tool: tool.map(|tool| tool.reference.clone()),
@@ -78,8 +75,8 @@ pub(crate) fn record_request(
 pub(crate) fn record_result(
     run: &mut RunWriter,
     call: CallId,
-    result: &CallResult,
-    undo: Option<&Value>,
+    result: &LazyJson,
+    undo: Option<&LazyJson>,
 ) -> Result<(), StoreError> {
     let result = run.keep(result)?;
     let undo = undo.map(|undo| run.keep(undo)).transpose()?;

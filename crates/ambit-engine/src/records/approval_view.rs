@@ -18,6 +18,7 @@ use super::{
     viewer::Viewer,
 };
 use crate::definitions::{
+    lazy_json::LazyJson,
     preview::{Preview, RestrictedField},
     snapshot::Snapshot,
 };
@@ -50,7 +51,7 @@ pub struct ApprovalView {
     /// The viewer's roles hide the request and the reason, which may repeat anything that their run has read.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reason_hidden: bool,
-    pub preview: Preview,
+    pub preview: LazyJson<Preview>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoable: Option<bool>,
     /// How many fields of the preview the viewer's roles hide.
@@ -171,28 +172,35 @@ impl ApprovalView {
         if let Viewer::Caller(caller) = viewer {
             let is_requester = self.requester.as_ref() == Some(caller.user());
             let hidden = self.restricted.iter().filter(|field| field.is_hidden_from(caller.roles()));
-            self.hidden += self.preview.hide(hidden.filter(|field| !(field.is_shown_only && is_requester)));
+            let mut hidden = hidden.filter(|field| !(field.is_shown_only && is_requester)).peekable();
+            if hidden.peek().is_some() {
+                self.hidden += self.preview.edit(|preview| preview.hide(hidden));
+            }
         }
         self
     }
 
     /// Whether it previews rows, and this viewer may see only some rows of their entities, or could at the time.
     pub(crate) fn may_hide_rows_from(&self, viewer: &Caller, snapshot: &Snapshot) -> bool {
-        if self.preview.rows().is_empty() {
+        let tool = snapshot.registry.get(&self.tool);
+        let mut of_any_entity =
+            tool.iter().flat_map(|tool| tool.restricted_rows.values()).chain([&self.rows]);
+        if self.requester.as_ref() == Some(viewer.user())
+            || of_any_entity.all(|audience| audience.includes(viewer.roles()))
+            || self.preview.rows().is_empty()
+        {
             return false;
         }
         let cascaded = self.preview.cascade().iter().filter_map(|rows| rows.entity.as_ref());
         let entities =
             HashSet::<_>::from_iter(self.preview.rows().iter().map(|row| &row.entity).chain(cascaded));
-        let now =
-            snapshot.registry.get(&self.tool).map(|tool| tool.row_audience(entities)).unwrap_or_default();
-        self.requester.as_ref() != Some(viewer.user())
-            && !Audience::of_all([&now, &self.rows]).includes(viewer.roles())
+        let now = tool.map(|tool| tool.row_audience(entities)).unwrap_or_default();
+        !Audience::of_all([&now, &self.rows]).includes(viewer.roles())
     }
 
     pub(crate) fn without_rows(self) -> Self {
         Self {
-            preview: Preview::default(),
+            preview: LazyJson::default(),
             rows_hidden: true,
             restricted: Vec::new(),
             ..self.without_free_text()

@@ -45,7 +45,7 @@ impl ApprovalView {
         let quotes =
             quotes.into_iter().filter_map(|(label, words)| Some(Quote { label, words: words.as_deref()? }));
         let mut layout =
-            if self.rows_hidden { PreviewLayout::default() } else { PreviewLayout::from(&self.preview) };
+            if self.rows_hidden { PreviewLayout::default() } else { PreviewLayout::from(&*self.preview) };
         layout.notes.extend(self.notes());
         Description {
             asker: format!("{who} asks{}{}", undo.unwrap_or_default(), agent.unwrap_or_default()),
@@ -124,7 +124,7 @@ impl ApprovalView {
             ApprovalOutcome::Failed { error } => {
                 format!(
                     "{approved}, but it failed, and nothing was changed. {}",
-                    escaped(&error.message_for_people())
+                    escaped(error.message_for_people().trim_end_matches(" Nothing was changed."))
                 )
             }
             ApprovalOutcome::Unknown => {

@@ -3,7 +3,6 @@
 pub(crate) mod append;
 pub(crate) mod approval_outcome;
 pub(crate) mod approval_view;
-pub(crate) mod call_result;
 pub(crate) mod client_context;
 pub(crate) mod description;
 pub(crate) mod exchange;

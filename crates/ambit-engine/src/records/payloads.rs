@@ -6,12 +6,12 @@ use ambit_core::{
 };
 use ambit_store::Run;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::client_context::ClientContext;
 use crate::definitions::{
     agent::Agent,
-    model::ToolCall,
+    lazy_json::LazyJson,
     preview::{Preview, RestrictedField},
 };
 
@@ -68,8 +68,12 @@ impl ConversationMessage {
 /// A call as its caller or model wrote it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RequestedCall {
-    #[serde(flatten)]
-    pub(crate) call: ToolCall,
+    /// See [`ToolCall::id`](crate::ToolCall::id).
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) id: String,
+    pub(crate) tool: String,
+    #[serde(default)]
+    pub(crate) arguments: Value,
     /// Stored in place of arguments that were too large to keep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) refusal: Option<Error>,
@@ -83,7 +87,7 @@ impl RequestedCall {
     }
 
     pub(crate) fn into_arguments(self) -> Result<Value, Error> {
-        self.refusal.map_or(Ok(self.call.arguments), Err)
+        self.refusal.map_or(Ok(self.arguments), Err)
     }
 }
 
@@ -97,7 +101,12 @@ pub(crate) struct Repetition {
 
 impl Repetition {
     pub(super) fn of(run: &Run) -> Option<Self> {
-        run.payload::<RequestedCall>(run.state.direct_call()?.request)?.repeats
+        /// The part of a [`RequestedCall`] that can be read without its arguments.
+        #[derive(Deserialize)]
+        struct Requested {
+            repeats: Option<Repetition>,
+        }
+        run.payload::<Requested>(run.state.direct_call()?.request)?.repeats
     }
 }
 
@@ -141,20 +150,20 @@ impl Origin {
 /// What the rules judged when they allowed a call.
 #[derive(Serialize)]
 pub(crate) struct AuthorizedPlan<'a> {
-    pub(crate) arguments: &'a Value,
+    pub(crate) arguments: &'a RawValue,
     pub(crate) resources: &'a [Resource],
     /// See [`Action::binding`](crate::Action::binding).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) binding: Option<Digest>,
     /// See [`Action::resolve`](crate::Action::resolve).
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) resolution: Option<&'a Value>,
+    pub(crate) resolution: Option<&'a LazyJson>,
 }
 
 /// The part of an [`AuthorizedPlan`] or an [`ApprovalBasis`] that planning its call again needs.
 #[derive(Deserialize)]
 pub(crate) struct StoredResolution {
-    pub(crate) resolution: Option<Value>,
+    pub(crate) resolution: Option<LazyJson>,
 }
 
 /// The part of an [`AuthorizedPlan`] that is read back.
@@ -166,7 +175,7 @@ pub(crate) struct PlannedResources {
 /// What an approval shows to its approvers.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct ApprovalPreview {
-    pub(crate) preview: Preview,
+    pub(crate) preview: LazyJson<Preview>,
     #[serde(rename = "private", default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) restricted: Vec<RestrictedField>,
     /// Who could see every row of its entities at the time.
@@ -182,15 +191,16 @@ pub(crate) struct ApprovalPreview {
 
 /// What an approval is bound to, besides its run's caller and its call's tool.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct ApprovalBasis {
-    pub(crate) arguments: Value,
+pub(crate) struct ApprovalBasis<'a> {
+    #[serde(borrow)]
+    pub(crate) arguments: &'a RawValue,
     /// The state of the target that the preview showed.
     pub(crate) state: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) binding: Option<Digest>,
     /// See [`Action::resolve`](crate::Action::resolve).
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) resolution: Option<Value>,
+    pub(crate) resolution: Option<LazyJson>,
 }
 
 /// The caller who started a run, as whom it goes on. `authorize` checks that their API key is still valid.

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{approval_view::ApprovalView, payloads::ConversationMessage, question::Question};
+use crate::definitions::lazy_json::LazyJson;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,12 +26,14 @@ pub struct RunView {
     pub tool: Option<String>,
     pub tenant: Option<TenantId>,
     pub user: Option<UserId>,
+    #[serde(skip)]
+    pub user_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation_id: Option<ConversationId>,
     pub request_id: RequestId,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
-    pub output: Option<Value>,
+    pub output: Option<LazyJson>,
     pub error: Option<ErrorBody>,
     pub question: Option<Question>,
     /// Only the pending ones.
@@ -62,6 +65,7 @@ impl RunView {
     pub(crate) fn of(run: &Run) -> Self {
         let state = &run.state;
         let accepted = state.acceptance();
+        let identity = run.payload::<Identity>(accepted.caller);
         let error = state.failure().map(|failure| {
             let erased = || Error::new(failure.reason.clone(), "The message was erased.");
             ErrorBody::new(run.payload(failure.error).unwrap_or_else(erased), accepted.request_id.clone())
@@ -73,7 +77,8 @@ impl RunView {
             agent: state.pins().map(|pins| pins.agent.clone()),
             tool: state.direct_call().and_then(|call| Some(call.tool.as_ref()?.id.name().into())),
             tenant: accepted.tenant.clone(),
-            user: run.payload::<Identity>(accepted.caller).map(|identity| identity.user),
+            user_name: identity.as_ref().and_then(|identity| identity.name.clone()),
+            user: identity.map(|identity| identity.user),
             conversation_id: ConversationMessage::of(run).map(|message| message.conversation),
             request_id: accepted.request_id.clone(),
             started_at: accepted.at,

@@ -29,9 +29,9 @@ pub(crate) fn seen_in(run: &Run, snapshot: &Snapshot) -> Seen {
 }
 
 /// What the model had read when it proposed this call, or the call that this one repeats.
-pub(crate) fn seen_before(run: &Run, call: CallId) -> Seen {
+pub(crate) fn seen_before(run: &Run, call: CallId, repeats: Option<&Repetition>) -> Seen {
     match run.state.turn_of(call) {
         Some(turn) => turn.seen.clone(),
-        None => Repetition::of(run).map(|repetition| repetition.origin.seen).unwrap_or_default(),
+        None => repeats.map(|repetition| repetition.origin.seen.clone()).unwrap_or_default(),
     }
 }

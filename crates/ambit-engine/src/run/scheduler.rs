@@ -6,7 +6,7 @@ use ambit_core::{
     Caller, Error, RunId,
     run::{CallState, EventKind, Status},
 };
-use ambit_store::{RunUpdate, RunWriter, StoreError};
+use ambit_store::{Run, RunUpdate, RunWriter, StoreError};
 use futures_util::future::BoxFuture;
 use tokio::{
     sync::mpsc,
@@ -36,7 +36,7 @@ const PAUSE_BEFORE_SUSPENDING: Duration = Duration::from_secs(1);
 pub(crate) const MAX_UNANSWERED: usize = 16;
 
 /// Receives the run when a driver in this process has finished with it, which saves reading it back.
-pub(crate) type RunWatcher = mpsc::Sender<RunView>;
+pub(crate) type RunWatcher = mpsc::Sender<Run>;
 
 /// Commits a run, and spawns its driver or leaves it to a worker.
 pub(crate) async fn launch(
@@ -80,9 +80,9 @@ pub(crate) async fn launch(
         let status = run.state.status();
         tracing::info!(run = %run.id, agent, %status, "run");
         runtime.metrics.count_run(&agent, status);
-        if let Some(watcher) = watcher.filter(|_| status != Status::Running) {
+        if let Some(watcher) = watcher.filter(|_| status != Status::Running && !run.is_due()) {
             // The caller may have stopped waiting.
-            let _ = watcher.try_send(RunView::of(&run));
+            let _ = watcher.try_send(run.into_run());
         }
     };
     tokio::spawn(Box::pin(driving).instrument(span));
@@ -94,6 +94,7 @@ pub(crate) async fn resume(
     runtime: &Arc<Runtime>,
     mut run: RunWriter,
     reserved: Option<Permit>,
+    watcher: Option<RunWatcher>,
 ) -> Result<RunView, AppendError> {
     // An abandoned run is not advanced here. The event that takes it over first sorts out its half-done calls.
     let is_abandoned = run.committed() == run.state.length() && run.state.status() == Status::Running;
@@ -115,17 +116,17 @@ pub(crate) async fn resume(
         Placement::Elsewhere if is_abandoned => return Ok(RunView::of(&run)),
         Placement::Elsewhere => {}
     }
-    Ok(launch(runtime, run, caller, placement, None).await?)
+    Ok(launch(runtime, run, caller, placement, watcher).await?)
 }
 
 /// Resumes a run if it has work to do and no living driver.
 pub(super) async fn adopt(runtime: &Arc<Runtime>, id: &RunId) -> Result<(), Error> {
     let ledger = &runtime.ledger;
     let run = ledger.load(id).await?.ok_or_else(|| unknown_run(id))?;
-    if run.state.due_at().is_none_or(|due| due > run.now()) || ledger.is_driven(&run).await? {
+    if !run.is_due() || ledger.is_driven(&run).await? {
         return Ok(());
     }
-    match resume(runtime, ledger.edit(run), None).await {
+    match resume(runtime, ledger.edit(run), None, None).await {
         // A conflict means that another process adopted it first.
         Ok(_) | Err(AppendError::Conflict) => Ok(()),
         Err(AppendError::Failed(error)) => Err(error),
@@ -143,7 +144,7 @@ pub(crate) async fn wait_until_idle(
     let mut run = reader.open(viewer, id, Permission::Read).await?;
     let mut has_adopted = false;
     let mut is_unloaded = false;
-    while run.state.due_at().is_some_and(|due| due <= run.now()) {
+    while run.is_due() {
         let length = run.state.length();
         if !ledger.is_driven(&run).await? {
             // Its driver may have finished since the run was read.

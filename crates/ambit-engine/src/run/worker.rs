@@ -112,7 +112,7 @@ impl<'a> Worker<'a> {
         let Some(Ok(Some(permit))) = admission.draining.run_until_cancelled(permit).await else {
             return Ok(false);
         };
-        match resume(self.runtime, ledger.edit(run), Some(permit)).await {
+        match resume(self.runtime, ledger.edit(run), Some(permit), None).await {
             Ok(resumed) => Ok(resumed.event_types.len() > length),
             Err(AppendError::Conflict) => Ok(false),
             Err(AppendError::Failed(error)) => Err(error),

@@ -139,8 +139,8 @@ async fn finished(engine: &Engine) -> (usize, [bool; 4]) {
 async fn a_run_that_crashes_at_any_journal_position_reaches_the_same_outcome() {
     let undisturbed = see_through(&World::default().process(usize::MAX, false).await).await.unwrap();
     assert_eq!(
-        (undisturbed.status, &undisturbed.output),
-        (Status::Completed, &Some(json!({ "tenant": "acme" })))
+        (undisturbed.status, undisturbed.output.as_deref()),
+        (Status::Completed, Some(&json!({ "tenant": "acme" })))
     );
 
     let (mut crashes, mut paused) = (0, 0);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ambit_core::{Error, ErrorCode, Reason, Resource, refusal, tool::ToolSpec};
-use ambit_engine::{Access, Action, CallContext, Output, Plan, Preview, PreviewedCall, Proof, ToolFeatures};
+use ambit_engine::{
+    Access, Action, CallContext, LazyJson, Output, Plan, Preview, PreviewedCall, Proof, ToolFeatures,
+};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::BoxFuture};
 use schemars::JsonSchema;
@@ -149,8 +151,9 @@ impl<S> Pending<S> {
 
     fn output(&self, output: Value, preview: Option<Value>) -> Output {
         let Functions { undo, is_wrapped, .. } = &self.tool.functions;
-        let undo =
-            preview.filter(|_| undo.is_some()).map(|preview| json!(Left { preview, output: output.clone() }));
+        let undo = preview
+            .filter(|_| undo.is_some())
+            .map(|preview| LazyJson::of(&Left { preview, output: output.clone() }));
         Output { result: if *is_wrapped { json!({ "value": output }) } else { output }, undo }
     }
 }

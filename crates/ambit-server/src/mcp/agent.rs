@@ -136,7 +136,7 @@ fn result(run: RunView, link: Option<&ApprovalLink>) -> Result<CallToolResult, E
         shown
     };
     let answer: Value = match (run.status, run.error) {
-        (Status::Completed, _) => run.output.into(),
+        (Status::Completed, _) => run.output.unwrap_or_default().into_value(),
         (Status::WaitingForApproval, _) => {
             "Nothing was changed yet: a call waits for a person's approval. Tell the user, and ask again later in this conversation.".into()
         }

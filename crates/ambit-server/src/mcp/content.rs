@@ -1,7 +1,7 @@
 //! A call's outcome as MCP content.
 
 use ambit_core::{Reason, Schema};
-use ambit_engine::{CallReply, CallResult, Refusal, STATUS_TOOL};
+use ambit_engine::{CallReply, LazyJson, Refusal, STATUS_TOOL};
 use rmcp::{
     ErrorData,
     model::{CallToolResult, ContentBlock, ResourceContents},
@@ -24,7 +24,7 @@ struct Attachment {
 }
 
 /// Only the schema can mark an attachment, so no stored data can pose as one.
-pub(super) fn completed(result: CallResult, schema: Option<&Schema>) -> CallToolResult {
+pub(super) fn completed(result: LazyJson, schema: Option<&Schema>) -> CallToolResult {
     let properties =
         schema.and_then(|schema| schema.as_object().get("properties")?.as_object()).into_iter().flatten();
     let marked = properties
@@ -70,7 +70,7 @@ pub(super) fn not_executed(
     let mut body = json!(reply);
     let previews = [
         ("/preview", reply.preview.as_ref()),
-        ("/approval/preview", reply.approval.as_ref().map(|it| &it.preview)),
+        ("/approval/preview", reply.approval.as_ref().map(|it| &*it.preview)),
     ];
     for (place, preview) in previews {
         if let Some((place, preview)) = body.pointer_mut(place).zip(preview) {

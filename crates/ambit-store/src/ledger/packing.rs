@@ -3,6 +3,7 @@
 //! Format 1 has one payload a line. Format 2 has a zero, and then the same lines compressed, with their salts as bytes.
 
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
+use memchr::memchr;
 
 use super::layout::SALT_DIGITS;
 
@@ -39,7 +40,7 @@ pub(super) fn unpack(packed: &[u8]) -> Option<Vec<String>> {
     let mut rest = &lines[..];
     let mut payloads = Vec::new();
     while let Some(salt) = rest.split_off(..SALT_BYTES) {
-        let json = rest.split_off(..=rest.iter().position(|byte| *byte == b'\n')?)?;
+        let json = rest.split_off(..=memchr(b'\n', rest)?)?;
         payloads.push(hex::encode(salt) + str::from_utf8(json).ok()?.strip_suffix('\n')?);
     }
     Some(payloads)

@@ -7,7 +7,7 @@ use ambit_core::{
     run::{Chain, EVENT_VERSION, Event, IllegalEvent, PayloadDigest, RunState, statement},
 };
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 
 use super::{layout, packing::unpack};
 use crate::{
@@ -125,6 +125,11 @@ impl Run {
         self.clock.now()
     }
 
+    /// Whether it has work to do now.
+    pub fn is_due(&self) -> bool {
+        self.state.due_at().is_some_and(|due| due <= self.now())
+    }
+
     pub fn chain_head(&self) -> Digest {
         self.chain.head()
     }
@@ -148,7 +153,7 @@ impl Run {
         self.payloads.values_mut().for_each(|payload| *payload = String::new());
     }
 
-    pub fn payload<T: DeserializeOwned>(&self, digest: PayloadDigest) -> Option<T> {
+    pub fn payload<'a, T: Deserialize<'a>>(&'a self, digest: PayloadDigest) -> Option<T> {
         serde_json::from_str(self.salted(digest)?.1).ok()
     }
 

@@ -114,6 +114,11 @@ impl RunWriter {
         self.committed as u64
     }
 
+    /// Stops driving the run.
+    pub fn into_run(self) -> Run {
+        self.run
+    }
+
     /// Adds a payload to the next commit, and returns the salted digest by which an event refers to it.
     pub fn keep(&mut self, payload: &impl Serialize) -> Result<PayloadDigest, StoreError> {
         let (digest, line) = salted(payload)?;

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, io::Read};
 
 use ambit_core::{Digest, Error, ErrorCode, MAX_ARGUMENT_BYTES, Reason, text::quoted};
-use ambit_engine::{FileChange, Output, Preview, PreviewedCall};
+use ambit_engine::{FileChange, LazyJson, Output, Preview, PreviewedCall};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -89,7 +89,7 @@ impl Write {
             previous: old.map(|old| BASE64_STANDARD.encode(old)),
             written: digest(content.as_deref()),
         };
-        Ok(Output { result, undo: Some(json!(undo)) })
+        Ok(Output { result, undo: Some(LazyJson::of(&undo)) })
     }
 
     /// Fails unless an earlier step of the same undo leaves the file as this one expects it.

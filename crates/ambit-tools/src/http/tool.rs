@@ -98,8 +98,8 @@ impl Action for ApiAction {
 
     /// Another version of Ambit may encode the approved arguments differently. Only the order of parameters may
     /// differ.
-    fn is_as_shown(&self, preview: &Preview) -> bool {
-        matches!(preview, Preview::HttpRequest(approved) if have_same_parameters(approved, &self.shown()))
+    fn is_as_shown(&self, read_preview: &dyn Fn() -> Preview) -> bool {
+        matches!(read_preview(), Preview::HttpRequest(approved) if have_same_parameters(&approved, &self.shown()))
     }
 
     async fn run(&self, call: CallContext) -> Result<Output, Error> {

@@ -167,11 +167,8 @@ async fn approve(
 ) -> Result<Step, Failure> {
     let approver = caller("1", "approver");
     let id = &approval.ok_or_else(|| Error::internal("the write did not wait"))?.id;
-    engine
-        .approvals()
-        .decide(&approver, &id.to_string(), &ApprovalDecision { approved: true, comment: None }, None)
-        .await?;
-    let decided = engine.approvals().wait_after_decision(&approver, id).await?;
+    let yes = ApprovalDecision { approved: true, comment: None };
+    let decided = engine.approvals().decide_and_wait(&approver, &id.to_string(), &yes, None).await?;
     Ok(Step {
         title,
         command: format!("ambit approvals approve {id} --tenant 1 --user reviewer --role approver"),

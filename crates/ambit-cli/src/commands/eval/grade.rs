@@ -34,7 +34,7 @@ pub(super) fn grade(run: &RunView, question: &Question, expected: &Table) -> Res
     }
     // An `answer` that no query has singled out, such as one from a file, can be found only in the reply.
     let is_singled_out = found.as_ref().is_some_and(|found| found.rows.len() == 1);
-    if let (Some(answer), Some(reply), false) = (&question.answer, &run.output, is_singled_out)
+    if let (Some(answer), Some(reply), false) = (&question.answer, run.output.as_deref(), is_singled_out)
         && states(reply, answer)
     {
         return Ok(());

@@ -381,7 +381,7 @@ impl Dialect for MySqlDialect {
         self.refers_to(reference, key)
     }
 
-    fn abort_on_conflict(&self) -> &'static str {
+    fn fail_on_conflict(&self) -> &'static str {
         ""
     }
 

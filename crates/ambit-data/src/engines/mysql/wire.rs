@@ -13,7 +13,7 @@ use crate::{
 
 pub(super) const SYNTAX: Syntax = Syntax {
     identifier_quote: '`',
-    placeholder: |_| "?".into(),
+    placeholder: |text, _| text.push('?'),
     encoded_value: Some(|value| match value {
         RawValue::Null => "NULL".into(),
         RawValue::Integer(integer) => integer.to_string(),

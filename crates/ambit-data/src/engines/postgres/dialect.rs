@@ -256,7 +256,11 @@ impl Dialect for PostgresDialect {
         self.refers_to(reference, key)
     }
 
-    fn abort_on_conflict(&self) -> &'static str {
+    fn changes_row_id_on_update(&self) -> bool {
+        true
+    }
+
+    fn fail_on_conflict(&self) -> &'static str {
         ""
     }
 }

@@ -1,11 +1,13 @@
 //! SQLite's dialect. Any cell may hold a value of any type, so most comparisons go through Ambit's own functions.
 
+use std::fmt::Write;
+
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 
 use super::functions::{number, rounding_code};
 use crate::{
     plan::{Comparison, Function, Select, TextMatch},
-    schema::{Column, ColumnSource, Storage},
+    schema::{Column, ColumnSource, Storage, TableInfo},
     sql::{ColumnSql, Dialect, Fragment, Syntax, all, any, id_as_integer, identifier, list, parameter, sql},
     value::{Bucket, Cell, Kind, Literal, RawValue, zone_text},
 };
@@ -13,7 +15,8 @@ use crate::{
 /// In whichever zone a time is written, its date is at most this many days from its date in UTC.
 const MAX_OFFSET_DAYS: i8 = 2;
 
-pub(super) const SYNTAX: Syntax = Syntax { placeholder: |number| format!("?{number}"), ..Syntax::STANDARD };
+pub(super) const SYNTAX: Syntax =
+    Syntax { placeholder: |text, number| _ = write!(text, "?{number}"), ..Syntax::STANDARD };
 
 /// What a computed field holds where one of its inputs is not of its column's type.
 pub(super) const UNREADABLE_INPUT: &str = "(made from an unreadable value)";
@@ -197,9 +200,14 @@ impl Dialect for SqliteDialect {
         sql!("{key} = {reference}", key, reference)
     }
 
-    /// Without this, a table's `ON CONFLICT REPLACE` would delete another tenant's row.
-    fn abort_on_conflict(&self) -> &'static str {
-        " OR ABORT"
+    /// Without this, a table's `ON CONFLICT REPLACE` would delete another tenant's row. A failure rolls the whole
+    /// transaction back, so a statement need not keep the copy of its pages that `OR ABORT` would make.
+    fn fail_on_conflict(&self) -> &'static str {
+        " OR FAIL"
+    }
+
+    fn may_skip_rows(&self, table: &TableInfo) -> bool {
+        table.has_triggers
     }
 }
 

@@ -1,6 +1,8 @@
 //! Lets the shared [`Writer`](crate::execute::Writer) work in a SQLite transaction. SQLite enforces no format for times or booleans, so a
 //! value is stored in the format that its column already uses.
 
+use std::cell::RefCell;
+
 use ambit_core::{Error, long_numbers, text::quoted};
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
@@ -22,9 +24,10 @@ const SAMPLED_ROWS: usize = 100;
 const MAX_CHOSEN_ID: i64 = 1 << 62;
 
 pub(super) struct SqliteTransaction<'a> {
-    pub(super) connection: &'a Connection,
-
-    pub(super) zone: &'a TimeZone,
+    connection: &'a Connection,
+    zone: &'a TimeZone,
+    /// Each example that has been found, with its table and column.
+    examples: RefCell<Vec<(String, String, Cell)>>,
 }
 
 impl Transaction for SqliteTransaction<'_> {
@@ -102,7 +105,11 @@ impl Transaction for SqliteTransaction<'_> {
     }
 }
 
-impl SqliteTransaction<'_> {
+impl<'a> SqliteTransaction<'a> {
+    pub(super) fn new(connection: &'a Connection, zone: &'a TimeZone) -> Self {
+        Self { connection, zone, examples: RefCell::default() }
+    }
+
     fn is_autoincrement(&self, WrittenColumn { table, column, .. }: WrittenColumn<'_>) -> bool {
         self.connection
             .column_metadata(None, &*table.name, &*column.name)
@@ -114,13 +121,21 @@ impl SqliteTransaction<'_> {
         if let Some(own) = old.filter(|own| **own != RawValue::Null) {
             return Ok(own.to_cell());
         }
+        let mut examples = self.examples.borrow_mut();
+        if let Some((.., known)) = examples.iter().find(|it| it.0 == table.name && it.1 == column.name) {
+            return Ok(known.clone());
+        }
         let first_value = sql!(
             "SELECT it FROM (SELECT {column} AS it FROM {table} LIMIT {SAMPLED_ROWS}) WHERE it IS NOT NULL LIMIT 1",
             column = qualified(&table.sql_name, &column.name),
             table = table.sql_name,
             SAMPLED_ROWS,
         );
-        Ok(self.query(&first_value)?.concat().first().map_or(Cell::Null, RawValue::to_cell))
+        let example = self.query(&first_value)?.concat().first().map_or(Cell::Null, RawValue::to_cell);
+        examples.extend(
+            (example != Cell::Null).then(|| (table.name.clone(), column.name.clone(), example.clone())),
+        );
+        Ok(example)
     }
 }
 

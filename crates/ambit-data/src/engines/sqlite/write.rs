@@ -100,7 +100,7 @@ impl SqliteSession {
         act: impl FnOnce(&Writer<'_>) -> Result<T>,
     ) -> Result<T> {
         let schema = self.file.schema(connection)?;
-        let transaction = SqliteTransaction { connection, zone: &self.file.zone };
+        let transaction = SqliteTransaction::new(connection, &self.file.zone);
         act(&Writer::new(&transaction, &self.caller, &schema, set)?)
     }
 }

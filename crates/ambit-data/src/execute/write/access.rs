@@ -61,12 +61,12 @@ impl BatchWriter<'_> {
 
     /// Whether the conditions have let the row be found, and read nothing that changes.
     fn passed_already(&self, row: &Row<'_>, conditions: &[&Condition]) -> bool {
-        let changed = row.changed_columns();
+        let changed = Vec::from_iter(row.changed_columns());
         let reads_no_change = |condition: &&Condition| {
             condition
                 .own_columns
                 .as_ref()
-                .is_some_and(|names| !names.iter().any(|name| changed.contains(name)))
+                .is_some_and(|names| !names.iter().any(|name| changed.contains(&name)))
         };
         row.old.is_some() && !self.change.is_restore() && conditions.iter().all(reads_no_change)
     }

@@ -15,7 +15,7 @@ use crate::{
     execute::failure::{Failure, Result},
     plan::{Change, Expr, KEYS_PER_STATEMENT, Operand, Predicate, Select},
     schema::{Column, Schema, TableInfo},
-    sql::{Fragment, OwnerLookup, Referrer, RowId, SqlContext, StoredRow, TableSql},
+    sql::{Fragment, OwnerLookup, Referrer, RowId, SqlContext, StoredRow, TableSql, all},
     value::RawValue,
 };
 
@@ -118,15 +118,24 @@ impl<'a> BatchWriter<'a> {
     }
 
     /// Every column of these rows of the written table, whoever owns them.
-    pub(super) fn stored(&self, ids: &[RowId]) -> Result<HashMap<RowId, Rc<StoredRow>>> {
+    pub(super) fn stored(&self, ids: &[RowId]) -> Result<HashMap<RowId, Rc<StoredRow<'a>>>> {
+        self.stored_if(ids, &all([]))
+    }
+
+    /// Like [`Self::stored`], for those of the rows that pass the test.
+    pub(super) fn stored_if(
+        &self,
+        ids: &[RowId],
+        test: &Fragment,
+    ) -> Result<HashMap<RowId, Rc<StoredRow<'a>>>> {
         let columns = || self.table.columns.iter().chain(&self.table.unsupported);
         let width = self.table.identity().len();
         let mut found = HashMap::with_capacity(ids.len());
         let mut bytes = 0;
         for ids in ids.chunks(WHOLE_ROWS_PER_STATEMENT) {
-            for mut id in self.transaction.query(&self.sql(self.table).select_rows(ids, columns()))? {
+            for mut id in self.transaction.query(&self.sql(self.table).select_rows(ids, test, columns()))? {
                 bytes += id.iter().map(RawValue::size).sum::<usize>();
-                let row = columns().map(|column| column.name.clone()).zip(id.drain(width..)).collect();
+                let row = columns().map(|column| &column.name).zip(id.drain(width..)).collect();
                 found.insert(id, Rc::new(row));
             }
             self.check_stored_bytes(bytes)?;

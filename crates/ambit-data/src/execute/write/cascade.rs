@@ -111,7 +111,19 @@ impl<'a> BatchWriter<'a> {
         Ok(self.summary(&found.reached, written))
     }
 
-    /// Adds the rows that refer directly to these.
+    /// The columns of the written table that [`Self::follow_keys`] looks for. Changing any other reaches no further.
+    pub(super) fn referable_columns(&self) -> Vec<&'a String> {
+        let name = &self.table.name;
+        let unfollowable = self.schema.unfollowable_keys.iter().map(|(_, key)| key);
+        let keys = self.referrers(name).into_iter().map(|child| child.key);
+        let keys = keys.chain(unfollowable.filter(|key| key.target == *name));
+        keys.flat_map(|key| &key.target_columns)
+            .chain(self.table.unique_keys.iter().flatten())
+            .chain(self.change.owners.unchecked_owner_keys(name))
+            .collect()
+    }
+
+    /// Adds the rows that refer directly to these. It is skipped for updates of no [`Self::referable_columns`].
     fn follow_keys(
         &self,
         table: &'a str,

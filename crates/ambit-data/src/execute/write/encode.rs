@@ -24,33 +24,30 @@ impl<'a> BatchWriter<'a> {
         &self,
         change: &'a Change,
         id: RowId,
-        old: Option<Rc<StoredRow>>,
-        created: &CreatedRows,
+        old: Option<Rc<StoredRow<'a>>>,
+        created: &CreatedRows<'_>,
     ) -> Result<Row<'a>> {
         let written = |column| {
             let mut written = WrittenColumn { table: self.table, column, old: None };
             written.old = old.as_ref().and_then(|old| old.get(&written.column.name));
             written
         };
-        let mut values = StoredRow::new();
+        let mut values = StoredRow::default();
         let mut awaited = Vec::new();
         for (column, value) in &change.values {
             match self.encode_given(value, written(column), created)? {
-                Some(raw) => _ = values.insert(column.name.clone(), raw),
-                None => awaited.push(column.name.clone()),
+                Some(raw) => values.set(&column.name, raw),
+                None => awaited.push(&column.name),
             }
         }
-        for FilledColumn { column, value, .. } in &change.filled {
-            values.extend(
-                self.encode_filled(value, written(column))?.map(|cell| (column.name.clone(), cell.into())),
-            );
+        for FilledColumn { column, value, .. } in change.filled.iter() {
+            if let Some(cell) = self.encode_filled(value, written(column))? {
+                values.set(&column.name, cell);
+            }
         }
         if let (RowOperation::Create, Some(column)) = (change.operation, change.row.root.tenant_column()) {
             let tenant = self.caller.tenant().ok_or_else(tenant_required)?;
-            values.insert(
-                column.name.clone(),
-                self.transaction.encode_id(tenant.as_str(), written(column))?.into(),
-            );
+            values.set(&column.name, self.transaction.encode_id(tenant.as_str(), written(column))?);
         }
         Ok(Row { change, id, old, values, awaited, new: None })
     }
@@ -60,7 +57,7 @@ impl<'a> BatchWriter<'a> {
         &self,
         value: &AssignedValue,
         written: WrittenColumn<'_>,
-        created: &CreatedRows,
+        created: &CreatedRows<'_>,
     ) -> Result<Option<RawValue>> {
         let cell = match (value, written.old) {
             (AssignedValue::Exact(raw), _) => return Ok(Some(raw.clone())),

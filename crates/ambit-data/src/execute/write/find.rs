@@ -13,23 +13,23 @@ use crate::{
     catalog::Table,
     config::RowAction,
     execute::{constraint::UNKNOWN_ROW, failure::Result},
-    plan::{Change, KEYS_PER_STATEMENT, Predicate, Select, access_denied},
+    plan::{Change, Expr, KEYS_PER_STATEMENT, Predicate, Select, access_denied},
     sql::{Fragment, RowId},
-    value::Cell,
+    value::{Cell, Literal},
 };
 
 /// How much of the transaction has been written when a batch is checked.
 #[derive(Clone, Copy)]
-pub(super) enum Stage<'c> {
+pub(super) enum Stage<'c, 'a> {
     /// Nothing. The rows are as the caller and the approvers have seen them.
     Start,
     /// The batches before it, which have created these rows.
-    Midway(&'c CreatedRows),
+    Midway(&'c CreatedRows<'a>),
 }
 
 impl<'a> BatchWriter<'a> {
     /// In the order of their changes, and then of their identities.
-    pub(super) fn find_rows(&self, stage: Stage<'_>) -> Result<Vec<Row<'a>>> {
+    pub(super) fn find_rows(&self, stage: Stage<'_, 'a>) -> Result<Vec<Row<'a>>> {
         let created = if let Stage::Midway(created) = stage { created } else { &CreatedRows::new() };
         let encode = |change, id, old| {
             self.encode(change, id, old, created).map_err(|failure| self.blame(change, failure))
@@ -52,7 +52,7 @@ impl<'a> BatchWriter<'a> {
     }
 
     /// For each change, the identities of its rows.
-    fn find_ids(&self, stage: Stage<'_>) -> Result<Vec<Vec<RowId>>> {
+    fn find_ids(&self, stage: Stage<'_, 'a>) -> Result<Vec<Vec<RowId>>> {
         let root = self.change.searched_rows();
         let readable = root.allowing(&[RowAction::Read]);
         let found = self.look_up(self.changes, if self.is_viewer { &readable } else { &root }, stage)?;
@@ -75,7 +75,15 @@ impl<'a> BatchWriter<'a> {
         Err(change.locate(error).into())
     }
 
-    fn look_up(&self, changes: &[Change], root: &Arc<Table>, stage: Stage<'_>) -> Result<Vec<Vec<RowId>>> {
+    fn look_up(
+        &self,
+        changes: &[Change],
+        root: &Arc<Table>,
+        stage: Stage<'_, 'a>,
+    ) -> Result<Vec<Vec<RowId>>> {
+        if let Some(found) = self.look_up_together(changes, root)? {
+            return Ok(found);
+        }
         let mut statements = Vec::new();
         let mut counts = Vec::new();
         for change in changes {
@@ -92,12 +100,37 @@ impl<'a> BatchWriter<'a> {
         Ok(counts.into_iter().map(ids_of_change).collect())
     }
 
+    /// Finds the rows of changes that each give a value of one key column. `None` unless each value is stored in just
+    /// that form in one row, because otherwise only the database can tell which rows belong to which change.
+    fn look_up_together(&self, changes: &[Change], root: &Arc<Table>) -> Result<Option<Vec<Vec<RowId>>>> {
+        let keys = changes.iter().map(Change::single_key).collect::<Option<Vec<_>>>().unwrap_or_default();
+        let [(operand, _), _, ..] = keys[..] else { return Ok(None) };
+        let mut found = Vec::new();
+        for keys in keys.chunks(KEYS_PER_STATEMENT) {
+            let filter =
+                Predicate::OneOf(operand.clone(), keys.iter().map(|(_, key)| (*key).clone()).collect());
+            let select = Select {
+                columns: as_stored(&self.table.identity()).chain([Expr::Stored(operand.clone())]).collect(),
+                limit: keys.len(),
+                ..Select::first(root.clone(), vec![filter])
+            };
+            let rows = self.transaction.query(&self.confined(&select)?)?;
+            if rows.len() != keys.len() {
+                return Ok(None);
+            }
+            let mut by_key = HashMap::<_, _>::from_iter(rows.into_iter().map(|mut id| (id.pop(), id)));
+            let id_of = |(_, key): &(_, &Literal)| Some(vec![by_key.remove(&Some(key.to_cell().into()))?]);
+            found.extend(keys.iter().map(id_of));
+        }
+        Ok(found.into_iter().collect())
+    }
+
     /// A row that `where` has found must still match when the transaction starts.
-    fn lookups(&self, change: &Change, root: &Arc<Table>, stage: Stage<'_>) -> Result<Vec<Fragment>> {
+    fn lookups(&self, change: &Change, root: &Arc<Table>, stage: Stage<'_, 'a>) -> Result<Vec<Fragment>> {
         let matching = change.matching.as_ref().filter(|_| matches!(stage, Stage::Start) && !self.is_viewer);
-        let Select { joins, filter, .. } = matching.unwrap_or(&change.row);
+        let filter = matching.map_or(&change.by_key, |matching| &matching.filter);
         let select = Select {
-            joins: joins.clone(),
+            joins: matching.map(|matching| matching.joins.clone()).unwrap_or_default(),
             columns: as_stored(&self.table.identity()).collect(),
             ..Select::first(root.clone(), filter.clone())
         };
@@ -149,5 +182,5 @@ fn missing_error(change: &Change) -> Error {
 }
 
 pub(super) fn changed_since(what: &str) -> Error {
-    Error::new(Reason::STALE_PREVIEW, format!("{what} since the write, so the write was not undone."))
+    Error::new(Reason::STALE_PREVIEW, format!("{what} since the write, which stops its undo."))
 }

@@ -8,7 +8,7 @@ use super::{
     cascade::{Cascade, RowEffect},
     find::{Stage, changed_since},
     parents::ParentCheck,
-    row::{Row, Unwritten},
+    row::{Row, Unwritten, digest_of_rows},
 };
 use crate::{
     execute::{constraint, failure::Result},
@@ -23,14 +23,19 @@ pub(super) struct Inspection<'a> {
 
 impl<'a> BatchWriter<'a> {
     /// It adds the batch's own changes to `unwritten`.
-    pub(super) fn inspect(&self, stage: Stage<'_>, unwritten: &mut Unwritten<'a>) -> Result<Inspection<'a>> {
+    pub(super) fn inspect(
+        &self,
+        stage: Stage<'_, 'a>,
+        unwritten: &mut Unwritten<'a>,
+    ) -> Result<Inspection<'a>> {
         let is_start = matches!(stage, Stage::Start);
         let mut rows = self.find_rows(stage)?;
+        if is_start {
+            rows.chunk_by(Row::has_change_of).try_for_each(check_unchanged)?;
+        }
+        unwritten.updated.reserve(rows.len());
         for row in &rows {
-            let unchanged = if is_start { check_unchanged(row) } else { Ok(()) };
-            let checked = unchanged
-                .and_then(|()| self.check_required(row))
-                .and_then(|()| self.check_order(row, unwritten));
+            let checked = self.check_required(row).and_then(|()| self.check_order(row, unwritten));
             checked.map_err(|error| row.change.locate(error))?;
             unwritten.add(&self.table.name, row);
         }
@@ -53,9 +58,14 @@ impl<'a> BatchWriter<'a> {
     }
 
     pub(super) fn cascade_of(&self, rows: &[Row<'_>], unwritten: &Unwritten<'a>) -> Result<Cascade<'a>> {
+        let keys = self.referable_columns();
+        let sets_a_key = rows.iter().flat_map(Row::changed_columns).any(|name| keys.contains(&name));
         let effect = |row: &Row<'_>| match self.change.operation {
             RowOperation::Create => None,
-            RowOperation::Update => Some((row.id.clone(), RowEffect::Changed(row.changed_columns()))),
+            RowOperation::Update if !sets_a_key => None,
+            RowOperation::Update => {
+                Some((row.id.clone(), RowEffect::Changed(row.changed_columns().cloned().collect())))
+            }
             RowOperation::Delete => Some((row.id.clone(), RowEffect::Deleted)),
         };
         if self.change.operation == RowOperation::Create {
@@ -72,7 +82,7 @@ impl<'a> BatchWriter<'a> {
             self.table.columns.iter().filter(|column| {
                 !column.nullable || self.change.key.iter().any(|key| key.name == column.name)
             });
-        let lacking = required.map(|column| &column.name).filter(|name| match row.values.get(*name) {
+        let lacking = required.map(|column| &column.name).filter(|name| match row.values.get(name) {
             Some(value) => *value == RawValue::Null,
             None => row.old.is_none() && !self.table.defaulted.contains(name) && !row.awaits(name),
         });
@@ -80,7 +90,7 @@ impl<'a> BatchWriter<'a> {
         if lacking.is_empty() { Ok(()) } else { Err(constraint::required(self.change, lacking)) }
     }
 
-    /// A row can be updated several times. One that is deleted can have no other change.
+    /// A row can be updated several times, as long as it keeps its identity. One that is deleted can have no other change.
     fn check_order(&self, row: &Row<'_>, unwritten: &Unwritten<'a>) -> Result<(), Error> {
         let same = (self.table.name.as_str(), row.id.clone());
         if unwritten.deleted.contains(&same) {
@@ -88,23 +98,31 @@ impl<'a> BatchWriter<'a> {
                 "An earlier change deletes one of its rows. Leave that row out.",
             ));
         }
-        let is_wasted =
-            self.change.operation == RowOperation::Delete && unwritten.updated.contains_key(&same);
-        if is_wasted { Err(deletes_changed_row()) } else { Ok(()) }
+        match unwritten.updated.get(&same) {
+            Some(_) if self.change.operation == RowOperation::Delete => Err(deletes_changed_row()),
+            Some(changed) if self.is_identity_changed_by(|column| changed.contains(&column)) => {
+                Err(Error::invalid_arguments(
+                    "An earlier change updates one of its rows, which has no lasting primary key. Give all of that \
+                    row's values in one change.",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
-/// An undo needs its row as the write left it.
-fn check_unchanged(row: &Row<'_>) -> Result<(), Error> {
+/// An undo needs the rows of each of its changes as the write left them.
+fn check_unchanged(rows: &[Row<'_>]) -> Result<(), Error> {
+    let [row, ..] = rows else { return Ok(()) };
     let is_intact = row.change.expected.as_ref().is_none_or(|expected| match &expected.left {
         ExpectedValues::OfColumns(digests) => {
             digests.iter().all(|(name, left)| row.old_value(name).is_none_or(|value| value.digest() == *left))
         }
-        ExpectedValues::OfRows { columns, digests } => {
-            digests.contains(&RawValue::digest_of_all(columns.iter().filter_map(|name| row.old_value(name))))
+        ExpectedValues::OfRows { columns, digest } => {
+            digest_of_rows(rows.iter().collect(), columns, Row::old_value) == *digest
         }
     });
-    if is_intact { Ok(()) } else { Err(changed_since("The row has changed")) }
+    if is_intact { Ok(()) } else { Err(row.change.locate(changed_since("The row has changed"))) }
 }
 
 fn deletes_changed_row() -> Error {

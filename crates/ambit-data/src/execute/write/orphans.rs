@@ -50,7 +50,7 @@ impl<'a> BatchWriter<'a> {
     pub(super) fn update_without_adopting_orphans(&self, rows: &mut [Row<'a>]) -> Result<()> {
         let dependants = self.dependants(&self.table.name);
         let mut keys = dependants.iter().flat_map(|child| &child.key.target_columns);
-        if !keys.any(|name| rows.iter().any(|row| row.values.contains_key(name))) {
+        if !keys.any(|name| rows.iter().any(|row| row.values.has(name))) {
             return self.update(rows);
         }
         for row in rows {
@@ -101,7 +101,8 @@ impl<'a> BatchWriter<'a> {
         for &child in &dependants {
             returned.push(sql.returned_child_count(child)?);
         }
-        let insert = |row: &Row<'a>| Ok((row.change, sql.write_rows(None, &row.values, returned.clone())?));
+        let returning = sql.returning(returned);
+        let insert = |row: &Row<'a>| Ok((row.change, sql.write_rows(None, &row.values, returning.as_ref())?));
         let results = self.query_each(rows.iter().map(insert).collect::<Result<_>>()?)?;
         let width = self.table.identity().len();
         let mut further = Vec::new();

@@ -3,14 +3,14 @@
 use std::slice;
 
 use ambit_core::{Digest, json_size};
-use ambit_engine::{Output, RowOperation};
+use ambit_engine::{LazyJson, Output, RowOperation};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::{
     batch::BatchWriter,
     cascade::RowEffect,
-    row::{Row, Unwritten},
+    row::{Row, Unwritten, digest_of_rows},
 };
 use crate::{
     config::RowAction,
@@ -20,7 +20,6 @@ use crate::{
         rows::MAX_ROWS_BYTES,
     },
     plan::{BatchUndoRecord, Change, Select, SetUndoRecord, UndoGroup, UndoRecord},
-    sql::StoredRow,
     value::{Cell, MAX_CELL_BYTES, RawValue},
 };
 
@@ -39,7 +38,7 @@ impl<'a> BatchWriter<'a> {
         let root = change.row.root.unfiltered();
         let result = |cells| single_row_result(cells, &change.outputs);
         if change.operation == RowOperation::Delete {
-            let by_key = self.confined(&Select { root, ..change.row.clone() })?;
+            let by_key = self.confined(&Select { root, ..change.finding() })?;
             let Some(kept) = self.transaction.query(&by_key)?.pop() else {
                 return Ok(result(before.unwrap_or_default()).into());
             };
@@ -63,18 +62,19 @@ impl<'a> BatchWriter<'a> {
         let mut result = result(cells);
         if !is_readable && let Some(fields) = result["row"].as_object_mut() {
             // The caller may create the row and not read it, so they get back only its key and what they gave.
-            let given = change.visible(row.values.keys().chain(change.key.iter().map(|column| &column.name)));
+            let given =
+                change.visible(row.values.columns().chain(change.key.iter().map(|column| &column.name)));
             fields.retain(|name, _| given.contains(&name.as_str()));
         }
         let compared = self.compared_columns(slice::from_ref(row)).into_iter();
         let undo = UndoRecord {
-            key: change.key.iter().map(|column| column.name.clone()).zip(key_of(row)).collect(),
-            restore: old_values(row),
+            key: change.key.iter().map(|column| column.name.clone()).zip(row.key().cloned()).collect(),
+            restore: old_values(row).map(owned).collect(),
             left: compared.filter_map(|name| Some((name.clone(), row.value(name)?.digest()))).collect(),
             made: self.made_by_triggers(slice::from_ref(row), &mut Unwritten::default())?,
             target: Some(change.target),
         };
-        Ok(Output { result, undo: Some(json!(undo)) })
+        Ok(Output { result, undo: Some(LazyJson::of(&undo)) })
     }
 
     /// The columns that an undo needs unchanged. It ignores those that change with every write, because its own
@@ -85,7 +85,7 @@ impl<'a> BatchWriter<'a> {
         };
         let is_compared = |name: &&String| {
             let is_named = self.change.key.iter().any(|column| column.name == **name)
-                || rows.iter().any(|row| row.values.contains_key(*name));
+                || rows.iter().any(|row| row.values.has(name));
             !self.change.follows_every_write(name) && (!is_set_by_database(name) || is_named)
         };
         let columns = self.table.columns.iter().chain(&self.table.unsupported);
@@ -112,28 +112,29 @@ impl<'a> BatchWriter<'a> {
         }
     }
 
-    fn undo_record(&self, rows: &[Row<'a>], undone: &mut Unwritten<'a>) -> Result<BatchUndoRecord> {
-        let compared = self.compared_columns(rows);
-        let mut groups = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
-        for row in rows {
-            let (keys, left) =
-                groups.entry((row.change.position, Vec::from_iter(old_values(row)))).or_default();
-            keys.push(key_of(row).collect());
-            left.push(RawValue::digest_of_all(compared.iter().filter_map(|name| row.value(name))));
-        }
-        let groups = groups.into_iter().map(|((position, restore), (keys, left))| UndoGroup {
-            change: position.unwrap_or_default(),
-            restore: restore.into_iter().collect(),
-            keys,
-            left,
+    fn undo_record(&self, rows: &[Row<'a>], made: Option<Digest>) -> BatchUndoRecord {
+        let compared = Vec::from_iter(self.compared_columns(rows).into_iter().cloned());
+        let mut sorted = Vec::from_iter(rows);
+        let by_group = |one: &&Row<'_>, other: &&Row<'_>| {
+            one.change
+                .position
+                .cmp(&other.change.position)
+                .then_with(|| old_values(one).cmp(old_values(other)))
+        };
+        sorted.sort_by(by_group);
+        let groups = sorted.chunk_by(|one, other| by_group(one, other).is_eq()).map(|rows| UndoGroup {
+            change: rows[0].change.position.unwrap_or_default(),
+            restore: old_values(rows[0]).map(owned).collect(),
+            keys: rows.iter().map(|row| row.key().cloned().collect()).collect(),
+            left: digest_of_rows(rows.into(), &compared, Row::value),
         });
-        Ok(BatchUndoRecord {
+        BatchUndoRecord {
             target: self.change.target,
             key: self.change.key.iter().map(|column| column.name.clone()).collect(),
-            compared: compared.into_iter().cloned().collect(),
-            made: self.made_by_triggers(rows, undone)?,
+            made,
             groups: groups.collect(),
-        })
+            compared,
+        }
     }
 }
 
@@ -144,11 +145,15 @@ pub(super) fn set_output(batches: &[WrittenBatch<'_>]) -> Result<Output> {
     if !with_rows().all(|batch| batch.writer.change.can_be_undone()) {
         return Ok(result.into());
     }
+    let has_triggers = batches.iter().any(|batch| batch.writer.table.has_triggers);
     let mut undone = Unwritten::default();
-    let records = with_rows().rev().map(|batch| batch.writer.undo_record(&batch.rows, &mut undone));
+    let records = with_rows().rev().map(|WrittenBatch { writer, rows }| {
+        let made = if has_triggers { writer.made_by_triggers(rows, &mut undone)? } else { None };
+        Ok(writer.undo_record(rows, made))
+    });
     let mut batches = records.collect::<Result<Vec<_>>>()?;
     batches.reverse();
-    Ok(Output { result, undo: Some(json!(SetUndoRecord { batches })) })
+    Ok(Output { result, undo: Some(LazyJson::of(&SetUndoRecord { batches })) })
 }
 
 /// One entry for each change of the request, as far as they fit.
@@ -178,7 +183,7 @@ fn change_result(change: &Change, rows: &[&Row<'_>]) -> Value {
     let mut result = json!({ "op": change.asked(), "entity": change.entity, "rows": rows.len() });
     match (change.operation, rows) {
         (RowOperation::Create, [row]) => {
-            let key = change.key.iter().zip(key_of(row)).filter_map(|(column, value)| {
+            let key = change.key.iter().zip(row.key()).filter_map(|(column, value)| {
                 let output = change.output_of(column)?;
                 Some((output.name.clone(), value.read_as(column).to_json(&output.format, MAX_CELL_BYTES)))
             });
@@ -192,12 +197,12 @@ fn change_result(change: &Change, rows: &[&Row<'_>]) -> Value {
     result
 }
 
-fn key_of(row: &Row<'_>) -> impl Iterator<Item = RawValue> {
-    row.change.key.iter().map(|column| row.value(&column.name).cloned().unwrap_or(RawValue::Null))
+/// What an undo restores.
+fn old_values<'r>(row: &'r Row<'_>) -> impl Iterator<Item = (&'r String, &'r RawValue)> {
+    let restored = row.values.columns().filter(|name| !row.change.follows_every_write(name));
+    restored.filter_map(|name| Some((name, row.old_value(name)?)))
 }
 
-/// What an undo restores.
-fn old_values(row: &Row<'_>) -> StoredRow {
-    let restored = row.values.keys().filter(|name| !row.change.follows_every_write(name));
-    restored.filter_map(|name| Some((name.clone(), row.old_value(name)?.clone()))).collect()
+fn owned((name, value): (&String, &RawValue)) -> (String, RawValue) {
+    (name.clone(), value.clone())
 }

@@ -68,7 +68,7 @@ impl<'a> BatchWriter<'a> {
                 parents.extract_if(.., |parent, _| created.contains(parent)).flat_map(|(_, rows)| rows)
             {
                 let Row { values, awaited, .. } = &mut rows[index];
-                awaited.extend(key.columns.iter().filter(|name| values.contains_key(*name)).cloned());
+                awaited.extend(key.columns.iter().filter(|name| values.has(name)));
             }
             if let Some(index) = self.first_without_parent(key, parents, &entities, check)? {
                 let fields = self.change.visible(&key.columns);

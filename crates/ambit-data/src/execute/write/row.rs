@@ -5,6 +5,7 @@ use std::{
     rc::Rc,
 };
 
+use ambit_core::Digest;
 use ambit_engine::RowOperation;
 
 use crate::{
@@ -18,16 +19,16 @@ pub(super) struct Row<'a> {
     /// Empty until a new row is inserted.
     pub(super) id: RowId,
     /// `None` if the row is new.
-    pub(super) old: Option<Rc<StoredRow>>,
+    pub(super) old: Option<Rc<StoredRow<'a>>>,
     /// The columns that its statement sets.
-    pub(super) values: StoredRow,
+    pub(super) values: StoredRow<'a>,
     /// The columns that refer to a row which is not inserted yet. They cannot be checked before it is.
-    pub(super) awaited: Vec<String>,
+    pub(super) awaited: Vec<&'a String>,
     /// The row as it is stored after the write.
-    pub(super) new: Option<Rc<StoredRow>>,
+    pub(super) new: Option<Rc<StoredRow<'a>>>,
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
     pub(super) fn old_value(&self, column: &str) -> Option<&RawValue> {
         self.old.as_ref()?.get(column)
     }
@@ -42,14 +43,35 @@ impl Row<'_> {
         }
     }
 
-    pub(super) fn awaits(&self, column: &str) -> bool {
-        self.awaited.iter().any(|awaited| awaited == column)
+    pub(super) fn has_change_of(&self, other: &Self) -> bool {
+        std::ptr::eq(self.change, other.change)
     }
 
-    pub(super) fn changed_columns(&self) -> Vec<String> {
-        let changed = self.values.iter().filter(|(name, value)| self.old_value(name) != Some(value));
-        changed.map(|(name, _)| name).chain(&self.awaited).cloned().collect()
+    pub(super) fn awaits(&self, column: &str) -> bool {
+        self.awaited.iter().any(|awaited| *awaited == column)
     }
+
+    /// The values of its entity's key after the write.
+    pub(super) fn key(&self) -> impl Iterator<Item = &RawValue> {
+        self.change.key.iter().map(|column| self.value(&column.name).unwrap_or(&RawValue::Null))
+    }
+
+    pub(super) fn changed_columns(&self) -> impl Iterator<Item = &'a String> {
+        let changed = self.values.iter().filter(|(name, value)| self.old_value(name) != Some(value));
+        changed.map(|(name, _)| name).chain(self.awaited.iter().copied())
+    }
+}
+
+/// One digest of these columns of the rows, in the order of their keys. Journals store it for undo.
+pub(super) fn digest_of_rows<'r, 'a>(
+    mut rows: Vec<&'r Row<'a>>,
+    columns: &[String],
+    value: fn(&'r Row<'a>, &str) -> Option<&'r RawValue>,
+) -> Digest {
+    rows.sort_by(|one, other| one.key().cmp(other.key()));
+    RawValue::digest_of_all(
+        rows.into_iter().flat_map(|row| columns.iter().filter_map(move |name| value(row, name))),
+    )
 }
 
 pub(super) fn ids_of(rows: &[Row<'_>]) -> Vec<RowId> {
@@ -62,14 +84,14 @@ pub(super) fn ids_of(rows: &[Row<'_>]) -> Vec<RowId> {
 pub(super) struct Unwritten<'a> {
     pub(super) deleted: HashSet<(&'a str, RowId)>,
     /// With the columns that change.
-    pub(super) updated: HashMap<(&'a str, RowId), Vec<String>>,
-    created: HashMap<&'a str, Vec<StoredRow>>,
+    pub(super) updated: HashMap<(&'a str, RowId), Vec<&'a String>>,
+    created: HashMap<&'a str, Vec<StoredRow<'a>>>,
     /// How many other rows their cascades reach.
     pub(super) cascaded: usize,
 }
 
 impl<'a> Unwritten<'a> {
-    pub(super) fn add(&mut self, table: &'a str, row: &Row<'_>) {
+    pub(super) fn add(&mut self, table: &'a str, row: &Row<'a>) {
         match row.change.operation {
             // A single write may not refer to itself.
             RowOperation::Create if row.change.position.is_none() => {}
@@ -85,15 +107,18 @@ impl<'a> Unwritten<'a> {
     pub(super) fn ends_reference(&self, table: &'a str, id: &RowId, columns: &[String]) -> bool {
         let row = (table, id.clone());
         self.deleted.contains(&row)
-            || self.updated.get(&row).is_some_and(|changed| columns.iter().any(|name| changed.contains(name)))
+            || self
+                .updated
+                .get(&row)
+                .is_some_and(|changed| columns.iter().any(|name| changed.contains(&name)))
     }
 
     /// The values in these columns of each new row that is given all of them.
     pub(super) fn created_keys(&self, table: &str, columns: &[String]) -> HashSet<Vec<RawValue>> {
-        let key = |row: &StoredRow| columns.iter().map(|name| row.get(name).cloned()).collect();
+        let key = |row: &StoredRow<'_>| columns.iter().map(|name| row.get(name).cloned()).collect();
         self.created.get(table).into_iter().flatten().filter_map(key).collect()
     }
 }
 
 /// The new rows that later changes may take values from, by the position of their change.
-pub(super) type CreatedRows = HashMap<usize, Rc<StoredRow>>;
+pub(super) type CreatedRows<'a> = HashMap<usize, Rc<StoredRow<'a>>>;

@@ -72,8 +72,9 @@ impl<'a> Writer<'a> {
         let mut cascade = IndexMap::<_, usize>::new();
         for (batch, Inspection { rows, cascade: reached }) in self.batches.iter().zip(&inspections) {
             let BatchWriter { transaction, table, change, .. } = batch;
-            let columns =
-                IndexSet::<_>::from_iter(rows.iter().flat_map(|row| row.values.keys().chain(&row.awaited)));
+            let columns = IndexSet::<_>::from_iter(
+                rows.iter().flat_map(|row| row.values.columns().chain(row.awaited.iter().copied())),
+            );
             let columns = Vec::from_iter(columns);
             if permitted.insert((&table.name, change.operation, columns.clone())) {
                 transaction.check_permitted(&table.sql_name, change.operation, &columns)?;
@@ -125,7 +126,7 @@ impl<'a> Writer<'a> {
                     row.old.iter().flat_map(|old| old.values()).map(RawValue::size).sum::<usize>();
                 old_bytes += row
                     .values
-                    .keys()
+                    .columns()
                     .filter_map(|name| row.old_value(name))
                     .map(RawValue::size)
                     .sum::<usize>();
@@ -139,7 +140,7 @@ impl<'a> Writer<'a> {
         self.batches.iter().map(inspect).collect()
     }
 
-    /// Stored approvals are bound to it, so its input must not change.
+    /// Stored approvals are bound to it, so its input must not change once it is released.
     fn state(&self, inspections: &[Inspection<'_>]) -> Digest {
         if let (Some(_), [Inspection { rows, cascade }]) = (self.set.as_single(), inspections) {
             let Some(old) = rows.first().and_then(|row| row.old.as_ref()) else { return Digest::of(&[]) };
@@ -147,8 +148,8 @@ impl<'a> Writer<'a> {
             return Digest::of_json(json!([digests, cascade.digest]));
         }
         let digests = inspections.iter().flat_map(|Inspection { rows, cascade }| {
-            let rows = rows.iter().filter_map(|row| row.old.as_ref());
-            rows.map(|old| RawValue::digest_of_all(old.values())).chain([cascade.digest])
+            let values = rows.iter().filter_map(|row| row.old.as_ref()).flat_map(|old| old.values());
+            [RawValue::digest_of_all(values), cascade.digest]
         });
         Digest::of(&[&Vec::from_iter(digests.flat_map(|digest| *digest.as_bytes()))])
     }
@@ -194,7 +195,7 @@ impl<'a> Writer<'a> {
 
 impl<'a> BatchWriter<'a> {
     /// Earlier batches and their triggers have written since the first check, which could only allow for some of that.
-    fn inspect_again(&self, foreseen: &Inspection<'a>, created: &CreatedRows) -> Result<Vec<Row<'a>>> {
+    fn inspect_again(&self, foreseen: &Inspection<'a>, created: &CreatedRows<'a>) -> Result<Vec<Row<'a>>> {
         let Inspection { rows, cascade } = self.inspect(Stage::Midway(created), &mut Unwritten::default())?;
         if cascade.digest != foreseen.cascade.digest || ids_of(&rows) != ids_of(&foreseen.rows) {
             let message = "After the earlier changes, it would reach other rows than before them, so nothing was \
@@ -212,7 +213,7 @@ impl<'a> BatchWriter<'a> {
         }
     }
 
-    fn rows_referred_to(&self, rows: &[Row<'a>], positions: &HashSet<usize>) -> Result<CreatedRows> {
+    fn rows_referred_to(&self, rows: &[Row<'a>], positions: &HashSet<usize>) -> Result<CreatedRows<'a>> {
         let rows =
             rows.iter().filter_map(|row| Some((*positions.get(&row.change.position?)?, row.id.clone())));
         let (positions, ids): (Vec<_>, Vec<_>) = rows.unzip();

@@ -22,11 +22,9 @@ impl<'a> BatchWriter<'a> {
         // Row access may hide a row once it is deleted.
         let own = if self.change.is_soft_delete() { root.of_whole_tenant() } else { root.unfiltered() };
         let identity = self.table.identity();
-        let ids = ids_of(rows);
-        let visible = self.visible_keys(&own, &identity, &ids)?;
-        let stored = self.stored(&ids)?;
+        let stored = self.stored_if(&ids_of(rows), &self.context().sees_row(&own)?)?;
         for row in &mut *rows {
-            row.new = stored.get(&row.id).filter(|_| visible.contains(&row.id)).cloned();
+            row.new = stored.get(&row.id).cloned();
             if row.new.is_none() {
                 let filter = vec![Predicate::stored_among(&identity, std::slice::from_ref(&row.id))];
                 let is_of_tenant = self.sees(root.of_whole_tenant(), filter)?;

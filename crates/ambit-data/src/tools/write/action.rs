@@ -124,7 +124,7 @@ impl WriteRows {
             matches!(decide_read(access, query, entity), Some(Decision::Allow(_)))
         };
         let mut displays = HashMap::new();
-        for entity in set.changes.iter().filter_map(|change| catalog.entities.get(change.entity.as_str())) {
+        for entity in set.batches().filter_map(|batch| catalog.entities.get(batch.first()?.entity.as_str())) {
             displays.entry(entity.name.clone()).or_insert_with(|| view.display(entity, may_read));
         }
         Ok(Self {
@@ -164,7 +164,7 @@ impl Action for WriteRows {
 
     /// A single write returns its row, and a preview has the titles of the rows that it refers to.
     fn reads(&self) -> Seen {
-        let rows = self.set.batches().filter_map(<[_]>::first).map(|change| &change.row);
+        let rows = self.set.batches().filter_map(<[_]>::first).map(|change| &*change.row);
         let titles = self.displays.values().flat_map(|it| &it.references).map(|it| &it.select);
         Seen::union(&Vec::from_iter(rows.chain(titles).map(|select| select.reads())))
     }
@@ -197,8 +197,8 @@ impl Action for WriteRows {
     }
 
     fn explain(&self) -> Option<Value> {
-        let finding = self.set.changes.iter().map(|change| change.matching.as_ref().unwrap_or(&change.row));
-        let mut plan = explain::of_selects(&*self.database, &Vec::from_iter(finding.cloned()))?;
+        let finding = Vec::from_iter(self.set.changes.iter().map(Change::finding));
+        let mut plan = explain::of_selects(&*self.database, &finding)?;
         if let Some(statements) = plan["statements"].as_array_mut() {
             let mut changes = self.set.changes.iter();
             statements

@@ -1,6 +1,9 @@
 //! `data_change`: several rows under one preview, approval, transaction and undo.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use ambit_core::{
     Audience, Error, Resource,
@@ -8,11 +11,11 @@ use ambit_core::{
     tool::{Risk, ToolSpec},
 };
 use ambit_engine::{
-    Access, Action, CallContext, ImpliedCall, Output, Plan, RowOperation, Tool, ToolFeatures,
+    Access, Action, CallContext, ImpliedCall, LazyJson, Output, Plan, RowOperation, Tool, ToolFeatures,
 };
 use async_trait::async_trait;
 use indexmap::IndexSet;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::action::{
     WritePlan, WriteRows, check_not_from_contract, decide_read, resources_of, write_implementation,
@@ -79,10 +82,15 @@ impl Tool for ChangeSetTool {
         self.plan_with(arguments, KnownRows::Nothing, access)
     }
 
-    fn plan_resolved(&self, arguments: Value, resolution: Value, access: Access<'_>) -> Result<Plan, Error> {
+    fn plan_resolved(
+        &self,
+        arguments: Value,
+        resolution: &RawValue,
+        access: Access<'_>,
+    ) -> Result<Plan, Error> {
         self.plan_with(
             arguments,
-            KnownRows::Keys(serde_json::from_value(resolution).map_err(Error::internal)?),
+            KnownRows::Keys(serde_json::from_str(resolution.get()).map_err(Error::internal)?),
             access,
         )
     }
@@ -111,19 +119,19 @@ impl ChangeSetTool {
             let author = Author { user: access.caller().user(), now: now.timestamp() };
             let planner = ChangePlanner::new(view, source.database.name(), author);
             let planned = plan_changes(planner, &mut request.changes, keys, access)?;
-            let implied_calls = implied_calls(&planned, &request.changes, view);
+            let implied_calls = implied_calls(&planned, &request.changes, view, access);
+            let rows = planned.iter().map(PlannedChange::row_count).sum::<Option<usize>>();
             let resources = IndexSet::<_>::from_iter(planned.iter().flat_map(|change| {
                 change.resources.iter().cloned().chain(resources_of(change.entity, change.change.asked()))
             }));
             let resources = Vec::from_iter(resources);
             let changes = Vec::from_iter(planned.into_iter().map(|planned| planned.change));
             let mut arguments = json!(request);
-            if implied_calls.iter().any(|call| call.arguments.is_none()) {
+            let Some(rows) = rows else {
                 let database = source.database_for(access, changes.iter().any(Change::needs_tenant))?;
                 let action = Arc::new(FindRows { database, changes, max_rows, implied_calls });
                 return Ok(Plan { arguments, resources, action });
-            }
-            let rows = implied_calls.len();
+            };
             arguments["rows"] = rows.into();
             let (set, reason) = match undo {
                 Some(record) => (record.reverse(&changes)?, None),
@@ -184,13 +192,17 @@ fn check_may_search(
     Ok(())
 }
 
-/// One for each row, or one without arguments for a `where` whose rows are not known yet.
+/// One for each row, or one without arguments for a `where` whose rows are not known yet. If no rule can tell the rows
+/// of one entity and operation apart, the first stands for them all.
 fn implied_calls(
     planned: &[PlannedChange<'_>],
     requests: &[ChangeRequest],
     view: CatalogView<'_>,
+    access: Access<'_>,
 ) -> Vec<ImpliedCall> {
     let mut calls = Vec::new();
+    let mut ignores_arguments = HashMap::new();
+    let mut judged = HashSet::new();
     for (planned, request) in planned.iter().zip(requests) {
         let tool = match request.op {
             RowOperation::Create => "data_create",
@@ -199,9 +211,14 @@ fn implied_calls(
         };
         let call =
             |arguments| ImpliedCall { tool, arguments, resources: resources_of(planned.entity, request.op) };
-        match planned.single_writes(request, view) {
-            Some(writes) => calls.extend(writes.into_iter().map(Some).map(call)),
+        let mut writes = planned.single_writes(request, view).map(Some).map(call);
+        let are_alike =
+            *ignores_arguments.entry(tool).or_insert_with(|| access.rules_ignore_arguments_of(tool));
+        match planned.row_count() {
             None => calls.push(call(None)),
+            Some(_) if !are_alike => calls.extend(writes),
+            Some(1..) if judged.insert((tool, &planned.entity.name)) => calls.extend(writes.next()),
+            Some(_) => {}
         }
     }
     calls
@@ -225,8 +242,9 @@ impl Action for FindRows {
         &self.implied_calls
     }
 
-    async fn resolve(&self, call: CallContext) -> Result<Value, Error> {
-        Ok(json!(matching_keys(&self.changes, self.max_rows, &*self.database, &Deadline::of(call)).await?))
+    async fn resolve(&self, call: CallContext) -> Result<LazyJson, Error> {
+        let keys = matching_keys(&self.changes, self.max_rows, &*self.database, &Deadline::of(call)).await?;
+        Ok(LazyJson::of(&keys))
     }
 
     async fn run(&self, _: CallContext) -> Result<Output, Error> {

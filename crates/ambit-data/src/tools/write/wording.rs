@@ -59,7 +59,8 @@ pub(super) fn shown_value(
         ));
     }
     let money = column.money.as_ref()?;
-    let amount = money.in_units(&decimal::parse(&json_text(value)?)?);
+    let stored = json_text(value)?;
+    let amount = money.in_units(&decimal::parse(&stored)?);
     let currency = match &money.currency {
         Currency::Fixed(currency) => Some(currency.clone()),
         Currency::InField(name) => {
@@ -73,7 +74,12 @@ pub(super) fn shown_value(
         }
         Currency::Unnamed => None,
     };
-    Some(currency.into_iter().fold(amount, |amount, currency| format!("{amount} {currency}")))
+    Some(match currency {
+        Some(currency) => format!("{amount} {currency}"),
+        // Beside a name such as `total_cents`, the amount alone would read as cents.
+        None if money.scale > 0 => format!("{amount} (stored as {stored})"),
+        None => amount,
+    })
 }
 
 /// How a later change of the same set names this new row.

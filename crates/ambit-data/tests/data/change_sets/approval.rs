@@ -15,6 +15,8 @@ on_every_engine!(
     a_set_has_a_limit_and_a_refusal_gives_the_count,
     a_set_with_a_delete_cannot_be_undone,
     a_preview_words_money_times_and_references,
+    a_summary_names_the_least_and_the_greatest_amount,
+    a_set_says_which_deletes_are_permanent,
     more_rows_than_one_statement_takes_are_written_and_undone,
 );
 
@@ -199,6 +201,39 @@ async fn a_preview_words_money_times_and_references(kind: DatabaseKind) {
     let preview =
         app.preview("data_update", update("invoices", 1, json!({ "customer_id": 2 }))).await.unwrap();
     assert!(preview["shown"].is_null(), "a caller who may not read customers gets no name: {preview}");
+}
+
+async fn a_summary_names_the_least_and_the_greatest_amount(kind: DatabaseKind) {
+    let app = billing(kind, &confirm_writes()).await;
+    let invoice = |cents| json!({ "op": "create", "entity": "invoices", "values": { "total_cents": cents } });
+    let changes = [900, 20, 99_999_900, 100, 5, 600, 700].map(invoice);
+    let held = app.propose("data_change", set(json!(changes))).await.unwrap().approval.unwrap();
+    assert_eq!(
+        held.description().layout.lines()[1],
+        "+ total_cents: 7 different values in 7 rows, from 0.05 (stored as 5) to 999999.00 (stored as 99999900)"
+    );
+}
+
+async fn a_set_says_which_deletes_are_permanent(kind: DatabaseKind) {
+    let table = "CREATE TABLE notes (id SERIAL_KEY, org INTEGER, body TEXT, deleted_at TIMESTAMP NULL);
+        INSERT INTO notes VALUES (1, 1, 'Call back', NULL);
+        INSERT INTO invoices (id, org, number) VALUES (2, 1, 'A-2');";
+    let entity =
+        "[entities.notes]\ntenant = 'org'\ntitle = '{body}'\nfields = ['id', 'body']\nwritable = ['body']
+        soft_delete = 'deleted_at'";
+    let app = billing_with(kind, table, "", &format!("{entity}\n{}", confirm_writes())).await;
+    let delete = |entity, id| json!({ "op": "delete", "entity": entity, "key": { "id": id } });
+    let changes = json!([delete("notes", 1), delete("invoices", 2)]);
+    let held = app.propose("data_change", set(changes)).await.unwrap().approval.unwrap();
+    assert_eq!(
+        held.description().layout.lines(),
+        [
+            "Delete \"Call back\" (notes, id 1)",
+            "Permanently delete \"Invoice A-2\" (invoices, id 2)",
+            "This cannot be undone."
+        ]
+    );
+    assert!(held.lines_with_every_row().contains(&"- number: \"A-2\"".into()));
 }
 
 async fn more_rows_than_one_statement_takes_are_written_and_undone(kind: DatabaseKind) {

@@ -1,6 +1,7 @@
 //! `data_change`.
 
 mod approval;
+mod by_key;
 mod order;
 mod rules;
 

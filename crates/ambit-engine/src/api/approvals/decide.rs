@@ -2,30 +2,22 @@
 
 use ambit_core::{
     Caller, Error, ErrorCode, IdempotencyKey, Identity, Reason,
-    run::{
-        APPROVAL_EXPIRED, APPROVAL_REJECTED, ApprovalId, ApprovalStatus, CallKind, EventKind, RunKind, Status,
-    },
+    run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, ApprovalId, ApprovalStatus, EventKind, RunKind, Status},
 };
 use ambit_store::{RequestKeys, Run};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::list::Approvals;
 use crate::{
-    api::{
-        call_request::{CallReply, Refusal},
-        idempotency::{IdempotencyCheck, check_idempotency},
-    },
-    definitions::preview::hide_in_result,
-    gate::outcome::outcome_unknown,
+    api::idempotency::{IdempotencyCheck, check_idempotency},
     records::{
         append::{AppendError, record_call_failure, retry_on_conflict},
         approval_view::{ApprovalView, load_approval},
         reader::unknown_run,
-        run_view::RunView,
-        viewer::{Permission, Viewer, is_requester},
+        viewer::{Viewer, is_requester},
     },
-    run::scheduler::{resume, wait_until_idle},
+    run::scheduler::{RunWatcher, resume, wait_until_idle},
 };
 
 pub const APPROVAL_CLOSED: Reason = Reason::new(ErrorCode::Conflict, "approval_closed");
@@ -40,14 +32,6 @@ pub struct ApprovalDecision {
     pub comment: Option<String>,
 }
 
-/// The run after a decision, as the person who decided may see it.
-#[derive(Debug)]
-pub struct Decided {
-    pub run: RunView,
-    /// For a direct call: what the call would have replied.
-    pub reply: Option<Result<CallReply, Refusal>>,
-}
-
 impl Approvals<'_> {
     /// Records the decision, and resumes the run. If several decisions race, only one counts.
     pub async fn decide(
@@ -56,6 +40,18 @@ impl Approvals<'_> {
         approval: &str,
         decision: &ApprovalDecision,
         key: Option<&IdempotencyKey>,
+    ) -> Result<ApprovalId, Error> {
+        self.decide_watched(caller, approval, decision, key, None).await
+    }
+
+    /// `watcher` gets the run if this process drives it, unless it is an agent's.
+    pub(super) async fn decide_watched(
+        self,
+        caller: &Caller,
+        approval: &str,
+        decision: &ApprovalDecision,
+        key: Option<&IdempotencyKey>,
+        watcher: Option<RunWatcher>,
     ) -> Result<ApprovalId, Error> {
         if decision.comment.as_ref().is_some_and(|comment| comment.len() > MAX_COMMENT_BYTES) {
             return Err(Error::new(
@@ -71,7 +67,8 @@ impl Approvals<'_> {
             let checked =
                 check_idempotency(ledger, Viewer::Caller(caller), &route, key, &json!(decision)).await?;
             if let IdempotencyCheck::New(key) = checked {
-                self.record_decision(caller, run, &view, decision, key).await?;
+                let watcher = watcher.clone().filter(|_| run.state.acceptance().kind != RunKind::Agent);
+                self.record_decision(caller, run, &view, decision, key, watcher).await?;
             }
             Ok(view.id)
         })
@@ -85,6 +82,7 @@ impl Approvals<'_> {
         view: &ApprovalView,
         ApprovalDecision { approved, comment }: &ApprovalDecision,
         key: Option<RequestKeys>,
+        watcher: Option<RunWatcher>,
     ) -> Result<(), AppendError> {
         #[derive(Serialize)]
         struct By<'a> {
@@ -146,45 +144,7 @@ impl Approvals<'_> {
             record_call_failure(&mut run, call, &error)?;
         }
         run.bind(key);
-        resume(self.0, run, None).await.map(drop)
-    }
-
-    /// Waits for the call or undo that a decision has unblocked, and returns its run. It does not wait for an agent,
-    /// which may take long.
-    pub async fn wait_after_decision(self, caller: &Caller, approval: &ApprovalId) -> Result<Decided, Error> {
-        let viewer = Viewer::Caller(caller);
-        let rested = async {
-            let run = self.0.ledger.load(&approval.run).await?;
-            let is_own_tenants = |run: &Run| run.state.acceptance().tenant.as_ref() == caller.tenant();
-            if run.filter(is_own_tenants).is_some_and(|run| run.state.acceptance().kind != RunKind::Agent) {
-                wait_until_idle(self.0, Viewer::Host, &approval.run).await?;
-            }
-            self.open(caller, &approval.to_string()).await
-        };
-        // The decision is durable, so its write may be on its way.
-        let in_doubt = |error: Error| {
-            if *error.reason() == Reason::JOURNAL_UNAVAILABLE { outcome_unknown(&error) } else { error }
-        };
-        let (run, opened) = rested.await.map_err(in_doubt)?;
-        let mut view = self.0.reader.view(viewer, &run);
-        let may_read = self.0.reader.may(viewer, &run, Permission::Read);
-        let mut reply = run.state.direct_call().map(|_| CallReply::of(&run, view.approvals.first().cloned()));
-        let whole = if opened.rows_hidden { ApprovalView::of(&run, approval.call) } else { Some(opened) };
-        if let (Some(Ok(reply)), Some(approval)) = (&mut reply, whole) {
-            // No preview has marked the restricted fields of a read's result, so it is shown whole or not at all.
-            let is_read = run.state.direct_call().is_some_and(|call| call.kind == CallKind::Read);
-            let mut result =
-                if is_read && (view.hidden || !may_read) { Value::Null } else { Value::clone(&reply.result) };
-            hide_in_result(&mut result, &approval.restricted, caller.roles());
-            reply.result = result.into();
-        }
-        if !may_read {
-            (view.output, view.question, view.conversation_id) = (None, None, None);
-        }
-        if let Some(Ok(reply)) = &reply {
-            view.output = Some(Value::clone(&reply.result)).filter(|result| !result.is_null());
-        }
-        Ok(Decided { run: view, reply })
+        resume(self.0, run, None, watcher).await.map(drop)
     }
 }
 

@@ -111,16 +111,27 @@ impl Approvals<'_> {
     /// Loads an approval for a caller who is one of its approvers and may see its rows, or who may read its run.
     pub(super) async fn open(self, caller: &Caller, typed: &str) -> Result<(Run, ApprovalView), Error> {
         let (run, view) = load_approval(&self.0.ledger, caller, typed).await?;
-        let is_own = is_requester(&self.0.ledger, caller, &run);
+        let view = self.open_loaded(caller, &run, view).await?.ok_or_else(|| unknown_approval(typed))?;
+        Ok((run, view))
+    }
+
+    /// Like [`Self::open`], for an approval of the caller's tenant.
+    pub(super) async fn open_loaded(
+        self,
+        caller: &Caller,
+        run: &Run,
+        view: ApprovalView,
+    ) -> Result<Option<ApprovalView>, Error> {
+        let is_own = is_requester(&self.0.ledger, caller, run);
         let is_approver =
             view.rules.iter().flat_map(|rule| &rule.approvers).any(|who| who.admits(caller, is_own));
-        let may_read = self.0.reader.may(Viewer::Caller(caller), &run, Permission::Read);
-        if (is_approver || may_read) && self.sees_rows(caller, &run, &view).await? {
-            return Ok((run, view));
+        let may_read = self.0.reader.may(Viewer::Caller(caller), run, Permission::Read);
+        if (is_approver || may_read) && self.sees_rows(caller, run, &view).await? {
+            return Ok(Some(view));
         }
         // The write may have taken the rows out of an approver's sight, who should still learn its outcome.
         let may_know = may_read || (is_approver && view.status != ApprovalStatus::Pending);
-        may_know.then(|| (run, view.without_rows())).ok_or_else(|| unknown_approval(typed))
+        Ok(may_know.then(|| view.without_rows()))
     }
 
     /// Whoever has decided has seen the rows, which the write may since have deleted or given to someone else.

@@ -142,7 +142,7 @@ impl Conversations<'_> {
             let provided =
                 EventKind::InputProvided { call, result: run.keep(result)?, by: run.keep(&viewer)? };
             run.record(provided)?;
-            resume(self.0, run, None).await.map(drop)
+            resume(self.0, run, None, None).await.map(drop)
         })
         .await
     }

@@ -128,7 +128,7 @@ impl Runs<'_> {
         let mut succeeded =
             run.state.calls().iter().rev().filter(|call| matches!(call.outcome(), Some(Ok(_))));
         let sql = succeeded.find_map(|call| {
-            Some(run.payload::<RequestedCall>(call.request)?.call.arguments["sql"].as_str()?.into())
+            Some(run.payload::<RequestedCall>(call.request)?.arguments["sql"].as_str()?.into())
         });
         Ok(AskedQuestion {
             caller: caller_of(&run)?.identity().clone(),

@@ -79,7 +79,7 @@ impl Runs<'_> {
                 Resolution::Retry => {}
             }
             run.bind(key);
-            Ok(resume(self.0, run, None).await?.kind)
+            Ok(resume(self.0, run, None, None).await?.kind)
         })
         .await?;
         // An agent may go on for long, so the response does not wait for it.

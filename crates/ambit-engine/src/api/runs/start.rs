@@ -67,7 +67,7 @@ impl Runs<'_> {
         let started = self.accept(request, key, Some(watcher), Writes::Made).await?;
         let waiting = async {
             match finished_here.recv().await {
-                Some(run) => Ok(run),
+                Some(run) => Ok(RunView::of(&run)),
                 None => Box::pin(self.wait(Viewer::Caller(&caller), &started.run_id)).await,
             }
         };
@@ -141,7 +141,7 @@ impl Runs<'_> {
             let by = run.keep(&viewer)?;
             run.record(EventKind::InputProvided { call: CallId(open.id), result, by })?;
             run.bind(key);
-            resume(self.0, run, None).await
+            resume(self.0, run, None, None).await
         })
         .await
     }

@@ -14,13 +14,13 @@ use crate::{
     definitions::{
         agent::Agent,
         agent_spec::ASK_TOOL,
-        model::{Message, Offer, Reply, ToolResult},
+        model::{Message, Offer, Reply, ToolCall, ToolResult},
         registry::Registration,
     },
     drafts::DraftHandle,
     records::{
         client_context::{ClientContext, ClientTool, mark_as_untrusted},
-        payloads::{ConversationMessage, Goal, RequestedCall},
+        payloads::{ConversationMessage, Goal},
         question::ask_tool_offer,
     },
 };
@@ -166,7 +166,7 @@ impl Transcript {
         let mut reply = Reply { opaque, ..Reply::text(run.payload::<String>(turn.text)?) };
         let mut results = Vec::new();
         for call in run.state.calls().get(turn.calls.clone())? {
-            let RequestedCall { call: asked, .. } = run.payload(call.request)?;
+            let asked: ToolCall = run.payload(call.request)?;
             let (content, is_error) = match call.outcome()? {
                 Ok(result) if call.kind == CallKind::Client => {
                     (mark_as_untrusted(&run.payload(result)?).to_string(), false)

@@ -87,10 +87,10 @@ pub(super) async fn decide(page: Page) -> HttpResult {
     let comment = Some(page.field("comment").trim()).filter(|comment| !comment.is_empty()).map(Into::into);
     let decision = ApprovalDecision { approved: choice == "approve", comment };
     let id = &page.path_parameter;
-    match approvals.decide(caller, id, &decision, page.idempotency_key().as_ref()).await {
+    match approvals.decide_and_wait(caller, id, &decision, page.idempotency_key().as_ref()).await {
         // Someone else has decided the approval, or it has expired. Its card says which.
         Err(closed) if [APPROVAL_CLOSED, APPROVAL_EXPIRED].contains(closed.reason()) => {}
-        decided => _ = approvals.wait_after_decision(caller, &decided?).await?,
+        decided => _ = decided?,
     }
     Ok(match page.field("back") {
         INBOX => page.redirect(&format!("{INBOX}?decided={0}#{0}", percent_encoded(id))),

@@ -21,7 +21,7 @@ impl Page {
             article.card.approval id=(id) data-version=(outcome_text) data-url=(self.url(&path_of(approval))) data-settled[is_settled] aria-label=(title) {
                 header {
                     h2 { @if approval.undoes.is_some() { "Undo: " } (title) }
-                    code.chip { (tool) }
+                    @if title != tool { code.chip { (tool) } }
                 }
                 p {
                     strong { (asker) } ". "
@@ -67,13 +67,13 @@ impl Page {
                     (self.hidden_fields())
                     input type="hidden" name="back" value=(back);
                     // This is a text area so that Enter does not submit the form.
-                    textarea name="comment" rows="1" data-draft=(approval.id) aria-label="Comment" placeholder="Comment (optional)" {}
+                    textarea name="comment" rows="1" data-draft=(path_of(approval)) aria-label="Comment" placeholder="Comment (optional)" {}
                     button.danger name="decision" value="reject" { "Reject" }
                     button.primary name="decision" value="approve" { "Approve" }
                 }
             } @else if !has_decided {
                 // The script shows this if the person was writing a comment when someone else decided.
-                label.unsent hidden { "Your comment was not sent" textarea rows="1" data-draft=(approval.id) {} }
+                label.unsent hidden { "Your comment was not sent" textarea rows="1" data-draft=(path_of(approval)) {} }
             }
             @if may_repeat {
                 form.actions method="post" action=(self.url(&format!("{}/repeat", path_of(approval)))) {

@@ -1,7 +1,7 @@
 //! The page of one run, and the actions on it.
 
-use ambit_core::{Error, RunId, text::printable};
-use ambit_engine::{AllowedActions, Feedback, Question, Resolution, RunView, UndoState};
+use ambit_core::{Error, RunId};
+use ambit_engine::{AllowedActions, Feedback, Question, Resolution, RunView, UndoState, person};
 use axum::{Json, http::header, response::IntoResponse};
 use maud::{Markup, html};
 use serde_json::Value;
@@ -85,7 +85,7 @@ fn summary(
         form #undo hidden method="get" action=(page.url(&format!("{current_path}/undo"))) {}
         (undo_notices(page, undo))
         dl.card.figures {
-            div { dt { "User" } dd { (printable(run.user.as_ref().map_or("—", |user| user.as_str()))) } }
+            div { dt { "User" } dd { (run.user.as_ref().map_or("—".into(), |user| person(user, run.user_name.as_deref()))) } }
             div { dt { "Started" } dd { (page.time(run.started_at)) } }
             @if let Some(end) = run.ended_at { div { dt { "Took" } dd { (duration(run.started_at, end)) } } }
             div { dt { "Tool calls" } dd { (used.tool_calls) } }
@@ -110,7 +110,7 @@ fn summary(
                 (page.action_form(id, current_path, html! { @for (action, label, _) in RESOLUTIONS { button name="action" value=(action) { (label) } } }))
             }
         }
-        @if let Some(output) = run.output.as_ref().filter(|_| run.undoes.is_none()) {
+        @if let Some(output) = run.output.as_deref().filter(|_| run.undoes.is_none()) {
             section.card { h2 { "Result" } @if let Value::String(text) = output { p.text { (text) } } @else { (result(output)) } }
         }
     }

@@ -1,7 +1,7 @@
 //! The list of runs.
 
-use ambit_core::{percent_encoded, text::printable};
-use ambit_engine::{Matching, RunView};
+use ambit_core::percent_encoded;
+use ambit_engine::{Matching, RunView, person};
 use maud::html;
 
 use super::{
@@ -64,7 +64,7 @@ pub(super) async fn list(page: Page, query: Query) -> HttpResult {
                 @for run in &listed.runs {
                     @let (name, kind) = name(run);
                     li { a.run href=(page.url(&format!("/runs/{}", run.run_id))) {
-                        span.name { strong { (name) } small { (kind) @if let Some(user) = &run.user { " · " (printable(user.as_str())) } } }
+                        span.name { strong { (name) } small { (kind) @if let Some(user) = &run.user { " · " (person(user, run.user_name.as_deref())) } } }
                         span.state { (badge(run)) @if let Some(feedback) = &run.feedback { " " span.badge { "Thumbs " (feedback.rating) } } }
                         span.quiet { (page.time(run.started_at)) }
                         span.quiet.took { @if let Some(end) = run.ended_at { (duration(run.started_at, end)) } }

@@ -175,7 +175,7 @@ fn call_outcome(page: &Page, tool: &Registration, run: &RunView, arguments: &Val
             @for approval in approvals { (page.approval_card(approval, page.current_path())) }
             div.stack #outcome data-version=(run.event_types.len()) {
                 (run_error(run))
-                @if let Some(output) = &run.output {
+                @if let Some(output) = run.output.as_deref() {
                     section.card role="status" {
                         div.split { h2 { @if is_dry_run { "Dry run: nothing was changed" } @else { "Result" } } (link) }
                         @if is_dry_run { (preview(&serde_json::from_value(output.clone()).unwrap_or_default())) } @else { (result(output)) }

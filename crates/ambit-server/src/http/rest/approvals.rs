@@ -53,8 +53,8 @@ pub(super) async fn decide<const APPROVED: bool>(
     let caller = request.caller()?;
     let comment = body.json::<Option<DecisionBody>>()?.and_then(|body| body.comment);
     let decision = ApprovalDecision { approved: APPROVED, comment };
-    let id = engine.approvals().decide(caller, &id, &decision, idempotency_key(&headers)?.as_ref()).await?;
-    match engine.approvals().wait_after_decision(caller, &id).await? {
+    let key = idempotency_key(&headers)?;
+    match engine.approvals().decide_and_wait(caller, &id, &decision, key.as_ref()).await? {
         Decided { reply: Some(reply), .. } if APPROVED => call_response(reply),
         Decided { run, .. } => Ok(Json(run).into_response()),
     }

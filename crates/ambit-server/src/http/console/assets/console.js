@@ -1,6 +1,6 @@
 // Keeps a page up to date. Every page but the chat works without this.
 
-import { forgetDrafts, keepingDrafts } from "./drafts.js";
+import { draftsUnder, forgetDrafts, keepingDrafts } from "./drafts.js";
 import "./forms.js";
 
 const POLL_MS = 2000;
@@ -92,6 +92,18 @@ async function mergeInbox(inbox, fresh) {
   }
 }
 
+/**
+ * After a reload, the inbox lacks the cards that someone else has decided. Those with an unsent comment come back.
+ * @param {Element} inbox
+ */
+async function showUnsentComments(inbox) {
+  for (const id of draftsUnder("/approvals/").filter((id) => !document.getElementById(id))) {
+    const card = (await fetchPage(`${location.pathname}/${id}`)).getElementById(id);
+    if (card?.querySelector("textarea") && !document.getElementById(id))
+      guardingButtons(() => inbox.append(card));
+  }
+}
+
 /** @param {SubmitEvent} event */
 async function decideInPlace(event) {
   const [form, button] = [event.target, event.submitter];
@@ -134,6 +146,7 @@ async function refresh() {
   }
 }
 
+if (live?.matches(".inbox")) showUnsentComments(live).catch(() => document.body.classList.add("offline"));
 document.addEventListener("submit", decideInPlace);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 

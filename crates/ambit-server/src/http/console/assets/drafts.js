@@ -31,6 +31,16 @@ export function keepingDrafts(change) {
     twin.setSelectionRange(focused.selectionStart, focused.selectionEnd);
 }
 
+/**
+ * The rest of the name of each draft that has text, and whose name starts with this.
+ * @param {string} prefix
+ */
+export function draftsUnder(prefix) {
+  const start = `${user} ${prefix}`;
+  const keys = Object.keys(sessionStorage).filter((key) => key.startsWith(start) && sessionStorage[key]);
+  return keys.map((key) => key.slice(start.length));
+}
+
 /** @param {HTMLFormElement} form */
 export function forgetDrafts(form) {
   for (const box of boxes(form)) sessionStorage.removeItem(keyOf(box));

@@ -1,0 +1,136 @@
+//! Changes that each name one row share statements, and still act as if each were made by itself.
+
+use serde_json::{Value, json};
+
+use super::{billing, billing_with, close, closed, is, set};
+use crate::{
+    engines::{DatabaseKind, on_every_engine},
+    support::assert_refused,
+};
+
+on_every_engine!(
+    they_are_written_and_undone,
+    a_key_that_names_no_row_of_the_tenant_names_its_change,
+    a_row_that_the_database_refuses_names_its_change,
+    the_last_change_of_a_row_counts,
+    a_rule_judges_each_of_them,
+    a_table_needs_no_primary_key,
+);
+
+fn updates(entity: &str, keys: Value, values: &Value) -> Vec<Value> {
+    let update = |id| json!({ "op": "update", "entity": entity, "key": { "id": id }, "values": values });
+    keys.as_array().unwrap().iter().map(update).collect()
+}
+
+fn close_each(ids: Value) -> Value {
+    set(updates("tickets", ids, &json!({ "status": "closed" })).into())
+}
+
+async fn they_are_written_and_undone(kind: DatabaseKind) {
+    let app = billing_with(kind, "UPDATE tickets SET lock_version = 7 WHERE id = 2;", "", "").await;
+    let reply = app.propose("data_change", close_each(json!([4, 1, 2]))).await.unwrap();
+    assert_eq!(
+        app.sql_rows("SELECT id, status, lock_version FROM tickets ORDER BY id").await,
+        json!([[1, "closed", 1], [2, "closed", 8], [3, "open", 0], [4, "closed", 1]])
+    );
+    app.db.run("UPDATE tickets SET owner = 'cy' WHERE id = 1");
+    assert_refused(app.undo(&reply.run_id).await, "stale_preview", "In change 2: The row has changed");
+    app.db.run("UPDATE tickets SET owner = 'ann' WHERE id = 1");
+    app.undo(&reply.run_id).await.unwrap();
+    assert_eq!(closed(&app).await, json!([]));
+}
+
+async fn a_key_that_names_no_row_of_the_tenant_names_its_change(kind: DatabaseKind) {
+    let app = billing(kind, "").await;
+    for other in [9, 77, i64::MAX] {
+        let outcome = app.call("data_change", close_each(json!([1, other.to_string(), 3]))).await;
+        assert_refused(outcome, "unknown_row", "In change 2");
+    }
+    assert_eq!(closed(&app).await, json!([]));
+}
+
+async fn a_row_that_the_database_refuses_names_its_change(kind: DatabaseKind) {
+    let table =
+        "CREATE TABLE seats (id SERIAL_KEY, org INTEGER, taken INTEGER, most INTEGER, CHECK (taken <= most));
+        INSERT INTO seats VALUES (1, 1, 0, 9), (2, 1, 0, 9), (3, 1, 0, 1), (4, 1, 0, 9);";
+    let entity = "[entities.seats]\ntenant = 'org'\nfields = ['id', 'taken']\nwritable = ['taken']";
+    let app = billing_with(kind, table, "", entity).await;
+    let changes = updates("seats", json!([1, 2, 3, 4]), &json!({ "taken": 2 }));
+    assert_refused(app.call("data_change", set(changes.into())).await, "constraint_failed", "In change 3");
+    assert_eq!(app.sql_rows("SELECT sum(taken) FROM seats").await, json!([[0]]));
+}
+
+async fn the_last_change_of_a_row_counts(kind: DatabaseKind) {
+    let app = billing(kind, "").await;
+    let [closing, opening] = ["closed", "open"].map(|status| json!({ "status": status }));
+    let changes = [(json!([1, 2, 3]), &closing), (json!([1, 2]), &opening), (json!([2, 2]), &closing)];
+    let changes = changes.into_iter().flat_map(|(ids, values)| updates("tickets", ids, values));
+    assert_eq!(app.call("data_change", set(changes.collect())).await.unwrap()["rows"], 7);
+    assert_eq!(closed(&app).await, json!([2, 3]));
+}
+
+async fn a_rule_judges_each_of_them(kind: DatabaseKind) {
+    for arguments in ["args", ".args"] {
+        let rules = format!(
+            "[[rules]]\neffect = 'allow'\nrisk = ['R1', 'R3']
+            [[rules]]\neffect = 'deny'\ntools = ['data_update']\nwhen = '{arguments}.key.id == 3'"
+        );
+        let app = billing(kind, &rules).await;
+        assert_eq!(app.refusal("data_change", close_each(json!([1, 2, 3]))).await, "policy_denied");
+        app.call("data_change", close_each(json!([1, 2]))).await.unwrap();
+        assert_eq!(closed(&app).await, json!([1, 2]));
+    }
+}
+
+async fn a_table_needs_no_primary_key(kind: DatabaseKind) {
+    let table = "CREATE TABLE seats (id INTEGER NOT NULL UNIQUE, org INTEGER, taken INTEGER);
+        INSERT INTO seats VALUES (1, 1, 0), (2, 1, 0), (3, 1, 0);";
+    let entity =
+        "[entities.seats]\ntenant = 'org'\nkey = ['id']\nfields = ['id', 'taken']\nwritable = ['taken']";
+    let app = billing_with(kind, table, "", entity).await;
+    let taken = async || app.sql_rows("SELECT sum(taken) FROM seats").await;
+    let by_key = updates("seats", json!([1, 2]), &json!({ "taken": 1 }));
+    let matching =
+        json!({ "op": "update", "entity": "seats", "where": is("taken", 0), "values": { "taken": 1 } });
+    for (changes, total) in [(by_key, 2), (vec![matching], 3)] {
+        let reply = app.propose("data_change", set(changes.into())).await.unwrap();
+        assert_eq!(taken().await, json!([[total]]));
+        app.undo(&reply.run_id).await.unwrap();
+        assert_eq!(taken().await, json!([[0]]));
+    }
+    let twice = [1, 2].map(|taken| updates("seats", json!([1]), &json!({ "taken": taken })));
+    let outcome = app.call("data_change", set(twice.concat().into())).await;
+    match kind {
+        DatabaseKind::Postgres => assert_refused(outcome, "invalid_arguments", "in one change"),
+        _ => assert_eq!((&outcome.unwrap()["rows"], taken().await), (&json!(2), json!([[2]]))),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trigger_sees_them_in_their_order() {
+    let log = "CREATE TABLE log (ticket INTEGER);
+        CREATE TRIGGER logs AFTER UPDATE ON tickets BEGIN INSERT INTO log VALUES (NEW.id); END;";
+    let app =
+        billing_with(DatabaseKind::Sqlite, &format!("UPDATE tickets SET lock_version = -id; {log}"), "", "")
+            .await;
+    app.call("data_change", close_each(json!([3, 1, 2]))).await.unwrap();
+    app.call("data_change", set(json!([close(is("topic", "billing"))]))).await.unwrap();
+    let order: String =
+        app.db.connect().query_row("SELECT group_concat(ticket) FROM log", [], |row| row.get(0)).unwrap();
+    assert_eq!(order, "3,1,2,1,2,3");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_may_be_stored_in_another_spelling() {
+    let table = "CREATE TABLE tags (id TEXT COLLATE NOCASE PRIMARY KEY, org INTEGER, uses INTEGER);
+        INSERT INTO tags VALUES ('red', 1, 0), ('Blue', 1, 0), ('green', 1, 0);";
+    let entity = "[entities.tags]\ntenant = 'org'\nfields = ['id', 'uses']\nwritable = ['uses']";
+    let app = billing_with(DatabaseKind::Sqlite, table, "", entity).await;
+    let changes =
+        [("red", 1), ("blue", 2)].map(|(id, uses)| updates("tags", json!([id]), &json!({ "uses": uses })));
+    app.call("data_change", set(changes.concat().into())).await.unwrap();
+    assert_eq!(
+        app.sql_rows("SELECT id, uses FROM tags ORDER BY uses").await,
+        json!([["green", 0], ["red", 1], ["Blue", 2]])
+    );
+}
