@@ -1,9 +1,9 @@
 //! Formats runs and approvals for the terminal.
 
 use ambit_core::{
-    RunId,
+    Error, RunId,
     policy::Approver,
-    run::{EventKind, Status},
+    run::{EventKind, FailureKind, Status},
     text::{abridged, counted, printable},
 };
 use ambit_engine::{ApprovalView, EventView, Preview, PreviewLayout, RunView, Update};
@@ -123,6 +123,25 @@ pub(crate) fn how_to_resolve(run: &RunId) -> String {
     format!("Find out whether the write happened, and then: ambit runs resolve {run} happened|failed|retry")
 }
 
+/// The error without its advice to a model.
+pub(crate) fn for_people(error: &Error) -> Error {
+    Error::new(error.reason().clone(), error.message_for_people())
+}
+
+/// `None` unless the run ended for want of an approval.
+fn unapproved(run: &RunView) -> Option<FailureKind> {
+    Some(FailureKind::of(run.error.as_ref()?.error.reason())).filter(|kind| kind.is_unapproved())
+}
+
+/// The run's status, with the reason of a failure.
+pub(crate) fn outcome(run: &RunView) -> String {
+    match (unapproved(run), &run.error) {
+        (Some(kind), _) => kind.to_string(),
+        (_, Some(body)) => format!("{} ({})", run.status, body.error.reason().as_str()),
+        (_, None) => run.status.to_string(),
+    }
+}
+
 /// The run's answer, question, approvals or error, and then one line with its status and usage.
 pub(crate) fn summary(run: &RunView, has_printed_answer: bool) -> String {
     let id = &run.run_id;
@@ -138,9 +157,10 @@ pub(crate) fn summary(run: &RunView, has_printed_answer: bool) -> String {
             question.text, question.schema, question.expires_at,
         ),
         (.., Some(body)) if run.status == Status::NeedsReconciliation => {
-            format!("error: {}\n{}\n", body.error, how_to_resolve(id))
+            format!("error: {}\n{}\n", for_people(&body.error), how_to_resolve(id))
         }
-        (.., Some(body)) => format!("error: {}\n", body.error),
+        (.., Some(body)) if unapproved(run).is_some() => format!("{}\n", body.error.message_for_people()),
+        (.., Some(body)) => format!("error: {}\n", for_people(&body.error)),
         _ => String::new(),
     };
     let irreversible = run
@@ -151,8 +171,11 @@ pub(crate) fn summary(run: &RunView, has_printed_answer: bool) -> String {
     let body: String =
         [body].into_iter().chain(irreversible).chain(run.approvals.iter().map(approval)).collect();
     let used = run.used;
-    let state =
-        if run.status == Status::Running { "is still running".into() } else { run.status.to_string() };
+    let state = match (unapproved(run), run.status) {
+        (Some(kind), _) => kind.to_string(),
+        (_, Status::Running) => "is still running".into(),
+        (_, status) => status.to_string(),
+    };
     if run.agent.is_none() {
         return format!("{body}\n{id} {state}.");
     }

@@ -39,7 +39,7 @@ pub use api::{
         list::{Activity, RunListRequest, RunPage},
         read::{AllowedActions, Runs},
         resolve::Resolution,
-        search::{Matching, RunQuery},
+        search::{Matching, RunQuery, StatusFilter},
         start::RunRequest,
         undo_state::UndoState,
     },

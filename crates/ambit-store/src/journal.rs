@@ -1,8 +1,8 @@
 //! The `Journal` trait, which each storage backend implements, and the records that it stores.
 
 use ambit_core::{
-    Digest, RunId, TenantId,
-    run::{ApprovalId, Rating, Status},
+    Digest, Reason, RunId, TenantId,
+    run::{ApprovalId, FailureKind, Rating, Status},
 };
 use async_trait::async_trait;
 
@@ -190,6 +190,8 @@ pub struct RunFilter {
     pub owners: Vec<Tag>,
     pub subset: Subset,
     pub status: Option<Status>,
+    /// Leaves out the runs that failed in another way. It is meant to go with the status `failed`.
+    pub failure: Option<FailureKind>,
     /// Only runs older than this one.
     pub before: Option<RunId>,
     /// Only this run and newer ones.
@@ -203,22 +205,45 @@ pub struct RunFilter {
     pub limit: usize,
 }
 
+/// A search of a run's events, as they are stored.
+pub(crate) struct EventSearch {
+    /// A `_` in them stands for any character, because a tool's name has that in place of the dots in its id.
+    pub(crate) texts: Vec<String>,
+    /// Whether the events must hold none of the texts. Otherwise they must hold one.
+    pub(crate) is_negated: bool,
+}
+
+impl EventSearch {
+    /// For `LIKE … ESCAPE '\'`.
+    pub(crate) fn like_patterns(&self) -> Vec<String> {
+        self.texts
+            .iter()
+            .map(|text| format!("%{}%", text.replace('\\', "\\\\").replace('%', "\\%")))
+            .collect()
+    }
+
+    fn for_failure(wanted: FailureKind) -> Self {
+        let is_negated = wanted == FailureKind::Error;
+        let text = |reason: Reason| {
+            format!(r#""type":"RunFailed","code":"{}","reason":"{}""#, reason.code(), reason.as_str())
+        };
+        let reasons = FailureKind::REASONS.into_iter().filter(|(_, kind)| is_negated || *kind == wanted);
+        Self { texts: reasons.map(|(reason, _)| text(reason)).collect(), is_negated }
+    }
+}
+
 impl RunFilter {
-    /// Texts of which a run's events must hold one from each list. A `_` in them stands for any character, because
-    /// a tool's name has that in place of the dots in its id.
-    pub(crate) fn texts_in_events(&self) -> impl Iterator<Item = Vec<String>> + use<> {
+    /// A run must pass each.
+    pub(crate) fn event_searches(&self) -> impl Iterator<Item = EventSearch> + use<> {
         let agents = self.agents.iter().map(|name| format!("\"agent\":{}", serde_json::json!(name)));
         let tools = self.tools.iter().map(|name| format!("\"tool\":{{\"id\":\"{name}@"));
         let ratings = self.rating.map(|rating| format!("\"rating\":\"{rating}\""));
         [Vec::from_iter(agents), Vec::from_iter(tools), Vec::from_iter(ratings)]
             .into_iter()
             .filter(|texts| !texts.is_empty())
+            .map(|texts| EventSearch { texts, is_negated: false })
+            .chain(self.failure.map(EventSearch::for_failure))
     }
-}
-
-/// A pattern for `LIKE … ESCAPE '\'`, from one of [`RunFilter::texts_in_events`].
-pub(crate) fn like_pattern(text: &str) -> String {
-    format!("%{}%", text.replace('\\', "\\\\").replace('%', "\\%"))
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use ambit_core::run::ApprovalId;
 use ambit_engine::{
-    ApprovalDecision, ApprovalOutcome, ApprovalPage, Decided, Engine, Viewer, new_request_id,
+    ApprovalDecision, ApprovalOutcome, ApprovalPage, Decided, Engine, Refusal, Viewer, new_request_id,
 };
 use ambit_host::{Purpose, process::on_signal};
 use clap::{Args, Subcommand};
@@ -15,6 +15,7 @@ use super::{
 use crate::{
     caller::{CallerFlags, viewer},
     failure::Failure,
+    output::Output,
     run_display,
 };
 
@@ -117,6 +118,10 @@ impl DecisionArgs {
             Decided { run, .. } if !approved => context
                 .output
                 .show(&run, |run| format!("Rejected. {} has ended, and the call was not made.", run.run_id)),
+            Decided { reply: Some(Err(refusal)), .. } if context.output == Output::Text => call::show(
+                Err(Refusal { error: run_display::for_people(&refusal.error), ..refusal }),
+                context,
+            ),
             Decided { reply: Some(reply), .. } => call::show(reply, context),
             Decided { run, .. } => finish_with_run(&run, false, context),
         }

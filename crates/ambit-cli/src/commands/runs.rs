@@ -2,7 +2,7 @@
 
 use ambit_core::{
     Error, RunId,
-    run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, Rating, Status},
+    run::{Rating, Status},
     text::{abridged, counted},
 };
 use ambit_engine::{
@@ -19,6 +19,7 @@ use crate::{
     failure::Failure,
     input,
     output::{columns, indented},
+    run_display::outcome,
 };
 
 const MAX_PAYLOAD_BYTES: usize = 400;
@@ -239,15 +240,6 @@ fn or_dash(name: Option<impl ToString>) -> String {
 fn agent_or_tool(run: &RunView) -> String {
     let agent = run.agent.as_ref().map(|agent| agent.as_str());
     or_dash(agent.or(run.tool.as_deref()).or(run.undoes.as_ref().map(|_| "(undo)")))
-}
-
-fn outcome(run: &RunView) -> String {
-    match run.error.as_ref().map(|body| body.error.reason()) {
-        Some(reason) if *reason == APPROVAL_REJECTED => "rejected".into(),
-        Some(reason) if *reason == APPROVAL_EXPIRED => "expired".into(),
-        Some(reason) => format!("{} ({})", run.status, reason.as_str()),
-        None => run.status.to_string(),
-    }
 }
 
 pub(super) fn list(page: &RunPage) -> String {

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{APPROVER, BACKEND, OWNER, Project, Ran, WRITER, text};
+use crate::support::{APPROVER, BACKEND, OWNER, Project, RENAME, Ran, WRITER, text};
 
 const CONFIG: &str = "
 [database]
@@ -138,6 +138,21 @@ fn an_undo_of_several_writes_changes_nothing_if_one_cannot_be_undone() {
     project.sql("app.db", "UPDATE invoices SET issued_on = '2027-01-01' WHERE id = 1");
     undo().done();
     assert_eq!(dates(), "2026-01-31,2026-02-28");
+}
+
+#[test]
+fn the_terminal_tells_a_person_the_outcome_without_advice_for_a_model() {
+    let project = Project::writable();
+    let propose = || project.run(&format!("call data_update {RENAME} {WRITER} --json")).json();
+    let [done, stale, rejected] = [(); 3].map(|()| propose());
+    approve(&project, &done["approval"]).done();
+    let refused = project.run(&format!("approvals approve {} {APPROVER}", text(&stale["approval"]["id"])));
+    refused.fails(1, "stale_preview: The data has changed since it was previewed, so nothing was written.\n");
+    project.run(&format!("approvals reject {} {APPROVER}", text(&rejected["approval"]["id"]))).done();
+    let run = text(&rejected["runId"]);
+    project
+        .run(&format!("runs resume {run}"))
+        .fails(1, &format!("A person rejected this call, and nothing was changed.\n\n{run} rejected."));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod call;
 mod chain;
 mod event;
 mod evidence;
+mod failure_kind;
 mod fold;
 mod next;
 mod state;
@@ -20,6 +21,7 @@ pub use event::{
     PayloadDigest, Pins, Rating, Reversal, RunKind, ToolRef,
 };
 pub use evidence::{PREDICATE_TYPE, Verification, statement, verifications};
+pub use failure_kind::FailureKind;
 pub use fold::IllegalEvent;
 pub use next::{Action, Work};
 pub use state::{Acceptance, RunState, Status, Turn};

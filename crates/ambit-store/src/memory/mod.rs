@@ -95,9 +95,10 @@ impl Journal for MemoryJournal {
                 && (filter.owners.is_empty() || filter.owners.contains(&header.owner))
                 && filter.status.is_none_or(|status| status == header.status)
                 && filter.since.as_ref().is_none_or(|since| header.run >= *since)
-                && filter.texts_in_events().all(|texts| {
+                && filter.event_searches().all(|search| {
                     let events = String::from_iter(segments.iter().map(|it| it.events.replace('.', "_")));
-                    texts.iter().any(|text| events.contains(&text.replace('.', "_")))
+                    search.texts.iter().any(|text| events.contains(&text.replace('.', "_")))
+                        != search.is_negated
                 })
                 && match filter.subset {
                     Subset::All => true,

@@ -33,7 +33,7 @@ use tokio_postgres::Row;
 
 use self::{
     append_poller::AppendPoller,
-    client::{Client, Server},
+    client::{Client, Parameter, Server},
     listener::Listener,
     writer::Writer,
 };
@@ -42,9 +42,7 @@ use crate::{
     cluster::Cluster,
     conversations::ConversationStore,
     error::{Damage, StoreError},
-    journal::{
-        Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset, like_pattern,
-    },
+    journal::{Append, DriverId, Journal, Notice, RunFilter, RunHeader, Segment, StoredRun, Subset},
     keys::{KeyId, Tag},
     kv::KvStore,
     queue::QueueStore,
@@ -143,15 +141,13 @@ impl Journal for PostgresJournal {
     }
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<RunId>, StoreError> {
-        let mut patterns =
-            filter.texts_in_events().map(|texts| Vec::from_iter(texts.iter().map(|it| like_pattern(it))));
-        let patterns: [_; 3] = std::array::from_fn(|_| patterns.next().unwrap_or_default());
-        let in_events =
-            patterns.iter().zip(8..).filter(|(patterns, _)| !patterns.is_empty()).map(|(_, number)| {
-                format!(
-                    " AND EXISTS (SELECT FROM @journal.events WHERE run = id AND lines LIKE ANY (${number}))"
-                )
-            });
+        let patterns = Vec::from_iter(filter.event_searches().map(|search| search.like_patterns()));
+        let in_events = filter.event_searches().zip(8..).map(|(search, number)| {
+            let not = if search.is_negated { "NOT " } else { "" };
+            format!(
+                " AND {not}EXISTS (SELECT FROM @journal.events WHERE run = id AND lines LIKE ANY (${number}))"
+            )
+        });
         let in_events = String::from_iter(in_events);
         let RunFilter { tenant, owners, subset, status, before, since, limit, .. } = filter;
         let (source, due) = match subset {
@@ -189,25 +185,11 @@ impl Journal for PostgresJournal {
         let before = before.as_ref().map(RunId::as_str);
         let since = since.as_ref().map(RunId::as_str);
         let status = status.map(|status| status.to_string());
-        let [first, second, third] = &patterns;
-        let rows = self
-            .client()
-            .query(
-                &sql,
-                &[
-                    &slices(&owners),
-                    &tenant,
-                    &before,
-                    &signed(limit),
-                    &due,
-                    &since,
-                    &status.as_deref(),
-                    first,
-                    second,
-                    third,
-                ],
-            )
-            .await?;
+        let fixed: [&dyn Parameter; 7] =
+            [&slices(&owners), &tenant, &before, &signed(limit), &due, &since, &status.as_deref()];
+        let parameters =
+            Vec::from_iter(fixed.into_iter().chain(patterns.iter().map(|it| it as &dyn Parameter)));
+        let rows = self.client().query(&sql, &parameters).await?;
         rows.iter().map(|row| parsed(row, 0)).collect()
     }
 

@@ -6,7 +6,7 @@ use rusqlite::{Connection, params_from_iter, types::Value};
 use super::calls::uuid_of;
 use crate::{
     error::StoreError,
-    journal::{RunFilter, Subset, like_pattern},
+    journal::{RunFilter, Subset},
     tenant_filter::TenantFilter,
 };
 
@@ -149,9 +149,10 @@ impl Query {
         if let Some(status) = filter.status {
             self.and("status = ?", [status.to_string()]);
         }
-        for texts in filter.texts_in_events() {
-            let tests = vec![r"lines LIKE ? ESCAPE '\'"; texts.len()].join(" OR ");
-            self.and(&pattern.replace('…', &tests), texts.iter().map(|text| like_pattern(text)));
+        for search in filter.event_searches() {
+            let tests = vec![r"lines LIKE ? ESCAPE '\'"; search.texts.len()].join(" OR ");
+            let not = if search.is_negated { "NOT " } else { "" };
+            self.and(&format!("{not}{}", pattern.replace('…', &tests)), search.like_patterns());
         }
     }
 

@@ -141,6 +141,51 @@ fn the_webhook_tells_of_requests_decisions_failures_and_expiry_with_a_link_and_n
 }
 
 #[test]
+fn rejected_stale_and_failed_runs_are_told_apart() {
+    let assistant = Assistant::start("approver", "[server]\nrate_limit = 0");
+    let call = |person: Person, tool: &str, arguments| {
+        person.sends(assistant.server.post(&format!("/tools/{tool}"), arguments)).1
+    };
+    call(OWNER, "data_query", r#"{"entity":"payroll"}"#);
+    call(Person { roles: "reader", ..OWNER }, "data_update", RENAME);
+    let [done, stale, rejected] = [(); 3].map(|()| call(OWNER, "data_update", RENAME)["approval"].take());
+    assistant.approve(&done);
+    assistant.act_on(REVIEWER, &stale, "approve");
+    assistant.act_on(REVIEWER, &rejected, "reject");
+    // More than one page reads, so the journal itself must leave them out.
+    for _ in 0..1001 {
+        call(Person { roles: "reader", ..OWNER }, "data_delete", "{}");
+    }
+    let reasons = |query: &str| {
+        let page = assistant.get(OWNER, &format!("/runs?{query}"));
+        Vec::from_iter(page["runs"].as_array().unwrap().iter().map(|run| text(&run["error"]["reason"])))
+            .join(" ")
+    };
+    for (query, expected) in [
+        ("status=rejected", "approval_rejected"),
+        ("status=stale", "stale_preview"),
+        ("status=expired", ""),
+        ("status=denied&tool=data_update", "policy_denied"),
+        ("status=error", "unknown_entity"),
+        ("status=failed&tool=data_update", "approval_rejected stale_preview policy_denied"),
+    ] {
+        assert_eq!(reasons(query), expected, "{query}");
+    }
+    let (status, refused) = OWNER.sends(assistant.server.get("/runs?status=refused"));
+    assert!(
+        status == 400
+            && ["`completed`", "rejected, "].iter().all(|it| text(&refused["error"]["message"]).contains(it)),
+        "{refused}"
+    );
+
+    let page = assistant.visitor(OWNER).open(assistant.url(), "/runs?status=rejected").html;
+    assert!(
+        page.contains(r#"value="rejected" selected>Rejected"#) && page.matches(r#"class="run""#).count() == 1,
+        "{page}"
+    );
+}
+
+#[test]
 fn runs_are_found_by_a_part_of_a_name_in_any_case_and_by_day() {
     let assistant = Assistant::start("approver", "");
     assistant.asked_to("redate mine");

@@ -2,7 +2,7 @@
 
 use ambit_core::{
     Error, RunId,
-    run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, EventKind},
+    run::{EventKind, FailureKind},
 };
 use ambit_store::{RunFilter, Subset};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
@@ -105,9 +105,7 @@ impl Runs<'_> {
             for event in reader.load_unless_damaged(id).await?.iter().flat_map(|run| &run.events) {
                 let Some(hour) = counts.iter_mut().rfind(|hour| hour.from <= event.at) else { continue };
                 match &event.kind {
-                    // A person's no, or nobody's yes, is no failure.
-                    EventKind::ToolCallFailed { reason, .. }
-                        if [APPROVAL_REJECTED, APPROVAL_EXPIRED].contains(reason) => {}
+                    EventKind::ToolCallFailed { reason, .. } if FailureKind::of(reason).is_unapproved() => {}
                     EventKind::ToolCallRequested { .. } => hour.calls += 1,
                     EventKind::ToolCallDenied { .. } => hour.denials += 1,
                     EventKind::ToolCallFailed { .. } | EventKind::ToolCallUnresolved { .. } => {

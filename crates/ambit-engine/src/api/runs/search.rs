@@ -1,15 +1,16 @@
 //! Turns what a person looks for into conditions that the journal can test.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fmt, str::FromStr};
 
 use ambit_core::{
     Error, Identity, TenantId, UserId,
-    run::{EventKind, Rating, RunKind, Status},
+    run::{EventKind, FailureKind, Rating, RunKind, Status},
     spelling::folded,
 };
 use ambit_store::{Owner, Run, RunFilter, Subset};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::{Timestamp, ToSpan, civil::Date, tz::TimeZone};
+use strum::VariantNames;
 
 use super::read::Runs;
 use crate::records::{ids::first_run_id_at, run_view::Feedback};
@@ -22,7 +23,7 @@ const CONCURRENT_LOADS: usize = 4;
 /// A run must match every field that is set.
 #[derive(Debug, Default)]
 pub struct RunQuery {
-    pub status: Option<Status>,
+    pub status: Option<StatusFilter>,
     pub agent: Option<String>,
     pub tool: Option<String>,
     pub user: Option<UserId>,
@@ -30,6 +31,30 @@ pub struct RunQuery {
     pub day: Option<Date>,
     pub rating: Option<Rating>,
     pub matching: Matching,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum StatusFilter {
+    Is(Status),
+    FailedAs(FailureKind),
+}
+
+impl FromStr for StatusFilter {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let unknown = |why| format!("{why}, or a kind of failure: {}", FailureKind::VARIANTS.join(", "));
+        name.parse().map(Self::FailedAs).or_else(|_| name.parse().map(Self::Is)).map_err(unknown)
+    }
+}
+
+impl fmt::Display for StatusFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Is(status) => status.fmt(f),
+            Self::FailedAs(kind) => kind.fmt(f),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, strum::EnumString)]
@@ -65,7 +90,7 @@ pub(super) struct RunSearch {
 
 impl RunSearch {
     pub(super) fn admits(&self, run: &Run) -> bool {
-        let RunFilter { status, agents, tools, rating, .. } = &self.filter;
+        let RunFilter { status, failure, agents, tools, rating, .. } = &self.filter;
         let is_listed = |names: &[String], name: &str| names.iter().any(|listed| listed == name);
         let mut called = run.events.iter().filter_map(|event| match &event.kind {
             EventKind::ToolCallRequested { tool, .. } => Some(tool.as_ref()?.id.name()),
@@ -73,6 +98,8 @@ impl RunSearch {
         });
         let may_have_tool = !self.is_direct_only || run.state.acceptance().kind == RunKind::Direct;
         status.is_none_or(|status| status == run.state.status())
+            && failure
+                .is_none_or(|kind| run.state.failure().is_some_and(|it| FailureKind::of(&it.reason) == kind))
             && rating.is_none_or(|rating| Feedback::of(run).is_some_and(|given| given.rating == rating))
             && (agents.is_empty()
                 || run.state.pins().is_some_and(|pins| is_listed(agents, pins.agent.as_str())))
@@ -92,8 +119,14 @@ impl Runs<'_> {
         let snapshot = self.0.snapshot();
         let agents = || snapshot.agents.keys().map(|agent| agent.as_str());
         let tools = || snapshot.registry.registered().map(|tool| tool.spec.name());
+        let (status, failure) = match status {
+            None => (None, None),
+            Some(StatusFilter::Is(status)) => (Some(status), None),
+            Some(StatusFilter::FailedAs(kind)) => (Some(Status::Failed), Some(kind)),
+        };
         let mut filter = RunFilter {
             status,
+            failure,
             rating,
             agents: agent.map(|typed| matching.names(typed.trim(), agents())).unwrap_or_default(),
             tools: tool.map(|typed| matching.names(typed.trim(), tools())).unwrap_or_default(),

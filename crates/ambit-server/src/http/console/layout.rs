@@ -2,10 +2,10 @@
 
 use ambit_core::{
     Error, Reason,
-    run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, Status},
+    run::{FailureKind, Status},
     text::printable,
 };
-use ambit_engine::{ApprovalOutcome, RunView, person};
+use ambit_engine::{ApprovalOutcome, RunView, StatusFilter, person};
 use axum::response::{Html, IntoResponse, Response};
 use jiff::{Timestamp, tz::TimeZone};
 use maud::{DOCTYPE, Markup, html};
@@ -123,13 +123,9 @@ pub(super) fn run_error(run: &RunView) -> Markup {
 
 /// The tone and the word for a call that ended with this reason. A person's no is not a failure.
 pub(super) fn failure_label(reason: &Reason) -> (&'static str, &'static str) {
-    match reason {
-        _ if *reason == APPROVAL_REJECTED => ("", "Rejected"),
-        _ if *reason == APPROVAL_EXPIRED => ("", "Expired"),
-        _ if *reason == Reason::STALE_PREVIEW => ("warn", "Stale"),
-        _ if *reason == Reason::OUTCOME_UNKNOWN => ("warn", "Outcome unknown"),
-        _ if [Reason::POLICY_DENIED, Reason::SCOPE_MISSING].contains(reason) => ("bad", "Denied"),
-        _ => ("bad", "Failed"),
+    match *reason == Reason::OUTCOME_UNKNOWN {
+        true => ("warn", "Outcome unknown"),
+        false => status_label(StatusFilter::FailedAs(FailureKind::of(reason))),
     }
 }
 
@@ -137,22 +133,30 @@ pub(super) fn empty_state(title: &str, advice: &str) -> Markup {
     html! { div.empty #empty data-version="0" { strong { (title) } p { (advice) } } }
 }
 
-pub(super) const STATUSES: [(Status, &str, &str); 7] = [
-    (Status::Running, "Running", "busy"),
-    (Status::WaitingForApproval, "Needs approval", "warn"),
-    (Status::WaitingForInput, "Needs an answer", "warn"),
-    (Status::NeedsReconciliation, "Outcome unknown", "bad"),
-    (Status::Completed, "Completed", "good"),
-    (Status::Failed, "Failed or not approved", "bad"),
-    (Status::Cancelled, "Cancelled", ""),
+/// What a run's badge can say, with its tone. The filter on runs offers the same.
+pub(super) const STATUSES: [(StatusFilter, &str, &str); 11] = [
+    (StatusFilter::Is(Status::Running), "busy", "Running"),
+    (StatusFilter::Is(Status::WaitingForApproval), "warn", "Needs approval"),
+    (StatusFilter::Is(Status::WaitingForInput), "warn", "Needs an answer"),
+    (StatusFilter::Is(Status::NeedsReconciliation), "bad", "Outcome unknown"),
+    (StatusFilter::Is(Status::Completed), "good", "Completed"),
+    (StatusFilter::FailedAs(FailureKind::Rejected), "", "Rejected"),
+    (StatusFilter::FailedAs(FailureKind::Expired), "", "Expired"),
+    (StatusFilter::FailedAs(FailureKind::Stale), "warn", "Stale"),
+    (StatusFilter::FailedAs(FailureKind::Denied), "bad", "Denied"),
+    (StatusFilter::FailedAs(FailureKind::Error), "bad", "Failed"),
+    (StatusFilter::Is(Status::Cancelled), "", "Cancelled"),
 ];
 
+fn status_label(status: StatusFilter) -> (&'static str, &'static str) {
+    let known = STATUSES.into_iter().find(|(known, ..)| *known == status);
+    known.map_or(("", "Unknown"), |(_, tone, label)| (tone, label))
+}
+
 pub(super) fn badge(run: &RunView) -> Markup {
-    let known = STATUSES.into_iter().find(|(known, ..)| *known == run.status);
-    let (tone, label) = match (&run.error, known) {
-        (Some(body), _) if run.status == Status::Failed => failure_label(body.error.reason()),
-        (_, Some((_, label, tone))) => (tone, label),
-        (_, None) => ("", "Unknown"),
+    let (tone, label) = match &run.error {
+        Some(body) if run.status == Status::Failed => failure_label(body.error.reason()),
+        _ => status_label(StatusFilter::Is(run.status)),
     };
     html! { span.badge.(tone) { (label) } }
 }

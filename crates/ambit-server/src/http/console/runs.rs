@@ -42,7 +42,7 @@ pub(super) async fn list(page: Page, query: Query) -> HttpResult {
         form.filters method="get" action=(page.url("/runs")) {
             label { "Status" select name="status" {
                 option value="" { "Any" }
-                @for (status, label, _) in STATUSES { option value=(status) selected[page.field("status") == status.to_string()] { (label) } }
+                @for (status, _, label) in STATUSES { option value=(status) selected[page.field("status") == status.to_string()] { (label) } }
             } }
             @for (field, label, known) in choices {
                 label { (label) input name=(field) value=(page.field(field)) list=(format!("{field}s")) placeholder="Any" autocomplete="off"; }
