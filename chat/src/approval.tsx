@@ -38,6 +38,7 @@ export function ApprovalCard({ approval, isUndo, isUndone, act }: Props): Compon
       ))}
       {diff.length > 0 && <pre>{diff.join("\n")}</pre>}
       {approval.sections.map(section)}
+      {approval.isNetEffect && <p>{say("netEffect")}</p>}
       {everyRow && <Scrolling>{everyRow.map(section)}</Scrolling>}
       {approval.isSummary && !everyRow && (
         <button

@@ -65,6 +65,7 @@ export interface Approval {
   diff: string[];
   sections: Section[];
   isSummary: boolean;
+  isNetEffect: boolean;
   cascade: { entity: string | null; operation: string; rows: number }[];
   undoable: boolean | null;
   untrusted: string[];

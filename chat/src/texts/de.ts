@@ -55,6 +55,7 @@ export const de: Texts = {
   restore: "In {entity} wiederherstellen",
   delete: "Aus {entity} löschen",
   deletePermanently: "Endgültig aus {entity} löschen",
+  netEffect: "Einige Zeilen werden mehrmals geändert. Hier steht ihr Endzustand.",
   everyRow: "Alle Zeilen ansehen",
   alsoDeletes: "Das löscht auch Zeilen in {entity}: {count}.",
   alsoChanges: "Das ändert auch Zeilen in {entity}: {count}.",

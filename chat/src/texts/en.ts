@@ -53,6 +53,7 @@ export const en = {
   restore: "Restore in {entity}",
   delete: "Delete from {entity}",
   deletePermanently: "Permanently delete from {entity}",
+  netEffect: "Some rows are changed more than once. This shows how they end.",
   everyRow: "See every row",
   alsoDeletes: "This also deletes rows of {entity}: {count}.",
   alsoChanges: "This also changes rows of {entity}: {count}.",

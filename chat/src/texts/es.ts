@@ -55,6 +55,7 @@ export const es: Texts = {
   restore: "Restaurar en {entity}",
   delete: "Eliminar de {entity}",
   deletePermanently: "Eliminar definitivamente de {entity}",
+  netEffect: "Algunas filas cambian más de una vez. Aquí se ve cómo quedan.",
   everyRow: "Ver todas las filas",
   alsoDeletes: "También elimina filas de {entity}: {count}.",
   alsoChanges: "También cambia filas de {entity}: {count}.",

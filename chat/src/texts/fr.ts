@@ -55,6 +55,7 @@ export const fr: Texts = {
   restore: "Restaurer dans {entity}",
   delete: "Supprimer de {entity}",
   deletePermanently: "Supprimer définitivement de {entity}",
+  netEffect: "Certaines lignes sont modifiées plusieurs fois. Voici leur état final.",
   everyRow: "Voir toutes les lignes",
   alsoDeletes: "Cela supprime aussi des lignes de {entity} : {count}.",
   alsoChanges: "Cela modifie aussi des lignes de {entity} : {count}.",

@@ -55,6 +55,7 @@ export const pt: Texts = {
   restore: "Restaurar em {entity}",
   delete: "Excluir de {entity}",
   deletePermanently: "Excluir permanentemente de {entity}",
+  netEffect: "Algumas linhas são alteradas mais de uma vez. Aqui se vê como ficam.",
   everyRow: "Ver todas as linhas",
   alsoDeletes: "Também exclui linhas de {entity}: {count}.",
   alsoChanges: "Também altera linhas de {entity}: {count}.",

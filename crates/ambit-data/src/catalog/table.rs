@@ -128,6 +128,15 @@ impl Table {
         })
     }
 
+    /// Whether the rows that a caller reaches depend on other rows, in a table that passes the test.
+    pub(crate) fn access_reads(&self, is_meant: &dyn Fn(&str) -> bool) -> bool {
+        let mut owners = self.with_owners().skip(1);
+        owners.any(|owner| owner.access.is_some() && is_meant(&owner.name))
+            || self.conditions().any(|condition| {
+                condition.queried_tables.as_ref().is_none_or(|names| names.iter().any(|name| is_meant(name)))
+            })
+    }
+
     /// Every table that reading this one reads.
     pub(crate) fn dependencies(&self) -> impl Iterator<Item = &DeclaredTable> {
         let in_conditions = self.conditions().flat_map(|condition| &condition.tables);

@@ -1,7 +1,7 @@
 //! The plan for one change, in no particular dialect and for no particular tenant: a new row, or the same update or
 //! delete of some rows.
 
-use std::{mem, sync::Arc};
+use std::{mem, slice, sync::Arc};
 
 use ambit_core::{
     Digest, Error, ErrorCode, Reason, Resource,
@@ -22,7 +22,7 @@ use crate::{
     catalog::{Owners, RowAccess, RowFilter, Table},
     config::{RowAction, Scopes},
     schema::{Column, ColumnSource},
-    value::{Cell, Kind, Literal, RawValue, zone_text},
+    value::{Cell, Format, Kind, Literal, RawValue, json_text, zone_text},
 };
 
 pub(crate) const ENTITY_NOT_WRITABLE: Reason = Reason::new(ErrorCode::BadRequest, "entity_not_writable");
@@ -322,7 +322,7 @@ impl<'a> Resolver<'a> {
                 }
                 literal => literal,
             };
-            *value = operand.column.canonical(&literal);
+            *value = operand.column.canonical_key(&literal);
             Ok(match literal.other_spelling(&operand.column) {
                 Some(other) => Predicate::OneOf(operand, vec![other, literal]),
                 None => Predicate::Compare(operand, Comparison::Equal, literal),
@@ -380,6 +380,30 @@ impl Change {
     pub(crate) fn single_key(&self) -> Option<(&Operand, &Literal)> {
         let [Predicate::Compare(operand, Comparison::Equal, key)] = &self.by_key[..] else { return None };
         Some((operand, key))
+    }
+
+    /// A collation lets `BILLING` find the row `billing`, but the rules have judged the key as it was given. So a text
+    /// names only a row that has it exactly. `stored` gives the columns of the row that was found.
+    pub(crate) fn check_key_spelling<'v>(
+        &self,
+        stored: impl Fn(&str) -> Option<&'v RawValue>,
+    ) -> Result<(), Error> {
+        for predicate in self.by_key.iter().filter(|_| self.expected.is_none()) {
+            let (Operand { column, .. }, spellings) = match predicate {
+                Predicate::Compare(operand, _, given) => (operand, slice::from_ref(given)),
+                Predicate::OneOf(operand, spellings) => (operand, &spellings[..]),
+                _ => continue,
+            };
+            if let (Kind::Text | Kind::Any, Some(Literal::Text(_)), Some(stored)) =
+                (column.kind, spellings.last(), stored(&column.name))
+                && let Some(exact) = json_text(&stored.to_cell().to_json(&Format::AsStored, usize::MAX))
+                && !spellings.iter().any(|given| matches!(given, Literal::Text(given) if *given == exact))
+            {
+                let what = format!("must be spelled as its row has it, which is {}", quoted(&exact));
+                return Err(about(column.field_name(), INVALID_KEY, &what));
+            }
+        }
+        Ok(())
     }
 
     /// Selects its rows: by `where`, or else by its key.

@@ -223,7 +223,7 @@ impl PlannedChange<'_> {
         let fields = fields.map(|(column, stored)| {
             let read = stored.read_as(column).to_json(&view.format(&Operand::root(column)), usize::MAX);
             let given_back = Literal::for_column(&read, column, view.zone);
-            (column.field_name().into(), given_back.map_or(read, |literal| column.canonical(&literal)))
+            (column.field_name().into(), given_back.map_or(read, |literal| column.canonical_key(&literal)))
         });
         fields.collect()
     }

@@ -31,6 +31,8 @@ pub(crate) enum FilledValue {
     /// One more than before.
     NextVersion,
     Constant(Literal),
+    /// For a new row that gets no value from the entity's filter or the column's default.
+    IfMissing(Literal),
 }
 
 /// Who makes a write, and when.
@@ -81,7 +83,20 @@ pub(super) fn filled_columns(
         };
         Ok(FilledColumn { column: column.clone(), fill, value })
     });
-    planned.collect()
+    let unmarked =
+        rules.soft_delete.as_ref().filter(|_| operation == RowOperation::Create).and_then(unmarked);
+    planned.chain(unmarked.map(Ok)).collect()
+}
+
+/// A flag that cannot be null often has no default either, because the app's code supplies that.
+fn unmarked(mark: &Arc<Column>) -> Option<FilledColumn> {
+    let value = match mark.kind {
+        _ if mark.nullable => return None,
+        Kind::Boolean => Literal::Boolean(false),
+        Kind::Integer => Literal::Integer(0),
+        _ => return None,
+    };
+    Some(FilledColumn { column: mark.clone(), fill: None, value: FilledValue::IfMissing(value) })
 }
 
 /// An id counts only in its exact spelling, so that user `07` is never recorded as user 7.

@@ -75,6 +75,11 @@ impl Column {
         let label = self.labels.as_ref().and_then(|labels| literal.to_cell().label_in(labels));
         label.map_or_else(|| literal.canonical(), Value::from)
     }
+
+    /// Like [`Self::canonical`], and the same for both spellings that name one row.
+    pub(crate) fn canonical_key(&self, literal: &Literal) -> Value {
+        self.canonical(literal.other_spelling(self).as_ref().unwrap_or(literal))
+    }
 }
 
 impl Literal {

@@ -271,6 +271,21 @@ impl App {
         undo.error.clone().map_or(Ok(undo), |body| Err(body.error))
     }
 
+    /// Undoes the run, with the caller's own approval if it waits for one.
+    pub(crate) async fn undo_confirmed(&self, run: &RunId) {
+        for approval in self.undo(run).await.unwrap().approvals {
+            self.approve(&approval.id.to_string()).await;
+        }
+    }
+
+    /// Like [`Self::call`], and returns its run.
+    pub(crate) async fn run(&self, tool: &str, arguments: Value) -> RunId {
+        let reply = self.propose(tool, arguments).await.unwrap();
+        let run = reply.run_id.clone();
+        Box::pin(self.confirm(reply)).await.unwrap();
+        run
+    }
+
     pub(crate) async fn refusal(&self, tool: &str, arguments: Value) -> String {
         self.call(tool, arguments).await.unwrap_err().reason().as_str().into()
     }

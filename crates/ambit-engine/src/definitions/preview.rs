@@ -93,6 +93,9 @@ pub struct RowPreview {
     pub cascade: Option<Vec<CascadedRows>>,
     #[serde(default, skip_serializing_if = "ShownValues::is_empty")]
     pub shown: ShownValues,
+    /// If its change set has updated the same row before: the index of the first such entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<usize>,
 }
 
 /// Values in the form that people read, by field, where that differs: money, times, and the titles of references.
@@ -114,9 +117,9 @@ impl ShownValues {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ChangeSetPreview {
-    /// How many rows it writes. `changes` has fewer only in a preview that is cut for a model.
+    /// How many different rows it writes.
     pub rows: usize,
-    /// One for each row, in the order of writing. None has a cascade of its own.
+    /// One for each write of a row, in their order, unless it is cut for a model. None has a cascade of its own.
     pub changes: Vec<RowPreview>,
     pub cascade: Vec<CascadedRows>,
 }
@@ -213,6 +216,13 @@ impl Preview {
         Self::ChangeSet(ChangeSetPreview { rows: *rows, changes, cascade: cascade.clone() })
     }
 
+    /// Whether it gives the field a value in any row.
+    pub(crate) fn writes(&self, field: &RestrictedField) -> bool {
+        let mut rows = self.rows().iter().filter(|row| field.is_of(row) && !row.restores);
+        !field.is_shown_only
+            && rows.any(|row| row.after.as_ref().is_some_and(|it| it.contains_key(&field.name)))
+    }
+
     /// Removes these fields, and returns how many of them it had.
     pub(crate) fn hide<'a>(&mut self, hidden: impl Iterator<Item = &'a RestrictedField>) -> usize {
         let rows = match self {
@@ -226,9 +236,27 @@ impl Preview {
 }
 
 impl RowPreview {
+    /// Makes this the effect of both updates of its row.
+    pub(crate) fn follow_with(&mut self, later: &Self) {
+        let before = self.before.get_or_insert_default();
+        for (name, value) in later.before.iter().flatten() {
+            if !before.contains_key(name) {
+                before.insert(name.clone(), value.clone());
+                self.shown
+                    .before
+                    .extend(later.shown.before.get(name).map(|text| (name.clone(), text.clone())));
+            }
+        }
+        for (name, value) in later.after.iter().flatten() {
+            self.after.get_or_insert_default().insert(name.clone(), value.clone());
+            self.shown.after.remove(name);
+        }
+        self.shown.after.extend(later.shown.after.clone());
+    }
+
     /// Returns whether a value was removed.
-    fn hide(&mut self, RestrictedField { name, entity, is_shown_only, .. }: &RestrictedField) -> bool {
-        if entity.as_ref().is_some_and(|entity| *entity != self.entity) {
+    fn hide(&mut self, field @ RestrictedField { name, is_shown_only, .. }: &RestrictedField) -> bool {
+        if !field.is_of(self) {
             return false;
         }
         self.shown.before.remove(name);
@@ -239,6 +267,10 @@ impl RowPreview {
 }
 
 impl RestrictedField {
+    fn is_of(&self, row: &RowPreview) -> bool {
+        self.entity.as_ref().is_none_or(|entity| *entity == row.entity)
+    }
+
     pub(crate) fn is_hidden_from(&self, roles: &BTreeSet<Role>) -> bool {
         !self.roles.includes(roles)
     }

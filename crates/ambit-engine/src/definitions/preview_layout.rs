@@ -1,6 +1,6 @@
 //! Arranges a preview for display. The terminal, chat channels and the console all render this one layout.
 
-use std::{collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use ambit_core::text::{abridged, counted, visible};
 use indexmap::{IndexMap, IndexSet};
@@ -27,6 +27,8 @@ pub struct PreviewLayout {
     pub notes: Vec<String>,
     /// Whether it leaves out some rows, or their fields.
     pub is_summary: bool,
+    /// Whether it shows only how some rows end, which are changed more than once.
+    pub is_net_effect: bool,
 }
 
 /// One row, or a summary of many.
@@ -157,17 +159,33 @@ impl From<&Preview> for PreviewLayout {
                 ..Self::default()
             };
         }
-        let mut groups = IndexMap::<_, Vec<_>>::new();
-        for row in rows {
+        let effects = net_effects(rows);
+        let is_net_effect = effects.len() < rows.len();
+        notes.extend(
+            is_net_effect.then(|| "Some rows are changed more than once. This shows how they end.".into()),
+        );
+        let mut groups = IndexMap::<_, Vec<&RowPreview>>::new();
+        for row in &effects {
             groups.entry((&row.entity, verb(row))).or_default().push(row);
         }
-        let is_summary = is_summary || groups.values().any(|rows| rows.len() > MAX_NAMED);
+        let is_summary = is_summary || is_net_effect || groups.values().any(|rows| rows.len() > MAX_NAMED);
         let sections = groups.into_values().flat_map(|rows| match rows.len() {
             ..=MAX_NAMED => rows.into_iter().map(section).collect(),
             _ => vec![Section::summary(&rows)],
         });
-        Self { sections: sections.collect(), notes, is_summary, ..Self::default() }
+        Self { sections: sections.collect(), notes, is_summary, is_net_effect, ..Self::default() }
     }
+}
+
+/// One entry for all the updates of a row, so that a summary counts it once.
+fn net_effects(rows: &[RowPreview]) -> Vec<Cow<'_, RowPreview>> {
+    let mut effects = IndexMap::<_, Cow<'_, _>>::new();
+    for (index, row) in rows.iter().enumerate() {
+        let same = effects.entry((row.repeats.unwrap_or(index), &row.entity, verb(row)));
+        same.and_modify(|first: &mut Cow<'_, RowPreview>| first.to_mut().follow_with(row))
+            .or_insert(Cow::Borrowed(row));
+    }
+    effects.into_values().collect()
 }
 
 impl PreviewLayout {
@@ -282,7 +300,9 @@ fn key(row: &RowPreview) -> Option<String> {
 }
 
 fn fields_of(row: &RowPreview) -> Vec<FieldChange> {
-    field_changes([(&row.before, &row.shown.before), (&row.after, &row.shown.after)])
+    // A row that is restored comes back as it was.
+    let before = if row.restores { &None } else { &row.before };
+    field_changes([(before, &row.shown.before), (&row.after, &row.shown.after)])
 }
 
 /// The values before or after, and the forms in which some of them are shown.
@@ -310,6 +330,14 @@ struct SummarizedValue {
     number: Option<f64>,
 }
 
+impl SummarizedValue {
+    /// Money reads `12.00 EUR`. Other worded numbers end with their stored value in parentheses.
+    fn currency(&self) -> Option<&str> {
+        let FieldValue::Worded(text) = &self.shown else { return None };
+        text.split_once(' ').map(|(_, currency)| currency).filter(|currency| !currency.ends_with(')'))
+    }
+}
+
 /// A decimal or a long integer is a string in JSON.
 fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|number| number.is_finite())
@@ -329,16 +357,24 @@ fn summary_of(mut values: Vec<SummarizedValue>, rows: usize) -> Option<FieldValu
             let parts = counts.into_iter().map(|(value, count)| format!("{value} {}", in_rows(count)));
             FieldValue::Worded(Vec::from_iter(parts).join(", "))
         }
-        different => {
-            let mut numbers = Vec::from_iter(values.iter().filter_map(|it| Some((it.number?, &it.shown))));
-            numbers.sort_by(|one, other| one.0.total_cmp(&other.0));
-            let range = match numbers[..] {
-                [(_, least), .., (_, most)] => format!(", from {least} to {most}"),
-                _ => String::new(),
-            };
-            FieldValue::Worded(format!("{different} different values {}{range}", in_rows(values.len())))
-        }
+        different => FieldValue::Worded(format!(
+            "{different} different values {}{}",
+            in_rows(values.len()),
+            ranges(&values)
+        )),
     })
+}
+
+/// One for each currency, because their amounts cannot be compared.
+fn ranges(values: &[SummarizedValue]) -> String {
+    let mut numbers =
+        Vec::from_iter(values.iter().filter_map(|it| Some((it.currency(), it.number?, &it.shown))));
+    numbers.sort_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
+    let range = |alike: &[(_, _, &FieldValue)]| match alike {
+        [(.., least), .., (.., most)] if least != most => format!(", from {least} to {most}"),
+        _ => alike.first().map(|(.., only)| format!(", {only}")).unwrap_or_default(),
+    };
+    numbers.chunk_by(|one, other| one.0 == other.0).map(range).collect()
 }
 
 fn cascade_note(CascadedRows { entity, operation, rows }: &CascadedRows) -> String {

@@ -13,6 +13,8 @@ pub struct Condition {
     pub(crate) parts: Vec<Part>,
     /// Every table that it could mean, with each column that it could mean.
     pub(crate) tables: Vec<DeclaredTable>,
+    /// The tables that its subqueries read. `None` if it could read any, through a view or a function of the app's.
+    pub(crate) queried_tables: Option<Vec<String>>,
     /// The columns that it could read of its own row. `None` if only a row in the table will do, as for `f(documents)`.
     pub(crate) own_columns: Option<Vec<String>>,
     /// For each table in which no index serves it, the name of the table and of a column that it tests.

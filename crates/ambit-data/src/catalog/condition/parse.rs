@@ -61,8 +61,12 @@ impl Condition {
         });
         let own_columns = own.columns.iter().chain(&own.unsupported).map(|column| &column.name);
         let may_fail = levels.iter().any(|level| may_fail(level));
+        let queried =
+            parser.names.table_at.values().map(|table| (!table.is_view).then(|| table.name.clone()));
+        let is_opaque = levels.iter().any(|level| calls_unknown_function(level, language));
         Ok(Self {
             text: text.clone(),
+            queried_tables: queried.collect::<Option<_>>().filter(|_| !is_opaque),
             parts,
             tables: tables.map(|table| DeclaredTable::of(table, mentions).in_a_condition()).collect(),
             own_columns: (!needs_stored_row)
@@ -90,6 +94,14 @@ fn may_fail(nodes: &[Node]) -> bool {
             NodeKind::Other(Token::Mul) => !before.is_some_and(|word| word.is("select")),
             NodeKind::Other(symbol) => comparison(symbol).is_none(),
         }
+    })
+}
+
+fn calls_unknown_function(nodes: &[Node], language: &Language) -> bool {
+    nodes.array_windows().any(|[name, arguments]| {
+        let is_built_in = name.is("cast")
+            || matches!(name.name(), Some([only]) if language.function(&only.value).is_some());
+        arguments.group().is_some() && is_call(Some(name)) && !is_built_in
     })
 }
 

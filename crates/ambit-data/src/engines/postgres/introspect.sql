@@ -8,6 +8,10 @@ WITH RECURSIVE relations AS (
 ), readable AS (
   SELECT * FROM relations
   WHERE NOT relispartition AND has_schema_privilege(namespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT')
+), triggered (id) AS (
+  SELECT tgrelid FROM pg_trigger WHERE tgrelid = ANY (ARRAY(SELECT oid FROM relations)) AND NOT tgisinternal
+  UNION
+  SELECT inhparent FROM triggered JOIN pg_inherits ON inhrelid = id
 ), used_types (id) AS (
   SELECT atttypid FROM pg_attribute WHERE attrelid = ANY (ARRAY(SELECT oid FROM readable))
   UNION
@@ -27,7 +31,7 @@ SELECT json_build_object(
       'id', oid::int8, 'kind', relkind, 'description', obj_description(oid, 'pg_class'),
       'hasHiddenRows', row_security_active(oid), 'isFullyReadable', has_table_privilege(oid, 'SELECT'),
       'hasChildTables', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = readable.oid),
-      'hasTriggers', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = readable.oid AND NOT tgisinternal),
+      'hasTriggers', oid IN (TABLE triggered),
       'signature', {signature}
     )), '[]') FROM readable
   ),

@@ -36,6 +36,8 @@ pub(super) struct Cascade<'a> {
     pub(super) affected: Vec<CascadedRows>,
     /// A digest of which rows are affected.
     pub(super) digest: Digest,
+    /// Those of the affected rows.
+    pub(super) tables: Vec<&'a str>,
     /// Each with the name of its table.
     pub(super) deleted: Vec<(&'a str, RowId)>,
 }
@@ -296,6 +298,7 @@ impl<'a> BatchWriter<'a> {
         Cascade {
             affected: affected.collect(),
             digest: Digest::of_json(json!(rows)),
+            tables: groups.keys().map(|(table, _)| *table).collect(),
             deleted: deleted.map(|(table, row, _)| (*table, row.clone())).collect(),
         }
     }

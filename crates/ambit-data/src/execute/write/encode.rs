@@ -41,7 +41,9 @@ impl<'a> BatchWriter<'a> {
             }
         }
         for FilledColumn { column, value, .. } in change.filled.iter() {
-            if let Some(cell) = self.encode_filled(value, written(column))? {
+            let is_needless = matches!(value, FilledValue::IfMissing(_))
+                && (values.has(&column.name) || self.table.defaulted.contains(&column.name));
+            if !is_needless && let Some(cell) = self.encode_filled(value, written(column))? {
                 values.set(&column.name, cell);
             }
         }
@@ -49,7 +51,7 @@ impl<'a> BatchWriter<'a> {
             let tenant = self.caller.tenant().ok_or_else(tenant_required)?;
             values.set(&column.name, self.transaction.encode_id(tenant.as_str(), written(column))?);
         }
-        Ok(Row { change, id, old, values, awaited, new: None })
+        Ok(Row { change, id, old, values, awaited, new: None, repeats: None })
     }
 
     /// `None` if it comes from a row that is not inserted yet.
@@ -84,7 +86,7 @@ impl<'a> BatchWriter<'a> {
             (FilledValue::User(user), _) => {
                 return self.transaction.encode_id(user.as_str(), written).map(Some);
             }
-            (FilledValue::Constant(literal), _) => literal.clone(),
+            (FilledValue::Constant(literal) | FilledValue::IfMissing(literal), _) => literal.clone(),
             (FilledValue::Time(now), _) => Literal::Instant(now.cut_to(match column.source {
                 ColumnSource::UnixTime(unit) => 3 - unit.milliseconds().ilog10() as u8,
                 _ => self.transaction.time_places(written)?,

@@ -1,43 +1,45 @@
 //! Finds the rows that a batch writes, through confined selects. So another tenant's row is reported as missing.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, slice, sync::Arc};
 
-use ambit_core::{Error, Reason, text::quoted};
+use ambit_core::{Error, ErrorCode, Reason, text::quoted};
 use ambit_engine::RowOperation;
 
 use super::{
     batch::{BatchWriter, as_stored},
-    row::{CreatedRows, Row},
+    row::{CreatedRows, Row, ids_of},
 };
 use crate::{
     catalog::Table,
     config::RowAction,
     execute::{constraint::UNKNOWN_ROW, failure::Result},
     plan::{Change, Expr, KEYS_PER_STATEMENT, Predicate, Select, access_denied},
-    sql::{Fragment, RowId},
+    sql::{Fragment, RowId, StoredRow},
     value::{Cell, Literal},
 };
+
+pub(super) const CHANGES_CONFLICT: Reason = Reason::new(ErrorCode::Conflict, "changes_conflict");
 
 /// How much of the transaction has been written when a batch is checked.
 #[derive(Clone, Copy)]
 pub(super) enum Stage<'c, 'a> {
     /// Nothing. The rows are as the caller and the approvers have seen them.
     Start,
-    /// The batches before it, which have created these rows.
-    Midway(&'c CreatedRows<'a>),
+    /// The changes before the `foreseen` rows, which were found at the start.
+    Midway { foreseen: &'c [Row<'a>], created: &'c CreatedRows<'a> },
 }
 
 impl<'a> BatchWriter<'a> {
     /// In the order of their changes, and then of their identities.
-    pub(super) fn find_rows(&self, stage: Stage<'_, 'a>) -> Result<Vec<Row<'a>>> {
-        let created = if let Stage::Midway(created) = stage { created } else { &CreatedRows::new() };
+    pub(super) fn find_rows(&self) -> Result<Vec<Row<'a>>> {
+        let created = CreatedRows::new();
         let encode = |change, id, old| {
-            self.encode(change, id, old, created).map_err(|failure| self.blame(change, failure))
+            self.encode(change, id, old, &created).map_err(|failure| self.blame(change, failure))
         };
         if self.change.operation == RowOperation::Create {
             return self.changes.iter().map(|change| encode(change, RowId::new(), None)).collect();
         }
-        let found = self.find_ids(stage)?;
+        let found = self.find_ids()?;
         let stored = self.stored(&found.concat())?;
         let rows = self
             .changes
@@ -45,17 +47,51 @@ impl<'a> BatchWriter<'a> {
             .zip(found)
             .flat_map(|(change, ids)| ids.into_iter().map(move |id| (change, id)));
         rows.map(|(change, id)| match stored.get(&id) {
-            Some(old) => encode(change, id, Some(old.clone())),
+            Some(old) => {
+                change.check_key_spelling(|column| old.get(column)).map_err(|error| change.locate(error))?;
+                encode(change, id, Some(old.clone()))
+            }
             None => Err(change.locate(missing_error(change)).into()),
         })
         .collect()
     }
 
+    /// The same rows as they are now. Row access must still allow them, but a filter chose them only at the start.
+    pub(super) fn find_again(&self, foreseen: &[Row<'a>], created: &CreatedRows<'a>) -> Result<Vec<Row<'a>>> {
+        let ids = ids_of(if self.change.operation == RowOperation::Create { &[] } else { foreseen });
+        let stored =
+            self.stored_if(&ids, &self.context().sees_row(&self.change.searched_rows().unfiltered())?)?;
+        let again = |row: &Row<'a>| {
+            // SQLite may have given the identity of a row that a trigger deleted to another.
+            let has_key = |now: &StoredRow<'_>| {
+                row.change.key.iter().all(|column| now.get(&column.name) == row.old_value(&column.name))
+            };
+            let now = stored.get(&row.id).filter(|now| has_key(now));
+            if row.old.is_some() && now.is_none() {
+                return Err(self.out_of_reach(row, has_key)?.into());
+            }
+            Ok(Row {
+                repeats: row.repeats,
+                ..self.encode(row.change, row.id.clone(), now.cloned(), created)?
+            })
+        };
+        foreseen.iter().map(|row| again(row).map_err(|failure| self.blame(row.change, failure))).collect()
+    }
+
+    fn out_of_reach(&self, row: &Row<'_>, has_key: impl Fn(&StoredRow<'_>) -> bool) -> Result<Error> {
+        if self.stored(slice::from_ref(&row.id))?.values().any(|now| has_key(now)) {
+            return Ok(access_denied(row.change.asked(), "one of its rows after the writes before it"));
+        }
+        let message = "The writes before it remove or move one of its rows, so nothing was changed. Make it in a call \
+            of its own.";
+        Ok(Error::new(CHANGES_CONFLICT, message))
+    }
+
     /// For each change, the identities of its rows.
-    fn find_ids(&self, stage: Stage<'_, 'a>) -> Result<Vec<Vec<RowId>>> {
+    fn find_ids(&self) -> Result<Vec<Vec<RowId>>> {
         let root = self.change.searched_rows();
         let readable = root.allowing(&[RowAction::Read]);
-        let found = self.look_up(self.changes, if self.is_viewer { &readable } else { &root }, stage)?;
+        let found = self.look_up(self.changes, if self.is_viewer { &readable } else { &root })?;
         let expected = |change: &Change| change.keys.as_ref().map_or(1, Vec::len);
         let Some((change, ids)) = self.changes.iter().zip(&found).find(|(it, ids)| ids.len() != expected(it))
         else {
@@ -64,7 +100,7 @@ impl<'a> BatchWriter<'a> {
         let error = if ids.len() > expected(change) {
             let entity = quoted(change.entity.as_str());
             Error::invalid_arguments(format!("Several rows of {entity} have this key, so it names none."))
-        } else if self.look_up(std::slice::from_ref(change), &readable, stage)?.concat().len() > ids.len() {
+        } else if self.look_up(slice::from_ref(change), &readable)?.concat().len() > ids.len() {
             match expected(change) {
                 1 => access_denied(change.asked(), "this row"),
                 all => access_denied(change.asked(), &format!("{} of these {all} rows", all - ids.len())),
@@ -75,19 +111,14 @@ impl<'a> BatchWriter<'a> {
         Err(change.locate(error).into())
     }
 
-    fn look_up(
-        &self,
-        changes: &[Change],
-        root: &Arc<Table>,
-        stage: Stage<'_, 'a>,
-    ) -> Result<Vec<Vec<RowId>>> {
+    fn look_up(&self, changes: &[Change], root: &Arc<Table>) -> Result<Vec<Vec<RowId>>> {
         if let Some(found) = self.look_up_together(changes, root)? {
             return Ok(found);
         }
         let mut statements = Vec::new();
         let mut counts = Vec::new();
         for change in changes {
-            let lookups = self.lookups(change, root, stage)?;
+            let lookups = self.lookups(change, root)?;
             counts.push(lookups.len());
             statements.extend(lookups.into_iter().map(|lookup| (change, lookup)));
         }
@@ -126,8 +157,8 @@ impl<'a> BatchWriter<'a> {
     }
 
     /// A row that `where` has found must still match when the transaction starts.
-    fn lookups(&self, change: &Change, root: &Arc<Table>, stage: Stage<'_, 'a>) -> Result<Vec<Fragment>> {
-        let matching = change.matching.as_ref().filter(|_| matches!(stage, Stage::Start) && !self.is_viewer);
+    fn lookups(&self, change: &Change, root: &Arc<Table>) -> Result<Vec<Fragment>> {
+        let matching = change.matching.as_ref().filter(|_| !self.is_viewer);
         let filter = matching.map_or(&change.by_key, |matching| &matching.filter);
         let select = Select {
             joins: matching.map(|matching| matching.joins.clone()).unwrap_or_default(),

@@ -6,7 +6,7 @@ use ambit_engine::RowOperation;
 use super::{
     batch::BatchWriter,
     cascade::{Cascade, RowEffect},
-    find::{Stage, changed_since},
+    find::{CHANGES_CONFLICT, Stage, changed_since},
     parents::ParentCheck,
     row::{Row, Unwritten, digest_of_rows},
 };
@@ -29,15 +29,21 @@ impl<'a> BatchWriter<'a> {
         unwritten: &mut Unwritten<'a>,
     ) -> Result<Inspection<'a>> {
         let is_start = matches!(stage, Stage::Start);
-        let mut rows = self.find_rows(stage)?;
+        let mut rows = match stage {
+            Stage::Start => self.find_rows()?,
+            Stage::Midway { foreseen, created } => self.find_again(foreseen, created)?,
+        };
         if is_start {
             rows.chunk_by(Row::has_change_of).try_for_each(check_unchanged)?;
         }
         unwritten.updated.reserve(rows.len());
-        for row in &rows {
+        for row in &mut rows {
             let checked = self.check_required(row).and_then(|()| self.check_order(row, unwritten));
             checked.map_err(|error| row.change.locate(error))?;
-            unwritten.add(&self.table.name, row);
+            let earlier = unwritten.add(&self.table.name, row);
+            if is_start {
+                row.repeats = earlier;
+            }
         }
         let expected = self.change.expected.as_ref();
         let check = if expected.is_some() { ParentCheck::NotAnotherTenants } else { ParentCheck::Visible };
@@ -90,18 +96,20 @@ impl<'a> BatchWriter<'a> {
         if lacking.is_empty() { Ok(()) } else { Err(constraint::required(self.change, lacking)) }
     }
 
-    /// A row can be updated several times, as long as it keeps its identity. One that is deleted can have no other change.
+    /// A row can be updated several times, as long as it keeps its identity. Nothing follows its delete, and only a
+    /// soft delete can follow its update.
     fn check_order(&self, row: &Row<'_>, unwritten: &Unwritten<'a>) -> Result<(), Error> {
         let same = (self.table.name.as_str(), row.id.clone());
-        if unwritten.deleted.contains(&same) {
-            return Err(Error::invalid_arguments(
-                "An earlier change deletes one of its rows. Leave that row out.",
-            ));
+        let updated = unwritten.updated.get(&same);
+        if unwritten.deleted.contains(&same) || updated.is_some_and(|earlier| earlier.is_soft_deleted) {
+            let message = "An earlier change deletes one of its rows. Leave that row out.";
+            return Err(Error::new(CHANGES_CONFLICT, message));
         }
-        match unwritten.updated.get(&same) {
+        match updated {
             Some(_) if self.change.operation == RowOperation::Delete => Err(deletes_changed_row()),
-            Some(changed) if self.is_identity_changed_by(|column| changed.contains(&column)) => {
-                Err(Error::invalid_arguments(
+            Some(earlier) if self.is_identity_changed_by(|column| earlier.columns.contains(&column)) => {
+                Err(Error::new(
+                    CHANGES_CONFLICT,
                     "An earlier change updates one of its rows, which has no lasting primary key. Give all of that \
                     row's values in one change.",
                 ))
@@ -126,7 +134,8 @@ fn check_unchanged(rows: &[Row<'_>]) -> Result<(), Error> {
 }
 
 fn deletes_changed_row() -> Error {
-    Error::invalid_arguments(
+    Error::new(
+        CHANGES_CONFLICT,
         "It deletes a row that an earlier change updates. Leave that row out of the update.",
     )
 }

@@ -15,6 +15,7 @@ mod parents;
 mod perform;
 mod row;
 mod set;
+mod steps;
 mod transaction;
 mod verify;
 mod viewer;

@@ -97,7 +97,7 @@ impl<'a> BatchWriter<'a> {
     fn made_by_triggers(&self, rows: &[Row<'a>], undone: &mut Unwritten<'a>) -> Result<Option<Digest>> {
         let table = self.table.name.as_str();
         if self.change.operation != RowOperation::Create {
-            rows.iter().for_each(|row| undone.add(table, row));
+            rows.iter().for_each(|row| _ = undone.add(table, row));
             return Ok(None);
         }
         undone.deleted.extend(rows.iter().map(|row| (table, row.id.clone())));
@@ -171,7 +171,8 @@ fn set_result(batches: &[WrittenBatch<'_>]) -> Value {
         room.is_some()
     });
     let changes = Value::from_iter(entries);
-    let mut result = json!({ "rows": batches.iter().map(|batch| batch.rows.len()).sum::<usize>() });
+    let rows = batches.iter().flat_map(|batch| &batch.rows).filter(|row| row.repeats.is_none());
+    let mut result = json!({ "rows": rows.count() });
     result["changes"] = changes;
     if room.is_none() {
         result["truncated"] = true.into();

@@ -26,6 +26,8 @@ pub(super) struct Row<'a> {
     pub(super) awaited: Vec<&'a String>,
     /// The row as it is stored after the write.
     pub(super) new: Option<Rc<StoredRow<'a>>>,
+    /// If an earlier change updates the same row: the first such entry's place among all the rows of the set.
+    pub(super) repeats: Option<usize>,
 }
 
 impl<'a> Row<'a> {
@@ -83,24 +85,40 @@ pub(super) fn ids_of(rows: &[Row<'_>]) -> Vec<RowId> {
 #[derive(Default)]
 pub(super) struct Unwritten<'a> {
     pub(super) deleted: HashSet<(&'a str, RowId)>,
-    /// With the columns that change.
-    pub(super) updated: HashMap<(&'a str, RowId), Vec<&'a String>>,
+    pub(super) updated: HashMap<(&'a str, RowId), UpdatedRow<'a>>,
     created: HashMap<&'a str, Vec<StoredRow<'a>>>,
     /// How many other rows their cascades reach.
     pub(super) cascaded: usize,
+    added: usize,
+}
+
+pub(super) struct UpdatedRow<'a> {
+    /// How many rows had been added before its first update.
+    first: usize,
+    /// Those that change.
+    pub(super) columns: Vec<&'a String>,
+    pub(super) is_soft_deleted: bool,
 }
 
 impl<'a> Unwritten<'a> {
-    pub(super) fn add(&mut self, table: &'a str, row: &Row<'a>) {
+    /// Returns what [`Row::repeats`] holds.
+    pub(super) fn add(&mut self, table: &'a str, row: &Row<'a>) -> Option<usize> {
+        let place = self.added;
+        self.added += 1;
         match row.change.operation {
             // A single write may not refer to itself.
             RowOperation::Create if row.change.position.is_none() => {}
             RowOperation::Create => self.created.entry(table).or_default().push(row.values.clone()),
             RowOperation::Update => {
-                self.updated.entry((table, row.id.clone())).or_default().extend(row.changed_columns())
+                let new = UpdatedRow { first: place, columns: Vec::new(), is_soft_deleted: false };
+                let updated = self.updated.entry((table, row.id.clone())).or_insert(new);
+                updated.columns.extend(row.changed_columns());
+                updated.is_soft_deleted = row.change.is_soft_delete();
+                return Some(updated.first).filter(|first| *first != place);
             }
             RowOperation::Delete => _ = self.deleted.insert((table, row.id.clone())),
         }
+        None
     }
 
     /// Whether the row will no longer refer to anything by the values that these columns have now.
@@ -110,7 +128,7 @@ impl<'a> Unwritten<'a> {
             || self
                 .updated
                 .get(&row)
-                .is_some_and(|changed| columns.iter().any(|name| changed.contains(&name)))
+                .is_some_and(|updated| columns.iter().any(|name| updated.columns.contains(&name)))
     }
 
     /// The values in these columns of each new row that is given all of them.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     batch::BatchWriter,
-    find::Stage,
+    find::{CHANGES_CONFLICT, Stage},
     inspect::Inspection,
     output::{WrittenBatch, set_output},
     row::{CreatedRows, Row, Unwritten, ids_of},
@@ -26,18 +26,24 @@ use crate::{
     value::{Cell, RawValue},
 };
 
-const CHANGES_CONFLICT: Reason = Reason::new(ErrorCode::Conflict, "changes_conflict");
 const TOO_LARGE_TO_UNDO: Reason = Reason::new(ErrorCode::LimitExceeded, "too_large_to_undo");
 const MAX_OLD_BYTES: usize = 4 * 1024 * 1024;
 
 #[derive(Debug)]
 pub struct WritePreview {
-    /// For each of the set's changes and each of its rows, the fields that the caller may see, as they are before
-    /// that change. A create has none.
-    pub(crate) before: Vec<Vec<Vec<Cell>>>,
+    /// For each of the set's changes, its rows as they are before that change. A create has none.
+    pub(crate) before: Vec<Vec<RowBefore>>,
     pub(crate) cascade: Vec<CascadedRows>,
     /// A digest of the whole rows, and of which other rows the write would reach. An approval is bound to it.
     pub(crate) state: Digest,
+}
+
+#[derive(Debug)]
+pub(crate) struct RowBefore {
+    /// The fields that the caller may see.
+    pub(crate) fields: Vec<Cell>,
+    /// See [`Row::repeats`].
+    pub(crate) repeats: Option<usize>,
 }
 
 /// Checks and makes the changes of a set, within one transaction.
@@ -166,21 +172,17 @@ impl<'a> Writer<'a> {
         let mut written = Vec::new();
         for (index, (writer, foreseen)) in self.batches.iter().zip(inspections).enumerate() {
             let blame = |failure| writer.blame(writer.change, failure);
-            let mut rows = if index == 0 {
-                foreseen.rows
+            let inspection = if index == 0 {
+                foreseen
             } else {
                 writer.inspect_again(&foreseen, &created).map_err(blame)?
             };
-            writer.run_statements(&mut rows).map_err(blame)?;
-            if index + 1 == self.batches.len() {
-                let deferred = writer.transaction.run_deferred();
-                deferred
-                    .map_err(|failure| if self.set.changes.len() == 1 { blame(failure) } else { failure })?;
-            }
-            // A later insert may reuse the identity of a deleted row.
-            if writer.change.operation == RowOperation::Delete {
-                writer.verify_deleted(&mut rows).map_err(blame)?;
-            }
+            let finish = || match self.set.changes.len() {
+                _ if index + 1 < self.batches.len() => Ok(()),
+                1 => writer.transaction.run_deferred().map_err(blame),
+                _ => writer.transaction.run_deferred(),
+            };
+            let rows = writer.write_steps(inspection, &created, finish)?;
             created.extend(writer.rows_referred_to(&rows, &referred_to)?);
             written.push(WrittenBatch { writer: *writer, rows });
         }
@@ -195,22 +197,15 @@ impl<'a> Writer<'a> {
 
 impl<'a> BatchWriter<'a> {
     /// Earlier batches and their triggers have written since the first check, which could only allow for some of that.
-    fn inspect_again(&self, foreseen: &Inspection<'a>, created: &CreatedRows<'a>) -> Result<Vec<Row<'a>>> {
-        let Inspection { rows, cascade } = self.inspect(Stage::Midway(created), &mut Unwritten::default())?;
-        if cascade.digest != foreseen.cascade.digest || ids_of(&rows) != ids_of(&foreseen.rows) {
+    fn inspect_again(&self, foreseen: &Inspection<'a>, created: &CreatedRows<'a>) -> Result<Inspection<'a>> {
+        let now =
+            self.inspect(Stage::Midway { foreseen: &foreseen.rows, created }, &mut Unwritten::default())?;
+        if now.cascade.digest != foreseen.cascade.digest {
             let message = "After the earlier changes, it would reach other rows than before them, so nothing was \
                 changed. Make it in a call of its own.";
             return Err(Error::new(CHANGES_CONFLICT, message).into());
         }
-        Ok(rows)
-    }
-
-    fn run_statements(&self, rows: &mut [Row<'a>]) -> Result<()> {
-        match self.change.operation {
-            RowOperation::Create => self.insert_without_adopting_orphans(rows),
-            RowOperation::Update => self.update_without_adopting_orphans(rows),
-            RowOperation::Delete => self.delete(rows),
-        }
+        Ok(now)
     }
 
     fn rows_referred_to(&self, rows: &[Row<'a>], positions: &HashSet<usize>) -> Result<CreatedRows<'a>> {
@@ -228,7 +223,7 @@ impl<'a> BatchWriter<'a> {
         &self,
         rows: &[Row<'a>],
         current: &mut HashMap<RowId, Vec<Cell>>,
-    ) -> Result<Vec<Vec<Vec<Cell>>>> {
+    ) -> Result<Vec<Vec<RowBefore>>> {
         let mut ids = ids_of(rows);
         ids.retain(|id| !id.is_empty() && !current.contains_key(id));
         current.extend(self.read_fields(&self.change.searched_rows(), &ids)?);
@@ -237,7 +232,7 @@ impl<'a> BatchWriter<'a> {
             let mut before = Vec::new();
             while let Some(row) = rows.next_if(|row| std::ptr::eq(row.change, change)) {
                 let Some(cells) = current.get_mut(&row.id) else { continue };
-                before.push(cells.clone());
+                before.push(RowBefore { fields: cells.clone(), repeats: row.repeats });
                 for (cell, column) in cells.iter_mut().zip(row.change.columns()) {
                     if let Some(value) = row.values.get(&column.name) {
                         *cell = value.read_as(column);

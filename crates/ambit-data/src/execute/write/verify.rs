@@ -16,20 +16,28 @@ use crate::{
 };
 
 impl<'a> BatchWriter<'a> {
-    /// Each row must still be the caller's own, and one that they may write.
-    pub(super) fn verify_written(&self, rows: &mut [Row<'a>]) -> Result<()> {
+    /// Right after its write, row access must allow each row. It may hide one that is deleted softly.
+    pub(super) fn verify_access(&self, rows: &[Row<'a>]) -> Result<()> {
         let root = &self.change.row.root;
-        // Row access may hide a row once it is deleted.
-        let own = if self.change.is_soft_delete() { root.of_whole_tenant() } else { root.unfiltered() };
+        if self.change.is_soft_delete() || root.with_owners().all(|table| table.access.is_none()) {
+            return Ok(());
+        }
         let identity = self.table.identity();
+        let allowed = self.visible_keys(&root.unfiltered(), &identity, &ids_of(rows))?;
+        let Some(row) = rows.iter().find(|row| !allowed.contains(&row.id)) else { return Ok(()) };
+        let filter = vec![Predicate::stored_among(&identity, std::slice::from_ref(&row.id))];
+        let is_of_tenant = self.sees(root.of_whole_tenant(), filter)?;
+        Err(self.blame(row.change, if is_of_tenant { self.values_denied() } else { not_owned_error() }))
+    }
+
+    /// At the end of the set, each row must still be the tenant's own.
+    pub(super) fn verify_written(&self, rows: &mut [Row<'a>]) -> Result<()> {
+        let own = self.change.row.root.of_whole_tenant();
         let stored = self.stored_if(&ids_of(rows), &self.context().sees_row(&own)?)?;
         for row in &mut *rows {
             row.new = stored.get(&row.id).cloned();
             if row.new.is_none() {
-                let filter = vec![Predicate::stored_among(&identity, std::slice::from_ref(&row.id))];
-                let is_of_tenant = self.sees(root.of_whole_tenant(), filter)?;
-                return Err(self
-                    .blame(row.change, if is_of_tenant { self.values_denied() } else { not_owned_error() }));
+                return Err(self.blame(row.change, not_owned_error()));
             }
         }
         self.check_parents(rows, ParentCheck::NotAnotherTenants, &Unwritten::default())

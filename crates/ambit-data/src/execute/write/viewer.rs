@@ -6,7 +6,6 @@ use indexmap::IndexSet;
 use super::{
     access::Forecast,
     batch::BatchWriter,
-    find::Stage,
     row::{Row, Unwritten},
 };
 use crate::{
@@ -20,8 +19,8 @@ impl<'a> BatchWriter<'a> {
     /// That includes all that a delete would reach. It adds the batch's changes to `unwritten`.
     pub(super) fn is_visible(&self, unwritten: &mut Unwritten<'a>) -> Result<bool> {
         let viewer = Self { is_viewer: true, ..*self };
-        let seen = viewer.find_rows(Stage::Start).and_then(|rows| {
-            rows.iter().for_each(|row| unwritten.add(&self.table.name, row));
+        let seen = viewer.find_rows().and_then(|rows| {
+            rows.iter().for_each(|row| _ = unwritten.add(&self.table.name, row));
             match self.change.operation {
                 RowOperation::Update if !self.change.is_restore() => Ok(true),
                 RowOperation::Create | RowOperation::Update => self.would_see(&rows, unwritten),

@@ -36,9 +36,10 @@ impl PreviewBuilder<'_> {
         for (change, before) in self.set.changes.iter().zip(&found.before) {
             let display = self.displays.get(&change.entity);
             let is_create = change.operation == RowOperation::Create;
-            for before in before.iter().map(|cells| Some(&cells[..])).chain(is_create.then_some(None)) {
-                let values = RowValues { change, before };
-                let mut row = self.row(values, display);
+            for before in before.iter().map(Some).chain(is_create.then_some(None)) {
+                let values = RowValues { change, before: before.map(|row| &row.fields[..]) };
+                let mut row =
+                    RowPreview { repeats: before.and_then(|row| row.repeats), ..self.row(values, display) };
                 for (column, value) in &change.values {
                     if let AssignedValue::OfNewRow(source) = value {
                         let name = new_rows.get(&Some(source.position)).cloned().unwrap_or_default();
@@ -59,7 +60,8 @@ impl PreviewBuilder<'_> {
             }
             (_, rows) => {
                 let changes = rows.map_or_else(|rows| rows, Vec::from);
-                Preview::ChangeSet(ChangeSetPreview { rows: changes.len(), changes, cascade: found.cascade })
+                let rows = changes.iter().filter(|row| row.repeats.is_none()).count();
+                Preview::ChangeSet(ChangeSetPreview { rows, changes, cascade: found.cascade })
             }
         }
     }
@@ -104,6 +106,7 @@ impl PreviewBuilder<'_> {
             before,
             after: (change.asked() != RowOperation::Delete).then_some(after),
             cascade: None,
+            repeats: None,
         }
     }
 }

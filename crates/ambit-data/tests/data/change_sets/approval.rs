@@ -16,6 +16,7 @@ on_every_engine!(
     a_set_with_a_delete_cannot_be_undone,
     a_preview_words_money_times_and_references,
     a_summary_names_the_least_and_the_greatest_amount,
+    a_summary_counts_a_row_once_and_says_how_it_ends,
     a_set_says_which_deletes_are_permanent,
     more_rows_than_one_statement_takes_are_written_and_undone,
 );
@@ -211,6 +212,37 @@ async fn a_summary_names_the_least_and_the_greatest_amount(kind: DatabaseKind) {
     assert_eq!(
         held.description().layout.lines()[1],
         "+ total_cents: 7 different values in 7 rows, from 0.05 (stored as 5) to 999999.00 (stored as 99999900)"
+    );
+    let invoice = |(cents, currency)| json!({ "op": "create", "entity": "invoices", "values": { "total_cents": cents, "currency": currency } });
+    let amounts =
+        [(1, "USD"), (2, "USD"), (9000, "USD"), (3, "USD"), (10_000, "JPY"), (20_000, "JPY"), (5, "EUR")];
+    let held = app.propose("data_change", set(json!(amounts.map(invoice)))).await.unwrap().approval.unwrap();
+    assert_eq!(
+        held.description().layout.lines()[1],
+        "+ total_cents: 7 different values in 7 rows, 0.05 EUR, from 100.00 JPY to 200.00 JPY, from 0.01 USD to 90.00 USD"
+    );
+}
+
+async fn a_summary_counts_a_row_once_and_says_how_it_ends(kind: DatabaseKind) {
+    let app = billing(kind, &confirm_writes()).await;
+    let all = json!([{ "field": "id", "op": "gt", "value": 0 }]);
+    let update = |values| json!({ "op": "update", "entity": "tickets", "where": all, "values": values });
+    let changes = [json!({ "topic": "a" }), json!({ "topic": "b", "status": "closed" })].map(update);
+    let held = app.propose("data_change", set(json!(changes))).await.unwrap();
+    let approval = held.approval.as_ref().unwrap();
+    assert_eq!(
+        approval.description().layout.lines()[..4],
+        [
+            "Change 4 rows of tickets: id 1, id 2, id 3 and 1 more",
+            "* topic: \"billing\" in 3 rows, \"login\" in 1 row → \"b\"",
+            "* status: \"open\" → \"closed\"",
+            "Some rows are changed more than once. This shows how they end.",
+        ]
+    );
+    assert!(approval.lines_with_every_row().contains(&"* topic: \"a\" → \"b\"".into()));
+    assert_eq!(
+        [json!(approval.preview)["rows"].take(), app.confirm(held).await.unwrap()["rows"].take()],
+        [4, 4]
     );
 }
 

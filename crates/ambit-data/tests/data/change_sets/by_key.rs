@@ -15,6 +15,7 @@ on_every_engine!(
     the_last_change_of_a_row_counts,
     a_rule_judges_each_of_them,
     a_table_needs_no_primary_key,
+    a_key_names_only_the_row_that_spells_it_so,
 );
 
 fn updates(entity: &str, keys: Value, values: &Value) -> Vec<Value> {
@@ -65,8 +66,9 @@ async fn the_last_change_of_a_row_counts(kind: DatabaseKind) {
     let [closing, opening] = ["closed", "open"].map(|status| json!({ "status": status }));
     let changes = [(json!([1, 2, 3]), &closing), (json!([1, 2]), &opening), (json!([2, 2]), &closing)];
     let changes = changes.into_iter().flat_map(|(ids, values)| updates("tickets", ids, values));
-    assert_eq!(app.call("data_change", set(changes.collect())).await.unwrap()["rows"], 7);
+    assert_eq!(app.call("data_change", set(changes.collect())).await.unwrap()["rows"], 3);
     assert_eq!(closed(&app).await, json!([2, 3]));
+    assert_eq!(app.column("lock_version", json!({ "entity": "tickets" })).await, json!([2, 4, 1, 0]));
 }
 
 async fn a_rule_judges_each_of_them(kind: DatabaseKind) {
@@ -101,8 +103,8 @@ async fn a_table_needs_no_primary_key(kind: DatabaseKind) {
     let twice = [1, 2].map(|taken| updates("seats", json!([1]), &json!({ "taken": taken })));
     let outcome = app.call("data_change", set(twice.concat().into())).await;
     match kind {
-        DatabaseKind::Postgres => assert_refused(outcome, "invalid_arguments", "in one change"),
-        _ => assert_eq!((&outcome.unwrap()["rows"], taken().await), (&json!(2), json!([[2]]))),
+        DatabaseKind::Postgres => assert_refused(outcome, "changes_conflict", "in one change"),
+        _ => assert_eq!((&outcome.unwrap()["rows"], taken().await), (&json!(1), json!([[2]]))),
     }
 }
 
@@ -121,16 +123,53 @@ async fn a_trigger_sees_them_in_their_order() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_key_may_be_stored_in_another_spelling() {
-    let table = "CREATE TABLE tags (id TEXT COLLATE NOCASE PRIMARY KEY, org INTEGER, uses INTEGER);
-        INSERT INTO tags VALUES ('red', 1, 0), ('Blue', 1, 0), ('green', 1, 0);";
-    let entity = "[entities.tags]\ntenant = 'org'\nfields = ['id', 'uses']\nwritable = ['uses']";
-    let app = billing_with(DatabaseKind::Sqlite, table, "", entity).await;
-    let changes =
-        [("red", 1), ("blue", 2)].map(|(id, uses)| updates("tags", json!([id]), &json!({ "uses": uses })));
-    app.call("data_change", set(changes.concat().into())).await.unwrap();
-    assert_eq!(
-        app.sql_rows("SELECT id, uses FROM tags ORDER BY uses").await,
-        json!([["green", 0], ["red", 1], ["Blue", 2]])
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_trigger_on_a_partition_sees_them_one_by_one() {
+    let table = "CREATE TABLE cards (id int PRIMARY KEY, org int, main int) PARTITION BY RANGE (id);
+        CREATE TABLE all_cards PARTITION OF cards DEFAULT;
+        INSERT INTO cards VALUES (1, 1, 0), (2, 1, 0);
+        CREATE FUNCTION one_main() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE cards SET main = 0 WHERE main = 1 AND id <> NEW.id; RETURN NULL;
+        END $$;
+        CREATE TRIGGER t AFTER UPDATE ON all_cards FOR EACH ROW WHEN (NEW.main = 1) EXECUTE FUNCTION one_main();";
+    let entity = "[entities.cards]\ntenant = 'org'\nfields = ['id', 'main']\nwritable = ['main']";
+    let app = billing_with(DatabaseKind::Postgres, table, "", entity).await;
+    app.call("data_change", set(updates("cards", json!([1, 2]), &json!({ "main": 1 })).into()))
+        .await
+        .unwrap();
+    assert_eq!(app.column("main", json!({ "entity": "cards" })).await, json!([0, 1]));
+}
+
+async fn a_key_names_only_the_row_that_spells_it_so(kind: DatabaseKind) {
+    const UUID: &str = "0a0b0c0d-0000-4000-8000-00000000000a";
+    let (extension, without_case, refusal) = match kind {
+        DatabaseKind::Sqlite => ("", "TEXT COLLATE NOCASE", "invalid_key"),
+        DatabaseKind::Postgres => ("CREATE EXTENSION citext;", "citext", "invalid_key"),
+        DatabaseKind::MySql(_) => ("", "varchar(20)", "unknown_row"),
+    };
+    let undashed = UUID.replace('-', "");
+    let tables = format!(
+        "{extension}CREATE TABLE tags (id {without_case} PRIMARY KEY, org INTEGER, uses INTEGER);
+        CREATE TABLE files (id char(32) PRIMARY KEY, org INTEGER, uses INTEGER);
+        INSERT INTO tags VALUES ('red', 1, 0), ('Blue', 1, 0), ('locked', 1, 0);
+        INSERT INTO files VALUES ('{undashed}', 1, 0), ('short', 1, 0);"
     );
+    let entity =
+        |name| format!("[entities.{name}]\ntenant = 'org'\nfields = ['id', 'uses']\nwritable = ['uses']\n");
+    let config = format!(
+        "{}{}[[rules]]\neffect = 'allow'\nrisk = ['R1', 'R3']
+        [[rules]]\neffect = 'deny'\ntools = ['data_update']\nwhen = \"args.key.id in ['locked', '{undashed}']\"",
+        entity("tags"),
+        entity("files")
+    );
+    let app = billing_with(kind, &tables, "", &config).await;
+    let used = json!({ "uses": 1 });
+    let using = |entity, ids| set(updates(entity, ids, &used).into());
+    assert_eq!(app.refusal("data_change", using("tags", json!(["red", "LOCKED"]))).await, refusal);
+    let single = json!({ "entity": "tags", "key": { "id": "Locked" }, "values": used });
+    assert_eq!(app.refusal("data_update", single).await, refusal);
+    assert_eq!(app.refusal("data_change", using("files", json!([UUID]))).await, "policy_denied");
+    app.call("data_change", using("files", json!(["short"]))).await.unwrap();
+    app.call("data_change", using("tags", json!(["red", "Blue"]))).await.unwrap();
+    assert_eq!(app.sql_rows("SELECT id FROM tags WHERE uses = 0").await, json!([["locked"]]));
 }

@@ -1,5 +1,6 @@
 //! `data_change`.
 
+mod access;
 mod approval;
 mod by_key;
 mod order;

@@ -12,6 +12,8 @@ on_every_engine!(
     a_parent_can_be_deleted_after_its_rows_are_deleted_or_moved,
     lines_can_be_replaced,
     a_row_can_be_updated_twice_and_is_undone_to_its_first_state,
+    a_swap_of_unique_values_is_undone_step_by_step,
+    soft_deletes_find_their_rows_as_they_were_at_the_start,
     changes_that_contradict_each_other_are_refused,
     a_new_row_can_be_referred_to_by_the_key_that_it_is_given,
     what_triggers_do_to_earlier_rows_does_not_stop_the_undo,
@@ -67,6 +69,42 @@ async fn a_row_can_be_updated_twice_and_is_undone_to_its_first_state(kind: Datab
     }
 }
 
+async fn a_swap_of_unique_values_is_undone_step_by_step(kind: DatabaseKind) {
+    let app =
+        billing_with(kind, "INSERT INTO invoices (id, org, number) VALUES (2, 1, 'A-2');", "", "").await;
+    let numbers = async || app.column("number", json!({ "entity": "invoices" })).await;
+    let renumber = |(id, number)| json!({ "op": "update", "entity": "invoices", "key": { "id": id }, "values": { "number": number } });
+    let swap = [(1, "aside"), (2, "A-1"), (1, "A-2")].map(renumber);
+    let reply = app.propose("data_change", set(swap.into())).await.unwrap();
+    assert_eq!(numbers().await, json!(["A-2", "A-1"]));
+    app.undo(&reply.run_id).await.unwrap();
+    assert_eq!(numbers().await, json!(["A-1", "A-2"]));
+}
+
+async fn soft_deletes_find_their_rows_as_they_were_at_the_start(kind: DatabaseKind) {
+    let tables = "CREATE TABLE projects (id SERIAL_KEY, org INTEGER, removed BOOLEAN NOT NULL);
+        CREATE TABLE tasks (id SERIAL_KEY, project_id INTEGER REFERENCES projects, removed BOOLEAN NOT NULL);
+        INSERT INTO projects VALUES (1, 1, false); INSERT INTO tasks VALUES (1, 1, false);";
+    let soft = "soft_delete = 'removed'\nfilter.removed = { not_in = [true] }";
+    let entities = format!(
+        "[entities.projects]\ntenant = 'org'\nfields = ['id']\noperations = ['delete']\n{soft}
+        [entities.tasks]\ntenant = {{ via = 'project' }}\nfields = ['id', 'project_id']\nwritable = ['project_id']
+        relations.project = {{ to = 'projects', on = {{ project_id = 'id' }} }}\n{soft}"
+    );
+    let app = billing_with(kind, tables, "", &entities).await;
+    let tasks = async || app.sql_rows("SELECT count(*) FROM tasks").await;
+    app.call("data_create", json!({ "entity": "tasks", "values": { "project_id": 1 } })).await.unwrap();
+    assert_eq!(tasks().await, json!([[2]]));
+
+    let all_tasks = delete("tasks", is("project_id", 1));
+    let twice = set(json!([delete("tasks", is("id", 1)), all_tasks]));
+    assert_refused(app.preview("data_change", twice).await, "changes_conflict", "In change 2");
+    let run = app.run("data_change", set(json!([delete("projects", is("id", 1)), all_tasks]))).await;
+    assert_eq!(tasks().await, json!([[0]]));
+    app.undo_confirmed(&run).await;
+    assert_eq!(tasks().await, json!([[2]]));
+}
+
 async fn changes_that_contradict_each_other_are_refused(kind: DatabaseKind) {
     let app = billing(kind, "").await;
     let birch = delete("customers", is("id", 2));
@@ -75,7 +113,7 @@ async fn changes_that_contradict_each_other_are_refused(kind: DatabaseKind) {
         (json!([close(is("id", 2)), birch]), "an earlier change updates"),
         (json!([close(is("id", 1)), delete("tickets", is("id", 1))]), "an earlier change updates"),
     ] {
-        assert_refused(app.preview("data_change", set(changes)).await, "invalid_arguments", saying);
+        assert_refused(app.preview("data_change", set(changes)).await, "changes_conflict", saying);
     }
     let doomed = json!({ "op": "create", "entity": "tickets", "values": { "customer_id": 2 } });
     assert_refused(

@@ -62,7 +62,8 @@ impl View<'_> {
 
     /// It has the parts of the approval's description, which the chat puts into the page's language.
     fn approval(self, approval: &ApprovalView) -> Value {
-        let PreviewLayout { facts, diff, sections, is_summary, .. } = approval.description().layout;
+        let PreviewLayout { facts, diff, sections, is_summary, is_net_effect, .. } =
+            approval.description().layout;
         let deciders = approval.decisions.iter().map(|decision| {
             json!({ "name": person(&decision.user, decision.name.as_deref()), "comment": decision.comment })
         });
@@ -76,6 +77,7 @@ impl View<'_> {
             "diff": Value::from_iter(diff.iter().map(|line| escaped(line))),
             "sections": sections,
             "isSummary": is_summary,
+            "isNetEffect": is_net_effect,
             "cascade": approval.preview.cascade(),
             "undoable": approval.undoable,
             "untrusted": sources(Mark::Untrusted),

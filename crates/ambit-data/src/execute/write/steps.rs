@@ -1,0 +1,114 @@
+//! Writes a batch so that it has the effect, and meets the checks, of its single writes in their order.
+//!
+//! Most batches are one step. A batch is cut into more where one of its writes changes what a later one would find.
+
+use std::{collections::HashSet, ops::Range};
+
+use ambit_engine::RowOperation;
+
+use super::{
+    batch::BatchWriter,
+    cascade::Cascade,
+    find::Stage,
+    inspect::Inspection,
+    row::{CreatedRows, Row, Unwritten, ids_of},
+};
+use crate::execute::failure::Result;
+
+impl<'a> BatchWriter<'a> {
+    /// `finish` runs after the last statement, and before its rows are checked.
+    pub(super) fn write_steps(
+        &self,
+        Inspection { mut rows, cascade }: Inspection<'a>,
+        created: &CreatedRows<'a>,
+        finish: impl Fn() -> Result<()>,
+    ) -> Result<Vec<Row<'a>>> {
+        let steps = match self.changes_access(&cascade) {
+            true if !rows.is_empty() => self.single_rows(&rows),
+            _ => distinct_rows(&rows),
+        };
+        for (number, step) in steps.iter().enumerate() {
+            let rows = &mut rows[step.clone()];
+            let change = rows.first().map_or(self.change, |row| row.change);
+            let blame = |failure| self.blame(change, failure);
+            if number == 0 || self.refresh(rows, created).map_err(blame)? {
+                self.run_statements(rows).map_err(blame)?;
+            }
+            if number + 1 == steps.len() {
+                finish()?;
+            }
+            match self.change.operation {
+                // A later insert may reuse the identity of a deleted row.
+                RowOperation::Delete => self.verify_deleted(rows),
+                RowOperation::Create | RowOperation::Update => self.verify_access(rows),
+            }
+            .map_err(blame)?;
+        }
+        Ok(rows)
+    }
+
+    /// Whether writing one row could change what row access allows for the next, as when only the last admin is protected.
+    fn changes_access(&self, cascade: &Cascade<'_>) -> bool {
+        let is_written = |table: &str| {
+            self.table.has_triggers || table == self.table.name || cascade.tables.contains(&table)
+        };
+        let reached = cascade.tables.iter().flat_map(|table| self.change.owners.of_table(table));
+        reached
+            .map(|entity| &entity.rows)
+            .chain([&self.change.row.root])
+            .any(|rows| rows.access_reads(&is_written))
+    }
+
+    /// Within a change, a delete goes backwards because rows mostly refer to older ones, and so does an undo.
+    fn single_rows(&self, rows: &[Row<'_>]) -> Vec<Range<usize>> {
+        let goes_backwards = self.change.operation == RowOperation::Delete || self.change.expected.is_some();
+        let mut steps = Vec::with_capacity(rows.len());
+        for rows in rows.chunk_by(Row::has_change_of) {
+            let first = steps.len();
+            steps.extend((first..first + rows.len()).map(|index| index..index + 1));
+            if goes_backwards {
+                steps[first..].reverse();
+            }
+        }
+        steps
+    }
+
+    /// Reads and checks the rows again. `false` if they were to be deleted, and an earlier step's cascade has done that.
+    fn refresh(&self, rows: &mut [Row<'a>], created: &CreatedRows<'a>) -> Result<bool> {
+        match self.inspect(Stage::Midway { foreseen: rows, created }, &mut Unwritten::default()) {
+            Ok(mut now) => rows.swap_with_slice(&mut now.rows),
+            Err(_) if self.are_deleted(rows) => return Ok(false),
+            Err(failure) => return Err(failure),
+        }
+        Ok(true)
+    }
+
+    fn are_deleted(&self, rows: &[Row<'_>]) -> bool {
+        self.change.operation == RowOperation::Delete
+            && self.stored(&ids_of(rows)).is_ok_and(|stored| stored.is_empty())
+    }
+
+    fn run_statements(&self, rows: &mut [Row<'a>]) -> Result<()> {
+        match self.change.operation {
+            RowOperation::Create => self.insert_without_adopting_orphans(rows),
+            RowOperation::Update => self.update_without_adopting_orphans(rows),
+            RowOperation::Delete => self.delete(rows),
+        }
+    }
+}
+
+/// A row's second change starts another step, so that it has the values of the first as its old ones. There is always a step.
+fn distinct_rows(rows: &[Row<'_>]) -> Vec<Range<usize>> {
+    let mut steps = Vec::new();
+    let mut start = 0;
+    let mut written = HashSet::new();
+    for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.old.is_some()) {
+        if !written.insert(&row.id) {
+            steps.push(start..index);
+            start = index;
+            written = HashSet::from([&row.id]);
+        }
+    }
+    steps.push(start..rows.len());
+    steps
+}
