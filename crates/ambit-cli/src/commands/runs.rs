@@ -6,7 +6,7 @@ use ambit_core::{
     text::{abridged, counted},
 };
 use ambit_engine::{
-    Engine, Erasure, EventView, Resolution, RunListRequest, RunPage, RunQuery, RunView, Viewer,
+    Engine, Erasure, EventView, Resolution, RunListRequest, RunPage, RunQuery, RunView, StatusFilter, Viewer,
     new_request_id,
 };
 use ambit_host::Purpose;
@@ -34,6 +34,9 @@ pub(crate) enum Runs {
         /// Go on from an earlier list
         #[arg(long)]
         cursor: Option<RunId>,
+        /// Only runs with this status, or that ended as `rejected`, `expired`, `stale`, `denied` or `error`
+        #[arg(long)]
+        status: Option<StatusFilter>,
         /// Only answers that their user rated `up` or `down`
         #[arg(long)]
         rating: Option<Rating>,
@@ -113,10 +116,13 @@ impl Runs {
     pub(super) async fn run(self, context: &Context) -> Result<(), Failure> {
         let output = context.output;
         match self {
-            Self::List { limit, cursor, rating, caller } => {
+            Self::List { limit, cursor, status, rating, caller } => {
                 let caller = caller.caller_if_named();
-                let request =
-                    RunListRequest { limit, cursor, query: RunQuery { rating, ..RunQuery::default() } };
+                let request = RunListRequest {
+                    limit,
+                    cursor,
+                    query: RunQuery { status, rating, ..RunQuery::default() },
+                };
                 let page = match context.journal_engine(&caller).await? {
                     Some(engine) => engine.runs().list(viewer(&caller), request).await?,
                     None => RunPage::default(),

@@ -32,6 +32,9 @@ for (const [position, field, operator, value] of [
   await page.getByLabel("where: op").nth(position).selectOption(operator);
   await page.getByLabel("where: value").nth(position).fill(value);
 }
+await page.reload();
+assert.equal(await page.getByLabel("where: value").nth(1).inputValue(), "100");
+assert.ok(await page.getByRole("checkbox", { name: "id", exact: true }).isChecked());
 await press("Run");
 await startsWith("100", 20);
 await press("Next page");
@@ -57,9 +60,19 @@ await startsWith("149", 52);
 await page.goBack();
 await startsWith("349", 200);
 
+// What is typed stays until it is run. After that, Back shows the earlier result beside its own query.
+await page.getByLabel("sql").fill("SELECT count(*) FROM invoices");
+await page.reload();
+await press("Run");
+await startsWith("252", 1);
+await page.goBack();
+await startsWith("349", 200);
+assert.match(await page.getByLabel("sql").inputValue(), /newest first$/);
+
 await open("data_update", "invoices");
 await page.getByLabel("id", { exact: true }).fill("100");
 await page.getByLabel("status").fill("paid");
+await page.reload();
 await press("Run");
 await press("Approve");
 await page.getByText("The change was made").waitFor();

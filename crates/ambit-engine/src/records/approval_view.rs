@@ -1,9 +1,9 @@
 //! An approval, as the API returns it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use ambit_core::{
-    Audience, Caller, Error, ErrorCode, Identity, Reason, RuleName, RunId, TenantId, UserId,
+    Audience, Caller, Error, ErrorCode, Identity, Reason, Role, RuleName, RunId, TenantId, UserId,
     policy::Approver,
     run::{ApprovalId, ApprovalStatus, CallId, CallKind, EventKind},
     text::quoted,
@@ -56,6 +56,9 @@ pub struct ApprovalView {
     pub undoable: Option<bool>,
     /// How many fields of the preview the viewer's roles hide.
     pub hidden: usize,
+    /// How many of those it writes.
+    #[serde(skip)]
+    pub(super) hidden_written: usize,
     /// The viewer may not see its rows, so the preview is left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rows_hidden: bool,
@@ -82,6 +85,11 @@ pub struct DecisionView {
     pub approved: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
+    /// It has a comment, which the viewer's roles hide.
+    #[serde(rename = "commentHidden", default, skip_serializing_if = "std::ops::Not::not")]
+    pub comment_hidden: bool,
+    #[serde(default, skip_serializing)]
+    pub(super) roles: BTreeSet<Role>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -137,6 +145,7 @@ impl ApprovalView {
             decisions: decisions.collect(),
             preview,
             hidden: 0,
+            hidden_written: 0,
             rows_hidden: false,
             rows,
             approvers: Vec::new(),
@@ -172,9 +181,10 @@ impl ApprovalView {
         if let Viewer::Caller(caller) = viewer {
             let is_requester = self.requester.as_ref() == Some(caller.user());
             let hidden = self.restricted.iter().filter(|field| field.is_hidden_from(caller.roles()));
-            let mut hidden = hidden.filter(|field| !(field.is_shown_only && is_requester)).peekable();
-            if hidden.peek().is_some() {
-                self.hidden += self.preview.edit(|preview| preview.hide(hidden));
+            let hidden = Vec::from_iter(hidden.filter(|field| !(field.is_shown_only && is_requester)));
+            if !hidden.is_empty() {
+                self.hidden_written += hidden.iter().filter(|field| self.preview.writes(field)).count();
+                self.hidden += self.preview.edit(|preview| preview.hide(hidden.into_iter()));
             }
         }
         self
@@ -203,14 +213,19 @@ impl ApprovalView {
             preview: LazyJson::default(),
             rows_hidden: true,
             restricted: Vec::new(),
-            ..self.without_free_text()
+            ..self.without_free_text(|_| true)
         }
     }
 
-    /// Leaves out what people and models wrote, and a failure's own message.
-    pub(super) fn without_free_text(mut self) -> Self {
+    /// Leaves out what the requester and models wrote, a failure's own message, and the comments of the deciders who
+    /// may know more than the viewer.
+    pub(super) fn without_free_text(mut self, knows_more: impl Fn(&DecisionView) -> bool) -> Self {
         self.reason_hidden |= self.origin.request.take().or(self.origin.reason.take()).is_some();
-        self.decisions.iter_mut().for_each(|decision| decision.comment = None);
+        for decision in &mut self.decisions {
+            if self.requester.as_ref() == Some(&decision.user) || knows_more(decision) {
+                decision.comment_hidden |= decision.comment.take().is_some();
+            }
+        }
         if let ApprovalOutcome::Failed { error } = &mut self.outcome {
             *error = Error::new(error.reason().clone(), "Your roles hide the cause.");
         }
@@ -257,5 +272,5 @@ pub(crate) async fn find_approval(ledger: &Ledger, typed: &str) -> Result<(Run, 
 }
 
 pub(crate) fn unknown_approval(typed: &str) -> Error {
-    Error::new(UNKNOWN_APPROVAL, format!("There is no approval {} in this caller's tenant.", quoted(typed)))
+    Error::new(UNKNOWN_APPROVAL, format!("There is no approval {} that this caller may see.", quoted(typed)))
 }

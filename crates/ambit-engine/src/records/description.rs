@@ -65,8 +65,14 @@ impl ApprovalView {
             }),
             sources(Mark::Sensitive).map(|sources| format!("It has read sensitive data, in {sources}.")),
             self.rows_hidden.then(|| "You may not see its rows.".into()),
-            (self.hidden > 0)
-                .then(|| format!("Your roles hide {}.", counted(self.hidden, "field", "fields"))),
+            (self.hidden > 0).then(|| {
+                let written = match self.hidden_written {
+                    0 => String::new(),
+                    all if all == self.hidden => ", which this writes".into(),
+                    some => format!(", of which this writes {some}"),
+                };
+                format!("Your roles hide {}{written}.", counted(self.hidden, "field", "fields"))
+            }),
             self.reason_hidden.then(|| "Your roles hide why it was asked for.".into()),
             self.undoable
                 .map(|undoable| format!("This {} be undone.", if undoable { "can" } else { "cannot" })),

@@ -96,7 +96,12 @@ impl RunReader {
     /// For a viewer of whom it is known that they may see its rows.
     pub(crate) fn redact(&self, viewer: Viewer<'_>, run: &Run, approval: ApprovalView) -> ApprovalView {
         let approval = approval.seen_by(viewer);
-        if self.hides_content(viewer, run) { approval.without_free_text() } else { approval }
+        match self.content_filter(viewer, run).filter(|filter| filter.hides(&run.state)) {
+            Some(filter) => {
+                approval.without_free_text(|decision| filter.hides_part_open_to(&decision.roles, &run.state))
+            }
+            None => approval,
+        }
     }
 
     fn redact_by_roles(&self, viewer: Viewer<'_>, run: &Run, approval: ApprovalView) -> ApprovalView {

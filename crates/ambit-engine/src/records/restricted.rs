@@ -34,6 +34,11 @@ impl ContentFilter {
     pub(crate) fn hides(&self, run: &RunState) -> bool {
         !self.sources.audience(run, &self.snapshots.borrow()).includes(self.viewer.roles())
     }
+
+    /// Whether someone with these roles sees a part of the run that the viewer does not, and so could repeat it.
+    pub(super) fn hides_part_open_to(&self, roles: &BTreeSet<Role>, run: &RunState) -> bool {
+        !self.sources.audience(run, &self.snapshots.borrow()).open_to(roles).includes(self.viewer.roles())
+    }
 }
 
 /// Who may see the run's content, besides its own user.

@@ -96,6 +96,37 @@ fn a_request_and_its_reason_are_hidden_from_an_approver_whose_roles_hide_what_th
 }
 
 #[test]
+fn an_approver_learns_that_a_hidden_field_is_written_and_reads_the_comments_of_those_who_cannot_see_it_either()
+ {
+    let rule = |role| {
+        format!(
+            "[[rules]]\nname = '{role}'\neffect = 'approve'\napprovers = ['{role}']\ntools = ['data_update']\n"
+        )
+    };
+    let assistant = Assistant::start("approver", &(rule("reader") + &rule("operator"))).with_status();
+    assistant
+        .project
+        .edit("[entities.invoices]", "[entities.invoices]\nroles.status = ['writer', 'operator']");
+    assistant.server.reloads();
+    let void = r#"{"entity":"invoices","key":{"id":1},"values":{"status":"void"}}"#;
+    let approval = OWNER.sends(assistant.server.post("/tools/data_update", void)).1["approval"].take();
+    for (user, comment) in [("reader", "Ask the bank first"), ("operator", "Void is right")] {
+        let approve = format!("/approvals/{}/approve", text(&approval["id"]));
+        let body = json!({ "comment": comment }).to_string();
+        Person { user, roles: user, ..REVIEWER }.sends(assistant.server.post(&approve, &body));
+    }
+    let seen = assistant.approval(&approval);
+    assert_eq!(
+        seen["decisions"],
+        json!([
+            { "user": "reader", "approved": true, "comment": "Ask the bank first" },
+            { "user": "operator", "approved": true, "commentHidden": true },
+        ])
+    );
+    assert!(text(&seen["description"]).contains("Your roles hide 1 field, which this writes."), "{seen:#}");
+}
+
+#[test]
 fn the_webhook_tells_of_requests_decisions_failures_and_expiry_with_a_link_and_no_row() {
     let app = Mock::start(|_, _| reply(200, "", ""));
     let settings = format!(
@@ -178,6 +209,9 @@ fn rejected_stale_and_failed_runs_are_told_apart() {
         "{refused}"
     );
 
+    let listed = assistant.project.run("runs list --status stale --json").done().json();
+    assert_eq!([&listed["runs"][0]["runId"], &listed["runs"][1]], [&stale["runId"], &Value::Null]);
+
     let page = assistant.visitor(OWNER).open(assistant.url(), "/runs?status=rejected").html;
     assert!(
         page.contains(r#"value="rejected" selected>Rejected"#) && page.matches(r#"class="run""#).count() == 1,
@@ -201,6 +235,8 @@ fn runs_are_found_by_a_part_of_a_name_in_any_case_and_by_day() {
         ("user=OWN", ""),
         ("user=OWN&match=loose", "owner"),
         ("user=zo%C3%8B&match=loose", "owner"),
+        ("user=Lee+&match=loose", "owner"),
+        ("user=Zo%C3%AB+Lee+(owner)&match=loose", "owner"),
         ("user=e&match=loose", "colleague owner"),
         ("tool=data_query", "colleague"),
         ("tool=data_change", ""),

@@ -319,7 +319,7 @@ fn undo_is_offered_only_to_whoever_may_use_it_and_the_page_says_what_became_of_i
     assistant.project.sql("app.db", "UPDATE accounts SET name = 'Edited'");
     decide(&second, "approve");
     assert!(
-        ["An undo failed", "It cannot be undone now"].iter().all(|it| page(OWNER).contains(it))
+        ["An undo was stale", "It cannot be undone now"].iter().all(|it| page(OWNER).contains(it))
             && !is_offered(OWNER)
     );
     assistant.project.sql("app.db", "UPDATE accounts SET name = 'Renamed'");

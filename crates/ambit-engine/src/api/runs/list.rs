@@ -105,7 +105,8 @@ impl Runs<'_> {
             for event in reader.load_unless_damaged(id).await?.iter().flat_map(|run| &run.events) {
                 let Some(hour) = counts.iter_mut().rfind(|hour| hour.from <= event.at) else { continue };
                 match &event.kind {
-                    EventKind::ToolCallFailed { reason, .. } if FailureKind::of(reason).is_unapproved() => {}
+                    EventKind::ToolCallFailed { reason, .. }
+                        if FailureKind::of(reason) != FailureKind::Error => {}
                     EventKind::ToolCallRequested { .. } => hour.calls += 1,
                     EventKind::ToolCallDenied { .. } => hour.denials += 1,
                     EventKind::ToolCallFailed { .. } | EventKind::ToolCallUnresolved { .. } => {

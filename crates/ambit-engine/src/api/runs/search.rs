@@ -171,11 +171,11 @@ impl Runs<'_> {
         }
         let is_named = |Identity { user, name, .. }: &Identity| match matching {
             Matching::Exact => user == typed,
-            Matching::Loose => name
-                .as_deref()
-                .into_iter()
-                .chain([user.as_str()])
-                .any(|it| contains_loosely(it, typed.as_str())),
+            // It may have been copied from a list, which shows both.
+            Matching::Loose => contains_loosely(
+                &format!("{} ({user})", name.as_deref().unwrap_or_default()),
+                typed.as_str().trim(),
+            ),
         };
         let named_user = async |id| {
             let run = self.0.reader.load_unless_damaged(&id).await?;

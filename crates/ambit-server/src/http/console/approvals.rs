@@ -61,6 +61,9 @@ pub(super) async fn show(page: Page) -> HttpResult {
 pub(super) async fn rows(page: Page) -> HttpResult {
     let approval = page.approval(&page.path_parameter).await?;
     let rows = approval.preview.rows();
+    if rows.is_empty() {
+        return Ok(page.redirect(&path_of(&approval)));
+    }
     let from = page.parse_field::<usize>("from").unwrap_or(0).min(rows.len());
     let to = rows.len().min(from + ROWS_PER_PAGE);
     let link = |from: usize| page.url(&format!("{}/rows?from={from}", path_of(&approval)));

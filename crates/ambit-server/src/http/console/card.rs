@@ -30,7 +30,8 @@ impl Page {
                 @for Quote { label, words } in quotes { (quotation(label, words)) }
                 (layout(&arranged))
                 @if arranged.is_summary {
-                    a href=(self.url(&format!("{}/rows", path_of(approval)))) { "See all " (counted(approval.preview.rows().len(), "row", "rows")) }
+                    @let (one, many) = if arranged.is_net_effect { ("change", "changes") } else { ("row", "rows") };
+                    a href=(self.url(&format!("{}/rows", path_of(approval)))) { "See all " (counted(approval.preview.rows().len(), one, many)) }
                 }
                 @if is_waiting {
                     ul.rules {
@@ -40,9 +41,9 @@ impl Page {
                     }
                 }
                 @for decision in decisions {
-                    @if let Some(comment) = &decision.comment {
-                        (quotation(&format!("{} wrote", person(&decision.user, decision.name.as_deref())), comment))
-                    }
+                    @let author = person(&decision.user, decision.name.as_deref());
+                    @if let Some(comment) = &decision.comment { (quotation(&format!("{author} wrote"), comment)) }
+                    @if decision.comment_hidden { p.quiet { (author) " wrote a comment that your roles hide." } }
                 }
                 @if !(decisions.is_empty() && self.may_decide(approval)) { p.notice.(tone(outcome)) role="status" { (outcome_text) } }
                 (self.card_controls(approval, back))

@@ -15,7 +15,6 @@ use super::page::Page;
 const NULL: &str = "(none)";
 
 pub(super) struct Form<'a> {
-    pub(super) tool: &'a str,
     pub(super) schema: &'a Value,
     pub(super) arguments: &'a Value,
     pub(super) choices: &'a dyn Fn(&str) -> Choices,
@@ -172,7 +171,7 @@ impl Form<'_> {
             Widget::Text => single(
                 &format!("{kinds}{}", if is_json { ", as JSON" } else { "" }),
                 html! {
-                    textarea.mono name=(key) rows="1" required[is_required] spellcheck="false" data-draft={ (self.tool) " " (name) } { "\n" (text) }
+                    textarea.mono name=(key) rows="1" required[is_required] spellcheck="false" { "\n" (text) }
                 },
             ),
             Widget::Checkboxes(choices) => group(
@@ -184,7 +183,7 @@ impl Form<'_> {
                 },
             ),
             Widget::Members(names) => group(
-                &format!("an empty one is left out, and {NULL} clears one"),
+                &format!("an empty one is left out, and {NULL} is null"),
                 html! {
                     div.fields { @for member in &names {
                         @let text = given.get(member).map(|value| if value.is_null() { NULL.into() } else { as_text(value) });

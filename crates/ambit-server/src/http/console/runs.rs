@@ -43,6 +43,7 @@ pub(super) async fn list(page: Page, query: Query) -> HttpResult {
             label { "Status" select name="status" {
                 option value="" { "Any" }
                 @for (status, _, label) in STATUSES { option value=(status) selected[page.field("status") == status.to_string()] { (label) } }
+                @if page.field("status") == "failed" { option value="failed" selected { "Failed or not approved" } }
             } }
             @for (field, label, known) in choices {
                 label { (label) input name=(field) value=(page.field(field)) list=(format!("{field}s")) placeholder="Any" autocomplete="off"; }

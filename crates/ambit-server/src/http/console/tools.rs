@@ -135,7 +135,7 @@ fn tool_page(
     let listing = tool.listing();
     let schema = portable::object(listing.input_schema);
     let choices = |argument: &str| snapshot.choices(caller, tool, argument, arguments, now);
-    let form = Form { tool: listing.name, schema: &schema, arguments, choices: &choices };
+    let form = Form { schema: &schema, arguments, choices: &choices };
     let leading = form.leading_choice();
     let url = page.url(&format!("/tools/{}", listing.name));
     let writes = listing.security.risk.changes_state();
@@ -149,7 +149,7 @@ fn tool_page(
             }
         }
         @if leading.as_ref().is_none_or(|(name, _)| !arguments[name].is_null()) {
-            form.card.stack method="post" action=(url) {
+            form.card.stack method="post" action=(url) autocomplete="off" data-draft=(page.current_path()) {
                 (page.hidden_fields())
                 (form.fields())
                 div.actions {

@@ -1,6 +1,6 @@
 //! Confirming an undo, and saying what has become of one.
 
-use ambit_core::run::{APPROVAL_EXPIRED, APPROVAL_REJECTED, Status};
+use ambit_core::run::{FailureKind, Status};
 use ambit_engine::{RunView, UndoState};
 use maud::{Markup, html};
 
@@ -45,15 +45,14 @@ fn state_of(undo: &RunView) -> (&'static str, &'static str, String) {
             "It is not known whether its undo was made. An operator must check.".into(),
         ),
         (Status::Cancelled, _) => ("", "Undo cancelled", format!("An undo was cancelled. {left}")),
-        (_, Some(error)) if *error.reason() == APPROVAL_REJECTED => {
-            ("", "Undo rejected", format!("An undo was rejected. {left}"))
-        }
-        (_, Some(error)) if *error.reason() == APPROVAL_EXPIRED => {
-            ("", "Undo expired", format!("An undo was not approved in time. {left}"))
-        }
-        (_, Some(error)) => {
-            ("bad", "Undo failed", format!("An undo failed. {} {left}", error.message_for_people()))
-        }
+        (_, Some(error)) => match (FailureKind::of(error.reason()), error.message_for_people()) {
+            (FailureKind::Rejected, _) => ("", "Undo rejected", format!("An undo was rejected. {left}")),
+            (FailureKind::Expired, _) => {
+                ("", "Undo expired", format!("An undo was not approved in time. {left}"))
+            }
+            (FailureKind::Stale, why) => ("warn", "Undo stale", format!("An undo was stale. {why} {left}")),
+            (_, why) => ("bad", "Undo failed", format!("An undo failed. {why} {left}")),
+        },
         (_, None) => ("busy", "Undoing", "An undo is being made.".into()),
     }
 }

@@ -3,8 +3,8 @@
 const SENT = "sent";
 const user = document.body.dataset.user;
 
-/** @param {HTMLTextAreaElement} box */
-const keyOf = (box) => `${user} ${box.dataset.draft}`;
+/** @param {HTMLElement} holder A text area, or a form that is kept as a whole. */
+export const keyOf = (holder) => `${user} ${holder.dataset.draft}`;
 
 /** @param {ParentNode} within */
 const boxes = (within) => [...within.querySelectorAll("textarea")].filter((box) => box.dataset.draft);
@@ -55,7 +55,7 @@ document.addEventListener("input", ({ target }) => {
 addEventListener("submit", ({ target, defaultPrevented }) => {
   if (!(target instanceof HTMLFormElement) || defaultPrevented) return;
   if (target.matches("#sign-out")) sessionStorage.clear();
-  else sessionStorage.setItem(SENT, JSON.stringify(boxes(target).map(keyOf)));
+  else sessionStorage.setItem(SENT, JSON.stringify((target.dataset.draft ? [target] : boxes(target)).map(keyOf)));
 });
 
 if (user && !document.querySelector("#error"))
