@@ -1,9 +1,9 @@
 //! The rows behind an entity: its table, who owns each row, its filter, and who may reach each row. `sql::relation`
 //! applies all of this wherever the table appears in a statement.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use ambit_core::{Audience, Seen};
+use ambit_core::{Audience, Role, Seen};
 
 use super::{access::RowAccess, condition::Condition, declared::DeclaredTable};
 use crate::{
@@ -128,13 +128,18 @@ impl Table {
         })
     }
 
-    /// Whether the rows that a caller reaches depend on other rows, in a table that passes the test.
-    pub(crate) fn access_reads(&self, is_meant: &dyn Fn(&str) -> bool) -> bool {
-        let mut owners = self.with_owners().skip(1);
-        owners.any(|owner| owner.access.is_some() && is_meant(&owner.name))
-            || self.conditions().any(|condition| {
-                condition.queried_tables.as_ref().is_none_or(|names| names.iter().any(|name| is_meant(name)))
-            })
+    /// The conditions that limit what a caller with these roles may do with its rows.
+    pub(crate) fn access_conditions<'t>(
+        &'t self,
+        roles: &'t BTreeSet<Role>,
+    ) -> impl Iterator<Item = &'t Condition> {
+        self.with_owners().flat_map(move |table| {
+            let actions = [RowAction::Read, RowAction::Create, RowAction::Update, RowAction::Delete];
+            actions
+                .into_iter()
+                .filter_map(move |action| table.access.as_ref()?.conditions_for(roles, action))
+                .flatten()
+        })
     }
 
     /// Every table that reading this one reads.

@@ -16,6 +16,7 @@ mod quota;
 mod read;
 mod request;
 mod resolver;
+mod row_key;
 mod select;
 mod sql_query;
 mod undo;

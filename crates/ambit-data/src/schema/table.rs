@@ -43,6 +43,10 @@ pub struct TableInfo {
     /// The columns of each named constraint and index.
     pub(crate) constraints: HashMap<String, Vec<String>>,
     pub(crate) has_triggers: bool,
+    /// Whether one of its triggers or rules may write other rows, as far as the engine can tell.
+    pub(crate) has_side_effects: bool,
+    /// Whether one of its triggers can wait for the end of the transaction.
+    pub(crate) has_deferred_triggers: bool,
     /// Whether a write to it stays, even if its transaction is rolled back.
     pub(crate) lacks_transactions: bool,
     /// A column of the key that a new row gets without being given it, on an engine that cannot return such a value.

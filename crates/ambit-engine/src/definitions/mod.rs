@@ -9,6 +9,7 @@ pub(crate) mod catalog;
 pub(crate) mod config_age;
 pub(crate) mod context;
 pub(crate) mod effect;
+pub(crate) mod field_value;
 pub(crate) mod lazy_json;
 pub(crate) mod model;
 pub(crate) mod preview;

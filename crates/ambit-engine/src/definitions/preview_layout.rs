@@ -4,15 +4,16 @@ use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use ambit_core::text::{abridged, counted, visible};
 use indexmap::{IndexMap, IndexSet};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::preview::{CascadedRows, Preview, RowOperation, RowPreview};
+use super::{
+    field_value::{FieldValue, MAX_NAMED, SummarizedValue, summary_of},
+    preview::{CascadedRows, Preview, RowOperation, RowPreview},
+};
 
 /// A set with more rows than this is summarized.
 const MAX_ROWS_IN_FULL: usize = 6;
-/// How many rows, or values of a field, a summary names.
-const MAX_NAMED: usize = 3;
 const MAX_NAME_BYTES: usize = 120;
 
 /// Subjects and notes are escaped. Names and values are not.
@@ -105,30 +106,6 @@ pub struct FieldChange {
     pub name: String,
     pub before: Option<FieldValue>,
     pub after: Option<FieldValue>,
-}
-
-#[derive(Clone, PartialEq)]
-pub enum FieldValue {
-    Exact(Value),
-    /// Such as an amount with its currency. It is escaped.
-    Worded(String),
-}
-
-/// Text is quoted and escaped, so that no value can pose as another or hide.
-impl fmt::Display for FieldValue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exact(Value::Null) => f.write_str("(none)"),
-            Self::Exact(value) => f.write_str(&visible(value)),
-            Self::Worded(text) => f.write_str(text),
-        }
-    }
-}
-
-impl Serialize for FieldValue {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
 }
 
 impl From<&Preview> for PreviewLayout {
@@ -248,7 +225,7 @@ impl Section {
         for row in changed {
             for FieldChange { name, before, after } in fields_of(row) {
                 let with_number = |shown: Option<_>, fields: &Option<Map<_, _>>| {
-                    Some(SummarizedValue { shown: shown?, number: number(fields.as_ref()?.get(&name)?) })
+                    Some(SummarizedValue::new(shown?, fields.as_ref()?.get(&name)?))
                 };
                 let (before, after) = (with_number(before, &row.before), with_number(after, &row.after));
                 let (all_before, all_after) = values.entry(name).or_default();
@@ -323,58 +300,6 @@ fn field_changes(sides: [Side<'_>; 2]) -> Vec<FieldChange> {
         FieldChange { name: name.clone(), before, after }
     };
     names.into_iter().map(change).collect()
-}
-
-struct SummarizedValue {
-    shown: FieldValue,
-    number: Option<f64>,
-}
-
-impl SummarizedValue {
-    /// Money reads `12.00 EUR`. Other worded numbers end with their stored value in parentheses.
-    fn currency(&self) -> Option<&str> {
-        let FieldValue::Worded(text) = &self.shown else { return None };
-        text.split_once(' ').map(|(_, currency)| currency).filter(|currency| !currency.ends_with(')'))
-    }
-}
-
-/// A decimal or a long integer is a string in JSON.
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|number| number.is_finite())
-}
-
-/// The one value that all the rows have, or else how many have which. Of many numbers it names the extremes, so that
-/// no amount can hide among the others.
-fn summary_of(mut values: Vec<SummarizedValue>, rows: usize) -> Option<FieldValue> {
-    let mut counts = IndexMap::<_, usize>::new();
-    for value in &values {
-        *counts.entry(value.shown.to_string()).or_default() += 1;
-    }
-    let in_rows = |count| format!("in {}", counted(count, "row", "rows"));
-    Some(match counts.len() {
-        0 | 1 if values.is_empty() || values.len() == rows => return values.pop().map(|value| value.shown),
-        ..=MAX_NAMED => {
-            let parts = counts.into_iter().map(|(value, count)| format!("{value} {}", in_rows(count)));
-            FieldValue::Worded(Vec::from_iter(parts).join(", "))
-        }
-        different => FieldValue::Worded(format!(
-            "{different} different values {}{}",
-            in_rows(values.len()),
-            ranges(&values)
-        )),
-    })
-}
-
-/// One for each currency, because their amounts cannot be compared.
-fn ranges(values: &[SummarizedValue]) -> String {
-    let mut numbers =
-        Vec::from_iter(values.iter().filter_map(|it| Some((it.currency(), it.number?, &it.shown))));
-    numbers.sort_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
-    let range = |alike: &[(_, _, &FieldValue)]| match alike {
-        [(.., least), .., (.., most)] if least != most => format!(", from {least} to {most}"),
-        _ => alike.first().map(|(.., only)| format!(", {only}")).unwrap_or_default(),
-    };
-    numbers.chunk_by(|one, other| one.0 == other.0).map(range).collect()
 }
 
 fn cascade_note(CascadedRows { entity, operation, rows }: &CascadedRows) -> String {

@@ -13,7 +13,7 @@ pub struct Condition {
     pub(crate) parts: Vec<Part>,
     /// Every table that it could mean, with each column that it could mean.
     pub(crate) tables: Vec<DeclaredTable>,
-    /// The tables that its subqueries read. `None` if it could read any, through a view or a function of the app's.
+    /// The tables that its subqueries read. `None` if it could read any, as through a view or a function of the app's.
     pub(crate) queried_tables: Option<Vec<String>>,
     /// The columns that it could read of its own row. `None` if only a row in the table will do, as for `f(documents)`.
     pub(crate) own_columns: Option<Vec<String>>,
@@ -59,6 +59,13 @@ pub(crate) enum CallerValue {
     Tenant,
     User,
     Attribute(String),
+}
+
+impl Condition {
+    /// Whether it could read other rows than its own, in a table that passes the test.
+    pub(crate) fn may_query(&self, is_meant: impl Fn(&str) -> bool) -> bool {
+        self.queried_tables.as_ref().is_none_or(|names| names.iter().any(|name| is_meant(name)))
+    }
 }
 
 impl Test {

@@ -63,7 +63,8 @@ impl Condition {
         let may_fail = levels.iter().any(|level| may_fail(level));
         let queried =
             parser.names.table_at.values().map(|table| (!table.is_view).then(|| table.name.clone()));
-        let is_opaque = levels.iter().any(|level| calls_unknown_function(level, language));
+        let is_opaque = parser.names.has_unknown_source
+            || levels.iter().any(|level| calls_unknown_function(level, language));
         Ok(Self {
             text: text.clone(),
             queried_tables: queried.collect::<Option<_>>().filter(|_| !is_opaque),

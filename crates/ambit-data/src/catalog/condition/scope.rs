@@ -26,6 +26,8 @@ pub(super) struct Names<'a> {
     pub(super) scopes: Vec<Scope<'a>>,
     /// The tables in `FROM` clauses, each under the byte at which its name ends.
     pub(super) table_at: HashMap<usize, &'a TableInfo>,
+    /// Whether any scope has had one.
+    pub(super) has_unknown_source: bool,
 }
 
 impl<'a> Names<'a> {
@@ -43,13 +45,14 @@ impl<'a> Names<'a> {
         let defined = levels(condition).into_iter().flat_map(|level| level.windows(3)).filter_map(defines);
         let own = Scope { tables: vec![(&own.sql_name.table, own)], has_unknown_source: false };
         let with_queries = defined.flatten().map(|word| word.value.as_str()).collect();
-        Self { schema, with_queries, scopes: vec![own], table_at: HashMap::new() }
+        Self { schema, with_queries, scopes: vec![own], table_at: HashMap::new(), has_unknown_source: false }
     }
 
     /// Begins the scope of the subquery that these nodes are.
     pub(super) fn enter(&mut self, query: &'a [Node]) {
         let mut scope = Scope::default();
         self.add_sources(query, false, &mut scope);
+        self.has_unknown_source |= scope.has_unknown_source;
         self.scopes.push(scope);
     }
 

@@ -174,12 +174,14 @@ impl Introspection {
         {
             let is_view = kind.contains("VIEW");
             let sql_name = self.sql_name(name);
+            let has_triggers = self.triggers.iter().any(|[table, _]| table == name);
             let table = TableInfo {
                 name: name.clone(),
                 is_per_tenant: self.shared.is_some() && sql_name.schema.is_none(),
                 sql_name,
                 description: Some(comment.clone()).filter(|comment| !comment.is_empty() && !is_view),
-                has_triggers: self.triggers.iter().any(|[table, _]| table == name),
+                has_triggers,
+                has_side_effects: has_triggers,
                 lacks_transactions: !is_view && has_transactions != "1",
                 is_view,
                 ..TableInfo::default()

@@ -87,6 +87,8 @@ struct Table {
     description: Option<String>,
     has_hidden_rows: bool,
     has_triggers: bool,
+    has_side_effects: bool,
+    has_deferred_triggers: bool,
     signature: Option<i64>,
     /// Whether other tables inherit from it. Its keys do not cover their rows, so it is treated as a view.
     has_child_tables: bool,
@@ -189,6 +191,8 @@ impl Introspection {
                 description: table.description.clone(),
                 has_hidden_rows: table.has_hidden_rows,
                 has_triggers: table.has_triggers,
+                has_side_effects: table.has_side_effects,
+                has_deferred_triggers: table.has_deferred_triggers,
                 signature: table.signature,
                 is_view,
                 row_id,

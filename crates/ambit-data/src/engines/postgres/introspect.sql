@@ -1,17 +1,23 @@
 -- The whole schema as one JSON document, in flat lists, so that its cost grows only with its size.
 -- A test against an ARRAY lets an index find the rows, where the catalogs also hold thousands of other tenants' tables.
 WITH RECURSIVE relations AS (
-  SELECT c.oid, c.relkind, c.relname, c.relispartition, n.nspname, n.oid AS namespace
+  SELECT c.oid, c.relkind, c.relname, c.relispartition, c.relhasrules, n.nspname, n.oid AS namespace
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
     AND coalesce(obj_description(n.oid, 'pg_namespace'), '') NOT LIKE 'Ambit''s journal%' {scope}
 ), readable AS (
   SELECT * FROM relations
   WHERE NOT relispartition AND has_schema_privilege(namespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT')
-), triggered (id) AS (
-  SELECT tgrelid FROM pg_trigger WHERE tgrelid = ANY (ARRAY(SELECT oid FROM relations)) AND NOT tgisinternal
+), triggered (id, is_deferred, only_sets_columns) AS (
+  -- A function that has no statement on rows, and calls nothing but the clock, can only set its own row's columns.
+  SELECT t.tgrelid, t.tgdeferrable, p.prosrc = 'moddatetime' OR (
+    l.lanname = 'plpgsql' AND p.prosrc !~* E'\\m(select|insert|update|delete|merge|truncate|perform|execute|call|table|do)\\M'
+    AND regexp_replace(p.prosrc, E'\\m(now|clock_timestamp|timezone|coalesce|row|if|and|or)\\s*[(]', '', 'gi') !~ '[(]'
+  )
+  FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid JOIN pg_language l ON l.oid = p.prolang
+  WHERE t.tgrelid = ANY (ARRAY(SELECT oid FROM relations)) AND NOT t.tgisinternal
   UNION
-  SELECT inhparent FROM triggered JOIN pg_inherits ON inhrelid = id
+  SELECT inhparent, is_deferred, only_sets_columns FROM triggered JOIN pg_inherits ON inhrelid = id
 ), used_types (id) AS (
   SELECT atttypid FROM pg_attribute WHERE attrelid = ANY (ARRAY(SELECT oid FROM readable))
   UNION
@@ -31,7 +37,9 @@ SELECT json_build_object(
       'id', oid::int8, 'kind', relkind, 'description', obj_description(oid, 'pg_class'),
       'hasHiddenRows', row_security_active(oid), 'isFullyReadable', has_table_privilege(oid, 'SELECT'),
       'hasChildTables', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = readable.oid),
-      'hasTriggers', oid IN (TABLE triggered),
+      'hasTriggers', oid IN (SELECT id FROM triggered),
+      'hasDeferredTriggers', oid IN (SELECT id FROM triggered WHERE is_deferred),
+      'hasSideEffects', relhasrules OR oid IN (SELECT id FROM triggered WHERE NOT only_sets_columns),
       'signature', {signature}
     )), '[]') FROM readable
   ),

@@ -71,7 +71,7 @@ fn add_tables(snapshot: &Connection, file: Option<&str>, schema: &mut Schema) ->
             Ok(table) => {
                 let has_triggers =
                     schema.triggers.iter().any(|trigger| trigger.table == table.name.to_lowercase());
-                schema.tables.push(TableInfo { has_triggers, ..table });
+                schema.tables.push(TableInfo { has_triggers, has_side_effects: has_triggers, ..table });
             }
             Err(why) => schema.unusable.push((full_name(&listed.name), why)),
         }

@@ -1,5 +1,7 @@
 //! Applies row access to the rows that a write would leave.
 
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
 
 use super::{batch::BatchWriter, row::Row};
@@ -31,6 +33,12 @@ impl BatchWriter<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether what the caller may write here could change with the rows of these tables.
+    pub(super) fn access_depends_on(&self, tables: &HashSet<&str>) -> bool {
+        let mut conditions = self.change.row.root.access_conditions(self.caller.roles());
+        !tables.is_empty() && conditions.any(|condition| condition.may_query(|name| tables.contains(name)))
     }
 
     pub(super) fn values_denied(&self) -> Failure {

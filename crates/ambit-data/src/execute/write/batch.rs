@@ -33,6 +33,8 @@ pub(super) struct BatchWriter<'a> {
     pub(super) caller: &'a Caller,
     /// Whether the caller only looks at someone else's changes, and so needs only to read their rows.
     pub(super) is_viewer: bool,
+    /// Whether row access is left to each step of the write. The steps of an undo may first have to bring it back.
+    pub(super) defers_access: bool,
     /// The schema as this transaction sees it. A migration may have added a cascade since the catalog was built.
     pub(super) schema: &'a Schema,
     pub(super) changes: &'a [Change],
@@ -53,7 +55,27 @@ impl<'a> BatchWriter<'a> {
         let table = schema.table(name).filter(|table| !table.identity().is_empty());
         let table = table.ok_or_else(|| DatabaseError::Changed(format!("no such table: {name}")))?;
         change.row.root.check_types(schema)?;
-        Ok(Self { transaction, caller, is_viewer: false, schema, changes, change, table })
+        Ok(Self {
+            transaction,
+            caller,
+            is_viewer: false,
+            defers_access: false,
+            schema,
+            changes,
+            change,
+            table,
+        })
+    }
+
+    /// The rows among which its own are found. Row access may hide a deleted row, so it judges the restored one.
+    pub(super) fn searched_rows(&self) -> Arc<Table> {
+        let root = &self.change.row.root;
+        if self.defers_access || self.change.is_restore() { root.of_whole_tenant() } else { root.clone() }
+    }
+
+    /// Whether a condition limits what the caller may do with the entity's rows.
+    pub(super) fn has_access_conditions(&self) -> bool {
+        self.change.row.root.access_conditions(self.caller.roles()).next().is_some()
     }
 
     pub(super) fn sql<'t>(&'t self, table: &'t TableInfo) -> TableSql<'t> {

@@ -36,8 +36,8 @@ pub(super) struct Cascade<'a> {
     pub(super) affected: Vec<CascadedRows>,
     /// A digest of which rows are affected.
     pub(super) digest: Digest,
-    /// Those of the affected rows.
-    pub(super) tables: Vec<&'a str>,
+    /// Those in which a foreign key acts, also if only on rows that are deleted anyway.
+    pub(super) tables: HashSet<&'a str>,
     /// Each with the name of its table.
     pub(super) deleted: Vec<(&'a str, RowId)>,
 }
@@ -62,6 +62,8 @@ struct Traversal<'a> {
     restricting: Vec<(Referrer<'a>, RowId)>,
     /// Rows that would lose their tenant, unless the cascade deletes them too.
     orphaned: HashSet<(&'a str, RowId)>,
+    /// See [`Cascade::tables`].
+    tables: HashSet<&'a str>,
 }
 
 impl Traversal<'_> {
@@ -110,7 +112,7 @@ impl<'a> BatchWriter<'a> {
                 the rows that refer to this one first.";
             return Err(Error::new(CASCADE_REFUSED, message).into());
         }
-        Ok(self.summary(&found.reached, written))
+        Ok(self.summary(found, written))
     }
 
     /// The columns of the written table that [`Self::follow_keys`] looks for. Changing any other reaches no further.
@@ -163,6 +165,7 @@ impl<'a> BatchWriter<'a> {
             };
             let name = child.table.name.as_str();
             let mut rows = self.children(parent, ids, child, limit)?;
+            found.tables.extend((action != ReferentialAction::Restrict && !rows.is_empty()).then_some(name));
             rows.retain(|row| !unwritten.ends_reference(name, row, &child.key.columns));
             let effect = match (action, effect) {
                 _ if rows.is_empty() => continue,
@@ -276,7 +279,7 @@ impl<'a> BatchWriter<'a> {
             .any(|name| columns.contains(name))
     }
 
-    fn summary(&self, reached: &Reached<'a>, written: usize) -> Cascade<'a> {
+    fn summary(&self, Traversal { reached, tables, .. }: Traversal<'a>, written: usize) -> Cascade<'a> {
         let mut groups = IndexMap::<_, IndexSet<_>>::new();
         for (table, row, effect) in &reached[written..] {
             let is_deleted = *effect == RowEffect::Deleted;
@@ -298,7 +301,7 @@ impl<'a> BatchWriter<'a> {
         Cascade {
             affected: affected.collect(),
             digest: Digest::of_json(json!(rows)),
-            tables: groups.keys().map(|(table, _)| *table).collect(),
+            tables,
             deleted: deleted.map(|(table, row, _)| (*table, row.clone())).collect(),
         }
     }

@@ -59,8 +59,7 @@ impl<'a> BatchWriter<'a> {
     /// The same rows as they are now. Row access must still allow them, but a filter chose them only at the start.
     pub(super) fn find_again(&self, foreseen: &[Row<'a>], created: &CreatedRows<'a>) -> Result<Vec<Row<'a>>> {
         let ids = ids_of(if self.change.operation == RowOperation::Create { &[] } else { foreseen });
-        let stored =
-            self.stored_if(&ids, &self.context().sees_row(&self.change.searched_rows().unfiltered())?)?;
+        let stored = self.stored_if(&ids, &self.context().sees_row(&self.searched_rows().unfiltered())?)?;
         let again = |row: &Row<'a>| {
             // SQLite may have given the identity of a row that a trigger deleted to another.
             let has_key = |now: &StoredRow<'_>| {
@@ -80,7 +79,7 @@ impl<'a> BatchWriter<'a> {
 
     fn out_of_reach(&self, row: &Row<'_>, has_key: impl Fn(&StoredRow<'_>) -> bool) -> Result<Error> {
         if self.stored(slice::from_ref(&row.id))?.values().any(|now| has_key(now)) {
-            return Ok(access_denied(row.change.asked(), "one of its rows after the writes before it"));
+            return Ok(access_denied(row.change.asked(), "one of its rows at its turn"));
         }
         let message = "The writes before it remove or move one of its rows, so nothing was changed. Make it in a call \
             of its own.";
@@ -89,7 +88,7 @@ impl<'a> BatchWriter<'a> {
 
     /// For each change, the identities of its rows.
     fn find_ids(&self) -> Result<Vec<Vec<RowId>>> {
-        let root = self.change.searched_rows();
+        let root = self.searched_rows();
         let readable = root.allowing(&[RowAction::Read]);
         let found = self.look_up(self.changes, if self.is_viewer { &readable } else { &root })?;
         let expected = |change: &Change| change.keys.as_ref().map_or(1, Vec::len);

@@ -36,6 +36,8 @@ impl<'a> BatchWriter<'a> {
         if is_start {
             rows.chunk_by(Row::has_change_of).try_for_each(check_unchanged)?;
         }
+        let is_access_unknown = self.defers_access || self.access_depends_on(&unwritten.tables);
+        unwritten.tables.insert(&self.table.name);
         unwritten.updated.reserve(rows.len());
         for row in &mut rows {
             let checked = self.check_required(row).and_then(|()| self.check_order(row, unwritten));
@@ -48,7 +50,7 @@ impl<'a> BatchWriter<'a> {
         let expected = self.change.expected.as_ref();
         let check = if expected.is_some() { ParentCheck::NotAnotherTenants } else { ParentCheck::Visible };
         self.check_parents(&mut rows, check, unwritten)?;
-        if self.change.asked() != RowOperation::Delete {
+        if self.change.asked() != RowOperation::Delete && !is_access_unknown {
             self.check_new_values(&rows)?;
         }
         let cascade = self.cascade_of(&rows, unwritten)?;

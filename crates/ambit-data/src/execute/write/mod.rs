@@ -13,6 +13,7 @@ mod output;
 mod ownership;
 mod parents;
 mod perform;
+mod preview;
 mod row;
 mod set;
 mod steps;
@@ -21,6 +22,7 @@ mod verify;
 mod viewer;
 
 pub(crate) use self::{
-    set::{WritePreview, Writer},
+    preview::WritePreview,
+    set::Writer,
     transaction::{RawRows, Transaction, WrittenColumn},
 };

@@ -92,7 +92,7 @@ impl<'a> BatchWriter<'a> {
 
     /// Whether two changes give their one row each the same values. A trigger could act on the order in which they do.
     fn are_alike(&self, one: &Row<'_>, other: &Row<'_>) -> bool {
-        !self.table.has_triggers
+        !(self.table.has_triggers || self.table.has_side_effects)
             && one.change.keys.is_none()
             && other.change.keys.is_none()
             && one.values == other.values

@@ -87,6 +87,8 @@ pub(super) struct Unwritten<'a> {
     pub(super) deleted: HashSet<(&'a str, RowId)>,
     pub(super) updated: HashMap<(&'a str, RowId), UpdatedRow<'a>>,
     created: HashMap<&'a str, Vec<StoredRow<'a>>>,
+    /// Those that the batches themselves write.
+    pub(super) tables: HashSet<&'a str>,
     /// How many other rows their cascades reach.
     pub(super) cascaded: usize,
     added: usize,

@@ -1,10 +1,10 @@
-//! Previews and writes a whole change set, batch by batch.
+//! Checks and writes a whole change set, batch by batch.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use ambit_core::{Caller, Digest, Error, ErrorCode, Reason};
-use ambit_engine::{CascadedRows, Output, RowOperation};
-use indexmap::{IndexMap, IndexSet};
+use ambit_engine::{Output, RowOperation};
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::{
@@ -20,36 +20,18 @@ use crate::{
         constraint::skipped,
         failure::{Failure, Result},
     },
-    plan::{AssignedValue, Change, ChangeSet},
+    plan::{AssignedValue, ChangeSet},
     schema::Schema,
-    sql::RowId,
-    value::{Cell, RawValue},
+    value::RawValue,
 };
 
 const TOO_LARGE_TO_UNDO: Reason = Reason::new(ErrorCode::LimitExceeded, "too_large_to_undo");
 const MAX_OLD_BYTES: usize = 4 * 1024 * 1024;
 
-#[derive(Debug)]
-pub struct WritePreview {
-    /// For each of the set's changes, its rows as they are before that change. A create has none.
-    pub(crate) before: Vec<Vec<RowBefore>>,
-    pub(crate) cascade: Vec<CascadedRows>,
-    /// A digest of the whole rows, and of which other rows the write would reach. An approval is bound to it.
-    pub(crate) state: Digest,
-}
-
-#[derive(Debug)]
-pub(crate) struct RowBefore {
-    /// The fields that the caller may see.
-    pub(crate) fields: Vec<Cell>,
-    /// See [`Row::repeats`].
-    pub(crate) repeats: Option<usize>,
-}
-
 /// Checks and makes the changes of a set, within one transaction.
 pub(crate) struct Writer<'a> {
-    set: &'a ChangeSet,
-    batches: Vec<BatchWriter<'a>>,
+    pub(super) set: &'a ChangeSet,
+    pub(super) batches: Vec<BatchWriter<'a>>,
 }
 
 impl<'a> Writer<'a> {
@@ -69,34 +51,24 @@ impl<'a> Writer<'a> {
         self.batches.iter().try_fold(true, |seen, batch| Ok(seen && batch.is_visible(&mut unwritten)?))
     }
 
-    /// It only reads, so no trigger fires and no id is used up.
-    pub(crate) fn preview(&self) -> Result<WritePreview> {
-        let inspections = self.inspect()?;
-        let mut permitted = HashSet::new();
-        let mut fields = HashMap::new();
-        let mut before = Vec::new();
-        let mut cascade = IndexMap::<_, usize>::new();
-        for (batch, Inspection { rows, cascade: reached }) in self.batches.iter().zip(&inspections) {
-            let BatchWriter { transaction, table, change, .. } = batch;
-            let columns = IndexSet::<_>::from_iter(
-                rows.iter().flat_map(|row| row.values.columns().chain(row.awaited.iter().copied())),
-            );
-            let columns = Vec::from_iter(columns);
-            if permitted.insert((&table.name, change.operation, columns.clone())) {
-                transaction.check_permitted(&table.sql_name, change.operation, &columns)?;
-            }
-            before.extend(batch.fields_before(rows, fields.entry(&change.entity).or_default())?);
-            for CascadedRows { entity, operation, rows } in &reached.affected {
-                *cascade.entry((entity.clone(), *operation)).or_default() += rows;
-            }
-        }
-        let cascade =
-            cascade.into_iter().map(|((entity, operation), rows)| CascadedRows { entity, operation, rows });
-        Ok(WritePreview { before, cascade: cascade.collect(), state: self.state(&inspections) })
+    /// `None` unless it undoes a set under row access. The set's later changes may have ended the caller's access to
+    /// the rows of earlier ones, as when it edits an invoice's lines and then posts the invoice.
+    pub(super) fn deferring_access(&self) -> Option<Self> {
+        let deferring = |batch: &BatchWriter<'a>| BatchWriter {
+            defers_access: batch.change.expected.is_some() && batch.has_access_conditions(),
+            ..*batch
+        };
+        let batches = Vec::from_iter(self.batches.iter().map(deferring));
+        (self.set.as_single().is_none() && batches.iter().any(|batch| batch.defers_access))
+            .then_some(Self { set: self.set, batches })
     }
 
     /// It does not commit. `previewed` is the state that the approvers saw, which must still hold.
     pub(crate) fn write(&self, previewed: Option<&Value>) -> Result<Output> {
+        self.deferring_access().as_ref().unwrap_or(self).inspect_and_write(previewed)
+    }
+
+    fn inspect_and_write(&self, previewed: Option<&Value>) -> Result<Output> {
         let inspections = match (self.inspect(), previewed) {
             (Ok(inspections), Some(state)) if *state != json!(self.state(&inspections)) => {
                 Err(stale_preview())
@@ -113,13 +85,13 @@ impl<'a> Writer<'a> {
             return set_output(&self.perform(inspections)?);
         };
         let deleted = ids_of(if change.asked() == RowOperation::Delete { rows } else { &[] });
-        let before = batch.read_fields(&change.searched_rows(), &deleted)?.into_values().next();
+        let before = batch.read_fields(&batch.searched_rows(), &deleted)?.into_values().next();
         let row = self.perform(inspections)?.into_iter().flat_map(|batch| batch.rows).next();
         batch.single_output(&row.ok_or_else(|| Error::internal("a single write has no row"))?, before)
     }
 
     /// Checks every batch against the database as it is before any of them.
-    fn inspect(&self) -> Result<Vec<Inspection<'a>>> {
+    pub(super) fn inspect(&self) -> Result<Vec<Inspection<'a>>> {
         let mut unwritten = Unwritten::default();
         let mut stored_bytes = 0;
         let mut old_bytes = 0;
@@ -147,7 +119,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Stored approvals are bound to it, so its input must not change once it is released.
-    fn state(&self, inspections: &[Inspection<'_>]) -> Digest {
+    pub(super) fn state(&self, inspections: &[Inspection<'_>]) -> Digest {
         if let (Some(_), [Inspection { rows, cascade }]) = (self.set.as_single(), inspections) {
             let Some(old) = rows.first().and_then(|row| row.old.as_ref()) else { return Digest::of(&[]) };
             let digests = IndexMap::<_, _>::from_iter(old.iter().map(|(name, value)| (name, value.digest())));
@@ -216,32 +188,6 @@ impl<'a> BatchWriter<'a> {
         let row = |(position, id)| Some((position, stored.get(id)?.clone()));
         let created = positions.into_iter().zip(&ids).map(row).collect::<Option<_>>();
         Ok(created.ok_or_else(skipped)?)
-    }
-
-    /// For each change, the fields of its rows. `current` has those of the rows that earlier changes write.
-    fn fields_before(
-        &self,
-        rows: &[Row<'a>],
-        current: &mut HashMap<RowId, Vec<Cell>>,
-    ) -> Result<Vec<Vec<RowBefore>>> {
-        let mut ids = ids_of(rows);
-        ids.retain(|id| !id.is_empty() && !current.contains_key(id));
-        current.extend(self.read_fields(&self.change.searched_rows(), &ids)?);
-        let mut rows = rows.iter().peekable();
-        let of_change = |change: &Change| {
-            let mut before = Vec::new();
-            while let Some(row) = rows.next_if(|row| std::ptr::eq(row.change, change)) {
-                let Some(cells) = current.get_mut(&row.id) else { continue };
-                before.push(RowBefore { fields: cells.clone(), repeats: row.repeats });
-                for (cell, column) in cells.iter_mut().zip(row.change.columns()) {
-                    if let Some(value) = row.values.get(&column.name) {
-                        *cell = value.read_as(column);
-                    }
-                }
-            }
-            before
-        };
-        Ok(self.changes.iter().map(of_change).collect())
     }
 }
 

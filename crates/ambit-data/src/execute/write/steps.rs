@@ -13,7 +13,7 @@ use super::{
     inspect::Inspection,
     row::{CreatedRows, Row, Unwritten, ids_of},
 };
-use crate::execute::failure::Result;
+use crate::{catalog::Condition, execute::failure::Result};
 
 impl<'a> BatchWriter<'a> {
     /// `finish` runs after the last statement, and before its rows are checked.
@@ -31,7 +31,8 @@ impl<'a> BatchWriter<'a> {
             let rows = &mut rows[step.clone()];
             let change = rows.first().map_or(self.change, |row| row.change);
             let blame = |failure| self.blame(change, failure);
-            if number == 0 || self.refresh(rows, created).map_err(blame)? {
+            let is_checked = number == 0 && !self.defers_access;
+            if is_checked || self.refresh(rows, created).map_err(blame)? {
                 self.run_statements(rows).map_err(blame)?;
             }
             if number + 1 == steps.len() {
@@ -40,6 +41,7 @@ impl<'a> BatchWriter<'a> {
             match self.change.operation {
                 // A later insert may reuse the identity of a deleted row.
                 RowOperation::Delete => self.verify_deleted(rows),
+                _ if self.table.has_deferred_triggers => Ok(()),
                 RowOperation::Create | RowOperation::Update => self.verify_access(rows),
             }
             .map_err(blame)?;
@@ -48,15 +50,20 @@ impl<'a> BatchWriter<'a> {
     }
 
     /// Whether writing one row could change what row access allows for the next, as when only the last admin is protected.
-    fn changes_access(&self, cascade: &Cascade<'_>) -> bool {
-        let is_written = |table: &str| {
-            self.table.has_triggers || table == self.table.name || cascade.tables.contains(&table)
+    fn changes_access(&self, Cascade { tables, .. }: &Cascade<'_>) -> bool {
+        let own = self.table.name.as_str();
+        let mut written = tables.iter().filter_map(|name| self.schema.table(name)).chain([self.table]);
+        let may_write_anything = written.any(|table| table.has_side_effects);
+        let is_written = |name: &str| name == own || tables.contains(name);
+        let is_affected = |condition: &Condition| {
+            may_write_anything || tables.contains(own) || condition.may_query(is_written)
         };
-        let reached = cascade.tables.iter().flat_map(|table| self.change.owners.of_table(table));
+        let reached =
+            tables.iter().flat_map(|name| self.change.owners.of_table(name)).map(|entity| &entity.rows);
         reached
-            .map(|entity| &entity.rows)
             .chain([&self.change.row.root])
-            .any(|rows| rows.access_reads(&is_written))
+            .flat_map(|rows| rows.access_conditions(self.caller.roles()))
+            .any(is_affected)
     }
 
     /// Within a change, a delete goes backwards because rows mostly refer to older ones, and so does an undo.
@@ -75,7 +82,8 @@ impl<'a> BatchWriter<'a> {
 
     /// Reads and checks the rows again. `false` if they were to be deleted, and an earlier step's cascade has done that.
     fn refresh(&self, rows: &mut [Row<'a>], created: &CreatedRows<'a>) -> Result<bool> {
-        match self.inspect(Stage::Midway { foreseen: rows, created }, &mut Unwritten::default()) {
+        let judging = Self { defers_access: false, ..*self };
+        match judging.inspect(Stage::Midway { foreseen: rows, created }, &mut Unwritten::default()) {
             Ok(mut now) => rows.swap_with_slice(&mut now.rows),
             Err(_) if self.are_deleted(rows) => return Ok(false),
             Err(failure) => return Err(failure),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl<'a> BatchWriter<'a> {
-    /// Right after its write, row access must allow each row. It may hide one that is deleted softly.
+    /// After its write and its triggers, row access must allow each row. It may hide one that is deleted softly.
     pub(super) fn verify_access(&self, rows: &[Row<'a>]) -> Result<()> {
         let root = &self.change.row.root;
         if self.change.is_soft_delete() || root.with_owners().all(|table| table.access.is_none()) {
@@ -32,6 +32,9 @@ impl<'a> BatchWriter<'a> {
 
     /// At the end of the set, each row must still be the tenant's own.
     pub(super) fn verify_written(&self, rows: &mut [Row<'a>]) -> Result<()> {
+        if self.table.has_deferred_triggers {
+            self.verify_access(rows)?;
+        }
         let own = self.change.row.root.of_whole_tenant();
         let stored = self.stored_if(&ids_of(rows), &self.context().sees_row(&own)?)?;
         for row in &mut *rows {

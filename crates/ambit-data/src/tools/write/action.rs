@@ -221,6 +221,9 @@ impl Action for WriteRows {
         let deadline = Deadline::of(call);
         self.quotas.check_room(&*self.database, &deadline).await?;
         let found = self.database.preview(self.set.clone(), deadline.clone()).await?;
+        if found.needs_trial {
+            self.database.write_and_roll_back(vec![self.set.clone()], deadline.clone()).await?;
+        }
         let state = json!(found.state);
         let builder = PreviewBuilder { set: &self.set, displays: &self.displays, zone: &zone };
         let preview = builder.build(found, &*self.database, &deadline).await;

@@ -14,6 +14,8 @@ on_every_engine!(
     a_cascade_cannot_remove_the_last_admin,
     a_row_is_judged_before_the_changes_that_follow_it,
     the_create_that_passes_a_limit_is_named,
+    a_foreign_key_cannot_get_a_row_past_its_access,
+    a_set_may_grant_and_end_the_access_that_it_uses_and_is_undone,
     a_set_that_succeeds_does_what_its_single_writes_would,
 );
 
@@ -93,6 +95,106 @@ async fn the_create_that_passes_a_limit_is_named(kind: DatabaseKind) {
     let creates = |ids| each("create", ids, |_| json!({ "entity": "members", "values": { "admin": 0 } }));
     assert_refused(app.call("data_change", creates(&[4, 5, 6])).await, "row_access_denied", "In change 3");
     assert_eq!(app.call("data_change", creates(&[4, 5])).await.unwrap()["rows"], 2);
+}
+
+/// Seats 1 and 2 are each other's spare. Only a seat that passes `condition` may be changed or deleted.
+async fn seats(kind: DatabaseKind, more: &str, condition: &str) -> App {
+    let tables = format!(
+        "CREATE TABLE seats (
+            id SERIAL_KEY, org INTEGER, spare INTEGER, price INTEGER, FOREIGN KEY (spare) REFERENCES seats (id) ON DELETE SET NULL
+        );
+        INSERT INTO seats VALUES (1, 1, NULL, 0), (2, 1, NULL, 0); {more}"
+    );
+    let entity = format!(
+        "[entities.seats]\ntenant = 'org'\nfields = ['id', 'price']\nwritable = ['price']
+        [[entities.seats.access]]\nfor = ['read']\n[[entities.seats.access]]\nwhere = '{condition}'"
+    );
+    billing_with(kind, &tables, "", &entity).await
+}
+
+async fn assert_only_one_seat_can_go(app: &App) {
+    let deletes = |ids| each("delete", ids, |id| delete("seats", id));
+    assert_refused(app.call("data_change", deletes(&[1, 2])).await, "row_access_denied", "In change 2");
+    app.call("data_change", deletes(&[1])).await.unwrap();
+}
+
+async fn a_foreign_key_cannot_get_a_row_past_its_access(kind: DatabaseKind) {
+    let app = seats(kind, "UPDATE seats SET spare = 3 - id;", "spare IS NOT NULL").await;
+    let deletes = each("delete", &[1, 2], |id| delete("seats", id));
+    assert_refused(app.call("data_change", deletes).await, "row_access_denied", "In change 2");
+    assert_eq!(app.column("id", json!({ "entity": "seats" })).await, json!([1, 2]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trigger_cannot_get_a_row_past_its_access() {
+    let on_seats = "CREATE TRIGGER t AFTER DELETE ON seats BEGIN UPDATE seats SET price = 1; END;";
+    assert_only_one_seat_can_go(&seats(DatabaseKind::Sqlite, on_seats, "price = 0").await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_rule_or_a_function_that_a_trigger_calls_cannot_get_a_row_past_its_access() {
+    let rule = "CREATE RULE r AS ON DELETE TO seats DO ALSO UPDATE customers SET credit = 0;";
+    let trigger = "CREATE FUNCTION spend() RETURNS int LANGUAGE sql AS 'UPDATE customers SET credit = 0; SELECT 0';
+        CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN OLD.price := spend(); RETURN OLD; END $$;
+        CREATE TRIGGER t BEFORE DELETE ON seats FOR EACH ROW EXECUTE FUNCTION f();";
+    for effect in [rule, trigger] {
+        let has_credit = "EXISTS (SELECT 1 FROM customers WHERE credit > 0)";
+        assert_only_one_seat_can_go(&seats(DatabaseKind::Postgres, effect, has_credit).await).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn row_access_sees_what_a_deferred_trigger_has_done() {
+    let trigger = "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE seats SET spare = CASE WHEN price < 100 THEN 1 END WHERE id = NEW.id; RETURN NULL;
+        END $$;
+        UPDATE seats SET spare = 1;
+        CREATE CONSTRAINT TRIGGER t AFTER INSERT OR UPDATE OF price ON seats INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION f();";
+    let app = seats(DatabaseKind::Postgres, trigger, "spare IS NOT NULL").await;
+    let unrelated = json!({ "op": "create", "entity": "customers" });
+    let dear = json!({ "op": "update", "entity": "seats", "key": { "id": 1 }, "values": { "price": 500 } });
+    assert_refused(
+        app.call("data_change", set(json!([dear, unrelated]))).await,
+        "row_access_denied",
+        "In change 1",
+    );
+    let cheap = json!({ "op": "create", "entity": "seats", "values": { "price": 5 } });
+    app.call("data_change", set(json!([cheap, cheap, unrelated]))).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn rows_share_a_statement_if_their_trigger_only_sets_their_own_columns() {
+    let trigger = "ALTER TABLE seats ADD updated_at timestamptz;
+        CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.updated_at = now(); RETURN NEW; END $$;
+        CREATE TRIGGER t BEFORE UPDATE ON seats FOR EACH ROW EXECUTE FUNCTION f();";
+    let app =
+        seats(DatabaseKind::Postgres, trigger, "EXISTS (SELECT 1 FROM customers WHERE credit > 0)").await;
+    let all = json!({ "op": "update", "entity": "seats", "where": is("price", 0), "values": { "price": 1 } });
+    app.call("data_change", set(json!([all]))).await.unwrap();
+    assert_eq!(app.db.psql("SELECT count(updated_at), count(DISTINCT cmin::text) FROM seats"), "2|1");
+}
+
+async fn a_set_may_grant_and_end_the_access_that_it_uses_and_is_undone(kind: DatabaseKind) {
+    let app = seats(kind, "", "EXISTS (SELECT 1 FROM customers c WHERE c.id = 1 AND c.credit > 0)").await;
+    let credit =
+        |to| json!({ "op": "update", "entity": "customers", "key": { "id": 1 }, "values": { "credit": to } });
+    let reprice = json!({ "op": "update", "entity": "seats", "key": { "id": 1 }, "values": { "price": 7 } });
+    let add = json!({ "op": "create", "entity": "seats", "values": { "price": 8 } });
+    let prices = async || app.column("price", json!({ "entity": "seats" })).await;
+
+    let run = app.run("data_change", set(json!([reprice, add, credit(0)]))).await;
+    assert_eq!(prices().await, json!([7, 0, 8]));
+    app.undo_confirmed(&run).await;
+    assert_eq!(prices().await, json!([0, 0]));
+
+    let run = app.run("data_change", set(json!([reprice]))).await;
+    app.db.run("UPDATE customers SET credit = 0");
+    assert_refused(app.undo(&run).await, "row_access_denied", "In change 1");
+    app.call("data_change", set(json!([credit(5), add]))).await.unwrap();
+    assert_eq!(prices().await, json!([7, 0, 8]));
 }
 
 async fn a_set_that_succeeds_does_what_its_single_writes_would(kind: DatabaseKind) {
