@@ -12,8 +12,14 @@ const USERS: usize = 1000;
 /// As a multiple of the time of a page without a filter.
 const MAX_RATIO: f64 = 200.0;
 
-const SEARCHES: [&str; 5] =
-    ["user=Needle", "user=NEED&match=loose", "tool=data_search", "tool=Search&match=loose", "status=failed"];
+const SEARCHES: [&str; 6] = [
+    "user=Needle",
+    "user=NEED&match=loose",
+    "tool=data_search",
+    "tool=Search&match=loose",
+    "status=failed",
+    "status=error",
+];
 
 pub(crate) fn measure() -> bool {
     let cluster = Cluster::start(|_| "fsync = off".into());

@@ -29,6 +29,8 @@ const SOFT_DELETED: &str =
 pub(super) struct WrittenBatch<'a> {
     pub(super) writer: BatchWriter<'a>,
     pub(super) rows: Vec<Row<'a>>,
+    /// Whether row access could depend on the order of its rows, which its undo must then reverse exactly.
+    pub(super) is_ordered: bool,
 }
 
 impl<'a> BatchWriter<'a> {
@@ -112,7 +114,7 @@ impl<'a> BatchWriter<'a> {
         }
     }
 
-    fn undo_record(&self, rows: &[Row<'a>], made: Option<Digest>) -> BatchUndoRecord {
+    fn undo_record(&self, rows: &[Row<'a>], is_ordered: bool, made: Option<Digest>) -> BatchUndoRecord {
         let compared = Vec::from_iter(self.compared_columns(rows).into_iter().cloned());
         let mut sorted = Vec::from_iter(rows);
         let by_group = |one: &&Row<'_>, other: &&Row<'_>| {
@@ -121,7 +123,9 @@ impl<'a> BatchWriter<'a> {
                 .cmp(&other.change.position)
                 .then_with(|| old_values(one).cmp(old_values(other)))
         };
-        sorted.sort_by(by_group);
+        if !is_ordered {
+            sorted.sort_by(by_group);
+        }
         let groups = sorted.chunk_by(|one, other| by_group(one, other).is_eq()).map(|rows| UndoGroup {
             change: rows[0].change.position.unwrap_or_default(),
             restore: old_values(rows[0]).map(owned).collect(),
@@ -147,9 +151,9 @@ pub(super) fn set_output(batches: &[WrittenBatch<'_>]) -> Result<Output> {
     }
     let has_triggers = batches.iter().any(|batch| batch.writer.table.has_triggers);
     let mut undone = Unwritten::default();
-    let records = with_rows().rev().map(|WrittenBatch { writer, rows }| {
+    let records = with_rows().rev().map(|WrittenBatch { writer, rows, is_ordered }| {
         let made = if has_triggers { writer.made_by_triggers(rows, &mut undone)? } else { None };
-        Ok(writer.undo_record(rows, made))
+        Ok(writer.undo_record(rows, *is_ordered, made))
     });
     let mut batches = records.collect::<Result<Vec<_>>>()?;
     batches.reverse();
@@ -159,7 +163,7 @@ pub(super) fn set_output(batches: &[WrittenBatch<'_>]) -> Result<Output> {
 /// One entry for each change of the request, as far as they fit.
 fn set_result(batches: &[WrittenBatch<'_>]) -> Value {
     let mut by_change = IndexMap::<_, (&Change, Vec<_>)>::new();
-    for WrittenBatch { writer, rows } in batches {
+    for WrittenBatch { writer, rows, .. } in batches {
         by_change.extend(writer.changes.iter().map(|change| (change.position, (change, Vec::new()))));
         for row in rows {
             by_change.entry(row.change.position).and_modify(|(_, rows)| rows.push(row));

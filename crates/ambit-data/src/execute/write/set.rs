@@ -154,11 +154,11 @@ impl<'a> Writer<'a> {
                 1 => writer.transaction.run_deferred().map_err(blame),
                 _ => writer.transaction.run_deferred(),
             };
-            let rows = writer.write_steps(inspection, &created, finish)?;
-            created.extend(writer.rows_referred_to(&rows, &referred_to)?);
-            written.push(WrittenBatch { writer: *writer, rows });
+            let batch = writer.write_steps(inspection, &created, finish)?;
+            created.extend(writer.rows_referred_to(&batch.rows, &referred_to)?);
+            written.push(batch);
         }
-        for WrittenBatch { writer, rows } in &mut written {
+        for WrittenBatch { writer, rows, .. } in &mut written {
             if writer.change.operation != RowOperation::Delete {
                 writer.verify_written(rows).map_err(|failure| writer.blame(writer.change, failure))?;
             }

@@ -11,6 +11,7 @@ use super::{
     cascade::Cascade,
     find::Stage,
     inspect::Inspection,
+    output::WrittenBatch,
     row::{CreatedRows, Row, Unwritten, ids_of},
 };
 use crate::{catalog::Condition, execute::failure::Result};
@@ -22,11 +23,9 @@ impl<'a> BatchWriter<'a> {
         Inspection { mut rows, cascade }: Inspection<'a>,
         created: &CreatedRows<'a>,
         finish: impl Fn() -> Result<()>,
-    ) -> Result<Vec<Row<'a>>> {
-        let steps = match self.changes_access(&cascade) {
-            true if !rows.is_empty() => self.single_rows(&rows),
-            _ => distinct_rows(&rows),
-        };
+    ) -> Result<WrittenBatch<'a>> {
+        let is_ordered = rows.len() > 1 && self.changes_access(&cascade);
+        let steps = if is_ordered { self.single_rows(&rows) } else { distinct_rows(&rows) };
         for (number, step) in steps.iter().enumerate() {
             let rows = &mut rows[step.clone()];
             let change = rows.first().map_or(self.change, |row| row.change);
@@ -46,7 +45,7 @@ impl<'a> BatchWriter<'a> {
             }
             .map_err(blame)?;
         }
-        Ok(rows)
+        Ok(WrittenBatch { writer: *self, rows, is_ordered })
     }
 
     /// Whether writing one row could change what row access allows for the next, as when only the last admin is protected.

@@ -13,6 +13,7 @@ on_every_engine!(
     a_set_cannot_remove_the_last_admin,
     a_cascade_cannot_remove_the_last_admin,
     a_row_is_judged_before_the_changes_that_follow_it,
+    an_undo_takes_the_rows_of_one_change_in_reverse,
     the_create_that_passes_a_limit_is_named,
     a_foreign_key_cannot_get_a_row_past_its_access,
     a_set_may_grant_and_end_the_access_that_it_uses_and_is_undone,
@@ -88,6 +89,15 @@ async fn a_row_is_judged_before_the_changes_that_follow_it(kind: DatabaseKind) {
     assert_refused(app.call("data_change", demotions(&[1, 2])).await, "row_access_denied", "In change 2");
     app.call("data_change", demotions(&[2, 1])).await.unwrap();
     assert_eq!(admins(&app).await, json!([3]));
+}
+
+async fn an_undo_takes_the_rows_of_one_change_in_reverse(kind: DatabaseKind) {
+    let next_is_cheap = "NOT EXISTS (SELECT 1 FROM seats s WHERE s.id = seats.id + 1 AND s.price = 9)";
+    let app = seats(kind, "UPDATE seats SET price = 1 WHERE id = 1;", next_is_cheap).await;
+    let all = json!([{ "field": "id", "op": "gt", "value": 0 }]);
+    let reprice = json!({ "op": "update", "entity": "seats", "where": all, "values": { "price": 9 } });
+    app.undo_confirmed(&app.run("data_change", set(json!([reprice]))).await).await;
+    assert_eq!(app.column("price", json!({ "entity": "seats" })).await, json!([1, 0]));
 }
 
 async fn the_create_that_passes_a_limit_is_named(kind: DatabaseKind) {
