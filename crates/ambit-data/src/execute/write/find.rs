@@ -81,9 +81,7 @@ impl<'a> BatchWriter<'a> {
         if self.stored(slice::from_ref(&row.id))?.values().any(|now| has_key(now)) {
             return Ok(access_denied(row.change.asked(), "one of its rows at its turn"));
         }
-        let message = "The writes before it remove or move one of its rows, so nothing was changed. Make it in a call \
-            of its own.";
-        Ok(Error::new(CHANGES_CONFLICT, message))
+        Ok(row_moved())
     }
 
     /// For each change, the identities of its rows.
@@ -209,6 +207,11 @@ fn missing_error(change: &Change) -> Error {
             Error::new(UNKNOWN_ROW, format!("{entity} has no row with this key. Look it up with data_query."))
         }
     }
+}
+
+pub(super) fn row_moved() -> Error {
+    let message = "The set's own writes remove or move one of its rows, so nothing was changed. Make it in a call of its own.";
+    Error::new(CHANGES_CONFLICT, message)
 }
 
 pub(super) fn changed_since(what: &str) -> Error {

@@ -4,6 +4,7 @@ use ambit_core::Error;
 
 use super::{
     batch::BatchWriter,
+    find::row_moved,
     parents::ParentCheck,
     row::{Row, Unwritten, ids_of},
 };
@@ -60,7 +61,20 @@ impl<'a> BatchWriter<'a> {
                 return Err(self.blame(row.change, not_owned_error()));
             }
         }
+        self.check_none_has_moved(rows)?;
         self.check_parents(rows, ParentCheck::NotAnotherTenants, &Unwritten::default())
+    }
+
+    /// Where any update gives a row another identity, one that a trigger has updated would pass for deleted.
+    fn check_none_has_moved(&self, rows: &[Row<'a>]) -> Result<()> {
+        if self.change.position.is_none() || !self.is_identity_changed_by(|_| false) {
+            return Ok(());
+        }
+        let columns = Vec::from_iter(self.change.key.iter().map(|column| &**column));
+        let keys = Vec::from_iter(rows.iter().map(|row| row.key().cloned().collect()));
+        let present = self.visible_keys(&self.change.row.root.of_whole_tenant(), &columns, &keys)?;
+        let moved = rows.iter().zip(&keys).find(|(_, key)| present.contains(*key));
+        moved.map_or(Ok(()), |(row, _)| Err(row.change.locate(row_moved()).into()))
     }
 }
 

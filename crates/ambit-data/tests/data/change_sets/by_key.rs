@@ -140,6 +140,24 @@ async fn a_trigger_on_a_partition_sees_them_one_by_one() {
     assert_eq!(app.column("main", json!({ "entity": "cards" })).await, json!([0, 1]));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL, which scripts/test installs"]
+async fn a_row_without_a_primary_key_that_a_trigger_moves_is_not_called_deleted() {
+    let table = "CREATE TABLE pins (id int UNIQUE NOT NULL, org int, place int); INSERT INTO pins VALUES (1, 1, 1), (2, 1, 2);
+        CREATE FUNCTION close_gap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE pins SET place = place - 1 WHERE place > OLD.place; RETURN NULL;
+        END $$;
+        CREATE TRIGGER t AFTER DELETE ON pins FOR EACH ROW EXECUTE FUNCTION close_gap();";
+    let entity = "[entities.pins]\ntenant = 'org'\nkey = ['id']\nfields = ['id']\noperations = ['delete']";
+    let app = billing_with(DatabaseKind::Postgres, table, "", entity).await;
+    let deletes = |ids: [i64; 2]| {
+        set(ids.map(|id| json!({ "op": "delete", "entity": "pins", "key": { "id": id } })).into())
+    };
+    assert_refused(app.call("data_change", deletes([1, 2])).await, "changes_conflict", "In change 2");
+    app.call("data_change", deletes([2, 1])).await.unwrap();
+    assert_eq!(app.db.psql("SELECT count(*) FROM pins"), "0");
+}
+
 async fn a_key_names_only_the_row_that_spells_it_so(kind: DatabaseKind) {
     const UUID: &str = "0a0b0c0d-0000-4000-8000-00000000000a";
     let (extension, without_case, refusal) = match kind {
