@@ -55,7 +55,11 @@ document.addEventListener("input", ({ target }) => {
 addEventListener("submit", ({ target, defaultPrevented }) => {
   if (!(target instanceof HTMLFormElement) || defaultPrevented) return;
   if (target.matches("#sign-out")) sessionStorage.clear();
-  else sessionStorage.setItem(SENT, JSON.stringify((target.dataset.draft ? [target] : boxes(target)).map(keyOf)));
+  else
+    sessionStorage.setItem(
+      SENT,
+      JSON.stringify((target.dataset.draft ? [target] : boxes(target)).map(keyOf)),
+    );
 });
 
 if (user && !document.querySelector("#error"))
