@@ -85,6 +85,8 @@ fn calls_to_a_slow_agent_leave_connections_for_others() {
         stream
     };
     let calls = Vec::from_iter((0..60).map(|_| call()));
+    // A refused connection keeps its slot for up to a second, while the server waits for the client to close it.
+    thread::sleep(Duration::from_millis(1500));
     let running =
         eventually(|| OWNER.sends(server.get("/runs")).1["error"]["reason"].as_str().map(String::from));
     assert_eq!(running, "too_many_open_requests");
